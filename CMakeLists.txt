@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.24)
+project(sampan LANGUAGES CXX)
+
+option(SAMPAN_DOUBLE "Compute in double precision" OFF)
+option(SAMPAN_PYTHON "Build the Python extension" ON)
+option(SAMPAN_TESTS "Build the C++ tests" OFF)
+option(SAMPAN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+
+add_library(sampan_options INTERFACE)
+target_include_directories(sampan_options INTERFACE src)
+target_compile_options(sampan_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+target_link_libraries(sampan_options INTERFACE Threads::Threads)
+if(SAMPAN_DOUBLE)
+  target_compile_definitions(sampan_options INTERFACE SAMPAN_DOUBLE)
+endif()
+if(SAMPAN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(sampan_options INTERFACE ${sanitizers})
+  target_link_options(sampan_options INTERFACE ${sanitizers})
+endif()
+
+# A library of every source file below the given folders of src/sampan.
+function(sampan_library name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src/sampan/\\1/*.cc" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC sampan_options)
+endfunction()
+
+sampan_library(sampan_kernels base backend)
+target_link_libraries(sampan_kernels PRIVATE sampan_highway)
+
+# All that inference needs.
+sampan_library(sampan_runtime graph ops layers passes runtime)
+target_link_libraries(sampan_runtime PUBLIC sampan_kernels PRIVATE nlohmann_json::nlohmann_json)
+
+sampan_library(sampan_train train)
+target_link_libraries(sampan_train PUBLIC sampan_runtime)
+
+if(SAMPAN_PYTHON)
+  include(cmake/python.cmake)
+endif()
+if(SAMPAN_TESTS)
+  include(cmake/tests.cmake)
+endif()

@@ -1,0 +1,5 @@
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_path(SAMPAN_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
+add_library(sampan_highway INTERFACE)
+target_include_directories(sampan_highway SYSTEM INTERFACE ${SAMPAN_HIGHWAY_INCLUDE})

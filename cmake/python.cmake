@@ -1,0 +1,15 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS src/sampan/bindings/*.cc)
+# NOMINSIZE: batch conversion is on the hot path, and nanobind would compile it with -Os.
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+target_link_libraries(_core PRIVATE sampan_train)
+
+nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi
+  PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
+install(TARGETS _core LIBRARY DESTINATION sampan)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION sampan)

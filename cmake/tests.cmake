@@ -1,0 +1,16 @@
+find_package(doctest REQUIRED)
+enable_testing()
+
+add_library(sampan_test_main OBJECT tests/cpp/main.cc)
+target_link_libraries(sampan_test_main PUBLIC doctest::doctest sampan_options)
+
+# One program for each folder of tests/cpp.
+function(sampan_test folder library)
+  file(GLOB sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cc)
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE sampan_test_main ${library})
+  add_test(NAME ${folder} COMMAND test_${folder})
+endfunction()
+
+sampan_test(kernels sampan_kernels)
+sampan_test(engine sampan_train)
