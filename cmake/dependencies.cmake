@@ -1,5 +1,25 @@
+# Both libraries are headers only. The system's copy is preferred; without one, a pinned release
+# is downloaded and checked.
+include(FetchContent)
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-find_path(SAMPAN_HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
+
+FetchContent_Declare(nlohmann_json
+  URL https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+  URL_HASH SHA256=d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d
+  FIND_PACKAGE_ARGS 3.11)
+FetchContent_MakeAvailable(nlohmann_json)
+
+find_path(SAMPAN_HIGHWAY_INCLUDE hwy/highway.h)
+if(SAMPAN_HIGHWAY_INCLUDE)
+  set(highway_include ${SAMPAN_HIGHWAY_INCLUDE})
+else()
+  # hwy/ has no CMakeLists.txt, so naming it keeps Highway's own libraries out of the build.
+  FetchContent_Declare(highway
+    URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
+    URL_HASH SHA256=566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e
+    SOURCE_SUBDIR hwy)
+  FetchContent_MakeAvailable(highway)
+  set(highway_include ${highway_SOURCE_DIR})
+endif()
 add_library(sampan_highway INTERFACE)
-target_include_directories(sampan_highway SYSTEM INTERFACE ${SAMPAN_HIGHWAY_INCLUDE})
+target_include_directories(sampan_highway SYSTEM INTERFACE ${highway_include})
