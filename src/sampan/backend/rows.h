@@ -1,0 +1,58 @@
+#pragma once
+
+#include "sampan/backend/matrix.h"
+#include "sampan/base/random.h"
+
+namespace sampan {
+
+// Runs of entries: run i is [starts[i], starts[i + 1]). The starts index the other arrays directly,
+// so starts[0] need not be 0.
+struct Runs {
+  Index count = 0;
+  const Index* starts = nullptr;
+};
+
+// Matrices given as bare pointers are contiguous, [rows][width].
+struct RowKernels {
+  void (*copy)(ConstMatrix in, Index rows, Index width, Matrix out);
+  // out[r] = in[index[r]], or zeros where index[r] < 0.
+  void (*gather)(const Real* in, const Index* index, Index rows, Index width, Real* out);
+  // out[index[r]] += in[r], in row order, skipping index[r] < 0.
+  void (*scatter_add)(const Real* in, const Index* index, Index rows, Index width, Real* out);
+  // out[r][j] = in[r][index[j]]
+  void (*gather_columns)(const Real* in, Index in_width, const Index* index, Index rows,
+                         Index out_width, Real* out);
+  // out = 0, then out[r][index[j]] += in[r][j]
+  void (*scatter_columns)(const Real* in, Index in_width, const Index* index, Index rows,
+                          Index out_width, Real* out);
+
+  // out[i] = the sum over run i of weights[e] * in[index[e]]: the product of a sparse matrix and
+  // `in`, a bag of embeddings, or pooling. Null weights are 1, a null index is e itself, and
+  // index[e] < 0 is skipped. If `accumulate`, it is added to out.
+  void (*sum_runs)(Runs runs, const Index* index, const Real* weights, const Real* in, Index width,
+                   bool accumulate, Real* out);
+  // Per column, the maximum of each run of rows and the first row that has it; 0 and -1 for an
+  // empty run. A NaN wins.
+  void (*max_runs)(Runs runs, const Real* in, Index width, Real* out, Index* winners);
+  // out[winners[r][j]][j] += in[r][j], skipping winners < 0.
+  void (*scatter_winners)(const Real* in, const Index* winners, Index rows, Index width, Real* out);
+
+  void (*row_sums)(const Real* in, Index rows, Index width, Real* out);
+  void (*column_sums)(ConstMatrix in, Index rows, Index width, Real* out);
+  // Each row's maximum and its lowest column; column 0 for a row of NaN.
+  void (*row_maxima)(const Real* in, Index rows, Index width, Real* maxima, Index* columns);
+
+  // Per row, with x - max floored at -64. A NaN makes its whole row NaN. `out` may be `in`.
+  void (*softmax)(const Real* in, Index rows, Index width, Real* out);
+  // dx = y * (dy - sum(dy * y)). `dx` may be `y` or `dy`.
+  void (*softmax_gradient)(const Real* y, const Real* dy, Index rows, Index width, Real* dx);
+  // Of -ln softmax(x)[label]: dx[r] = scales[r] * (y[r] - one_hot(labels[r])). `dx` may be `y`.
+  void (*softmax_cross_entropy_gradient)(const Real* y, const Index* labels, const Real* scales,
+                                         Index rows, Index width, Real* dx);
+
+  // One row: out[j] = in[j], or 0 with probability `rate`, decided by `key` and j alone and equally
+  // on every back end. `out` may be `in`.
+  void (*dropout)(const Real* in, RandomKey key, Real rate, Index width, Real* out);
+};
+
+}  // namespace sampan

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sampan/base/types.h"
+
+// The parsed form of a network description; docs/description.md defines the fields.
+
+namespace sampan {
+
+// A layer's arguments by name. Booleans are numbers. A getter throws ModelError, naming the owner,
+// if the argument is missing and has no default, or has the wrong type.
+class Attributes {
+ public:
+  struct Entry {
+    std::vector<double> numbers;
+    std::vector<std::string> strings;
+  };
+
+  Attributes() = default;
+  Attributes(std::string owner, std::map<std::string, Entry, std::less<>> entries);
+
+  bool has(std::string_view name) const;
+  double real(std::string_view name) const;
+  double real(std::string_view name, double otherwise) const;
+  Index integer(std::string_view name) const;
+  Index integer(std::string_view name, Index otherwise) const;
+  bool flag(std::string_view name, bool otherwise = false) const;
+  const std::string& string(std::string_view name) const;
+  std::string string(std::string_view name, const char* otherwise) const;
+  // Lists are empty if missing.
+  std::vector<double> reals(std::string_view name) const;
+  std::vector<Index> integers(std::string_view name) const;
+  std::vector<std::string> strings(std::string_view name) const;
+
+ private:
+  const Entry* find(std::string_view name) const;
+  Index whole(std::string_view name, double number) const;
+
+  std::string owner_;
+  std::map<std::string, Entry, std::less<>> entries_;
+};
+
+// A layer, a term of one, or an evaluator.
+struct LayerSpec {
+  std::string name;
+  std::string type;
+  Index size = 0;
+  std::vector<std::string> inputs;
+  std::vector<std::string> roles;
+  std::vector<std::string> weights;  // empty strings where a position has none
+  std::string bias;
+  std::string act = "linear";
+  double drop_rate = 0;
+  double error_clipping = 0;
+  std::string where;
+  Attributes attrs;
+  std::vector<LayerSpec> terms;
+  std::vector<LayerSpec> step;
+
+  // The position of the first input with this role, or -1.
+  int find_role(std::string_view role) const;
+  // For messages: fc layer 'hidden' (train.py:12)
+  std::string title() const;
+};
+
+struct ParameterSpec {
+  std::string name;
+  std::vector<Index> dims;
+  double initial_mean = 0;
+  double initial_std = 0.01;
+  bool initial_uniform = false;  // on mean +- std
+  bool is_static = false;
+  double learning_rate = 1;
+  double momentum = 0;
+  double decay_rate = 0;
+  double decay_rate_l1 = 0;
+  double gradient_clipping_threshold = 0;
+  bool sparse_update = false;
+  std::optional<double> sparsity_ratio;
+
+  Index size() const;
+  // The first of the dims, and the product of the others.
+  Index rows() const;
+  Index width() const;
+};
+
+struct Description {
+  static constexpr int kMaxGroupDepth = 8;
+
+  std::vector<LayerSpec> layers;
+  std::vector<ParameterSpec> parameters;
+  std::vector<LayerSpec> evaluators;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+
+  // Throws FormatError.
+  static Description parse(std::string_view json);
+};
+
+}  // namespace sampan

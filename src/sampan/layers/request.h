@@ -1,0 +1,32 @@
+#pragma once
+
+#include <compare>
+#include <string>
+#include <vector>
+
+namespace sampan {
+
+enum class Mode : char { kTrain, kTest };
+
+// What a run computes. Only the layers that this needs are run, and only their data is read.
+struct Request {
+  Mode mode = Mode::kTest;
+  // Full names. A layer of a step gives its rows of all steps, as if the step returned it.
+  std::vector<std::string> outputs;
+  // Also compute what the description's evaluators read.
+  bool evaluators = false;
+  // Allow a backward pass, from every cost layer that the outputs need.
+  bool gradients = false;
+
+  auto operator<=>(const Request&) const = default;
+};
+
+// The parts of a layer's result; `T` is a way to refer to a value. Any may be absent.
+template <class T>
+struct LayerParts {
+  T value;
+  T ids;
+  T prob;
+};
+
+}  // namespace sampan

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sampan/base/function_ref.h"
+#include "sampan/graph/value.h"
+#include "sampan/layers/description.h"
+
+namespace sampan {
+
+// Named values in the original's layout. Initial values are drawn on first use, as a function of
+// seed, name and row. All members are thread-safe. An unknown name is a ModelError.
+class ParameterSet {
+ public:
+  explicit ParameterSet(std::uint64_t seed);
+  ~ParameterSet();
+
+  // Adds a parameter, or gives an existing one these settings and keeps its values. Throws
+  // ModelError, with both shapes, if the number of elements differs.
+  void declare(const ParameterSpec& spec);
+  bool contains(const std::string& name) const;
+  std::vector<std::string> names() const;  // in order of declaration
+  ParameterSpec spec(const std::string& name) const;
+
+  // The current values, dense, with their cache of packed forms. They never change under a holder:
+  // a later write copies them first.
+  Value value(const std::string& name) const;
+  // The same for a parameter that is only looked up by row. If nothing was drawn yet, nothing is:
+  // the value has a provider in place of reals.
+  Value table(const std::string& name) const;
+
+  // Replaces the values with `values`, which must have the parameter's size.
+  void set(const std::string& name, Array<Real> values);
+
+  // Makes the values unshared, which may allocate and so throw, and changes nothing that is seen.
+  void reserve_write(const std::string& name);
+  // Calls `write` with the values, to change them in place, and starts a new version. After
+  // reserve_write it allocates nothing, unless someone took the values in between.
+  void update(const std::string& name, FunctionRef<void(Real*)> write);
+  std::uint64_t version(const std::string& name) const;
+
+  // A set with the current values, shared until either side writes.
+  std::shared_ptr<ParameterSet> snapshot() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sampan

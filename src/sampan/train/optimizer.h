@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sampan/runtime/parameters.h"
+
+namespace sampan {
+
+// By parameter: dense with its number of elements, or a row set. One that is absent is zero.
+using Gradients = std::map<std::string, Value>;
+
+// The update rule with its schedule, regularisation, clipping, pruning and averaging, and their
+// state. It knows nothing of networks, so a parameter server can run it too.
+class Optimizer {
+ public:
+  // `settings` are the Python optimizer's arguments, flattened. `parameters` are those to train,
+  // with their own settings; static ones are skipped. Throws ModelError for what cannot work.
+  Optimizer(const Attributes& settings, std::vector<ParameterSpec> parameters);
+  ~Optimizer();
+
+  // Settings that are accepted but do not do what the user evidently wanted.
+  std::vector<std::string> warnings() const;
+
+  // At the start of each `train` call: restarts the counters, and prunes.
+  void begin_training(ParameterSet& parameters);
+  // Does all of a step that can fail, and changes nothing that is seen: refuses gradients that are
+  // not finite (NumericError, naming the parameter) or of the wrong size, and allocates.
+  void check(ParameterSet& parameters, const Gradients& gradients, Index samples);
+  // Applies the gradients that check() accepted, in place.
+  void commit(ParameterSet& parameters, const Gradients& gradients, Index samples);
+  // Brings lazily decayed rows up to date.
+  void catch_up(ParameterSet& parameters);
+  // Catches up, and advances the pass count and the averaging window.
+  void end_pass(ParameterSet& parameters);
+  // What save_parameter_to_tar writes after catch_up: the average, or else the value itself.
+  Value saved_value(const ParameterSet& parameters, const std::string& name) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sampan
