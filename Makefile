@@ -1,0 +1,96 @@
+# Every target installs what it needs: Debian packages on the system, the rest in .venv and build/.
+
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+ARGS ?=
+
+BIN := .venv/bin
+STAGE := @scripts/stage.sh
+NEED := @scripts/system-packages.sh
+# Without isolation the build folder stays valid, so only what changed is compiled again.
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --no-index
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DSAMPAN_TESTS=ON
+PYTEST := $(BIN)/pytest --quiet --numprocesses=2
+CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
+
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+.NOTPARALLEL:
+.PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
+	environment linters clean
+
+help:
+	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
+	@echo 'make build           compile Sampan and install it in .venv'
+	@echo 'make test            test-python, test-gradients (in double) and test-cpp (sanitized)'
+	@echo 'make lint            check formatting, types and common faults'
+	@echo 'make format          format the Python and C++ sources'
+	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
+	@echo 'make package-check   install a wheel, an sdist and a git URL on old and new Pythons'
+	@echo 'make clean           remove .venv and build/'
+
+environment:
+	$(NEED) g++ cmake ninja-build libhwy-dev nlohmann-json3-dev python3-dev python3-venv
+	$(STAGE) "Python environment" scripts/venv.sh $(PYTHON)
+
+build: environment
+	$(STAGE) "Build (the first takes some minutes)" $(INSTALL) -C build-dir=build/release .
+
+demo: build
+	$(NEED) wordnet-base || echo "The demo will download WordNet instead."
+	@$(BIN)/sampan demo $(ARGS)
+
+test: test-python test-gradients test-cpp
+
+test-python: build
+	$(STAGE) "Python tests" $(PYTEST) tests/python
+
+test-gradients: environment
+	$(STAGE) "Double build" $(INSTALL) --upgrade --target build/double/site \
+		-C build-dir=build/double/cmake -C cmake.define.SAMPAN_DOUBLE=ON \
+		-C cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O1 .
+	$(STAGE) "Gradient checks" env PYTHONPATH="$(CURDIR)/build/double/site" \
+		$(PYTEST) tests/gradients
+
+test-cpp: environment
+	$(NEED) doctest-dev
+	@$(CONFIGURE) -B build/sanitize -DSAMPAN_SANITIZE=ON -DSAMPAN_PYTHON=OFF \
+		-DCMAKE_CXX_FLAGS="-O1 -g1"
+	$(STAGE) "Sanitized build" cmake --build build/sanitize
+	$(STAGE) "C++ tests" ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
+
+linters: environment
+	$(NEED) clang-format-19 clang-tidy-19 doctest-dev
+
+# mypy reads the extension's stub, which the build generates. build/tidy is never compiled: it only
+# gives clang-tidy the flags of every source file.
+lint: linters build
+	$(STAGE) "ruff check" $(BIN)/ruff check
+	$(STAGE) "ruff format" $(BIN)/ruff format --check
+	@cp build/release/_core.pyi python/sampan/
+	$(STAGE) "mypy" $(BIN)/mypy
+	$(STAGE) "clang-format" clang-format-19 --dry-run --Werror $(CXX_FILES)
+	@$(CONFIGURE) -B build/tidy -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
+		scripts/stage.sh "clang-tidy" xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/tidy --quiet \
+		--extra-arg=-fno-caret-diagnostics
+
+format: linters
+	$(BIN)/ruff check --select I --fix --quiet
+	$(BIN)/ruff format
+	@clang-format-19 -i $(CXX_FILES)
+
+bench: build
+	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh build/peers/mkl \
+		python numpy 'pytorch[version=">=2.13",build=cpu_mkl*]'
+	$(STAGE) "PyTorch on a generic BLAS" scripts/conda-env.sh build/peers/generic \
+		python numpy 'pytorch[version=">=2.13",build=cpu_generic*]'
+	$(BIN)/python benchmarks/compare.py --peer build/peers/mkl/bin/python \
+		--peer build/peers/generic/bin/python $(or $(ARGS),lstm-short lstm-long lstm-fixed)
+
+package-check: environment
+	$(NEED) git
+	$(STAGE) "Package check" scripts/package-check.sh
+
+clean:
+	rm -rf .venv build

@@ -1,0 +1,1 @@
+"""Small networks, and what PaddlePaddle 0.11.0 computed for them."""
