@@ -187,6 +187,13 @@ def test_a_limit_keeps_every_class(nouns, tmp_path, capsys):
     assert set(CUES.values()) <= set(names["words"])
 
 
+def test_accents_do_not_stop_a_run_in_an_ascii_terminal(nouns, monkeypatch):
+    nouns.write_bytes(TEXT.replace("furry", "f\xfcrry").encode())
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    printed = subprocess.check_output([sys.executable, "-m", "sampan", "demo", "--wordnet", nouns])
+    assert rb"f\xfcrry" in printed
+
+
 def test_an_interrupted_run_leaves_the_old_model(nouns, tmp_path, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt

@@ -1,6 +1,7 @@
 """The `sampan` command."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -21,6 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help(sys.stderr)
         return 2
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Printing a user's text must not end the run in a terminal that cannot show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _COMMANDS[options.command].run(options)
     except (Error, OSError) as error:
