@@ -1,0 +1,219 @@
+#include "sampan/runtime/parameters.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
+#include "sampan/graph/pack_cache.h"
+#include "sampan/runtime/initial_values.h"
+
+namespace sampan {
+namespace {
+
+// Whoever locks anything in a set holds this shared, and fork() holds it alone. So a child finds
+// every lock open and no parameter half written.
+std::shared_mutex& fork_gate() {
+  static std::shared_mutex* const kGate = [] {
+    // Holders of the gate allocate and use the pool, so a fork must take the gate before their
+    // locks; and the handler that is registered last runs first.
+    memory_statistics();
+    thread_count();
+    pthread_atfork([] { fork_gate().lock(); }, [] { fork_gate().unlock(); },
+                   [] { new (&fork_gate()) std::shared_mutex; });
+    return new std::shared_mutex;
+  }();
+  return *kGate;
+}
+
+class Lock {
+ public:
+  explicit Lock(std::mutex& mutex) : gate_(fork_gate()), lock_(mutex) {}
+
+ private:
+  std::shared_lock<std::shared_mutex> gate_;
+  std::lock_guard<std::mutex> lock_;
+};
+
+struct Parameter {
+  ParameterSpec spec;
+  std::shared_ptr<const InitialValues> initial;
+  Array<Real> values;                // not allocated until first use
+  std::shared_ptr<PackCache> packs;  // null until this version is first read
+  std::uint64_t version = 0;
+
+  void draw() {
+    if (values.allocated()) return;
+    try {
+      values = initial->all();
+    } catch (const MemoryError& error) {
+      throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
+    }
+  }
+
+  void start_cache() {
+    if (!packs) packs = std::make_shared<PackCache>();
+  }
+
+  Value current() {
+    draw();
+    start_cache();
+    Value value = Value::matrix(spec.rows(), spec.width());
+    value.reals = values;
+    value.packs = packs;
+    return value;
+  }
+
+  void unshare() {
+    draw();
+    if (values.unique()) return;
+    const Array<Real> copy(values.size());
+    parallel_ranges(values.size(), 2, [&](Range part) {
+      std::copy_n(values.data() + part.begin, part.size(), copy.data() + part.begin);
+    });
+    values = copy;
+    packs.reset();  // its entries are keyed by address
+  }
+
+  void start_version() {
+    packs.reset();
+    ++version;
+  }
+};
+
+// Each parameter has a lock of its own, so a long write keeps nobody from the others.
+struct Slot {
+  std::mutex mutex;
+  Parameter parameter;
+};
+
+std::string shape_text(const ParameterSpec& spec) {
+  std::string result;
+  for (const Index extent : spec.dims) result += text(result.empty() ? "" : ", ", extent);
+  return text("(", result, ")");
+}
+
+}  // namespace
+
+struct ParameterSet::State {
+  std::uint64_t seed = 0;
+  std::mutex mutex;
+  std::vector<std::string> names;
+  std::unordered_map<std::string, Slot> slots;  // never erased, so references to them last
+
+  Slot& slot(const std::string& name) {
+    const Lock lock(mutex);
+    const auto found = slots.find(name);
+    if (found == slots.end()) throw ModelError(text("there is no parameter '", name, "'"));
+    return found->second;
+  }
+
+  template <class Use>
+  auto with(const std::string& name, const Use& use) {
+    Slot& found = slot(name);
+    const Lock lock(found.mutex);
+    return use(found.parameter);
+  }
+};
+
+ParameterSet::ParameterSet(std::uint64_t seed) : state_(std::make_unique<State>()) {
+  state_->seed = seed;
+  fork_gate();
+}
+
+ParameterSet::~ParameterSet() = default;
+
+void ParameterSet::declare(const ParameterSpec& spec) {
+  {
+    const Lock lock(state_->mutex);
+    if (!state_->slots.contains(spec.name)) {
+      Parameter fresh{spec, std::make_shared<InitialValues>(state_->seed, spec)};
+      state_->slots[spec.name].parameter = std::move(fresh);
+      state_->names.push_back(spec.name);
+      return;
+    }
+  }
+  state_->with(spec.name, [&](Parameter& parameter) {
+    if (parameter.spec.size() != spec.size()) {
+      throw ModelError(text("parameter '", spec.name, "' has the shape ",
+                            shape_text(parameter.spec), ", but the network needs ",
+                            shape_text(spec)));
+    }
+    parameter.spec = spec;
+  });
+}
+
+bool ParameterSet::contains(const std::string& name) const {
+  const Lock lock(state_->mutex);
+  return state_->slots.contains(name);
+}
+
+std::vector<std::string> ParameterSet::names() const {
+  const Lock lock(state_->mutex);
+  return state_->names;
+}
+
+ParameterSpec ParameterSet::spec(const std::string& name) const {
+  return state_->with(name, [](const Parameter& parameter) { return parameter.spec; });
+}
+
+Value ParameterSet::value(const std::string& name) const {
+  return state_->with(name, [](Parameter& parameter) { return parameter.current(); });
+}
+
+Value ParameterSet::table(const std::string& name) const {
+  return state_->with(name, [](Parameter& parameter) {
+    if (parameter.values.allocated() || parameter.initial->width() != parameter.spec.width()) {
+      return parameter.current();
+    }
+    Value table = Value::matrix(parameter.spec.rows(), parameter.spec.width());
+    table.provider = parameter.initial;
+    return table;
+  });
+}
+
+void ParameterSet::set(const std::string& name, Array<Real> values) {
+  state_->with(name, [&](Parameter& parameter) {
+    if (values.size() != parameter.spec.size()) {
+      throw ModelError(text("parameter '", name, "' has the shape ", shape_text(parameter.spec),
+                            ", but was given ", values.size(), " values"));
+    }
+    parameter.values = std::move(values);
+    parameter.start_version();
+  });
+}
+
+void ParameterSet::reserve_write(const std::string& name) {
+  state_->with(name, [](Parameter& parameter) { parameter.unshare(); });
+}
+
+void ParameterSet::update(const std::string& name, FunctionRef<void(Real*)> write) {
+  state_->with(name, [&](Parameter& parameter) {
+    parameter.unshare();
+    parameter.start_version();
+    write(parameter.values.data());
+  });
+}
+
+std::uint64_t ParameterSet::version(const std::string& name) const {
+  return state_->with(name, [](const Parameter& parameter) { return parameter.version; });
+}
+
+std::shared_ptr<ParameterSet> ParameterSet::snapshot() const {
+  auto copy = std::make_shared<ParameterSet>(state_->seed);
+  copy->state_->names = names();
+  for (const std::string& name : copy->state_->names) {
+    copy->state_->slots[name].parameter = state_->with(name, [](Parameter& parameter) {
+      if (parameter.values.allocated()) parameter.start_cache();  // for both sets to share
+      return parameter;
+    });
+  }
+  return copy;
+}
+
+}  // namespace sampan
