@@ -26,8 +26,13 @@ class Optimizer {
 
   // At the start of each `train` call: restarts the counters, and prunes.
   void begin_training(ParameterSet& parameters);
-  // Does all of a step that can fail, and changes nothing that is seen: refuses gradients that are
-  // not finite (NumericError, naming the parameter) or of the wrong size, and allocates.
+  // The batches committed since begin_training, which is the number of the next one.
+  Index batches() const;
+  // Gives the learning rate of the steps from now on, in place of the schedule's.
+  void set_rate(double rate);
+  // Does all of a step that can fail, and changes nothing that is seen. It allocates, and refuses
+  // gradients that are not finite or whose step would overflow (NumericError) or that have the
+  // wrong size (ModelError), naming the parameter.
   void check(ParameterSet& parameters, const Gradients& gradients, Index samples);
   // Applies the gradients that check() accepted, in place.
   void commit(ParameterSet& parameters, const Gradients& gradients, Index samples);
