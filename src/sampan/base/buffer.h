@@ -11,6 +11,15 @@ namespace sampan {
 
 enum class Device : char { kCpu };
 
+// AddressSanitizer sees misuse only of blocks that have their exact size and are really freed.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kBuffersAreCached = false;
+#elif defined(__has_feature)
+constexpr bool kBuffersAreCached = !__has_feature(address_sanitizer);
+#else
+constexpr bool kBuffersAreCached = true;
+#endif
+
 // Uninitialised memory aligned to 64 bytes. It comes from, and returns to, a bounded cache of size
 // classes, so a steady-state step asks the system for nothing. Thread-safe and fork-safe.
 class Buffer {

@@ -1,0 +1,15 @@
+#pragma once
+
+namespace sampan::cpu {
+
+enum class Isa : char { kPlain, kAvx512, kAvx2, kNeon };
+
+// The simple loops of a family, such as RowKernels. Its plain_*.cc file defines them.
+template <class Kernels>
+const Kernels* plain_kernels();
+
+// A family's table for an instruction set: see SAMPAN_EXPORT_KERNELS in targets.h.
+template <class Kernels>
+const Kernels* kernels_for(Isa isa);
+
+}  // namespace sampan::cpu
