@@ -1,0 +1,30 @@
+"""Readers: functions of no arguments that give a fresh stream of samples on every call."""
+
+from sampan.reader import creator, decorator
+from sampan.reader._pipe import pipe_reader
+from sampan.reader.decorator import (
+    ComposeNotAligned,
+    batch_by_tokens,
+    buffered,
+    chain,
+    compose,
+    firstn,
+    map_readers,
+    shuffle,
+    xmap_readers,
+)
+
+__all__ = [
+    "ComposeNotAligned",
+    "batch_by_tokens",
+    "buffered",
+    "chain",
+    "compose",
+    "creator",
+    "decorator",
+    "firstn",
+    "map_readers",
+    "pipe_reader",
+    "shuffle",
+    "xmap_readers",
+]
