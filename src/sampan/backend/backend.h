@@ -13,6 +13,7 @@ struct MapKernels;
 struct CellKernels;
 struct RowKernels;
 struct AttentionKernels;
+struct UpdateKernels;
 
 // A table of kernels for each family. Kernels know only pointers and sizes, check nothing, accept
 // zero sizes and run on the calling thread: ops split the work. A row's result never depends on
@@ -25,6 +26,7 @@ struct Backend {
   const CellKernels* cells;
   const RowKernels* rows;
   const AttentionKernels* attention;
+  const UpdateKernels* update;
 };
 
 // The CPU back ends that this machine can run, best first. The last is "plain": simple loops that

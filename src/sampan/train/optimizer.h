@@ -12,6 +12,13 @@ namespace sampan {
 // By parameter: dense with its number of elements, or a row set. One that is absent is zero.
 using Gradients = std::map<std::string, Value>;
 
+// Everything that an optimizer remembers between steps, as named arrays.
+struct OptimizerState {
+  std::map<std::string, Array<Real>> reals;
+  std::map<std::string, Array<double>> doubles;
+  std::map<std::string, Array<Index>> integers;
+};
+
 // The update rule with its schedule, regularisation, clipping, pruning and averaging, and their
 // state. It knows nothing of networks, so a parameter server can run it too.
 class Optimizer {
@@ -42,6 +49,13 @@ class Optimizer {
   void end_pass(ParameterSet& parameters);
   // What save_parameter_to_tar writes after catch_up: the average, or else the value itself.
   Value saved_value(const ParameterSet& parameters, const std::string& name) const;
+
+  // Shares the arrays, so it holds only until the next call that is not const.
+  OptimizerState state() const;
+  // Takes over the arrays of an optimizer with these settings and parameters; the next step goes on
+  // from there, with no begin_training. Throws FormatError, and changes nothing, if they do not
+  // fit.
+  void restore(const OptimizerState& saved);
 
  private:
   struct State;

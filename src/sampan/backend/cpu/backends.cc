@@ -18,6 +18,7 @@ Backend make_backend(std::string_view name, Isa /*isa*/) {
       .cells = cpu::plain_kernels<CellKernels>(),
       .rows = cpu::plain_kernels<RowKernels>(),
       .attention = cpu::plain_kernels<AttentionKernels>(),
+      .update = cpu::plain_kernels<UpdateKernels>(),
   };
 }
 

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <limits>
+#include <span>
+
+#include "sampan/base/types.h"
+
+namespace sampan {
+
+// With w the weights, g the gradient, v the velocity, f and s the first and second accumulators,
+// and `keep` and `add` those of the span. The first four rules find an element's rate r, and then
+//     v = momentum * v - rate * r * (g + decay * w);  w += v
+// For the others r is 1.
+enum class UpdateRule : char {
+  kMomentum,      // r = 1
+  kAdaGrad,       // s = keep * s + add * g^2;  r = 1 / sqrt(s + epsilon)
+  kRmsProp,       // s likewise;  f = keep * f + first_add * g;  r = 1 / sqrt(s - f^2 + epsilon)
+  kAdaDelta,      // s likewise;  r = sqrt((f + epsilon) / (s + epsilon));
+                  // f = first_keep * f + first_add * (r * g)^2
+  kAdam,          // s likewise;  f = first_keep * f + first_add * g;
+                  // w = weight_keep * w - rate * f / (sqrt(s) + epsilon)
+  kAdamax,        // f likewise;  s = max(keep * s, |g|);  w -= rate * f / s, unless s is 0
+  kLateMomentum,  // w += add * v - rate * g;  v = keep * v - rate * g
+};
+
+// What is the same for all elements of a parameter in one step.
+struct UpdateStep {
+  UpdateRule rule = UpdateRule::kMomentum;
+  Real gradient_scale = 1;  // applied first
+  Real clip = std::numeric_limits<Real>::infinity();
+  Real rate = 0;
+  Real momentum = 0;
+  Real decay = 0;
+  Real first_keep = 0;
+  Real first_add = 0;
+  Real epsilon = 0;
+  Real weight_keep = 1;
+  // Last, with k = batches * r: w moves k * shrink_l1 towards 0, then w /= 1 + k * shrink_l2.
+  Real shrink_l1 = 0;
+  Real shrink_l2 = 0;
+
+  bool shrinks() const { return shrink_l1 != 0 || shrink_l2 != 0; }
+};
+
+// Arrays that the rule does not use are null, and so is the velocity if the momentum is 0.
+struct UpdateArrays {
+  Real* weights = nullptr;
+  const Real* gradient = nullptr;
+  Real* velocity = nullptr;
+  Real* first = nullptr;
+  Real* second = nullptr;
+};
+
+// `count` consecutive elements, with their offsets in the arrays.
+struct UpdateSpan {
+  Index count;
+  Index weights;
+  Index state;
+  Index gradient;  // -1 where the gradient is zero
+  Real keep;
+  Real add;
+  Real batches;
+};
+
+struct UpdateKernels {
+  // One pass over the spans, which do not overlap. An element's result does not depend on how
+  // elements are grouped into spans.
+  void (*update)(const UpdateStep& step, const UpdateArrays& arrays,
+                 std::span<const UpdateSpan> spans);
+  // Only the shrinking, with r found from the accumulators as they are. Not for kAdaDelta.
+  void (*shrink)(const UpdateStep& step, const UpdateArrays& arrays,
+                 std::span<const UpdateSpan> spans);
+  // The sum of (scale * item)^2.
+  Real (*sum_squares)(const Real* items, Index count, Real scale);
+};
+
+}  // namespace sampan

@@ -1,0 +1,146 @@
+#include <algorithm>
+
+#include "sampan/base/error.h"
+#include "sampan/train/evaluators/kinds.h"
+
+namespace sampan::evaluators {
+namespace {
+
+constexpr Real kThreshold = 0.5;
+
+// Weighted counts of one class. With nothing to get wrong, precision and recall are 1.
+struct Tally {
+  double hits = 0;
+  double false_alarms = 0;
+  double misses = 0;
+
+  double precision() const { return ratio(hits, hits + false_alarms, 1); }
+  double recall() const { return ratio(hits, hits + misses, 1); }
+
+  void add(const Tally& other) {
+    hits += other.hits;
+    false_alarms += other.false_alarms;
+    misses += other.misses;
+  }
+};
+
+class PrecisionRecall final : public Counting<PrecisionRecall> {
+ public:
+  explicit PrecisionRecall(const LayerSpec& spec)
+      : Counting(spec), positive_(spec.attrs.integer("positive_label", kEveryClass)) {
+    if (positive_ < kEveryClass) {
+      throw ModelError(text(evaluator_title(spec), ": positive_label is ", positive_,
+                            ", but must be a class, counted from 0"));
+    }
+  }
+
+  void count(const EvaluatorInputs& inputs) {
+    const Value& input = inputs.dense("input");
+    if (positive_ >= input.width) {
+      inputs.refuse("input", text("has ", input.width, " classes"),
+                    text("have the class ", positive_, " that is its positive_label"));
+    }
+    is_multi_label_ = inputs.any("label").kind == Kind::kSparse;
+    const Value& label = is_multi_label_ ? inputs.any("label") : inputs.ids("label");
+    inputs.require_same_rows("label", label, input);
+    if (!is_multi_label_) {
+      inputs.require_ids_below("label", label, input.width);
+    } else if (label.width != input.width) {
+      inputs.refuse("label", text("has ", label.width, " classes"),
+                    text("have the ", input.width, " of its input"));
+    }
+    const std::vector<double> weights = inputs.weights(input);
+    classes_.resize(std::max<std::size_t>(classes_.size(), input.width));
+    if (is_multi_label_) {
+      count_each_column(input, label, weights);
+    } else {
+      count_best_class(input, label, weights);
+    }
+  }
+
+  void absorb(const PrecisionRecall& other) {
+    classes_.resize(std::max(classes_.size(), other.classes_.size()));
+    for (std::size_t i = 0; i < other.classes_.size(); ++i) classes_[i].add(other.classes_[i]);
+    is_multi_label_ = is_multi_label_ || other.is_multi_label_;
+  }
+
+  void report(Metrics& metrics) const override {
+    if (positive_ != kEveryClass) {
+      const Tally tally = classes_.empty() ? Tally() : classes_[positive_];
+      report_main(tally.precision(), tally.recall(), metrics);
+      return;
+    }
+    Tally pooled;
+    double precision = 0;
+    double recall = 0;
+    for (const Tally& tally : classes_) {
+      pooled.add(tally);
+      precision += tally.precision();
+      recall += tally.recall();
+    }
+    precision = ratio(precision, static_cast<double>(classes_.size()), 1);
+    recall = ratio(recall, static_cast<double>(classes_.size()), 1);
+    report_main(precision, recall, metrics);
+    metrics.emplace_back(key("macro-average-precision"), precision);
+    metrics.emplace_back(key("macro-average-recall"), recall);
+    metrics.emplace_back(key("macro-average-F1-score"), f1_score(precision, recall));
+    metrics.emplace_back(key("micro-average-precision"), pooled.precision());
+    if (!is_multi_label_) return;
+    metrics.emplace_back(key("micro-average-recall"), pooled.recall());
+    metrics.emplace_back(key("micro-average-F1-score"),
+                         f1_score(pooled.precision(), pooled.recall()));
+  }
+
+ private:
+  static constexpr Index kEveryClass = -1;
+
+  void report_main(double precision, double recall, Metrics& metrics) const {
+    metrics.emplace_back(key("precision"), precision);
+    metrics.emplace_back(key("recal"), recall);  // as classic programs spell it
+    metrics.emplace_back(key("F1-score"), f1_score(precision, recall));
+  }
+
+  void count_best_class(const Value& input, const Value& label,
+                        const std::vector<double>& weights) {
+    for (Index r = 0; r < input.rows; ++r) {
+      const Index best = std::max_element(input.row(r), input.row(r + 1)) - input.row(r);
+      if (best == label.ids[r]) {
+        classes_[best].hits += weights[r];
+      } else {
+        classes_[best].false_alarms += weights[r];
+        classes_[label.ids[r]].misses += weights[r];
+      }
+    }
+  }
+
+  void count_each_column(const Value& input, const Value& label,
+                         const std::vector<double>& weights) {
+    std::vector<Index> last_true_row(input.width, -1);
+    for (Index r = 0; r < input.rows; ++r) {
+      const Range entries = label.entries_of(r);
+      for (Index e = entries.begin; e < entries.end; ++e) {
+        if (label.reals[e] != 0) last_true_row[label.ids[e]] = r;
+      }
+      for (Index j = 0; j < input.width; ++j) {
+        const bool is_true = last_true_row[j] == r;
+        if (input.row(r)[j] >= kThreshold) {
+          (is_true ? classes_[j].hits : classes_[j].false_alarms) += weights[r];
+        } else if (is_true) {
+          classes_[j].misses += weights[r];
+        }
+      }
+    }
+  }
+
+  Index positive_;
+  bool is_multi_label_ = false;
+  std::vector<Tally> classes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Evaluator> make_precision_recall(const LayerSpec& spec) {
+  return std::make_unique<PrecisionRecall>(spec);
+}
+
+}  // namespace sampan::evaluators

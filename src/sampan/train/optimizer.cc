@@ -1,0 +1,237 @@
+#include "sampan/train/optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "sampan/train/update/arrays.h"
+#include "sampan/train/update/gradient.h"
+#include "sampan/train/update/overflow.h"
+#include "sampan/train/update/pruning.h"
+#include "sampan/train/update/updater.h"
+
+namespace sampan {
+namespace {
+
+// A parameter in training.
+struct Trained {
+  Trained(const OptimizerSettings& settings, const ParameterSpec& parameter)
+      : spec(parameter),
+        updater(ParameterSettings(settings, spec).by_rows ? make_row_updater(settings, spec)
+                                                          : make_dense_updater(settings, spec)) {}
+
+  std::string prefix() const { return text("parameters/", spec.name, "/"); }
+
+  // The kernels trust the sizes, and the caller could bring any set.
+  void require_in(const ParameterSet& parameters) const {
+    const Index size = parameters.spec(spec.name).size();
+    if (size == spec.size()) return;
+    throw ModelError(text("parameter '", spec.name, "' has ", size,
+                          " elements, but the optimizer was made for ", spec.size()));
+  }
+
+  void take_gradient(const Gradients& gradients) {
+    const auto found = gradients.find(spec.name);
+    gradient = shaped_gradient(spec, found == gradients.end() ? nullptr : &found->second);
+    if (mask.chosen()) gradient = mask.masked(gradient);
+    largest = largest_of(gradient.reals);
+    if (!std::isfinite(largest)) {
+      throw NumericError(text("the gradient of parameter '", spec.name, "' is not finite"));
+    }
+  }
+
+  ParameterSpec spec;
+  std::unique_ptr<Updater> updater;
+  PruningMask mask;
+  OverflowGuard guard;
+
+  // Of the step between check and commit.
+  Value gradient;
+  double largest = 0;
+};
+
+}  // namespace
+
+struct Optimizer::State {
+  State(const Attributes& attributes, std::vector<ParameterSpec> parameters)
+      : settings(attributes), specs(std::move(parameters)) {
+    std::erase_if(specs, [](const ParameterSpec& spec) { return spec.is_static; });
+    for (const ParameterSpec& spec : specs) trained.emplace_back(settings, spec);
+  }
+
+  bool averages() const { return settings.average_window > 0; }
+
+  Progress next_progress(Index samples) const {
+    Progress next = progress.advanced(settings, samples);
+    if (given_rate) next.rate = next.shrink_rate = *given_rate;
+    return next;
+  }
+
+  double norm_scale() const {
+    if (!(settings.clip_norm > 0)) return 1;
+    double norm = 0;
+    for (const Trained& one : trained) {
+      norm = std::hypot(norm, norm_of(one.gradient.reals, one.largest));
+    }
+    return norm > settings.clip_norm ? settings.clip_norm / norm : 1;
+  }
+
+  void complete_sums(const ParameterSet& parameters) {
+    for (Trained& one : trained) {
+      one.updater->complete_sums(parameters.value(one.spec.name).reals.data(), progress);
+    }
+  }
+
+  OptimizerSettings settings;
+  std::vector<ParameterSpec> specs;
+  std::vector<Trained> trained;
+  Progress progress;
+  std::optional<double> given_rate;
+
+  bool checked = false;
+  double gradient_scale = 1;
+};
+
+Optimizer::Optimizer(const Attributes& settings, std::vector<ParameterSpec> parameters)
+    : state_(std::make_unique<State>(settings, std::move(parameters))) {}
+
+Optimizer::~Optimizer() = default;
+
+std::vector<std::string> Optimizer::warnings() const {
+  return setting_warnings(state_->settings, state_->specs);
+}
+
+void Optimizer::begin_training(ParameterSet& parameters) {
+  for (Trained& one : state_->trained) {
+    if (!one.spec.sparsity_ratio) continue;
+    one.require_in(parameters);
+    parameters.reserve_write(one.spec.name);
+    if (one.mask.chosen()) continue;
+    one.mask = PruningMask::choose(parameters.value(one.spec.name).reals, *one.spec.sparsity_ratio);
+  }
+  state_->checked = false;
+  state_->progress = state_->progress.restarted();
+  for (Trained& one : state_->trained) {
+    one.updater->restart_sums(state_->progress);
+    if (!one.mask.chosen()) continue;
+    parameters.update(one.spec.name,
+                      [&](Real* weights) { one.mask.apply(weights, 0, one.spec.size()); });
+  }
+}
+
+Index Optimizer::batches() const { return state_->progress.batches; }
+
+void Optimizer::set_rate(double rate) { state_->given_rate = rate; }
+
+void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Index samples) {
+  State& state = *state_;
+  state.checked = false;
+  const double rate = state.next_progress(samples).rate;
+  if (!std::isfinite(rate) || rate < 0) {
+    throw NumericError(text("the schedule gives the learning rate ", rate,
+                            ", but it must be a finite number, 0 or more"));
+  }
+  for (Trained& one : state.trained) {
+    one.require_in(parameters);
+    one.take_gradient(gradients);
+  }
+  state.gradient_scale = state.norm_scale();
+  for (Trained& one : state.trained) {
+    const std::string& name = one.spec.name;
+    const ParameterSettings& own = one.updater->own();
+    one.guard.check(state.settings, *one.updater, parameters, name, rate * own.rate_factor,
+                    std::min(one.largest * state.gradient_scale, own.clip));
+    parameters.reserve_write(name);
+    try {
+      one.updater->prepare(parameters, one.gradient, state.progress);
+    } catch (const MemoryError& error) {
+      throw MemoryError(text("the optimizer's state for parameter '", name, "': ", error.what()));
+    }
+  }
+  state.checked = true;
+}
+
+void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Index samples) {
+  State& state = *state_;
+  if (!state.checked) check(parameters, gradients, samples);
+  const FlushDenormals flush;  // the state of a resting row fades through the denormals
+  state.checked = false;
+  state.progress = state.next_progress(samples);
+  for (Trained& one : state.trained) {
+    parameters.update(one.spec.name, [&](Real* weights) {
+      one.updater->step(weights, one.gradient, state.gradient_scale, state.progress);
+    });
+    one.guard.commit(parameters.version(one.spec.name));
+    one.gradient = Value();
+  }
+  if (state.averages() && state.progress.window_is_full(state.settings)) {
+    state.complete_sums(parameters);
+    for (Trained& one : state.trained) one.updater->turn_window();
+    state.progress.turn_window();
+  }
+}
+
+void Optimizer::catch_up(ParameterSet& parameters) {
+  const Progress& now = state_->progress;
+  if (now.steps == 0) return;
+  for (const Trained& one : state_->trained) {
+    one.require_in(parameters);
+    if (one.updater->owes_shrinking(now)) parameters.reserve_write(one.spec.name);
+  }
+  const FlushDenormals flush;
+  for (Trained& one : state_->trained) {
+    if (!one.updater->owes_shrinking(now)) continue;
+    parameters.update(one.spec.name, [&](Real* weights) { one.updater->shrink_all(weights, now); });
+  }
+  if (state_->averages()) state_->complete_sums(parameters);
+}
+
+void Optimizer::end_pass(ParameterSet& parameters) {
+  catch_up(parameters);
+  state_->progress.end_pass();
+}
+
+Value Optimizer::saved_value(const ParameterSet& parameters, const std::string& name) const {
+  Value live = parameters.value(name);
+  const Progress& now = state_->progress;
+  const Index batches = now.window_batches + now.previous_window_batches;
+  const auto one = std::find_if(state_->trained.begin(), state_->trained.end(),
+                                [&](const Trained& other) { return other.spec.name == name; });
+  if (!state_->averages() || now.steps == 0 || batches == 0 || one == state_->trained.end()) {
+    return live;
+  }
+  one->require_in(parameters);
+  Value average = Value::matrix(live.rows, live.width);
+  average.allocate();
+  one->updater->write_average(live.reals.data(), batches, average.reals.data());
+  return average;
+}
+
+OptimizerState Optimizer::state() const {
+  OptimizerState saved;
+  state_->progress.save(saved);
+  for (const Trained& one : state_->trained) {
+    one.updater->save(one.prefix(), saved);
+    if (one.mask.chosen()) saved.integers[one.prefix() + "mask"] = one.mask.words();
+  }
+  return saved;
+}
+
+void Optimizer::restore(const OptimizerState& saved) {
+  const Progress progress = Progress::restored(saved);
+  std::vector<Trained> trained;
+  for (const ParameterSpec& spec : state_->specs) {
+    Trained& one = trained.emplace_back(state_->settings, spec);
+    one.updater->restore(one.prefix(), saved, progress);
+    const std::string mask = one.prefix() + "mask";
+    if (spec.sparsity_ratio && saved.integers.contains(mask)) {
+      one.mask =
+          PruningMask(saved_array(saved.integers, mask, PruningMask::words_for(spec.size())));
+    }
+  }
+  state_->trained = std::move(trained);
+  state_->progress = progress;
+  state_->checked = false;
+}
+
+}  // namespace sampan

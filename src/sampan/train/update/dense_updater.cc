@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "sampan/backend/backend.h"
+#include "sampan/train/update/arrays.h"
+#include "sampan/train/update/updater.h"
+
+namespace sampan {
+namespace {
+
+// The rows in use cluster where the frequent ids are, so threads take a table in small tasks.
+constexpr Index kTaskElements = 32768;
+constexpr Index kCacheLineReals = 64 / sizeof(Real);
+
+class DenseUpdater final : public Updater {
+ public:
+  using Updater::Updater;
+
+  void prepare(const ParameterSet& /*parameters*/, const Value& gradient,
+               const Progress& /*before*/) override {
+    slots_.reserve(rows_);
+    slots_.extend(rows_);
+    if (gradient.kind == Kind::kRowSet && !all_rows_move() && !moving_.allocated()) {
+      moving_ = zeros<bool>(rows_);
+    }
+  }
+
+  void step(Real* weights, const Value& gradient, double gradient_scale,
+            const Progress& now) override {
+    const Job job{step_constants(gradient_scale, now),
+                  slots_.arrays(weights, gradient.reals.data()), span_factors(now.batches == 1)};
+    if (gradient.kind == Kind::kDense) {
+      step_all(job);
+    } else if (only_given_rows_move()) {
+      step_given_rows(job, gradient.ids);
+    } else {
+      sweep(job, gradient.ids);
+    }
+    if (!slots_.has_sums()) return;
+    parallel_ranges(rows_, 4 * width_, [&](Range rows) {
+      slots_.add_to_sums(rows, weights + (rows.begin * width_), 1);
+    });
+  }
+
+  void write_average(const Real* /*weights*/, Index batches, Real* out) const override {
+    parallel_ranges(rows_, 4 * width_, [&](Range rows) {
+      slots_.write_average(rows, batches, out + (rows.begin * width_));
+    });
+  }
+
+  void save(const std::string& prefix, OptimizerState& state) const override {
+    slots_.save(prefix, state);
+  }
+
+  void restore(const std::string& prefix, const OptimizerState& saved,
+               const Progress& now) override {
+    if (now.steps == 0) return;
+    slots_.restore(prefix, saved, rows_);
+    any_row_may_have_state_ = true;
+  }
+
+ private:
+  struct Job {
+    UpdateStep step;
+    UpdateArrays arrays;
+    UpdateSpan factors;
+
+    UpdateSpan span(Index first, Index count, Index gradient) const {
+      return {count, first, first, gradient, factors.keep, factors.add, factors.batches};
+    }
+  };
+
+  bool decays() const { return own_.decay > 0 || own_.shrinks() || settings_.weight_decay > 0; }
+  bool all_rows_move() const { return decays() || any_row_may_have_state_; }
+
+  // Whether a zero gradient changes neither a weight nor its state.
+  bool only_given_rows_move() const {
+    const Method method = settings_.method;
+    const bool state_rests = method == Method::kMomentum || method == Method::kAdaGrad;
+    return state_rests && own_.momentum == 0 && !decays();
+  }
+
+  void step_all(const Job& job) {
+    any_row_may_have_state_ = true;
+    const auto update = [&](Range part) {
+      const UpdateSpan span = job.span(part.begin, part.size(), part.begin);
+      cpu_backend().update->update(job.step, job.arrays, {&span, 1});
+    };
+    parallel_ranges(rows_ * width_, 8, update, kCacheLineReals);
+  }
+
+  void step_given_rows(const Job& job, const Array<Index>& ids) const {
+    parallel_ranges(ids.size(), 8 * width_, [&](Range part) {
+      SpanQueue queue(cpu_backend().update->update, job.step, job.arrays);
+      for (Index i = part.begin; i < part.end; ++i) {
+        queue.push_or_join(job.span(ids[i] * width_, width_, i * width_));
+      }
+      queue.flush();
+    });
+  }
+
+  // One pass over the table that reads the row set in place. Without decay, a row that never had a
+  // gradient has no state and would not change, so it is passed over.
+  void sweep(const Job& job, const Array<Index>& ids) const {
+    const bool all_move = all_rows_move();
+    const Index task_rows = divide_up(kTaskElements, std::max<Index>(width_, 1));
+    parallel_tasks(divide_up(rows_, task_rows), [&](Index task) {
+      const Range rows{task * task_rows, std::min((task + 1) * task_rows, rows_)};
+      SpanQueue queue(cpu_backend().update->update, job.step, job.arrays);
+      Index next = std::lower_bound(ids.begin(), ids.end(), rows.begin) - ids.begin();
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        if (next < ids.size() && ids[next] == row) {
+          queue.push_or_join(job.span(row * width_, width_, next++ * width_));
+          if (!all_move) moving_[row] = true;
+        } else if (all_move || moving_[row]) {
+          queue.push_or_join(job.span(row * width_, width_, -1));
+        }
+      }
+      queue.flush();
+    });
+  }
+
+  bool any_row_may_have_state_ = false;
+  Array<bool> moving_;  // otherwise, the rows that have had a gradient
+};
+
+}  // namespace
+
+std::unique_ptr<Updater> make_dense_updater(const OptimizerSettings& settings,
+                                            const ParameterSpec& spec) {
+  return std::make_unique<DenseUpdater>(settings, spec);
+}
+
+}  // namespace sampan

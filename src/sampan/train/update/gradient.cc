@@ -1,0 +1,88 @@
+#include "sampan/train/update/gradient.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "sampan/backend/backend.h"
+#include "sampan/backend/map.h"
+#include "sampan/backend/update.h"
+#include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
+
+namespace sampan {
+namespace {
+
+// Fixed, so that the number of threads never changes a sum.
+constexpr Index kBlock = 8192;
+
+Array<double> measure_blocks(const Array<Real>& items,
+                             FunctionRef<Real(const Real*, Index)> measure) {
+  Array<double> results(divide_up(items.size(), kBlock));
+  parallel_ranges(results.size(), kBlock, [&](Range blocks) {
+    for (Index block = blocks.begin; block < blocks.end; ++block) {
+      const Index begin = block * kBlock;
+      results[block] = measure(items.data() + begin, std::min(kBlock, items.size() - begin));
+    }
+  });
+  return results;
+}
+
+void check_rows(const ParameterSpec& spec, const Value& row_set) {
+  Index previous = -1;
+  for (const Index row : row_set.ids) {
+    if (row <= previous || row >= row_set.rows) {
+      throw ModelError(text("the gradient of parameter '", spec.name, "' names row ", row,
+                            ", but its rows must rise and lie from 0 to ", row_set.rows - 1));
+    }
+    previous = row;
+  }
+}
+
+}  // namespace
+
+Value shaped_gradient(const ParameterSpec& spec, const Value* given) {
+  Value gradient = Value::matrix(spec.rows(), spec.width());
+  if (given == nullptr) {
+    gradient.kind = Kind::kRowSet;
+    return gradient;
+  }
+  const bool row_set = given->kind == Kind::kRowSet;
+  const bool fits = (row_set || given->kind == Kind::kDense) && given->rows >= 0 &&
+                    checked_product(given->rows, given->width) == spec.size();
+  const Index count = checked_product(row_set ? given->ids.size() : given->rows, given->width);
+  if (!fits || given->reals.size() < count) {
+    throw ModelError(text("parameter '", spec.name, "' has the shape (", spec.rows(), ", ",
+                          spec.width(), "), but its gradient has the shape (", given->rows, ", ",
+                          given->width, ") and holds ", given->reals.size(), " numbers"));
+  }
+  if (row_set) check_rows(spec, *given);
+  if (row_set && given->width == gradient.width) {
+    gradient.kind = Kind::kRowSet;
+    gradient.ids = given->ids;
+    gradient.reals = given->reals.slice({0, count});
+  } else {
+    gradient.reals = to_dense(*given).reals.slice({0, spec.size()});
+  }
+  return gradient;
+}
+
+double largest_of(const Array<Real>& items) {
+  const auto measure = cpu_backend().map->largest_magnitude;
+  if (items.size() <= kBlock) return measure(items.data(), items.size());
+  const Array<double> results = measure_blocks(items, measure);
+  return *std::max_element(results.begin(), results.end());
+}
+
+double norm_of(const Array<Real>& items, double largest) {
+  // The scale is a normal number, since denormals may be flushed.
+  const double tiny = std::numeric_limits<Real>::min();
+  const auto scale = static_cast<Real>(1 / std::clamp(largest, tiny, 1 / tiny));
+  const Array<double> results = measure_blocks(items, [&](const Real* block, Index count) {
+    return cpu_backend().update->sum_squares(block, count, scale);
+  });
+  return std::sqrt(std::accumulate(results.begin(), results.end(), 0.0)) / scale;
+}
+
+}  // namespace sampan

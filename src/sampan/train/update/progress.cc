@@ -1,0 +1,88 @@
+#include "sampan/train/update/progress.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "sampan/train/update/arrays.h"
+
+namespace sampan {
+namespace {
+
+// A window may stay open this long, however small a share of the training it should be.
+constexpr double kShortestWindow = 10000;
+
+constexpr std::array kCounters{
+    &Progress::steps,
+    &Progress::batches,
+    &Progress::samples,
+    &Progress::passes,
+    &Progress::pass_batches,
+    &Progress::window_batches,
+    &Progress::previous_window_batches,
+    &Progress::last_pass_batches,
+    &Progress::batches_of_first_pass,
+};
+
+}  // namespace
+
+Progress Progress::restarted() const {
+  return {.steps = steps, .rate = rate, .shrink_rate = shrink_rate};
+}
+
+Progress Progress::advanced(const OptimizerSettings& settings, Index batch_samples) const {
+  Progress next = *this;
+  ++next.steps;
+  ++next.batches;
+  ++next.pass_batches;
+  ++next.window_batches;
+  next.samples += batch_samples;
+  const double base = settings.learning_rate;
+  next.rate =
+      settings.follows_schedule() ? settings.schedule.rate(base, next.samples, passes) : base;
+  next.shrink_rate = settings.is_adam_like() ? base : next.rate;
+  return next;
+}
+
+void Progress::end_pass() {
+  ++passes;
+  if (pass_batches == 0) return;
+  if (batches_of_first_pass == 0) batches_of_first_pass = pass_batches;
+  last_pass_batches = pass_batches;
+  pass_batches = 0;
+}
+
+bool Progress::window_is_full(const OptimizerSettings& settings) const {
+  const auto once_known = [](Index count) {
+    return count > 0 ? static_cast<double>(count) : std::numeric_limits<double>::infinity();
+  };
+  const bool given = settings.max_average_window >= 0;
+  const double longest = given ? settings.max_average_window : once_known(last_pass_batches);
+  const double shortest = std::min(
+      {kShortestWindow, given ? longest : kShortestWindow, once_known(batches_of_first_pass)});
+  const double share = std::floor(static_cast<double>(batches) * settings.average_window);
+  return static_cast<double>(window_batches) >= std::max(shortest, std::min(longest, share));
+}
+
+void Progress::turn_window() {
+  previous_window_batches = window_batches;
+  window_batches = 0;
+}
+
+void Progress::save(OptimizerState& state) const {
+  const Array<Index> counters(kCounters.size());
+  for (Index i = 0; i < counters.size(); ++i) counters[i] = this->*kCounters[i];
+  state.integers["counters"] = counters;
+  state.doubles["rates"] = array_of({rate, shrink_rate});
+}
+
+Progress Progress::restored(const OptimizerState& saved) {
+  const Array<Index> counters = saved_counts(saved, "counters", kCounters.size(), Index{1} << 60);
+  const Array<double> rates = saved_array(saved.doubles, "rates", 2);
+  Progress progress{.rate = rates[0], .shrink_rate = rates[1]};
+  for (Index i = 0; i < counters.size(); ++i) progress.*kCounters[i] = counters[i];
+  return progress;
+}
+
+}  // namespace sampan

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "sampan/train/optimizer.h"
+#include "sampan/train/update/settings.h"
+
+namespace sampan {
+
+// The counters that all parameters share.
+struct Progress {
+  Index steps = 0;  // never restarts: rows record in it when they were last touched
+  // Since the start of this `train` call.
+  Index batches = 0;
+  Index samples = 0;
+  Index passes = 0;
+  Index pass_batches = 0;
+
+  // An average covers the current window of batches and the one before.
+  Index window_batches = 0;
+  Index previous_window_batches = 0;
+  Index last_pass_batches = 0;
+  Index batches_of_first_pass = 0;
+
+  // The learning rates of the latest step, before a parameter's own factor.
+  double rate = 0;
+  double shrink_rate = 0;
+
+  Progress restarted() const;
+  // The counters once another batch is in, with the rates of its step.
+  Progress advanced(const OptimizerSettings& settings, Index batch_samples) const;
+  void end_pass();
+
+  bool window_is_full(const OptimizerSettings& settings) const;
+  void turn_window();
+
+  void save(OptimizerState& state) const;
+  static Progress restored(const OptimizerState& saved);
+};
+
+}  // namespace sampan

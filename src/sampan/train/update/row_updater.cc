@@ -1,0 +1,266 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "sampan/backend/backend.h"
+#include "sampan/train/update/arrays.h"
+#include "sampan/train/update/updater.h"
+
+namespace sampan {
+namespace {
+
+constexpr Index kPrefetchRows = 16;
+// A row costs about this many more floats' time, for being far from the last.
+constexpr Index kRowCost = 64;
+// Room for slots grows by this factor, from about the least size. Unused room is never paged in.
+constexpr Index kGrowth = 8;
+constexpr Index kLeastElements = Index{1} << 20;
+// Under Momentum(sparse=True), missed steps are forgotten whenever a velocity has faded this much.
+constexpr double kLongestFade = 1e6;
+
+// 1 + ratio + ... + ratio^(terms - 1)
+double geometric_sum(double ratio, Index terms) {
+  const auto n = static_cast<double>(terms);
+  return ratio == 1 ? n : (1 - std::pow(ratio, n)) / (1 - ratio);
+}
+
+// A row gets a slot when it is first touched, so state is packed and grows with the rows in use.
+// What a resting row is owed (shrinking, fading, its share of the average) follows from the step
+// that last touched it, and is settled when it is next touched.
+class RowUpdater final : public Updater {
+ public:
+  using Updater::Updater;
+
+  void prepare(const ParameterSet& parameters, const Value& gradient,
+               const Progress& before) override {
+    if (!has_slots()) return;
+    if (!slot_after_.allocated()) slot_after_ = zeros<Index>(rows_);
+    // A row with no slot must equal its own average, which shrinking would undo.
+    if (slots_.has_sums() && shrinks_untouched_rows() && slots_.count() < rows_) {
+      find_slots(parameters, Value::matrix(rows_, width_), before);
+    }
+    find_slots(parameters, gradient, before);
+  }
+
+  void step(Real* weights, const Value& gradient, double gradient_scale,
+            const Progress& now) override {
+    const UpdateStep constants = step_constants(gradient_scale, now);
+    const UpdateArrays arrays = slots_.arrays(weights, gradient.reals.data());
+    const UpdateSpan usual = span_factors(false);
+    const bool slotted = has_slots();
+    const bool timed = is_timed();
+    parallel_ranges(given_rows(gradient), (8 * width_) + kRowCost, [&](Range part) {
+      SpanQueue queue(cpu_backend().update->update, constants, arrays);
+      for (Index i = part.begin; i < part.end; ++i) {
+        if (timed && i + kPrefetchRows < part.end) {
+          __builtin_prefetch(&touched_at_[batch_slots_[i + kPrefetchRows]]);
+        }
+        UpdateSpan span = timed ? span_after_rest(usual, touched_at_[batch_slots_[i]], now) : usual;
+        span.weights = given_row(gradient, i) * width_;
+        span.state = slotted ? batch_slots_[i] * width_ : 0;
+        span.gradient = i * width_;
+        queue.push(span);
+      }
+      queue.flush();
+      if (!timed) return;
+      for (Index i = part.begin; i < part.end; ++i) {
+        if (slots_.has_sums()) settle_sums(batch_slots_[i], weights, now);
+        touched_at_[batch_slots_[i]] = now.steps;
+      }
+    });
+    const auto since_forgetting = static_cast<double>(now.steps - forgotten_at_);
+    if (own_.late_momentum && std::pow(own_.momentum, -since_forgetting) > kLongestFade) {
+      forgotten_at_ = now.steps;
+    }
+  }
+
+  bool owes_shrinking(const Progress& now) const override {
+    return own_.shrinks() && shrunk_at_ < now.steps;
+  }
+
+  void shrink_all(Real* weights, const Progress& now) override {
+    const UpdateStep constants = step_constants(1, now);
+    const bool all_rows = shrinks_untouched_rows();
+    const UpdateArrays arrays = all_rows ? UpdateArrays{weights} : slots_.arrays(weights, nullptr);
+    parallel_ranges(all_rows ? rows_ : slots_.count(), 4 * width_, [&](Range part) {
+      SpanQueue queue(cpu_backend().update->shrink, constants, arrays);
+      for (Index i = part.begin; i < part.end; ++i) {
+        const Index row = all_rows ? i : row_of_[i];
+        const Index slot = all_rows ? slot_after_[i] - 1 : i;
+        const Index touched_at = slot < 0 ? 0 : touched_at_[slot];
+        const Index owed = now.steps - std::max(touched_at, shrunk_at_);
+        if (owed == 0 || (touched_at == 0 && !all_rows)) continue;
+        queue.push({width_, row * width_, slot * width_, -1, 1, 1, static_cast<Real>(owed)});
+      }
+      queue.flush();
+    });
+    shrunk_at_ = now.steps;
+  }
+
+  void complete_sums(const Real* weights, const Progress& now) override {
+    if (summed_at_ == now.steps) return;
+    parallel_ranges(slots_.count(), (4 * width_) + kRowCost, [&](Range part) {
+      for (Index slot = part.begin; slot < part.end; ++slot) settle_sums(slot, weights, now);
+    });
+    summed_at_ = now.steps;
+  }
+
+  void restart_sums(const Progress& now) override {
+    Updater::restart_sums(now);
+    summed_at_ = now.steps;
+  }
+
+  void write_average(const Real* weights, Index batches, Real* out) const override {
+    parallel_ranges(rows_, 4 * width_, [&](Range rows) {
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        const Index slot = slot_after_[row] - 1;
+        if (slot < 0) {
+          std::copy_n(weights + (row * width_), width_, out + (row * width_));
+        } else {
+          slots_.write_average({slot, slot + 1}, batches, out + (row * width_));
+        }
+      }
+    });
+  }
+
+  void save(const std::string& prefix, OptimizerState& state) const override {
+    const Index count = slots_.count();
+    state.integers[prefix + "row_count"] = array_of({count});
+    state.integers[prefix + "settled_at"] = array_of({shrunk_at_, summed_at_, forgotten_at_});
+    slots_.save(prefix, state);
+    if (count == 0) return;
+    state.integers[prefix + "rows"] = row_of_.slice({0, count});
+    if (is_timed()) state.integers[prefix + "touched_at"] = touched_at_.slice({0, count});
+  }
+
+  void restore(const std::string& prefix, const OptimizerState& saved,
+               const Progress& now) override {
+    const Index count = saved_counts(saved, prefix + "row_count", 1, has_slots() ? rows_ : 0)[0];
+    const Array<Index> settled_at = saved_counts(saved, prefix + "settled_at", 3, now.steps);
+    shrunk_at_ = settled_at[0];
+    summed_at_ = settled_at[1];
+    forgotten_at_ = settled_at[2];
+    slots_.restore(prefix, saved, count);
+    if (has_slots()) slot_after_ = zeros<Index>(rows_);
+    if (count == 0) return;
+    row_of_ = saved_counts(saved, prefix + "rows", count, rows_ - 1);
+    if (is_timed()) touched_at_ = saved_counts(saved, prefix + "touched_at", count, now.steps);
+    for (Index slot = 0; slot < count; ++slot) {
+      if (std::exchange(slot_after_[row_of_[slot]], slot + 1) == 0) continue;
+      throw FormatError(text("the optimizer's saved array '", prefix, "rows' holds row ",
+                             row_of_[slot], " twice"));
+    }
+  }
+
+ private:
+  static Index given_rows(const Value& gradient) {
+    return gradient.kind == Kind::kRowSet ? gradient.ids.size() : gradient.rows;
+  }
+
+  static Index given_row(const Value& gradient, Index i) {
+    return gradient.kind == Kind::kRowSet ? gradient.ids[i] : i;
+  }
+
+  bool fades() const {
+    return settings_.method == Method::kDecayedAdaGrad || settings_.method == Method::kRmsProp;
+  }
+
+  // Whether it matters when a row was last touched.
+  bool is_timed() const {
+    return fades() || own_.shrinks() || own_.late_momentum || slots_.has_sums();
+  }
+
+  bool has_slots() const { return is_timed() || slots_.has_moments(); }
+
+  // Under the adaptive rules, a row has no rate of its own until it is touched.
+  bool shrinks_untouched_rows() const {
+    return own_.shrinks() && (settings_.method == Method::kMomentum || settings_.is_adam_like());
+  }
+
+  void reserve_slots(Index needed) {
+    Index capacity = rows_;
+    while (capacity / kGrowth >= needed && capacity / kGrowth * width_ >= kLeastElements) {
+      capacity /= kGrowth;
+    }
+    slots_.reserve(capacity);
+    reserve(row_of_, slots_.count(), capacity);
+    if (is_timed()) reserve(touched_at_, slots_.count(), capacity);
+  }
+
+  // Fills batch_slots_. A new slot says "never touched", so giving one out changes no result.
+  void find_slots(const ParameterSet& parameters, const Value& gradient, const Progress& before) {
+    const Index count = given_rows(gradient);
+    const Index first_new = slots_.count();
+    const Value table = slots_.has_sums() ? parameters.value(name_) : Value();
+    batch_slots_ = Array<Index>(count);
+    reserve_slots(first_new + count);
+
+    parallel_ranges(count, kRowCost, [&](Range part) {
+      for (Index i = part.begin; i < part.end; ++i) {
+        if (i + kPrefetchRows < part.end) {
+          __builtin_prefetch(&slot_after_[given_row(gradient, i + kPrefetchRows)], 1);
+        }
+        batch_slots_[i] = slot_after_[given_row(gradient, i)] - 1;
+      }
+    });
+    Index end = first_new;
+    for (Index i = 0; i < count; ++i) {
+      if (batch_slots_[i] >= 0) continue;
+      batch_slots_[i] = end;
+      row_of_[end++] = given_row(gradient, i);
+      slot_after_[given_row(gradient, i)] = end;
+    }
+    slots_.extend(end);
+    if (is_timed()) fill_zeros(touched_at_.data() + first_new, end - first_new);
+    if (slots_.has_sums()) start_sums({first_new, end}, table.reals.data(), before);
+  }
+
+  // Rows that had no slot have had one value all along.
+  void start_sums(Range slots, const Real* weights, const Progress& before) {
+    const Index summed = before.window_batches - (before.steps - summed_at_);
+    for (Index slot = slots.begin; slot < slots.end; ++slot) {
+      const Real* row = weights + (row_of_[slot] * width_);
+      slots_.add_to_sums({slot, slot + 1}, row, summed);
+      slots_.set_previous_sums(slot, row, before.previous_window_batches);
+    }
+  }
+
+  void settle_sums(Index slot, const Real* weights, const Progress& now) {
+    const Index owed = now.steps - std::max(touched_at_[slot], summed_at_);
+    slots_.add_to_sums({slot, slot + 1}, weights + (row_of_[slot] * width_), owed);
+  }
+
+  UpdateSpan span_after_rest(UpdateSpan span, Index touched_at, const Progress& now) const {
+    const auto rest = static_cast<double>(now.steps - touched_at);
+    span.batches = static_cast<Real>(now.steps - std::max(touched_at, shrunk_at_));
+    if (fades()) {
+      span.keep = static_cast<Real>(std::pow(settings_.rho, rest));
+      if (touched_at == 0) span.add = 1;
+    } else if (own_.late_momentum && touched_at > 0) {
+      const double momentum = own_.momentum;
+      const Index start = std::max(touched_at, forgotten_at_);
+      const double faded = std::pow(momentum, static_cast<double>(start - touched_at + 1));
+      span.keep = static_cast<Real>(std::pow(momentum, rest));
+      span.add = static_cast<Real>(faded * geometric_sum(momentum, now.steps - start));
+    }
+    return span;
+  }
+
+  Array<Index> slot_after_;   // by row: its slot plus one, or 0
+  Array<Index> row_of_;       // by slot
+  Array<Index> touched_at_;   // by slot: a step, or 0 for never
+  Array<Index> batch_slots_;  // of the rows of the prepared gradient
+  // The steps up to which every row is settled.
+  Index shrunk_at_ = 0;
+  Index summed_at_ = 0;
+  Index forgotten_at_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Updater> make_row_updater(const OptimizerSettings& settings,
+                                          const ParameterSpec& spec) {
+  return std::make_unique<RowUpdater>(settings, spec);
+}
+
+}  // namespace sampan

@@ -1,0 +1,214 @@
+#include "sampan/train/update/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <span>
+
+#include "sampan/base/error.h"
+
+namespace sampan {
+namespace {
+
+// In the order of their enums.
+constexpr std::array kMethodNames{"momentum", "adagrad", "decayed_adagrad", "rmsprop",
+                                  "adadelta", "adam",    "adamw",           "adamax"};
+constexpr std::array kMethodTitles{"Momentum", "AdaGrad", "DecayedAdaGrad", "RMSProp",
+                                   "AdaDelta", "Adam",    "AdamW",          "Adamax"};
+constexpr std::array kShapeNames{"constant", "poly",   "caffe_poly",  "exp",     "discexp",
+                                 "linear",   "manual", "pass_manual", "function"};
+
+template <class Enum>
+Enum choice(const Attributes& settings, const char* setting, const char* otherwise,
+            std::span<const char* const> names) {
+  const std::string wanted = settings.string(setting, otherwise);
+  std::string accepted;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (wanted == names[i]) return static_cast<Enum>(i);
+    accepted += text(i == 0 ? "" : ", ", names[i]);
+  }
+  throw ModelError(
+      text("the optimizer's ", setting, " is '", wanted, "', but must be one of ", accepted));
+}
+
+void require_not_negative(const ParameterSpec& spec, const char* setting, double value) {
+  if (std::isfinite(value) && value >= 0) return;
+  throw ModelError(text("parameter '", spec.name, "': ", setting, " is ", value,
+                        ", but must be a finite number, 0 or more"));
+}
+
+}  // namespace
+
+RateSchedule::RateSchedule(const Attributes& settings)
+    : shape_(choice<Shape>(settings, "learning_rate_schedule", "poly", kShapeNames)),
+      a_(settings.real("learning_rate_decay_a", 0)),
+      b_(settings.real("learning_rate_decay_b", 0)),
+      ends_(settings.reals("schedule_ends")),
+      factors_(settings.reals("schedule_factors")),
+      has_stray_segments_(settings.has("learning_rate_args")) {
+  const bool manual = shape_ == Shape::kManual || shape_ == Shape::kPassManual;
+  if (manual && (ends_.empty() || ends_.size() != factors_.size())) {
+    throw ModelError(text("the optimizer's manual schedule has ", ends_.size(), " ends and ",
+                          factors_.size(),
+                          " factors, but needs as many of each, and at least one"));
+  }
+}
+
+double RateSchedule::factor_at(double position) const {
+  for (std::size_t i = 0; i < ends_.size(); ++i) {
+    if (position <= ends_[i]) return factors_[i];
+  }
+  return factors_.back();
+}
+
+double RateSchedule::rate(double base, Index samples, Index pass) const {
+  const auto n = static_cast<double>(samples);
+  switch (shape_) {
+    case Shape::kPoly:
+      return base * std::pow(1 + (a_ * n), -b_);
+    case Shape::kCaffePoly:
+      return n > a_ ? 0 : base * std::pow(1 - (n / a_), b_);
+    case Shape::kExp:
+      return base * std::pow(a_, n / b_);
+    case Shape::kDiscExp:
+      return base * std::pow(a_, std::floor(n / b_));
+    case Shape::kLinear:
+      return std::max(base - (a_ * n), b_);
+    case Shape::kManual:
+      return base * factor_at(n);
+    case Shape::kPassManual:
+      return base * factor_at(static_cast<double>(pass));
+    default:
+      return base;
+  }
+}
+
+bool RateSchedule::varies() const {
+  if (shape_ == Shape::kPoly) return a_ != 0 && b_ != 0;
+  return shape_ != Shape::kConstant && shape_ != Shape::kFunction;
+}
+
+const char* RateSchedule::unread_setting() const {
+  if (has_stray_segments_) return "learning_rate_args";
+  if (varies() && ends_.empty()) return nullptr;
+  if (a_ != 0) return "learning_rate_decay_a";
+  return b_ != 0 ? "learning_rate_decay_b" : nullptr;
+}
+
+OptimizerSettings::OptimizerSettings(const Attributes& settings)
+    : method(choice<Method>(settings, "method", "momentum", kMethodNames)),
+      schedule(settings),
+      learning_rate(settings.real("learning_rate", 1e-3)),
+      momentum(settings.real("momentum", 0)),
+      l2_rate(settings.real("l2_rate", 0)),
+      clip(settings.real("gradient_clipping_threshold", 0)),
+      clip_norm(settings.real("clip_norm", 0)),
+      rho(settings.real("rho", 0.95)),
+      beta1(settings.real("beta1", 0.9)),
+      beta2(settings.real("beta2", 0.999)),
+      // An epsilon that rounded to zero would give 0 / 0.
+      epsilon(std::max<double>(settings.real("epsilon", is_adam_like() ? 1e-8 : 1e-6),
+                               std::numeric_limits<Real>::min())),
+      weight_decay(settings.real("weight_decay", 0)),
+      average_window(settings.real("average_window", 0)),
+      max_average_window(settings.real("max_average_window", -1)),
+      late_momentum(settings.flag("sparse")),
+      lazy(settings.flag("lazy")) {}
+
+bool OptimizerSettings::is_adam_like() const {
+  return method == Method::kAdam || method == Method::kAdamW || method == Method::kAdamax;
+}
+
+bool OptimizerSettings::follows_schedule() const {
+  return method != Method::kAdaGrad && method != Method::kAdamax;
+}
+
+bool OptimizerSettings::updates_rows() const {
+  if (method == Method::kAdam) return lazy;
+  return method != Method::kAdamax && method != Method::kAdaDelta;
+}
+
+ParameterSettings::ParameterSettings(const OptimizerSettings& settings, const ParameterSpec& spec)
+    : by_rows(spec.sparse_update && settings.updates_rows()),
+      rate_factor(spec.learning_rate),
+      momentum(spec.momentum != 0 ? spec.momentum : settings.momentum),
+      clip(spec.gradient_clipping_threshold > 0 ? spec.gradient_clipping_threshold : settings.clip),
+      shrink_l1(spec.decay_rate_l1) {
+  require_not_negative(spec, "learning_rate", rate_factor);
+  require_not_negative(spec, "momentum", momentum);
+  require_not_negative(spec, "l1_rate", spec.decay_rate_l1);
+  require_not_negative(spec, "l2_rate", spec.decay_rate);
+  if (spec.sparsity_ratio && !(*spec.sparsity_ratio >= 0 && *spec.sparsity_ratio <= 1)) {
+    throw ModelError(text("parameter '", spec.name, "': sparsity_ratio is ", *spec.sparsity_ratio,
+                          ", but must be from 0 to 1"));
+  }
+  if (!(clip > 0) || clip > std::numeric_limits<Real>::max()) {
+    clip = std::numeric_limits<double>::infinity();
+  }
+
+  const double l2_rate = spec.decay_rate != 0 ? spec.decay_rate : settings.l2_rate;
+  if (shrink_l1 > 0) {
+    shrink_l2 = l2_rate;
+  } else if (!settings.is_adam_like()) {
+    (by_rows ? shrink_l2 : decay) = l2_rate;
+  }
+  if (shrinks() && momentum != 0) {
+    throw ModelError(text("parameter '", spec.name, "' has momentum ", momentum,
+                          ", which cannot be combined with ",
+                          shrink_l1 > 0 ? "l1_rate" : "L2 regularisation under sparse_update",
+                          "; use momentum 0, or drop the regularisation"));
+  }
+  if (settings.is_adam_like()) momentum = 0;
+  late_momentum = by_rows && settings.late_momentum && momentum > 0;
+}
+
+std::vector<std::string> setting_warnings(const OptimizerSettings& settings,
+                                          const std::vector<ParameterSpec>& parameters) {
+  const char* title = kMethodTitles[static_cast<int>(settings.method)];
+  const auto first = [&](bool (*holds)(const ParameterSpec&)) {
+    const auto found = std::find_if(parameters.begin(), parameters.end(), holds);
+    return found == parameters.end() ? nullptr : &*found;
+  };
+  const auto* decayed =
+      first([](const auto& p) { return p.decay_rate > 0 && p.decay_rate_l1 == 0; });
+  const auto* without_l1 = first([](const auto& p) { return p.decay_rate_l1 == 0; });
+  const auto* with_momentum = first([](const auto& p) { return p.momentum != 0; });
+  const auto* sparse = first([](const auto& p) { return p.sparse_update; });
+
+  std::vector<std::string> warnings;
+  if (settings.is_adam_like()) {
+    const char* cure = "; to decay weights, use AdamW(weight_decay=...)";
+    if (settings.l2_rate > 0 && without_l1 != nullptr) {
+      warnings.push_back(text("L2Regularization has no effect with ", title, cure));
+    } else if (decayed != nullptr) {
+      warnings.push_back(
+          text("the l2_rate of parameter '", decayed->name, "' has no effect with ", title, cure));
+    }
+    if (with_momentum != nullptr) {
+      warnings.push_back(text("the momentum of parameter '", with_momentum->name,
+                              "' has no effect with ", title, "; its beta1 plays that part"));
+    }
+  }
+  if (settings.schedule.varies() && !settings.follows_schedule()) {
+    warnings.push_back(text("a named learning rate schedule has no effect with ", title,
+                            "; give learning_rate_schedule a function of the batch number"));
+  } else if (const char* setting = settings.schedule.unread_setting()) {
+    warnings.push_back(text(setting,
+                            " has no effect with this learning_rate_schedule; 'poly' "
+                            "needs both decay values, and only 'manual' and "
+                            "'pass_manual' read learning_rate_args"));
+  }
+  if (sparse != nullptr && !settings.updates_rows()) {
+    warnings.push_back(text("parameter '", sparse->name, "' has sparse_update, but ", title,
+                            " updates all its rows at every step; use Adam(lazy=True), AdamW or "
+                            "AdaGrad to update only the rows in the batch"));
+  }
+  if (sparse == nullptr && settings.lazy) {
+    warnings.emplace_back(
+        "Adam(lazy=True) has no effect here; give the table Param(sparse_update=True)");
+  }
+  return warnings;
+}
+
+}  // namespace sampan

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sampan/layers/description.h"
+
+namespace sampan {
+
+enum class Method : char {
+  kMomentum,
+  kAdaGrad,
+  kDecayedAdaGrad,
+  kRmsProp,
+  kAdaDelta,
+  kAdam,
+  kAdamW,
+  kAdamax,
+};
+
+class RateSchedule {
+ public:
+  explicit RateSchedule(const Attributes& settings);
+
+  // The rate once `samples` are seen, the current batch included, in this pass (counted from 0).
+  double rate(double base, Index samples, Index pass) const;
+  // Whether the rate can differ from the base.
+  bool varies() const;
+  // The name of a setting that was given but that this schedule does not read, or null.
+  const char* unread_setting() const;
+
+ private:
+  enum class Shape : char {
+    kConstant,
+    kPoly,
+    kCaffePoly,
+    kExp,
+    kDiscExp,
+    kLinear,
+    kManual,
+    kPassManual,
+    kFunction,  // the caller gives each rate
+  };
+
+  double factor_at(double position) const;
+
+  Shape shape_;
+  double a_;
+  double b_;
+  std::vector<double> ends_;
+  std::vector<double> factors_;
+  bool has_stray_segments_;
+};
+
+// An optimizer's settings. The constructor throws ModelError.
+struct OptimizerSettings {
+  explicit OptimizerSettings(const Attributes& settings);
+
+  // Adam and its relatives have no velocity, and no L2 term in their step.
+  bool is_adam_like() const;
+  bool follows_schedule() const;
+  // Whether a parameter with sparse_update has only the rows of the batch updated.
+  bool updates_rows() const;
+
+  Method method;
+  RateSchedule schedule;
+  double learning_rate;
+  double momentum;
+  double l2_rate;
+  double clip;       // off unless positive
+  double clip_norm;  // likewise
+  double rho;
+  double beta1;
+  double beta2;
+  double epsilon;
+  double weight_decay;
+  double average_window;      // off unless positive
+  double max_average_window;  // negative if not given
+  bool late_momentum;
+  bool lazy;
+};
+
+// The settings that hold for one parameter. The constructor throws ModelError.
+struct ParameterSettings {
+  ParameterSettings(const OptimizerSettings& settings, const ParameterSpec& spec);
+
+  bool shrinks() const { return shrink_l1 > 0 || shrink_l2 > 0; }
+
+  bool by_rows = false;
+  bool late_momentum = false;
+  double rate_factor = 1;
+  double momentum = 0;
+  double clip = 0;   // infinity if off
+  double decay = 0;  // L2 as a term of the step
+  double shrink_l1 = 0;
+  double shrink_l2 = 0;  // L2 as shrinking after the step
+};
+
+// Settings that are accepted but do not do what the user evidently wanted.
+std::vector<std::string> setting_warnings(const OptimizerSettings& settings,
+                                          const std::vector<ParameterSpec>& parameters);
+
+}  // namespace sampan

@@ -1,0 +1,113 @@
+#include "sampan/train/update/slots.h"
+
+#include <algorithm>
+
+#include "sampan/train/update/arrays.h"
+
+namespace sampan {
+
+Slots::Slots(const OptimizerSettings& settings, const ParameterSettings& own, Index width)
+    : width_(width), has_sums_(settings.average_window > 0) {
+  const Method method = settings.method;
+  const bool has_first =
+      settings.is_adam_like() || method == Method::kRmsProp || method == Method::kAdaDelta;
+  moments_ = {Moment{"velocity", own.momentum != 0}, Moment{"first", has_first},
+              Moment{"second", method != Method::kMomentum}};
+}
+
+bool Slots::has_moments() const {
+  return std::any_of(moments_.begin(), moments_.end(), [](const Moment& m) { return m.needed; });
+}
+
+void Slots::reserve(Index capacity) {
+  const auto grow = [&](auto& array) {
+    sampan::reserve(array, count_ * width_, capacity * width_);
+  };
+  for (Moment& moment : moments_) {
+    if (moment.needed) grow(moment.items);
+  }
+  if (!has_sums_) return;
+  grow(sums_);
+  grow(previous_sums_);
+}
+
+void Slots::extend(Index count) {
+  if (count == count_) return;
+  const auto clear = [&](auto& array) {
+    if (array.allocated()) fill_zeros(array.data() + (count_ * width_), (count - count_) * width_);
+  };
+  for (Moment& moment : moments_) clear(moment.items);
+  clear(sums_);
+  clear(previous_sums_);
+  count_ = count;
+}
+
+UpdateArrays Slots::arrays(Real* weights, const Real* gradient) const {
+  const auto& [velocity, first, second] = moments_;
+  return {weights, gradient, velocity.items.data(), first.items.data(), second.items.data()};
+}
+
+Array<Real> Slots::velocity() const {
+  const Array<Real>& items = moments_[0].items;
+  return items.allocated() ? items.slice({0, count_ * width_}) : items;
+}
+
+void Slots::add_to_sums(Range slots, const Real* weights, Index times) {
+  double* sums = sums_.data() + (slots.begin * width_);
+  const Index size = slots.size() * width_;
+  const auto factor = static_cast<double>(times);
+  for (Index i = 0; i < size; ++i) sums[i] += factor * weights[i];
+}
+
+void Slots::set_previous_sums(Index slot, const Real* weights, Index times) {
+  Real* sums = previous_sums_.data() + (slot * width_);
+  for (Index i = 0; i < width_; ++i) sums[i] = static_cast<Real>(times) * weights[i];
+}
+
+void Slots::write_average(Range slots, Index batches, Real* out) const {
+  const Index first = slots.begin * width_;
+  for (Index i = 0; i < slots.size() * width_; ++i) {
+    const double sum = sums_[first + i] + previous_sums_[first + i];
+    out[i] = static_cast<Real>(sum / static_cast<double>(batches));
+  }
+}
+
+void Slots::turn_window() {
+  parallel_ranges(count_ * width_, 3, [&](Range part) {
+    for (Index i = part.begin; i < part.end; ++i) {
+      previous_sums_[i] = static_cast<Real>(sums_[i]);
+      sums_[i] = 0;
+    }
+  });
+}
+
+void Slots::clear_sums() {
+  if (!has_sums_) return;
+  fill_zeros(sums_.data(), count_ * width_);
+  fill_zeros(previous_sums_.data(), count_ * width_);
+}
+
+void Slots::save(const std::string& prefix, OptimizerState& state) const {
+  if (count_ == 0) return;
+  const Range used{0, count_ * width_};
+  for (const Moment& moment : moments_) {
+    if (moment.needed) state.reals[prefix + moment.name] = moment.items.slice(used);
+  }
+  if (!has_sums_) return;
+  state.doubles[prefix + "sums"] = sums_.slice(used);
+  state.reals[prefix + "previous_sums"] = previous_sums_.slice(used);
+}
+
+void Slots::restore(const std::string& prefix, const OptimizerState& saved, Index count) {
+  count_ = count;
+  if (count == 0) return;
+  const Index size = count * width_;
+  for (Moment& moment : moments_) {
+    if (moment.needed) moment.items = saved_array(saved.reals, prefix + moment.name, size);
+  }
+  if (!has_sums_) return;
+  sums_ = saved_array(saved.doubles, prefix + "sums", size);
+  previous_sums_ = saved_array(saved.reals, prefix + "previous_sums", size);
+}
+
+}  // namespace sampan
