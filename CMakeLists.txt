@@ -31,14 +31,18 @@ endif()
 
 # A library of every source file below the given folders of src/sampan.
 function(sampan_library name)
-  list(TRANSFORM ARGN REPLACE "(.+)" "src/sampan/\\1/*.cc" OUTPUT_VARIABLE patterns)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src/sampan/\\1/*.cc;src/sampan/\\1/*.h" OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} STATIC ${sources})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${name} PUBLIC sampan_options)
 endfunction()
 
 sampan_library(sampan_kernels base backend)
 target_link_libraries(sampan_kernels PRIVATE sampan_highway)
+# A multiply-add that the compiler fused in a loop but not in its tail would make a row's bits
+# depend on its position.
+target_compile_options(sampan_kernels PRIVATE -ffp-contract=off)
 
 # All that inference needs.
 sampan_library(sampan_runtime graph ops layers passes runtime)

@@ -7,10 +7,13 @@ target_link_libraries(sampan_test_main PUBLIC doctest::doctest sampan_options)
 # One program for each folder of tests/cpp.
 function(sampan_test folder library)
   file(GLOB sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cc)
-  add_executable(test_${folder} ${sources})
-  target_link_libraries(test_${folder} PRIVATE sampan_test_main ${library})
+  add_executable(test_${folder} ${sources} $<TARGET_OBJECTS:sampan_test_main>)
+  target_link_libraries(test_${folder} PRIVATE doctest::doctest ${library})
   add_test(NAME ${folder} COMMAND test_${folder})
 endfunction()
 
 sampan_test(kernels sampan_kernels)
 sampan_test(engine sampan_train)
+
+add_executable(benchmark_kernels EXCLUDE_FROM_ALL benchmarks/kernels.cc)
+target_link_libraries(benchmark_kernels PRIVATE sampan_kernels)

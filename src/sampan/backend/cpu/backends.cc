@@ -1,6 +1,7 @@
+#include "sampan/backend/cpu/backends.h"
+
 #include <cstdlib>
 
-#include "sampan/backend/backend.h"
 #include "sampan/backend/cpu/tables.h"
 #include "sampan/base/error.h"
 
@@ -9,15 +10,15 @@ namespace {
 
 using cpu::Isa;
 
-Backend make_backend(std::string_view name, Isa /*isa*/) {
+Backend make_backend(std::string_view name, Isa isa) {
   return {
       .name = name,
       .device = Device::kCpu,
-      .matrix = cpu::plain_kernels<MatrixKernels>(),
-      .map = cpu::plain_kernels<MapKernels>(),
-      .cells = cpu::plain_kernels<CellKernels>(),
-      .rows = cpu::plain_kernels<RowKernels>(),
-      .attention = cpu::plain_kernels<AttentionKernels>(),
+      .matrix = cpu::kernels_for<MatrixKernels>(isa),
+      .map = cpu::kernels_for<MapKernels>(isa),
+      .cells = cpu::kernels_for<CellKernels>(isa),
+      .rows = cpu::kernels_for<RowKernels>(isa),
+      .attention = cpu::kernels_for<AttentionKernels>(isa),
       .update = cpu::plain_kernels<UpdateKernels>(),
   };
 }
@@ -36,27 +37,31 @@ std::vector<const Backend*> find_backends() {
                       __builtin_cpu_supports("avx512bw");
   if (avx512) add("avx512", Isa::kAvx512);
   if (avx2) add("avx2", Isa::kAvx2);
+  // Highway has no vector target below SSSE3, so the oldest processors get the plain loops.
+  add("baseline", __builtin_cpu_supports("ssse3") ? Isa::kVector128 : Isa::kPlain);
 #elif defined(__aarch64__)
-  add("neon", Isa::kNeon);
+  add("neon", Isa::kVector128);
 #endif
-  // Highway has no vector target below SSSE3, and the compiler vectorises the plain loops.
-  add("baseline", Isa::kPlain);
   add("plain", Isa::kPlain);
   return backends;
 }
 
-const Backend& choose_backend() {
-  const char* wanted = std::getenv("SAMPAN_ISA");
-  if (wanted == nullptr || *wanted == '\0') return *cpu_backends().front();
-  std::string accepted;
-  for (const Backend* backend : cpu_backends()) {
-    if (backend->name == wanted) return *backend;
-    accepted += text(accepted.empty() ? "" : ", ", backend->name);
-  }
-  throw Error(text("SAMPAN_ISA is '", wanted, "', but this machine accepts only: ", accepted));
+std::string_view requested_name() {
+  const char* variable = std::getenv("SAMPAN_ISA");
+  return variable == nullptr ? "" : variable;
 }
 
 }  // namespace
+
+const Backend& cpu::backend_named(std::string_view name) {
+  if (name.empty()) return *cpu_backends().front();
+  std::string accepted;
+  for (const Backend* backend : cpu_backends()) {
+    if (backend->name == name) return *backend;
+    accepted += text(accepted.empty() ? "" : ", ", backend->name);
+  }
+  throw Error(text("SAMPAN_ISA is '", name, "', but this machine accepts only: ", accepted));
+}
 
 // Never destroyed, so that kernels can run during static destruction.
 const std::vector<const Backend*>& cpu_backends() {
@@ -65,7 +70,7 @@ const std::vector<const Backend*>& cpu_backends() {
 }
 
 const Backend& cpu_backend() {
-  static const Backend& chosen = choose_backend();
+  static const Backend& chosen = cpu::backend_named(requested_name());
   return chosen;
 }
 

@@ -23,8 +23,8 @@ void lstm(const LstmCell& cell, Index rows, const Real* z, const Real* c_before,
         return z[part(k)] + item_or_zero(cell.gate_bias, (k * n) + j);
       };
       const auto gate = [&](Index k, Real state) {
-        return activate(cell.gate,
-                        input(k) + (item_or_zero(cell.peepholes, ((k - 1) * n) + j) * state));
+        const Real seen = cell.peepholes == nullptr ? 0 : cell.peepholes[((k - 1) * n) + j] * state;
+        return activate(cell.gate, input(k) + seen);
       };
       const Real a = gates[part(0)] = activate(cell.candidate, input(0));
       const Real i = gates[part(1)] = gate(1, c_before[at]);

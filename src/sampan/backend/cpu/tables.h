@@ -2,7 +2,8 @@
 
 namespace sampan::cpu {
 
-enum class Isa : char { kPlain, kAvx512, kAvx2, kNeon };
+// kVector128 is SSSE3 on x86-64 and NEON on ARM.
+enum class Isa : char { kPlain, kAvx512, kAvx2, kVector128 };
 
 // The simple loops of a family, such as RowKernels. Its plain_*.cc file defines them.
 template <class Kernels>

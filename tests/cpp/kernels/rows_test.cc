@@ -1,0 +1,149 @@
+#include "sampan/backend/rows.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "compare.h"
+#include "sampan/base/error.h"
+
+namespace sampan::test {
+namespace {
+
+constexpr Index kRows = 45;
+// Empty runs, runs of one row, and one that is longer than a band.
+constexpr std::array<Index, 7> kStarts{2, 2, 3, 8, 8, kRows - 1, kRows};
+constexpr Runs kRuns{kStarts.size() - 1, kStarts.data()};
+
+void compare_widths(Tolerance tolerance, FunctionRef<void(const RowKernels&, Arena&, Index)> run) {
+  std::vector<Index> widths = kWidths;
+  widths.push_back(2051);
+  for (const Index width : widths) {
+    compare_with_plain(text("width ", width), tolerance, [&](const Backend& backend, Arena& arena) {
+      run(*backend.rows, arena, width);
+    });
+  }
+}
+
+// Small whole numbers, so that there are ties, with NaN and infinities in the later rows.
+Real* tied(Arena& arena, Index width) {
+  Real* items = arena.wild(kRows * width, -9, 0);
+  for (Index i = 0; i < kRows * width; ++i)
+    items[i] = i < kRows / 2 * width && !(items[i] < 0) ? -5 : std::floor(items[i]);
+  return items;
+}
+
+TEST_CASE("moving rows and columns agrees with the plain loops") {
+  compare_widths({}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    const Real* in = arena.wild(kRows * width);
+    kernels.copy({in, width}, kRows, width, {arena.random(kRows * width), width});
+    kernels.copy({in, width}, kRows, width, {arena.random(kRows * (width + 3)), width + 3});
+    const Index* index = arena.indices(kRows, -1, 9);
+    kernels.gather(in, index, kRows, width, arena.random(kRows * width));
+    kernels.scatter_add(in, index, kRows, width, arena.random(9 * width));
+    const Index* columns = arena.indices(width, 0, 5);
+    kernels.gather_columns(arena.random(kRows * 5), 5, columns, kRows, width,
+                           arena.random(kRows * width));
+    kernels.scatter_columns(in, width, columns, kRows, 5, arena.random(kRows * 5));
+  });
+}
+
+TEST_CASE("sum_runs agrees with the plain loops") {
+  compare_widths({8, 32}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    const Real* in = arena.random(kRows * width);
+    for (int variant = 0; variant < 8; ++variant) {
+      const Index* index = (variant & 1) == 0 ? nullptr : arena.indices(kRows, -3, kRows);
+      const Real* weights = (variant & 2) == 0 ? nullptr : arena.random(kRows);
+      const bool accumulate = (variant & 4) != 0;
+      kernels.sum_runs(kRuns, index, weights, in, width, accumulate,
+                       arena.wild(kRuns.count * width));
+    }
+  });
+}
+
+TEST_CASE("maxima take the first of equals, and NaN wins") {
+  compare_widths({}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    const Real* in = tied(arena, width);
+    Index* winners = arena.indices(kRuns.count * width, 0, 99);
+    kernels.max_runs(kRuns, in, width, arena.random(kRuns.count * width), winners);
+    kernels.scatter_winners(arena.random(kRuns.count * width), winners, kRuns.count, width,
+                            arena.random(kRows * width));
+    kernels.row_maxima(in, kRows, width, arena.random(kRows), arena.indices(kRows, 0, 99));
+    kernels.row_maxima(arena.random(kRows * width, -2, -1), kRows, width, arena.random(kRows),
+                       arena.indices(kRows, 0, 99));
+  });
+}
+
+TEST_CASE("sums of rows and columns agree with the plain loops") {
+  compare_widths({8, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    const Real* in = arena.random(kRows * (width + 1), 0, 1);
+    kernels.row_sums(in, kRows, width, arena.random(kRows));
+    for (const Index rows : {Index{0}, kRows})
+      kernels.column_sums({in, width + 1}, rows, width, arena.wild(width));
+  });
+}
+
+TEST_CASE("softmax agrees with the plain loops") {
+  compare_widths({32, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    const Index size = kRows * width;
+    kernels.softmax(arena.random(size, -50, 50), kRows, width, arena.random(size));
+    for (Real* x : {arena.random(size, -1003, -1000), tied(arena, width)})
+      kernels.softmax(x, kRows, width, x);
+  });
+}
+
+TEST_CASE("the gradients of softmax agree with the plain loops") {
+  compare_widths({8, 4}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    if (width == 0) return;
+    const Index size = kRows * width;
+    Real* y = arena.random(size, 0, 2.0 / static_cast<double>(width));
+    Real* dy = arena.random(size);
+    kernels.softmax_gradient(y, dy, kRows, width, arena.random(size));
+    kernels.softmax_gradient(y, dy, kRows, width, dy);
+    kernels.softmax_cross_entropy_gradient(y, arena.indices(kRows, 0, width), arena.random(kRows),
+                                           kRows, width, y);
+  });
+}
+
+TEST_CASE("no split of rows changes the bits of softmax or a sum") {
+  for (const Index width : kWidths) {
+    check_splits(text("width ", width), kRows,
+                 [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
+                   Real* x = arena.random(kRows * width);
+                   Real* sums = arena.random(kRows);
+                   for (const Range rows : parts) {
+                     Real* part = x + (rows.begin * width);
+                     backend.rows->row_sums(part, rows.size(), width, sums + rows.begin);
+                     backend.rows->softmax(part, rows.size(), width, part);
+                   }
+                 });
+  }
+}
+
+TEST_CASE("dropout drops the same items on every back end") {
+  compare_widths({}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    for (const Real rate : {0.0, 0.3, 1.0}) {
+      Real* x = arena.wild(width);
+      kernels.dropout(x, RandomKey(5).child(width), rate, width, x);
+    }
+  });
+}
+
+TEST_CASE("dropout drops at its rate, independently for each key") {
+  constexpr Index kWidth = 40000;
+  for (const Real rate : {0.0, 0.25, 1.0}) {
+    std::vector<Real> x(kWidth, 1);
+    double surviving = 1;
+    for (int key = 0; key < 3; ++key) {
+      cpu_backend().rows->dropout(x.data(), RandomKey().child(key), rate, kWidth, x.data());
+      surviving *= 1 - rate;
+      const auto kept = static_cast<double>(std::count(x.begin(), x.end(), 1));
+      CHECK(std::abs((kept / kWidth) - surviving) <= (rate == 0.25 ? 0.01 : 0));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sampan::test
