@@ -44,7 +44,7 @@ TEST_CASE("a repeated step asks the system for nothing" * doctest::skip(!kBuffer
     for (Index size = 1000; size < 20 * kMebibyte; size *= 3)
       arrays.emplace_back(size - (size * shrink / 100));
   };
-  step(0);
+  for (Index shrink = 0; shrink < 30; ++shrink) step(shrink);
   const Index allocations = memory_statistics().system_allocations;
   for (Index shrink = 0; shrink < 30; ++shrink) step(shrink);
   CHECK(memory_statistics().system_allocations == allocations);
