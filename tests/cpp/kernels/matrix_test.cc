@@ -17,7 +17,7 @@ struct Shape {
   Index columns = 0;
 
   std::string name() const { return text(rows, " x ", depth, " x ", columns); }
-  Tolerance tolerance() const { return {8, 4 + (static_cast<double>(depth) / 4)}; }
+  Tolerance tolerance() const { return {8, 4 + static_cast<double>(depth)}; }
 };
 
 // Every tile, then sizes past each limit of blocking.

@@ -16,6 +16,8 @@ constexpr Index kRows = 45;
 // Empty runs, runs of one row, and one that is longer than a band.
 constexpr std::array<Index, 7> kStarts{2, 2, 3, 8, 8, kRows - 1, kRows};
 constexpr Runs kRuns{kStarts.size() - 1, kStarts.data()};
+// The plain loops sum in double, which is exact enough to judge only float.
+constexpr double kSumSlack = sizeof(Real) == sizeof(float) ? 1 : 32;
 
 void compare_widths(Tolerance tolerance, FunctionRef<void(const RowKernels&, Arena&, Index)> run) {
   std::vector<Index> widths = kWidths;
@@ -77,7 +79,7 @@ TEST_CASE("maxima take the first of equals, and NaN wins") {
 }
 
 TEST_CASE("sums of rows and columns agree with the plain loops") {
-  compare_widths({8, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
+  compare_widths({8 * kSumSlack, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Real* in = arena.random(kRows * (width + 1), 0, 1);
     kernels.row_sums(in, kRows, width, arena.random(kRows));
     for (const Index rows : {Index{0}, kRows})
@@ -86,7 +88,7 @@ TEST_CASE("sums of rows and columns agree with the plain loops") {
 }
 
 TEST_CASE("softmax agrees with the plain loops") {
-  compare_widths({32, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
+  compare_widths({32 * kSumSlack, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Index size = kRows * width;
     kernels.softmax(arena.random(size, -50, 50), kRows, width, arena.random(size));
     for (Real* x : {arena.random(size, -1003, -1000), tied(arena, width)})

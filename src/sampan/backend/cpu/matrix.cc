@@ -19,10 +19,9 @@ namespace sampan::cpu::HWY_NAMESPACE {
 namespace {
 
 // The packed weights that are reused from the second-level cache, in items.
-constexpr Index kGroupItems = (HWY_TARGET == HWY_AVX3 ? 256 : 128) * Index{1024} / sizeof(Real);
-// Sums are rounded after each block of depth, so these two must not depend on the other sizes.
+constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
+// Sums are rounded after each block of depth, so this must not depend on the other sizes.
 constexpr Index kDepthBlock = 512;
-constexpr Index kTransposedDepthBlock = 256;
 constexpr Index kRowBlock = 64 * kTileRows;
 // Up to this many rows stay in cache while the weights stream past, a panel at a time.
 constexpr Index kFewRows = 16 * kTileRows;
@@ -79,7 +78,7 @@ Index packed_size(Index depth, Index columns) {
 // Packs [depth][columns] into whole panels. It takes a few rows at a time, so that both reads and
 // writes cover runs of cache lines.
 void pack_panels(ConstMatrix in, Index depth, Index columns, Real* packed) {
-  constexpr Index kBand = 8;
+  constexpr Index kBand = 4;
   for (Index band = 0; band < depth; band += kBand) {
     for (Index first = 0; first < columns; first += kPanelWidth) {
       for (Index k = band; k < std::min(depth, band + kBand); ++k) {
@@ -219,7 +218,7 @@ void multiply(const Product& p) {
 
 // Packs [depth][width] into strips of [depth][kTileRows].
 void pack_strips(ConstMatrix in, Index depth, Index width, Real* packed) {
-  constexpr Index kBand = 8;
+  constexpr Index kBand = 4;
   for (Index band = 0; band < depth; band += kBand) {
     const Index end = std::min(depth, band + kBand);
     Index first = 0;
@@ -278,12 +277,12 @@ void multiply_transposed(const TransposedProduct& p) {
     plain_kernels<MatrixKernels>()->multiply_transposed(p);
     return;
   }
-  const Index depth_block = even_part(p.depth, kTransposedDepthBlock);
+  const Index depth_block = even_part(p.depth, kDepthBlock);
   const Index row_block =
       even_part(divide_up(p.rows, kTileRows), 2 * kRowBlock / kTileRows) * kTileRows;
-  const Index group = even_part(divide_up(p.columns, kPanelWidth),
-                                kGroupItems / kTransposedDepthBlock / kPanelWidth) *
-                      kPanelWidth;
+  const Index group =
+      even_part(divide_up(p.columns, kPanelWidth), kGroupItems / kDepthBlock / kPanelWidth) *
+      kPanelWidth;
   const Buffer scratch(depth_block * (group + row_block), sizeof(Real));
   auto* panels = static_cast<Real*>(scratch.data());
   for (Index k = 0; k < p.depth; k += depth_block) {

@@ -42,23 +42,18 @@ HWY_INLINE bool can_mask(const Real* at) {
          reinterpret_cast<std::uintptr_t>(at) % kPage <= kPage - sizeof(Vector);
 }
 
-HWY_NOINLINE inline Vector load_by_lane(const Real* from, Index count) {
+// Returns no Vector, so as not to depend on how wide registers cross a real call.
+HWY_NOINLINE inline std::array<Real, kLanes> padded_copy(const Real* from, Index count) {
   std::array<Real, kLanes> lanes{};
   std::copy_n(from, count, lanes.data());
-  return load(lanes.data());
-}
-
-HWY_NOINLINE inline void store_by_lane(Vector v, Real* to, Index count) {
-  std::array<Real, kLanes> lanes;
-  store(v, lanes.data());
-  std::copy_n(lanes.data(), count, to);
+  return lanes;
 }
 
 // These touch only the first `count` lanes, from 1 to kLanes. The others are loaded as 0.
 HWY_INLINE Vector load(const Real* from, Index count) {
   if (count == kLanes) return load(from);
   if (can_mask(from)) return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, from);
-  return load_by_lane(from, count);
+  return load(padded_copy(from, count).data());
 }
 
 HWY_INLINE void store(Vector v, Real* to, Index count) {
@@ -67,7 +62,9 @@ HWY_INLINE void store(Vector v, Real* to, Index count) {
   } else if (can_mask(to)) {
     hn::BlendedStore(v, hn::FirstN(kTag, count), kTag, to);
   } else {
-    store_by_lane(v, to, count);
+    std::array<Real, kLanes> lanes;
+    store(v, lanes.data());
+    std::copy_n(lanes.data(), count, to);
   }
 }
 
