@@ -19,7 +19,7 @@ Backend make_backend(std::string_view name, Isa isa) {
       .cells = cpu::kernels_for<CellKernels>(isa),
       .rows = cpu::kernels_for<RowKernels>(isa),
       .attention = cpu::kernels_for<AttentionKernels>(isa),
-      .update = cpu::plain_kernels<UpdateKernels>(),
+      .update = cpu::kernels_for<UpdateKernels>(isa),
   };
 }
 
