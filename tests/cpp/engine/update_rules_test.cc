@@ -140,7 +140,8 @@ class Formulas {
 
   void turn_full_window() {
     const double share = std::floor(t_ * choice_.get("average_window"));
-    if (++window_ < shortest_window_ || window_ < std::min(longest_window_, share)) return;
+    ++window_;
+    if (window_ < shortest_window_ || window_ < std::min(longest_window_, share)) return;
     for (Element& e : elements_) {
       add_to_sum(e);
       e.old_sum = e.sum;

@@ -69,7 +69,9 @@ Value shaped_gradient(const ParameterSpec& spec, const Value* given) {
 }
 
 double largest_of(const Array<Real>& items) {
-  const auto measure = cpu_backend().map->largest_magnitude;
+  const auto measure = [](const Real* block, Index count) {
+    return cpu_backend().map->largest_magnitude(block, count);
+  };
   if (items.size() <= kBlock) return measure(items.data(), items.size());
   const Array<double> results = measure_blocks(items, measure);
   return *std::max_element(results.begin(), results.end());
