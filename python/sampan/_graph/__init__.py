@@ -1,0 +1,1 @@
+"""The nodes that layer functions make, and how they become a description."""

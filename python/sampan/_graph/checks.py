@@ -1,0 +1,90 @@
+"""Checks of plain arguments, whose errors name the caller and the user's line."""
+
+import math
+import numbers
+import os
+import reprlib
+from collections.abc import Sequence
+
+from sampan._errors import ModelError, ModelTypeError, user_frame
+
+# The engine reads attributes as doubles, which hold whole numbers exactly up to here.
+LARGEST_WHOLE = 2**53
+
+_short = reprlib.Repr()
+_short.maxother = _short.maxstring = 100
+
+
+def show(value: object) -> str:
+    """Return a repr of bounded length."""
+    return _short.repr(value)
+
+
+def user_line() -> str:
+    """Return `file:line` of the innermost call from outside the package."""
+    frame = user_frame()[0]
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+class Checks:
+    """Checks the arguments of one call. `subject` starts every message."""
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+        self.where = user_line()
+
+    def error(self, problem: str, kind: type[ModelError] = ModelError) -> ModelError:
+        """Return the exception to raise for a mistake in this call."""
+        return kind(f"{self.subject} ({self.where}): {problem}")
+
+    def wrong_type(self, argument: str, value: object, accepted: str) -> ModelError:
+        """Return the exception for an argument that is the wrong kind of object."""
+        problem = f"{argument} is {show(value)}, but must be {accepted}"
+        if isinstance(value, type):
+            problem += f"; write {value.__name__}() to make an object of that class"
+        return self.error(problem, ModelTypeError)
+
+    def real(
+        self, argument: str, value: object, low: float = -math.inf, high: float = math.inf
+    ) -> float:
+        """Return a finite number from `low` to `high`."""
+        if not isinstance(value, numbers.Real):
+            raise self.wrong_type(argument, value, "a number")
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+        if not math.isfinite(number):
+            raise self.error(f"{argument} is {show(value)}, but must be finite")
+        if not low <= number <= high:
+            bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+            raise self.error(f"{argument} is {value}, but must be {bounds}")
+        return number
+
+    def whole(self, argument: str, value: object, low: int = 1, high: int = LARGEST_WHOLE) -> int:
+        """Return a whole number from `low` to `high`. 64.0 counts, since `128 / 2` gives it."""
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise self.wrong_type(argument, value, "a whole number")
+        if not isinstance(value, numbers.Integral) and not float(value).is_integer():
+            raise self.error(f"{argument} is {value}, but must be a whole number")
+        number = math.floor(value)
+        if not low <= number <= high:
+            open_ended = high == LARGEST_WHOLE and number < low
+            bounds = f"at least {low}" if open_ended else f"from {low} to {high}"
+            raise self.error(f"{argument} is {show(number)}, but must be {bounds}")
+        return number
+
+    def choice(self, argument: str, value: object, options: Sequence[str]) -> str:
+        """Return one of `options`."""
+        if not isinstance(value, str) or value not in options:
+            listed = ", ".join(map(repr, options))
+            raise self.error(f"{argument} is {show(value)}, but must be one of {listed}")
+        return value
+
+    def text(self, argument: str, value: object) -> str:
+        """Return a string that is not empty and that the engine can hold."""
+        if not isinstance(value, str):
+            raise self.wrong_type(argument, value, "a string")
+        if not value or any(c == "\0" or "\ud800" <= c <= "\udfff" for c in value):
+            raise self.error(f"{argument} is {show(value)}, but must be valid text and not empty")
+        return str(value)

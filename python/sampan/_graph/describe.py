@@ -1,0 +1,144 @@
+"""From the layers that are asked for to the description of docs/description.md."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan._errors import ModelError
+from sampan._graph.layer import Evaluator, Layer, creation_order
+from sampan._graph.parameter import Parameter
+
+GENERATED_IDS = "__beam_search_predict__"
+
+
+def reachable(roots: Sequence[Layer], links: Callable[[Layer], Sequence[Layer]]) -> set[Layer]:
+    """Return `roots` and all that `links` leads to from them, however long the way."""
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        for other in links(pending.pop()):
+            if other not in found:
+                found.add(other)
+                pending.append(other)
+    return found
+
+
+def _needs(layer: Layer) -> list[Layer]:
+    if layer._step is None:
+        return layer._needs
+    if layer._step.group is None:
+        raise ModelError(
+            f"{layer._title()} belongs to a step that is not finished; make the model from what "
+            "its group returns"
+        )
+    return [*layer._needs, layer._step.group]
+
+
+class Network:
+    """The layers, evaluators and parameters that some outputs need, each in creation order."""
+
+    def __init__(self, outputs: Sequence[Layer], extra: Sequence[Layer]) -> None:
+        self._outputs, self._extra = outputs, extra
+        self._members = reachable([*outputs, *extra], _needs)
+        watchers = [
+            watcher
+            for layer in self._members
+            for watcher in layer._watchers
+            if self._members.issuperset(watcher.parents)
+        ]
+        self._members.update(watcher for watcher in watchers if isinstance(watcher, Layer))
+        self._evaluators: dict[str, Evaluator] = {}
+        for watcher in sorted(watchers, key=creation_order):
+            if isinstance(watcher, Evaluator):
+                self._evaluators.setdefault(watcher.name, watcher)
+
+        self.layers: dict[str, Layer] = {}
+        self._parameters: dict[str, tuple[Parameter, Layer]] = {}
+        for layer in sorted(self._members, key=creation_order):
+            self._add_layer(layer)
+            for parameter in layer._parameters:
+                self._add_parameter(parameter, layer)
+        self._names = {layer: name for name, layer in self.layers.items()}
+
+    def initializers(self) -> dict[str, Callable[[str], Any]]:
+        """Return the users' functions for initial values, by parameter."""
+        return {
+            name: parameter.initializer
+            for name, (parameter, _) in self._parameters.items()
+            if parameter.initializer is not None
+        }
+
+    def description(self) -> dict[str, Any]:
+        """Return the description as plain data."""
+        steps: dict[Layer | None, list[Layer]] = {}
+        for layer in self.layers.values():
+            steps.setdefault(None if layer._step is None else layer._step.group, []).append(layer)
+
+        def record(layer: Layer) -> dict[str, Any]:
+            if layer not in steps:
+                return layer._record
+            return {**self._pruned_group(layer, steps[layer]), "step": [*map(record, steps[layer])]}
+
+        description: dict[str, Any] = self._plain(
+            {
+                "layers": [record(layer) for layer in steps[None]],
+                "parameters": [parameter.record for parameter, _ in self._parameters.values()],
+                "evaluators": [evaluator._record for evaluator in self._evaluators.values()],
+                "inputs": [layer for layer in steps[None] if layer._record["type"] == "data"],
+                "outputs": list(self._outputs),
+                "extra_outputs": list(dict.fromkeys(self._extra)),
+            }
+        )
+        return description
+
+    def _add_layer(self, layer: Layer) -> None:
+        name = layer.full_name
+        if name == GENERATED_IDS and name in self.layers and layer.parents:
+            name += layer.parents[0].full_name
+        other = self.layers.setdefault(name, layer)
+        if other is not layer:
+            raise ModelError(
+                f"two layers of this model are named '{name}': {other._title()} and "
+                f"{layer._title()}; rename one, or make the layer once and use it in both places"
+            )
+
+    def _add_parameter(self, parameter: Parameter, layer: Layer) -> None:
+        first, owner = self._parameters.setdefault(parameter.name, (parameter, layer))
+        shapes = tuple(first.record["dims"]), tuple(parameter.record["dims"])
+        if shapes[0] != shapes[1]:
+            raise ModelError(
+                f"parameter '{parameter.name}' has the shape {shapes[0]} in {owner._title()}, but "
+                f"{shapes[1]} in {layer._title()}; layers that share a parameter need equal sizes, "
+                "and others need different names"
+            )
+
+    def _pruned_group(self, group: Layer, step: Sequence[Layer]) -> dict[str, Any]:
+        """Return a group's record without the inputs and outputs that this model leaves out."""
+        read = set()
+        for layer in step:
+            attrs = layer._record["attrs"]
+            if layer._record["type"] == "step_input":
+                read.add((attrs["outer"], "static" if attrs["static"] else "in_link"))
+            elif "boot_layer" in attrs:
+                read.add((attrs["boot_layer"], "boot"))
+        record = group._record
+        links = [
+            link
+            for link in dict.fromkeys(zip(record["inputs"], record["roles"], strict=True))
+            if link in read
+        ]
+        outputs = [layer for layer in record["attrs"]["outputs"] if layer in self._members]
+        return {
+            **record,
+            "inputs": [layer for layer, _ in links],
+            "roles": [role for _, role in links],
+            "attrs": {**record["attrs"], "outputs": outputs},
+        }
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, Layer):
+            return self._names[value]
+        if isinstance(value, dict):
+            return {key: self._plain(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._plain(item) for item in value]
+        return value

@@ -1,0 +1,88 @@
+"""A description as an object with attributes, which is how classic programs read it."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class LayerConfig:
+    """One layer: its full name, kind and size, the layers it reads and its activation."""
+
+    name: str
+    type: str
+    size: int
+    input_layer_names: list[str]
+    active_type: str
+
+
+@dataclass(frozen=True)
+class ParameterConfig:
+    """One parameter: its name, number of elements and shape."""
+
+    name: str
+    size: int
+    dims: list[int]
+
+
+def _with_steps(records: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for record in records:
+        yield record
+        yield from _with_steps(record.get("step") or [])
+
+
+class ModelConfig:
+    """A model's structure. Printing it lists the layers and parameters.
+
+    Attributes:
+        layers: Each has `name`, `type` and `size`. The layers of a step follow their group.
+        parameters: Each has `name`, `size` and `dims`.
+        input_layer_names: The data layers, in default feeding order.
+        output_layer_names: The outputs, in the order requested.
+    """
+
+    def __init__(self, serialized: str) -> None:
+        self._serialized = serialized
+        description = json.loads(serialized)
+        self.layers = [
+            LayerConfig(
+                record["name"],
+                record["type"],
+                record.get("size") or 0,
+                record.get("inputs") or [],
+                record.get("act") or "linear",
+            )
+            for record in _with_steps(description["layers"])
+        ]
+        self.parameters = [
+            ParameterConfig(record["name"], math.prod(record["dims"]), record["dims"])
+            for record in description.get("parameters") or []
+        ]
+        self.input_layer_names: list[str] = description["inputs"]
+        self.output_layer_names: list[str] = description["outputs"]
+
+    def SerializeToString(self) -> bytes:  # noqa: N802
+        """Return the whole description as JSON."""
+        return self._serialized.encode()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ModelConfig):
+            return NotImplemented
+        return self._serialized == other._serialized
+
+    def __hash__(self) -> int:
+        return hash(self._serialized)
+
+    def __repr__(self) -> str:
+        lines = ["layers:"]
+        for layer in self.layers:
+            act = "" if layer.active_type == "linear" else f", {layer.active_type}"
+            inputs = ", ".join(layer.input_layer_names)
+            lines.append(f"  {layer.name} = {layer.type}({inputs}): size {layer.size}{act}")
+        lines.append("parameters:")
+        lines += [f"  {parameter.name}: {tuple(parameter.dims)}" for parameter in self.parameters]
+        lines.append(f"inputs: {', '.join(self.input_layer_names)}")
+        lines.append(f"outputs: {', '.join(self.output_layer_names)}")
+        return "\n".join(lines)

@@ -1,0 +1,266 @@
+"""Recurrent groups: a step function of the user's, run along sequences."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan import activation
+from sampan._errors import ModelError
+from sampan._graph.builder import (
+    Act,
+    Builder,
+    Layers,
+    ParamAttr,
+)
+from sampan._graph.call import Call, choose_name
+from sampan._graph.layer import Holds, Layer, Step, current_step
+from sampan._names import atomic, next_name
+from sampan.attr import ParameterAttribute
+
+# The engine's limit, Description::kMaxGroupDepth.
+MAX_GROUP_DEPTH = 8
+
+
+class StaticInput:
+    """An input of a group that every step sees whole: a sample's row, or its whole sequence.
+
+    `is_seq` has no effect. `size`, if given, must be the input's. Also called `StaticInputV2`.
+    """
+
+    _misuse = "; a StaticInput belongs in the input of recurrent_group or beam_search"
+
+    def __init__(self, input: Layer, is_seq: bool = False, size: int | None = None) -> None:
+        call = Call("StaticInput")
+        self.input = call.layer("input", input)
+        self.is_seq = is_seq
+        self.size = self.input.size
+        if size is not None:
+            call.need_size("input", self.input, call.whole("size", size))
+        if self.input._level == 2:
+            raise call.error(
+                f"{self.input._title()} is a nested sequence, which cannot be static; pool it with "
+                "agg_level=AggregateLevel.TO_SEQUENCE first"
+            )
+
+
+def SubsequenceInput(input: Layer) -> Layer:  # noqa: N802
+    """Return `input`: a group steps through the sub-sequences of any nested input."""
+    return Call("SubsequenceInput").layer("input", input)
+
+
+class Memory(Layer):
+    """The result of `memory`."""
+
+    # A name until the step ends, or None if `set_input` is still to come.
+    _source: Layer | str | None = None
+
+    def set_input(self, input: Layer) -> None:
+        """Remember `input`, a layer of the same step, instead of the layer named."""
+        call = Call(f"memory '{self.full_name}'")
+        if call.step is not self._step:
+            raise call.error("set_input must be called in the step that made the memory")
+        self._source = call.read("input", input, Holds.ANY)
+
+    def _bind(self, by_name: dict[str, list[Layer]]) -> None:
+        source = self._source
+        if source is None:
+            raise ModelError(f"{self._title()} remembers nothing; give it a name or call set_input")
+        if isinstance(source, str):
+            found = by_name.get(source, [])
+            if len(found) != 1:
+                raise ModelError(
+                    f"{self._title()} remembers '{source}', but its step has {len(found)} layers "
+                    f"of that name; pass name='{source}' to the one layer that computes the state"
+                )
+            source = found[0]
+        if source.size != self.size:
+            raise ModelError(
+                f"{self._title()} remembers {source._title()}; give the memory size={source.size}"
+            )
+        self._record["attrs"]["source"] = source
+        self._needs.append(source)
+
+
+@atomic
+def memory(
+    name: str | None,
+    size: int,
+    memory_name: str | None = None,
+    is_seq: bool = False,
+    boot_layer: Layer | None = None,
+    boot_bias: ParamAttr = None,
+    boot_bias_active_type: Act = None,
+    boot_with_const_id: int | None = None,
+) -> Layer:
+    """Inside a step, the output that a layer of that step had one step earlier.
+
+    At the first step it is zeros, unless one of the `boot_*` arguments says otherwise.
+
+    Args:
+        name: The layer to remember, which may be made later. With None, call `set_input(layer)`
+            on the result.
+        size: That layer's size.
+        memory_name: The memory's own name, if `name` is None.
+        is_seq: Has no effect; a memory is a sequence if its layer is.
+        boot_layer: A layer from just outside the group, with a row or a sequence for each sample.
+        boot_bias: An `attr.Param`, to start from a trained row (1, size).
+        boot_bias_active_type: The activation of that row; Linear by default.
+        boot_with_const_id: An id to start from, for a layer that gives ids.
+    """
+    memory_name = choose_name("memory", memory_name, "memory")
+    if name is not None:
+        memory_name = choose_name("memory", name, None) + "+delay1"
+    build = Builder("memory", memory_name, None, Memory)
+    if build.step is None:
+        raise build.error("a memory exists only in the step of a recurrent_group or a beam_search")
+    size = build.whole("size", size)
+    has_bias = boot_bias is not None and boot_bias is not False
+    if (boot_layer is not None) + has_bias + (boot_with_const_id is not None) > 1:
+        raise build.error("give only one of boot_layer, boot_bias and boot_with_const_id")
+    attrs: dict[str, Any] = {}
+    holds = Holds.VALUES if has_bias else Holds.ANY
+    if boot_layer is not None:
+        boot_layer = attrs["boot_layer"] = build.layer("boot_layer", boot_layer)
+        if boot_layer._step is not build.step.enclosing:
+            raise build.error(
+                f"boot_layer is {boot_layer._title()}, but must be a layer from just outside this "
+                "group; make it before the group, and do not pass it through the group's input"
+            )
+        build.need_size("boot_layer", boot_layer, size)
+        holds = boot_layer._holds
+    elif has_bias:
+        if not isinstance(boot_bias, ParameterAttribute):
+            raise build.wrong_type("boot_bias", boot_bias, "an attr.Param")
+        build.bias((1, size), boot_bias, default=True)
+        act = boot_bias_active_type or activation.Linear()
+        attrs["boot_act"] = build.activation_name("boot_bias_active_type", act)
+    elif boot_with_const_id is not None:
+        attrs["boot_with_const_id"] = build.whole(
+            "boot_with_const_id", boot_with_const_id, 0, size - 1
+        )
+        holds = Holds.IDS
+    result = build.finish(size, attrs, holds=holds)
+    assert isinstance(result, Memory)
+    result._source = name
+    if boot_layer is not None:
+        result.parents.append(boot_layer)
+        result._needs.append(boot_layer)
+    return result
+
+
+class GroupBuilder(Builder):
+    """Builds a group: its own layer, the layers of its step, and those that leave it."""
+
+    def __init__(self, layer_type: str, name: str | None, function: object) -> None:
+        super().__init__(layer_type, name, layer_type)
+        if not callable(function):
+            raise self.wrong_type("step", function, "a function that makes the layers of one step")
+        if self.result.full_name.count("@") >= MAX_GROUP_DEPTH:
+            raise self.error(f"groups can be nested only {MAX_GROUP_DEPTH} deep")
+        self.inner = Step(self.result.full_name, self.step)
+        self.returned: list[Layer] = []
+        self._arguments: dict[Layer, Layer] = {}
+        self.statics: list[Layer] = []
+
+    def run_step(self, function: Callable[..., object]) -> None:
+        """Call `function` with an argument for each input read, and bind its memories."""
+        token = current_step.set(self.inner)
+        try:
+            links = zip(self.roles, self.inputs, strict=True)
+            result = function(*(self._argument(role, outer) for role, outer in links))
+            call = Call(self.subject)
+            call.where = self.where
+            self.returned = call.read_all("what the step returned", result, Holds.ANY)
+        finally:
+            current_step.reset(token)
+        by_name: dict[str, list[Layer]] = {}
+        for layer in self.inner.layers:
+            by_name.setdefault(layer.name, []).append(layer)
+        for layer in self.inner.layers:
+            if isinstance(layer, Memory):
+                layer._bind(by_name)
+                for boot in layer.parents:
+                    self.read("boot", boot, Holds.ANY)
+
+    def finish_group(self, attrs: dict[str, Any], needs: Sequence[Layer] = ()) -> list[Layer]:
+        """Return the step's results as seen from outside.
+
+        Every model with the group has its in-links and `needs`; the rest only if they are used.
+        """
+        distinct = list(dict.fromkeys(self.returned))
+        for layer in distinct:
+            if layer._level == 2:
+                raise self.error(f"the step returned {layer._title()}, which is already nested")
+        group = self.inner.group = self.finish(0, {**attrs, "outputs": distinct})
+        group._needs = [*self._arguments.values(), *needs]
+        outside = {layer: self._output(group, layer) for layer in distinct}
+        return [outside[layer] for layer in self.returned]
+
+    def _argument(self, role: str, outer: Layer) -> Layer:
+        static = role == "static"
+        if not static and outer in self._arguments:
+            return self._arguments[outer]
+        build = Builder("step_input", next_name("memory") if static else outer.name, None)
+        layer = build.finish(outer.size, {"outer": outer, "static": static}, holds=outer._holds)
+        layer.parents, layer._needs = [outer], [outer]
+        if static:
+            layer._level = outer._level
+            self.statics.append(layer)
+            return layer
+        layer._level = None if outer._level is None else max(outer._level - 1, 0)
+        build.pass_on_image(outer)
+        layer.layer_type, layer.data_type = outer.layer_type, outer.data_type
+        layer.activation, layer.num_filters = outer.activation, outer.num_filters
+        layer._where = outer._where
+        self._arguments[outer] = layer
+        return layer
+
+    def _output(self, group: Layer, inner: Layer) -> Layer:
+        build = Builder("group_output", inner.name, None)
+        build.read("input", group, Holds.ANY)
+        layer = build.finish(inner.size, {"output": inner}, holds=inner._holds)
+        layer._needs.append(inner)
+        layer._level = None if inner._level is None else inner._level + 1
+        layer.activation, layer.num_filters = inner.activation, inner.num_filters
+        layer.reverse = group.reverse
+        return layer
+
+
+@atomic
+def recurrent_group(
+    step: Callable[..., Layers],
+    input: Layer | StaticInput | Sequence[Layer | StaticInput],
+    reverse: bool = False,
+    name: str | None = None,
+    targetInlink: Layer | None = None,  # noqa: N803
+    *,
+    is_generating: bool = False,
+) -> Any:
+    """Run the layers that `step` makes once for each time step, with shared parameters.
+
+    `step` is called once, now, with an argument for each input. At step t that is row t of a plain
+    sequence, sub-sequence t of a nested one, the row of a layer that is no sequence, or all of a
+    `StaticInput`. Within a sample, all sequences but static ones must be equally long. Use `memory`
+    to read the previous step. A layer `n` of the step has the full name `n@<name>`.
+
+    `reverse` runs from the last step to the first. `targetInlink` and `is_generating` have no
+    effect.
+
+    Returns:
+        For each layer that `step` returns, its results of all steps, which is one level deeper: one
+        layer if there is one, else a list.
+    """
+    build = GroupBuilder("recurrent_group", name, step)
+    in_links = []
+    for item in build.items("input", input):
+        if isinstance(item, StaticInput):
+            build.read("static", item.input, Holds.ANY)
+        else:
+            in_links.append(build.read("in_link", build.layer("input", item), Holds.ANY))
+    if not in_links:
+        raise build.error("all its inputs are static, but it needs a sequence to step through")
+    if all(layer._level == 0 for layer in in_links):
+        build.need_level("at least one input", in_links[0])
+    build.result.reverse = bool(reverse)
+    build.run_step(step)
+    outputs = build.finish_group({"reverse": bool(reverse)})
+    return outputs[0] if len(outputs) == 1 else outputs
