@@ -51,6 +51,10 @@ class ArgumentAssertionError(Error, AssertionError):
     """A mistake that classic programs expect as an AssertionError."""
 
 
+class OutOfMemoryError(Error, MemoryError):
+    """An allocation that failed."""
+
+
 class ModelTypeError(ModelError, TypeError):
     """A layer was given the wrong kind of object."""
 

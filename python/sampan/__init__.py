@@ -1,0 +1,87 @@
+"""Deep learning for ragged and sparse data, with the classic PaddlePaddle API.
+
+Classic v2 programs run with `import sampan as paddle`.
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+from sampan._errors import DataError, Error, FormatError, ModelError, NumericError
+from sampan._version import __version__
+
+# The rest is imported on first use, so that a program pays only for what it needs.
+if _typing.TYPE_CHECKING:
+    from sampan import (
+        activation,
+        attr,
+        data_type,
+        evaluator,
+        event,
+        inference,
+        layer,
+        minibatch,
+        networks,
+        op,
+        optimizer,
+        parameters,
+        pooling,
+        reader,
+        topology,
+        trainer,
+    )
+    from sampan._flags import init
+    from sampan._names import scope
+    from sampan._ragged import Ragged
+    from sampan.inference import infer
+    from sampan.minibatch import batch
+
+__all__ = [
+    "DataError",
+    "Error",
+    "FormatError",
+    "ModelError",
+    "NumericError",
+    "Ragged",
+    "__version__",
+    "activation",
+    "attr",
+    "batch",
+    "data_type",
+    "evaluator",
+    "event",
+    "infer",
+    "inference",
+    "init",
+    "layer",
+    "minibatch",
+    "networks",
+    "op",
+    "optimizer",
+    "parameters",
+    "pooling",
+    "reader",
+    "scope",
+    "topology",
+    "trainer",
+]
+
+# The modules of the names above that are not modules themselves.
+_HOMES = {
+    "Ragged": "_ragged",
+    "batch": "minibatch",
+    "infer": "inference",
+    "init": "_flags",
+    "scope": "_names",
+}
+
+if not _typing.TYPE_CHECKING:  # with it, a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'sampan' has no attribute {name!r}")
+        module = _importlib.import_module(f"sampan.{_HOMES.get(name, name)}")
+        globals()[name] = getattr(module, name) if name in _HOMES else module
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,122 @@
+"""`init`, and the process-wide settings that it keeps."""
+
+import difflib
+import itertools
+import os
+import time
+
+from sampan import _core
+from sampan._errors import ArgumentAssertionError, ArgumentValueError, warn_once
+
+_ENVIRONMENT_PREFIX = "PADDLE_INIT_"
+
+# The flags of the classic command line, by type. Most steer only that command or a cluster.
+_NAMES_BY_TYPE = {
+    bool: """
+        allow_only_one_model_on_one_gpu check_sparse_distribution_in_pserver distribute_test
+        feed_data loadsave_parameters_in_pserver local log_barrier_abstract log_barrier_show_log
+        log_clipping log_error_clipping logtostderr parallel_nn prev_batch_state rnn_use_batch
+        save_only_one show_check_sparse_distribution_log show_layer_stat small_messages
+        start_pserver test_all_data_in_one_period thread_local_rand_use_global_seed use_gpu
+        use_mkldnn use_old_updater version with_cost""",
+    int: """
+        async_count average_test_period beam_size check_sparse_distribution_batches
+        cudnn_conv_workspace_limit_in_mb dot_period enable_grad_share enable_parallel_vector gpu_id
+        grad_share_block_num log_barrier_lowest_nodes log_period log_period_server minloglevel
+        num_gradient_servers num_passes parameter_block_size parameter_block_size_for_sparse port
+        ports_num ports_num_for_sparse pserver_num_threads saving_period saving_period_by_batches
+        seed show_parameter_stats_period sock_recv_buf_size sock_send_buf_size start_pass test_pass
+        test_period test_wait threads trainer_count trainer_id v""",
+    float: """
+        async_lagged_ratio_default async_lagged_ratio_min check_sparse_distribution_ratio
+        check_sparse_distribution_unbalance_degree checkgrad_eps memory_threshold_on_load_data""",
+    str: """
+        comment config config_args cuda_dir cudnn_dir diy_beam_search_prob_so feat_file
+        init_model_path job lapack_dir load_missing_parameter_strategy log_dir model_list nics
+        predict_file predict_output_dir pservers rdma_tcp save_dir warpctc_dir""",
+}
+_TYPES = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
+_TYPE_WORDS = {bool: "true or false", int: "an integer", float: "a number"}
+_TRUTHS = dict.fromkeys(["1", "t", "true", "y", "yes"], True) | dict.fromkeys(
+    ["0", "f", "false", "n", "no"], False
+)
+_RANGES = {"trainer_count": (1, 2**31 - 1), "threads": (0, _core.max_threads)}
+
+# Flags that cannot be switched on, with the way out.
+_REFUSED = {
+    "use_gpu": "this build of Sampan computes on the CPU; pass use_gpu=False",
+    "prev_batch_state": "every batch starts from a fresh state; feed longer sequences instead",
+    "diy_beam_search_prob_so": "Sampan loads no scoring libraries; rescore the results in Python",
+}
+# Diagnostics that print nothing, with what does.
+_SILENT = {
+    "log_clipping": "Parameters.get_grad during EndForwardBackward",
+    "log_error_clipping": "evaluator.gradient_printer",
+    "show_layer_stat": "layer.printer, or event.gm.getLayerOutputs",
+}
+
+_seed = 1
+_inferences = itertools.count()
+
+
+def init(**kwargs: object) -> None:
+    """Set process-wide options. The call is optional, and may be repeated.
+
+    `seed` (default 1; 0 takes it from the clock) decides initial values, dropout and sampling.
+    `threads` is the number of threads that compute (0 means `SAMPAN_NUM_THREADS`, or else every
+    core). The other classic flags, such as `use_gpu=False` and `trainer_count`, are accepted and
+    never change a result. A variable `PADDLE_INIT_<NAME>` gives a flag that no keyword does.
+    """
+    global _seed, _inferences  # noqa: PLW0603
+    if "parallel_nn" in kwargs:
+        raise ArgumentAssertionError("init: parallel_nn cannot be used with the v2 API")
+    given = {
+        variable.removeprefix(_ENVIRONMENT_PREFIX).lower(): (f"the variable {variable}", text)
+        for variable, text in os.environ.items()
+        if variable.startswith(_ENVIRONMENT_PREFIX)
+    }
+    given.update({name: (name, str(value)) for name, value in kwargs.items()})
+    flags = {name: _parse(name, source, text) for name, (source, text) in given.items()}
+
+    if "threads" in flags:
+        _core.set_thread_count(int(flags["threads"]))
+    if "seed" in flags:
+        _seed = (int(flags["seed"]) or time.time_ns()) % 2**64
+        _inferences = itertools.count()
+    share = max(1, (os.cpu_count() or 1) // int(flags.get("trainer_count", 1)))
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, str(share))
+    for name, alternative in _SILENT.items():
+        if flags.get(name):
+            warn_once(f"init: {name} has no effect; use {alternative}")
+
+
+def _parse(name: str, source: str, text: str) -> float | str:
+    if name not in _TYPES:
+        close = difflib.get_close_matches(name, _TYPES, n=1)
+        hint = f"did you mean {close[0]}?" if close else "the usual ones are seed and threads"
+        raise ArgumentValueError(f"init: {source} is not a known flag; {hint}")
+    kind = _TYPES[name]
+    try:
+        value: float | str = _TRUTHS[text.lower()] if kind is bool else kind(text)
+    except (KeyError, ValueError):
+        raise ArgumentValueError(
+            f"init: {source} is {text!r}, but must be {_TYPE_WORDS[kind]}"
+        ) from None
+    if name in _RANGES:
+        low, high = _RANGES[name]
+        if not low <= int(value) <= high:
+            raise ArgumentValueError(f"init: {source} is {text}, but must be from {low} to {high}")
+    if value and name in _REFUSED:
+        raise ArgumentValueError(f"init: {source} is {text}, but {_REFUSED[name]}")
+    return value
+
+
+def seed() -> int:
+    """Return the seed that `init` set."""
+    return _seed
+
+
+def next_inference() -> int:
+    """Count an inference since the seed was set, so that each samples afresh."""
+    return next(_inferences)

@@ -1,0 +1,198 @@
+"""The named values that training changes and inference reads."""
+
+import io
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampan import _archive, _core, _flags
+from sampan._engine import REAL, Network
+from sampan._errors import ArgumentValueError, ModelError
+from sampan._parameter_config import ParameterConfig
+from sampan.layer import Layer
+from sampan.topology import Topology
+
+__all__ = ["Parameters", "create"]
+
+_NAMES_SHOWN = 12
+
+
+def create(layers: Layer | Sequence[Layer]) -> "Parameters":
+    """Return fresh values for every parameter that a layer, or a list of layers, depends on."""
+    topology = Topology(layers)
+    parameters = Parameters()
+    parameters._adopt(topology, Network(topology._description()))
+    return parameters
+
+
+class Parameters:
+    """A set of named arrays. Trainers built on it change it in place.
+
+    Initial values are drawn on first use, from the seed that `init` had set when the set was made.
+    """
+
+    def __init__(self) -> None:
+        self.__param_conf__: dict[str, ParameterConfig] = {}
+        self._values = _core.ParameterSet(_flags.seed())
+        self._gradients: dict[str, _core.Value] = {}  # only during EndForwardBackward
+
+    def names(self) -> list[str]:
+        """Return the names, in order of creation."""
+        return list(self.__param_conf__)
+
+    def keys(self) -> list[str]:
+        """Return the names, in order of creation."""
+        return self.names()
+
+    def has_key(self, key: str) -> bool:
+        """Tell whether there is a parameter of this name."""
+        return key in self
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and key in self.__param_conf__
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names())
+
+    def __len__(self) -> int:
+        return len(self.__param_conf__)
+
+    def __getitem__(self, key: str) -> NDArray[Any]:
+        return self.get(key)
+
+    def __setitem__(self, key: str, value: NDArray[Any]) -> None:
+        self.set(key, value)
+
+    def __repr__(self) -> str:
+        numbers = sum(config.size for config in self.__param_conf__.values())
+        return f"<Parameters: {len(self)} arrays, {numbers:,} numbers>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        archive = io.BytesIO()
+        self.to_tar(archive)
+        archive.seek(0)
+        return Parameters.from_tar, (archive,)
+
+    def get_shape(self, key: str) -> tuple[int, ...]:
+        """Return a parameter's shape."""
+        return self._config(key).shape
+
+    def get(self, parameter_name: str) -> NDArray[Any]:
+        """Return a copy of a parameter's current values."""
+        shape = self.get_shape(parameter_name)
+        values: NDArray[Any] = self._values.value(parameter_name).items().reshape(shape)
+        return values
+
+    def set(self, parameter_name: str, value: NDArray[Any]) -> None:
+        """Copy an array of the parameter's shape into it."""
+        self._values.set(parameter_name, _staged(self._config(parameter_name), value))
+
+    def get_grad(self, key: str) -> NDArray[Any]:
+        """Return the flat gradient, summed over the batch, during `EndForwardBackward`.
+
+        It is zero at other times, and for a static parameter.
+        """
+        size = self._config(key).size
+        gradient = self._gradients.get(key)
+        return np.zeros(size, REAL) if gradient is None else gradient.items()
+
+    def serialize(self, name: str, f: IO[Any]) -> None:
+        """Write one parameter to a file object, as a classic value file."""
+        self._config(name)
+        _archive.write_values(_archive.binary(f, "write"), self._values.value(name))
+
+    def deserialize(self, name: str, f: IO[Any]) -> None:
+        """Read one parameter from a classic value file."""
+        size = self._config(name).size
+        self._values.set(name, _archive.Source(f).read_value_file(name, size))
+
+    def to_tar(self, f: IO[Any]) -> None:
+        """Write all parameters to a file object, as a classic tar archive, and leave it open."""
+        configs = list(self.__param_conf__.values())
+        _archive.write_archive(f, ((config, self._values.value(config.name)) for config in configs))
+
+    @staticmethod
+    def from_tar(f: IO[Any]) -> "Parameters":
+        """Return the parameters in an archive. Raises FormatError if it is damaged."""
+        parameters = Parameters()
+        for config, value in _archive.read_archive(f):
+            parameters._values.declare(config.name, config.shape)
+            parameters._values.set(config.name, value)
+            parameters.__param_conf__[config.name] = config
+        return parameters
+
+    def init_from_tar(self, f: IO[Any], skip_mismatched: bool = False) -> list[str]:
+        """Overwrite the parameters whose names also occur in an archive.
+
+        One whose shape differs is a ModelError, and nothing changes. With `skip_mismatched` it
+        keeps its values instead, and its name is in the list returned.
+        """
+        shared = [entry for entry in _archive.read_archive(f) if entry[0].name in self]
+        skipped = []
+        for config, _ in shared:
+            shape = self.get_shape(config.name)
+            if config.shape == shape:
+                continue
+            if not skip_mismatched:
+                raise ModelError(
+                    f"parameter {config.name!r} has the shape {shape}, but {config.shape} in the "
+                    "archive; pass skip_mismatched=True to load only those that fit"
+                )
+            skipped.append(config.name)
+        for config, value in shared:
+            if config.shape == self.get_shape(config.name):
+                self._values.set(config.name, value)
+        return skipped
+
+    def _config(self, name: str) -> ParameterConfig:
+        if name not in self:
+            raise ArgumentValueError(f"there is no parameter {name!r}; {self._contents()}")
+        return self.__param_conf__[name]
+
+    def _contents(self) -> str:
+        """Say which parameters there are, for messages."""
+        names = self.names()
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        return f"the set holds {', '.join(names[:_NAMES_SHOWN]) or 'none'}{more}"
+
+    def _match(self, network: Network) -> list[ParameterConfig]:
+        """Return the network's parameters. Those that are here must have the right size."""
+        configs = [
+            ParameterConfig.from_description(record) for record in network.description["parameters"]
+        ]
+        for config in configs:
+            if config.name in self and self._config(config.name).size != config.size:
+                raise ModelError(
+                    f"parameter {config.name!r} has the shape {self.get_shape(config.name)}, but "
+                    f"the network needs {config.shape}"
+                )
+        return configs
+
+    def _adopt(self, topology: Topology, network: Network) -> None:
+        """Take over a network's settings, and add the parameters that are missing."""
+        configs = self._match(network)
+        initializers = topology._initializers()
+        given = {
+            config.name: _staged(config, initializers[config.name](config.name))
+            for config in configs
+            if config.name in initializers and config.name not in self
+        }
+        self._values.declare_all(network.core)
+        for name, value in given.items():
+            self._values.set(name, value)
+        self.__param_conf__.update({config.name: config for config in configs})
+
+
+def _staged(config: ParameterConfig, array: object) -> _core.Value:
+    """Copy an array for a parameter into the engine's memory."""
+    needs = f"parameter {config.name!r} needs a NumPy array of reals of shape {config.shape}"
+    if not isinstance(array, np.ndarray):
+        raise ArgumentValueError(f"{needs}, but got a {type(array).__name__}")
+    if array.shape != config.shape or array.dtype.kind not in "biuf":
+        raise ArgumentValueError(f"{needs}, but got one of {array.dtype} of shape {array.shape}")
+    value = _core.Value.uninitialised(config.size)
+    readable = array.dtype.isnative and array.dtype.char not in "eg"
+    value.write(0, array if readable else array.astype(REAL))
+    return value

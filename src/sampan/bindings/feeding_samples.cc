@@ -1,0 +1,284 @@
+#include "sampan/bindings/feeding.h"
+#include "sampan/bindings/numbers.h"
+
+// After Python.h.
+#include <algorithm>
+
+#include "sampan/base/error.h"
+
+namespace sampan::python {
+namespace {
+
+// A growing array in the engine's own memory, so that the finished value needs no copy.
+template <class T>
+class Growing {
+ public:
+  Index size() const { return size_; }
+
+  void reserve(Index capacity) {
+    if (capacity <= items_.size()) return;
+    const Array<T> larger(capacity);
+    std::copy_n(items_.data(), size_, larger.data());
+    items_ = larger;
+  }
+
+  T* extend(Index count) {
+    if (size_ + count > items_.size()) reserve(std::max<Index>({size_ + count, 2 * size_, 256}));
+    return items_.data() + std::exchange(size_, size_ + count);
+  }
+
+  void push(T item) { *extend(1) = item; }
+  Array<T> finish() const { return items_.allocated() ? items_.slice({0, size_}) : Array<T>(0); }
+
+ private:
+  Array<T> items_;
+  Index size_ = 0;
+};
+
+// Collects one data layer's cells, a sample at a time.
+class ColumnBuilder {
+ public:
+  // A `shared` column is read by other layers too.
+  ColumnBuilder(const Slot& slot, Index expected_samples, bool shared)
+      : slot_(slot), expected_samples_(expected_samples), shared_(shared) {
+    if (sparse()) entry_starts_.push(0);
+  }
+
+  void add(PyObject* cell) {
+    add_part(cell, 0);
+    if (++sample_ == 1 && slot_.level == 0 && slot_.element == Slot::Element::kDense) {
+      reals_.reserve(checked_product(expected_samples_, reals_.size()));
+    }
+  }
+
+  Value finish() {
+    StructurePtr structure = make_structure(slot_.level, sample_, std::move(starts_));
+    if (sparse()) {
+      return slot_.sparse_value(std::move(structure), entry_starts_.finish(), ids_.finish(),
+                                reals_.finish());
+    }
+    if (slot_.element == Slot::Element::kDense) {
+      return slot_.dense_value(std::move(structure), batch_shape_.value_or(Shape{1, {slot_.dim}}),
+                               reals_.finish());
+    }
+    Value value = Value::id_column(std::move(structure));
+    value.ids = ids_.finish();
+    return value;
+  }
+
+ private:
+  static constexpr int kUnknown = -1;
+
+  bool sparse() const {
+    return slot_.element == Slot::Element::kSparseBinary ||
+           slot_.element == Slot::Element::kSparseFloat;
+  }
+
+  [[noreturn]] void refuse(PyObject* found, const char* needed) const {
+    slot_.refuse(sample_, text("has ", describe(found), " where ", needed, " is needed"));
+  }
+
+  template <class Visit>
+  Index items_of(PyObject* collection, const char* needed, bool ordered, const Visit& visit) const {
+    if (!PyList_CheckExact(collection) && !PyTuple_CheckExact(collection)) {
+      if (!is_collection(collection) || (ordered && PyAnySet_Check(collection))) {
+        refuse(collection, needed);
+      }
+      if (shared_ && PyIter_Check(collection)) {
+        slot_.refuse(sample_, "has an iterator, which can be read only once, in a shared column");
+      }
+    }
+    return for_each(collection, visit);
+  }
+
+  // `depth` levels of sequences enclose this part.
+  void add_part(PyObject* part, int depth) {
+    if (depth == slot_.level) return add_element(part);
+    const Index count = depth + 1 == slot_.level
+                            ? add_sequence(part)
+                            : items_of(part, "a list of sequences", true,
+                                       [&](PyObject* item) { add_part(item, 1); });
+    starts_[depth].push_back(starts_[depth].back() + count);
+  }
+
+  Index add_sequence(PyObject* sequence) {
+    if (slot_.element == Slot::Element::kIndex) return add_ids(sequence, "a sequence");
+    if (slot_.element == Slot::Element::kDense) {
+      const Numbers rows(sequence);
+      if (rows.valid() && rows.rank() == 2) {
+        if (rows.extent(0) > 0) accept_shape({1, {rows.extent(1)}});
+        rows.read_reals(reals_.extend(rows.size()));
+        return rows.extent(0);
+      }
+    }
+    return items_of(sequence, "a sequence", true, [&](PyObject* item) { add_element(item); });
+  }
+
+  void add_element(PyObject* element) {
+    switch (slot_.element) {
+      case Slot::Element::kIndex:
+        return add_id(element);
+      case Slot::Element::kDense:
+        shape_ = {kUnknown, {kUnknown, kUnknown, kUnknown}};
+        add_numbers(element, 0);
+        std::fill(shape_.extents.begin() + shape_.rank, shape_.extents.end(), 0);
+        return accept_shape(shape_);
+      case Slot::Element::kSparseBinary:
+        add_ids(element, "a list of indices");
+        return end_sparse_row();
+      case Slot::Element::kSparseFloat:
+        items_of(element, "a list of pairs", false, [&](PyObject* pair) { add_pair(pair); });
+        return end_sparse_row();
+    }
+  }
+
+  void add_id(PyObject* object) {
+    const std::optional<Index> id = to_id(object);
+    if (!id) slot_.refuse_id(sample_, describe(object));
+    ids_.push(*id);
+  }
+
+  Index add_ids(PyObject* collection, const char* needed) {
+    const Numbers array(collection);
+    if (!array.valid() || array.rank() != 1) {
+      return items_of(collection, needed, !sparse(), [&](PyObject* item) { add_id(item); });
+    }
+    const Index bad = array.read_ids(ids_.extend(array.size()));
+    if (bad >= 0) slot_.refuse_id(sample_, array.describe_item(bad));
+    return array.size();
+  }
+
+  void add_real(PyObject* object) {
+    const std::optional<double> number = to_real(object);
+    if (!number) refuse(object, "a number");
+    reals_.push(static_cast<Real>(*number));
+  }
+
+  void add_pair(PyObject* pair) {
+    constexpr const char* kNeeded = "an (index, value) pair";
+    int seen = 0;
+    items_of(pair, kNeeded, true, [&](PyObject* item) {
+      if (++seen > 2) refuse(pair, kNeeded);
+      seen == 1 ? add_id(item) : add_real(item);
+    });
+    if (seen != 2) refuse(pair, kNeeded);
+  }
+
+  void end_sparse_row() {
+    const Index* const ids = ids_.extend(0) - ids_.size();
+    for (Index entry = checked_entries_; entry < ids_.size(); ++entry) {
+      if (ids[entry] < 0 || ids[entry] >= slot_.dim) slot_.refuse_column(sample_, ids[entry]);
+    }
+    checked_entries_ = ids_.size();
+    entry_starts_.push(ids_.size());
+  }
+
+  // Appends the numbers of a dense element, or of a part of one that starts at `axis`, and notes
+  // their extents in shape_.
+  void add_numbers(PyObject* part, int axis) {
+    if (PyFloat_CheckExact(part) || PyLong_CheckExact(part)) {
+      note(shape_.rank, axis);
+      return add_real(part);
+    }
+    const Numbers array(part);
+    if (array.valid()) {
+      require_rank(axis + array.rank());
+      note(shape_.rank, axis + array.rank());
+      for (int i = 0; i < array.rank(); ++i) note(shape_.extents[axis + i], array.extent(i));
+      return array.read_reals(reals_.extend(array.size()));
+    }
+    if (!is_collection(part)) {
+      if (axis == 0 && !to_real(part)) refuse(part, "a vector");
+      add_real(part);
+      return note(shape_.rank, axis);
+    }
+    require_rank(axis + 1);
+    const Index count =
+        items_of(part, "a vector", true, [&](PyObject* item) { add_numbers(item, axis + 1); });
+    if (count == 0) note(shape_.rank, axis + 1);
+    note(shape_.extents[axis], count);
+  }
+
+  void require_rank(int rank) const {
+    if (rank <= Shape::kMaxRank) return;
+    slot_.refuse(sample_, text("has an array of more than ", Shape::kMaxRank, " dimensions"));
+  }
+
+  template <class T>
+  void note(T& known, T found) const {
+    if (known != kUnknown && known != found) slot_.refuse(sample_, "has lists of unequal lengths");
+    known = found;
+  }
+
+  void accept_shape(Shape shape) {
+    if (!slot_.accepts(shape)) slot_.refuse_shape(sample_, shape);
+    if (shape.rank == 0) shape = {1, {1}};
+    if (!batch_shape_) batch_shape_ = shape;
+    if (shape == *batch_shape_) return;
+    slot_.refuse(sample_,
+                 text("has the shape ", shape_text(shape.extents.data(), shape.rank), " after ",
+                      shape_text(batch_shape_->extents.data(), batch_shape_->rank),
+                      ", but all shapes in a batch must be equal"));
+  }
+
+  const Slot& slot_;
+  Index expected_samples_;
+  bool shared_;
+  Index sample_ = 0;
+  std::array<std::vector<Index>, 2> starts_{{{0}, {0}}};
+  Growing<Real> reals_;
+  Growing<Index> ids_;
+  Growing<Index> entry_starts_;
+  Index checked_entries_ = 0;
+  Shape shape_;  // of the dense element being read
+  std::optional<Shape> batch_shape_;
+};
+
+Reference columns_of(PyObject* sample, Index index) {
+  if (!is_collection(sample) || PyAnySet_Check(sample)) {
+    throw DataError(text("sample ", index, " is ", describe(sample),
+                         ", but a batch is a list of samples, and a sample is a tuple of columns. "
+                         "Write (x,) for one column, and use batch(reader, size) to make batches"));
+  }
+  return Reference(PySequence_Tuple(sample));
+}
+
+}  // namespace
+
+std::vector<Value> convert_samples(const std::vector<Slot>& slots,
+                                   const std::vector<Index>& columns, PyObject* samples) {
+  expect(slots.size() == columns.size() && PyList_Check(samples), "each slot has its column");
+  std::vector<ColumnBuilder> builders;
+  builders.reserve(slots.size());
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    builders.emplace_back(slots[i], PyList_GET_SIZE(samples),
+                          std::count(columns.begin(), columns.end(), columns[i]) > 1);
+  }
+  Index index = 0;
+  for_each(samples, [&](PyObject* sample) {
+    const Reference cells = columns_of(sample, index);
+    const Index count = PyTuple_GET_SIZE(cells.get());
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      const Index column = columns[i] < 0 ? count + columns[i] : columns[i];
+      if (column < 0 || column >= count) {
+        slots[i].refuse(index, text("is ", describe(cells.get()), ", which has no column ",
+                                    columns[i], " (see the argument feeding)"));
+      }
+      builders[i].add(PyTuple_GET_ITEM(cells.get(), column));
+    }
+    ++index;
+  });
+  std::vector<Value> values;
+  values.reserve(slots.size());
+  for (ColumnBuilder& builder : builders) values.push_back(builder.finish());
+  return values;
+}
+
+Value convert_cells(const Slot& slot, PyObject* cells) {
+  expect(PyList_Check(cells), "cells come as a list");
+  ColumnBuilder builder(slot, PyList_GET_SIZE(cells), /*shared=*/false);
+  for_each(cells, [&](PyObject* cell) { builder.add(cell); });
+  return builder.finish();
+}
+
+}  // namespace sampan::python

@@ -1,0 +1,306 @@
+// The extension module sampan._core. It is private: the package checks arguments before they come
+// here. Every call that may take long runs without the GIL.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
+#include "sampan/bindings/feeding.h"
+#include "sampan/bindings/numbers.h"
+#include "sampan/train/trainer.h"
+
+namespace nb = nanobind;
+
+namespace sampan::python {
+namespace {
+
+using Names = std::vector<std::string>;
+using Unlocked = nb::call_guard<WithoutGil>;
+using NumpyArray = nb::object;
+
+// A class of its own, since nanobind would turn a Batch into a dict.
+struct FedBatch {
+  Batch values;
+};
+
+void set_error(const char* class_name, const std::exception& error) {
+  // Imported only now, so that this module can be loaded alone to generate its stub.
+  const nb::object type = nb::module_::import_("sampan._errors").attr(class_name);
+  const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
+  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
+  if (message.is_valid()) PyErr_SetObject(type.ptr(), message.ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const PendingError&) {
+    return;
+  } catch (const ModelError& error) {
+    set_error("ModelError", error);
+  } catch (const DataError& error) {
+    set_error("DataError", error);
+  } catch (const NumericError& error) {
+    set_error("NumericError", error);
+  } catch (const FormatError& error) {
+    set_error("FormatError", error);
+  } catch (const MemoryError& error) {
+    set_error("OutOfMemoryError", error);
+  } catch (const Error& error) {
+    set_error("Error", error);
+  }
+}
+
+// A flat NumPy array with a copy of the items.
+template <class T>
+NumpyArray to_numpy(const T* items, Index count) {
+  const std::string type = text(std::is_integral_v<T> ? "i" : "f", sizeof(T));
+  NumpyArray array = nb::module_::import_("numpy").attr("empty")(count, type);
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_CONTIG) != 0) throw PendingError();
+  std::copy_n(items, count, static_cast<T*>(view.buf));
+  PyBuffer_Release(&view);
+  return array;
+}
+
+Range checked_part(const Value& value, Index begin, Index count) {
+  expect(value.kind == Kind::kDense && begin >= 0 && count >= 0 && begin <= value.size() - count,
+         "a part lies within its value");
+  return {begin, begin + count};
+}
+
+NumpyArray items_of(const Value& value) {
+  if (value.kind == Kind::kIds) return to_numpy(value.ids.data(), value.size());
+  return to_numpy(to_dense(value).reals.data(), value.size());
+}
+
+nb::list offsets_of(const Value& value) {
+  nb::list offsets;
+  const auto append = [&](const std::vector<Index>& starts) {
+    offsets.append(to_numpy(starts.data(), std::ssize(starts)));
+  };
+  const int level = value.structure ? value.structure->level() : 0;
+  if (level == 2) append(value.structure->first_parts());
+  if (level >= 1) append(value.structure->inner_starts());
+  return offsets;
+}
+
+Attributes to_attributes(const nb::dict& settings) {
+  std::map<std::string, Attributes::Entry, std::less<>> entries;
+  for (const auto [name, value] : settings) {
+    Attributes::Entry& entry = entries[nb::cast<std::string>(name)];
+    if (nb::isinstance<nb::str>(value)) {
+      entry.strings.push_back(nb::cast<std::string>(value));
+    } else if (nb::isinstance<nb::list>(value)) {
+      entry.numbers = nb::cast<std::vector<double>>(value);
+    } else {
+      entry.numbers.push_back(nb::cast<double>(value));
+    }
+  }
+  return {"the optimizer", std::move(entries)};
+}
+
+void bind_settings(nb::module_& module) {
+  module.attr("real_bytes") = sizeof(Real);
+  module.attr("max_threads") = kMaxThreads;
+  module.def("thread_count", &thread_count);
+  module.def("set_thread_count", &set_thread_count, Unlocked());
+  module.def("backend_name", [] { return std::string(cpu_backend().name); });
+  module.def("memory_statistics", [] {
+    const MemoryStatistics now = memory_statistics();
+    return std::map<std::string, Index>{{"live_bytes", now.live_bytes},
+                                        {"peak_bytes", now.peak_bytes},
+                                        {"cached_bytes", now.cached_bytes},
+                                        {"system_allocations", now.system_allocations}};
+  });
+}
+
+void bind_values(nb::module_& module) {
+  nb::class_<Value>(module, "Value")
+      .def_static(
+          "uninitialised",
+          [](Index size) {
+            Value value = Value::matrix(1, size);
+            value.allocate();
+            return value;
+          },
+          "Reals to be filled by write() and then given to a parameter.")
+      .def_ro("rows", &Value::rows)
+      .def_ro("width", &Value::width)
+      .def("items", &items_of, nb::sig("def items(self) -> typing.Any"),
+           "A flat copy of the ids, or of the reals in dense form.")
+      .def("offsets", &offsets_of, nb::sig("def offsets(self) -> list[typing.Any]"),
+           "The starts of each level, outermost first.")
+      .def(
+          "read",
+          [](const Value& value, Index begin, Index count) {
+            return to_numpy(value.reals.slice(checked_part(value, begin, count)).data(), count);
+          },
+          nb::sig("def read(self, begin: int, count: int, /) -> typing.Any"))
+      .def("write", [](const Value& value, Index begin, nb::handle array) {
+        const Numbers numbers(array.ptr());
+        expect(numbers.valid(), "values come as an array of native numbers");
+        numbers.read_reals(value.reals.slice(checked_part(value, begin, numbers.size())).data());
+      });
+
+  nb::class_<LayerResult>(module, "LayerResult")
+      .def_ro("value", &LayerResult::value)
+      .def_ro("ids", &LayerResult::ids)
+      .def_ro("prob", &LayerResult::prob);
+}
+
+void bind_feeding(nb::module_& module) {
+  nb::class_<Slot>(module, "Slot")
+      .def("__init__",
+           [](Slot* self, std::string name, int element, int level, Index dim, bool fixed_image) {
+             expect(element >= 0 && element <= 3 && level >= 0 && level <= 2, "a known data type");
+             new (self) Slot{std::move(name), static_cast<Slot::Element>(element), level, dim,
+                             fixed_image};
+           })
+      .def("refuse", &Slot::refuse,
+           nb::sig("def refuse(self, sample: int, problem: str, /) -> typing.NoReturn"));
+
+  // Each adder returns the number of samples that it found.
+  const auto add = [](FedBatch& batch, const Slot& slot, Value value) {
+    return (batch.values[slot.name] = std::move(value)).structure->samples();
+  };
+  nb::class_<FedBatch>(module, "Batch")
+      .def(nb::init<>())
+      .def("add_samples",
+           [](FedBatch& batch, const std::vector<Slot>& slots, const std::vector<Index>& columns,
+              nb::handle samples) {
+             std::vector<Value> values = convert_samples(slots, columns, samples.ptr());
+             for (std::size_t i = 0; i < slots.size(); ++i) {
+               batch.values[slots[i].name] = std::move(values[i]);
+             }
+           })
+      .def("add_cells",
+           [add](FedBatch& batch, const Slot& slot, nb::handle cells) {
+             return add(batch, slot, convert_cells(slot, cells.ptr()));
+           })
+      .def("add_column",
+           [add](FedBatch& batch, const Slot& slot, const std::vector<nb::object>& offsets,
+                 nb::handle items, nb::handle weights) {
+             std::vector<PyObject*> levels;
+             levels.reserve(offsets.size());
+             for (const nb::object& level : offsets) levels.push_back(level.ptr());
+             return add(batch, slot, convert_column(slot, levels, items.ptr(), weights.ptr()));
+           })
+      .def("value",
+           [](const FedBatch& batch, const std::string& name) { return batch.values.at(name); });
+}
+
+void bind_runtime(nb::module_& module) {
+  nb::class_<Network> network_class(module, "Network");
+  nb::class_<ParameterSet>(module, "ParameterSet")
+      .def(nb::init<std::uint64_t>())
+      .def(
+          "declare",
+          [](ParameterSet& set, const std::string& name, std::vector<Index> dims) {
+            set.declare({name, std::move(dims)});
+          },
+          Unlocked())
+      .def(
+          "declare_all",
+          [](ParameterSet& set, const Network& network) {
+            for (const ParameterSpec& spec : network.description().parameters) set.declare(spec);
+          },
+          Unlocked())
+      .def("value", &ParameterSet::value, Unlocked())
+      .def(
+          "set",
+          [](ParameterSet& set, const std::string& name, const Value& value) {
+            set.set(name, value.reals);
+          },
+          Unlocked())
+      .def("snapshot", &ParameterSet::snapshot, Unlocked());
+
+  using Messages = std::pair<Names, Names>;
+  network_class
+      .def("__init__",
+           [](Network* self, const std::string& json) {
+             new (self) Network(Description::parse(json));
+           })
+      .def(
+          "infer",
+          [](const Network& network, Names outputs, const FedBatch& batch,
+             const ParameterSet& parameters, std::uint64_t seed, std::uint64_t call) {
+            const FlushDenormals flush;
+            const Run run = network.forward(
+                {Mode::kTest, std::move(outputs)}, batch.values, parameters,
+                {.key = RandomKey(seed).child("infer").child(call), .poll = WithoutGil::poll});
+            return std::pair(run.outputs(), Messages(run.effects().log, run.effects().warnings));
+          },
+          Unlocked(), "Returns the outputs, and the lines to log with the warnings.");
+}
+
+void bind_training(nb::module_& module) {
+  nb::class_<Tally>(module, "Tally")
+      .def("samples", &Tally::samples)
+      .def("cost_per_sample", &Tally::cost_per_sample)
+      .def("metrics", &Tally::metrics);
+
+  nb::class_<Step>(module, "Step")
+      .def(
+          "tally", [](const Step& step) { return &step.tally; }, nb::rv_policy::reference_internal)
+      .def("output_names", [](const Step& step) { return step.request.outputs; })
+      .def("outputs", [](const Step& step) { return step.outputs; })
+      .def("gradients", [](const Step& step) { return step.gradients; })
+      .def("take_messages", [](Step& step) {
+        return std::pair(std::exchange(step.effects.log, {}),
+                         std::exchange(step.effects.warnings, {}));
+      });
+
+  nb::class_<Trainer>(module, "Trainer")
+      .def("__init__",
+           [](Trainer* self, std::shared_ptr<Network> network,
+              std::shared_ptr<ParameterSet> parameters, Names costs, const nb::dict& settings,
+              std::uint64_t seed) {
+             new (self) Trainer(std::move(network), std::move(parameters), std::move(costs),
+                                to_attributes(settings), seed);
+           })
+      .def("warnings", &Trainer::warnings)
+      .def("empty_tally", &Trainer::empty_tally)
+      .def("begin_training", &Trainer::begin_training, Unlocked())
+      .def("batches", &Trainer::batches)
+      .def("set_rate", &Trainer::set_rate)
+      .def("end_pass", &Trainer::end_pass, Unlocked())
+      .def("catch_up", &Trainer::catch_up, Unlocked())
+      .def("saved_value", &Trainer::saved_value, Unlocked())
+      .def(
+          "forward",
+          [](const Trainer& trainer, const FedBatch& batch, bool training, Index pass, Index number,
+             Names other_outputs) {
+            return trainer.forward(batch.values,
+                                   {training ? Mode::kTrain : Mode::kTest, pass, number,
+                                    std::move(other_outputs), WithoutGil::poll});
+          },
+          Unlocked())
+      .def("backward", &Trainer::backward, Unlocked())
+      .def("check", &Trainer::check, Unlocked())
+      .def("commit", &Trainer::commit, Unlocked())
+      .def("evaluate", &Trainer::evaluate, Unlocked())
+      .def("replay", &Trainer::replay, Unlocked());
+}
+
+}  // namespace
+}  // namespace sampan::python
+
+NB_MODULE(_core, module) {
+  // Objects that a user's daemon thread or traceback holds at exit are no leak of ours.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(sampan::python::translate);
+  sampan::python::bind_settings(module);
+  sampan::python::bind_values(module);
+  sampan::python::bind_feeding(module);
+  sampan::python::bind_runtime(module);
+  sampan::python::bind_training(module);
+}

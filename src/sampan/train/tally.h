@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sampan/train/evaluator.h"
+
+namespace sampan {
+
+// The cost and the evaluators' counts of a batch, or of many.
+class Tally {
+ public:
+  explicit Tally(std::shared_ptr<const Network> network);
+  Tally(Tally&&) = default;
+  Tally(const Tally&) = delete;
+
+  // `cost` is the batch's total. Throws DataError if an evaluator refuses the batch.
+  void add(double cost, Index samples, const Run& run, std::vector<std::string>& log);
+  // Takes in a tally of the same network.
+  void merge(const Tally& other);
+
+  Index samples() const { return samples_; }
+  double cost_per_sample() const { return cost_ / static_cast<double>(samples_); }
+  Metrics metrics() const;
+
+ private:
+  std::shared_ptr<const Network> network_;  // owns what the evaluators refer to
+  std::vector<std::unique_ptr<Evaluator>> evaluators_;
+  double cost_ = 0;
+  Index samples_ = 0;
+};
+
+}  // namespace sampan

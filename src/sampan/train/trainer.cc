@@ -1,0 +1,196 @@
+#include "sampan/train/trainer.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
+
+namespace sampan {
+namespace {
+
+using Lock = std::lock_guard<std::mutex>;
+
+Index samples_of(const Batch& batch) { return batch.begin()->second.structure->samples(); }
+
+void append_from(const std::vector<std::string>& lines, std::size_t first,
+                 std::vector<std::string>& target) {
+  target.insert(target.end(), lines.begin() + static_cast<Index>(first), lines.end());
+}
+
+void apply(const StatisticUpdate& update, ParameterSet& parameters) {
+  parameters.update(update.parameter, [&](Real* moving) {
+    for (Index i = 0; i < update.observed.size(); ++i) {
+      moving[i] =
+          (update.fraction * moving[i]) + ((1 - update.fraction) * update.observed.reals[i]);
+    }
+  });
+}
+
+}  // namespace
+
+Trainer::Trainer(std::shared_ptr<const Network> network, std::shared_ptr<ParameterSet> parameters,
+                 std::vector<std::string> costs, const Attributes& optimizer_settings,
+                 std::uint64_t seed)
+    : network_(std::move(network)),
+      parameters_(std::move(parameters)),
+      costs_(std::move(costs)),
+      key_(seed),
+      optimizer_(optimizer_settings, network_->description().parameters) {
+  empty_tally();  // refuses a bad evaluator now rather than at the first batch
+}
+
+void Trainer::begin_training() {
+  const Lock lock(mutex_);
+  optimizer_.begin_training(*parameters_);
+}
+
+Index Trainer::batches() const {
+  const Lock lock(mutex_);
+  return optimizer_.batches();
+}
+
+void Trainer::set_rate(double rate) {
+  const Lock lock(mutex_);
+  optimizer_.set_rate(rate);
+}
+
+void Trainer::end_pass() {
+  const FlushDenormals flush;
+  const Lock lock(mutex_);
+  optimizer_.end_pass(*parameters_);
+}
+
+void Trainer::catch_up() {
+  const FlushDenormals flush;
+  const Lock lock(mutex_);
+  optimizer_.catch_up(*parameters_);
+}
+
+Value Trainer::saved_value(const std::string& name) const {
+  const Lock lock(mutex_);
+  return optimizer_.saved_value(*parameters_, name);
+}
+
+Step Trainer::forward(Batch batch, StepOptions options) const {
+  if (batch.empty()) throw ModelError("the cost depends on no data layer");
+  const bool training = options.mode == Mode::kTrain;
+  Step step{.batch = std::move(batch), .tally = empty_tally()};
+  step.request = {options.mode, costs_, /*evaluators=*/true, /*gradients=*/training};
+  append_from(options.other_outputs, 0, step.request.outputs);
+  step.options.poll = std::move(options.poll);
+  if (training) {
+    step.place = text("pass ", options.pass, ", batch ", options.batch);
+    const Lock lock(mutex_);
+    step.options.key = key_.child("train").child(commits_);
+  } else {
+    step.place = text("test batch ", options.batch);
+    step.options.key = key_.child("test").child(options.batch);
+  }
+
+  const FlushDenormals flush;
+  step.run = network_->forward(step.request, step.batch, *parameters_, step.options);
+  step.outputs = step.run->outputs();
+  step.effects = step.run->effects();
+  return step;
+}
+
+void Trainer::backward(Step& step) const {
+  expect(step.request.gradients, "only a training step has a backward pass");
+  finish_run(step);
+}
+
+void Trainer::evaluate(Step& step, Tally& total) const {
+  expect(!step.request.gradients, "a training step ends with a commit");
+  finish_run(step);
+  total.merge(step.tally);
+  step.phase = Step::Phase::kFinished;
+}
+
+void Trainer::finish_run(Step& step) const {
+  expect(step.run.has_value(), "a step is evaluated once");
+  // The run holds the parameters, and a write would copy them while it lives: it ends here,
+  // whatever happens.
+  Run run = std::move(*step.run);
+  step.run.reset();
+
+  const FlushDenormals flush;
+  const double cost = total_cost(step);
+  if (!std::isfinite(cost))
+    refuse(step, std::isnan(cost) ? "the cost is NaN" : "the cost is infinite");
+  if (step.request.gradients) {
+    const std::size_t lines = run.effects().log.size();
+    const std::size_t warnings = run.effects().warnings.size();
+    run.backward([&](const std::string& parameter, Value gradient) {
+      step.gradients.emplace(parameter, std::move(gradient));
+    });
+    append_from(run.effects().log, lines, step.effects.log);
+    append_from(run.effects().warnings, warnings, step.effects.warnings);
+  }
+  step.tally.add(cost, samples_of(step.batch), run, step.effects.log);
+  step.phase = Step::Phase::kEvaluated;
+}
+
+void Trainer::check(Step& step) {
+  expect(step.phase == Step::Phase::kEvaluated, "a check follows a backward pass");
+  const FlushDenormals flush;
+  for (const StatisticUpdate& update : step.effects.statistics) {
+    expect(update.observed.size() == parameters_->spec(update.parameter).size(),
+           "a statistic has the size of its parameter");
+    if (!std::isfinite(largest_magnitude(update.observed))) {
+      refuse(step, text("the statistic '", update.parameter, "' is not finite"));
+    }
+    parameters_->reserve_write(update.parameter);
+  }
+  try {
+    const Lock lock(mutex_);
+    optimizer_.check(*parameters_, step.gradients, step.tally.samples());
+  } catch (const NumericError& error) {
+    refuse(step, error.what());
+  }
+  step.phase = Step::Phase::kChecked;
+}
+
+void Trainer::commit(Step& step, Tally& total) {
+  expect(step.phase == Step::Phase::kChecked, "a commit follows a check");
+  const FlushDenormals flush;
+  total.merge(step.tally);  // first, since an evaluator's counts may grow
+  const Lock lock(mutex_);
+  optimizer_.commit(*parameters_, step.gradients, step.tally.samples());
+  for (const StatisticUpdate& update : step.effects.statistics) apply(update, *parameters_);
+  ++commits_;
+  step.gradients.clear();
+  step.phase = Step::Phase::kFinished;
+}
+
+std::vector<LayerResult> Trainer::replay(const Step& step, std::vector<std::string> outputs) const {
+  const FlushDenormals flush;
+  const Request request{step.request.mode, std::move(outputs)};
+  return network_->forward(request, step.batch, *parameters_, step.options).outputs();
+}
+
+double Trainer::total_cost(const Step& step) const {
+  double total = 0;
+  for (std::size_t i = 0; i < costs_.size(); ++i) {
+    const std::optional<Value>& value = step.outputs[i].value;
+    if (!value || value->kind == Kind::kIds) {
+      throw ModelError(text("layer '", costs_[i], "' was given as a cost, but has no real values; ",
+                            "use a cost layer, and pass this one in extra_layers"));
+    }
+    const Value dense = to_dense(*value);
+    total = std::accumulate(dense.reals.data(), dense.reals.data() + dense.size(), total);
+  }
+  return total;
+}
+
+void Trainer::refuse(const Step& step, const std::string& problem) const {
+  const std::optional<std::string> first =
+      network_->find_non_finite(step.request, step.batch, *parameters_, step.options);
+  throw NumericError(text(
+      step.place, ": ", problem, ". ",
+      first ? text("The first thing that was not finite is ", *first, ". ") : "",
+      "The parameters are as before this batch. Look for NaN or huge numbers in the data, or try a "
+      "lower learning rate or gradient clipping."));
+}
+
+}  // namespace sampan

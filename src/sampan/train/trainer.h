@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sampan/runtime/network.h"
+#include "sampan/train/optimizer.h"
+#include "sampan/train/tally.h"
+
+namespace sampan {
+
+// What the caller decides for one batch.
+struct StepOptions {
+  Mode mode = Mode::kTrain;
+  Index pass = 0;  // the pass and the batch, for messages
+  Index batch = 0;
+  // Layers to compute besides the costs. A cost layer among them trains, but is not reported.
+  std::vector<std::string> other_outputs;
+  std::function<void()> poll;  // see RunOptions
+};
+
+// One batch on its way through the phases of a Trainer. Dropping it at any point before the commit
+// leaves no trace.
+struct Step {
+  enum class Phase : char { kForward, kEvaluated, kChecked, kFinished };
+
+  // Fixed by the forward pass.
+  std::string place;
+  Batch batch;
+  Request request;
+  RunOptions options;
+  std::vector<LayerResult> outputs;  // in the order of request.outputs
+
+  Tally tally;
+  Phase phase = Phase::kForward;
+  std::optional<Run> run;  // held only until the batch is evaluated
+  Gradients gradients;     // from the backward pass until the commit
+  RunEffects effects;      // the caller empties the log and the warnings as it shows them
+};
+
+// Trains a set of parameters on a network. A training step is forward, backward, check and commit,
+// of which only the last writes. A test step is forward and evaluate. Between phases the caller may
+// run other steps, and read or set parameters. Members may be called from several threads, each
+// with its own Step and Tally.
+class Trainer {
+ public:
+  // `parameters` must hold those of the network. The objective is the sum of the values of the
+  // layers named in `costs`.
+  Trainer(std::shared_ptr<const Network> network, std::shared_ptr<ParameterSet> parameters,
+          std::vector<std::string> costs, const Attributes& optimizer_settings, std::uint64_t seed);
+
+  std::vector<std::string> warnings() const { return optimizer_.warnings(); }
+  Tally empty_tally() const { return Tally(network_); }
+
+  // See Optimizer for these.
+  void begin_training();
+  Index batches() const;
+  void set_rate(double rate);
+  void end_pass();
+  void catch_up();
+  Value saved_value(const std::string& name) const;
+
+  Step forward(Batch batch, StepOptions options) const;
+  // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the tally.
+  void backward(Step& step) const;
+  // Does all of the update that can fail; throws NumericError if a gradient is not finite.
+  void check(Step& step);
+  // Writes values, optimizer state and moving statistics, and adds the batch to `total`.
+  void commit(Step& step, Tally& total);
+
+  // Ends a test step: like backward, without gradients. Adds the batch to `total`.
+  void evaluate(Step& step, Tally& total) const;
+
+  // Runs the step's batch again, with its random numbers and the current values, for other layers.
+  std::vector<LayerResult> replay(const Step& step, std::vector<std::string> outputs) const;
+
+ private:
+  void finish_run(Step& step) const;
+  double total_cost(const Step& step) const;
+  [[noreturn]] void refuse(const Step& step, const std::string& problem) const;
+
+  std::shared_ptr<const Network> network_;
+  std::shared_ptr<ParameterSet> parameters_;
+  std::vector<std::string> costs_;
+  RandomKey key_;
+
+  mutable std::mutex mutex_;  // guards the rest
+  Optimizer optimizer_;
+  Index commits_ = 0;  // over all calls of train, so that no two draw the same dropout masks
+};
+
+}  // namespace sampan
