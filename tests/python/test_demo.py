@@ -170,7 +170,7 @@ def test_the_demo_learns_and_saves_a_usable_model(nouns, tmp_path, capsys):
     with open("sampan-demo.tar", "rb") as archive:
         parameters = paddle.parameters.Parameters.from_tar(archive)
     with paddle.scope():
-        scores = demo.classifier(len(names["words"]))
+        scores = demo.classifier(len(names["words"]), len(names["classes"]))
     samples = [([names["words"].index(cue)], 0) for cue in CUES.values()]
     assert [names["classes"][i] for i in demo.predict(scores, parameters, samples)] == list(CUES)
 

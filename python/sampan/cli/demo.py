@@ -1,26 +1,27 @@
-"""Train a text classifier on WordNet's noun definitions.
+"""Train a text classifier on WordNet's noun definitions, or on your own table.
 
 A bidirectional LSTM learns to sort definitions into 26 classes, such as animal, food and feeling.
-Every tenth definition is held out to test it.
+Given a FILE, it learns the classes of its texts instead. Every tenth text is held out to test it.
 """
 
 import argparse
 import json
 import math
 import random
-import re
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 import sampan as paddle
-from sampan.cli import _wordnet
+from sampan.cli import _labelled_table, _wordnet
 from sampan.cli._options import at_least
 from sampan.cli._output import replacing
-from sampan.cli._wordnet import CLASSES, Definition
+from sampan.cli._wordnet import Definition
+from sampan.text import Vocabulary, tokenize
 
 if TYPE_CHECKING:
     from sampan.layer import Layer
@@ -32,14 +33,15 @@ HIDDEN_SIZE = 96
 DROPOUT = 0.2
 BATCH_SIZE = 128
 PASSES = 2
+MIN_BATCHES = 100  # a small table gets more passes, to make up this many
 LEARNING_RATE = 5e-3
-MIN_WORD_COUNT = 2  # rarer words share the id of "<unknown>"
+MIN_WORD_COUNT = 2  # rarer words share the id of "<unk>"
 SEED = 1
 
 Sample = tuple[list[int], int]  # word ids, as many as there are, and a class
 
 
-def classifier(vocabulary_size: int) -> "Layer":
+def classifier(vocabulary_size: int, class_count: int) -> "Layer":
     """Return the layer that gives each class's probability."""
     ids = paddle.layer.data(
         name="words", type=paddle.data_type.integer_value_sequence(vocabulary_size)
@@ -48,12 +50,14 @@ def classifier(vocabulary_size: int) -> "Layer":
     states = paddle.networks.bidirectional_lstm(input=vectors, size=HIDDEN_SIZE, return_seq=True)
     summary = paddle.layer.pooling(input=states, pooling_type=paddle.pooling.Max())
     summary = paddle.layer.dropout(input=summary, dropout_rate=DROPOUT)
-    return paddle.layer.fc(input=summary, size=len(CLASSES), act=paddle.activation.Softmax())
+    return paddle.layer.fc(input=summary, size=class_count, act=paddle.activation.Softmax())
 
 
-def train(scores: "Layer", samples: list[Sample], passes: int) -> "paddle.parameters.Parameters":
+def train(
+    scores: "Layer", class_count: int, samples: list[Sample], passes: int
+) -> "paddle.parameters.Parameters":
     """Fit the classifier, with a learning rate that falls in a straight line to zero."""
-    label = paddle.layer.data(name="label", type=paddle.data_type.integer_value(len(CLASSES)))
+    label = paddle.layer.data(name="label", type=paddle.data_type.integer_value(class_count))
     cost = paddle.layer.classification_cost(input=scores, label=label)
     parameters = paddle.parameters.create(cost)
     optimizer = paddle.optimizer.Adam(
@@ -92,48 +96,56 @@ def predict(
 
 
 def words(text: str) -> list[str]:
-    """Split a definition into lower-case words."""
-    return re.findall(r"\w+", text.lower())
+    """Split a text into lower-case words."""
+    return tokenize(text, punctuation=False)
 
 
-def make_vocabulary(definitions: list[Definition]) -> dict[str, int]:
-    """Number the words, commonest first."""
-    counts = Counter(word for text, _ in definitions for word in words(text))
-    known = [word for word, count in counts.most_common() if count >= MIN_WORD_COUNT]
-    return {word: index for index, word in enumerate(["<unknown>", *known])}
+def encode(definitions: list[Definition], vocabulary: Vocabulary) -> list[Sample]:
+    """Turn labelled texts into samples. They need no padding."""
+    return [(vocabulary.encode(words(text)), label) for text, label in definitions]
 
 
-def encode(definitions: list[Definition], vocabulary: dict[str, int]) -> list[Sample]:
-    """Turn definitions into samples. They need no padding."""
-    return [([vocabulary.get(w, 0) for w in words(text)], label) for text, label in definitions]
-
-
-def report(training: list[Definition], held_out: list[Definition], guesses: list[int]) -> None:
+def report(
+    classes: Sequence[str],
+    training: list[Definition],
+    held_out: list[Definition],
+    guesses: list[int],
+) -> None:
     """Print the accuracy beside that of the simplest rule, and some predictions."""
     results = list(zip(held_out, guesses, strict=True))
     accuracy = sum(truth.label == guess for truth, guess in results) / len(results)
     commonest = Counter(label for _, label in training).most_common(1)[0][0]
     baseline = sum(label == commonest for _, label in held_out) / len(held_out)
-    print(f'Held-out accuracy: {accuracy:.1%} (always "{CLASSES[commonest]}": {baseline:.1%})')
-    print(f"\n  {'predicted':15}{'actual':15}definition")
+    print(f'Held-out accuracy: {accuracy:.1%} (always "{classes[commonest]}": {baseline:.1%})')
+    print(f"\n  {'predicted':15}{'actual':15}text")
     for (text, label), guess in random.sample(results, min(8, len(results))):
         shown = text if len(text) <= 66 else text[:63] + "..."
-        print(f"  {CLASSES[guess]:15}{CLASSES[label]:15}{shown}")
+        print(f"  {classes[guess]:14.14} {classes[label]:14.14} {shown}")
 
 
-def run(options: argparse.Namespace) -> None:
-    """Read the data, train, test and save."""
+def load(options: argparse.Namespace) -> tuple[list[Definition], Sequence[str]]:
+    """Return the labelled texts and the names of their classes."""
+    if _labelled_table.is_requested(options):
+        return _labelled_table.load(options)
     definitions = _wordnet.load(options.wordnet)
     if options.limit and options.limit < len(definitions):
         # The file is sorted by class, so even steps keep each class's share.
         steps = range(options.limit)
         definitions = [definitions[i * len(definitions) // options.limit] for i in steps]
+    return definitions, _wordnet.CLASSES
+
+
+def run(options: argparse.Namespace) -> None:
+    """Read the data, train, test and save."""
+    definitions, classes = load(options)
     held_out = definitions[::10]
     training = [definition for i, definition in enumerate(definitions) if i % 10]
-    vocabulary = make_vocabulary(training)
+    vocabulary = Vocabulary.build((words(text) for text, _ in training), MIN_WORD_COUNT)
+    enough = MIN_BATCHES // math.ceil(len(training) / BATCH_SIZE) if options.file else 0
+    passes = options.passes or max(PASSES, enough)
     print(
-        f"{len(training):,} definitions to learn from, {len(held_out):,} held out, "
-        f"{len(vocabulary):,} words"
+        f"{len(training):,} {'rows' if options.file else 'definitions'} to learn from, "
+        f"{len(held_out):,} held out, {len(vocabulary):,} words, {len(classes):,} classes"
     )
 
     random.seed(SEED)
@@ -143,31 +155,32 @@ def run(options: argparse.Namespace) -> None:
         replacing(options.output) as archive,
         replacing(names_path := options.output.with_suffix(".vocabulary.json")) as names,
     ):
-        scores = classifier(len(vocabulary))
+        scores = classifier(len(vocabulary), len(classes))
         samples = encode(training, vocabulary)
         start = time.perf_counter()
-        parameters = train(scores, samples, options.passes)
+        parameters = train(scores, len(classes), samples, passes)
         print(f"Trained in {time.perf_counter() - start:.1f} s")
-        report(training, held_out, predict(scores, parameters, encode(held_out, vocabulary)))
+        guesses = predict(scores, parameters, encode(held_out, vocabulary))
+        report(classes, training, held_out, guesses)
         parameters.to_tar(archive)
-        names.write(json.dumps({"classes": CLASSES, "words": list(vocabulary)}).encode())
+        names.write(json.dumps({"classes": classes, "words": list(vocabulary)}).encode())
     print(f"\nSaved the parameters in {options.output} and the vocabulary in {names_path}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `sampan demo`."""
+    _labelled_table.add_arguments(parser)
     parser.add_argument(
         "--passes",
         type=at_least(1),
-        default=PASSES,
         metavar="N",
-        help="passes over the training data (default: %(default)s)",
+        help=f"passes over the training data (default: {PASSES}, or more for a small table)",
     )
     parser.add_argument(
         "--limit",
         type=at_least(_wordnet.MIN_DEFINITIONS),
         metavar="N",
-        help="use only N definitions, spread over the classes (default: all)",
+        help="use only N texts, spread over the classes (default: all)",
     )
     parser.add_argument(
         "--wordnet",

@@ -2,6 +2,7 @@
 
 from sampan.reader import creator, decorator
 from sampan.reader._pipe import pipe_reader
+from sampan.reader._table import table
 from sampan.reader.decorator import (
     ComposeNotAligned,
     batch_by_tokens,
@@ -26,5 +27,6 @@ __all__ = [
     "map_readers",
     "pipe_reader",
     "shuffle",
+    "table",
     "xmap_readers",
 ]

@@ -1,11 +1,14 @@
 """Functions that make a reader out of arrays and files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sampan import _files
+from sampan.reader import _sample_codec, _shards
 from sampan.reader._checks import Reader
+from sampan.reader.decorator import buffered
 
-__all__ = ["np_array"]
+__all__ = ["np_array", "recordio", "text_file"]
 
 
 def np_array(x: Any) -> Reader:
@@ -18,3 +21,37 @@ def np_array(x: Any) -> Reader:
             yield from x
 
     return slices
+
+
+def text_file(path: _files.Path, encoding: str | None = None) -> Reader:
+    """Return a reader of a file's lines, without their line ends.
+
+    Compression and encoding are found as by `reader.table`.
+    """
+    name = _files.path_name("text_file", path)
+    _files.check_encoding("text_file", encoding)
+
+    def lines() -> Iterator[str]:
+        with _files.open_inflated(name) as stream:
+            for line in _files.text_lines(stream, name, encoding):
+                yield line.removesuffix("\n")
+
+    return lines
+
+
+def recordio(
+    paths: _files.Path | Iterable[_files.Path], buf_size: int = 100, *, allow_pickle: bool = True
+) -> Reader:
+    """Return a reader of the shards that `dataset.common.convert` wrote, read `buf_size` ahead.
+
+    `paths` is a list or a comma-separated string, and may hold globs. Samples of unusual classes
+    are stored as pickles, which can run code: turn `allow_pickle` off for a stranger's shards.
+    """
+    patterns = _shards.patterns(paths)
+
+    def samples() -> Iterator[Any]:
+        for path in _shards.expand(patterns):
+            for record in _shards.read(path):
+                yield _sample_codec.decode(record, path, allow_pickle)
+
+    return buffered(samples, buf_size)

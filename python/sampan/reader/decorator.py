@@ -117,7 +117,8 @@ def firstn(reader: Reader, n: int) -> Reader:
 def buffered(reader: Reader, size: int) -> Reader:
     """Return a reader of the same items, which a thread reads up to `size` ahead.
 
-    The reader's exception is raised in the consumer. The thread ends when a pass ends or is dropped.
+    The reader's exception is raised in the consumer. The thread ends with the pass, even one
+    that is dropped half-read.
     """
     check_readers("buffered", reader)
     size = whole_number("buffered", "size", size, 0)

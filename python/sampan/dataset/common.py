@@ -1,0 +1,147 @@
+"""The cache of downloads, and ways to divide a data set into files."""
+
+import importlib
+import os
+import pickle
+import random
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
+
+from sampan import _files
+from sampan._errors import ArgumentValueError, warn_once
+from sampan.dataset import _download
+from sampan.reader import _sample_codec, _shards
+from sampan.reader._checks import Reader, check_function, check_readers, whole_number
+
+__all__ = [
+    "DATA_HOME",
+    "cluster_files_reader",
+    "convert",
+    "download",
+    "fetch_all",
+    "fetch_all_recordio",
+    "md5file",
+    "split",
+]
+
+DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
+
+
+def md5file(fname: _files.Path) -> str:
+    """Return a file's MD5 in lower-case hexadecimal."""
+    return _download.digest(fname, "md5")
+
+
+def download(url: str, module_name: str, md5sum: str | None) -> str:
+    """Return the path `DATA_HOME/module_name/<end of url>`, downloading the file if it is absent.
+
+    A file that is there is never replaced. `RuntimeError` is raised if its MD5 is not `md5sum`
+    (None accepts any), or if three attempts to download fail.
+    """
+    name = url.rpartition("/")[2]
+    if name in ("", ".", ".."):
+        raise ArgumentValueError(f"download: the address must end in a file's name, got {url!r}")
+    path = os.path.join(DATA_HOME, module_name, name)
+    expected = None if md5sum is None else md5sum.lower()
+    if not os.path.exists(path):
+        _download.retrieve(url, path, "md5", expected)
+    elif md5sum is not None and (actual := md5file(path)) != expected:
+        raise _download.wrong_checksum(path, md5sum, actual)
+    return path
+
+
+def _blocks(samples: Iterable[Any], line_count: int) -> Iterator[list[Any]]:
+    """Yield the samples of each file; the last may have none."""
+    block: list[Any] = []
+    size = line_count + 1  # classic programs count on one more in the first file
+    for sample in samples:
+        block.append(sample)
+        if len(block) == size:
+            yield block
+            block, size = [], line_count
+    yield block
+
+
+def split(
+    reader: Reader,
+    line_count: int,
+    suffix: str = "%05d.pickle",
+    dumper: Callable[[list[Any], IO[bytes]], object] = pickle.dump,
+) -> None:
+    """Write lists of `line_count` samples (the first has one more) to the files `suffix % k`."""
+    check_readers("split", reader)
+    check_function("split", "dumper", dumper)
+    line_count = whole_number("split", "line_count", line_count, 1)
+    pattern = _files.path_name("split", suffix)
+    try:
+        pattern % 0
+    except (TypeError, ValueError):
+        raise ArgumentValueError(
+            f"split: suffix needs one place for a number, as in '%05d.pickle', got {pattern!r}"
+        ) from None
+    for index, block in enumerate(_blocks(reader(), line_count)):
+        if block:
+            with _files.replacing(pattern % index) as stream:
+                dumper(block, stream)
+
+
+def cluster_files_reader(
+    files_pattern: str,
+    trainer_count: int,
+    trainer_id: int,
+    loader: Callable[[IO[bytes]], Iterable[Any]] = pickle.load,
+) -> Reader:
+    """Return a reader of one trainer's share of the files: every `trainer_count`-th, by name.
+
+    The default loader can run code, so use it only on files that you trust.
+    """
+    who = "cluster_files_reader"
+    check_function(who, "loader", loader)
+    pattern = _files.path_name(who, files_pattern)
+    count = whole_number(who, "trainer_count", trainer_count, 1)
+    first = whole_number(who, "trainer_id", trainer_id, 0)
+    if first >= count:
+        raise ArgumentValueError(f"{who}: trainer_id must be below {count}, got {first}")
+
+    def samples() -> Iterator[Any]:
+        for path in _shards.expand([pattern])[first::count]:
+            with open(path, "rb") as stream:
+                yield from loader(stream)
+
+    return samples
+
+
+def convert(output_path: _files.Path, reader: Reader, line_count: int, name_prefix: str) -> None:
+    """Write the shards `output_path/name_prefix-00000` and on, for `reader.creator.recordio`.
+
+    Samples are divided as by `split`, and shuffled within a shard. The last may be empty.
+    """
+    check_readers("convert", reader)
+    line_count = whole_number("convert", "line_count", line_count, 1)
+    folder = _files.path_name("convert", output_path)
+    os.makedirs(folder or ".", exist_ok=True)
+    prefix = os.path.join(folder, name_prefix)
+    for index, block in enumerate(_blocks(map(_sample_codec.encode, reader()), line_count)):
+        random.shuffle(block)
+        _shards.write(f"{prefix}-{index:05}", block)
+    if os.path.exists(stale := f"{prefix}-{index + 1:05}"):
+        warn_once(f"convert: {stale} and any later shards are left from before; delete them")
+
+
+def _modules_with(function: str) -> Iterator[tuple[str, Any]]:
+    package = importlib.import_module("sampan.dataset")
+    for name in package.__all__:
+        if name != "common" and hasattr(module := getattr(package, name), function):
+            yield name, module
+
+
+def fetch_all() -> None:
+    """Download every data set that has a `fetch`."""
+    for _, module in _modules_with("fetch"):
+        module.fetch()
+
+
+def fetch_all_recordio(path: _files.Path) -> None:
+    """Write the shards of every data set that has a `convert`, each in a folder under `path`."""
+    for name, module in _modules_with("convert"):
+        module.convert(os.path.join(path, name))

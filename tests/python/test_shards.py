@@ -1,0 +1,93 @@
+"""Dividing a data set into files, and reading it back."""
+
+import fractions
+import json
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from sampan._errors import DataError, FormatError
+from sampan.dataset import common
+from sampan.reader import _shards
+from sampan.reader.creator import recordio
+
+ORDINARY = [
+    (1, -0.0, float("nan"), True, None, 2**80, "caf\xe9\udc80", b"\0\xff"),
+    [[1, 2], [], [(3, 0.5)], {"tuple": [1], 2: {3}}],
+    (np.arange(6, dtype=">i2").reshape(2, 3).T, np.zeros((0, 4), np.float32), np.array(1.5)),
+    (np.float32(0.1), np.int64(7), np.bool_(True), np.array(["a", "bc"])),
+    "bare",
+]
+
+
+@pytest.mark.parametrize("sample", ORDINARY)
+def test_ordinary_samples_come_back_exactly_without_pickle(tmp_path, sample):
+    common.convert(tmp_path, lambda: [sample], 5, "part")
+    (loaded,) = recordio(tmp_path / "part-*", allow_pickle=False)()
+    assert repr(loaded) == repr(sample)
+
+
+def test_other_samples_are_pickled_or_refused(tmp_path):
+    sample = (fractions.Fraction(1, 3), 1)
+    common.convert(tmp_path, lambda: [sample], 5, "part")
+    assert list(recordio(tmp_path / "part-*")()) == [sample]
+    with pytest.raises(FormatError, match="part-00000: holds a pickled value"):
+        list(recordio(tmp_path / "part-*", allow_pickle=False)())
+    with pytest.raises(DataError, match="cannot be stored"):
+        common.convert(tmp_path, lambda: [lambda: 0], 5, "other")
+    assert [path.name for path in tmp_path.iterdir()] == ["part-00000"]
+
+
+def test_convert_divides_shuffles_and_chunks(tmp_path):
+    common.convert(tmp_path / "new", lambda: range(501), 250, "n")
+    paths = sorted(map(str, (tmp_path / "new").iterdir()))
+    parts = [list(recordio(path)()) for path in paths]
+    assert [sorted(part) for part in parts] == [list(range(251)), list(range(251, 501)), []]
+    assert parts[0] != sorted(parts[0])
+    assert [_shards.count_chunks(path) for path in paths] == [3, 3, 0]
+    assert len(list(_shards.read(paths[0], [2]))) == 51
+    assert list(recordio(",".join(paths))()) == list(recordio(paths)()) == parts[0] + parts[1]
+    assert pa.ipc.open_file(paths[0]).read_all().num_rows == 251
+    with pytest.warns(UserWarning, match="n-00001 and any later shards"):
+        common.convert(tmp_path / "new", lambda: range(3), 250, "n")
+
+
+def test_damage_never_gives_other_samples(tmp_path):
+    common.convert(tmp_path, lambda: [(1, "a"), (2, "b")], 5, "part")
+    path = tmp_path / "part-00000"
+    data, records = path.read_bytes(), list(_shards.read(str(path)))
+    refused = 0
+    for position in range(len(data)):
+        path.write_bytes(data[:position] + bytes([data[position] ^ 0x11]) + data[position + 1 :])
+        try:
+            assert list(_shards.read(str(path))) == records
+        except FormatError:
+            refused += 1
+    assert refused > sum(map(len, records))
+    for content in (b"", data[:-1], b"\4\3\2\1" * 9):
+        path.write_bytes(content)
+        with pytest.raises(FormatError, match="part-00000"):
+            list(recordio(path)())
+
+
+def test_a_glob_must_match(tmp_path):
+    with pytest.raises(FileNotFoundError, match="none-"):
+        list(recordio(tmp_path / "none-*")())
+
+
+def test_split_and_each_trainers_share(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    common.split(lambda: range(10), 4)
+    parts = [pickle.loads(path.read_bytes()) for path in sorted(tmp_path.iterdir())]
+    assert parts == [[0, 1, 2, 3, 4], [5, 6, 7, 8], [9]]
+    assert list(common.cluster_files_reader("*.pickle", 2, 0)()) == [0, 1, 2, 3, 4, 9]
+
+    common.split(lambda: range(3), 2, "%d.json", lambda x, f: f.write(json.dumps(x).encode()))
+    assert list(common.cluster_files_reader("*.json", 1, 0, json.load)()) == [0, 1, 2]
+    assert not (tmp_path / "1.json").exists()
+    with pytest.raises(TypeError, match="dumper"):
+        common.split(list, 2, dumper=None)
+    with pytest.raises(ValueError, match="trainer_id must be below 2"):
+        common.cluster_files_reader("*", 2, 2)

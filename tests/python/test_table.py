@@ -1,0 +1,308 @@
+"""reader.table, on files as people save them."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import os
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sampan import _files, reader
+from sampan._errors import Error, FormatError
+
+COLUMNS = ["id", "text", "price"]
+ROWS = [("007", 'a "caf\xe9", then\nhome', 1234.5), ("NA", "plain", -2.0)]
+HEADER = "id,text,price\n"
+BODY = '007,"a ""caf\xe9"", then\nhome",1234.5\nNA,plain,-2\n'
+CLEAN = HEADER + BODY
+RECORDS = [dict(zip(COLUMNS, row, strict=True)) for row in ROWS]
+JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "data"
+
+    def read(content, columns=COLUMNS, types=None, **options):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        types = {"price": float} if columns is COLUMNS else types
+        return list(reader.table(path, columns, types, **options)())
+
+    return read
+
+
+def delimited(delimiter):
+    return CLEAN.replace(",", delimiter).replace(f"{delimiter} then", ", then")
+
+
+def zipped(**files):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def parquet(records):
+    stream = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(records), stream, row_group_size=1)
+    return stream.getvalue()
+
+
+ALIKE = {
+    "clean": CLEAN,
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
+    **{name: CLEAN.encode(name) for name in ("utf-32", "cp1252")},
+    "decomposed accents": CLEAN.replace("\xe9", "e\u0301"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "tabs": delimited("\t"),
+    "bars": delimited("|"),
+    "decimal commas": delimited(";").replace("1234.5", "1.234,5"),
+    "spaces": " id , text , price \n" + BODY.replace('7,"', '7 , "').replace('",1', '" , 1'),
+    "header case": HEADER.upper() + BODY,
+    "empty rows": "\n" + HEADER + ",,\n  \n" + BODY + ",,\n\n",
+    "title": 'Prices; "draft,,\n,,\n# by: me\n' + CLEAN,
+    "title with an open quote": '"Prices\n' + CLEAN,
+    "separator hint": "sep=:\n" + delimited(":"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "delimiter after the header": "id,text,price,\n" + BODY,
+    "delimiter after a row": CLEAN.replace("-2", "-2,,"),
+    "joined files": CLEAN.replace("NA,", f"\ufeff{HEADER}NA,"),
+    "gzip": gzip.compress(CLEAN.encode("utf-16"), mtime=0),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "zip": zipped(**{"a.csv": CLEAN, "__MACOSX/._a.csv": "x"}),
+    "json lines": JSON_LINES,
+    "untidy json lines": "// export\n\n"
+    + JSON_LINES.replace('"id"', '"ID"').replace("-2.0", '"-2"'),
+    "json array": json.dumps(RECORDS, indent=2),
+    "parquet": parquet(RECORDS),
+    "gzipped parquet": gzip.compress(parquet(RECORDS), mtime=0),
+}
+
+
+@pytest.mark.parametrize("form", ALIKE)
+def test_every_way_of_saving_reads_alike(read, form):
+    assert read(ALIKE[form]) == ROWS
+
+
+BROKEN = {
+    "empty": ("", "empty; expected a header"),
+    "no column": ("Title\nid,body,price\n", "line 2: no column 'text'; .* 'id', 'body', 'price'"),
+    "two columns": ("id,Text,TEXT,price\n", "line 1: 2 columns could be 'text'"),
+    "long row": (CLEAN + "1,a,b,2\n", "line 5: 4 cells, but line 1 has 3"),
+    "short row": (CLEAN + "1,a\n", "line 5: 2 cells"),
+    "open quote": (CLEAN + '1,"a,2\n2,b,3\n', "line 5: a quote .* not closed"),
+    "inner quote": (CLEAN + '1,"a "b" c",2\n', "line 5: text follows"),
+    "word": (CLEAN + "1,a,1_0\n", "line 5, column 'price': '1_0' is not a number"),
+    "missing": (CLEAN + "1,a,NaN\n", "line 5, column 'price': .* pass missing="),
+    "two marks": (CLEAN + '1,a,"2,5"\n', "line 5, .* decimal mark"),
+    "totals": (CLEAN + "Total,,1232.5\n", "line 5: .* looks like totals"),
+    "two encodings": (CLEAN.encode() + b"1,\xe9,2\n", "line 5: .* not UTF-8, unlike line 2"),
+    "gbk": (HEADER.encode() + "1,\u597d,2".encode("gbk"), "line 2: .* name its encoding"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 4: has bytes that are not utf-16"),
+    "cut gzip": (ALIKE["gzip"][:-9], "cut short"),
+    "cut parquet": (ALIKE["parquet"][:-9], "not a readable Parquet"),
+    "workbook": (zipped(**{"[Content_Types].xml": ""}), "save it as CSV"),
+    "zip of two": (zipped(a="", b=""), "zip archive of 2 files"),
+    "bad json": (JSON_LINES + '{"id": 1\n', "line 3: not JSON"),
+    "deep json": (JSON_LINES + "[" * 100_000, "line 3: not JSON"),
+    "json list": (JSON_LINES + "[1]", "line 3: expected a JSON object"),
+    "no key": (JSON_LINES + '{"id": 1}', "line 3: no column 'text'"),
+}
+
+
+@pytest.mark.parametrize("form", BROKEN)
+def test_a_fault_is_named_with_its_file_and_line(read, form):
+    content, message = BROKEN[form]
+    with pytest.raises(FormatError, match=f"data.*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "expected"),
+    [
+        (["007", "12.0", "1.2e3", "\u22124", "(5)", "6-"], int, [7, 12, 1200, -4, -5, -6]),
+        (["9007199254740993.0", "1,234,567", "12,34,567"], int, [2**53 + 1, 1234567, 1234567]),
+        (["1,234", "0,5", "1\xa0000,25", "2.000"], float, [1.234, 0.5, 1000.25, 2000]),
+        (["1,234", ".5", "1'000", "\uff11.\uff15", "-inf"], float, [1234, 0.5, 1000, 1.5, -1e999]),
+    ],
+)
+def test_numbers_as_people_write_them(read, cells, kind, expected):
+    rows = read("n;other\n" + "".join(f"{cell};x\n" for cell in cells), ["n"], {"N": kind})
+    assert rows == [(number,) for number in expected]
+    assert {type(row[0]) for row in rows} == {kind}
+
+
+def test_a_doubtful_decimal_mark_needs_evidence_or_the_option(read):
+    for content in ("n;m\n1.234;1", 'n,m\n"1,234",1'):
+        with pytest.raises(FormatError, match=r"line 2.*could be .* pass decimal="):
+            read(content, ["n"], {"n": float})
+    assert read("n,m\n1.234,1", ["n"], {"n": float}) == [(1.234,)]
+    assert read("n;m\n1.234;1", ["n"], {"n": float}, decimal=",") == [(1234,)]
+    assert read("n;m\n1.234;0,5", ["n", "m"], {"n": float, "m": float}) == [(1234, 0.5)]
+
+
+@pytest.mark.parametrize("cell", ["1.5", "1e999999999", "1e99999999999999999999", "inf"])
+def test_an_int_is_never_rounded_or_huge(read, cell):
+    with pytest.raises(FormatError, match="line 2, column 'n'"):
+        read(f"n\n{cell}", ["n"], {"n": int})
+
+
+def test_missing_stands_for_absent_numbers_and_nulls(read):
+    assert read(HEADER + "NA,,\n1,a,n/a", missing=0) == [("NA", "", 0), ("1", "a", 0)]
+    assert read('{"id": 1, "text": null}', missing=-1) == [(1, -1, -1)]
+    assert read(parquet([{"id": [1, 2], "text": None, "price": 3}])) == [([1, 2], None, 3.0)]
+
+
+def test_positions_need_no_header(read):
+    assert read("1\t\ta,b\n0\t5\tc,d\n", [2, 0], {0: int}) == [("a,b", 1), ("c,d", 0)]
+    assert read(CLEAN, [0], header=True) == [("007",), ("NA",)]
+    with pytest.raises(FormatError, match="no column 3"):
+        read(CLEAN, [3])
+
+
+def test_one_name_is_not_confused_with_a_title_or_a_cell(read):
+    assert read("text\nhello, world\n\nbye\n", ["text"]) == [("hello, world",), ("bye",)]
+    assert read("Text\n\nid,text\n1,a\n", ["text"]) == [("a",)]
+    with pytest.raises(FormatError, match="line 1: no column 'spam'"):
+        read("text,label\nhi,ham\nbuy,spam\nbye,ham\n", ["spam"])
+
+
+def test_quotation_marks_in_tsv(read):
+    assert read('a\tb\n"Hi" he said\t5" disk\n', ["a", "b"]) == [('"Hi" he said', '5" disk')]
+    stray = 'a\tb\n"one\t1\ntwo"\t2\n'
+    with pytest.raises(FormatError, match=r"line 2: .*quoted=False"):
+        read(stray, ["a"])
+    assert read(stray, ["a"], quoted=False) == [('"one',), ('two"',)]
+
+
+def test_rows_that_are_not_data(read):
+    with pytest.warns(UserWarning, match="line 2: skipped a row of units"):
+        assert read(HEADER + ",,EUR\n" + BODY) == ROWS
+    assert read(CLEAN + "Total,,1\nSource: me\n", skip_footer=2) == ROWS
+    assert read(CLEAN + "Total,,1\n", skip_footer=0)[-1] == ("Total", "", 1)
+    assert read("word,n\ntotal,1\n", ["word"]) == [("total",)]
+
+
+def test_options_for_what_cannot_be_found_out(read):
+    assert read("a b\n\u597d 2".encode("gbk"), ["a"], encoding="gbk", delimiter=" ") == [
+        ("\u597d",)
+    ]
+    assert read("a\ne\u0301", ["a"], normalize=False) == [("e\u0301",)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"columns": "text"},
+        {"columns": []},
+        {"columns": [-1]},
+        {"columns": ["a"], "types": {"b": int}},
+        {"columns": ["a"], "types": {"a": bool}},
+        {"columns": ["a"], "types": [int]},
+        {"columns": ["a"], "header": False},
+        {"columns": ["a"], "delimiter": "::"},
+        {"columns": ["a"], "encoding": "hex"},
+        {"columns": ["a"], "decimal": ";"},
+    ],
+)
+def test_bad_arguments_fail_at_once(options):
+    with pytest.raises(Error, match="table: "):
+        reader.table(__file__, **options)
+
+
+def test_limits_and_missing_things(read, monkeypatch):
+    with pytest.raises(FileNotFoundError):
+        reader.table("no such table", ["a"])
+    assert read("a\n" + "x" * 200_000, ["a"]) == [("x" * 200_000,)]
+    monkeypatch.setattr(_files, "MAX_LINE", 20)
+    with pytest.raises(FormatError, match="line 2: longer than 20"):
+        read(CLEAN.replace("007", "7" * 20))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match=r"sampan\[tables\]"):
+        read(ALIKE["parquet"])
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(*[st.text('a\xe9 ,;"\n|', max_size=6)] * 2).filter(any), max_size=4),
+    st.sampled_from(",;\t"),
+)
+def test_what_the_csv_module_writes_is_read_back(read, rows, delimiter):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows([("x", "y"), *rows])
+    assert read(text.getvalue(), ["x", "y"]) == rows
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(sorted(ALIKE)), st.integers(0, 2000), st.integers(0, 255))
+def test_a_changed_byte_gives_rows_or_a_format_error(read, form, position, byte):
+    content = ALIKE[form]
+    data = bytearray(content.encode() if isinstance(content, str) else content)
+    data[position % len(data)] = byte
+    try:
+        rows = read(bytes(data))
+    except FormatError:
+        rows = []
+    assert all(len(row) == 3 for row in rows)
+
+
+LINE = '007,"a fine, quiet film that says ""no"" to every clich\xe9 of its kind",1234.5\n'
+
+
+def test_memory_does_not_grow_with_the_file(tmp_path):
+    path = tmp_path / "long.csv"
+    path.write_bytes((HEADER + LINE * 10_000).encode())
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in reader.table(path, COLUMNS)()) == 10_000
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 2
+    finally:
+        tracemalloc.stop()
+
+
+STREAM = """
+import resource, sys, time
+from sampan import reader
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+rows = reader.table(sys.argv[1], ["id", "text", "price"], {"price": float})
+for count, _ in enumerate(rows(), 1):
+    if count == 10_000:
+        early = peak()
+print(count, early, peak(), time.process_time())
+"""
+
+
+@pytest.mark.skipif(not os.environ.get("SAMPAN_LARGE"), reason="writes 1 GB; set SAMPAN_LARGE=1")
+def test_a_gigabyte_streams_in_flat_memory(tmp_path):
+    path = tmp_path / "large.csv"
+    block = (LINE * 1000).encode()
+    blocks = 10**9 // len(block) + 1
+    try:
+        with path.open("wb") as stream:
+            stream.write(HEADER.encode())
+            stream.writelines([block] * blocks)
+        # Linux starts a child's peak at its parent's size, so a small shell stands between them.
+        command = ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-c", STREAM, path]
+        count, early, late, seconds = map(float, subprocess.check_output(command).split())
+    finally:
+        path.unlink()
+    print(f"{count:,.0f} rows in {seconds:.0f} s of CPU; peak {early:.1f} MiB, then {late:.1f} MiB")
+    assert count == 1000 * blocks
+    assert late - early < 5

@@ -1,0 +1,67 @@
+"""Tokens and vocabularies."""
+
+import json
+
+import numpy as np
+import pytest
+
+from sampan._errors import DataError, Error
+from sampan.text import Vocabulary, tokenize
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Don't stop, 'Max'!", "don't stop , ' max ' !"),
+        ("\ufeffDon\u2019t\xa0stop\u200bnow\0", "don't stop now"),
+        ("Cafe\u0301 CAF\xc9 \uff21\uff11 co\xadop", "caf\xe9 caf\xe9 a1 coop"),
+        ("我爱GPU和3个猫。", "我 爱 gpu 和 3 个 猫 。"),
+        ("ねこ 고양이 Кот", "ね こ 고양이 кот"),
+        ("हिन्दी भाषा", "हिन्दी भाषा"),
+        ("ok👍🏽👨\u200d🔬🇩🇪", "ok 👍🏽 👨\u200d🔬 🇩🇪"),
+        (" \n", ""),
+    ],
+)
+def test_tokenize(text, tokens):
+    assert tokenize(text) == tokens.split()
+
+
+def test_tokenize_options():
+    assert tokenize("Hi, $5 👍!", lower=False, punctuation=False) == ["Hi", "$", "5", "👍"]
+
+
+def test_build_orders_by_count_and_then_by_token():
+    texts = [["b", "c", "<unk>"], ["c", "a", "d", "b", "a", "c"]]
+    assert list(Vocabulary.build(iter(texts))) == ["<unk>", "c", "a", "b", "d"]
+    assert list(Vocabulary.build(texts, min_count=2)) == ["<unk>", "c", "a", "b"]
+    assert list(Vocabulary.build(texts, max_size=2)) == ["<unk>", "c"]
+    assert list(Vocabulary.build([], specials=["<s>", "<unk>"])) == ["<s>", "<unk>"]
+
+
+def test_encode_decode_and_json():
+    vocabulary = Vocabulary.from_dict({"<unk>": 2, "b": 1, "a": 0})
+    assert vocabulary.encode(["b", "new", "a"]) == [1, 2, 0]
+    assert vocabulary.decode(np.array([1, 2])) == ["b", "<unk>"]
+    assert (len(vocabulary), "new" in vocabulary, vocabulary["b"]) == (3, False, 1)
+    assert Vocabulary.from_dict(json.loads(json.dumps(vocabulary.to_dict()))) == vocabulary
+    with pytest.raises(DataError, match="'c' is unknown"):
+        Vocabulary(["a"]).encode(["c"])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tokenize(None), "expected a str"),
+        (lambda: Vocabulary.build(["not split"]), "list of tokens"),
+        (lambda: Vocabulary.build([[1]]), "must be a str"),
+        (lambda: Vocabulary.build([], max_size=0), "max_size"),
+        (lambda: Vocabulary(["a", "a"]), "twice"),
+        (lambda: Vocabulary(["<unk>"]).encode("text"), "list of tokens"),
+        (lambda: Vocabulary(["a"]).decode([-1]), "from 0 to 0, got -1"),
+        (lambda: Vocabulary.from_dict({"a": 0, "b": 0}), "once each"),
+        (lambda: Vocabulary.from_dict({"a": 1}), "once each"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises(Error, match=message):
+        call()
