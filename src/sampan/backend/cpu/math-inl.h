@@ -47,19 +47,22 @@ HWY_INLINE Vector infinite_if_nan(Vector x) {
 
 HWY_INLINE Vector indicator(hn::Mask<Tag> holds) { return hn::IfThenElseZero(holds, splat(1)); }
 
-// The coefficients rise from the constant term.
+// The coefficients rise from the constant term. Taking them in pairs halves the chain of waits.
 template <std::size_t kTerms>
 HWY_INLINE Vector polynomial(Vector x, const std::array<Real, kTerms>& coefficients) {
+  static_assert(kTerms % 2 == 1);
+  const Vector square = x * x;
   Vector sum = splat(coefficients[kTerms - 1]);
-  SAMPAN_UNROLL for (std::size_t k = 2; k <= kTerms; ++k) {
-    sum = hn::MulAdd(sum, x, splat(coefficients[kTerms - k]));
+  SAMPAN_UNROLL for (std::size_t k = kTerms - 1; k > 0; k -= 2) {
+    const Vector pair = hn::MulAdd(x, splat(coefficients[k - 1]), splat(coefficients[k - 2]));
+    sum = hn::MulAdd(sum, square, pair);
   }
   return sum;
 }
 
 // Of (exp(r) - 1 - r) / r^2.
 constexpr auto kExpSeries = [] {
-  std::array<Real, kIsFloat ? 5 : 12> series{};
+  std::array<Real, kIsFloat ? 5 : 11> series{};
   double factorial = 1;
   for (std::size_t k = 0; k < series.size(); ++k) series[k] = 1 / (factorial *= k + 2);
   return series;
@@ -86,7 +89,10 @@ struct SplitExp {
 HWY_INLINE SplitExp split_exp(Vector x) {
   const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<Real>), splat(kRounder));
   const Vector n = rounded - splat(kRounder);
-  const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+  // The float nearest to ln 2 is near enough, provided that its product is not rounded.
+  const Vector r = kIsFloat && HWY_NATIVE_FMA
+                       ? hn::NegMulAdd(n, splat(std::numbers::ln2_v<Real>), x)
+                       : hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
   return {rounded, hn::MulAdd(r * r, polynomial(r, kExpSeries), r)};
 }
 
