@@ -21,7 +21,10 @@ _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff"
     "\uf900-\ufaff\U00020000-\U0003ffff"
 )
-_INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\xad\u200e\u200f\u202a-\u202e\u2060\ufe0f\ufeff]")
+# Terminals' colour codes, control characters, and marks that only affect how text is drawn.
+_INVISIBLE = re.compile(
+    "\x1b\\[[0-9;]*m|[\0-\x08\x0e-\x1b\x7f\xad\u200e\u200f\u202a-\u202e\u2060\ufe0f\ufeff]"
+)
 _ASCII_TOKEN = re.compile(r"\w+(?:'\w+)*|\S")
 
 

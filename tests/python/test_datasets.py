@@ -14,6 +14,7 @@ import scipy.io
 from data_files import Cache, picture, rar, tar, zipped
 from PIL import Image
 
+import sampan as paddle
 from sampan._errors import FormatError
 from sampan.dataset import (
     cifar,
@@ -218,6 +219,16 @@ def test_wmt14(cache):
     assert short == ([0, 3, 2, 1], [0, 2, 3], [2, 3, 1])
     assert list(map(len, longest)) == [80, 81, 81]
     assert shards(wmt14, cache) == {"wmt14_train": 2, "wmt14_test": 2}
+
+
+def test_published_models_load(cache):
+    x = paddle.layer.data(name="x", type=paddle.data_type.dense_vector(13))
+    parameters, stream = paddle.parameters.create(paddle.layer.fc(input=x, size=1)), io.BytesIO()
+    parameters.to_tar(stream)
+    cache.put(uci_housing, "URL_MODEL", stream.getvalue(), "fit_a_line.tar")
+    cache.put(wmt14, "URL_MODEL", gzip.compress(stream.getvalue()))
+    for model in (uci_housing.model(), wmt14.model()):
+        assert np.array_equal(model["___fc_layer_0__.w0"], parameters["___fc_layer_0__.w0"])
 
 
 def test_mq2007(cache, tmp_path):

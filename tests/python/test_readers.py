@@ -162,7 +162,7 @@ def test_reading_ahead_is_bounded():
 
 def test_seven_nested_readers_leak_nothing():
     payload = np.zeros(3)
-    chain = reader.map_readers(lambda x: (payload, x), numbers(200))
+    chain = reader.map_readers(lambda x: (payload, x), reader.creator.text_file(__file__))
     chain = reader.xmap_readers(lambda x: x, reader.shuffle(chain, 7), 2, 4)
     chain = reader.buffered(reader.compose(chain, numbers(200)), 4)
     chain = reader.batch_by_tokens(reader.firstn(chain, 150), 9)
@@ -171,7 +171,8 @@ def test_seven_nested_readers_leak_nothing():
         for _ in range(count):
             assert sum(map(len, chain())) == 150
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], sys.getrefcount(payload), reader_threads()
+        files = len(os.listdir("/dev/fd"))
+        return tracemalloc.get_traced_memory()[0], sys.getrefcount(payload), reader_threads(), files
 
     tracemalloc.start()
     try:

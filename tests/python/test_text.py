@@ -19,6 +19,7 @@ from sampan.text import Vocabulary, tokenize
         ("ねこ 고양이 Кот", "ね こ 고양이 кот"),
         ("हिन्दी भाषा", "हिन्दी भाषा"),
         ("ok👍🏽👨\u200d🔬🇩🇪", "ok 👍🏽 👨\u200d🔬 🇩🇪"),
+        ("\x1b[1;32mgreen\x1b[0m", "green"),
         (" \n", ""),
     ],
 )
