@@ -37,17 +37,13 @@ def scope() -> Iterator[None]:
     """Restart automatic names inside the block, and restore them after it.
 
     A network built twice, each time in a scope, has the same parameter names both times. The
-    scope applies to the thread that entered it.
+    scope applies to the thread that entered it, and to what `layer.get_layer` finds.
     """
-    outer = _namespace.get()
     token = _namespace.set(_Namespace())
     try:
         yield
     finally:
-        inner = _namespace.get()
         _namespace.reset(token)
-        for layer in [*inner.chosen.values(), *inner.automatic.values()]:
-            _table(outer, layer.full_name)[layer.full_name] = layer
 
 
 def next_name(stem: str) -> str:
@@ -66,14 +62,15 @@ def next_name(stem: str) -> str:
     return f"__{stem}_{number}__"
 
 
-def _table(namespace: _Namespace, name: str) -> MutableMapping[str, Layer]:
+def _table(name: str) -> MutableMapping[str, Layer]:
+    namespace = _namespace.get()
     return namespace.automatic if "__" in name else namespace.chosen
 
 
 def register(layer: Layer) -> None:
     """Make `layer` the one that its full name finds."""
     name = layer.full_name
-    table = _table(_namespace.get(), name)
+    table = _table(name)
     earlier = table.get(name)
     table[name] = layer
     on_failure(lambda: table.pop(name, None) if earlier is None else table.update({name: earlier}))
@@ -81,7 +78,7 @@ def register(layer: Layer) -> None:
 
 def find(name: str) -> Layer | None:
     """Return the newest layer with this full name."""
-    return _table(_namespace.get(), name).get(name)
+    return _table(name).get(name)
 
 
 def on_failure(undo: Callable[[], object]) -> None:

@@ -5,6 +5,7 @@ import numbers
 import os
 import reprlib
 from collections.abc import Sequence
+from typing import cast
 
 from sampan._errors import ModelError, ModelTypeError, user_frame
 
@@ -67,7 +68,7 @@ class Checks:
             raise self.wrong_type(argument, value, "a whole number")
         if not isinstance(value, numbers.Integral) and not float(value).is_integer():
             raise self.error(f"{argument} is {value}, but must be a whole number")
-        number = math.floor(value)
+        number = int(cast(float, value))
         if not low <= number <= high:
             open_ended = high == LARGEST_WHOLE and number < low
             bounds = f"at least {low}" if open_ended else f"from {low} to {high}"

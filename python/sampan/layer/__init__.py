@@ -110,7 +110,7 @@ from sampan.layer._terms import (
 GeneratedInputV2 = GeneratedInput
 StaticInputV2 = StaticInput
 convex_comb = linear_comb
-print = printer
+print = printer  # Not in __all__, so that a star import leaves the built-in alone.
 regression_cost = square_error_cost
 
 __all__ = [
@@ -183,7 +183,6 @@ __all__ = [
     "pooling",
     "power",
     "prelu",
-    "print",
     "printer",
     "rank_cost",
     "recurrent",

@@ -5,6 +5,7 @@ a row's value and gradient, whereas `coeff` multiplies only the gradient.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from sampan import evaluator as evaluators
 from sampan._errors import warn_once
@@ -73,7 +74,10 @@ def huber_regression_cost(
     coeff: float = 1.0,
     layer_attr: LayerAttr = None,
 ) -> Layer:
-    """A row's sum of a * a / 2, or past delta of delta * (a - delta / 2); a = abs(input - label)."""
+    """A row's sum of a * a / 2 up to a = delta, and of delta * (a - delta / 2) beyond.
+
+    Here a = abs(input - label), element by element.
+    """
     build = Builder("huber_regression_cost", name, "huber_regression_cost")
     _read_regression(build, input, label)
     return finish_cost(build, coeff, layer_attr, delta=build.real("delta", delta, 0))
@@ -136,7 +140,7 @@ def classification_cost(
     for metric in metrics:
         if not callable(metric):
             raise build.wrong_type("evaluator", metric, "a function of sampan.evaluator")
-        options: dict[str, object] = {} if weight is None else {"weight": weight}
+        options: dict[str, Any] = {} if weight is None else {"weight": weight}
         if top_k is not None and metric is evaluators.classification_error:
             options["top_k"] = top_k
         key = getattr(metric, "__name__", None)
@@ -172,7 +176,7 @@ def cross_entropy_with_selfnorm_cost(
     softmax_selfnorm_alpha: float = 0.1,
     layer_attr: LayerAttr = None,
 ) -> Layer:
-    """-ln(input[label] / Z) + alpha * ln(Z) ** 2, where Z is the sum of a row of positive scores."""
+    """-ln(input[label] / Z) + alpha * ln(Z) ** 2, where Z sums a row of positive scores."""
     build = Builder("cross_entropy_with_selfnorm_cost", name, "cross_entropy_with_selfnorm")
     build.read("input", input)
     build.read("label", label, Holds.IDS)

@@ -7,9 +7,9 @@ from sampan import activation
 from sampan._errors import ModelError
 from sampan._graph.builder import (
     Act,
+    BiasAttr,
     Builder,
     Layers,
-    ParamAttr,
 )
 from sampan._graph.call import Call, choose_name
 from sampan._graph.layer import Holds, Layer, Step, current_step
@@ -87,7 +87,7 @@ def memory(
     memory_name: str | None = None,
     is_seq: bool = False,
     boot_layer: Layer | None = None,
-    boot_bias: ParamAttr = None,
+    boot_bias: BiasAttr = None,
     boot_bias_active_type: Act = None,
     boot_with_const_id: int | None = None,
 ) -> Layer:

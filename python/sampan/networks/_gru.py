@@ -147,8 +147,8 @@ def simple_gru2(
 ) -> Layer:
     """A GRU over a sequence of any width, which gives a sequence of `size`.
 
-    `<name>_transform` projects the input by a weight (input.size, 3 * size), and takes the `mixed_*`
-    arguments. The others go to `<name>`, a `layer.grumemory`.
+    `<name>_transform` projects the input by a weight (input.size, 3 * size), and takes the
+    `mixed_*` arguments. The others go to `<name>`, a `layer.grumemory`.
     """
     name = choose_name("simple_gru2", name, "simple_gru2")
     gates = _transform(name, input, size, mixed_param_attr, mixed_bias_attr, mixed_layer_attr)

@@ -28,7 +28,7 @@ def simple_lstm(
     """An LSTM over a sequence of any width, which gives a sequence of `size`.
 
     `lstm_transform_<name>` projects the input by a weight (input.size, 4 * size), and takes
-    `mat_param_attr` and `mixed_layer_attr`. The other arguments go to `<name>`, a `layer.lstmemory`.
+    `mat_param_attr` and `mixed_layer_attr`. The other arguments go to the `lstmemory` `<name>`.
     """
     name = choose_name("simple_lstm", name, "lstm")
     size = Checks(f"simple_lstm '{name}'").whole("size", size)

@@ -30,8 +30,8 @@ def sequence_conv_pool(
     """A convolution along each sequence, pooled to one row. Also called `text_conv_pool`.
 
     `<name>_conv_proj` joins windows of `context_len` steps, padded with zeros by default.
-    `<name>_conv_fc` maps them to `hidden_size`, with Tanh by default, and `<name>` pools those, with
-    Max by default. The `context_*`, `fc_*` and `pool_*` arguments go to these three layers.
+    `<name>_conv_fc` maps them to `hidden_size`, with Tanh by default, and `<name>` pools those,
+    with Max by default. The `context_*`, `fc_*` and `pool_*` arguments go to these three layers.
     """
     name = choose_name("sequence_conv_pool", name, "sequence_conv_pooling")
     windows = layer.mixed(
