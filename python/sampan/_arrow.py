@@ -1,6 +1,5 @@
 """Arrow's nested lists as values and offsets, and back. pyarrow is imported only when needed."""
 
-import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan._errors import DataError
+from sampan._extras import require
 
 
 def _pyarrow() -> Any:
-    try:
-        return importlib.import_module("pyarrow")
-    except ImportError as error:
-        raise ImportError("Arrow arrays need pyarrow: pip install pyarrow") from error
+    return require("pyarrow", "tables", "An Arrow array")
 
 
 def is_array(candidate: object) -> bool:

@@ -37,8 +37,8 @@ class LatestRun:
             self._wanted += [name for name in missing if name not in self._wanted]
             if self._weights_moved:
                 warn_once(
-                    f"getLayerOutputs: this first output of {', '.join(missing)} was computed again "
-                    "after the update, with the new weights. Later ones are kept from the forward "
-                    "pass; so are all of a layer in extra_layers"
+                    f"getLayerOutputs: this output of {', '.join(missing)} was computed again "
+                    "after the update, with the new weights. From now on it is kept from the "
+                    "forward pass, as those of extra_layers always are"
                 )
         return {name: self._network.fields(name, results[name]) for name in names}

@@ -110,7 +110,7 @@ class ParameterConfig:
         return config
 
 
-_SCALARS = {
+_SCALARS: dict[int, tuple[str, type, object]] = {
     number: (attribute.name, type(attribute.default), attribute.default)
     for number, attribute in enumerate(fields(ParameterConfig), start=1)
     if number not in (_DIMS, _UPDATE_HOOKS)

@@ -6,7 +6,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _archive, _core, _flags
+from sampan import _core, _flags
 from sampan._engine import Fields, Network, Rows, raw_parts, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, ModelError
 from sampan._feeder import Feeder, Feeding, Samples
@@ -54,7 +54,11 @@ class Inference:
         if output_layer is not None:
             topology = Topology(output_layer)
         elif fileobj is not None:
-            topology = Topology._load(_archive.binary(fileobj, "read").read())
+            if not hasattr(fileobj, "read"):
+                raise ArgumentTypeError(
+                    f"Inference: fileobj is a {type(fileobj).__name__}, but must be a file object"
+                )
+            topology = Topology._load(getattr(fileobj, "buffer", fileobj).read())
         else:
             raise ArgumentValueError("Inference needs either output_layer or fileobj")
         self._network = Network(topology._description())

@@ -27,6 +27,7 @@ class Growing {
     return items_.data() + std::exchange(size_, size_ + count);
   }
 
+  void shorten(Index count) { size_ -= count; }
   void push(T item) { *extend(1) = item; }
   Array<T> finish() const { return items_.allocated() ? items_.slice({0, size_}) : Array<T>(0); }
 
@@ -34,6 +35,30 @@ class Growing {
   Array<T> items_;
   Index size_ = 0;
 };
+
+// The common case, in a loop that calls no Python code: appends a list or tuple that holds only
+// plain ints, or for reals also floats, and returns its length. Otherwise it returns -1.
+template <class T>
+Index append_plain(PyObject* list, Growing<T>& target) {
+  if (!PyList_CheckExact(list) && !PyTuple_CheckExact(list)) return -1;
+  const Index count = PySequence_Fast_GET_SIZE(list);
+  PyObject* const* const items = PySequence_Fast_ITEMS(list);
+  T* const out = target.extend(count);
+  for (Index i = 0; i < count; ++i) {
+    int overflow = 0;
+    if (std::is_floating_point_v<T> && PyFloat_CheckExact(items[i])) {
+      out[i] = static_cast<T>(PyFloat_AS_DOUBLE(items[i]));
+      continue;
+    }
+    if (PyLong_CheckExact(items[i])) {
+      out[i] = static_cast<T>(PyLong_AsLongLongAndOverflow(items[i], &overflow));
+      if (overflow == 0) continue;
+    }
+    target.shorten(count);
+    return -1;
+  }
+  return count;
+}
 
 // Collects one data layer's cells, a sample at a time.
 class ColumnBuilder {
@@ -139,6 +164,7 @@ class ColumnBuilder {
   }
 
   Index add_ids(PyObject* collection, const char* needed) {
+    if (const Index count = append_plain(collection, ids_); count >= 0) return count;
     const Numbers array(collection);
     if (!array.valid() || array.rank() != 1) {
       return items_of(collection, needed, !sparse(), [&](PyObject* item) { add_id(item); });
@@ -176,9 +202,10 @@ class ColumnBuilder {
   // Appends the numbers of a dense element, or of a part of one that starts at `axis`, and notes
   // their extents in shape_.
   void add_numbers(PyObject* part, int axis) {
-    if (PyFloat_CheckExact(part) || PyLong_CheckExact(part)) {
-      note(shape_.rank, axis);
-      return add_real(part);
+    if (const Index count = append_plain(part, reals_); count >= 0) {
+      require_rank(axis + 1);
+      note(shape_.rank, axis + 1);
+      return note(shape_.extents[axis], count);
     }
     const Numbers array(part);
     if (array.valid()) {

@@ -8,6 +8,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <nanobind/typing.h>
 
 #include <cstring>
 
@@ -93,7 +94,9 @@ nb::list offsets_of(const Value& value) {
   return offsets;
 }
 
-Attributes to_attributes(const nb::dict& settings) {
+using Settings = nb::typed<nb::dict, std::string, nb::any>;
+
+Attributes to_attributes(const Settings& settings) {
   std::map<std::string, Attributes::Entry, std::less<>> entries;
   for (const auto [name, value] : settings) {
     Attributes::Entry& entry = entries[nb::cast<std::string>(name)];
@@ -262,7 +265,7 @@ void bind_training(nb::module_& module) {
   nb::class_<Trainer>(module, "Trainer")
       .def("__init__",
            [](Trainer* self, std::shared_ptr<Network> network,
-              std::shared_ptr<ParameterSet> parameters, Names costs, const nb::dict& settings,
+              std::shared_ptr<ParameterSet> parameters, Names costs, const Settings& settings,
               std::uint64_t seed) {
              new (self) Trainer(std::move(network), std::move(parameters), std::move(costs),
                                 to_attributes(settings), seed);

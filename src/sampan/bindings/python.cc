@@ -46,6 +46,7 @@ bool is_collection(PyObject* object) {
   if (PyList_Check(object) || PyTuple_Check(object)) return true;
   if (PyUnicode_Check(object) || PyBytes_Check(object) || PyDict_Check(object)) return false;
   if (PyIter_Check(object)) return true;
+  if (Py_TYPE(object)->tp_iter == nullptr && PySequence_Check(object) == 0) return false;
   // Asking is the only test: a NumPy array of rank 0 has __iter__, but refuses.
   if (PyObject* iterator = PyObject_GetIter(object)) {
     Py_DECREF(iterator);
