@@ -104,10 +104,19 @@ void Value::allocate() {
   if (kind == Kind::kIds && !ids.allocated()) ids = Array<Index>(checked_product(rows, width));
 }
 
+void Value::drop_data() {
+  reals = {};
+  ids = {};
+  entry_starts = {};
+  packs = nullptr;
+  provider = nullptr;
+}
+
 Value Value::slice(Range samples) const {
   const Range part = structure->rows_of(samples);
   const Range items{part.begin * width, part.end * width};
   Value result = without_rows(*this, structure->slice(samples));
+  if (!reals.allocated() && !ids.allocated()) return result;
   if (kind == Kind::kDense) {
     result.reals = reals.slice(items);
   } else if (kind == Kind::kIds) {
@@ -129,8 +138,12 @@ Value gather(const Value& source, const Index* index, StructurePtr structure) {
                                  result.row(part.begin));
     });
   } else if (source.kind == Kind::kIds) {
-    for (Index r = 0; r < result.rows; ++r)
-      result.ids[r] = index[r] < 0 ? -1 : source.ids[index[r]];
+    for (Index r = 0; r < result.rows; ++r) {
+      for (Index j = 0; j < result.width; ++j) {
+        result.ids[(r * result.width) + j] =
+            index[r] < 0 ? -1 : source.ids[(index[r] * result.width) + j];
+      }
+    }
   } else {
     copy_sparse_rows(result, [&](Index r) { return std::pair(&source, index[r]); });
   }

@@ -60,6 +60,8 @@ struct Value {
 
   // Gives a dense or id value uninitialised data, unless it has data.
   void allocate();
+  // Leaves only the shape.
+  void drop_data();
 
   Real* row(Index r) const { return reals.data() + ((r - window) * width); }
   Index size() const { return rows * width; }

@@ -1,0 +1,76 @@
+#include "sampan/graph/call.h"
+
+#include "sampan/base/error.h"
+
+namespace sampan {
+
+void Call::allocate() const {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (i < donors.size() && donors[i] != kNone) {
+      const Array<Real>& memory = in(donors[i]).reals;
+      if (memory.unique() && memory.size() == outputs[i]->size()) outputs[i]->reals = memory;
+    }
+    outputs[i]->allocate();
+  }
+}
+
+const std::string& Call::title() const { return context->graph->title(node->layer); }
+
+const std::string& Call::source(int input) const {
+  return context->graph->source_title(node->inputs[input]);
+}
+
+void Call::check_same_samples(int first, int second) const {
+  const Index expected = in(first).structure->samples();
+  const Index found = in(second).structure->samples();
+  if (expected == found) return;
+  throw ModelError(text(title(), " needs equally many samples from its inputs, but ", source(first),
+                        " gives ", expected, " and ", source(second), " gives ", found));
+}
+
+void Call::check_aligned(int first, int second) const {
+  const Structure& a = *in(first).structure;
+  const Structure& b = *in(second).structure;
+  if (&a == &b) return;
+  // Layers that re-cut the batch leave only the totals to compare.
+  if (a.level() * b.level() == 0 && a.samples() != b.samples() && a.rows() == b.rows()) return;
+  check_same_samples(first, second);
+  if (a.level() == 0 && b.level() == 0) return;
+  for (Index sample = 0; sample < a.samples(); ++sample) {
+    if (a.first_row(sample + 1) == b.first_row(sample + 1)) continue;
+    const std::string counts =
+        text(title(), " pairs its inputs row by row, but in sample ", a.origin(sample).sample, " ",
+             source(first), " has ", a.rows_of(sample).size(), " rows and ", source(second),
+             " has ", b.rows_of(sample).size());
+    if (a.level() == b.level()) throw DataError(text(counts, "; their lengths must be equal"));
+    throw ModelError(text(counts, ". The first is ", level_name(a.level()), " and the second is ",
+                          level_name(b.level()),
+                          ". Reduce the deeper one with layer.pooling or layer.last_seq, or "
+                          "spread the other with layer.expand"));
+  }
+}
+
+void Call::check_aligned() const {
+  const Graph& graph = *context->graph;
+  int first = kNone;
+  for (int i = 0; i < input_count(); ++i) {
+    if (!has(i) || !in(i).structure) continue;
+    if (first == kNone) first = i;
+    if (graph.type(node->inputs[i]).domain == graph.type(node->inputs[first]).domain) {
+      check_aligned(first, i);
+    }
+  }
+}
+
+void Call::check_width(int input, Index width) const {
+  if (in(input).width == width) return;
+  throw ModelError(text(title(), " needs rows of ", width, " numbers from ", source(input),
+                        ", but got rows of ", in(input).width));
+}
+
+void Call::refuse_id(int input, Index row, Index id, Index count) const {
+  throw DataError(text(source(input), ", sample ", in(input).batch_sample(row), ": got the id ", id,
+                       ", but ", title(), " accepts 0 to ", count - 1));
+}
+
+}  // namespace sampan

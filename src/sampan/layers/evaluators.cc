@@ -1,0 +1,41 @@
+#include "sampan/layers/evaluators.h"
+
+#include "sampan/ops/columns.h"
+#include "sampan/ops/decisions.h"
+#include "sampan/ops/map.h"
+#include "sampan/ops/shapes.h"
+
+namespace sampan {
+namespace {
+
+Var row_errors(const Layer& evaluator, Var scores, const LayerOutput& label) {
+  if (label.ids) return ops::misses(scores, label.ids, evaluator.attrs().integer("top_k", 1));
+  const auto threshold = static_cast<Real>(evaluator.attrs().real("threshold", 0.5));
+  const auto above = [](Var x, Real bound) { return ops::less(ops::fill(x, 1, bound), x); };
+  const auto differences = [](Var a, Var b) {
+    return ops::row_sums(ops::activate(a - b, Activation::kAbs));
+  };
+  if (label.value.kind() == Kind::kDense) {
+    return differences(above(scores, threshold), above(label.value, threshold));
+  }
+  const Var predicted = ops::affine(ops::less(scores, ops::fill(scores, 1, threshold)), -1, 1);
+  const auto width = static_cast<Real>(evaluator.input_spec(evaluator.position("input")).size);
+  return ops::affine(differences(predicted, above(ops::dense(label.value), 0)), 1 / width);
+}
+
+}  // namespace
+
+// Errors are counted in the graph, so that a wide softmax need not outlive its gradient.
+std::vector<LayerOutput> evaluator_inputs(const Layer& evaluator, std::vector<LayerOutput> inputs) {
+  const std::string& type = evaluator.spec().type;
+  if (type != "classification_error" && type != "classification_error_printer") return inputs;
+  const int input = evaluator.position("input");
+  const int label = evaluator.position("label");
+  // Both refuse an input of the wrong kind.
+  evaluator.rows(input);
+  evaluator.any(label);
+  inputs[input] = {{row_errors(evaluator, ops::dense(inputs[input].value), inputs[label])}};
+  return inputs;
+}
+
+}  // namespace sampan

@@ -1,0 +1,126 @@
+#include "sampan/layers/layer.h"
+
+#include <array>
+
+#include "sampan/ops/ends.h"
+#include "sampan/ops/map.h"
+#include "sampan/ops/shapes.h"
+#include "sampan/ops/softmax.h"
+
+namespace sampan {
+namespace {
+
+Activation element_wise(const Layer& layer, std::string_view name) {
+  // In the order of the enumeration.
+  static constexpr std::array<std::string_view, 14> kNames{
+      "linear", "sigmoid", "tanh",        "stanh", "relu", "brelu",      "softrelu",
+      "abs",    "square",  "exponential", "log",   "sqrt", "reciprocal", "softsign"};
+  for (std::size_t i = 0; i < kNames.size(); ++i) {
+    if (kNames[i] == name) return static_cast<Activation>(i);
+  }
+  layer.fail("'", name, "' is not an activation that it can use");
+}
+
+}  // namespace
+
+int Layer::position(std::string_view role) const {
+  const int found = spec_.find_role(role);
+  if (found < 0) fail("it has no input '", role, "'");
+  return found;
+}
+
+std::vector<int> Layer::positions(std::string_view role) const {
+  std::vector<int> found;
+  for (int i = position(role); i < input_count(); ++i) {
+    if (spec_.roles[i] == role) found.push_back(i);
+  }
+  return found;
+}
+
+const LayerSpec& Layer::input_spec(int input) const {
+  if (input >= input_count()) fail("it has ", input_count(), " inputs, and needs ", input + 1);
+  return lowering_.spec(spec_.inputs[input]);
+}
+
+const LayerOutput& Layer::input_parts(int input) const {
+  return lowering_.output(input_spec(input).name);
+}
+
+Var Layer::any(int input) const {
+  const LayerOutput& parts = input_parts(input);
+  if (!parts.value && !parts.ids) fail(input_spec(input).title(), " gives nothing to read");
+  return parts.value ? parts.value : parts.ids;
+}
+
+Var Layer::rows(int input) const {
+  const Var x = any(input);
+  if (x.kind() == Kind::kIds) {
+    fail("it needs vectors, but ", input_spec(input).title(),
+         " gives integer ids. Turn them into vectors with layer.embedding");
+  }
+  return x;
+}
+
+Var Layer::dense(int input) const { return ops::dense(rows(input)); }
+
+Var Layer::ids(int input) const {
+  const Var x = input_parts(input).ids;
+  if (!x) {
+    fail("it needs integer ids, but ", input_spec(input).title(),
+         " gives vectors. Ids come from layer.max_id or a data layer of an integer_value type");
+  }
+  return x;
+}
+
+Var Layer::sequence(int input, int level) const {
+  const Var x = any(input);
+  if (x.level() < level) {
+    fail("it needs ", level_name(level), ", but ", input_spec(input).title(), " gives ",
+         level_name(x.level()), ". The level comes from the data layer's type, such as ",
+         level == 1 ? "dense_vector_sequence" : "dense_vector_sub_sequence");
+  }
+  return x.kind() == Kind::kIds ? x : ops::dense(x);
+}
+
+bool Layer::has_weight(int index) const {
+  return index < std::ssize(spec_.weights) && !spec_.weights[index].empty();
+}
+
+Var Layer::shaped(const std::string& parameter, Index rows, Index width) const {
+  if (rows <= 0 || width <= 0) fail("parameter '", parameter, "' would be ", rows, " by ", width);
+  const Var declared = lowering_.parameter(parameter, checked_product(rows, width));
+  return declared.width() == width ? declared : ops::recut(declared, width);
+}
+
+Var Layer::weight(int index, Index rows, Index width) const {
+  if (!has_weight(index)) fail("it has no weight ", index);
+  return shaped(spec_.weights[index], rows, width);
+}
+
+Var Layer::bias(Index width) {
+  bias_taken_ = true;
+  return spec_.bias.empty() ? Var() : shaped(spec_.bias, 1, width);
+}
+
+Activation Layer::activation(std::string_view attribute, const char* otherwise) const {
+  return element_wise(*this, attrs().string(attribute, otherwise));
+}
+
+Var Layer::cost(Var values) const {
+  if (has("weight")) values = values * ops::stop_gradient(dense("weight"));
+  return ops::cost(values, static_cast<Real>(attrs().real("coeff", 1)));
+}
+
+void Layer::refuse(const std::string& reason) const {
+  throw ModelError(text(lowering_.graph().current_title(), ": ", reason));
+}
+
+Var apply_activation(const Layer& layer, Var x, const std::string& name) {
+  if (name == "linear") return x;
+  if (name == "softmax") return ops::softmax(ops::dense(x));
+  if (name != "sequence_softmax") return ops::activate(ops::dense(x), element_wise(layer, name));
+  if (x.level() == 0) layer.fail("SequenceSoftmax needs a sequence, but it has ", level_name(0));
+  return ops::sequence_softmax(ops::dense(x));
+}
+
+}  // namespace sampan

@@ -1,0 +1,120 @@
+// The built-in cells. Over a sequence, each is a scan like any group's.
+
+#include "sampan/layers/rules.h"
+#include "sampan/ops/cells.h"
+#include "sampan/ops/map.h"
+#include "sampan/ops/product.h"
+#include "sampan/ops/shapes.h"
+#include "sampan/ops/steps.h"
+
+namespace sampan {
+namespace {
+
+// A scan over the rows of a layer's input, across the sub-sequences of a nested one.
+class Scan {
+ public:
+  explicit Scan(const Layer& layer)
+      : layer_(layer), reverse_(layer.attrs().flag("reverse")), input_(layer.sequence()) {
+    Var x = layer.dense();
+    if (x.level() == 2) x = ops::as_sequences(x);
+    domain_ = layer.lowering().steps_of(x);
+    row_ = ops::to_steps(x, domain_, reverse_);
+  }
+
+  Var row() const { return row_; }
+  Var memory() const { return ops::memory(*row_.graph, domain_, layer_.size(), {}); }
+
+  Var collect(Var tape) const {
+    const Var y = ops::from_steps(tape, reverse_);
+    return input_.level() == 2 ? ops::with_layout(y, input_) : y;
+  }
+
+ private:
+  const Layer& layer_;
+  bool reverse_;
+  Var input_;
+  int domain_ = kNone;
+  Var row_;
+};
+
+Activation cell_activation(const Layer& layer, std::string_view name, const char* otherwise) {
+  const Activation activation = layer.activation(name, otherwise);
+  if (activation != Activation::kLinear && activation != Activation::kSigmoid &&
+      activation != Activation::kTanh && activation != Activation::kRelu) {
+    layer.fail(name, " is '", layer.attrs().string(name),
+               "', but must be Tanh, Sigmoid, Relu or Linear");
+  }
+  return activation;
+}
+
+ops::CellActivations activations(const Layer& layer) {
+  return {cell_activation(layer, "act", "tanh"), cell_activation(layer, "gate_act", "sigmoid"),
+          cell_activation(layer, "state_act", "tanh")};
+}
+
+Var recurrent(Layer& layer) {
+  const Index size = layer.size();
+  const Scan scan(layer);
+  const Var before = scan.memory();
+  const Var z = scan.row() + ops::product(before, layer.weight(0, size, size), layer.bias(size));
+  const Var h = apply_activation(layer, z, layer.attrs().string("act", "tanh"));
+  ops::set_source(before, h);
+  return scan.collect(h);
+}
+
+Var lstmemory(Layer& layer) {
+  const Index size = layer.size();
+  const Scan scan(layer);
+  const Var h_before = scan.memory();
+  const Var c_before = scan.memory();
+  const Var z = scan.row() + ops::product(h_before, layer.weight(0, size, 4 * size));
+  const ops::LstmState state =
+      ops::lstm_cell(z, c_before, layer.bias(7 * size), size, activations(layer));
+  ops::set_source(h_before, state.h);
+  ops::set_source(c_before, state.c);
+  return scan.collect(state.h);
+}
+
+Var lstm_step(Layer& layer) {
+  const ops::LstmState state =
+      ops::lstm_cell(layer.dense("input"), layer.dense("state"), layer.bias(3 * layer.size()),
+                     layer.size(), activations(layer));
+  layer.extras().state = state.c;
+  return state.h;
+}
+
+Var gru(Layer& layer, Var x, Var before) {
+  const Index size = layer.size();
+  return ops::gru_cell(x, before, layer.weight(0, size, 3 * size), layer.bias(3 * size), size,
+                       activations(layer));
+}
+
+Var grumemory(Layer& layer) {
+  const Scan scan(layer);
+  const Var before = scan.memory();
+  const Var h = gru(layer, scan.row(), before);
+  ops::set_source(before, h);
+  return scan.collect(h);
+}
+
+Var get_output(Layer& layer) {
+  const Var state = layer.input_parts(0).state;
+  if (!state) layer.fail(layer.input_spec(0).title(), " has no output 'state'");
+  return state;
+}
+
+}  // namespace
+
+Rules recurrent_rules() {
+  return {
+      {"recurrent", recurrent},
+      {"lstmemory", lstmemory},
+      {"lstm_step", lstm_step},
+      {"grumemory", grumemory},
+      {"gru_step",
+       [](Layer& layer) { return gru(layer, layer.dense("input"), layer.dense("output_mem")); }},
+      {"get_output", get_output},
+  };
+}
+
+}  // namespace sampan

@@ -1,0 +1,76 @@
+// Layers that work on each row by itself and have no weight matrix.
+
+#include "sampan/layers/rules.h"
+#include "sampan/ops/columns.h"
+#include "sampan/ops/decisions.h"
+#include "sampan/ops/map.h"
+#include "sampan/ops/random.h"
+#include "sampan/ops/shapes.h"
+
+namespace sampan {
+namespace {
+
+Real real(const Layer& layer, std::string_view name) {
+  return static_cast<Real>(layer.attrs().real(name));
+}
+
+// These layers take their structure from the weight.
+Var structured_like(Var y, Var weight) {
+  return y.level() == weight.level() ? y : ops::with_layout(y, weight);
+}
+
+Var power(Layer& layer) {
+  const Var weight = layer.dense("weight");
+  return structured_like(ops::power(layer.dense("input"), weight), weight);
+}
+
+Var interpolation(Layer& layer) {
+  const Var weight = layer.dense("weight");
+  const int first = layer.position("input");
+  return (weight * layer.dense(first)) + (ops::affine(weight, -1, 1) * layer.dense(first + 1));
+}
+
+Var repeat(Layer& layer) {
+  const Index width = layer.input_spec(0).size;
+  const Index repeats = layer.attrs().integer("num_repeats");
+  if (repeats < 1) layer.fail("num_repeats is ", repeats, ", but must be at least 1");
+  const bool whole_rows = layer.attrs().flag("as_row_vector", true);
+  std::vector<Index> index(checked_product(width, repeats));
+  for (Index j = 0; j < std::ssize(index); ++j) index[j] = whole_rows ? j % width : j / repeats;
+  return ops::gather_columns(layer.dense(), std::move(index));
+}
+
+Var max_id(Layer& layer) {
+  const ops::Maximum maximum = ops::row_maximum(layer.dense());
+  layer.extras().prob = maximum.value;
+  return maximum.ids;
+}
+
+}  // namespace
+
+Rules row_function_rules() {
+  return {
+      {"slope_intercept",
+       [](Layer& layer) {
+         return ops::affine(layer.dense(), real(layer, "slope"), real(layer, "intercept"));
+       }},
+      {"scaling", [](Layer& layer) { return layer.dense("weight") * layer.dense("input"); }},
+      {"power", power},
+      {"interpolation", interpolation},
+      {"repeat", repeat},
+      {"dot_prod", [](Layer& layer) { return ops::row_sums(layer.dense(0) * layer.dense(1)); }},
+      {"clip",
+       [](Layer& layer) {
+         return ops::clamp(layer.dense(), real(layer, "min"), real(layer, "max"));
+       }},
+      {"trans", [](Layer& layer) { return ops::transpose(layer.dense()); }},
+      {"resize", [](Layer& layer) { return ops::recut(layer.dense(), layer.size()); }},
+      {"max_id", max_id},
+      {"sampling_id",
+       [](Layer& layer) { return ops::sample_ids(layer.dense(), layer.spec().name); }},
+      {"eos",
+       [](Layer& layer) { return ops::equals_id(layer.ids(), layer.attrs().integer("eos_id")); }},
+  };
+}
+
+}  // namespace sampan

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "sampan/layers/layer.h"
+
+// Each family of layers has a file, and a function here that lists its rules.
+
+namespace sampan {
+
+Rules dense_rules();
+Rules row_function_rules();
+Rules sequence_rules();
+Rules recurrent_rules();
+Rules cost_rules();
+
+}  // namespace sampan

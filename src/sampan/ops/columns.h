@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "sampan/graph/graph.h"
+
+// Taking, joining and summing columns.
+
+namespace sampan::ops {
+
+Var columns(Var x, Index offset, Index width);
+Var concat(const std::vector<Var>& parts);
+// y[j] = x[index[j]]
+Var gather_columns(Var x, std::vector<Index> index);
+// y[index[j]] += x[j], in a row of `width` zeros.
+Var scatter_columns(Var x, std::vector<Index> index, Index width);
+
+// Width 1.
+Var row_sums(Var x);
+// One row, shaped like a parameter. It serves gradients, and has none itself.
+Var column_sums(Var x);
+
+constexpr std::string_view kRowSums = "row_sums";
+
+}  // namespace sampan::ops

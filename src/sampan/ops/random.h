@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "sampan/graph/call.h"
+
+// Draws depend on the run's key, the layer's name, the sample, the step and the row alone.
+
+namespace sampan::ops {
+
+// Zeroes each number with probability `rate`, and leaves the others as they are.
+Var dropout(Var x, Real rate, std::string_view layer);
+// For each row, a column drawn with the row's numbers as probabilities.
+Var sample_ids(Var probabilities, std::string_view layer);
+
+// The key for the draws of that row of that sample.
+RandomKey row_key(const Call& call, RandomKey layer, const Structure& structure, Index sample,
+                  Index row);
+
+}  // namespace sampan::ops

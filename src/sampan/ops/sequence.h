@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string_view>
+
+#include "sampan/graph/graph.h"
+
+// Ops along sequences. An empty run of rows gives zeros.
+
+namespace sampan::ops {
+
+// How a sequence is cut into the runs of rows that are each reduced to one.
+struct Grouping {
+  enum class By : char { kSample, kPart, kWindow };
+  By by = By::kSample;
+  Index stride = 0;
+  bool short_window_first = false;
+};
+
+Var sum_pool(Var x, Grouping grouping);
+// Width 1: the number of rows in each run, to the given power; 0 for an empty run.
+Var run_lengths(Var x, Grouping grouping, double exponent);
+Var max_pool(Var x, Grouping grouping);
+// The number, within the batch, of the row that has each maximum.
+Var max_pool_rows(Var x, Grouping grouping);
+Var first_row(Var x, Grouping grouping);
+Var last_row(Var x, Grouping grouping);
+// Copies each row of x over its run of `like`.
+Var expand(Var x, Var like, Grouping grouping);
+
+// In each sample, the rows of a and then those of b.
+Var concat_sequences(Var a, Var b);
+// For each row t, the rows t + start ... t + start + length - 1 side by side. Those outside the
+// sequence are zeros, or else rows of `padding`, the ones before the start first.
+Var context_window(Var x, Index start, Index length, Var padding = {});
+
+// The names of sum_pool and expand when their runs are whole samples.
+constexpr std::string_view kSumSamples = "sum_samples";
+constexpr std::string_view kExpandSamples = "expand_samples";
+
+}  // namespace sampan::ops

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "sampan/graph/graph.h"
+
+// Constants, and changes of form that keep the numbers.
+
+namespace sampan::ops {
+
+// With the structure of `like`.
+Var fill(Var like, Index width, Real number);
+Var fill_ids(Var like, Index id);
+Var zeros_like(Var x);
+// A value of width 0 with one row for each sample of x.
+Var samples_of(Var x);
+
+// The numbers of x with the structure of `like`, which has as many rows in each sample.
+Var with_layout(Var x, Var like);
+// A level-0 value as sequences of one row.
+Var as_sequences(Var x);
+// Each sample's numbers, cut into a sequence of rows of `width`.
+Var recut_sequences(Var x, Index width);
+// All the numbers of a parameter, or of the batch, cut into rows of `width`; level 0.
+Var recut(Var x, Index width);
+// Of the whole matrix; level 0.
+Var transpose(Var x);
+
+// The dense form of sparse rows or of a row set. A dense x is returned as it is.
+Var dense(Var x);
+// Ids as numbers.
+Var id_numbers(Var ids);
+Var one_hot(Var ids, Index count);
+
+// The sum of gradients of one value; those of a parameter may be row sets.
+Var total(const std::vector<Var>& terms);
+
+}  // namespace sampan::ops

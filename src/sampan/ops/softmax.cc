@@ -1,0 +1,148 @@
+#include "sampan/ops/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sampan/backend/rows.h"
+#include "sampan/graph/op.h"
+
+namespace sampan::ops {
+namespace {
+
+// Calls each(first row, count, width) for the matrices whose rows are normalised one by one.
+template <class Function>
+void for_each_block(const Value& x, Split split, Range range, const Function& each) {
+  if (split == Split::kRows) {
+    each(range.begin, range.size(), x.width);
+    return;
+  }
+  const std::vector<Index>& starts = x.structure->inner_starts();
+  const Range inner = x.structure->inner_of(range);
+  for (Index i = inner.begin; i < inner.end; ++i) {
+    if (starts[i + 1] > starts[i]) each(starts[i], 1, starts[i + 1] - starts[i]);
+  }
+}
+
+class SoftmaxGradientOp final : public RangeOp {
+ public:
+  explicit SoftmaxGradientOp(Split split)
+      : RangeOp(split == Split::kRows ? kSoftmaxGradient : "sequence_softmax_gradient", split) {}
+
+  void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
+
+  void run(const Call& call, Range range) const override {
+    for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {
+      call.backend().rows->softmax_gradient(call.in(0).row(row), call.in(1).row(row), count, width,
+                                            call.out().row(row));
+    });
+  }
+
+  bool may_overwrite(int /*output*/, int /*input*/) const override { return true; }
+};
+
+class SoftmaxOp final : public RangeOp {
+ public:
+  explicit SoftmaxOp(Split split)
+      : RangeOp("softmax", split, {.row_wise = split == Split::kRows}) {}
+
+  void shape(Call& call) const override {
+    if (split() == Split::kSamples) call.check_width(0, 1);
+    call.out() = call.in(0).dense_like();
+  }
+
+  void run(const Call& call, Range range) const override {
+    for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {
+      call.backend().rows->softmax(call.in(0).row(row), count, width, call.out().row(row));
+    });
+  }
+
+  void gradient(Backward& backward) const override {
+    const Var y = backward.out(0);
+    backward.add(0,
+                 emit(std::make_unique<SoftmaxGradientOp>(split()), {y, backward.d(0)}, y.type()));
+  }
+
+  bool may_overwrite(int /*output*/, int /*input*/) const override { return true; }
+
+ private:
+  Index effort() const override { return 3; }
+};
+
+class CrossEntropyGradientOp final : public RangeOp {
+ public:
+  explicit CrossEntropyGradientOp(bool through_softmax)
+      : RangeOp(through_softmax ? "softmax_cross_entropy_gradient" : kCrossEntropyGradient,
+                Split::kRows),
+        through_softmax_(through_softmax) {}
+
+  void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
+
+  void run(const Call& call, Range rows) const override {
+    const Value& p = call.in(0);
+    const Array<Index>& labels = call.in(1).ids;
+    const Value& dy = call.in(2);
+    const Value& dx = call.out();
+    if (through_softmax_) {
+      call.backend().rows->softmax_cross_entropy_gradient(p.row(rows.begin), &labels[rows.begin],
+                                                          dy.row(rows.begin), rows.size(), p.width,
+                                                          dx.row(rows.begin));
+      return;
+    }
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const Real slope = -*dy.row(r) / p.row(r)[labels[r]];
+      std::fill_n(dx.row(r), dx.width, 0);
+      dx.row(r)[labels[r]] = slope;
+    }
+  }
+
+  bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
+
+ private:
+  bool through_softmax_;
+};
+
+class CrossEntropyOp final : public RangeOp {
+ public:
+  CrossEntropyOp() : RangeOp("cross_entropy", Split::kRows, {.row_wise = true}) {}
+
+  void shape(Call& call) const override {
+    call.check_aligned();
+    call.out() = Value::dense(call.in(0).structure, 1);
+  }
+
+  void run(const Call& call, Range rows) const override {
+    const Value& p = call.in(0);
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const Index label = call.in(1).ids[r];
+      call.check_id(1, r, label, p.width);
+      *call.out().row(r) = -std::log(p.row(r)[label]);
+    }
+  }
+
+  void gradient(Backward& backward) const override {
+    const Var p = backward.in(0);
+    backward.add(0, emit(std::make_unique<CrossEntropyGradientOp>(false),
+                         {p, backward.in(1), backward.d(0)}, p.type()));
+  }
+};
+
+}  // namespace
+
+Var softmax(Var x) {
+  return emit(std::make_unique<SoftmaxOp>(Split::kRows), {x}, rows_like(x, x.width()));
+}
+
+Var sequence_softmax(Var x) {
+  return emit(std::make_unique<SoftmaxOp>(Split::kSamples), {x}, rows_like(x, 1));
+}
+
+Var cross_entropy(Var probabilities, Var labels) {
+  return emit(std::make_unique<CrossEntropyOp>(), {probabilities, labels},
+              rows_like(probabilities, 1));
+}
+
+std::shared_ptr<const Op> softmax_cross_entropy_gradient() {
+  return std::make_unique<CrossEntropyGradientOp>(true);
+}
+
+}  // namespace sampan::ops

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "sampan/graph/graph.h"
+
+// Ops that read only some rows of a table. Its gradient is a row set.
+
+namespace sampan::ops {
+
+// The rows that each row's ids name, side by side. The id -1 gives zeros.
+Var lookup(Var ids, Var table);
+// x * table, for sparse x.
+Var sparse_product(Var x, Var table);
+// A sparse row for each sample, which counts its ids. -1 is left out.
+Var bag(Var ids, Var table);
+
+constexpr std::string_view kLookup = "lookup";
+constexpr std::string_view kTableGradient = "table_gradient";
+
+}  // namespace sampan::ops

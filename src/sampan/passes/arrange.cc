@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <map>
+
+#include "sampan/graph/op.h"
+#include "sampan/passes/cycles.h"
+#include "sampan/passes/passes.h"
+
+namespace sampan {
+namespace {
+
+// Sets of nodes that stay together.
+using Units = std::vector<std::vector<int>>;
+
+class Arranger {
+ public:
+  Arranger(const Graph& graph, bool hoist, bool sink)
+      : graph_(graph), hoist_(hoist), sink_(sink), stepped_(graph.domain_count()) {}
+
+  // `open` is the domain of the innermost loop around these nodes.
+  Block arrange(std::vector<int> nodes, int open) {
+    Units units;
+    std::vector<int> domains;
+    for (int domain = open + 1; domain < graph_.domain_count(); ++domain) {
+      if (!graph_.within(domain, open)) continue;
+      for (std::vector<int>& members : find_loops(nodes, domain)) {
+        std::sort(members.begin(), members.end());
+        std::erase_if(nodes, [&](int node) {
+          return std::binary_search(members.begin(), members.end(), node);
+        });
+        units.push_back(std::move(members));
+        domains.push_back(domain);
+      }
+    }
+    // Loops wait only for their inputs; the other nodes keep the order in which they were made.
+    for (const int node : nodes) units.push_back({node});
+    Block block;
+    for (const int unit : topological_order(producers(units))) {
+      Stage& stage = block.emplace_back();
+      if (unit < std::ssize(domains)) {
+        stage.loop = make_loop(units[unit], domains[unit]);
+      } else {
+        stage.node = units[unit][0];
+      }
+    }
+    return block;
+  }
+
+ private:
+  const Traits& traits(int node) const { return graph_.node(node).op->traits(); }
+  bool is_search(int domain) const { return !graph_.domain(domain).given.empty(); }
+
+  // For each unit, the others that it reads.
+  Edges producers(const Units& units) const {
+    std::map<int, int> unit_of;
+    for (int unit = 0; unit < std::ssize(units); ++unit) {
+      for (const int node : units[unit]) unit_of[node] = unit;
+    }
+    Edges edges(units.size());
+    for (const auto& [node, unit] : unit_of) {
+      for (const int input : graph_.node(node).inputs) {
+        const auto found = input == kNone ? unit_of.end() : unit_of.find(graph_.producer(input));
+        if (found != unit_of.end() && found->second != unit) edges[unit].push_back(found->second);
+      }
+    }
+    return edges;
+  }
+
+  // The domain directly inside `domain` that holds the node, or `domain` itself.
+  int child_holding(int node, int domain) const {
+    int home = graph_.home(node);
+    while (home != domain && graph_.domain(home).parent != domain)
+      home = graph_.domain(home).parent;
+    return home;
+  }
+
+  // Each node of a domain by itself, but an inner group as a whole, since its plan depends on which
+  // outer slots it is given.
+  Units units_of(const std::vector<int>& nodes, int domain) const {
+    Units units;
+    std::map<int, std::size_t> groups;
+    for (const int node : nodes) {
+      if (!graph_.within(graph_.home(node), domain)) continue;
+      const int child = child_holding(node, domain);
+      if (child == domain) {
+        if (!traits(node).boundary || is_search(domain)) units.push_back({node});
+        continue;
+      }
+      const auto [place, added] = groups.try_emplace(child, units.size());
+      if (added) units.emplace_back();
+      units[place->second].push_back(node);
+    }
+    return units;
+  }
+
+  bool must_see_steps(const std::vector<int>& unit, int domain) const {
+    const int child = child_holding(unit[0], domain);
+    if (child == domain) return traits(unit[0]).memory || traits(unit[0]).per_step;
+    // A group's gradient needs the very plans that its forward pass had.
+    return stepped_[child] || !hoist_ || !sink_ ||
+           std::any_of(unit.begin(), unit.end(), [&](int node) { return traits(node).per_step; });
+  }
+
+  // Sets of units, one for each loop.
+  std::vector<std::vector<int>> choose_loops(const Units& units, int domain) const {
+    const Edges reads = producers(units);
+    std::vector<std::vector<int>> cycles = components(reads);
+    std::erase_if(cycles, [&](const std::vector<int>& cycle) {
+      return cycle.size() == 1 && !must_see_steps(units[cycle[0]], domain);
+    });
+    if (hoist_ && sink_ && !is_search(domain)) return cycles;
+
+    std::vector<bool> core(units.size());
+    for (const std::vector<int>& cycle : cycles) {
+      for (const int unit : cycle) core[unit] = true;
+    }
+    const std::vector<bool> before = reachable(reads, core);
+    const std::vector<bool> after = reachable(reversed(reads), core);
+    std::vector<int> members;
+    for (int unit = 0; unit < std::ssize(units); ++unit) {
+      if (is_search(domain) || (after[unit] ? before[unit] || !sink_ : !hoist_)) {
+        members.push_back(unit);
+      }
+    }
+    if (members.empty()) return {};
+    return {members};
+  }
+
+  Units find_loops(const std::vector<int>& nodes, int domain) {
+    const Units units = units_of(nodes, domain);
+    Units loops;
+    for (const std::vector<int>& chosen : choose_loops(units, domain)) {
+      std::vector<int>& members = loops.emplace_back();
+      for (const int unit : chosen) {
+        members.insert(members.end(), units[unit].begin(), units[unit].end());
+        const int child = child_holding(units[unit][0], domain);
+        if (child != domain) stepped_[child] = true;
+      }
+    }
+    return loops;
+  }
+
+  bool runs_on_tapes(int id, int domain) const {
+    const Node& node = graph_.node(id);
+    if (graph_.home(id) != domain || traits(id).per_step) return false;
+    if (traits(id).memory) return graph_.type(node.outputs[0]).level == 0;
+    const auto* op = dynamic_cast<const RangeOp*>(node.op.get());
+    return op != nullptr && op->split() != Split::kWhole &&
+           std::all_of(node.outputs.begin(), node.outputs.end(),
+                       [&](int value) { return graph_.type(value).domain == domain; });
+  }
+
+  std::unique_ptr<Loop> make_loop(const std::vector<int>& nodes, int domain) {
+    auto loop = std::make_unique<Loop>();
+    loop->domain = domain;
+    loop->backward = graph_.node(nodes[0]).backward;
+    loop->nodes = nodes;
+    std::vector<int> body;
+    for (const int node : nodes) {
+      const bool own = graph_.home(node) == domain;
+      if (own && traits(node).memory) {
+        loop->memories.push_back(node);
+      } else if (own && dynamic_cast<const DriverOp*>(graph_.node(node).op.get()) != nullptr) {
+        loop->driver = node;
+      } else {
+        body.push_back(node);
+      }
+    }
+    loop->body = arrange(std::move(body), domain);
+    if (is_search(domain)) {
+      loop->style = Loop::Style::kSearch;
+    } else if (std::all_of(nodes.begin(), nodes.end(),
+                           [&](int node) { return runs_on_tapes(node, domain); })) {
+      loop->style = Loop::Style::kTape;
+    }
+    return loop;
+  }
+
+  const Graph& graph_;
+  bool hoist_;
+  bool sink_;
+  std::vector<bool> stepped_;  // by domain: whether its group is inside a loop of its parent
+};
+
+}  // namespace
+
+Program arrange(const Graph& graph, bool hoist, bool sink) {
+  std::vector<int> forward;
+  std::vector<int> backward;
+  for (int id = 0; id < graph.node_count(); ++id) {
+    if (graph.node(id).op) (graph.node(id).backward ? backward : forward).push_back(id);
+  }
+  Arranger arranger(graph, hoist, sink);
+  Program program;
+  program.forward = arranger.arrange(std::move(forward), kBatch);
+  program.backward = arranger.arrange(std::move(backward), kBatch);
+  return program;
+}
+
+}  // namespace sampan

@@ -1,0 +1,51 @@
+#include "sampan/ops/steps.h"
+#include "sampan/passes/passes.h"
+
+namespace sampan {
+namespace {
+
+void drop_markers(Graph& graph) {
+  for (int id = 0; id < graph.node_count(); ++id) {
+    const Node& node = graph.node(id);
+    if (!node.op || !node.op->traits().marker) continue;
+    graph.replace(node.outputs[0], node.inputs[0]);
+    graph.remove(id);
+  }
+  graph.prune();
+}
+
+void give_step_loops_one_lane(Graph& graph, const Block& block) {
+  for (const Stage& stage : block) {
+    if (!stage.loop) continue;
+    give_step_loops_one_lane(graph, stage.loop->body);
+    if (stage.loop->style != Loop::Style::kStep) continue;
+    const int plan = graph.producer(graph.domain(stage.loop->domain).plan);
+    graph.rewrite(plan, ops::plan_op(true), graph.node(plan).inputs, graph.node(plan).outputs);
+  }
+}
+
+}  // namespace
+
+Program compile(Graph& graph, bool gradients, const PassOptions& options) {
+  graph.prune();
+  if (!gradients) drop_markers(graph);
+  if (options.reorder) {
+    reorder(graph, options.hoist && options.sink);
+    gather_in_place(graph);
+  }
+  if (gradients) {
+    add_gradients(graph);
+    drop_markers(graph);
+  }
+  Program program = arrange(graph, options.hoist, options.sink);
+  if (options.fuse) {
+    fuse(graph, program);
+    program = arrange(graph, options.hoist, options.sink);
+  }
+  give_step_loops_one_lane(graph, program.forward);
+  give_step_loops_one_lane(graph, program.backward);
+  plan_storage(graph, program, options.in_place);
+  return program;
+}
+
+}  // namespace sampan

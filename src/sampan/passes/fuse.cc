@@ -1,0 +1,230 @@
+#include <algorithm>
+#include <map>
+
+#include "sampan/ops/product.h"
+#include "sampan/ops/softmax.h"
+#include "sampan/passes/match.h"
+#include "sampan/passes/passes.h"
+
+namespace sampan {
+namespace {
+
+using ops::MapOp;
+using ops::ProductOp;
+
+// One map made of several, added in the order in which they run.
+class JoinedMap {
+ public:
+  JoinedMap(const Node& first, const Node& second) {
+    for (const Node* node : {&first, &second}) {
+      for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+        const int value = node->inputs[i];
+        if (contains(first.outputs, value) || registers_.contains(value)) continue;
+        registers_[value] = expression_.inputs++;
+        inputs_.push_back(value);
+        spreads_.push_back(static_cast<const MapOp&>(*node->op).spreads()[i]);
+      }
+    }
+    append(first);
+    append(second);
+  }
+
+  bool fits() const {
+    return expression_.inputs + std::ssize(expression_.code) <= Expression::kMaxRegisters;
+  }
+
+  void install(Graph& graph, int node, const std::vector<int>& outputs) {
+    for (const int value : outputs) expression_.outputs.push_back(registers_.at(value));
+    graph.rewrite(node, std::make_unique<MapOp>(expression_, spreads_), inputs_, outputs);
+  }
+
+ private:
+  static bool contains(const std::vector<int>& values, int value) {
+    return std::find(values.begin(), values.end(), value) != values.end();
+  }
+
+  void append(const Node& node) {
+    const Expression& part = static_cast<const MapOp&>(*node.op).expression();
+    const int first = expression_.inputs + static_cast<int>(expression_.code.size());
+    const auto moved = [&](int old) {
+      if (old < 0) return old;
+      return old < part.inputs ? registers_.at(node.inputs[old]) : first + old - part.inputs;
+    };
+    for (Instruction instruction : part.code) {
+      for (int* operand : {&instruction.a, &instruction.b, &instruction.c})
+        *operand = moved(*operand);
+      expression_.code.push_back(instruction);
+    }
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      registers_[node.outputs[i]] = moved(part.outputs[i]);
+    }
+  }
+
+  Expression expression_;
+  std::vector<int> inputs_;
+  std::vector<Spread> spreads_;
+  std::map<int, int> registers_;  // by value
+};
+
+class Fuser {
+ public:
+  Fuser(Graph& graph, const Program& program)
+      : graph_(graph), blocks_(graph.node_count()), places_(graph.node_count()) {
+    list(program.forward);
+    list(program.backward);
+  }
+
+  void run() {
+    for (const auto rule : {&Fuser::softmax_with_cross_entropy, &Fuser::product_with_sum,
+                            &Fuser::map_with_maps, &Fuser::product_with_map}) {
+      for (const int id : order_) {
+        if (graph_.node(id).op) (this->*rule)(id);
+      }
+    }
+  }
+
+ private:
+  void place(int node, const Block& block) {
+    blocks_[node] = &block;
+    places_[node] = order_.size();
+    order_.push_back(node);
+  }
+
+  void list(const Block& block) {
+    for (const Stage& stage : block) {
+      if (!stage.loop) {
+        place(stage.node, block);
+        continue;
+      }
+      const Block& body = stage.loop->body;
+      for (const int memory : stage.loop->memories) place(memory, body);
+      list(body);
+      if (stage.loop->driver != kNone) place(stage.loop->driver, body);
+    }
+  }
+
+  template <class Kind>
+  const Kind* op_of(int node) const {
+    return dynamic_cast<const Kind*>(graph_.node(node).op.get());
+  }
+
+  // The product whose result only that node reads, if it has no epilogue yet.
+  const ProductOp* private_product(int value, int reader) const {
+    const int producer = graph_.producer(value);
+    const auto* product = op_of<ProductOp>(producer);
+    const Type own = graph_.type(value);
+    const Type result = graph_.type(graph_.node(reader).outputs[0]);
+    const bool usable = product != nullptr && !product->has_epilogue() &&
+                        has_one_reader(graph_, value) && blocks_[producer] == blocks_[reader] &&
+                        own.layout == result.layout && own.width == result.width;
+    return usable ? product : nullptr;
+  }
+
+  void softmax_with_cross_entropy(int id) {
+    const Node node = graph_.node(id);
+    if (node.op->name() != ops::kSoftmaxGradient) return;
+    const Node* cost = made_by(graph_, node.inputs[1], ops::kCrossEntropyGradient);
+    if (cost == nullptr || cost->inputs[0] != node.inputs[0]) return;
+    graph_.rewrite(id, ops::softmax_cross_entropy_gradient(), cost->inputs, node.outputs);
+    graph_.remove_unused(graph_.producer(node.inputs[1]));
+  }
+
+  void product_with_sum(int id) {
+    const auto* map = op_of<MapOp>(id);
+    if (map == nullptr || !map->is(Opcode::kAdd)) return;
+    const Node sum = graph_.node(id);
+    for (const int side : {1, 0}) {
+      if (private_product(sum.inputs[side], id) == nullptr) continue;
+      const int producer = graph_.producer(sum.inputs[side]);
+      Node product = graph_.node(producer);
+      const Spread spread = map->spreads()[1 - side];
+      int& free = product.inputs[spread == Spread::kFull ? ProductOp::kAddend : ProductOp::kBias];
+      if (free != kNone || (spread != Spread::kFull && spread != Spread::kPerColumn)) continue;
+      free = sum.inputs[1 - side];
+      graph_.remove(producer);
+      graph_.rewrite(id, product.op, product.inputs, sum.outputs);
+      return;
+    }
+  }
+
+  void product_with_map(int id) {
+    const auto* map = op_of<MapOp>(id);
+    const Node node = graph_.node(id);
+    if (map == nullptr || node.inputs.size() != 1 || node.outputs.size() != 1 ||
+        !map->may_overwrite(0, 0)) {
+      return;
+    }
+    const ProductOp* product = private_product(node.inputs[0], id);
+    if (product == nullptr) return;
+    const int producer = graph_.producer(node.inputs[0]);
+    graph_.rewrite(id, std::make_unique<ProductOp>(product->transposed(), map->expression()),
+                   graph_.node(producer).inputs, node.outputs);
+    graph_.remove(producer);
+  }
+
+  void map_with_maps(int id) {
+    if (op_of<MapOp>(id) == nullptr) return;
+    for (std::size_t i = 0; i < graph_.node(id).inputs.size();) {
+      i = absorb(graph_.producer(graph_.node(id).inputs[i]), id) ? 0 : i + 1;
+    }
+  }
+
+  // Whether `first` can wait for `second`, because nothing between them reads it.
+  bool can_wait(int first, int second) const {
+    const auto late = [&](int reader) {
+      return places_[reader] >= places_[second] ||
+             (graph_.node(reader).op->traits().memory && blocks_[reader] == blocks_[second]);
+    };
+    const std::vector<int>& outputs = graph_.node(first).outputs;
+    return std::all_of(outputs.begin(), outputs.end(), [&](int value) {
+      return std::all_of(graph_.readers(value).begin(), graph_.readers(value).end(), late);
+    });
+  }
+
+  // Whether `second` can run as early as `first`.
+  bool can_hurry(int first, int second) const {
+    const std::vector<int>& inputs = graph_.node(second).inputs;
+    return std::all_of(inputs.begin(), inputs.end(), [&](int value) {
+      const int producer = graph_.producer(value);
+      return producer == first || places_[producer] < places_[first];
+    });
+  }
+
+  bool absorb(int first, int second) {
+    if (op_of<MapOp>(first) == nullptr || blocks_[first] != blocks_[second]) return false;
+    const Node early = graph_.node(first);
+    const Node late = graph_.node(second);
+    const Type a = graph_.type(early.outputs[0]);
+    const Type b = graph_.type(late.outputs[0]);
+    if (a.domain != b.domain || a.width != b.width ||
+        (a.domain != kGlobal && a.layout != b.layout)) {
+      return false;
+    }
+    const bool waits = can_wait(first, second);
+    JoinedMap joined(early, late);
+    if (!joined.fits() || (!waits && !can_hurry(first, second))) return false;
+
+    std::vector<int> outputs = early.outputs;
+    std::erase_if(outputs, [&](int value) {
+      const std::vector<int>& readers = graph_.readers(value);
+      return std::count(readers.begin(), readers.end(), second) == std::ssize(readers);
+    });
+    outputs.insert(outputs.end(), late.outputs.begin(), late.outputs.end());
+    if (!waits) places_[second] = places_[first];
+    graph_.remove(first);
+    joined.install(graph_, second, outputs);
+    return true;
+  }
+
+  Graph& graph_;
+  std::vector<int> order_;
+  // By node.
+  std::vector<const Block*> blocks_;
+  std::vector<std::size_t> places_;
+};
+
+}  // namespace
+
+void fuse(Graph& graph, const Program& program) { Fuser(graph, program).run(); }
+
+}  // namespace sampan

@@ -1,0 +1,104 @@
+#include <optional>
+
+#include "sampan/ops/attention.h"
+#include "sampan/ops/columns.h"
+#include "sampan/ops/product.h"
+#include "sampan/ops/sequence.h"
+#include "sampan/ops/steps.h"
+#include "sampan/ops/table.h"
+#include "sampan/passes/match.h"
+#include "sampan/passes/passes.h"
+
+namespace sampan {
+namespace {
+
+// The operands of a sum or product, of which one is a static sequence.
+struct Pair {
+  Var source;  // in the enclosing domain
+  Var other;
+};
+
+std::optional<Pair> with_static_sequence(Graph& graph, int value, Opcode opcode) {
+  const Node* map = made_by(graph, value, opcode);
+  if (map == nullptr || !has_one_reader(graph, value)) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Node* broadcast = made_by(graph, map->inputs[side], ops::kBroadcast);
+    const Var other = graph.var(map->inputs[1 - side]);
+    if (broadcast != nullptr && graph.type(map->inputs[side]).level == 1 && other.level() == 1) {
+      return Pair{graph.var(broadcast->inputs[0]), other};
+    }
+  }
+  return std::nullopt;
+}
+
+// The same, where the other is a query that was expanded over the sequence.
+std::optional<Pair> with_query(Graph& graph, int value, Opcode opcode) {
+  const std::optional<Pair> pair = with_static_sequence(graph, value, opcode);
+  const Node* expand = pair ? made_by(graph, pair->other.id, ops::kExpandSamples) : nullptr;
+  if (!pair || expand == nullptr) return std::nullopt;
+  const Var query = graph.var(expand->inputs[0]);
+  if (query.level() != 0 || query.width() != pair->source.width()) return std::nullopt;
+  return Pair{pair->source, query};
+}
+
+Var additive_scores(Graph& graph, const Node& node) {
+  const auto* product = dynamic_cast<const ops::ProductOp*>(node.op.get());
+  if (product == nullptr || product->transposed() || graph.type(node.outputs[0]).width != 1) {
+    return {};
+  }
+  const int x = node.inputs[ops::ProductOp::kX];
+  const Node* activate = made_by(graph, x, Opcode::kActivate);
+  if (activate == nullptr || !has_one_reader(graph, x) ||
+      static_cast<const ops::MapOp&>(*activate->op).expression().code[0].activation !=
+          Activation::kTanh) {
+    return {};
+  }
+  const std::optional<Pair> pair = with_query(graph, activate->inputs[0], Opcode::kAdd);
+  if (!pair) return {};
+  const Var scores =
+      ops::additive_scores(pair->source, pair->other,
+                           graph.var(node.inputs[ops::ProductOp::kWeights]), graph.var(x).layout());
+  const Var bias = graph.var(node.inputs[ops::ProductOp::kBias]);
+  return bias ? scores + bias : scores;
+}
+
+Var dot_scores(Graph& graph, const Node& node) {
+  const std::optional<Pair> pair = with_query(graph, node.inputs[0], Opcode::kMultiply);
+  if (!pair) return {};
+  return ops::dot_scores(pair->source, pair->other, graph.var(node.inputs[0]).layout());
+}
+
+Var weighted_sum(Graph& graph, const Node& node) {
+  const std::optional<Pair> pair = with_static_sequence(graph, node.inputs[0], Opcode::kMultiply);
+  return pair && pair->other.width() == 1 ? ops::weighted_sum(pair->source, pair->other) : Var();
+}
+
+Var embedding_sum(Graph& graph, const Node& node) {
+  const Node* lookup = made_by(graph, node.inputs[0], ops::kLookup);
+  if (lookup == nullptr || !has_one_reader(graph, node.inputs[0])) return {};
+  const Var ids = graph.var(lookup->inputs[0]);
+  const Var table = graph.var(lookup->inputs[1]);
+  if (ids.width() != 1) return {};
+  graph.set_place(lookup->layer, false);
+  return ops::sparse_product(ops::bag(ids, table), table);
+}
+
+Var replacement(Graph& graph, const Node& node) {
+  if (node.op->name() == ops::kRowSums) return dot_scores(graph, node);
+  if (node.op->name() != ops::kSumSamples) return additive_scores(graph, node);
+  const Var sum = weighted_sum(graph, node);
+  return sum ? sum : embedding_sum(graph, node);
+}
+
+}  // namespace
+
+void gather_in_place(Graph& graph) {
+  for (int id = 0; id < graph.node_count(); ++id) {
+    const Node node = graph.node(id);
+    if (!node.op) continue;
+    graph.set_place(node.layer, false);
+    if (const Var value = replacement(graph, node)) supersede(graph, id, {value});
+  }
+}
+
+}  // namespace sampan

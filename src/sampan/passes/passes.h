@@ -1,0 +1,26 @@
+#pragma once
+
+#include "sampan/passes/options.h"
+#include "sampan/passes/program.h"
+
+namespace sampan {
+
+// Runs the passes below on a freshly lowered graph.
+Program compile(Graph& graph, bool gradients, const PassOptions& options);
+
+// Moves row-wise ops across the ops that only copy rows, to the side where less is copied or
+// computed. With `into_loops`, also those that follow a scan.
+void reorder(Graph& graph, bool into_loops);
+// Replaces the ops that make up attention, and a sum of embeddings, by ones that copy nothing.
+void gather_in_place(Graph& graph);
+// Adds the backward graph.
+void add_gradients(Graph& graph);
+// Finds the loops. What lies on no cycle through a memory is hoisted before its loop or sunk after
+// it, and runs once on all steps, unless it looks across samples.
+Program arrange(const Graph& graph, bool hoist, bool sink);
+// Joins neighbouring ops of one block. The program must be arranged again afterwards.
+void fuse(Graph& graph, const Program& program);
+// Finds when each value dies and, with `in_place`, which outputs take over a dead input's memory.
+void plan_storage(const Graph& graph, Program& program, bool in_place);
+
+}  // namespace sampan

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "sampan/graph/graph.h"
+
+// The order in which a graph's nodes run. All numbers are nodes or values of that graph.
+
+namespace sampan {
+
+struct Loop;
+
+// One node, run on whole tapes or on the enclosing loop's step; or one loop.
+struct Stage {
+  int node = kNone;
+  std::unique_ptr<Loop> loop;
+  std::vector<int> donors;    // see Call::donors
+  std::vector<int> releases;  // values whose data nothing reads afterwards
+};
+
+using Block = std::vector<Stage>;
+
+struct Loop {
+  enum class Style : char {
+    kTape,    // shapes are known beforehand: tapes are allocated once, and lanes run in parallel
+    kStep,    // each step has values of its own, which are joined afterwards
+    kSearch,  // a driver decides the steps
+  };
+
+  Style style = Style::kStep;
+  int domain = kNone;
+  bool backward = false;
+  std::vector<int> nodes;  // all that are inside, at any depth; rising
+  std::vector<int> memories;
+  int driver = kNone;
+  Block body;
+
+  std::vector<int> imports;  // read inside, made outside
+  std::vector<int> exports;  // made inside, read outside
+  // Level-0 values of a tape loop that only their own step, or the next, reads.
+  std::vector<int> short_lived;
+};
+
+struct Program {
+  Block forward;
+  Block backward;
+};
+
+}  // namespace sampan

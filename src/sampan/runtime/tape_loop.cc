@@ -1,0 +1,185 @@
+// The fast loop. Shapes are worked out once, for all steps; then each lane runs its steps on ranges
+// of the tapes, with no allocation and no waiting for other threads.
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <thread>
+
+#include "sampan/backend/rows.h"
+#include "sampan/base/thread_pool.h"
+#include "sampan/graph/schedule.h"
+#include "sampan/ops/steps.h"
+#include "sampan/runtime/executor.h"
+
+namespace sampan {
+namespace {
+
+using ops::kMemoryBoot;
+using ops::kMemoryLike;
+using ops::kMemoryPlan;
+using ops::kMemorySource;
+
+const RangeOp& range_op(const Call& call) { return static_cast<const RangeOp&>(*call.node->op); }
+
+void shape_memory(const Call& call) {
+  const Type type = call.context->graph->type(call.node->outputs[0]);
+  Value& value = call.out() = Value::dense(call.in(kMemoryPlan).structure, type.width);
+  value.kind = type.kind;
+  const int model = call.has(kMemoryBoot) ? kMemoryBoot : kMemoryLike;
+  if (model == kMemoryLike && type.width != kVaries) return;
+  value.width = call.in(model).width;
+  value.image = call.in(model).image;
+}
+
+// `before` is the step that ran before this one; it is empty at the first.
+void remember(const Call& call, Range before, Range slots) {
+  const Value& source = call.in(kMemorySource);
+  const Value& value = call.out();
+  const Index* owners = call.in(kMemoryPlan).ids.data() + slots.begin;
+  const Index kept = std::min(before.size(), slots.size());
+  if (value.kind == Kind::kIds) {
+    for (Index i = 0; i < slots.size(); ++i) {
+      value.ids[slots.begin + i] =
+          i < kept ? source.ids[before.begin + i] : call.in(kMemoryBoot).ids[owners[i]];
+    }
+  } else if (kept == 0 && call.has(kMemoryBoot)) {
+    call.backend().rows->gather(call.in(kMemoryBoot).row(0), owners, slots.size(), value.width,
+                                value.row(slots.begin));
+  } else {
+    if (kept > 0) std::copy_n(source.row(before.begin), kept * value.width, value.row(slots.begin));
+    std::fill_n(value.row(slots.begin + kept), (slots.size() - kept) * value.width, 0);
+  }
+}
+
+// The calls of one step.
+struct Body {
+  std::vector<Call> memories;
+  std::vector<Call> ops;
+};
+
+// One thread's view of the loop. In place of a tape, a short-lived value has a window: room for one
+// step, which stays in cache.
+class Lane {
+ public:
+  Lane(Body body, const std::vector<Value*>& windowed, Index most_slots, bool alone)
+      : body_(std::move(body)), alone_(alone) {
+    for (const Value* value : windowed) {
+      Value& window = windows_[value] = *value;
+      window.reals = Array<Real>(checked_product(most_slots, value->width));
+    }
+    for (Call& call : body_.memories) redirect(call);
+    for (Call& call : body_.ops) redirect(call);
+  }
+
+  void step(Range before, Range slots) {
+    for (const Call& call : body_.memories) {
+      // The sources' windows still hold the step before.
+      if (call.out().reals.size() < call.out().size()) call.out().window = slots.begin;
+      remember(call, before, slots);
+    }
+    for (auto& [shared, window] : windows_) window.window = slots.begin;
+    for (Call& call : body_.ops) {
+      const RangeOp& op = range_op(call);
+      const Range range = op.split() == Split::kRows ? call.out().structure->rows_of(slots) : slots;
+      call.odd_step = !call.odd_step;
+      if (range.empty()) continue;
+      if (alone_) {
+        op.run_parallel(call, range);
+      } else {
+        op.run(call, range);
+      }
+    }
+  }
+
+ private:
+  void redirect(Call& call) {
+    for (const Value*& input : call.inputs) {
+      if (const auto found = windows_.find(input); found != windows_.end()) input = &found->second;
+    }
+    for (Value*& output : call.outputs) {
+      if (const auto found = windows_.find(output); found != windows_.end())
+        output = &found->second;
+    }
+  }
+
+  Body body_;
+  bool alone_;
+  std::map<const Value*, Value> windows_;  // by the shared value that each stands for
+};
+
+Body shape_body(const Executor& executor, const Loop& loop, Frame& frame) {
+  Body body{std::vector<Call>(loop.memories.size()), std::vector<Call>(loop.body.size())};
+  for (std::size_t i = 0; i < body.memories.size(); ++i) {
+    executor.bind(body.memories[i], loop.memories[i], frame);
+    shape_memory(body.memories[i]);
+  }
+  for (std::size_t i = 0; i < body.ops.size(); ++i) {
+    executor.bind(body.ops[i], loop.body[i].node, frame);
+    body.ops[i].donors = loop.body[i].donors;
+    range_op(body.ops[i]).shape(body.ops[i]);
+  }
+  for (const Call& call : body.memories) call.check_width(kMemorySource, call.out().width);
+  return body;
+}
+
+// Gives the outputs their tapes, and returns those that get windows instead.
+std::vector<Value*> allocate_tapes(const Loop& loop, const Body& body) {
+  const auto listed = [](const std::vector<int>& values, int value) {
+    return std::find(values.begin(), values.end(), value) != values.end();
+  };
+  std::vector<Value*> windowed;
+  for (const std::vector<Call>* calls : {&body.memories, &body.ops}) {
+    for (const Call& call : *calls) {
+      for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+        Value& output = *call.outputs[i];
+        if (const int donor = i < call.donors.size() ? call.donors[i] : kNone; donor != kNone) {
+          const Array<Real>& tape = call.in(donor).reals;
+          const bool ours = tape.unique() || !listed(loop.imports, call.node->inputs[donor]);
+          if (ours && tape.size() == output.size()) output.reals = tape;
+        }
+        if (!output.reals.allocated() && listed(loop.short_lived, call.node->outputs[i])) {
+          windowed.push_back(&output);
+        } else {
+          output.allocate();
+        }
+      }
+    }
+  }
+  return windowed;
+}
+
+}  // namespace
+
+void run_tape_loop(const Executor& executor, const Loop& loop, Frame& frame) {
+  const Schedule& schedule = *frame[executor.graph().domain(loop.domain).plan].value.schedule;
+  const Body body = shape_body(executor, loop, frame);
+  const std::vector<Value*> windowed = allocate_tapes(loop, body);
+
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> interrupted = false;
+  const auto run_lane = [&](Index number) {
+    const std::span<const Range> steps = schedule.steps(number);
+    Lane lane(body, windowed, steps[0].size(), schedule.lane_count() == 1);
+    const bool polls = std::this_thread::get_id() == caller;
+    Range before;
+    for (std::size_t i = 0; i < steps.size() && !interrupted.load(std::memory_order_relaxed); ++i) {
+      const Range slots = steps[loop.backward ? steps.size() - 1 - i : i];
+      lane.step(before, slots);
+      before = slots;
+      try {
+        if (polls) executor.poll();
+      } catch (...) {
+        interrupted = true;
+        throw;
+      }
+    }
+  };
+  if (schedule.lane_count() == 1) {
+    run_lane(0);
+  } else {
+    parallel_tasks(schedule.lane_count(), run_lane);
+  }
+}
+
+}  // namespace sampan
