@@ -1,0 +1,175 @@
+"""What the examples share: their command line, reading text files, and the training loop."""
+
+import argparse
+import bz2
+import codecs
+import gzip
+import itertools
+import lzma
+import math
+import random
+import sys
+import tarfile
+import tempfile
+import time
+import zipfile
+import zlib
+from fnmatch import fnmatch
+from pathlib import Path
+
+import sampan as paddle
+
+DECOMPRESSORS = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress}
+TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+DAMAGE = (OSError, EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is below 1")
+    return int(text)
+
+
+def command_line(description, *, passes, size):
+    """Return a parser of the options that all examples have, with these defaults."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("data", nargs="?", type=Path, help="a folder, or a zip or tar archive")
+    source.add_argument("--quick", action="store_true", help="a small model on generated data")
+    parser.add_argument("--passes", type=positive, default=passes, help="default: %(default)s")
+    parser.add_argument("--size", type=positive, help=f"the layers' width; default: {size}")
+    parser.add_argument("--encoding", default="utf-8", help="of text files; default: %(default)s")
+    parser.add_argument("--seed", type=positive, default=1, help="default: %(default)s")
+    parser.set_defaults(full_size=size)
+    return parser
+
+
+def run(main, parser, generate):
+    """Call `main(options)`. With --quick, `generate(folder)` first writes the data."""
+    options = parser.parse_args()
+    options.size = options.size or (32 if options.quick else options.full_size)
+    paddle.init(seed=options.seed)
+    random.seed(options.seed)
+    with tempfile.TemporaryDirectory() as folder:
+        if options.quick:
+            options.data = Path(folder)
+            generate(options.data)
+        try:
+            main(options)
+        except (paddle.Error, OSError) as error:
+            sys.exit(f"{parser.prog}: {error}")
+
+
+def _contents(path, wanted):
+    """Yield the name and bytes of the file, or of an archive's members, if `wanted(name)`."""
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if not member.is_dir() and wanted(name := f"{path}/{member.filename}"):
+                    yield name, archive.read(member)
+    elif path.name.endswith(TAR_ENDINGS):
+        with tarfile.open(path) as archive:
+            for member in archive:
+                if member.isfile() and wanted(name := f"{path}/{member.name}"):
+                    yield name, archive.extractfile(member).read()
+    elif wanted(str(path)):
+        yield str(path), path.read_bytes()
+
+
+def _decode(name, content, encoding):
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    try:
+        text = content.decode(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise paddle.DataError(f"{name}: {error}; name its encoding with --encoding") from None
+    # Not splitlines(): it also breaks at characters that occur inside sentences.
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_files(options, pattern):
+    """Return {name: text} of the files under `options.data` whose names end like `pattern`.
+
+    Archives are read in place, and a file may have a further ending .gz, .bz2 or .xz.
+    """
+    root = options.data
+    if not root.exists():
+        raise paddle.DataError(f"{root} does not exist")
+
+    def wanted(name):
+        hidden = Path(name).name.startswith(".")
+        return not hidden and any(fnmatch(name, f"*/{pattern}{x}") for x in ("", *DECOMPRESSORS))
+
+    texts = {}
+    for path in filter(Path.is_file, root.absolute().rglob("*") if root.is_dir() else [root]):
+        try:
+            for name, content in _contents(path, wanted):
+                decompress = DECOMPRESSORS.get(Path(name).suffix, bytes)
+                texts[name] = _decode(name, decompress(content), options.encoding)
+        except DAMAGE as error:
+            raise paddle.DataError(f"{path} cannot be read: {error}") from None
+    if not texts:
+        raise paddle.DataError(f"{root} holds no file named like {pattern}")
+    return dict(sorted(texts.items()))
+
+
+def read_lines(options, pattern):
+    """Return the name and the lines, blank ones too, of the one file named like `pattern`."""
+    texts = read_files(options, pattern)
+    if len(texts) > 1:
+        raise paddle.DataError(f"expected one file named like {pattern}, found {', '.join(texts)}")
+    name, text = texts.popitem()
+    if not text.strip():
+        raise paddle.DataError(f"{name} is empty")
+    return name, text.removesuffix("\n").split("\n")
+
+
+def read_sentences(options, pattern):
+    """Yield the blocks of lines between blank ones, each a list of ("file:line number", line)."""
+    name, lines = read_lines(options, pattern)
+    for blank, block in itertools.groupby(enumerate(lines, 1), lambda row: not row[1].strip()):
+        if not blank:
+            yield [(f"{name}:{number}", line) for number, line in block]
+
+
+def hold_out(items, share):
+    """Split the items at random, but always alike, into training and validation sets."""
+    if len(items) < 2:
+        raise paddle.DataError(f"training needs at least 2 samples, but found {len(items)}")
+    shuffled = random.Random(0).sample(items, len(items))
+    held = math.ceil(share * len(items))
+    return shuffled[held:], shuffled[:held]
+
+
+def batches(samples, size):
+    """Return a reader of batches of the samples, in order."""
+    return paddle.batch(lambda: samples, size)
+
+
+def train(cost, parameters, samples, validate, *, passes, batch_size, rate, extra_layers=None):
+    """Train with Adam, print `validate(trainer)` after each pass, and return the trainer."""
+    updates = passes * math.ceil(len(samples) / batch_size)
+
+    def schedule(batch):  # a short rise, a plateau, and a fall to zero over the second half
+        return rate * min((batch + 1) / (0.02 * updates), 1.0, 2 * (1 - batch / updates))
+
+    optimizer = paddle.optimizer.Adam(clip_norm=5.0, learning_rate_schedule=schedule)
+    trainer = paddle.trainer.SGD(cost, parameters, optimizer, extra_layers=extra_layers)
+    costs = []
+
+    def report(event):
+        if isinstance(event, paddle.event.EndIteration):
+            costs.append(event.cost)
+        elif isinstance(event, paddle.event.EndPass):
+            print(
+                f"pass {event.pass_id + 1}: cost {sum(costs) / len(costs):.3f}, validation "
+                f"{validate(trainer)}, {time.process_time():.0f} s of CPU time",
+                flush=True,
+            )
+            costs.clear()
+
+    shuffled = paddle.reader.shuffle(lambda: samples, len(samples))
+    trainer.train(paddle.batch(shuffled, batch_size), passes, report)
+    return trainer
