@@ -17,6 +17,7 @@ from sampan._graph.call import choose_name
 from sampan._graph.checks import Checks
 from sampan._graph.layer import Layer
 from sampan._names import atomic
+from sampan.attr import ParameterAttribute
 from sampan.layer._dense import fc
 from sampan.layer._terms import Term, dotmul_operator
 
@@ -74,6 +75,23 @@ def _common_size(build: Builder, size: int, terms: Sequence[Term]) -> int:
     return size
 
 
+def _starts_with_convolution(terms: Sequence[Term]) -> bool:
+    return terms[0].kind == "conv_projection"
+
+
+def _joined_channels(build: Builder, terms: Sequence[Term]) -> int:
+    channels = [term.attrs["num_filters"] for term in terms if term.kind == "conv_projection"]
+    if len(channels) < len(terms) or any(
+        term.size * channels[0] != terms[0].size * count
+        for term, count in zip(terms, channels, strict=True)
+    ):
+        raise build.error(
+            "its bias is one number for each channel, so all its terms must be conv_projections "
+            "with equally many pixels"
+        )
+    return int(sum(channels))
+
+
 @atomic
 def mixed(
     size: int = 0,
@@ -105,6 +123,10 @@ def mixed(
             raise build.error("it has no terms; add one with `+=` inside the `with` block")
         width = _common_size(build, result.size, terms)
         build.record["terms"] = [term.join(build, width) for term in terms]
+        if _starts_with_convolution(terms):
+            channels = terms[0].attrs["num_filters"]
+            build.bias((1, channels), bias_attr, default=False)
+            return build.finish(width, {"bias_channels": channels})
         build.bias((1, width), bias_attr, default=False)
         return build.finish(width)
 
@@ -191,8 +213,10 @@ def concat(
     if 0 in sizes:
         raise build.error(f"the size of {terms[sizes.index(0)]!r} is unknown; give it size=")
     build.record["terms"] = [term.join(build, n) for term, n in zip(terms, sizes, strict=True)]
-    build.bias_on_request((1, sum(sizes)), bias_attr)
-    return build.finish(sum(sizes))
+    per_channel = _starts_with_convolution(terms) and isinstance(bias_attr, ParameterAttribute)
+    channels = _joined_channels(build, terms) if per_channel else None
+    build.bias_on_request((1, channels or sum(sizes)), bias_attr)
+    return build.finish(sum(sizes), {"bias_channels": channels})
 
 
 @atomic
