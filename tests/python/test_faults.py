@@ -68,6 +68,12 @@ def test_a_dense_sample_of_the_wrong_width_is_named():
     assert "'x': sample 1 has a vector of length 2; dense_vector(1) accepts" in message
 
 
+def test_an_image_is_not_compared_with_a_single_number():
+    message = refusal(line(), paddle.Error, [([1.0], np.ones((2, 3)))])
+    assert "'y'" in message
+    assert "6" in message
+
+
 def test_the_padding_id_is_a_row_of_zeros_without_a_gradient():
     padded, plain = bag(), bag()
     assert paddle.infer(padded.vectors, padded.parameters, [([-1, 3],)]).tolist() == [

@@ -79,9 +79,11 @@ LayerOutput NetworkLowering::data(const Layer& layer) {
     throw DataError(text(layer.spec().title(), " is needed, but the batch has nothing for it"));
   }
   const DataType& type = found->second;
-  const bool fixed = type.width == kVaries && layer.attrs().has("height");
+  // Ops spread a value of width 1 over the columns of a wider one, so that must not be a surprise.
+  const bool fixed = layer.size() == 1 || (type.width == kVaries && layer.attrs().has("height"));
   const Var x =
-      ops::given(graph(), {type.kind, fixed ? layer.size() : type.width, type.level, kBatch});
+      ops::given(graph(), {type.kind, fixed && type.kind != Kind::kIds ? layer.size() : type.width,
+                           type.level, kBatch});
   result_.data[name] = x.id;
   LayerOutput parts;
   (type.kind == Kind::kIds ? parts.ids : parts.value) = x;
