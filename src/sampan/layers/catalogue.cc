@@ -1,5 +1,7 @@
 #include "sampan/layers/catalogue.h"
 
+#include <algorithm>
+
 #include "sampan/base/error.h"
 
 namespace sampan {
@@ -35,6 +37,12 @@ Catalogue::Catalogue(const Description& description, const Request& request) {
     next.needed = true;
     add_needs(*next.spec, pending);
     if (next.group != nullptr) pending.push_back(next.group->name);
+  }
+  for (auto& [name, printer] : entries_) {
+    if (printer.spec->type != "printer") continue;
+    const std::vector<std::string>& inputs = printer.spec->inputs;
+    printer.needed = std::all_of(inputs.begin(), inputs.end(),
+                                 [&](const std::string& input) { return entry(input).needed; });
   }
 }
 

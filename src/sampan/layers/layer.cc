@@ -4,6 +4,7 @@
 
 #include "sampan/ops/ends.h"
 #include "sampan/ops/map.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/shapes.h"
 #include "sampan/ops/softmax.h"
 
@@ -63,6 +64,11 @@ Var Layer::rows(int input) const {
 
 Var Layer::dense(int input) const { return ops::dense(rows(input)); }
 
+Var Layer::sized(int input) const {
+  if (input_spec(input).size < 1) fail(input_spec(input).title(), " has no size");
+  return ops::require_width(dense(input), input_spec(input).size);
+}
+
 Var Layer::ids(int input) const {
   const Var x = input_parts(input).ids;
   if (!x) {
@@ -100,6 +106,11 @@ Var Layer::weight(int index, Index rows, Index width) const {
 Var Layer::bias(Index width) {
   bias_taken_ = true;
   return spec_.bias.empty() ? Var() : shaped(spec_.bias, 1, width);
+}
+
+Var Layer::activate(Var x) {
+  activated_ = true;
+  return apply_activation(*this, x, spec_.act);
 }
 
 Activation Layer::activation(std::string_view attribute, const char* otherwise) const {

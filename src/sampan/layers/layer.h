@@ -59,6 +59,8 @@ class Layer {
   Var rows(int input = 0) const;
   // Its numbers, made dense.
   Var dense(int input = 0) const;
+  // The same, checked to be as wide as the input's layer reports.
+  Var sized(int input) const;
   Var ids(int input = 0) const;
   // any(), made dense unless it is ids; it must be a sequence of at least that level.
   Var sequence(int input = 0, int level = 1) const;
@@ -72,6 +74,9 @@ class Layer {
   // to its result.
   Var bias(Index width);
   bool bias_taken() const { return bias_taken_; }
+  // Applies the layer's activation. If the rule does not, it is applied to its result.
+  Var activate(Var x);
+  bool activated() const { return activated_; }
   // An element-wise activation named by an attribute.
   Activation activation(std::string_view attribute, const char* otherwise) const;
 
@@ -94,9 +99,10 @@ class Layer {
   const LayerSpec& spec_;
   LayerOutput extras_;
   bool bias_taken_ = false;
+  bool activated_ = false;
 };
 
-// Gives a layer's numbers, before bias, activation and dropout; or its ids.
+// Gives a layer's numbers, before bias, activation and dropout; or its ids; or nothing.
 using Rule = Var (*)(Layer&);
 // By the type of the layer or term.
 using Rules = std::map<std::string_view, Rule>;

@@ -103,12 +103,13 @@ LayerOutput NetworkLowering::ordinary(Layer& layer) {
   const LayerSpec& spec = layer.spec();
   Var y = apply_rule(layer);
   LayerOutput parts = layer.extras();
+  if (!y) return parts;
   if (y.kind() == Kind::kIds) {
     parts.ids = y;
     return parts;
   }
   if (!layer.bias_taken() && !spec.bias.empty()) y = y + layer.bias(spec.size);
-  y = apply_activation(layer, y, spec.act);
+  if (!layer.activated()) y = layer.activate(y);
   if (spec.drop_rate > 0) {
     const auto rate = static_cast<Real>(spec.drop_rate);
     y = layer.training() ? ops::dropout(y, rate, spec.name) : ops::affine(y, 1 - rate);

@@ -4,6 +4,7 @@
 #include "sampan/ops/columns.h"
 #include "sampan/ops/decisions.h"
 #include "sampan/ops/map.h"
+#include "sampan/ops/print.h"
 #include "sampan/ops/random.h"
 #include "sampan/ops/shapes.h"
 
@@ -46,6 +47,22 @@ Var max_id(Layer& layer) {
   return maximum.ids;
 }
 
+Var multiplex(Layer& layer) {
+  const Var chosen = ops::one_hot(layer.ids(0), layer.input_count() - 1);
+  Var y = layer.dense(1);
+  for (int i = 2; i < layer.input_count(); ++i) {
+    y = ops::select(ops::columns(chosen, i - 1, 1), layer.dense(i), y);
+  }
+  return y;
+}
+
+Var printer(Layer& layer) {
+  std::vector<Var> inputs{layer.any(0)};
+  for (int i = 1; i < layer.input_count(); ++i) inputs.push_back(layer.any(i));
+  ops::print(inputs, layer.attrs().string("format"));
+  return {};
+}
+
 }  // namespace
 
 Rules row_function_rules() {
@@ -65,6 +82,8 @@ Rules row_function_rules() {
        }},
       {"trans", [](Layer& layer) { return ops::transpose(layer.dense()); }},
       {"resize", [](Layer& layer) { return ops::recut(layer.dense(), layer.size()); }},
+      {"multiplex", multiplex},
+      {"printer", printer},
       {"max_id", max_id},
       {"sampling_id",
        [](Layer& layer) { return ops::sample_ids(layer.dense(), layer.spec().name); }},

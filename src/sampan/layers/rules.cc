@@ -7,6 +7,10 @@ Rules all_rules() {
   Rules rules;
   rules.merge(dense_rules());
   rules.merge(row_function_rules());
+  rules.merge(row_product_rules());
+  rules.merge(row_norm_rules());
+  rules.merge(wide_rules());
+  rules.merge(structured_rules());
   rules.merge(sequence_rules());
   rules.merge(recurrent_rules());
   rules.merge(cost_rules());

@@ -8,6 +8,10 @@ namespace sampan {
 
 Rules dense_rules();
 Rules row_function_rules();
+Rules row_product_rules();
+Rules row_norm_rules();
+Rules wide_rules();
+Rules structured_rules();
 Rules sequence_rules();
 Rules recurrent_rules();
 Rules cost_rules();

@@ -3,8 +3,10 @@
 #include "sampan/ops/sequence.h"
 
 #include "sampan/layers/rules.h"
+#include "sampan/ops/look_ahead.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/shapes.h"
+#include "sampan/ops/slices.h"
 
 namespace sampan {
 namespace {
@@ -59,6 +61,38 @@ Var seq_concat(Layer& layer) {
   return ops::concat_sequences(layer.dense(0), layer.dense(1));
 }
 
+Var row_conv(Layer& layer) {
+  layer.sequence();
+  return ops::look_ahead(layer.dense(),
+                         layer.weight(0, layer.attrs().integer("context_len"), layer.size()));
+}
+
+Var kmax_seq_score(Layer& layer) {
+  layer.sequence();
+  const Index count = layer.attrs().integer("beam_size");
+  if (count < 1) layer.fail("beam_size is ", count, ", but must be at least 1");
+  return ops::best_positions(layer.dense(), count);
+}
+
+// Ids or dense rows; nothing if the layer has no such input.
+Var positions(const Layer& layer, std::string_view role) {
+  return layer.has(role) ? layer.sequence(layer.position(role), 0) : Var();
+}
+
+Var sub_nested_seq(Layer& layer) {
+  return ops::choose_parts(layer.sequence(0, 2),
+                           layer.sequence(layer.position("selected_indices"), 0));
+}
+
+Var seq_slice(Layer& layer) {
+  if (!layer.has("starts") && !layer.has("ends")) layer.fail("it needs starts or ends");
+  return ops::slices(layer.sequence(), positions(layer, "starts"), positions(layer, "ends"));
+}
+
+Var sub_seq(Layer& layer) {
+  return ops::sub_sequences(layer.sequence(), layer.ids("offsets"), layer.ids("sizes"));
+}
+
 }  // namespace
 
 Rules sequence_rules() {
@@ -68,6 +102,11 @@ Rules sequence_rules() {
       {"last_seq", last_seq},
       {"expand", expand},
       {"seq_concat", seq_concat},
+      {"row_conv", row_conv},
+      {"kmax_seq_score", kmax_seq_score},
+      {"sub_nested_seq", sub_nested_seq},
+      {"seq_slice", seq_slice},
+      {"sub_seq", sub_seq},
       {"seq_reshape",
        [](Layer& layer) { return ops::recut_sequences(layer.dense(), layer.size()); }},
   };

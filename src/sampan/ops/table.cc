@@ -102,9 +102,7 @@ class TableOp : public RangeOp {
   explicit TableOp(std::string_view name) : RangeOp(name, Split::kRows, {.row_wise = true}) {}
 
   void gradient(Backward& backward) const final {
-    const Var table = backward.in(1);
-    backward.add(1, emit(std::make_unique<TableGradientOp>(),
-                         {backward.in(0), table, backward.d(0)}, {Kind::kRowSet, table.width()}));
+    backward.add(1, table_gradient(backward.in(0), backward.in(1), backward.d(0)));
   }
 
  private:
@@ -189,6 +187,10 @@ Var lookup(Var ids, Var table) {
 
 Var sparse_product(Var x, Var table) {
   return emit(std::make_unique<SparseProductOp>(), {x, table}, rows_like(x, table.width()));
+}
+
+Var table_gradient(Var x, Var table, Var dy) {
+  return emit(std::make_unique<TableGradientOp>(), {x, table, dy}, {Kind::kRowSet, table.width()});
 }
 
 Var bag(Var ids, Var table) {

@@ -14,6 +14,8 @@ Var lookup(Var ids, Var table);
 Var sparse_product(Var x, Var table);
 // A sparse row for each sample, which counts its ids. -1 is left out.
 Var bag(Var ids, Var table);
+// The gradient of the table in lookup or sparse_product, given that of the result.
+Var table_gradient(Var x, Var table, Var dy);
 
 constexpr std::string_view kLookup = "lookup";
 constexpr std::string_view kTableGradient = "table_gradient";

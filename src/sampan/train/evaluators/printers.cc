@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "sampan/base/error.h"
+#include "sampan/ops/print.h"
 #include "sampan/train/evaluators/kinds.h"
 
 // The evaluators that only log.
@@ -47,43 +48,12 @@ class Printer final : public Evaluator {
   bool reports_zero_;
 };
 
-template <class T>
-std::string listed(const T* items, Index count) {
-  std::string line;
-  for (Index i = 0; i < count; ++i) line += text(i == 0 ? "" : " ", items[i]);
-  return line;
-}
-
-std::string starts_line(const char* title, const std::vector<Index>& starts) {
-  return text("\n", title, ": ", listed(starts.data(), static_cast<Index>(starts.size())));
-}
-
-std::string rows_text(const Value& value) {
-  if (value.kind == Kind::kIds) return text("\nids: ", listed(value.ids.data(), value.size()));
-  std::string lines;
-  for (Index r = 0; r < value.rows; ++r) {
-    lines += '\n';
-    if (value.kind == Kind::kDense) {
-      lines += listed(value.row(r), value.width);
-      continue;
-    }
-    const Range entries = value.entries_of(r);
-    for (Index e = entries.begin; e < entries.end; ++e) {
-      lines += text(e == entries.begin ? "" : ", ", value.ids[e], " : ", value.reals[e]);
-    }
-  }
-  return lines;
-}
-
 std::string print_values(const LayerSpec& /*part*/, const EvaluatorInputs& inputs) {
   const Value& value = inputs.any("input");
   const LayerResult& parts = inputs.result("input");
-  std::string lines = rows_text(value);
-  if (parts.value && parts.ids && value.kind != Kind::kIds) lines += rows_text(*parts.ids);
-  const int level = value.structure ? value.structure->level() : 0;
-  if (level > 0) lines += starts_line("sequence starts", value.structure->starts());
-  if (level > 1) lines += starts_line("sub-sequence starts", value.structure->inner_starts());
-  return lines;
+  std::string lines = ops::rows_text(value);
+  if (parts.value && parts.ids && value.kind != Kind::kIds) lines += ops::rows_text(*parts.ids);
+  return lines + ops::structure_text(value);
 }
 
 Index results_wanted(const LayerSpec& spec) {

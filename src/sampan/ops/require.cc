@@ -1,0 +1,75 @@
+#include "sampan/ops/require.h"
+
+#include <algorithm>
+
+#include "sampan/base/error.h"
+#include "sampan/graph/op.h"
+
+namespace sampan::ops {
+namespace {
+
+class RequireOp : public RangeOp {
+ public:
+  RequireOp() : RangeOp("require", Split::kRows, {.row_wise = true}) {}
+
+  void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
+
+  void run(const Call& call, Range rows) const override {
+    const Value& x = call.in(0);
+    std::copy_n(x.row(rows.begin), rows.size() * x.width, call.out().row(rows.begin));
+  }
+
+  void gradient(Backward& backward) const final { backward.add(0, backward.d(0)); }
+};
+
+class RequireWithinOp final : public RequireOp {
+ public:
+  RequireWithinOp(Real low, Real high, std::string what, std::string must)
+      : low_(low), high_(high), what_(std::move(what)), must_(std::move(must)) {}
+
+  void run(const Call& call, Range rows) const override {
+    const Value& x = call.in(0);
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      for (const Real* number = x.row(r); number != x.row(r + 1); ++number) {
+        if (*number < low_ || *number > high_) {
+          throw DataError(text(call.title(), ", sample ", x.batch_sample(r), ": ", what_, " is ",
+                               *number, ", but must be ", must_));
+        }
+      }
+    }
+    RequireOp::run(call, rows);
+  }
+
+ private:
+  Real low_;
+  Real high_;
+  std::string what_;
+  std::string must_;
+};
+
+class RequireWidthOp final : public RequireOp {
+ public:
+  explicit RequireWidthOp(Index width) : width_(width) {}
+
+  void shape(Call& call) const override {
+    call.check_width(0, width_);
+    RequireOp::shape(call);
+  }
+
+ private:
+  Index width_;
+};
+
+}  // namespace
+
+Var require_within(Var x, Real low, Real high, std::string what, std::string must) {
+  return emit(std::make_unique<RequireWithinOp>(low, high, std::move(what), std::move(must)), {x},
+              rows_like(x, x.width()));
+}
+
+Var require_width(Var x, Index width) {
+  if (x.width() == width) return x;
+  return emit(std::make_unique<RequireWidthOp>(width), {x}, rows_like(x, width));
+}
+
+}  // namespace sampan::ops
