@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from sampan import (
         activation,
         attr,
+        data_feeder,
         data_type,
         dataset,
         evaluator,
@@ -50,6 +51,7 @@ __all__ = [
     "activation",
     "attr",
     "batch",
+    "data_feeder",
     "data_type",
     "dataset",
     "evaluator",

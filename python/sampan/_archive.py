@@ -11,10 +11,11 @@ import re
 import struct
 import tarfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sampan import _core
 from sampan._engine import REAL
@@ -22,6 +23,7 @@ from sampan._errors import ArgumentTypeError, FormatError
 from sampan._parameter_config import ParameterConfig
 
 Entry = tuple[ParameterConfig, _core.Value]
+Read = Callable[[int, int], NDArray[Any]]  # gives values, from the first one's index and a count
 
 _VALUE_HEADER = struct.Struct("<IIQ")  # the layout (0), the bytes of a value, the count
 _CONFIG_SUFFIX = ".protobuf"
@@ -56,17 +58,16 @@ def _write(stream: IO[bytes], data: bytes) -> None:
         written = stream.write(data)
 
 
-def write_values(stream: IO[bytes], value: _core.Value) -> None:
+def write_values(stream: IO[bytes], size: int, read: Read) -> None:
     """Write a value file."""
-    size = value.rows * value.width
     _write(stream, _VALUE_HEADER.pack(0, REAL.itemsize, size))
     chunk = _CHUNK_BYTES // REAL.itemsize
     for begin in range(0, size, chunk):
-        reals = value.read(begin, min(chunk, size - begin))
+        reals = read(begin, min(chunk, size - begin))
         _write(stream, reals.astype(REAL.newbyteorder("<"), copy=False).tobytes())
 
 
-def write_archive(file: Any, entries: Iterable[Entry]) -> None:
+def write_archive(file: Any, entries: Iterable[tuple[ParameterConfig, Read]]) -> None:
     """Write an archive, and leave the file open."""
     stream = binary(file, "write")
 
@@ -76,9 +77,9 @@ def write_archive(file: Any, entries: Iterable[Entry]) -> None:
         _write(stream, member.tobuf(tarfile.GNU_FORMAT, "utf-8"))
         return bytes(-size % _BLOCK)
 
-    for config, value in entries:
+    for config, read in entries:
         padding = begin_member(config.name, _VALUE_HEADER.size + config.size * REAL.itemsize)
-        write_values(stream, value)
+        write_values(stream, config.size, read)
         _write(stream, padding)
         message = config.encode()
         padding = begin_member(config.name + _CONFIG_SUFFIX, len(message))

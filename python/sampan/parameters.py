@@ -100,8 +100,8 @@ class Parameters:
 
     def serialize(self, name: str, f: IO[Any]) -> None:
         """Write one parameter to a file object, as a classic value file."""
-        self._config(name)
-        _archive.write_values(_archive.binary(f, "write"), self._values.value(name))
+        size = self._config(name).size
+        _archive.write_values(_archive.binary(f, "write"), size, self._values.value(name).read)
 
     def deserialize(self, name: str, f: IO[Any]) -> None:
         """Read one parameter from a classic value file."""
@@ -111,7 +111,9 @@ class Parameters:
     def to_tar(self, f: IO[Any]) -> None:
         """Write all parameters to a file object, as a classic tar archive, and leave it open."""
         configs = list(self.__param_conf__.values())
-        _archive.write_archive(f, ((config, self._values.value(config.name)) for config in configs))
+        _archive.write_archive(
+            f, ((config, self._values.value(config.name).read) for config in configs)
+        )
 
     @staticmethod
     def from_tar(f: IO[Any]) -> "Parameters":

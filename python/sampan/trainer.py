@@ -144,9 +144,11 @@ class SGD:
         _archive.binary(f, "write")  # a bad argument must change nothing
         self._core.catch_up()
         configs = list(self._parameters.__param_conf__.values())
-        _archive.write_archive(
-            f, ((config, self._core.saved_value(config.name)) for config in configs)
-        )
+
+        def saved(name: str) -> _archive.Read:
+            return lambda begin, count: self._core.saved_part(name, begin, begin + count).items()
+
+        _archive.write_archive(f, ((config, saved(config.name)) for config in configs))
 
     def get_topology_proto(self) -> Any:
         """Return the description of the network, as `Topology.proto` does."""
@@ -187,6 +189,7 @@ class SGD:
                 if bar is not None:
                     bar.advance(total)
         finally:
+            del batches  # or an exception's traceback would keep the reader's threads alive
             if bar is not None:
                 bar.close(total)
         if batch_id == 0:

@@ -138,6 +138,10 @@ void bind_values(nb::module_& module) {
           "Reals to be filled by write() and then given to a parameter.")
       .def_ro("rows", &Value::rows)
       .def_ro("width", &Value::width)
+      .def_prop_ro("holds_ids", [](const Value& value) { return value.kind == Kind::kIds; })
+      .def_prop_ro("is_sparse", [](const Value& value) { return value.kind == Kind::kSparse; })
+      .def_prop_ro("image_height", [](const Value& value) { return value.image.height; })
+      .def_prop_ro("image_width", [](const Value& value) { return value.image.width; })
       .def("items", &items_of, nb::sig("def items(self) -> typing.Any"),
            "A flat copy of the ids, or of the reals in dense form.")
       .def("offsets", &offsets_of, nb::sig("def offsets(self) -> list[typing.Any]"),
@@ -277,7 +281,14 @@ void bind_training(nb::module_& module) {
       .def("set_rate", &Trainer::set_rate)
       .def("end_pass", &Trainer::end_pass, Unlocked())
       .def("catch_up", &Trainer::catch_up, Unlocked())
-      .def("saved_value", &Trainer::saved_value, Unlocked())
+      .def(
+          "saved_part",
+          [](const Trainer& trainer, const std::string& name, Index begin, Index end) {
+            Value part = Value::matrix(1, end - begin);
+            part.reals = trainer.saved_part(name, {begin, end});
+            return part;
+          },
+          Unlocked())
       .def(
           "forward",
           [](const Trainer& trainer, const FedBatch& batch, bool training, Index pass, Index number,

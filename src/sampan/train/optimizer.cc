@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "sampan/base/thread_pool.h"
 #include "sampan/train/update/arrays.h"
 #include "sampan/train/update/gradient.h"
 #include "sampan/train/update/overflow.h"
@@ -191,19 +192,25 @@ void Optimizer::end_pass(ParameterSet& parameters) {
   state_->progress.end_pass();
 }
 
-Value Optimizer::saved_value(const ParameterSet& parameters, const std::string& name) const {
-  Value live = parameters.value(name);
+Array<Real> Optimizer::saved_part(const ParameterSet& parameters, const std::string& name,
+                                  Range elements) const {
+  const Value live = parameters.value(name);
+  expect(elements.begin >= 0 && elements.begin <= elements.end && elements.end <= live.size(),
+         "a part lies within its parameter");
   const Progress& now = state_->progress;
   const Index batches = now.window_batches + now.previous_window_batches;
   const auto one = std::find_if(state_->trained.begin(), state_->trained.end(),
                                 [&](const Trained& other) { return other.spec.name == name; });
   if (!state_->averages() || now.steps == 0 || batches == 0 || one == state_->trained.end()) {
-    return live;
+    return live.reals.slice(elements);
   }
   one->require_in(parameters);
-  Value average = Value::matrix(live.rows, live.width);
-  average.allocate();
-  one->updater->write_average(live.reals.data(), batches, average.reals.data());
+  Array<Real> average(elements.size());
+  parallel_ranges(elements.size(), 4, [&](Range part) {
+    one->updater->write_average(live.reals.data(),
+                                {elements.begin + part.begin, elements.begin + part.end}, batches,
+                                average.data() + part.begin);
+  });
   return average;
 }
 

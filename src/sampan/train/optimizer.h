@@ -47,8 +47,10 @@ class Optimizer {
   void catch_up(ParameterSet& parameters);
   // Catches up, and advances the pass count and the averaging window.
   void end_pass(ParameterSet& parameters);
-  // What save_parameter_to_tar writes after catch_up: the average, or else the value itself.
-  Value saved_value(const ParameterSet& parameters, const std::string& name) const;
+  // What save_parameter_to_tar writes after catch_up: the average, or else the value itself. It
+  // comes in parts, so that a table's average is never held whole.
+  Array<Real> saved_part(const ParameterSet& parameters, const std::string& name,
+                         Range elements) const;
 
   // Shares the arrays, so it holds only until the next call that is not const.
   OptimizerState state() const;

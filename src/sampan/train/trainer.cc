@@ -67,9 +67,9 @@ void Trainer::catch_up() {
   optimizer_.catch_up(*parameters_);
 }
 
-Value Trainer::saved_value(const std::string& name) const {
+Array<Real> Trainer::saved_part(const std::string& name, Range elements) const {
   const Lock lock(mutex_);
-  return optimizer_.saved_value(*parameters_, name);
+  return optimizer_.saved_part(*parameters_, name, elements);
 }
 
 Step Trainer::forward(Batch batch, StepOptions options) const {

@@ -63,7 +63,7 @@ class Trainer {
   void set_rate(double rate);
   void end_pass();
   void catch_up();
-  Value saved_value(const std::string& name) const;
+  Array<Real> saved_part(const std::string& name, Range elements) const;
 
   Step forward(Batch batch, StepOptions options) const;
   // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the tally.

@@ -83,7 +83,14 @@ struct OptimizerRig {
 
   std::vector<Real> saved() {
     optimizer.catch_up(parameters);
-    return items_of(optimizer.saved_value(parameters, "w"));
+    const Index size = parameters.spec("w").size();
+    const Index cut = (size + 1) / 3;  // usually inside a row
+    std::vector<Real> items;
+    for (const Range elements : {Range{0, cut}, Range{cut, size}}) {
+      const Array<Real> part = optimizer.saved_part(parameters, "w", elements);
+      items.insert(items.end(), part.begin(), part.end());
+    }
+    return items;
   }
 
   ParameterSet parameters{1};

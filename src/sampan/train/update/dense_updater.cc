@@ -41,10 +41,9 @@ class DenseUpdater final : public Updater {
     });
   }
 
-  void write_average(const Real* /*weights*/, Index batches, Real* out) const override {
-    parallel_ranges(rows_, 4 * width_, [&](Range rows) {
-      slots_.write_average(rows, batches, out + (rows.begin * width_));
-    });
+  void write_average(const Real* /*weights*/, Range elements, Index batches,
+                     Real* out) const override {
+    slots_.write_average(elements, batches, out);
   }
 
   void save(const std::string& prefix, OptimizerState& state) const override {

@@ -110,17 +110,20 @@ class RowUpdater final : public Updater {
     summed_at_ = now.steps;
   }
 
-  void write_average(const Real* weights, Index batches, Real* out) const override {
-    parallel_ranges(rows_, 4 * width_, [&](Range rows) {
-      for (Index row = rows.begin; row < rows.end; ++row) {
-        const Index slot = slot_after_[row] - 1;
-        if (slot < 0) {
-          std::copy_n(weights + (row * width_), width_, out + (row * width_));
-        } else {
-          slots_.write_average({slot, slot + 1}, batches, out + (row * width_));
-        }
+  void write_average(const Real* weights, Range elements, Index batches, Real* out) const override {
+    for (Index at = elements.begin; at < elements.end;) {
+      const Index column = at % width_;
+      const Index count = std::min(width_ - column, elements.end - at);
+      const Index slot = slot_after_[at / width_] - 1;
+      if (slot < 0) {
+        std::copy_n(weights + at, count, out);
+      } else {
+        const Index first = (slot * width_) + column;
+        slots_.write_average({first, first + count}, batches, out);
       }
-    });
+      at += count;
+      out += count;
+    }
   }
 
   void save(const std::string& prefix, OptimizerState& state) const override {

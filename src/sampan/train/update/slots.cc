@@ -64,10 +64,9 @@ void Slots::set_previous_sums(Index slot, const Real* weights, Index times) {
   for (Index i = 0; i < width_; ++i) sums[i] = static_cast<Real>(times) * weights[i];
 }
 
-void Slots::write_average(Range slots, Index batches, Real* out) const {
-  const Index first = slots.begin * width_;
-  for (Index i = 0; i < slots.size() * width_; ++i) {
-    const double sum = sums_[first + i] + previous_sums_[first + i];
+void Slots::write_average(Range elements, Index batches, Real* out) const {
+  for (Index i = 0; i < elements.size(); ++i) {
+    const double sum = sums_[elements.begin + i] + previous_sums_[elements.begin + i];
     out[i] = static_cast<Real>(sum / static_cast<double>(batches));
   }
 }

@@ -31,7 +31,7 @@ class Slots {
   // are those of the rows in these slots.
   void add_to_sums(Range slots, const Real* weights, Index times);
   void set_previous_sums(Index slot, const Real* weights, Index times);
-  void write_average(Range slots, Index batches, Real* out) const;
+  void write_average(Range elements, Index batches, Real* out) const;
   void turn_window();
   void clear_sums();
 

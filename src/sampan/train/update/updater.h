@@ -36,7 +36,8 @@ class Updater {
   virtual void restart_sums(const Progress& now);
   void turn_window() { slots_.turn_window(); }
   // The mean over `batches` steps, from complete sums.
-  virtual void write_average(const Real* weights, Index batches, Real* out) const = 0;
+  virtual void write_average(const Real* weights, Range elements, Index batches,
+                             Real* out) const = 0;
 
   virtual void save(const std::string& prefix, OptimizerState& state) const = 0;
   // On a new updater. Throws FormatError.

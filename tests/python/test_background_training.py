@@ -1,0 +1,130 @@
+"""Background readers under the real trainer."""
+
+import gc
+import itertools
+import os
+import sys
+import threading
+import traceback
+
+import numpy as np
+import pytest
+from small_models import line, recurrent_classifier
+
+import sampan as paddle
+from sampan import _core, data_type, layer, reader
+
+WRAPPERS = {
+    "buffered": lambda source: reader.buffered(source, 4),
+    "xmap": lambda source: reader.xmap_readers(tuple, source, 3, 4),
+    "both": lambda source: reader.buffered(reader.xmap_readers(tuple, source, 3, 4, True), 4),
+}
+each_wrapper = pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+
+
+@each_wrapper
+def test_train_raises_a_reader_s_error_with_its_traceback(wrap):
+    def broken_source():
+        yield from [(1, 1)] * 2
+        raise ValueError("row 3 is bad")
+
+    model, threads = line(), threading.active_count()
+    with pytest.raises(ValueError, match="row 3 is bad") as caught:
+        model.trainer.train(paddle.batch(wrap(broken_source), 1))
+    assert traceback.extract_tb(caught.tb)[-1].name == "broken_source"
+    assert threading.active_count() == threads
+    assert model.w() == pytest.approx(0.36)
+    model.trainer.train(paddle.batch(wrap(lambda: [(1, 1)]), 1))
+    assert model.w() == pytest.approx(0.488)
+
+
+@each_wrapper
+@pytest.mark.parametrize("method", ["train", "test"])
+def test_a_bad_batch_ends_the_reader_s_threads_though_the_error_is_kept(wrap, method):
+    model, threads, errors = line(), threading.active_count(), []
+    endless = paddle.batch(wrap(lambda: itertools.cycle([(1, 1), ("cat", 1)])), 1)
+    for _ in range(100):
+        with pytest.raises(paddle.DataError) as caught:
+            getattr(model.trainer, method)(endless)
+        errors.append(caught.value)  # as a notebook does; its traceback holds the trainer's frames
+    assert threading.active_count() == threads
+
+
+def test_a_reader_runs_while_the_engine_computes():
+    scores, parameters = recurrent_classifier(64)
+    cost = layer.classification_cost(scores, layer.data("label", data_type.integer_value(3)))
+    trainer = paddle.trainer.SGD(cost, parameters, paddle.optimizer.Adam())
+    batch, begun, computing, seen = [([1] * 200, 0)] * 32, threading.Event(), [False], []
+
+    def batches():
+        for _ in range(50):
+            yield batch
+            assert begun.wait(60)
+            begun.clear()
+            seen.append(computing[0])
+            if seen[-1]:
+                return
+
+    def on_event(event):
+        computing[0] = isinstance(event, paddle.event.BeginIteration)
+        if computing[0]:
+            begun.set()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)  # the reader now gets a turn only if the trainer lets go of the GIL
+    try:
+        trainer.train(reader.buffered(batches, 2), event_handler=on_event)
+    finally:
+        sys.setswitchinterval(interval)
+    assert seen[-1]
+
+
+def usage(*objects):
+    """Return what must not change at all, and what may wander a little."""
+    gc.collect()
+    with open("/proc/self/statm") as statm:
+        resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    exact = {
+        "threads": threading.active_count(),
+        "open files": len(os.listdir("/proc/self/fd")),
+        "references": sum(map(sys.getrefcount, objects)),
+        "engine bytes": _core.memory_statistics()["live_bytes"],
+    }
+    return exact, np.array([sys.getallocatedblocks(), sys.getrefcount(None), resident])
+
+
+LARGE = pytest.mark.skipif(not os.environ.get("SAMPAN_LARGE"), reason="slow; set SAMPAN_LARGE=1")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("total", [1_000, pytest.param(200_000, marks=LARGE)])
+def test_a_long_run_through_seven_nested_readers_leaks_nothing(total, tmp_path):
+    frames = layer.data("frames", data_type.dense_vector_sequence(3))
+    states = paddle.networks.simple_gru(frames, 4)
+    scores = layer.fc(layer.last_seq(states), 2, act=paddle.activation.Softmax())
+    cost = layer.classification_cost(scores, layer.data("label", data_type.integer_value(2)))
+    trainer = paddle.trainer.SGD(cost, paddle.parameters.create(cost), paddle.optimizer.Adam())
+
+    passes, clips = 10, [np.full((1 + n, 3), n % 2, np.float32) for n in range(6)]
+    source = reader.firstn(lambda: itertools.cycle(range(6)), 2 * total // passes)
+    source = reader.chain(reader.shuffle(source, 50))
+    source = reader.xmap_readers(lambda n: (clips[n], n % 2), source, 2, 16)
+    source = reader.buffered(reader.map_readers(list, source), 16)
+    updates, usages = itertools.count(1), []
+
+    def on_event(event):
+        if isinstance(event, paddle.event.EndIteration) and next(updates) % 100 == 0:
+            with open(tmp_path / "model.tar", "wb") as file:
+                trainer.save_parameter_to_tar(file)
+        elif isinstance(event, paddle.event.EndPass):
+            trainer.test(lambda: [[(clips[0], 0)]])  # so that the latest step is of one size
+            usages.append(usage(trainer, *clips))
+
+    trainer.train(paddle.batch(source, 2), passes, on_event)
+    assert next(updates) == total + 1
+    (settled, early), (final, late) = usages[2], usages[-1]
+    print(f"after pass 3: {settled} {early}\nafter pass {passes}: {final} {late}")
+    assert final == settled
+    blocks, references, resident = late - early
+    assert max(blocks, references) < 500  # one for each batch would be at least 700
+    assert resident < 2**23 or "san" in os.environ.get("LD_PRELOAD", "")
