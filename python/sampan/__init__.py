@@ -35,6 +35,7 @@ if _typing.TYPE_CHECKING:
         trainer,
     )
     from sampan._flags import init
+    from sampan._model import Model
     from sampan._names import scope
     from sampan._ragged import Ragged
     from sampan.inference import infer
@@ -44,6 +45,7 @@ __all__ = [
     "DataError",
     "Error",
     "FormatError",
+    "Model",
     "ModelError",
     "NumericError",
     "Ragged",
@@ -77,6 +79,7 @@ __all__ = [
 
 # The modules of the names above that are not modules themselves.
 _HOMES = {
+    "Model": "_model",
     "Ragged": "_ragged",
     "batch": "minibatch",
     "infer": "inference",

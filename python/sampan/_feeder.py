@@ -41,6 +41,12 @@ class Feeder:
         batch.add_samples(self._slots, self._columns, samples)
         return batch
 
+    def empty(self) -> _core.Batch:
+        """Return a batch of no samples."""
+        batch = _core.Batch()
+        batch.add_samples(self._slots, self._columns, [])
+        return batch
+
     def _convert_columns(self, columns: Mapping[str, Any]) -> _core.Batch | None:
         batch = _core.Batch()
         counts = {}

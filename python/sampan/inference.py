@@ -61,17 +61,18 @@ class Inference:
             topology = Topology._load(getattr(fileobj, "buffer", fileobj).read())
         else:
             raise ArgumentValueError("Inference needs either output_layer or fileobj")
-        self._network = Network(topology._description())
-        self._outputs: list[str] = self._network.description["outputs"]
-        for config in parameters._match(self._network):
-            if config.name not in parameters:
-                raise ModelError(
-                    f"the network needs the parameter {config.name!r}, but "
-                    f"{parameters._contents()}. Automatic names count up with each layer made: if "
-                    "the network was built twice, build each inside `with sampan.scope():`"
-                )
-        self._values = parameters._values.snapshot()
-        self._values.declare_all(self._network.core)
+        network = Network(topology._description())
+        self._start(network, parameters._snapshot_for(network))
+
+    @classmethod
+    def _over(cls, network: Network, values: _core.ParameterSet) -> "Inference":
+        inference = cls.__new__(cls)
+        inference._start(network, values)
+        return inference
+
+    def _start(self, network: Network, values: _core.ParameterSet) -> None:
+        self._network, self._values = network, values
+        self._outputs: list[str] = network.description["outputs"]
 
     def infer(
         self,
@@ -124,8 +125,9 @@ class Inference:
 
     def _forward(self, input: Samples, feeding: Feeding) -> list[_core.LayerResult]:
         batch = Feeder(self._network, feeding).convert(input)
-        if batch is None:
-            return []
+        return [] if batch is None else self._forward_batch(batch)
+
+    def _forward_batch(self, batch: _core.Batch) -> list[_core.LayerResult]:
         results, messages = self._network.core.infer(
             self._outputs + self._network.printers,
             batch,
@@ -144,7 +146,7 @@ class Inference:
             )
             raise ModelError(
                 f"outputs of different widths cannot be joined into one array: {shapes}. Use "
-                "Inference.infer(flatten_result=False) to get an array for each"
+                "Model.predict or Inference.infer(flatten_result=False) to get an array for each"
             )
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 

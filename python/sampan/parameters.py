@@ -172,6 +172,19 @@ class Parameters:
                 )
         return configs
 
+    def _snapshot_for(self, network: Network) -> _core.ParameterSet:
+        """Return the current values of a network's parameters, which must all be here."""
+        for config in self._match(network):
+            if config.name not in self:
+                raise ModelError(
+                    f"the network needs the parameter {config.name!r}, but {self._contents()}. "
+                    "Automatic names count up with each layer made: if the network was built "
+                    "twice, build each inside `with sampan.scope():`"
+                )
+        values = self._values.snapshot()
+        values.declare_all(network.core)
+        return values
+
     def _adopt(self, topology: Topology, network: Network) -> None:
         """Take over a network's settings, and add the parameters that are missing."""
         configs = self._match(network)

@@ -15,6 +15,7 @@
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/bindings/feeding.h"
+#include "sampan/bindings/files.h"
 #include "sampan/bindings/numbers.h"
 #include "sampan/train/trainer.h"
 
@@ -316,5 +317,6 @@ NB_MODULE(_core, module) {
   sampan::python::bind_values(module);
   sampan::python::bind_feeding(module);
   sampan::python::bind_runtime(module);
+  sampan::python::bind_files(module);
   sampan::python::bind_training(module);
 }

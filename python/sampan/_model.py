@@ -1,0 +1,228 @@
+"""A trained network as one object, and as one file."""
+
+import importlib
+import json
+import numbers
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampan import _core, _display, _model_file, _splitting
+from sampan._engine import Network, Record, Rows, raw_parts
+from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, ModelError
+from sampan._feeder import Feeder, Feeding, Samples
+from sampan._files import Path, path_name
+from sampan._ragged import Ragged
+from sampan.inference import Inference
+from sampan.layer import Layer
+from sampan.parameters import Parameters
+from sampan.topology import Topology
+
+_SAMPLE_INDEX = re.compile(r"(?<=\bsample )\d+")
+
+
+class Model:
+    """A network with a copy of its values, for inference.
+
+    One model serves many threads at once, and can be pickled.
+
+    Args:
+        outputs: A layer, or a list of layers.
+        parameters: Must hold every parameter that the outputs need. Later changes to it do not
+            reach the model.
+        metadata: Any JSON value, such as a vocabulary and the names of the classes.
+
+    Attributes:
+        metadata: As JSON gives it back: with lists for tuples, and strings for keys. It may be
+            changed, and is saved with the model.
+    """
+
+    __module__ = "sampan"
+
+    def __init__(
+        self, outputs: Layer | Sequence[Layer], parameters: Parameters, metadata: Any = None
+    ) -> None:
+        if not isinstance(parameters, Parameters):
+            raise ArgumentTypeError(
+                f"Model: parameters is a {type(parameters).__name__}, but must be a Parameters"
+            )
+        self.metadata: Any = json.loads(_model_file.to_json("Model", metadata))
+        topology = Topology(outputs)
+        description = topology._description()
+        description.update(
+            evaluators=[],
+            outputs_are_list=isinstance(outputs, list | tuple),
+            levels={
+                name: layer._level
+                for name, layer in topology._layers.items()
+                if layer._level is not None
+            },
+        )
+        self._network = Network(description)
+        self._inference = Inference._over(self._network, parameters._snapshot_for(self._network))
+
+    def predict(
+        self, batch: Samples, feeding: Feeding = None, batch_size: int | None = None
+    ) -> Any:
+        """Return an array for a flat output and a `Ragged` for a sequence, one item per sample.
+
+        A layer that gives ids, such as `max_id`, gives integers. If `outputs` was a list, the
+        result is a list too.
+
+        Args:
+            batch: Any number of samples, or a dict of whole columns.
+            feeding: As in `SGD.train`.
+            batch_size: How many samples run together. By default, as many as take about 64 MB.
+        """
+        if batch_size is not None:
+            if isinstance(batch_size, bool) or not isinstance(batch_size, numbers.Integral):
+                raise ArgumentTypeError(f"Model: batch_size is {batch_size!r}, not an integer")
+            if batch_size < 1:
+                raise ArgumentValueError(f"Model: batch_size is {batch_size}, not 1 or more")
+            batch_size = min(int(batch_size), 2**62)
+        names = self._inference._outputs
+        pieces: list[list[Rows]] = [[] for _ in names]
+        for results in self._run(batch, feeding, batch_size):
+            for name, found, result in zip(names, pieces, results, strict=True):
+                found.append(_main_part(name, result))
+        outputs = list(map(_joined, names, pieces))
+        return outputs if self._network.description.get("outputs_are_list") else outputs[0]
+
+    def generate(
+        self, batch: Samples, feeding: Feeding = None
+    ) -> list[list[tuple[list[int], float]]]:
+        """Run the beam search, and return for each sample a list of `(ids, score)`, best first.
+
+        The ids include the end mark if it was reached.
+        """
+        names = self._inference._outputs
+        searches = [i for i, name in enumerate(names) if self._network._results_per_sample(name)]
+        if len(searches) != 1:
+            raise ModelError(
+                f"generate needs one beam_search among the model's outputs, but {names} hold "
+                f"{len(searches)}; use predict, or make a Model of one search"
+            )
+        generated = []
+        for results in self._run(batch, feeding, None):
+            parts = raw_parts(results[searches[0]])
+            scores = iter(parts["prob"].values.ravel().tolist())
+            for sequences in Ragged(*parts["id"]).to_lists():
+                generated.append([(ids, next(scores)) for ids in sequences])
+        return generated
+
+    def save(self, path: Path) -> None:
+        """Write the network, its values and the metadata as one file, whole or not at all."""
+        self._file().save(_model_file.target("Model.save", path))
+
+    @classmethod
+    def load(cls, path: Path) -> "Model":
+        """Return the model in a file. Raises FormatError if it is damaged, foreign or too new."""
+        name = path_name("Model.load", path)
+        return cls._from_file(_model_file.read(name, _core.FileKind.model), f"the file {name!r}")
+
+    def export_onnx(self, path: Path) -> None:
+        """Write the model in the ONNX format. Sequences become padded inputs with lengths."""
+        description = json.loads(json.dumps(self._network.description))
+        importlib.import_module("sampan._onnx").export(description, self._value, path)
+
+    def summary(self) -> str:
+        """Return a table of the layers, with their levels, sizes and numbers of parameters."""
+        return _display.summary(self._network.description)
+
+    def diagram(self, path: Path) -> None:
+        """Draw the network into a .svg, .png or .pdf file, or write Graphviz's source to a .dot."""
+        _display.draw(self._network.description, path_name("Model.diagram", path))
+
+    def __repr__(self) -> str:
+        description = self._network.description
+        inputs, outputs = (", ".join(description[key]) for key in ("inputs", "outputs"))
+        return _display.printable(f"<Model from {inputs} to {outputs}>")
+
+    def _repr_html_(self) -> str:
+        return _display.summary(self._network.description)._repr_html_()
+
+    def __getstate__(self) -> bytes:
+        return self._file().to_bytes()
+
+    def __setstate__(self, state: bytes) -> None:
+        self._take(_core.ModelFile.from_bytes(state), "the pickled model")
+
+    @classmethod
+    def _from_file(cls, file: _core.ModelFile, title: str) -> "Model":
+        model = cls.__new__(cls)
+        model._take(file, title)
+        return model
+
+    def _take(self, file: _core.ModelFile, title: str) -> None:
+        with _model_file.interpreting(title):
+            self.metadata = json.loads(file.metadata)
+            self._network = Network(Topology._load(file.description)._description())
+            if not self._network.description["outputs"]:
+                raise ValueError("the network has no outputs")
+        self._inference = Inference._over(self._network, file.parameters())
+
+    def _file(self) -> _core.ModelFile:
+        return _core.ModelFile(
+            _core.FileKind.model,
+            json.dumps(self._network.description, separators=(",", ":")),
+            self._inference._values,
+            _model_file.to_json("Model", self.metadata),
+        )
+
+    def _value(self, name: str) -> NDArray[Any]:
+        """Return a copy of a parameter, in the shape that the description gives it."""
+        records: list[Record] = self._network.description["parameters"]
+        items: NDArray[Any] = self._inference._values.value(name).items()
+        return items.reshape(next(record["dims"] for record in records if record["name"] == name))
+
+    def _run(
+        self, data: Samples, feeding: Feeding, batch_size: int | None
+    ) -> Iterator[list[_core.LayerResult]]:
+        """Yield the outputs of each batch; for no samples, those of an empty one."""
+        feeder = Feeder(self._network, feeding)
+        found = False
+        for first, part in _splitting.split(data, self._network, feeder, batch_size):
+            try:
+                if (batch := feeder.convert(part)) is None:
+                    continue
+                results = self._inference._forward_batch(batch)
+            except DataError as error:
+                error.args = (_renumbered(str(error), first),)
+                raise
+            found = True
+            yield results
+        if not found:
+            yield self._inference._forward_batch(feeder.empty())
+
+
+def _renumbered(message: str, first: int) -> str:
+    """Make a message count samples from the start of the input, and not of its batch."""
+    return _SAMPLE_INDEX.sub(lambda match: str(first + int(match[0])), message, count=1)
+
+
+def _main_part(name: str, result: _core.LayerResult) -> Rows:
+    parts = raw_parts(result)
+    for field in ("id", "value"):
+        if field in parts:
+            return parts[field]
+    raise ModelError(f"layer {name!r} has no output to predict")
+
+
+def _joined(name: str, pieces: list[Rows]) -> NDArray[Any] | Ragged:
+    values, offsets = pieces[0]
+    if len(pieces) > 1:
+        widths = {piece.values.shape[1:] for piece in pieces}
+        if len(widths) > 1:
+            raise DataError(
+                f"layer {name!r} gives rows of the shapes {sorted(widths)} for these samples, "
+                "which cannot be joined; predict images of one size at a time"
+            )
+        values = np.concatenate([piece.values for piece in pieces])
+        offsets = tuple(
+            np.cumsum(np.concatenate([[0], *map(np.diff, level)]))
+            for level in zip(*(piece.offsets for piece in pieces), strict=True)
+        )
+    return Ragged(values, offsets) if offsets else values

@@ -1,0 +1,73 @@
+#include "sampan/bindings/files.h"
+
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+
+#include <cerrno>
+
+#include "sampan/base/file.h"
+#include "sampan/bindings/python.h"
+#include "sampan/runtime/model_file.h"
+
+namespace nb = nanobind;
+
+namespace sampan::python {
+namespace {
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const FileError& error) {
+    errno = error.code();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path());
+  }
+}
+
+std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+template <class Work>
+auto unlocked(const Work& work) {
+  const WithoutGil released;
+  return work();
+}
+
+}  // namespace
+
+// Paths are bytes, since they need not be UTF-8.
+void bind_files(nb::module_& module) {
+  nb::register_exception_translator(translate);
+
+  nb::enum_<FileKind>(module, "FileKind")
+      .value("model", FileKind::kModel)
+      .value("parameters", FileKind::kParameters)
+      .value("checkpoint", FileKind::kCheckpoint);
+
+  nb::class_<ModelFile>(module, "ModelFile")
+      .def(nb::init<FileKind, std::string, std::shared_ptr<ParameterSet>, std::string>())
+      .def_ro("kind", &ModelFile::kind)
+      .def_ro("description", &ModelFile::description)
+      .def_ro("metadata", &ModelFile::metadata)
+      .def_rw("training", &ModelFile::training)
+      .def("parameters", [](const ModelFile& file) { return file.parameters; })
+      .def_static("load",
+                  [](const nb::bytes& path) {
+                    const std::string name(view(path));
+                    return unlocked([&] { return ModelFile::load(name); });
+                  })
+      .def_static("from_bytes",
+                  [](const nb::bytes& data) {
+                    const std::string_view bytes = view(data);
+                    return unlocked([&] { return ModelFile::from_bytes(bytes); });
+                  })
+      .def("save",
+           [](const ModelFile& file, const nb::bytes& path) {
+             const std::string name(view(path));
+             unlocked([&] { file.save(name); });
+           })
+      .def("to_bytes", [](const ModelFile& file) {
+        const std::string bytes = unlocked([&] { return file.to_bytes(); });
+        return nb::bytes(bytes.data(), bytes.size());
+      });
+}
+
+}  // namespace sampan::python
