@@ -7,6 +7,7 @@ import gzip
 import itertools
 import lzma
 import math
+import os
 import random
 import sys
 import tarfile
@@ -14,7 +15,6 @@ import tempfile
 import time
 import zipfile
 import zlib
-from fnmatch import fnmatch
 from pathlib import Path
 
 import sampan as paddle
@@ -30,7 +30,15 @@ def positive(text):
     return int(text)
 
 
-def command_line(description, *, passes, size):
+def new_file(text):
+    """Check now, not after the training, that a file can go there."""
+    path = Path(text)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"{text} is not a file name in a writable folder")
+    return path
+
+
+def command_line(description, *, passes, size, saves=False):
     """Return a parser of the options that all examples have, with these defaults."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -42,6 +50,8 @@ def command_line(description, *, passes, size):
     parser.add_argument("--size", type=positive, help=f"the layers' width; default: {size}")
     parser.add_argument("--encoding", default="utf-8", help="of text files; default: %(default)s")
     parser.add_argument("--seed", type=positive, default=1, help="default: %(default)s")
+    if saves:
+        parser.add_argument("--save", type=new_file, help="a file for the trained model")
     parser.set_defaults(full_size=size)
     return parser
 
@@ -99,11 +109,12 @@ def read_files(options, pattern):
         raise paddle.DataError(f"{root} does not exist")
 
     def wanted(name):
-        hidden = Path(name).name.startswith(".")
-        return not hidden and any(fnmatch(name, f"*/{pattern}{x}") for x in ("", *DECOMPRESSORS))
+        path = Path(name)
+        plain = path.with_suffix("") if path.suffix in DECOMPRESSORS else path
+        return plain.match(pattern) and not path.name.startswith(".")
 
     texts = {}
-    for path in filter(Path.is_file, root.absolute().rglob("*") if root.is_dir() else [root]):
+    for path in filter(Path.is_file, root.rglob("*") if root.is_dir() else [root]):
         try:
             for name, content in _contents(path, wanted):
                 decompress = DECOMPRESSORS.get(Path(name).suffix, bytes)
@@ -173,3 +184,10 @@ def train(cost, parameters, samples, validate, *, passes, batch_size, rate, extr
     shuffled = paddle.reader.shuffle(lambda: samples, len(samples))
     trainer.train(paddle.batch(shuffled, batch_size), passes, report)
     return trainer
+
+
+def save(options, output, parameters, vocabularies):
+    """With --save, write a model whose metadata maps names to lists of tokens."""
+    if options.save:
+        metadata = {name: list(vocabulary) for name, vocabulary in vocabularies.items()}
+        paddle.Model(output, parameters, metadata).save(options.save)

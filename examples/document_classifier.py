@@ -20,8 +20,8 @@ def read(options, part):
     """Yield (sentences of words, class) for each document that is not blank."""
     for name, text in _common.read_files(options, f"{part}/*/*.txt").items():
         sentences = list(filter(None, map(paddle.text.tokenize, SENTENCE_BREAK.split(text))))
-        if sentences and Path(name).parts[-3] == part:
-            yield sentences, Path(name).parts[-2]
+        if sentences:
+            yield sentences, Path(name).parent.name
 
 
 def network(words, classes, size):
@@ -37,7 +37,7 @@ def network(words, classes, size):
     summary = layer.pooling(states, pooling.Avg())
     probabilities = layer.fc(summary, classes, act=activation.Softmax())
     label = layer.data("label", paddle.data_type.integer_value(classes))
-    return layer.classification_cost(probabilities, label)
+    return layer.classification_cost(probabilities, label), probabilities
 
 
 def score(trainer, samples):
@@ -59,16 +59,18 @@ def main(options):
         return [(list(map(vocabulary.encode, text)), classes[label]) for text, label in documents]
 
     train, valid, test = map(samples, (train, valid, test))
-    cost = network(len(vocabulary), len(classes), options.size)
+    cost, probabilities = network(len(vocabulary), len(classes), options.size)
+    parameters = paddle.parameters.create(cost)
     trainer = _common.train(
         cost,
-        paddle.parameters.create(cost),
+        parameters,
         train,
         lambda trainer: score(trainer, valid),
         passes=options.passes,
         batch_size=16,
         rate=0.02 if options.quick else 0.003,
     )
+    _common.save(options, probabilities, parameters, {"document": vocabulary, "label": classes})
     print("test", score(trainer, test))
 
 
@@ -86,4 +88,4 @@ def generate(folder):
 
 
 if __name__ == "__main__":
-    _common.run(main, _common.command_line(__doc__, passes=4, size=64), generate)
+    _common.run(main, _common.command_line(__doc__, passes=4, size=64, saves=True), generate)

@@ -17,7 +17,7 @@ TEST_RUN = 1000
 
 
 def read(options, part):
-    _, lines = _common.read_lines(options, f"*{part}.txt")
+    _, lines = _common.read_lines(options, f"{options.prefix}{part}.txt")
     return [word for line in lines if line.strip() for word in (*line.split(), END)]
 
 
@@ -38,7 +38,7 @@ def network(words, size):
         act=paddle.activation.Softmax(),
         bias_attr=True,
     )
-    return layer.cross_entropy_cost(following, layer.data("next_word", ids))
+    return layer.cross_entropy_cost(following, layer.data("next_word", ids)), following
 
 
 def perplexity(trainer, ids):
@@ -51,16 +51,18 @@ def main(options):
     texts = [read(options, part) for part in ("train", "valid", "test")]
     vocabulary = paddle.text.Vocabulary.build(texts[:1], max_size=10_000, specials=["<unk>", END])
     train, valid, test = map(vocabulary.encode, texts)
-    cost = network(len(vocabulary), options.size)
+    cost, following = network(len(vocabulary), options.size)
+    parameters = paddle.parameters.create(cost)
     trainer = _common.train(
         cost,
-        paddle.parameters.create(cost),
+        parameters,
         runs(train, TRAINING_RUN),
         lambda trainer: perplexity(trainer, valid),
         passes=options.passes,
         batch_size=12,
         rate=0.02 if options.quick else 0.004,
     )
+    _common.save(options, following, parameters, {"word": vocabulary})
     print("test", perplexity(trainer, test))
 
 
@@ -73,4 +75,6 @@ def generate(folder):
 
 
 if __name__ == "__main__":
-    _common.run(main, _common.command_line(__doc__, passes=4, size=200), generate)
+    parser = _common.command_line(__doc__, passes=4, size=200, saves=True)
+    parser.add_argument("--prefix", default="*", help="how the files' names start; default: *")
+    _common.run(main, parser, generate)

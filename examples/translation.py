@@ -6,9 +6,7 @@ each line, with spaces between tokens. Scoring needs the package sacrebleu.
 
 import math
 import random
-from pathlib import Path
 
-import numpy as np
 import sacrebleu
 
 import _common
@@ -89,18 +87,15 @@ def search(source_words, target_words, size):
         )
 
 
-def translate(inference, samples):
+def translate(model, samples):
     """Yield the ids of each sample's best translation, without marks and unknown words."""
-    for batch in _common.batches([sample[:1] for sample in samples], 50)():
-        scores, ids = inference.infer(batch, field=["prob", "id"])
-        results = np.split(ids, np.flatnonzero(ids == -1) + 1)  # each is: length, tokens, -1
-        counts = np.isfinite(scores).sum(axis=1)
-        for best in np.cumsum(counts) - counts:
-            yield [token for token in results[best][1:-1] if token > UNKNOWN]
+    for results in model.generate([sample[:1] for sample in samples]):
+        ids, _ = results[0]
+        yield [token for token in ids if token > UNKNOWN]
 
 
 def main(options):
-    parts = [read(options, part) for part in ("train", "val", "test")]
+    parts = [read(options, part) for part in ("train", "val", options.test)]
     source, target = (
         paddle.text.Vocabulary.build(side, min_count=3, max_size=30_000, specials=SPECIALS)
         for side in zip(*parts[0], strict=True)
@@ -123,8 +118,10 @@ def main(options):
     _common.train(
         cost, parameters, train, validate, passes=options.passes, batch_size=64, rate=rate
     )
-    inference = paddle.inference.Inference(parameters, search(*shape))
-    lines = [" ".join(target.decode(ids)) for ids in translate(inference, test)]
+    translations = search(*shape)
+    _common.save(options, translations, parameters, {"source": source, "target": target})
+    model = paddle.Model(translations, parameters)
+    lines = [" ".join(target.decode(ids)) for ids in translate(model, test)]
     if options.output:
         options.output.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     bleu = sacrebleu.BLEU(force=True)  # do not warn that the text is tokenised
@@ -142,8 +139,11 @@ def generate(folder):
 
 
 if __name__ == "__main__":
-    parser = _common.command_line(__doc__, passes=6, size=256)
+    parser = _common.command_line(__doc__, passes=6, size=256, saves=True)
     parser.add_argument("--source", default="en", help="the source files' ending; default: en")
     parser.add_argument("--target", default="de", help="the target files' ending; default: de")
-    parser.add_argument("--output", type=Path, help="a file for the test set's translations")
+    parser.add_argument("--test", default="test", help="how the test files' names start")
+    parser.add_argument(
+        "--output", type=_common.new_file, help="a file for the test set's translations"
+    )
     _common.run(main, parser, generate)
