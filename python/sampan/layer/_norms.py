@@ -127,7 +127,7 @@ def sum_to_one_norm(input: Layer, name: str | None = None, layer_attr: LayerAttr
 
 @atomic
 def row_l2_norm(input: Layer, name: str | None = None, layer_attr: LayerAttr = None) -> Layer:
-    """Each row divided by its Euclidean length."""
+    """Each row divided by its Euclidean length. A row of zeros stays as it is."""
     build = Builder("row_l2_norm", name, "row_l2_norm_layer")
     x = build.read("input", input)
     build.extra(layer_attr)
