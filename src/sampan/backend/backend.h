@@ -14,6 +14,9 @@ struct CellKernels;
 struct RowKernels;
 struct AttentionKernels;
 struct UpdateKernels;
+struct ConvolutionKernels;
+struct PoolingKernels;
+struct BatchNormKernels;
 
 // A table of kernels for each family. Kernels know only pointers and sizes, check nothing, accept
 // zero sizes and run on the calling thread: ops split the work. A row's result never depends on
@@ -27,6 +30,9 @@ struct Backend {
   const RowKernels* rows;
   const AttentionKernels* attention;
   const UpdateKernels* update;
+  const ConvolutionKernels* convolution;
+  const PoolingKernels* pooling;
+  const BatchNormKernels* batch_norm;
 };
 
 // The CPU back ends that this machine can run, best first. The last is "plain": simple loops that

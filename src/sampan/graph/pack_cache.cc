@@ -28,10 +28,23 @@ PackedWeights PackCache::get(const Backend& backend, const WeightView& weights) 
   for (const Entry* entry = newest_; entry != nullptr; entry = entry->next) {
     if (entry->backend == &backend && entry->view == weights) return entry->packed;
   }
-  auto* entry = new Entry{&backend, weights, pack(backend, weights), newest_};
-  while (!newest_.compare_exchange_weak(entry->next, entry)) {
+  return add({&backend, weights, pack(backend, weights)});
+}
+
+Array<Real> PackCache::get(const Backend& backend, std::vector<Index> recipe,
+                           FunctionRef<Array<Real>()> make) {
+  for (const Entry* entry = newest_; entry != nullptr; entry = entry->next) {
+    if (entry->backend == &backend && entry->recipe == recipe) return entry->packed.panels;
   }
-  return entry->packed;
+  return add({.backend = &backend, .packed = {make()}, .recipe = std::move(recipe)}).panels;
+}
+
+const PackedWeights& PackCache::add(Entry entry) {
+  auto* added = new Entry(std::move(entry));
+  added->next = newest_;
+  while (!newest_.compare_exchange_weak(added->next, added)) {
+  }
+  return added->packed;
 }
 
 }  // namespace sampan

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <vector>
 
 #include "sampan/backend/backend.h"
 #include "sampan/base/buffer.h"
+#include "sampan/base/function_ref.h"
 
 namespace sampan {
 
@@ -33,6 +35,9 @@ class PackCache {
   ~PackCache();
 
   PackedWeights get(const Backend& backend, const WeightView& weights);
+  // Any other form. The recipe is not empty, and holds all that `make` depends on.
+  Array<Real> get(const Backend& backend, std::vector<Index> recipe,
+                  FunctionRef<Array<Real>()> make);
 
  private:
   struct Entry {
@@ -40,7 +45,10 @@ class PackCache {
     WeightView view;
     PackedWeights packed;
     const Entry* next;
+    std::vector<Index> recipe;
   };
+
+  const PackedWeights& add(Entry entry);
 
   std::atomic<const Entry*> newest_ = nullptr;
 };

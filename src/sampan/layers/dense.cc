@@ -41,10 +41,10 @@ std::vector<Var> operands(const Layer& layer) {
 Var add_up(Layer& layer) {
   Var sum;
   for (const Var& term : operands(layer)) sum = sum ? sum + term : term;
-  return sum;
+  return with_channel_bias(layer, sum);
 }
 
-Var concat(Layer& layer) { return ops::concat(operands(layer)); }
+Var concat(Layer& layer) { return with_channel_bias(layer, ops::concat(operands(layer))); }
 
 Var identity_projection(Layer& layer) {
   if (!layer.attrs().has("offset")) return layer.dense();

@@ -13,6 +13,7 @@ Rules all_rules() {
   rules.merge(structured_rules());
   rules.merge(sequence_rules());
   rules.merge(recurrent_rules());
+  rules.merge(convolution_rules());
   rules.merge(cost_rules());
   return rules;
 }

@@ -14,6 +14,10 @@ Rules wide_rules();
 Rules structured_rules();
 Rules sequence_rules();
 Rules recurrent_rules();
+Rules convolution_rules();
 Rules cost_rules();
+
+// x plus the bias of a layer of terms, if that is one number for each channel.
+Var with_channel_bias(Layer& layer, Var x);
 
 }  // namespace sampan

@@ -29,6 +29,8 @@ void give_step_loops_one_lane(Graph& graph, const Block& block) {
 Program compile(Graph& graph, bool gradients, const PassOptions& options) {
   graph.prune();
   if (!gradients) drop_markers(graph);
+  if (options.layout) keep_channels_last(graph);
+  if (options.fuse) fuse_batch_norm(graph);
   if (options.reorder) {
     reorder(graph, options.hoist && options.sink);
     gather_in_place(graph);

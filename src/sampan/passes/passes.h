@@ -13,6 +13,11 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options);
 void reorder(Graph& graph, bool into_loops);
 // Replaces the ops that make up attention, and a sum of embeddings, by ones that copy nothing.
 void gather_in_place(Graph& graph);
+// Image ops work channels-last, between two transposes. This moves element-wise ops inside those,
+// and cancels the pairs that then meet.
+void keep_channels_last(Graph& graph);
+// Makes batch norm apply the ReLU that follows it, before either has a gradient.
+void fuse_batch_norm(Graph& graph);
 // Adds the backward graph.
 void add_gradients(Graph& graph);
 // Finds the loops. What lies on no cycle through a memory is hoisted before its loop or sunk after

@@ -20,6 +20,9 @@ Backend make_backend(std::string_view name, Isa isa) {
       .rows = cpu::kernels_for<RowKernels>(isa),
       .attention = cpu::kernels_for<AttentionKernels>(isa),
       .update = cpu::kernels_for<UpdateKernels>(isa),
+      .convolution = cpu::kernels_for<ConvolutionKernels>(isa),
+      .pooling = cpu::kernels_for<PoolingKernels>(isa),
+      .batch_norm = cpu::kernels_for<BatchNormKernels>(isa),
   };
 }
 

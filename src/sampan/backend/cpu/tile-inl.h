@@ -56,7 +56,6 @@ class Tile {
     each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = zeros(); });
   }
 
-  // May be called several times, as for each tap of a convolution.
   HWY_INLINE void add_product(const TileFactors& factors) {
     const Real* a = factors.a;
     const Real* weights = factors.weights;
@@ -71,6 +70,21 @@ class Tile {
       }
       SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
         const Vector item = splat(a[r * row_stride]);
+        SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] =
+            hn::MulAdd(item, w[v], sums_[r][v]);
+      }
+    }
+  }
+
+  // The same for one panel, where item (r, k) is rows[r][offsets[k]].
+  HWY_INLINE void add_product(const std::array<const Real*, kRows>& rows, const Index* offsets,
+                              const Real* weights, Index depth) {
+    for (const Index* const end = offsets + depth; offsets != end;
+         ++offsets, weights += kPanelWidth) {
+      Vector w[kVectors];
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load(weights + (v * kLanes));
+      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vector item = splat(rows[r][*offsets]);
         SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] =
             hn::MulAdd(item, w[v], sums_[r][v]);
       }
@@ -100,15 +114,16 @@ class Tile {
     }
   }
 
- private:
-  static constexpr Index kWidth = kVectors * kLanes;
-
+  // Calls visit(sum, row, column) for each vector.
   template <class Visit>
   HWY_INLINE void each(const Visit& visit) {
     SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) visit(sums_[r][v], r, v * kLanes);
     }
   }
+
+ private:
+  static constexpr Index kWidth = kVectors * kLanes;
 
   HWY_INLINE void add(ConstMatrix terms) {
     each([=](Vector& sum, int r, Index j)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "sampan/base/types.h"
+
+namespace sampan {
+
+// A window that slides along one axis of an image. At position o, its tap k reads the cell
+// o * stride - padding + k * dilation.
+struct WindowAxis {
+  Index size = 1;
+  Index stride = 1;
+  Index padding = 0;
+  Index dilation = 1;
+  Index cells = 1;
+  Index positions = 1;
+
+  Index span() const { return ((size - 1) * dilation) + 1; }
+  // The cells of the image under an undilated window.
+  Range covered(Index position) const {
+    const Index first = (position * stride) - padding;
+    return {std::clamp<Index>(first, 0, cells), std::clamp<Index>(first + size, 0, cells)};
+  }
+};
+
+// Depth, height and width.
+using Window = std::array<WindowAxis, 3>;
+
+// The product of a field over the axes, such as volume(window, &WindowAxis::cells).
+inline Index volume(const Window& window, Index WindowAxis::* field) {
+  return window[0].*field * window[1].*field * window[2].*field;
+}
+
+}  // namespace sampan

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "sampan/graph/op.h"
+
+// Images whose rows are [pixels][channels]. Users, and most ops, see [channels][pixels].
+
+namespace sampan::ops {
+
+// Transposes each row.
+class ChannelOrderOp final : public Op {
+ public:
+  ChannelOrderOp(Index channels, bool to_last)
+      : Op(to_last ? "to_channels_last" : "to_channels_first"),
+        channels_(channels),
+        to_last_(to_last) {}
+
+  Index channels() const { return channels_; }
+  bool to_last() const { return to_last_; }
+
+  void compute(Call& call) const override;
+  void gradient(Backward& backward) const override;
+
+ private:
+  Index channels_;
+  bool to_last_;
+};
+
+// Both are x itself where the two orders are known to be the same.
+Var to_channels_last(Var x, Index channels);
+Var to_channels_first(Var x, Index channels);
+
+// These take channels-last images. The bias is one row, with a number for each channel.
+Var add_channel_bias(Var x, Var bias);
+// One row, shaped like a parameter. It serves gradients, and has none itself.
+Var channel_sums(Var x, Index channels);
+
+// The pixels in each row of that input. Throws unless its rows divide into the channels.
+Index pixels_per_row(const Call& call, int input, Index channels);
+
+}  // namespace sampan::ops

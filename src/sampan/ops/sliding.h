@@ -1,0 +1,35 @@
+#pragma once
+
+#include "sampan/backend/window.h"
+#include "sampan/graph/call.h"
+
+// The shapes of ops that slide a window over images.
+
+namespace sampan::ops {
+
+// What a layer says of its input and its window.
+struct Sliding {
+  // How the last window meets the edge. A transposed window spreads each pixel over the result.
+  enum class Edge : char { kFloor, kCeiling, kTransposed };
+
+  Index channels = 0;
+  ImageSize declared;
+  Window window;  // without cells and positions
+  Edge edge = Edge::kFloor;
+
+  // The images of that input: those of the batch if their size varies, or else as declared.
+  ImageSize extent(const Call& call, int input) const;
+  // The extent of the result, where an axis that the window does not fit has less than 1.
+  ImageSize slide(ImageSize input) const;
+  // The same for that input; throws unless the window fits.
+  ImageSize slide(const Call& call, int input) const;
+  // The complete window. If it is transposed, its cells are those of the result.
+  Window placed(ImageSize input) const;
+  // Of a result with that many channels.
+  Type result_type(Var x, Index result_channels) const;
+};
+
+// The shape of images with the rows of `like`.
+Value images_like(const Value& like, Index channels, ImageSize extent);
+
+}  // namespace sampan::ops

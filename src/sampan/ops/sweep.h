@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "sampan/backend/backend.h"
+#include "sampan/backend/convolution.h"
+
+// The addresses that a convolution reads and writes, worked out a box of positions at a time.
+
+namespace sampan::ops {
+
+// Tap k of position p reads the source's cell first + p * step + k * tap_step, which is zero
+// outside the source. The result goes to the target's cell target_first + p * target_step.
+struct SweepAxis {
+  Index positions = 1;
+  Index source_cells = 1;
+  Index first = 0;
+  Index step = 1;
+  Index taps = 1;
+  Index tap_step = 1;
+  Index target_cells = 1;
+  Index target_first = 0;
+  Index target_step = 1;
+
+  // The cells that this many neighbouring positions read, from the first to the last.
+  Index reach(Index count) const { return ((count - 1) * step) + ((taps - 1) * tap_step) + 1; }
+};
+
+// Over channels-last images. The axes are samples, depth, height and width.
+struct Sweep {
+  static constexpr int kAxes = 4;
+
+  std::array<SweepAxis, kAxes> axes;
+  Index source_channels = 0;
+  Index target_channels = 0;
+
+  Index positions() const;
+};
+
+// A sweep cut into boxes, each a run of its positions in their natural order.
+class Boxes {
+ public:
+  Boxes(const Sweep& sweep, Index most_positions);
+
+  Index count() const { return count_; }
+  Index largest() const { return extent_[0] * extent_[1] * extent_[2] * extent_[3]; }
+  // The distance from a position's first tap to each of its taps.
+  const std::vector<Index>& taps() const { return taps_; }
+
+ private:
+  friend class BoxReader;
+  using PerAxis = std::array<Index, Sweep::kAxes>;
+
+  Sweep sweep_;
+  PerAxis extent_{};
+  Index count_ = 1;
+  // Of the source; or, if any tap leaves it, of a box's padded copy.
+  PerAxis strides_{};
+  Index copy_size_ = 0;
+  std::vector<Index> taps_;
+};
+
+// One thread's view of one box after another. A box that needs padding is copied with its border,
+// which costs little beside the products and spares the kernels all tests for edges.
+class BoxReader {
+ public:
+  BoxReader(const Backend& backend, const Boxes& boxes, const Real* source);
+
+  void load(Index box);
+
+  const Real* image() const { return image_; }
+  // For each position, where its first tap is in image(), and where its result goes.
+  std::span<const Index> positions() const { return {positions_.data(), size_}; }
+  const Index* targets() const { return targets_.data(); }
+
+ private:
+  using Box = std::array<Range, Sweep::kAxes>;
+
+  void copy(const Box& box);
+  void list_positions(const Box& box);
+
+  const Backend& backend_;
+  const Boxes& boxes_;
+  const Real* source_;
+  const Real* image_ = nullptr;
+  Array<Real> copy_;
+  Array<Index> positions_;
+  Array<Index> targets_;
+  std::size_t size_ = 0;
+  Index loaded_ = -1;
+  Index cleared_ = -1;  // the place within its samples of a box whose border is in the copy
+};
+
+}  // namespace sampan::ops
