@@ -52,7 +52,7 @@ def test_lengths_must_agree_in_each_sample(name):
 @pytest.mark.parametrize(
     "build",
     [
-        lambda zero, other: layer.cos_sim(zero, other),
+        layer.cos_sim,
         lambda zero, other: layer.cos_sim(other, zero),
         lambda zero, other: layer.l2_distance(other, other + zero),
         lambda zero, other: layer.row_l2_norm(zero * layer.fc(other, 1)),

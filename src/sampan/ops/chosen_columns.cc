@@ -5,7 +5,7 @@
 
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/graph/plain_op.h"
+#include "sampan/graph/op.h"
 #include "sampan/ops/dot.h"
 #include "sampan/ops/table.h"
 
@@ -139,33 +139,18 @@ class ChosenScoresOp final : public Op {
   }
 };
 
-class SpreadChosenOp final : public PlainOp {
+class SpreadChosenOp final : public Op {
  public:
-  SpreadChosenOp() : PlainOp("spread_chosen") {}
+  SpreadChosenOp() : Op("spread_chosen", {.differentiable = false}) {}
 
   void compute(Call& call) const override {
+    const Value& x = call.in(0);
     const Value& chosen = call.in(1);
-    Value& y = call.out() = Value::dense(call.in(0).structure, chosen.width);
+    Value& y = call.out() = Value::dense(x.structure, chosen.width);
     y.reals = Array<Real>::filled(checked_product(y.rows, y.width), 0);
-    for_each_entry(chosen, [&](Index row, Index place, Index column) {
-      y.row(row)[column] = call.in(0).row(row)[place];
-    });
-  }
-
-  void backward(const GradientCall& call) const override {
-    // A column that is listed twice shows once, and so gets its gradient once.
-    Value rest = call.dy()->dense_like();
-    rest.reals = Array<Real>::copy_of({call.dy()->row(0), static_cast<std::size_t>(rest.size())});
-    for_each_entry(call.in(1), [&](Index row, Index place, Index column) {
-      call.dx(0)->row(row)[place] = std::exchange(rest.row(row)[column], 0);
-    });
-  }
-
- private:
-  static void for_each_entry(const Value& chosen, FunctionRef<void(Index, Index, Index)> each) {
-    for (Index r = 0; r < chosen.rows; ++r) {
-      const Range entries = chosen.entries_of(r);
-      for (Index k = 0; k < entries.size(); ++k) each(r, k, chosen.ids[entries.begin + k]);
+    for (Index r = 0; r < y.rows; ++r) {
+      const Index* columns = chosen.ids.data() + chosen.entry_starts[r];
+      for (Index k = 0; k < x.width; ++k) y.row(r)[columns[k]] = x.row(r)[k];
     }
   }
 };

@@ -19,7 +19,7 @@ struct WideLayer {
 
 // The scores of each row's columns, in their order. Every row must list equally many.
 Var chosen_scores(const WideLayer& layer, Var chosen);
-// The reverse of that choice: rows as wide as `chosen`, with zeros at the other columns.
+// The reverse of that choice: rows as wide as `chosen`, with zeros elsewhere. It has no gradient.
 Var spread_chosen(Var x, Var chosen);
 
 struct Loss {
