@@ -1,11 +1,21 @@
 cmake_minimum_required(VERSION 3.24)
-project(sampan LANGUAGES CXX)
+file(STRINGS python/sampan/_version.py version_line REGEX "^__version__")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(sampan VERSION ${version} LANGUAGES CXX)
+
+# Without a Python, only the C library is built.
+if(DEFINED Python_EXECUTABLE)
+  set(python_given ON)
+endif()
 
 option(SAMPAN_DOUBLE "Compute in double precision" OFF)
-option(SAMPAN_PYTHON "Build the Python extension" ON)
+option(SAMPAN_PYTHON "Build the Python extension" ${python_given})
 option(SAMPAN_TESTS "Build the C++ tests" OFF)
 option(SAMPAN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+  string(APPEND CMAKE_CXX_FLAGS " -O2 -DNDEBUG")
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -51,6 +61,7 @@ target_link_libraries(sampan_runtime PUBLIC sampan_kernels PRIVATE nlohmann_json
 sampan_library(sampan_train train)
 target_link_libraries(sampan_train PUBLIC sampan_runtime)
 
+include(cmake/c_library.cmake)
 if(SAMPAN_PYTHON)
   include(cmake/python.cmake)
 endif()

@@ -12,6 +12,7 @@
 
 #include "sampan/base/error.h"
 #include "sampan/base/machine.h"
+#include "sampan/base/memory_limit.h"
 #include "sampan/base/spin.h"
 
 namespace sampan {
@@ -125,6 +126,10 @@ class Allocator {
  public:
   Block take(Index wanted) {
     const auto guard = lock();
+    if (limit_bytes_ > 0 && wanted > limit_bytes_ - statistics_.live_bytes) {
+      throw MemoryError(text("cannot allocate ", wanted, " bytes: the memory limit is ",
+                             limit_bytes_, " bytes, and ", statistics_.live_bytes, " are in use"));
+    }
     Block block = take_cached(wanted);
     if (block.data == nullptr) block = take_new(wanted);
     statistics_.live_bytes += block.bytes;
@@ -150,6 +155,11 @@ class Allocator {
   MemoryStatistics statistics() {
     const auto guard = lock();
     return statistics_;
+  }
+
+  void limit(Index bytes) {
+    const auto guard = lock();
+    limit_bytes_ = bytes;
   }
 
   std::mutex& mutex() { return mutex_; }
@@ -225,6 +235,7 @@ class Allocator {
   Index uncacheable_bytes_ = 0;
   Index cacheable_peak_ = 0;
   Index machine_bytes_ = 0;
+  Index limit_bytes_ = 0;
   Index time_ = 0;
 };
 
@@ -253,6 +264,8 @@ Buffer::Buffer(Index count, std::size_t item_bytes, Device device) : device_(dev
 Buffer::~Buffer() { allocator().give_back({data_, static_cast<Index>(capacity_)}); }
 
 MemoryStatistics memory_statistics() { return allocator().statistics(); }
+
+void limit_buffer_memory(Index bytes) { allocator().limit(bytes); }
 
 Index checked_product(Index rows, Index width) {
   Index product = 0;

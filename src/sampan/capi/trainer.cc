@@ -1,0 +1,184 @@
+#include "paddle/trainer.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "sampan/capi/flags.h"
+#include "sampan/capi/inputs.h"
+#include "sampan/capi/machine.h"
+#include "sampan/train/trainer.h"
+
+namespace sampan::capi {
+namespace {
+
+using Entries = std::map<std::string, Attributes::Entry, std::less<>>;
+
+constexpr const char* kLabel = "__label__";
+constexpr const char* kCost = "__cost__";
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+
+// A setting takes a number from 0 up to, but not including, its bound.
+struct Setting {
+  std::string_view name;
+  double bound;
+};
+
+constexpr std::array<Setting, 10> kSettings{{{"learning_rate", kUnbounded},
+                                             {"momentum", 1},
+                                             {"l2_rate", kUnbounded},
+                                             {"weight_decay", kUnbounded},
+                                             {"gradient_clipping_threshold", kUnbounded},
+                                             {"clip_norm", kUnbounded},
+                                             {"rho", 1},
+                                             {"beta1", 1},
+                                             {"beta2", 1},
+                                             {"epsilon", kUnbounded}}};
+
+Attributes::Entry read_setting(std::string_view name, std::string_view value) {
+  if (name == "method") return {.strings = {std::string(value)}};
+  std::string names = "method";
+  for (const Setting& setting : kSettings) {
+    names += text(", ", setting.name);
+    if (setting.name != name) continue;
+    double number = 0;
+    const char* end = value.data() + value.size();
+    const auto [stop, error] = std::from_chars(value.data(), end, number);
+    if (error == std::errc() && stop == end && number >= 0 && number < setting.bound) {
+      return {.numbers = {number}};
+    }
+    fail(kPD_OUT_OF_RANGE, name, " is '", value, "', but must be a number, 0 or more",
+         std::isinf(setting.bound) ? "" : text(" and below ", setting.bound));
+  }
+  fail(kPD_OUT_OF_RANGE, "there is no setting '", name, "'; there are ", names);
+}
+
+Attributes read_settings(const char* const* settings, Index count) {
+  required(settings, count, "settings");
+  Entries entries;
+  for (Index i = 0; i < count; ++i) {
+    const std::string_view setting = required(settings[i], "a setting");
+    const std::string_view name = setting.substr(0, setting.find('='));
+    entries[std::string(name)] =
+        read_setting(name, setting.substr(std::min(name.size() + 1, setting.size())));
+  }
+  return {"the optimizer", std::move(entries)};
+}
+
+// Adds a label, as the last layer but one, and a cost that compares the layer with it.
+void add_cost(Description& description, const LayerSpec& layer, std::string_view cost) {
+  const bool classes = cost == "cross_entropy";
+  if (!classes && cost != "square_error") {
+    fail(kPD_OUT_OF_RANGE, "the cost is '", cost,
+         "', but must be cross_entropy, square_error or NULL");
+  }
+  Entries kind{{"kind", {.strings = {classes ? "index" : "dense"}}}};
+  description.layers.push_back({.name = kLabel,
+                                .type = "data",
+                                .size = layer.size,
+                                .attrs = {"the label", std::move(kind)}});
+  description.layers.push_back({.name = kCost,
+                                .type = text(cost, "_cost"),
+                                .size = 1,
+                                .inputs = {layer.name, kLabel},
+                                .roles = {"input", "label"}});
+}
+
+std::shared_ptr<const Network> training_network(const Blueprint& blueprint, const LayerSpec& layer,
+                                                const char* cost) {
+  Description description = blueprint.description();
+  description.evaluators.clear();
+  if (cost != nullptr) add_cost(description, layer, cost);
+  return std::make_shared<Network>(std::move(description));
+}
+
+class Training {
+ public:
+  static constexpr Tag kTag = Tag::kTrainer;
+
+  Training(const Model& model, const LayerSpec& layer, const char* cost, const Attributes& settings)
+      : blueprint_(model.blueprint),
+        title_(layer.title()),
+        network_(training_network(*blueprint_, layer, cost)),
+        inputs_(blueprint_->inputs()),
+        trainer_(std::make_unique<Trainer>(network_, model.weights->values(),
+                                           std::vector{cost != nullptr ? kCost : layer.name},
+                                           settings, seed())) {
+    if (cost != nullptr) inputs_.push_back(&network_->description().layers.end()[-2]);
+    messages_.show_all({.warnings = trainer_->warnings()});
+    trainer_->begin_training();
+  }
+
+  double step(const std::vector<Slot>& slots) {
+    Batch batch = read_batch(inputs_, slots);
+    if (batch.empty() || batch.begin()->second.structure->samples() == 0) {
+      throw DataError("the batch has no samples");
+    }
+    Step step =
+        trainer_->forward(std::move(batch), {.pass = pass_, .batch = batch_, .poll = deadline()});
+    trainer_->backward(step);
+    if (step.gradients.empty()) {
+      throw ModelError(text("training ", title_,
+                            " would change no parameter: all are static, or it is no cost layer "
+                            "and no cost was given"));
+    }
+    trainer_->check(step);
+    Tally total = trainer_->empty_tally();
+    messages_.show_all(step.effects);
+    trainer_->commit(step, total);
+    ++batch_;
+    return total.cost_per_sample();
+  }
+
+  void end_pass() {
+    trainer_->end_pass();
+    ++pass_;
+    batch_ = 0;
+  }
+
+ private:
+  std::shared_ptr<const Blueprint> blueprint_;
+  std::string title_;
+  std::shared_ptr<const Network> network_;
+  std::vector<const LayerSpec*> inputs_;
+  std::unique_ptr<Trainer> trainer_;
+  Messages messages_;
+  Index pass_ = 0;
+  Index batch_ = 0;
+};
+
+}  // namespace
+}  // namespace sampan::capi
+
+using namespace sampan;
+using namespace sampan::capi;
+
+paddle_error paddle_trainer_create(paddle_trainer* trainer, paddle_gradient_machine machine,
+                                   const char* layer, const char* cost, const char* const* settings,
+                                   uint64_t count) {
+  return guarded([&] {
+    required(trainer, "the place for the new trainer");
+    const Model& model = unwrap<Machine>(machine).model();
+    const LayerSpec& trained =
+        model.blueprint->layer(layer != nullptr ? layer : model.blueprint->output_names()[0]);
+    *trainer = wrap(
+        Training(model, trained, cost, read_settings(settings, checked_size(count, "the count"))));
+  });
+}
+
+paddle_error paddle_trainer_destroy(paddle_trainer trainer) {
+  return guarded([&] { destroy<Training>(trainer); });
+}
+
+paddle_error paddle_trainer_step(paddle_trainer trainer, paddle_arguments in, double* mean_cost) {
+  return guarded([&] {
+    const double cost = unwrap<Training>(trainer).step(unwrap<Arguments>(in).slots);
+    if (mean_cost != nullptr) *mean_cost = cost;
+  });
+}
+
+paddle_error paddle_trainer_end_pass(paddle_trainer trainer) {
+  return guarded([&] { unwrap<Training>(trainer).end_pass(); });
+}
