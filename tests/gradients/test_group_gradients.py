@@ -92,7 +92,7 @@ def test_stock_cells(case, reverse, group, gates):
 
 
 ATTENTION = {
-    "additive": lambda values, keys, query: networks.simple_attention(values, keys, query),
+    "additive": networks.simple_attention,
     "softsign": lambda values, keys, query: networks.simple_attention(
         values, keys, query, weight_act=activation.SoftSign()
     ),

@@ -12,7 +12,20 @@ every_level = pytest.mark.parametrize("shape", [ROWS, SEQUENCES, NESTED], ids=["
 
 @pytest.mark.parametrize(
     "name",
-    "Identity Sigmoid Tanh STanh Relu BRelu SoftRelu Abs Square Exp SoftSign Softmax".split(),
+    [
+        "Identity",
+        "Sigmoid",
+        "Tanh",
+        "STanh",
+        "Relu",
+        "BRelu",
+        "SoftRelu",
+        "Abs",
+        "Square",
+        "Exp",
+        "SoftSign",
+        "Softmax",
+    ],
 )
 def test_activation(case, name):
     act = getattr(activation, name)()

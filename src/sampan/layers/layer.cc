@@ -80,6 +80,10 @@ Var Layer::ids(int input) const {
 
 Var Layer::sequence(int input, int level) const {
   const Var x = any(input);
+  if (x.level() < level && input_spec(input).type == "memory") {
+    fail("it needs ", level_name(level), ", but ", input_spec(input).title(), " starts as ",
+         level_name(x.level()), ". A memory starts as a sequence if its boot_layer is one");
+  }
   if (x.level() < level) {
     fail("it needs ", level_name(level), ", but ", input_spec(input).title(), " gives ",
          level_name(x.level()), ". The level comes from the data layer's type, such as ",

@@ -61,6 +61,10 @@ void deliver(Var x, int port) { x.graph->add(std::make_unique<DeliverOp>(port), 
 Var stop_gradient(Var x) { return mark(x, {.differentiable = false}, nullptr); }
 
 Var cost(Var x, Real coefficient) {
+  // A search has no backward pass.
+  for (int domain = x.domain(); domain != kGlobal; domain = x.graph->domain(domain).parent) {
+    if (!x.graph->domain(domain).given.empty()) return x;
+  }
   return stop_gradient(mark(x, {.starts_gradient = true}, [coefficient](Backward& backward) {
     backward.add(0, fill(backward.in(0), backward.in(0).width(), coefficient));
   }));

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "sampan/graph/op.h"
 #include "sampan/passes/cycles.h"
@@ -20,17 +21,18 @@ class Arranger {
   Block arrange(std::vector<int> nodes, int open) {
     Units units;
     std::vector<int> domains;
-    for (int domain = open + 1; domain < graph_.domain_count(); ++domain) {
-      if (!graph_.within(domain, open)) continue;
-      for (std::vector<int>& members : find_loops(nodes, domain)) {
+    std::set<int> in_loops;
+    const auto is_in_loop = [&](int node) { return in_loops.contains(node); };
+    for (auto& [domain, inside] : by_domain(nodes, open)) {
+      std::erase_if(inside, is_in_loop);
+      for (std::vector<int>& members : find_loops(inside, domain)) {
         std::sort(members.begin(), members.end());
-        std::erase_if(nodes, [&](int node) {
-          return std::binary_search(members.begin(), members.end(), node);
-        });
+        in_loops.insert(members.begin(), members.end());
         units.push_back(std::move(members));
         domains.push_back(domain);
       }
     }
+    std::erase_if(nodes, is_in_loop);
     // Loops wait only for their inputs; the other nodes keep the order in which they were made.
     for (const int node : nodes) units.push_back({node});
     Block block;
@@ -48,6 +50,17 @@ class Arranger {
  private:
   const Traits& traits(int node) const { return graph_.node(node).op->traits(); }
   bool is_search(int domain) const { return !graph_.domain(domain).given.empty(); }
+
+  // The nodes within each domain that lies inside `open`. Outer domains come first.
+  std::map<int, std::vector<int>> by_domain(const std::vector<int>& nodes, int open) const {
+    std::map<int, std::vector<int>> found;
+    for (const int node : nodes) {
+      for (int domain = graph_.home(node); domain > open; domain = graph_.domain(domain).parent) {
+        found[domain].push_back(node);
+      }
+    }
+    return found;
+  }
 
   // For each unit, the others that it reads.
   Edges producers(const Units& units) const {
@@ -79,7 +92,6 @@ class Arranger {
     Units units;
     std::map<int, std::size_t> groups;
     for (const int node : nodes) {
-      if (!graph_.within(graph_.home(node), domain)) continue;
       const int child = child_holding(node, domain);
       if (child == domain) {
         if (!traits(node).boundary || is_search(domain)) units.push_back({node});

@@ -31,14 +31,20 @@ std::optional<Pair> with_static_sequence(Graph& graph, int value, Opcode opcode)
   return std::nullopt;
 }
 
-// The same, where the other is a query that was expanded over the sequence.
-std::optional<Pair> with_query(Graph& graph, int value, Opcode opcode) {
+struct Query {
+  Var keys;
+  Var query;
+  Var spread;  // the layout that it was expanded over, whose lengths must be those of the keys
+};
+
+// The same, where the other is a query that was expanded over a sequence.
+std::optional<Query> with_query(Graph& graph, int value, Opcode opcode) {
   const std::optional<Pair> pair = with_static_sequence(graph, value, opcode);
   const Node* expand = pair ? made_by(graph, pair->other.id, ops::kExpandSamples) : nullptr;
   if (!pair || expand == nullptr) return std::nullopt;
   const Var query = graph.var(expand->inputs[0]);
   if (query.level() != 0 || query.width() != pair->source.width()) return std::nullopt;
-  return Pair{pair->source, query};
+  return Query{pair->source, query, pair->other.layout()};
 }
 
 Var additive_scores(Graph& graph, const Node& node) {
@@ -53,19 +59,17 @@ Var additive_scores(Graph& graph, const Node& node) {
           Activation::kTanh) {
     return {};
   }
-  const std::optional<Pair> pair = with_query(graph, activate->inputs[0], Opcode::kAdd);
-  if (!pair) return {};
-  const Var scores =
-      ops::additive_scores(pair->source, pair->other,
-                           graph.var(node.inputs[ops::ProductOp::kWeights]), graph.var(x).layout());
+  const std::optional<Query> found = with_query(graph, activate->inputs[0], Opcode::kAdd);
+  if (!found) return {};
+  const Var v = graph.var(node.inputs[ops::ProductOp::kWeights]);
+  const Var scores = ops::additive_scores(found->keys, found->query, v, found->spread);
   const Var bias = graph.var(node.inputs[ops::ProductOp::kBias]);
   return bias ? scores + bias : scores;
 }
 
 Var dot_scores(Graph& graph, const Node& node) {
-  const std::optional<Pair> pair = with_query(graph, node.inputs[0], Opcode::kMultiply);
-  if (!pair) return {};
-  return ops::dot_scores(pair->source, pair->other, graph.var(node.inputs[0]).layout());
+  const std::optional<Query> found = with_query(graph, node.inputs[0], Opcode::kMultiply);
+  return found ? ops::dot_scores(found->keys, found->query, found->spread) : Var();
 }
 
 Var weighted_sum(Graph& graph, const Node& node) {

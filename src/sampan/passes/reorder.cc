@@ -10,6 +10,15 @@ namespace {
 
 bool is_reversed(const Node& node) { return static_cast<const ops::StepsOp&>(*node.op).reverse(); }
 
+// Whether some finite input makes its result or its derivative infinite.
+bool has_pole(const Op& op) {
+  const auto* map = dynamic_cast<const ops::MapOp*>(&op);
+  if (map == nullptr) return false;
+  const Activation activation = map->expression().code[0].activation;
+  return map->is(Opcode::kDivide) || map->is(Opcode::kPower) || activation == Activation::kLog ||
+         activation == Activation::kSqrt || activation == Activation::kReciprocal;
+}
+
 class Reorder {
  public:
   Reorder(Graph& graph, bool into_loops) : graph_(graph), into_loops_(into_loops) {}
@@ -123,6 +132,9 @@ class Reorder {
 
   // f(copies(x)) becomes copies(f(x)), for a broadcast or an expansion.
   bool move_before_copies(int id, const Node& node, std::string_view copier) {
+    // An empty sequence takes no copy of its row, which is often zeros. The op would now meet that
+    // row, and a gradient of zero times infinity is NaN.
+    if (has_pole(*node.op)) return false;
     int guide = kNone;
     for (const int input : row_inputs(node)) {
       const Node* copies = made_by(graph_, input, copier);

@@ -74,8 +74,11 @@ class Lane {
 
   void step(Range before, Range slots) {
     for (const Call& call : body_.memories) {
-      // The sources' windows still hold the step before.
-      if (call.out().reals.size() < call.out().size()) call.out().window = slots.begin;
+      // The sources' windows still hold the step before. Tapes, which lanes share, stay as they
+      // are.
+      Value& value = call.out();
+      if (value.kind == Kind::kDense && value.reals.size() < value.size())
+        value.window = slots.begin;
       remember(call, before, slots);
     }
     for (auto& [shared, window] : windows_) window.window = slots.begin;
