@@ -47,7 +47,10 @@ def command_line(description, *, passes, size, saves=False):
     source.add_argument("data", nargs="?", type=Path, help="a folder, or a zip or tar archive")
     source.add_argument("--quick", action="store_true", help="a small model on generated data")
     parser.add_argument("--passes", type=positive, default=passes, help="default: %(default)s")
-    parser.add_argument("--size", type=positive, help=f"the layers' width; default: {size}")
+    if size is None:  # a linear model
+        parser.set_defaults(size=None)
+    else:
+        parser.add_argument("--size", type=positive, help=f"the layers' width; default: {size}")
     parser.add_argument("--encoding", default="utf-8", help="of text files; default: %(default)s")
     parser.add_argument("--seed", type=positive, default=1, help="default: %(default)s")
     if saves:

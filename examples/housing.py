@@ -58,4 +58,4 @@ def generate(folder):
 
 
 if __name__ == "__main__":
-    _common.run(main, _common.command_line(__doc__, passes=30, size=1), generate)
+    _common.run(main, _common.command_line(__doc__, passes=30, size=None), generate)
