@@ -61,6 +61,8 @@ PLAIN = {
     "first_of_windows": lambda x: layer.first_seq(x, stride=2),
     "seq_concat": lambda x: layer.seq_concat(x, x),
     "seq_reshape": lambda x: layer.seq_reshape(x, 2),
+    "row_conv": lambda x: layer.row_conv(x, 2),
+    "crf": lambda x: layer.addto(layer.crf(x, layer.max_id(x))),
     "bidirectional": lambda x: networks.bidirectional_lstm(x, 2),
     "group": lambda x: recurrent_group(cell, x, reverse=True),
     "boot": lambda x: recurrent_group(lambda row: cell(row, boot_bias=attr.Param()), x),

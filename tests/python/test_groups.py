@@ -207,6 +207,38 @@ def test_nothing_is_computed_for_the_steps_that_an_empty_sequence_lacks(passes_o
     assert all(np.isfinite(gradient).all() for gradient in gradients.values())
 
 
+@on_and_off
+@both_ways
+def test_batch_norm_takes_its_statistics_from_one_step(passes_off, reverse):
+    paddle.init(threads=3)
+    case = Case()
+    x = case.data(2, LONGER)
+    identity = activation.Identity()
+    y = recurrent_group(lambda x: layer.batch_norm(x, identity, bias_attr=False), x, reverse)
+    cost = loss_of(y)
+    found = Stepper(case, cost, case.parameters(cost), [y], passes_off).step().outputs[1]["value"]
+    rows = np.array([row for (sample,) in case.samples for row in sample])
+    times = np.concatenate([np.arange(length)[:: -1 if reverse else 1] for length in LONGER])
+    for time in range(max(LONGER)):
+        step = rows[times == time]
+        expected = (step - step.mean(axis=0)) / np.sqrt(step.var(axis=0) + 1e-5)
+        assert_close(found.values[times == time], expected, 1e-4, f"step {time}")
+
+
+def test_a_print_layer_inside_a_step_shows_every_step(caplog):
+    case = Case()
+    x = case.given(data_type.dense_vector_sequence(1), [[[1100.0], [2200.0]], [], [[4400.0]]])
+
+    def step(x):
+        total = layer.addto([x, memory("total", 1)], name="total")
+        layer.printer(total)
+        return total
+
+    cost = layer.sum_cost(recurrent_group(step, x))
+    first_event(case, cost, case.parameters(cost))
+    assert [caplog.text.count(number) for number in ("1100", "3300", "4400")] == [1, 1, 1]
+
+
 def first_event(case, cost, parameters, **options):
     events = []
     trainer = paddle.trainer.SGD(
