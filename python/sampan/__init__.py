@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from sampan import (
         activation,
         attr,
+        ctc,
         data_feeder,
         data_type,
         dataset,
@@ -53,6 +54,7 @@ __all__ = [
     "activation",
     "attr",
     "batch",
+    "ctc",
     "data_feeder",
     "data_type",
     "dataset",

@@ -7,7 +7,7 @@ from sampan._graph.checks import Checks
 from sampan._graph.layer import Evaluator, Holds, Layer, creation_order, current_step
 
 # The width of these layers' rows depends on the batch, whatever their `size` says.
-_NOMINAL_SIZE = ("trans", "selective_fc", "kmax_seq_score")
+_NOMINAL_SIZE = ("trans", "selective_fc", "kmax_seq_score", "detection_output", "ctc", "warp_ctc")
 
 
 def choose_name(subject: str, name: str | None, stem: str | None) -> str:

@@ -14,6 +14,7 @@
 
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/bindings/ctc.h"
 #include "sampan/bindings/feeding.h"
 #include "sampan/bindings/files.h"
 #include "sampan/bindings/numbers.h"
@@ -319,4 +320,5 @@ NB_MODULE(_core, module) {
   sampan::python::bind_runtime(module);
   sampan::python::bind_files(module);
   sampan::python::bind_training(module);
+  sampan::python::bind_ctc(module);
 }

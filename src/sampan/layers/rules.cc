@@ -15,6 +15,9 @@ Rules all_rules() {
   rules.merge(recurrent_rules());
   rules.merge(convolution_rules());
   rules.merge(cost_rules());
+  rules.merge(ctc_rules());
+  rules.merge(image_function_rules());
+  rules.merge(detection_rules());
   return rules;
 }
 

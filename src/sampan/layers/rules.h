@@ -16,6 +16,9 @@ Rules sequence_rules();
 Rules recurrent_rules();
 Rules convolution_rules();
 Rules cost_rules();
+Rules ctc_rules();
+Rules image_function_rules();
+Rules detection_rules();
 
 // x plus the bias of a layer of terms, if that is one number for each channel.
 Var with_channel_bias(Layer& layer, Var x);

@@ -19,6 +19,8 @@ constexpr auto kKinds = std::to_array<EvaluatorKind>({
     {"classification_error", evaluators::make_classification_error},
     {"classification_error_printer", evaluators::make_classification_error_printer},
     {"column_sum", evaluators::make_column_sum},
+    {"ctc_error", evaluators::make_ctc_error},
+    {"detection_map", evaluators::make_detection_map},
     {"gradient_printer", evaluators::make_value_printer},
     {"maxframe_printer", evaluators::make_maxframe_printer},
     {"maxid_printer", evaluators::make_maxid_printer},

@@ -37,6 +37,8 @@ std::unique_ptr<Evaluator> make_auc(const LayerSpec& spec);
 std::unique_ptr<Evaluator> make_pnpair(const LayerSpec& spec);
 std::unique_ptr<Evaluator> make_precision_recall(const LayerSpec& spec);
 std::unique_ptr<Evaluator> make_chunk(const LayerSpec& spec);
+std::unique_ptr<Evaluator> make_ctc_error(const LayerSpec& spec);
+std::unique_ptr<Evaluator> make_detection_map(const LayerSpec& spec);
 std::unique_ptr<Evaluator> make_value_printer(const LayerSpec& spec);
 std::unique_ptr<Evaluator> make_maxid_printer(const LayerSpec& spec);
 std::unique_ptr<Evaluator> make_maxframe_printer(const LayerSpec& spec);

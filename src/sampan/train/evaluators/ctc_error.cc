@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <span>
+
+#include "sampan/train/evaluators/kinds.h"
+
+namespace sampan::evaluators {
+namespace {
+
+// The best class of each frame, without repeats and blanks. The blank is the last class.
+std::vector<Index> best_path(const Value& scores, Range rows) {
+  const Index blank = scores.width - 1;
+  std::vector<Index> labels;
+  for (Index r = rows.begin, previous = blank; r < rows.end; ++r) {
+    const Index best = std::max_element(scores.row(r), scores.row(r + 1)) - scores.row(r);
+    if (best != blank && best != previous) labels.push_back(best);
+    previous = best;
+  }
+  return labels;
+}
+
+struct Edits {
+  Index substitutions = 0;
+  Index deletions = 0;
+  Index insertions = 0;
+
+  Index total() const { return substitutions + deletions + insertions; }
+};
+
+// Each cell carries the counts of the path that tracing back from it would take, so two rows of the
+// table are enough.
+Edits edits_between(std::span<const Index> truth, std::span<const Index> found) {
+  std::vector<Edits> above(found.size() + 1);
+  for (Index j = 0; j < std::ssize(above); ++j) above[j].insertions = j;
+  std::vector<Edits> row(above.size());
+  for (const Index label : truth) {
+    row[0] = {.deletions = above[0].deletions + 1};
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const Index diagonal = above[j - 1].total();
+      const Index least = std::min({diagonal + (label == found[j - 1] ? 0 : 1),
+                                    above[j].total() + 1, row[j - 1].total() + 1});
+      if (least == diagonal || least == diagonal + 1) {
+        row[j] = above[j - 1];
+        row[j].substitutions += least - diagonal;
+      } else if (least == above[j].total() + 1) {
+        row[j] = above[j];
+        ++row[j].deletions;
+      } else {
+        row[j] = row[j - 1];
+        ++row[j].insertions;
+      }
+    }
+    above.swap(row);
+  }
+  return above.back();
+}
+
+class CtcError final : public Counting<CtcError> {
+ public:
+  explicit CtcError(const LayerSpec& spec) : Counting(spec) {}
+
+  void count(const EvaluatorInputs& inputs) {
+    const Value& input = inputs.dense("input");
+    const Value& label = inputs.ids("label");
+    inputs.require_sequence("input", input);
+    inputs.require_sequence("label", label);
+    const Index samples = input.structure->samples();
+    if (label.structure->samples() != samples) {
+      inputs.refuse("label", "has another number of samples", "have as many as the input");
+    }
+    for (Index sample = 0; sample < samples; ++sample) {
+      const Array<Index> truth = label.ids.slice(label.structure->rows_of(sample));
+      const std::vector<Index> found = best_path(input, input.structure->rows_of(sample));
+      const Edits edits = edits_between({truth.begin(), truth.end()}, found);
+      const auto longer = static_cast<double>(std::max(truth.size(), std::ssize(found)));
+      substitutions_ += ratio(static_cast<double>(edits.substitutions), longer);
+      deletions_ += ratio(static_cast<double>(edits.deletions), longer);
+      insertions_ += ratio(static_cast<double>(edits.insertions), longer);
+      wrong_ += edits.total() > 0 ? 1 : 0;
+      ++sequences_;
+    }
+  }
+
+  void absorb(const CtcError& other) {
+    substitutions_ += other.substitutions_;
+    deletions_ += other.deletions_;
+    insertions_ += other.insertions_;
+    wrong_ += other.wrong_;
+    sequences_ += other.sequences_;
+  }
+
+  void report(Metrics& metrics) const override {
+    const double all = substitutions_ + deletions_ + insertions_;
+    metrics.emplace_back(key("error"), ratio(all, sequences_));
+    metrics.emplace_back(key("deletion_error"), ratio(deletions_, sequences_));
+    metrics.emplace_back(key("insertion_error"), ratio(insertions_, sequences_));
+    metrics.emplace_back(key("substitution_error"), ratio(substitutions_, sequences_));
+    metrics.emplace_back(key("sequence_error"), ratio(wrong_, sequences_));
+  }
+
+ private:
+  double substitutions_ = 0;
+  double deletions_ = 0;
+  double insertions_ = 0;
+  double wrong_ = 0;
+  double sequences_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Evaluator> make_ctc_error(const LayerSpec& spec) {
+  return std::make_unique<CtcError>(spec);
+}
+
+}  // namespace sampan::evaluators
