@@ -11,42 +11,6 @@ import sampan as paddle
 from conformance import compare, harness
 
 TOPICS = sorted(path.name for path in (harness.HERE / "expected").iterdir())
-NEED_MISSING_LAYERS = {
-    *harness.discover("image"),
-    "attrs/initial_conv_and_batch_norm",
-    "models/mobilenet",
-    "models/resnet",
-    "models/speech_recogniser",
-    "models/text_line_reader",
-    "networks/img_conv_bn_pool",
-    "networks/img_conv_group_batch_norm",
-    "networks/img_conv_group_plain",
-    "networks/simple_img_conv_pool",
-    "networks/small_vgg",
-    "networks/vgg_16_network",
-    "v011/avg_pool_counting_padding",
-    "v011/batch_norm_3d",
-    "v011/batch_norm_epsilon",
-    "v011/conv3d_default",
-    "v011/conv3d_strided",
-    "v011/conv3d_transposed",
-    "v011/crop",
-    "v011/detection_map_eleven_point",
-    "v011/detection_map_integral",
-    "v011/detection_output",
-    "v011/dilated_conv",
-    "v011/image_size_from_the_data",
-    "v011/max_pool_with_mask",
-    "v011/multibox_loss",
-    "v011/prelu_per_channel",
-    "v011/prelu_per_element",
-    "v011/prelu_per_three",
-    "v011/prelu_shared",
-    "v011/priorbox",
-    "v011/roi_pool",
-    "v011/scale_sub_region",
-    "v011/slice_projection",
-}
 # These records show faults of the original that Sampan does not share. Each has a test below.
 FAULTY_RECORDS = {"projections/concat_of_projections", "nested/group_with_outer_memory_reverse"}
 
@@ -54,7 +18,7 @@ CASES = {
     name: function
     for topic in TOPICS
     for name, function in harness.discover(topic).items()
-    if name not in NEED_MISSING_LAYERS | FAULTY_RECORDS
+    if name not in FAULTY_RECORDS
 }
 ARCHIVE = (harness.HERE / "files" / "parameters.tar").read_bytes()
 
