@@ -11,6 +11,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PROGRAMS = sorted(path.name for path in EXAMPLES.glob("[!_]*.py"))
+VARIANTS = ["ranking.py --cost rank", "word_vectors.py --cost nce"]
 
 # Ranges that no untrained model reaches.
 GOOD = {
@@ -30,9 +31,9 @@ def run(program, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False, timeout=300)
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", PROGRAMS + VARIANTS)
 def test_quick_mode_learns(program):
-    result = run(program, "--quick")
+    result = run(*program.split(), "--quick")
     assert result.returncode == 0, result.stderr
     part, metric, value = result.stdout.splitlines()[-1].split()
     low, high = GOOD[metric]

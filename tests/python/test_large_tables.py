@@ -40,7 +40,7 @@ def resident(field):
 
 def print_peaks(optimizer, path):
     """After each stage, how far the process's peak memory has risen, counted in tables."""
-    rows, peaks = 400_000, {}
+    rows, peaks = 300_000, {}
     batches = [[([0, 7, rows - 1],)]] * 3
     table_model(8, optimizer)[2].train(lambda: [[([0],)]])  # so that all code is loaded
     start = resident("VmRSS")
@@ -66,11 +66,17 @@ def print_peaks(optimizer, path):
     with open(path, "rb") as file:
         table_model(rows, optimizer, Parameters.from_tar(file))[2].train(lambda: batches)
     note("load")
-    _, parameters, trainer = table_model(rows, optimizer)
+    vectors, parameters, trainer = table_model(rows, optimizer)
     with open(path, "rb") as file:
         parameters.init_from_tar(file)
     trainer.train(lambda: batches)
     note("load into a new model")
+    paddle.Model(vectors, parameters).save(path)
+    trainer.train(lambda: batches)
+    note("save a Model")
+    parameters = trainer = None
+    paddle.Model.load(path).predict(batches[0])
+    note("load a Model")
     os.remove(path)
     print(json.dumps(peaks))
 
