@@ -56,7 +56,7 @@ class Case:
         self.columns[name] = column
         return layer.data(name, type, **image)
 
-    def data(self, width, shape=ROWS, low=-1.0, high=1.0, **image):
+    def data(self, width, /, shape=ROWS, low=-1.0, high=1.0, **image):
         """Dense data, uniform on [low, high]."""
         column = self._column(shape, lambda: self.random.uniform(low, high, width))
         return self.given(data_type.dense_vector(width, level_of(shape)), column, **image)

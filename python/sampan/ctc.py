@@ -160,7 +160,7 @@ def n_best(
     lm_weight: float = 1.0,
     token_bonus: float = 0.0,
 ) -> list[list[Hypothesis]]:
-    """As `beam_search`, but return up to `count` results for each sample, with scores, best first."""
+    """As `beam_search`, but return each sample's `count` best results, with their scores."""
     search = _Search("ctc.n_best", beam_size, language_model, lm_weight, token_bonus)
     return search.run(probabilities, blank, _whole("ctc.n_best", "count", count, 1, beam_size))
 
@@ -180,7 +180,9 @@ class _FunctionModel:
 
 
 class _Search:
-    def __init__(self, who: str, beam_size: int, model: object, weight: float, bonus: float) -> None:
+    def __init__(
+        self, who: str, beam_size: int, model: object, weight: float, bonus: float
+    ) -> None:
         self._who = who
         self._beam_size = _whole(who, "beam_size", beam_size, 1, _WIDEST_BEAM)
         self._weight = _finite(who, "lm_weight", weight)

@@ -11,6 +11,8 @@ from sampan.topology import Topology
 
 RESULT_NAMES = {
     "layer.gated_unit": "{}_gated_act",
+    "networks.img_conv_bn_pool": "{}_pool",
+    "networks.simple_img_conv_pool": "{}_pool",
     "networks.simple_attention": "{}_pooling",
     "networks.dot_product_attention": "{}_pooling",
 }
@@ -37,10 +39,14 @@ def required_arguments(entry):
     """Return a valid value for each argument that the function needs."""
     x, one, three, four = (dense(f"x{size}", size) for size in (12, 1, 3, 4))
     ids = layer.data("ids", data_type.integer_value_sequence(12))
+    image = layer.data("image", data_type.dense_vector(32), height=4, width=4)
+    volume = layer.data("volume", data_type.dense_vector(16), depth=2, height=2, width=2)
     wide = "a b x y input input1 input2 vectors expand_as query key value encoded_sequence"
     wide += " encoded_proj decoder_state attended_sequence transformed_state"
     counts = "size hidden_size context_len num_repeats reshape_size factor_size max eos_id"
     counts += " beam_size key_proj_size value_proj_size head_num num_chunk_types"
+    counts += " filter_size num_filters pool_size groups height width num_classes offset"
+    counts += " pooled_width pooled_height spatial_scale"
     narrow = "weight left right score starts ends selected_indices"
     usual = {
         **dict.fromkeys(wide.split(), x),
@@ -48,6 +54,14 @@ def required_arguments(entry):
         **dict.fromkeys(narrow.split(), one),
         **dict.fromkeys(["label", "query_id", "offsets", "sizes"], ids),
         **dict.fromkeys(["min", "bos_id", "dropout_rate"], 0),
+        **dict.fromkeys(["aspect_ratio", "min_size"], (2,)),
+        "variance": [0.1] * 4,
+        "image": image,
+        "input_loc": four,
+        "input_conf": dense("logits", 2),
+        "priorbox": dense("priors", 8),
+        "rois": dense("rois", 5),
+        "indices": dense("indices", 6),
         "weights": three,
         "state": three,
         "output_mem": four,
@@ -74,7 +88,17 @@ def required_arguments(entry):
         "sub_nested_seq": {"input": dense("nested", 2, level=2)},
         "cross_entropy_over_beam": {"input": layer.BeamInput(one, one, ids)},
         "beam_search": {"input": [layer.StaticInput(x), layer.GeneratedInput(5, "table", 2)]},
-        "detection_map": {"label": dense("boxes", 6)},
+        "detection_map multibox_loss": {"label": dense("boxes", 6)},
+        "img_conv img_pool img_cmrnorm cross_channel_norm maxout pad priorbox roi_pool "
+        "simple_img_conv_pool img_conv_bn_pool": {"input": image},
+        "img_conv3d img_pool3d": {"input": volume},
+        "bilinear_interp": {"input": image, "out_size_x": 2, "out_size_y": 2},
+        "block_expand": {"input": image, "block_x": 1, "block_y": 1, "stride_x": 1, "stride_y": 1},
+        "crop": {"input": image, "shape": [1, 2, 2, 2]},
+        "scale_sub_region": {"input": image, "value": 2},
+        "spp": {"input": image, "pyramid_height": 2},
+        "switch_order": {"input": image, "reshape_axis": 3},
+        "ctc warp_ctc": {"input": dense("frames", 13)},
     }
     arguments = {name: usual[name] for name in entry.positional if "=" not in name}
     for names, values in special.items():

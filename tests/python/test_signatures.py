@@ -4,7 +4,7 @@ import inspect
 import pytest
 from classic_api import ENTRIES
 
-from sampan import activation, attr, data_type, evaluator, layer, networks, op, pooling
+from sampan import activation, attr, data_type, evaluator, layer, networks, op, optimizer, pooling
 
 NAMED_DEFAULTS = {
     "AggregateLevel.TO_NO_SEQUENCE": "non-seq",
@@ -16,6 +16,7 @@ OTHER_DEFAULTS = {
     ("layer.context_projection", "padding_attr"): None,
     # Its older name, info, may be given instead.
     ("evaluator.pnpair", "query_id"): None,
+    ("layer.priorbox", "max_size"): (),
 }
 
 
@@ -42,7 +43,7 @@ def test_arguments_have_the_classic_order_and_defaults(entry):
 
 
 @pytest.mark.parametrize(
-    "module", [activation, attr, data_type, evaluator, layer, networks, op, pooling]
+    "module", [activation, attr, data_type, evaluator, layer, networks, op, optimizer, pooling]
 )
 def test_star_import_gives_the_classic_names(module):
     prefix = module.__name__.removeprefix("sampan.") + "."

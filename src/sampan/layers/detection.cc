@@ -5,9 +5,9 @@
 
 #include "sampan/layers/image_inputs.h"
 #include "sampan/layers/rules.h"
+#include "sampan/ops/channels.h"
 #include "sampan/ops/columns.h"
 #include "sampan/ops/ends.h"
-#include "sampan/ops/rearrange.h"
 
 namespace sampan {
 namespace {
@@ -52,7 +52,7 @@ Var joined_maps(const Layer& layer, std::string_view role, std::string_view chan
       layer.fail("it needs one image for each sample, but ", layer.input_spec(inputs[i]).title(),
                  " gives ", level_name(map.rows.level()));
     }
-    maps.push_back(ops::move_channels_last(map));
+    maps.push_back(ops::to_channels_last(map.rows, channels[i]));
   }
   return ops::concat(maps);
 }

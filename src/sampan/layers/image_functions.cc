@@ -4,6 +4,7 @@
 
 #include "sampan/layers/image_inputs.h"
 #include "sampan/layers/rules.h"
+#include "sampan/ops/channels.h"
 #include "sampan/ops/ends.h"
 #include "sampan/ops/pixels.h"
 #include "sampan/ops/rearrange.h"
@@ -91,12 +92,13 @@ Var switch_order(Layer& layer) {
   const ops::Images images = input_images(layer);
   const Index axis = extent(layer, "reshape_axis");
   if (axis > 3) layer.fail("reshape_axis is ", axis, ", but must be 1, 2 or 3");
-  const Var moved = ops::move_channels_last(images);
+  const Var moved = ops::to_channels_last(images.rows, images.declared.channels);
   if (axis == 1) return moved;
   if (axis == 3) return ops::recut(moved, images.declared.channels);
   if (moved.width() == kVaries) {
-    layer.fail("with reshape_axis=2 its size is fixed by the images' width, which this batch "
-               "brings. Give the data layer a height and a width, or feed flat rows");
+    layer.fail(
+        "with reshape_axis=2 its size is fixed by the images' width, which this batch "
+        "brings. Give the data layer a height and a width, or feed flat rows");
   }
   return ops::recut(moved, images.declared.width * images.declared.channels);
 }

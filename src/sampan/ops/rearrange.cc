@@ -183,20 +183,6 @@ class Rotate final : public IndexMap {
   }
 };
 
-class ChannelsLast final : public IndexMap {
- public:
-  ChannelsLast() : IndexMap({.name = "move_channels_last"}) {}
-
-  Planes output(const Planes& in, const Planes& /*reference*/) const override {
-    return {1, in.height, in.width * in.channels};
-  }
-
- private:
-  void moves(const Planes& in, const Planes& /*out*/, Mover mover) const override {
-    mover({0, 0, in.pixels(), in.channels, 1, in.pixels(), in.channels});
-  }
-};
-
 Index patch_count(const PatchAxis& axis, Index length) {
   return divide_up(std::max<Index>(length + (2 * axis.padding) - axis.block, 0), axis.stride) + 1;
 }
@@ -265,10 +251,6 @@ Var slice_channels(const Images& images, std::vector<Range> runs) {
 
 Var rotate_images(const Images& images) {
   return apply_to_images(std::make_shared<Rotate>(), images);
-}
-
-Var move_channels_last(const Images& images) {
-  return apply_to_images(std::make_shared<ChannelsLast>(), images);
 }
 
 Var image_patches(const Images& images, const PatchAxis& down, const PatchAxis& across) {

@@ -20,8 +20,6 @@ Var crop_images(const Images& images, int first_axis, const Corner& offset, cons
 Var slice_channels(const Images& images, std::vector<Range> runs);
 // A quarter turn clockwise.
 Var rotate_images(const Images& images);
-// [height][width][channels]
-Var move_channels_last(const Images& images);
 
 // How patches are cut along one axis.
 struct PatchAxis {
