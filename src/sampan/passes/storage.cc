@@ -82,8 +82,10 @@ class StoragePlanner {
 
   void find_short_lived(Loop& loop, const std::vector<bool>& live) const {
     std::vector<int> remembered;
-    for (const int id : loop.memories)
+    remembered.reserve(loop.memories.size());
+    for (const int id : loop.memories) {
       remembered.push_back(graph_.node(id).inputs[ops::kMemorySource]);
+    }
     for (const int id : loop.nodes) {
       const Node& node = graph_.node(id);
       for (const int value : node.outputs) {

@@ -79,7 +79,7 @@ struct Run::State {
     }
   }
 
-  void run(const Block& block, FunctionRef<void(const std::string&, Value)> report,
+  void run(const Block& block, FunctionRef<void(const std::string&, const Value&)> report,
            const Executor::Watcher& watcher = nullptr) {
     const auto receive = [&](int port, const Value& value) {
       if (compiled->ports[port].empty()) {

@@ -1,0 +1,99 @@
+// What the passes leave inside loops, which is what every step pays for.
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "sampan/graph/op.h"
+#include "sampan/layers/lower.h"
+#include "sampan/passes/passes.h"
+#include "sketch.h"
+
+namespace sampan::test {
+namespace {
+
+// A network on the sequence "x", compiled for training.
+class Compiled {
+ public:
+  Compiled(const Sketch& sketch, const PassOptions& passes)
+      : lowered_(lower(sketch.description(), {Mode::kTrain, {"cost"}, false, true},
+                       {{"x", {Kind::kDense, 1, Sketch::kWidth}}}, passes.hoist && passes.sink)),
+        program_(compile(*lowered_.graph, true, passes)) {}
+
+  std::string forward_loops() const { return loops_of(program_.forward); }
+  std::string backward_loops() const { return loops_of(program_.backward); }
+
+  int count(std::string_view op) const {
+    const std::vector<int> nodes = lowered_.graph->sorted();
+    return static_cast<int>(std::count_if(nodes.begin(), nodes.end(), [&](int node) {
+      return lowered_.graph->node(node).op->name() == op;
+    }));
+  }
+
+ private:
+  // Such as "tape(product lstm)".
+  std::string loops_of(const Block& block) const {
+    std::string listing;
+    for (const Stage& stage : block) {
+      if (!stage.loop) continue;
+      listing += stage.loop->style == Loop::Style::kTape ? "tape(" : "step(";
+      for (const Stage& inner : stage.loop->body) {
+        listing += text(inner.loop ? "loop" : lowered_.graph->node(inner.node).op->name(), " ");
+      }
+      listing.back() = ')';
+    }
+    return listing;
+  }
+
+  Lowered lowered_;
+  Program program_;
+};
+
+// A cell with an input projection before it and a softmax after it, all written in the step.
+Sketch user_cell(bool attends) {
+  Sketch s;
+  s.add("x", "data", {});
+  const std::string encoded = s.fc("encoded", {"x"});
+  s.begin_step();
+  const std::string before = s.memory("h");
+  const std::string state =
+      attends ? s.attention("seen", s.step_input("whole", encoded, true), before) : before;
+  s.fc("h", {s.step_input("step", "x", false), state});
+  s.cost(s.end_group("x", s.fc("p", {"h"}, "softmax")));
+  return s;
+}
+
+TEST_CASE("program: a step of an LSTM is a product and a cell, and a stack stays in step order") {
+  Sketch s;
+  s.cost(s.lstm("top", s.lstm("bottom", s.add("x", "data", {}))));
+  const Compiled compiled(s, {});
+  CHECK(compiled.forward_loops() == "tape(product lstm)tape(product lstm)");
+  CHECK(compiled.backward_loops() ==
+        "tape(map lstm_gradient product)tape(map lstm_gradient product)");
+  CHECK(compiled.count("plan") == 1);
+  CHECK(compiled.count("to_steps") == 2);  // the input, and the gradient of the output
+}
+
+TEST_CASE("program: only what lies on a cycle stays in a user's step") {
+  const Compiled compiled(user_cell(false), {});
+  CHECK(compiled.forward_loops() == "tape(product)");
+  CHECK(compiled.backward_loops() == "tape(map product)");
+}
+
+TEST_CASE("program: each pass that is off leaves its ops in the step") {
+  CHECK(Compiled(user_cell(false), {.fuse = false}).forward_loops() == "tape(product map map)");
+  CHECK(Compiled(user_cell(false), {.hoist = false}).forward_loops() == "tape(product product)");
+  CHECK(Compiled(user_cell(false), {.sink = false}).forward_loops() ==
+        "tape(product product softmax)");
+}
+
+TEST_CASE("program: attention reads its source in place") {
+  const Compiled compiled(user_cell(true), {});
+  CHECK(compiled.forward_loops() == "tape(additive_scores map softmax weighted_sum product)");
+  CHECK(compiled.backward_loops().starts_with("tape("));
+  CHECK(compiled.count("broadcast") == 0);
+  CHECK(Compiled(user_cell(true), {.reorder = false}).count("broadcast") == 1);
+}
+
+}  // namespace
+}  // namespace sampan::test
