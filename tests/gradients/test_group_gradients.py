@@ -186,3 +186,12 @@ def test_stacked_and_sibling_groups(case):
         [forward, backward, StaticInput(backward)],
     )
     case.check(top, forward)
+
+
+@both_ways
+def test_batch_norm_in_a_cell(case, reverse):
+    def step(x):
+        z = layer.fc([x, memory("h", 3)], 3, activation.Identity())
+        return layer.batch_norm(z, activation.Tanh(), "h", epsilon=0.5)
+
+    case.check(recurrent_group(step, case.values(2, SEQUENCES), reverse))
