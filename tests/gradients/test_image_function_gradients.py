@@ -81,7 +81,8 @@ def test_scale_sub_region(case):
     indices = case.given(data_type.dense_vector(6), boxes)
     x = images(case)
     case.check(
-        layer.scale_sub_region(x, indices, -2), layer.scale_sub_region(x * 2 + x, indices, 0)
+        layer.scale_sub_region(x, indices, -2),
+        layer.scale_sub_region(layer.addto([x, x]), indices, 0),
     )
 
 
