@@ -115,3 +115,9 @@ def test_stacked_classifier(case, shape):
         layer.classification_cost(classes, case.ids(3, [None] * len(shape))),
         layer.cross_entropy_cost(tags, case.ids(3, shape)),
     )
+
+
+@pytest.mark.filterwarnings("ignore:concat")
+def test_identity_projections_laid_end_to_end(case):
+    parts = [case.values(2, SEQUENCES), case.values(3, SEQUENCES)]
+    case.check(layer.concat([layer.identity_projection(x) for x in parts]))

@@ -11,15 +11,8 @@ import sampan as paddle
 from conformance import compare, harness
 
 TOPICS = sorted(path.name for path in (harness.HERE / "expected").iterdir())
-# These records show faults of the original that Sampan does not share. Each has a test below.
-FAULTY_RECORDS = {"projections/concat_of_projections", "nested/group_with_outer_memory_reverse"}
 
-CASES = {
-    name: function
-    for topic in TOPICS
-    for name, function in harness.discover(topic).items()
-    if name not in FAULTY_RECORDS
-}
+CASES = {name: function for topic in TOPICS for name, function in harness.discover(topic).items()}
 ARCHIVE = (harness.HERE / "files" / "parameters.tar").read_bytes()
 
 
@@ -44,30 +37,6 @@ def test_case(name):
 def test_every_record_has_its_case(topic):
     records = (harness.HERE / "expected" / topic).glob("*.json")
     assert {f"{topic}/{path.stem}" for path in records} == set(harness.discover(topic))
-
-
-def test_the_original_misplaces_an_identity_projection_in_a_concat():
-    """It wrote the projection's rows end to end, over other columns and other samples."""
-    name = "projections/concat_of_projections"
-    with pytest.warns(UserWarning, match="no bias"):
-        seen = harness.observe(paddle, name, harness.discover("projections")[name])
-    sums = np.arctanh(seen["infer/0/value"]).reshape(-1, 9)
-    identity = sums[:, 2:5].flatten()
-    sums[:, 2:5] = 0
-    sums.flat[2 : 2 + identity.size] += identity
-    recorded = harness.recorded(name)["infer/0/value"]
-    np.testing.assert_allclose(np.tanh(sums).ravel(), np.ravel(recorded), atol=1e-5)
-
-
-def test_the_original_reverses_only_the_outputs_of_a_nested_group():
-    """It read the sub-sequences first to last, whatever `reverse` said."""
-    name = "nested/group_with_outer_memory_reverse"
-    forward = harness.discover("nested")["nested/group_with_outer_memory_forward"]
-    states = harness.observe(paddle, name, forward)["infer/0/value"].reshape(-1, 3)
-    samples = np.split(states, np.cumsum([3, 3, 2, 3]))
-    recorded = harness.recorded(name)["infer/0/value"]
-    turned = np.vstack([sample[::-1] for sample in samples])
-    np.testing.assert_allclose(turned.ravel(), np.ravel(recorded), atol=1e-5)
 
 
 def test_an_archive_of_the_original_gives_its_predictions():

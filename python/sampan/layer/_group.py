@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import activation
-from sampan._errors import ModelError
+from sampan._errors import ModelError, warn_once
 from sampan._graph.builder import (
     Act,
     BiasAttr,
@@ -234,6 +234,7 @@ def recurrent_group(
     targetInlink: Layer | None = None,  # noqa: N803
     *,
     is_generating: bool = False,
+    reverse_nested: bool = False,
 ) -> Any:
     """Run the layers that `step` makes once for each time step, with shared parameters.
 
@@ -242,7 +243,9 @@ def recurrent_group(
     `StaticInput`. Within a sample, all sequences but static ones must be equally long. Use `memory`
     to read the previous step. A layer `n` of the step has the full name `n@<name>`.
 
-    `reverse` runs from the last step to the first. `targetInlink` and `is_generating` have no
+    `reverse` runs from the last step to the first. If all the sequences are nested, that also needs
+    `reverse_nested`; without it they are read first to last and only the order of single-row
+    results is reversed, as in classic PaddlePaddle. `targetInlink` and `is_generating` have no
     effect.
 
     Returns:
@@ -262,5 +265,12 @@ def recurrent_group(
         build.need_level("at least one input", in_links[0])
     build.result.reverse = bool(reverse)
     build.run_step(step)
-    outputs = build.finish_group({"reverse": bool(reverse)})
+    attrs = {"reverse": bool(reverse)}
+    if reverse and not reverse_nested and {x._level for x in in_links} - {0} == {2}:
+        attrs["read_forward"] = True
+        warn_once(
+            "recurrent_group: as in classic PaddlePaddle, reverse=True still reads nested "
+            "sequences first to last; to read them last to first, also pass reverse_nested=True"
+        )
+    outputs = build.finish_group(attrs)
     return outputs[0] if len(outputs) == 1 else outputs

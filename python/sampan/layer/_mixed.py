@@ -1,9 +1,10 @@
 """Layers that add or join their inputs."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from sampan import activation
-from sampan._errors import ModelTypeError
+from sampan._errors import ModelTypeError, warn_once
 from sampan._graph.builder import (
     DROPOUT_AND_CLIPPING,
     Act,
@@ -178,6 +179,18 @@ def dropout(input: Layer, dropout_rate: float, name: str | None = None) -> Layer
     return build.finish(x.size)
 
 
+def _keep_misplaced_identities(terms: list[dict[str, Any]]) -> None:
+    """Mark the terms that the original wrote with the wrong row stride; its results need that."""
+    for term in terms:
+        if term["type"] == "identity_projection" and term["attrs"].get("offset") is None:
+            term["attrs"]["end_to_end"] = True
+            warn_once(
+                "concat: as in classic PaddlePaddle on a CPU, an identity_projection among several "
+                "projections is written end to end, which MIXES THE ROWS OF A BATCH; to put it in "
+                "its own columns, write identity_projection(input, offset=0)"
+            )
+
+
 @atomic
 def concat(
     input: Layer | Term | Sequence[Layer] | Sequence[Term],
@@ -189,7 +202,8 @@ def concat(
     """act(the inputs side by side), row by row; Linear by default. The sizes add up.
 
     The inputs are all layers, or all projections with sizes of their own. Only the latter may have
-    a bias, given as an `attr.Param`.
+    a bias, given as an `attr.Param`. Among several projections, give an `identity_projection`
+    `offset=0`: without one it mixes the rows of a batch, as in classic PaddlePaddle, and warns.
     """
     build = Builder("concat", name, "concat")
     items = build.items("input", input)
@@ -199,20 +213,24 @@ def concat(
     if not terms:
         inputs = build.read_all("input", items)
         if bias_attr:
-            raise build.error("only a concat of projections has a bias; use identity_projection")
+            raise build.error(
+                "only a concat of projections has a bias; see identity_projection(x, offset=0)"
+            )
         if len({(x.depth, x.height, x.width) for x in inputs}) == 1:
             build.pass_on_image(inputs[0])
         return build.finish(sum(x.size for x in inputs))
     if len(terms) < len(items):
         raise build.error(
             "the inputs must be all layers or all projections; wrap each layer in "
-            "identity_projection",
+            "identity_projection(x, offset=0)",
             ModelTypeError,
         )
     sizes = [term.size or term.natural_size for term in terms]
     if 0 in sizes:
         raise build.error(f"the size of {terms[sizes.index(0)]!r} is unknown; give it size=")
     build.record["terms"] = [term.join(build, n) for term, n in zip(terms, sizes, strict=True)]
+    if len(terms) > 1:
+        _keep_misplaced_identities(build.record["terms"])
     per_channel = _starts_with_convolution(terms) and isinstance(bias_attr, ParameterAttribute)
     channels = _joined_channels(build, terms) if per_channel else None
     build.bias_on_request((1, channels or sum(sizes)), bias_attr)

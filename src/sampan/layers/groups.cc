@@ -57,9 +57,9 @@ class StepLowering {
   LayerOutput step_input(const Layer& layer) const {
     const std::string& name = layer.attrs().string("outer");
     const bool is_static = searching_ || layer.attrs().flag("static");
+    const bool reverse = group_.attrs.flag("reverse") && !group_.attrs.flag("read_forward");
     return each_part(outer(name), [&](Var x) {
-      if (!is_static && x.level() > 0)
-        return ops::to_steps(x, domain_, group_.attrs.flag("reverse"));
+      if (!is_static && x.level() > 0) return ops::to_steps(x, domain_, reverse);
       if (x.level() == 2) {
         layer.fail("a StaticInput is a row or a sequence, but ", lowering_.spec(name).title(),
                    " gives ", level_name(2));

@@ -9,8 +9,11 @@
 namespace sampan {
 namespace {
 
-Var leave_groups(Var x, const std::vector<bool>& reversed) {
-  for (const bool reverse : reversed) x = ops::from_steps(x, reverse);
+Var leave_groups(Var x, const std::vector<const LayerSpec*>& groups) {
+  for (const LayerSpec* group : groups) {
+    const bool in_order = x.level() > 0 && group->attrs.flag("read_forward");
+    x = ops::from_steps(x, group->attrs.flag("reverse") && !in_order);
+  }
   return x;
 }
 
@@ -96,7 +99,7 @@ LayerOutput NetworkLowering::group_output(const Layer& layer) {
   const LayerOutput& parts = output_in(&group, inner);
   if (group_of(group) != group_of(layer.spec())) layer.fail("its group is in another step");
   if (group.type == "beam_search") return search_results_[inner];
-  return each_part(parts, [&](Var x) { return ops::from_steps(x, group.attrs.flag("reverse")); });
+  return each_part(parts, [&](Var x) { return leave_groups(x, {&group}); });
 }
 
 LayerOutput NetworkLowering::ordinary(Layer& layer) {
@@ -174,21 +177,21 @@ int NetworkLowering::steps_of(Var x) {
   return place->second;
 }
 
-std::vector<bool> NetworkLowering::way_out(const std::string& layer) const {
-  std::vector<bool> reversed;
+std::vector<const LayerSpec*> NetworkLowering::way_out(const std::string& layer) const {
+  std::vector<const LayerSpec*> groups;
   for (const LayerSpec* group = catalogue_.group(layer); group != nullptr;
        group = group_of(*group)) {
     if (group->type == "beam_search") {
       throw ModelError(text(spec(layer).title(), " is inside ", group->title(),
                             "; return it from the step to read it"));
     }
-    reversed.push_back(group->attrs.flag("reverse"));
+    groups.push_back(group);
   }
-  return reversed;
+  return groups;
 }
 
 LayerOutput NetworkLowering::in_batch(const std::string& layer) const {
-  const std::vector<bool> way = way_out(layer);
+  const std::vector<const LayerSpec*> way = way_out(layer);
   return each_part(output_in(catalogue_.group(layer), layer),
                    [&](Var x) { return leave_groups(x, way); });
 }

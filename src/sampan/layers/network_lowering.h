@@ -46,8 +46,8 @@ class NetworkLowering final : public Lowering {
   LayerOutput data(const Layer& layer);
   LayerOutput group_output(const Layer& layer);
   LayerOutput ordinary(Layer& layer);
-  // Whether each group around the layer is reversed, innermost first.
-  std::vector<bool> way_out(const std::string& layer) const;
+  // The groups around the layer, innermost first.
+  std::vector<const LayerSpec*> way_out(const std::string& layer) const;
   LayerOutput in_batch(const std::string& layer) const;
   int add_port(std::string parameter = {});
   LayerParts<int> deliver(const LayerOutput& parts);
