@@ -102,8 +102,8 @@ def _decode(name, content, encoding):
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_files(options, pattern):
-    """Return {name: text} of the files under `options.data` whose names end like `pattern`.
+def read_bytes(options, pattern):
+    """Return {name: bytes} of the files under `options.data` whose names end like `pattern`.
 
     Archives are read in place, and a file may have a further ending .gz, .bz2 or .xz.
     """
@@ -116,25 +116,37 @@ def read_files(options, pattern):
         plain = path.with_suffix("") if path.suffix in DECOMPRESSORS else path
         return plain.match(pattern) and not path.name.startswith(".")
 
-    texts = {}
+    files = {}
     for path in filter(Path.is_file, root.rglob("*") if root.is_dir() else [root]):
         try:
             for name, content in _contents(path, wanted):
                 decompress = DECOMPRESSORS.get(Path(name).suffix, bytes)
-                texts[name] = _decode(name, decompress(content), options.encoding)
+                files[name] = decompress(content)
         except DAMAGE as error:
             raise paddle.DataError(f"{path} cannot be read: {error}") from None
-    if not texts:
+    if not files:
         raise paddle.DataError(f"{root} holds no file named like {pattern}")
-    return dict(sorted(texts.items()))
+    return dict(sorted(files.items()))
+
+
+def read_files(options, pattern):
+    """Return {name: text} of the files that `read_bytes` finds."""
+    files = read_bytes(options, pattern)
+    return {name: _decode(name, content, options.encoding) for name, content in files.items()}
+
+
+def read_one(options, pattern):
+    """Return the name and the bytes of the one file named like `pattern`."""
+    files = read_bytes(options, pattern)
+    if len(files) > 1:
+        raise paddle.DataError(f"expected one file named like {pattern}, found {', '.join(files)}")
+    return files.popitem()
 
 
 def read_lines(options, pattern):
     """Return the name and the lines, blank ones too, of the one file named like `pattern`."""
-    texts = read_files(options, pattern)
-    if len(texts) > 1:
-        raise paddle.DataError(f"expected one file named like {pattern}, found {', '.join(texts)}")
-    name, text = texts.popitem()
+    name, content = read_one(options, pattern)
+    text = _decode(name, content, options.encoding)
     if not text.strip():
         raise paddle.DataError(f"{name} is empty")
     return name, text.removesuffix("\n").split("\n")
@@ -162,12 +174,17 @@ def batches(samples, size):
     return paddle.batch(lambda: samples, size)
 
 
-def train(cost, parameters, samples, validate, *, passes, batch_size, rate, extra_layers=None):
-    """Train with Adam, print `validate(trainer)` after each pass, and return the trainer."""
+def train(
+    cost, parameters, samples, validate, *, passes, batch_size, rate, extra_layers=None, reader=None
+):
+    """Train with Adam, print `validate(trainer)` after each pass, and return the trainer.
+
+    A `reader` makes the batches in place of shuffling, and should give about as many.
+    """
     updates = passes * math.ceil(len(samples) / batch_size)
 
     def schedule(batch):  # a short rise, a plateau, and a fall to zero over the second half
-        return rate * min((batch + 1) / (0.02 * updates), 1.0, 2 * (1 - batch / updates))
+        return rate * min((batch + 1) / (0.02 * updates), 1.0, 2 * max(1 - batch / updates, 0))
 
     optimizer = paddle.optimizer.Adam(clip_norm=5.0, learning_rate_schedule=schedule)
     trainer = paddle.trainer.SGD(cost, parameters, optimizer, extra_layers=extra_layers)
@@ -185,7 +202,7 @@ def train(cost, parameters, samples, validate, *, passes, batch_size, rate, extr
             costs.clear()
 
     shuffled = paddle.reader.shuffle(lambda: samples, len(samples))
-    trainer.train(paddle.batch(shuffled, batch_size), passes, report)
+    trainer.train(reader or paddle.batch(shuffled, batch_size), passes, report)
     return trainer
 
 

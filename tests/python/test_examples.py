@@ -11,7 +11,9 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PROGRAMS = sorted(path.name for path in EXAMPLES.glob("[!_]*.py"))
+PROGRAMS.remove("pretrained_resnet.py")  # it does not train, and has tests of its own
 VARIANTS = ["ranking.py --cost rank", "word_vectors.py --cost nce"]
+VARIANTS += [f"image_classifier.py --network {name}" for name in ("lenet", "resnet", "mobilenet")]
 
 # Ranges that no untrained model reaches.
 GOOD = {
@@ -20,6 +22,7 @@ GOOD = {
     "BLEU": (80, 100),
     "error": (0, 0.1),
     "F1": (0.9, 1),
+    "gap": (0, 0.25),
     "NDCG": (0.9, 1),
     "perplexity": (1, 3),
     "RMSE": (0, 0.5),
