@@ -43,6 +43,7 @@ demo: build
 test: test-python test-gradients test-cpp
 
 test-python: build
+	$(NEED) graphviz || echo "The test of diagrams will be skipped."
 	$(STAGE) "Python tests" $(PYTEST) tests/python
 
 test-gradients: environment

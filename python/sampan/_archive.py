@@ -26,7 +26,7 @@ Entry = tuple[ParameterConfig, _core.Value]
 Read = Callable[[int, int], NDArray[Any]]  # gives values, from the first one's index and a count
 
 _VALUE_HEADER = struct.Struct("<IIQ")  # the layout (0), the bytes of a value, the count
-_CONFIG_SUFFIX = ".protobuf"
+CONFIG_SUFFIX = ".protobuf"
 _BLOCK = tarfile.BLOCKSIZE
 _CHUNK_BYTES = 1 << 22
 _MAX_RECORD_BYTES = 1 << 20  # of a long name, an extended header or a parameter's settings
@@ -82,7 +82,7 @@ def write_archive(file: Any, entries: Iterable[tuple[ParameterConfig, Read]]) ->
         write_values(stream, config.size, read)
         _write(stream, padding)
         message = config.encode()
-        padding = begin_member(config.name + _CONFIG_SUFFIX, len(message))
+        padding = begin_member(config.name + CONFIG_SUFFIX, len(message))
         _write(stream, message + padding)
     _write(stream, bytes(2 * _BLOCK))
     # Classic programs often never close the file. A gzip stream is useless until it is closed.
@@ -93,10 +93,10 @@ def write_archive(file: Any, entries: Iterable[tuple[ParameterConfig, Read]]) ->
 class Source:
     """A file being read. Whatever is wrong with it is a FormatError that names it."""
 
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: Any, path: str | None = None) -> None:
         self._stream = binary(file, "read")
         self.found_end_mark = False  # of a tar archive
-        name = getattr(file, "name", None)
+        name = path or getattr(file, "name", None)
         self._title = f"the file {name!r}" if name and isinstance(name, str) else "the file"
 
     def refuse(self, problem: str) -> NoReturn:
@@ -176,14 +176,14 @@ def _header_problem(header: bytes) -> str:
     return "" if width in (4, 8) else f"claims {width} bytes for each value, not 4 or 8"
 
 
-def read_archive(file: Any) -> list[Entry]:
+def read_archive(file: Any, path: str | None = None) -> list[Entry]:
     """Read a whole archive, in the order of its settings members."""
-    source = Source(file)
+    source = Source(file, path)
     configs: dict[str, ParameterConfig] = {}
     values: dict[str, _core.Value | str] = {}
     for name, size in _members(source):
-        if name.endswith(_CONFIG_SUFFIX):
-            config = _read_config(source, name, size)
+        if name.endswith(CONFIG_SUFFIX):
+            config = read_config(source, name, size)
             if config.name in configs:
                 source.refuse(f"describes parameter {config.name!r} twice")
             configs[config.name] = config
@@ -194,11 +194,9 @@ def read_archive(file: Any) -> list[Entry]:
 
     for name, value in values.items():
         if name not in configs and not isinstance(value, str) and not source.found_end_mark:
-            source.refuse(
-                f"has values for {name!r} but no {name}{_CONFIG_SUFFIX}; is it cut short?"
-            )
+            source.refuse(f"has values for {name!r} but no {name}{CONFIG_SUFFIX}; is it cut short?")
     if values and not configs:
-        source.refuse(f"is a tar archive, but holds no parameters (no {_CONFIG_SUFFIX} member)")
+        source.refuse(f"is a tar archive, but holds no parameters (no {CONFIG_SUFFIX} member)")
     entries = []
     for name, config in configs.items():
         value = values.get(name, "is missing; is the file cut short?")
@@ -264,7 +262,8 @@ def _read_record(source: Source, name: str, size: int) -> bytes:
     return source.read(size, name)
 
 
-def _read_config(source: Source, name: str, size: int) -> ParameterConfig:
+def read_config(source: Source, name: str, size: int) -> ParameterConfig:
+    """Read a member of `size` bytes that holds a parameter's settings."""
     message = _read_record(source, name, size)
     try:
         config = ParameterConfig.decode(message)

@@ -3,20 +3,25 @@
 import html
 import math
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sampan._engine import Record
 from sampan._errors import ArgumentValueError, Error
 from sampan._extras import require
 from sampan._files import replacing
 
+Record = dict[str, Any]
+
 _PICTURE_FORMATS = ("svg", "png", "pdf", "dot", "gv")
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def printable(text: object) -> str:
     """Spell out the characters that would break a line or steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 class Table(str):
@@ -58,10 +63,16 @@ def table(rows: Sequence[Sequence[object]], numeric: Collection[int], caption: s
     return result
 
 
+def parameter_count(sizes: Collection[int]) -> str:
+    """Say how many numbers there are in arrays of these sizes."""
+    counts = {"parameter": sum(sizes), "array": len(sizes)}
+    return " in ".join(f"{n:,} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items())
+
+
 def summary(description: Record) -> Table:
     """List the layers. A shared parameter counts for the first layer that uses it."""
     sizes = {record["name"]: math.prod(record["dims"]) for record in description["parameters"]}
-    total = f"{sum(sizes.values()):,} parameters in {len(sizes):,} arrays"
+    total = parameter_count(sizes.values())
     levels = description.get("levels") or {}
     rows: list[Sequence[object]] = [("layer", "type", "level", "size", "parameters", "inputs")]
     for depth, layer in _nested(description["layers"]):

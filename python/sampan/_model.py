@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _core, _display, _model_file, _splitting
+from sampan import _core, _description_checks, _display, _model_file, _splitting
 from sampan._engine import Network, Record, Rows, raw_parts
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, ModelError
 from sampan._feeder import Feeder, Feeding, Samples
@@ -159,9 +159,9 @@ class Model:
     def _take(self, file: _core.ModelFile, title: str) -> None:
         with _model_file.interpreting(title):
             self.metadata = json.loads(file.metadata)
-            self._network = Network(Topology._load(file.description)._description())
-            if not self._network.description["outputs"]:
-                raise ValueError("the network has no outputs")
+            description = json.loads(file.description)
+            _description_checks.check(description)
+            self._network = Network(description)
         self._inference = Inference._over(self._network, file.parameters())
 
     def _file(self) -> _core.ModelFile:

@@ -23,6 +23,13 @@ _READERS = {
 }
 
 
+def starts_as_safetensors(path: str) -> bool:
+    """Tell a file with a length and then JSON from an archive, which begins with a name."""
+    with open(path, "rb") as file:
+        start = file.read(9)
+    return start[4:] == b"\0\0\0\0{"
+
+
 def read(path: str, kind: _core.FileKind | None = None) -> _core.ModelFile:
     """Read and verify a whole file, which must be of this kind if one is given."""
     if stat.S_ISFIFO(os.stat(path).st_mode):  # its size is known only at its end

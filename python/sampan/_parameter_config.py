@@ -73,6 +73,21 @@ class ParameterConfig:
             config.update_hooks.append(UpdateHook(sparsity_ratio=record["sparsity_ratio"]))
         return config
 
+    def to_description(self) -> dict[str, Any]:
+        """Return an entry for a description's `parameters`."""
+        settings = {
+            name: getattr(self, name)
+            for name, _, default in _SCALARS.values()
+            if name != "size" and getattr(self, name) != default
+        }
+        if self.update_hooks:
+            settings["sparsity_ratio"] = self.update_hooks[0].sparsity_ratio
+        return {"dims": list(self.shape)} | {
+            name: value
+            for name, value in settings.items()
+            if not isinstance(value, float) or math.isfinite(value)  # JSON has no others
+        }
+
     def encode(self) -> bytes:
         """Return the protobuf message."""
         parts = {

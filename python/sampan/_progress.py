@@ -18,11 +18,16 @@ def is_watched() -> bool:
 class PassBar:
     """Shows a pass's cost and metrics so far, its speed and, if its length is known, time left."""
 
-    def __init__(self, title: str, batches: Iterable[Any], expected: int | None) -> None:
+    def __init__(
+        self, title: str, batches: Iterable[Any], expected: int | None, done: _core.Tally
+    ) -> None:
         from tqdm.auto import tqdm  # slow to import
 
         total = len(batches) if isinstance(batches, Sized) else expected
-        self._bar = tqdm(desc=title, total=total, unit="batch", dynamic_ncols=True)
+        self._bar = tqdm(
+            desc=title, total=total, initial=done.batches(), unit="batch", dynamic_ncols=True
+        )
+        self._earlier_samples = done.samples()  # of a pass that is resumed
 
     def advance(self, total: _core.Tally) -> None:
         """Count a batch; `total` covers the pass."""
@@ -40,5 +45,5 @@ class PassBar:
         for name, value in total.metrics():
             figures.append(f"{name.strip('_').replace('_evaluator', '')} {value:.4g}")
         if seconds := self._bar.format_dict["elapsed"]:
-            figures.append(f"{total.samples() / seconds:,.0f} samples/s")
+            figures.append(f"{(total.samples() - self._earlier_samples) / seconds:,.0f} samples/s")
         self._bar.set_postfix_str(", ".join(figures))

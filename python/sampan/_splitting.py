@@ -1,6 +1,7 @@
 """Cuts a long input into batches of bounded size."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
@@ -24,7 +25,6 @@ def split(
     An input that is not as it should be passes whole, for the feeder to refuse.
     """
     levels = {name: described.level for name, described in feeder._inputs.items()}
-    most_steps = _steps_per_batch(network)
     if isinstance(data, Mapping):
         columns = {name: _sliceable(data[name]) for name in levels if name in data}
         counts = {_count(column) for column in columns.values()}
@@ -32,7 +32,7 @@ def split(
         if count <= 1:
             yield 0, {**data, **columns}
             return
-        for begin, end in _cuts(columns, levels, count, batch_size, most_steps):
+        for begin, end in _cuts(columns, levels, count, batch_size, network):
             yield begin, {name: column[begin:end] for name, column in columns.items()}
         return
     if isinstance(data, str | bytes) or not isinstance(data, Iterable) or _count(data) == 1:
@@ -48,7 +48,7 @@ def split(
             }
         except (TypeError, LookupError):
             columns = {}
-        for begin, end in _cuts(columns, levels, len(block), batch_size, most_steps):
+        for begin, end in _cuts(columns, levels, len(block), batch_size, network):
             yield done + begin, block[begin:end]
         done += len(block)
 
@@ -70,7 +70,7 @@ def _cuts(
     levels: Mapping[str, int],
     count: int,
     batch_size: int | None,
-    most_steps: int,
+    network: Network,
 ) -> Iterator[tuple[int, int]]:
     if batch_size is not None:
         yield from itertools.pairwise([*range(0, count, batch_size), count])
@@ -80,7 +80,7 @@ def _cuts(
         if levels[name]:
             steps = np.maximum(steps, _steps(column, levels[name]))
     before = np.concatenate([[0], np.cumsum(steps)])
-    begin = 0
+    begin, most_steps = 0, _steps_per_batch(network)
     while begin < count:
         fitting = int(np.searchsorted(before, before[begin] + most_steps, side="right")) - 1
         end = min(max(fitting, begin + 1), begin + _MOST_SAMPLES)
@@ -95,7 +95,7 @@ def _steps(column: Any, level: int) -> NDArray[Any]:
     elif _arrow.is_array(column):
         offsets = _arrow.unpack(column, "the batch")[1]
     elif isinstance(column, np.ndarray) and column.ndim > level:
-        return np.prod(column.shape[1 : level + 1], keepdims=True)
+        return np.full(1, math.prod(column.shape[1 : level + 1]))
     elif isinstance(column, list | np.ndarray):
         return np.array([_steps_in(cell, level) for cell in column])
     else:

@@ -16,7 +16,7 @@ __all__ = [
 
 @dataclass
 class BeginPass:
-    """A pass over the reader starts. Passes count from 0 in each call of `train`."""
+    """A pass over the reader starts. Passes count from 0 in each `train` that does not resume."""
 
     pass_id: int
 

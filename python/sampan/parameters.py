@@ -1,15 +1,18 @@
 """The named values that training changes and inference reads."""
 
 import io
-from collections.abc import Iterator, Sequence
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _archive, _core, _flags
+from sampan import _archive, _core, _flags, _model_file, _v1_folder
 from sampan._engine import REAL, Network
 from sampan._errors import ArgumentValueError, ModelError
+from sampan._files import Path, open_inflated, path_name
 from sampan._parameter_config import ParameterConfig
 from sampan.layer import Layer
 from sampan.topology import Topology
@@ -118,12 +121,36 @@ class Parameters:
     @staticmethod
     def from_tar(f: IO[Any]) -> "Parameters":
         """Return the parameters in an archive. Raises FormatError if it is damaged."""
-        parameters = Parameters()
-        for config, value in _archive.read_archive(f):
-            parameters._values.declare(config.name, config.shape)
-            parameters._values.set(config.name, value)
-            parameters.__param_conf__[config.name] = config
-        return parameters
+        return _holding(_archive.read_archive(f))
+
+    def save(self, path: Path) -> None:
+        """Write all parameters as one file with a checksum, whole or not at all."""
+        records = [config.to_description() for config in self.__param_conf__.values()]
+        description = json.dumps({"layers": [], "parameters": records}, separators=(",", ":"))
+        file = _core.ModelFile(_core.FileKind.parameters, description, self._values, "null")
+        file.save(_model_file.target("Parameters.save", path))
+
+    @staticmethod
+    def load(path: Path) -> "Parameters":
+        """Return the parameters in a file or a folder. Raises FormatError if it is damaged.
+
+        It reads what `save`, `Model.save` and `SGD.save_checkpoint` write, classic archives, plain
+        or compressed, and classic model folders. Contents decide which, not names.
+        """
+        name = path_name("Parameters.load", path)
+        if os.path.isdir(name):
+            return _holding(_v1_folder.read(name))
+        if os.path.isfile(name) and _model_file.starts_as_safetensors(name):
+            file = _model_file.read(name)
+            with _model_file.interpreting(f"the file {name!r}"):
+                records = json.loads(file.description).get("parameters") or []
+                configs = map(ParameterConfig.from_description, records)
+                return _holding((one, file.parameters().value(one.name)) for one in configs)
+        with open_inflated(name) as stream:
+            entries = _archive.read_archive(stream, name)
+            while stream.read(1 << 20):  # a compressed file's checksum is at its end
+                pass
+        return _holding(entries)
 
     def init_from_tar(self, f: IO[Any], skip_mismatched: bool = False) -> list[str]:
         """Overwrite the parameters whose names also occur in an archive.
@@ -198,6 +225,15 @@ class Parameters:
         for name, value in given.items():
             self._values.set(name, value)
         self.__param_conf__.update({config.name: config for config in configs})
+
+
+def _holding(entries: Iterable[_archive.Entry]) -> Parameters:
+    parameters = Parameters()
+    for config, value in entries:
+        parameters._values.declare(config.name, config.shape)
+        parameters._values.set(config.name, value)
+        parameters.__param_conf__[config.name] = config
+    return parameters
 
 
 def _staged(config: ParameterConfig, array: object) -> _core.Value:

@@ -1,25 +1,48 @@
 """Training and testing."""
 
+import contextlib
+import itertools
 import math
 import numbers
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import IO, Any
 
-from sampan import _archive, _core, _flags, _progress, event
+from sampan import _archive, _core, _flags, _model_file, _profile, _progress, event
+from sampan._checkpoints import Checkpointer, Folder, Place, generator_states, set_generator_states
 from sampan._engine import Network, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, Error, warn_once
 from sampan._feeder import Feeder, Feeding, Samples
+from sampan._files import Path, path_name
 from sampan._latest_run import LatestRun
+from sampan._scalar_log import ScalarLog
+from sampan._signals import HeldSignals
 from sampan.layer import Layer
 from sampan.optimizer import Optimizer
 from sampan.parameters import Parameters
+from sampan.reader._checks import whole_number
 from sampan.topology import Topology, _Nodes
 
 __all__ = ["SGD"]
 
 _Reader = Callable[[], Iterable[Samples]]
 _Handler = Callable[[Any], object]
+
+
+@dataclass
+class _Job:
+    """One call of `train`."""
+
+    reader: _Reader
+    feeder: Feeder
+    handler: _Handler | None
+    progress: bool
+    end: int  # the first pass that is not run
+    signals: HeldSignals
+    folder: Folder | None = None
+    checkpoint_every: int | None = None
+    pass_length: int | None = None  # in batches, once it is known
 
 
 class SGD:
@@ -65,19 +88,21 @@ class SGD:
         self._other_outputs = [
             name for name in dict.fromkeys(extras + self._network.printers) if name not in costs
         ]
-        self._core = _core.Trainer(
-            self._network.core,
-            parameters._values,
-            costs,
-            update_equation._settings(),
-            _flags.seed(),
-        )
+        self._settings = update_equation._settings()
+        self._core = self._make_core(parameters._values)
         self._warn_if_unrelated()
         parameters._adopt(self._topology, self._network)
         for warning in self._core.warnings():
             warn_once(warning)
         self._latest = LatestRun(self._network, self._core)
         self._training = threading.Lock()
+        rule = ("lazy " if self._settings.get("lazy") else "") + str(self._settings["method"])
+        self._checkpointer = Checkpointer(
+            self._core, self._network.description, parameters._values, rule
+        )
+        self._place: Place | None = None
+        self._resumes = False  # whether the next `train` goes on from that place
+        self._log: ScalarLog | None = None
 
     def train(
         self,
@@ -87,6 +112,9 @@ class SGD:
         feeding: Feeding = None,
         *,
         progress: bool | None = None,
+        log_dir: Path | None = None,
+        checkpoint_dir: Path | None = None,
+        checkpoint_every: int | None = None,
     ) -> None:
         """Make an update for each batch of `reader()`, `num_passes` times over.
 
@@ -100,6 +128,11 @@ class SGD:
                 default the columns follow the order in which the data layers were made.
             progress: Whether to show a bar. By default one shows on a terminal or in a notebook,
                 if there is no event handler.
+            log_dir: A folder for the costs and metrics, as TensorBoard reads them.
+            checkpoint_dir: A folder that gets a checkpoint after each pass, and keeps the last
+                three. If it has any, training resumes from the newest sound one, and `num_passes`
+                includes the passes done. Ctrl-C and SIGTERM finish the batch, save, and stop.
+            checkpoint_every: Also save after each so many batches of a pass.
         """
         _require_reader(reader)
         _require("num_passes", num_passes, isinstance(num_passes, numbers.Integral), "an integer")
@@ -111,19 +144,28 @@ class SGD:
         )
         if num_passes < 0:
             raise ArgumentValueError(f"SGD: num_passes is {num_passes}, but must be 0 or more")
+        if checkpoint_every is not None:
+            checkpoint_every = whole_number("SGD", "checkpoint_every", checkpoint_every, 1)
+            if checkpoint_dir is None:
+                raise ArgumentValueError("SGD: checkpoint_every needs a checkpoint_dir")
         feeder = Feeder(self._network, feeding)
         if progress is None:
             progress = event_handler is None and _progress.is_watched()
-        if not self._training.acquire(blocking=False):
-            raise Error("SGD: train was called while this trainer is already training")
-        try:
-            self._core.begin_training()
-            length = None
-            for pass_id in range(num_passes):
-                title = f"pass {pass_id + 1}/{num_passes}" if progress else None
-                length = self._train_pass(pass_id, reader, feeder, event_handler, title, length)
-        finally:
-            self._training.release()
+        with self._alone("train"), contextlib.ExitStack() as stack:
+            first = self._place.pass_id if self._place and self._resumes else 0
+            job = _Job(reader, feeder, event_handler, progress, first + num_passes, HeldSignals())
+            if checkpoint_dir is not None:
+                job.folder = Folder(path_name("checkpoint_dir", checkpoint_dir), self._checkpointer)
+                job.checkpoint_every = checkpoint_every
+                if found := job.folder.resume():
+                    self._place, self._resumes = found[1], True
+                    show(([f"Resuming from {found[0]}: {self._place or 'the start'}"], []))
+                stack.enter_context(job.signals)
+            if log_dir is not None:
+                resumed_at = self._core.commits() if self._resumes else None
+                self._log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
+                stack.callback(self._close_log)
+            self._run(job)
 
     def test(self, reader: _Reader, feeding: Feeding = None) -> event.TestResult:
         """Return the cost and the metrics over all batches of `reader()`, without training."""
@@ -137,6 +179,7 @@ class SGD:
                 show(step.take_messages())
         if not total.samples():
             raise DataError("SGD: the reader gave no samples to test")
+        self._log_tally("test", total)
         return event.TestResult(total.cost_per_sample(), _metrics(total))
 
     def save_parameter_to_tar(self, f: IO[Any]) -> None:
@@ -149,6 +192,46 @@ class SGD:
             return lambda begin, count: self._core.saved_part(name, begin, begin + count).items()
 
         _archive.write_archive(f, ((config, saved(config.name)) for config in configs))
+
+    def save_checkpoint(self, path: Path) -> None:
+        """Write all that training needs to go on from here, whole or not at all.
+
+        It changes nothing, and may be called from an event handler.
+        """
+        self._checkpointer.save(_model_file.target("SGD.save_checkpoint", path), self._place)
+
+    def load_checkpoint(self, path: Path) -> None:
+        """Take over the values and the state that a trainer of the same network saved.
+
+        The next `train` runs `num_passes` more, of which an unfinished pass is the first. With
+        the same reader it gives the bits of a run that was never broken.
+        """
+        name = path_name("SGD.load_checkpoint", path)
+        with self._alone("load_checkpoint"):
+            file = _model_file.read(name, _core.FileKind.checkpoint)
+            self._place, self._resumes = self._checkpointer.restore(file, name), True
+
+    def profile(
+        self, reader: _Reader, batches: int = 10, feeding: Feeding = None
+    ) -> _profile.Profile:
+        """Time training on the first `batches` of `reader()`, layer by layer.
+
+        It trains a copy of the parameters, so nothing changes. The result prints as a table.
+        """
+        _require_reader(reader)
+        count = min(whole_number("SGD.profile", "batches", batches, 1), 2**62)
+        feeder = Feeder(self._network, feeding)
+        values = self._parameters._values
+        static_numbers = 0  # the copy shares these
+        for record in self._network.description["parameters"]:
+            if record.get("is_static"):
+                values.value(record["name"])
+                static_numbers += math.prod(record["dims"])
+        chosen = itertools.islice(_batches_of(reader), count)
+        copy = self._make_core(values.snapshot())
+        result = _profile.measure(copy, feeder, chosen, self._other_outputs, self._network)
+        result.peak_bytes += static_numbers * _core.real_bytes
+        return result
 
     def get_topology_proto(self) -> Any:
         """Return the description of the network, as `Topology.proto` does."""
@@ -164,43 +247,95 @@ class SGD:
                 "inside `with sampan.scope():` so that their automatic names match"
             )
 
-    def _train_pass(
-        self,
-        pass_id: int,
-        reader: _Reader,
-        feeder: Feeder,
-        handler: _Handler | None,
-        title: str | None,
-        expected_length: int | None,
-    ) -> int:
-        """Run one pass, with a bar if it has a title, and return its number of batches."""
-        if handler is not None:
-            handler(event.BeginPass(pass_id))
-        total = self._core.empty_tally()
-        batches = _batches_of(reader)
-        bar = _progress.PassBar(title, batches, expected_length) if title else None
-        batch_id = 0
+    def _make_core(self, values: _core.ParameterSet) -> _core.Trainer:
+        costs = self._network.description["outputs"]
+        return _core.Trainer(self._network.core, values, costs, self._settings, _flags.seed())
+
+    @contextlib.contextmanager
+    def _alone(self, method: str) -> Iterator[None]:
+        if not self._training.acquire(blocking=False):
+            raise Error(f"SGD: {method} was called while this trainer is already training")
+        try:
+            yield
+        finally:
+            self._training.release()
+
+    def _run(self, job: _Job) -> None:
+        if self._place is None or not self._resumes:
+            self._core.begin_training()
+            self._place = Place(0, self._core.empty_tally(), generator_states())
+        elif self._place.generators is not None:
+            set_generator_states(self._place.generators)
+        if self._place.pass_id < job.end or job.folder is not None:
+            self._resumes = False
+        try:
+            while self._place.pass_id < job.end and not job.signals.received:
+                if self._train_pass(job, self._place):
+                    self._end_pass(job, self._place)
+        finally:
+            if job.folder is not None and job.signals.received:
+                show(([f"Stopped at {self._place}; saved {job.folder.save(self._place)}"], []))
+
+    def _train_pass(self, job: _Job, place: Place) -> bool:
+        """Run what is left of a pass. Return whether it came to its end."""
+        if job.handler is not None:
+            job.handler(event.BeginPass(place.pass_id))
+        total, batches = place.total, _batches_of(job.reader)
+        title = f"pass {place.pass_id + 1}/{job.end}"
+        bar = _progress.PassBar(title, batches, job.pass_length, total) if job.progress else None
+        count, done = 0, total.batches()
         try:
             for data in batches:
-                if (batch := feeder.convert(data)) is None:
-                    continue
-                self._train_batch(batch, pass_id, batch_id, total, handler)
-                batch_id += 1
-                if bar is not None:
-                    bar.advance(total)
+                if job.signals.received:  # by ending the reader's subprocess, it may cut this short
+                    break
+                batch = job.feeder.convert(data)
+                count += batch is not None
+                if batch is not None and count > done:
+                    self._train_batch(batch, place.pass_id, count - 1, total, job.handler)
+                    if bar is not None:
+                        bar.advance(total)
+                    if job.folder and job.checkpoint_every and count % job.checkpoint_every == 0:
+                        job.folder.save(place)
+                if job.signals.received:
+                    break
         finally:
             del batches  # or an exception's traceback would keep the reader's threads alive
             if bar is not None:
                 bar.close(total)
-        if batch_id == 0:
+        if job.signals.received:
+            return False
+        if count < done:
+            raise DataError(
+                f"SGD: the checkpoint is at {place}, but the reader gave only {count} batches; "
+                "resume with the data and the batch size of the run that saved it"
+            )
+        if count == 0:
             warn_once(
                 "SGD: the reader gave no samples in a pass. It must return a fresh iterable each "
                 "time it is called; a generator can be read only once"
             )
+        job.pass_length = count
+        return True
+
+    def _end_pass(self, job: _Job, place: Place) -> None:
         self._core.end_pass()
-        if handler is not None:
-            handler(event.EndPass(pass_id, _metrics(total), self._latest))
-        return batch_id
+        self._place = following = Place(place.pass_id + 1, self._core.empty_tally())
+        self._log_tally("pass", place.total)
+        if job.handler is not None:
+            job.handler(event.EndPass(place.pass_id, _metrics(place.total), self._latest))
+        # Only now: a run that dies in the handler must call it again, and it may draw numbers.
+        following.generators = generator_states()
+        if job.folder is not None:
+            job.folder.save(following)
+
+    def _log_tally(self, group: str, tally: _core.Tally) -> None:
+        if self._log is not None and tally.samples():
+            self._log.add(group, self._core.commits(), tally.cost_per_sample(), _metrics(tally))
+
+    def _close_log(self) -> None:
+        log, self._log = self._log, None
+        if log is not None:
+            log.close()
 
     def _train_batch(
         self,
@@ -226,6 +361,7 @@ class SGD:
         self._core.check(step)
         self._core.commit(step, total)
         self._latest._weights_moved = True
+        self._log_tally("batch", step.tally())
         if handler is not None:
             tally = step.tally()
             cost, metrics = tally.cost_per_sample(), _metrics(tally)

@@ -103,7 +103,8 @@ def test_a_long_run_through_seven_nested_readers_leaks_nothing(total, tmp_path):
     states = paddle.networks.simple_gru(frames, 4)
     scores = layer.fc(layer.last_seq(states), 2, act=paddle.activation.Softmax())
     cost = layer.classification_cost(scores, layer.data("label", data_type.integer_value(2)))
-    trainer = paddle.trainer.SGD(cost, paddle.parameters.create(cost), paddle.optimizer.Adam())
+    parameters = paddle.parameters.create(cost)
+    trainer = paddle.trainer.SGD(cost, parameters, paddle.optimizer.Adam())
 
     passes, clips = 10, [np.full((1 + n, 3), n % 2, np.float32) for n in range(6)]
     source = reader.firstn(lambda: itertools.cycle(range(6)), 2 * total // passes)
@@ -116,11 +117,13 @@ def test_a_long_run_through_seven_nested_readers_leaks_nothing(total, tmp_path):
         if isinstance(event, paddle.event.EndIteration) and next(updates) % 100 == 0:
             with open(tmp_path / "model.tar", "wb") as file:
                 trainer.save_parameter_to_tar(file)
+            paddle.Model(scores, parameters).save(tmp_path / "model.sampan")
         elif isinstance(event, paddle.event.EndPass):
             trainer.test(lambda: [[(clips[0], 0)]])  # so that the latest step is of one size
             usages.append(usage(trainer, *clips))
 
-    trainer.train(paddle.batch(source, 2), passes, on_event)
+    saves = {"checkpoint_dir": tmp_path, "checkpoint_every": 50}
+    trainer.train(paddle.batch(source, 2), passes, on_event, **saves)
     assert next(updates) == total + 1
     (settled, early), (final, late) = usages[2], usages[-1]
     print(f"after pass 3: {settled} {early}\nafter pass {passes}: {final} {late}")

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import http.server
-import json
 import random
 import re
 import subprocess
@@ -166,24 +165,20 @@ def test_the_demo_learns_and_saves_a_usable_model(nouns, tmp_path, capsys):
     assert float(accuracy) > 95
     assert float(baseline) == 25
 
-    names = json.loads((tmp_path / "sampan-demo.vocabulary.json").read_text())
-    with open("sampan-demo.tar", "rb") as archive:
-        parameters = paddle.parameters.Parameters.from_tar(archive)
-    with paddle.scope():
-        scores = demo.classifier(len(names["words"]), len(names["classes"]))
-    samples = [([names["words"].index(cue)], 0) for cue in CUES.values()]
-    assert [names["classes"][i] for i in demo.predict(scores, parameters, samples)] == list(CUES)
+    (tmp_path / "new.txt").write_text("\n".join(CUES.values()))
+    assert cli.main(["predict", "sampan-demo.sampan", "new.txt"]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(CUES)
 
 
 def test_two_runs_save_the_same_bytes(nouns, tmp_path):
-    assert run_demo("--output", "first.tar") == run_demo("--output", "second.tar") == 0
-    assert (tmp_path / "first.tar").read_bytes() == (tmp_path / "second.tar").read_bytes()
+    assert run_demo("--output", "first") == run_demo("--output", "second") == 0
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
 def test_a_limit_keeps_every_class(nouns, tmp_path, capsys):
     assert run_demo("--limit", "20") == 0
     assert "18 definitions to learn from, 2 held out" in capsys.readouterr().out
-    names = json.loads((tmp_path / "sampan-demo.vocabulary.json").read_text())
+    names = paddle.Model.load(tmp_path / "sampan-demo.sampan").metadata
     assert set(CUES.values()) <= set(names["words"])
 
 
@@ -199,10 +194,10 @@ def test_an_interrupted_run_leaves_the_old_model(nouns, tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(demo, "train", interrupt)
-    (tmp_path / "sampan-demo.tar").write_text("old")
+    (tmp_path / "sampan-demo.sampan").write_text("old")
     assert run_demo() == 130
-    assert (tmp_path / "sampan-demo.tar").read_text() == "old"
-    assert {path.name for path in tmp_path.iterdir()} == {"data.noun", "sampan-demo.tar"}
+    assert (tmp_path / "sampan-demo.sampan").read_text() == "old"
+    assert {path.name for path in tmp_path.iterdir()} == {"data.noun", "sampan-demo.sampan"}
 
 
 @pytest.mark.parametrize(
@@ -210,7 +205,7 @@ def test_an_interrupted_run_leaves_the_old_model(nouns, tmp_path, monkeypatch):
     [
         (["--wordnet", "absent"], "absent: No such file or directory"),
         (["--wordnet", "empty"], "empty: found 0 noun definitions, expected at least 10"),
-        (["--output", "absent/model.tar"], "absent/model.tar: No such file or directory"),
+        (["--output", "absent/model"], "absent/model: No such file or directory"),
         (["--output", "."], ".: Not a regular file"),
     ],
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sampan import cli
+from sampan import Model, cli
 from sampan.cli import _labelled_table, demo
 
 HEADER = "Review,Verdict\n"
@@ -28,7 +28,7 @@ def load(content, *options, encoding="utf-8"):
 def test_the_demo_learns_a_small_table(capsys):
     assert cli.main(OPTIONS) == 0
     assert "Held-out accuracy: 100.0%" in capsys.readouterr().out
-    names = json.loads(Path("sampan-demo.vocabulary.json").read_text())
+    names = Model.load("sampan-demo.sampan").metadata
     assert names["classes"] == ["bad", "good"]
     assert "好" in names["words"]
 

@@ -2,17 +2,18 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 
 from sampan._errors import Error
 from sampan._version import __version__
-from sampan.cli import demo
+from sampan.cli import demo, inspect, predict
 
 __all__ = ["main"]
 
 # Each module has add_arguments(parser) and run(options); its docstring is the command's help.
-_COMMANDS = {"demo": demo}
+_COMMANDS = {"demo": demo, "predict": predict, "inspect": inspect}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,6 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _COMMANDS[options.command].run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (Error, OSError) as error:
         print(f"sampan {options.command}: {_one_line(error)}", file=sys.stderr)
         return 1

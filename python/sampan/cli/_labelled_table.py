@@ -25,6 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--text", metavar="COLUMN", help="the column of texts (default: text)")
     group.add_argument("--label", metavar="COLUMN", help="the column of classes (default: label)")
+    add_format_arguments(group)
+
+
+def add_format_arguments(group: argparse._ActionsContainer) -> None:
+    """Declare the options that `cells` reads."""
     group.add_argument("--encoding", metavar="NAME", help="if not Unicode or Windows-1252")
     group.add_argument(
         "--unquoted", action="store_true", help="quotation marks are ordinary text, as in some TSV"
@@ -73,29 +78,34 @@ def load(options: argparse.Namespace) -> tuple[list[Definition], list[str]]:
 def _rows(options: argparse.Namespace, columns: list[str]) -> Iterator[tuple[str, str]]:
     if columns[0].casefold() == columns[1].casefold():
         raise ArgumentValueError(f"--text and --label are both {columns[0]!r}")
-    table = reader.table(
-        options.file, columns, missing="", encoding=options.encoding, quoted=not options.unquoted
-    )
     skipped = 0
+    for text, label in cells(options.file, columns, options):
+        if text and label:
+            yield text, label
+        else:
+            skipped += 1
+    if skipped:
+        print(f"Rows left out for having no text or no label: {skipped:,}")
+
+
+def cells(path: Path | str, columns: list[str], options: argparse.Namespace) -> Iterator[list[str]]:
+    """Yield the given columns of each row as text, with single spaces."""
+    table = reader.table(
+        path, columns, missing="", encoding=options.encoding, quoted=not options.unquoted
+    )
     try:
-        for number, cells in enumerate(table(), 1):
-            for column, cell in zip(columns, cells, strict=True):
+        for number, row in enumerate(table(), 1):
+            for column, cell in zip(columns, row, strict=True):
                 if isinstance(cell, list | dict | bytes):
                     raise FormatError(
-                        f"{options.file}, row {number}: column {column!r} holds "
+                        f"{path}, row {number}: column {column!r} holds "
                         f"{type(cell).__name__} values; expected a text or a number"
                     )
             # NaN, which differs from itself, is how pandas writes an empty cell.
-            text, label = (" ".join(str(c).split()) if c == c else "" for c in cells)
-            if text and label:
-                yield text, label
-            else:
-                skipped += 1
+            yield [" ".join(str(cell).split()) if cell == cell else "" for cell in row]
     except FormatError as error:  # give the cures in the command's own terms
         message = re.sub(r", or pass skip_footer.*", "", str(error))
         raise FormatError(message.replace("quoted=False", "--unquoted")) from None
-    if skipped:
-        print(f"Rows left out for having no text or no label: {skipped:,}")
 
 
 def _sample(

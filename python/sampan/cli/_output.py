@@ -1,33 +1,16 @@
-"""Output files that appear whole or not at all."""
+"""Checks on the files that a command is going to write."""
 
 import errno
 import os
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
 from pathlib import Path
-from typing import BinaryIO
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a new file that takes the place of `path` if the block ends without an exception.
-
-    A path that cannot be written fails on entry, before the block's work is spent.
-    """
+def require_writable(path: Path) -> None:
+    """Fail now if `path` cannot be replaced, before any work is spent on its contents."""
     if path.exists() and not path.is_file():
         raise OSError(errno.EINVAL, "Not a regular file", str(path))
-    target = Path(os.path.realpath(path))
-    partial = target.parent / f".sampan-{secrets.token_hex(8)}.partial"
     try:
-        stream = partial.open("xb")
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

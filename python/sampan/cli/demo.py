@@ -5,9 +5,9 @@ Given a FILE, it learns the classes of its texts instead. Every tenth text is he
 """
 
 import argparse
-import json
 import math
 import random
+import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from tqdm import tqdm
 import sampan as paddle
 from sampan.cli import _labelled_table, _wordnet
 from sampan.cli._options import at_least
-from sampan.cli._output import replacing
+from sampan.cli._output import require_writable
 from sampan.cli._wordnet import Definition
 from sampan.text import Vocabulary, tokenize
 
@@ -84,17 +84,6 @@ def train(
     return parameters
 
 
-def predict(
-    scores: "Layer", parameters: "paddle.parameters.Parameters", samples: list[Sample]
-) -> list[int]:
-    """Return the likeliest class of each sample."""
-    model = paddle.inference.Inference(output_layer=scores, parameters=parameters)
-    guesses: list[int] = []
-    for batch in paddle.batch(lambda: samples, BATCH_SIZE)():
-        guesses += [int(row.argmax()) for row in model.infer(input=batch)]
-    return guesses
-
-
 def words(text: str) -> list[str]:
     """Split a text into lower-case words."""
     return tokenize(text, punctuation=False)
@@ -150,21 +139,19 @@ def run(options: argparse.Namespace) -> None:
 
     random.seed(SEED)
     paddle.init(seed=SEED)
-    with (
-        paddle.scope(),
-        replacing(options.output) as archive,
-        replacing(names_path := options.output.with_suffix(".vocabulary.json")) as names,
-    ):
+    require_writable(options.output)
+    with paddle.scope():
         scores = classifier(len(vocabulary), len(classes))
         samples = encode(training, vocabulary)
         start = time.perf_counter()
         parameters = train(scores, len(classes), samples, passes)
-        print(f"Trained in {time.perf_counter() - start:.1f} s")
-        guesses = predict(scores, parameters, encode(held_out, vocabulary))
-        report(classes, training, held_out, guesses)
-        parameters.to_tar(archive)
-        names.write(json.dumps({"classes": classes, "words": list(vocabulary)}).encode())
-    print(f"\nSaved the parameters in {options.output} and the vocabulary in {names_path}")
+    print(f"Trained in {time.perf_counter() - start:.1f} s")
+    names = {"words": list(vocabulary), "classes": classes, "text_column": options.text}
+    model = paddle.Model(scores, parameters, metadata=names)
+    guesses = model.predict(encode(held_out, vocabulary)).argmax(axis=1)
+    report(classes, training, held_out, guesses.tolist())
+    model.save(options.output)
+    print(f"\nSaved the model. To use it: sampan predict {shlex.quote(str(options.output))} FILE")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -191,7 +178,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         type=Path,
-        default="sampan-demo.tar",
+        default="sampan-demo.sampan",
         metavar="FILE",
-        help="where to save the parameters; the vocabulary goes beside it (default: %(default)s)",
+        help="where to save the model, with its words and classes (default: %(default)s)",
     )

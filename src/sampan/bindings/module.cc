@@ -18,6 +18,8 @@
 #include "sampan/bindings/feeding.h"
 #include "sampan/bindings/files.h"
 #include "sampan/bindings/numbers.h"
+#include "sampan/runtime/model_file.h"
+#include "sampan/runtime/profile.h"
 #include "sampan/train/trainer.h"
 
 namespace nb = nanobind;
@@ -253,6 +255,7 @@ void bind_runtime(nb::module_& module) {
 
 void bind_training(nb::module_& module) {
   nb::class_<Tally>(module, "Tally")
+      .def("batches", &Tally::batches)
       .def("samples", &Tally::samples)
       .def("cost_per_sample", &Tally::cost_per_sample)
       .def("metrics", &Tally::metrics);
@@ -268,6 +271,24 @@ void bind_training(nb::module_& module) {
                          std::exchange(step.effects.warnings, {}));
       });
 
+  nb::class_<Profile>(module, "Profile")
+      .def(nb::init<>())
+      .def(
+          "record",
+          [](Profile& profile, nb::handle work) {
+            const Profile::Recording recording(profile);
+            work();
+          },
+          "Calls a function, and times the runs that it starts.")
+      .def("note_memory", &Profile::note_memory)
+      .def("peak_bytes", &Profile::peak_bytes)
+      .def("layers", [](const Profile& profile) {
+        std::map<std::string, std::pair<double, double>> layers;
+        for (const auto& [title, spent] : profile.layers())
+          layers[title] = {spent.forward, spent.backward};
+        return layers;
+      });
+
   nb::class_<Trainer>(module, "Trainer")
       .def("__init__",
            [](Trainer* self, std::shared_ptr<Network> network,
@@ -280,6 +301,14 @@ void bind_training(nb::module_& module) {
       .def("empty_tally", &Trainer::empty_tally)
       .def("begin_training", &Trainer::begin_training, Unlocked())
       .def("batches", &Trainer::batches)
+      .def("commits", &Trainer::commits, Unlocked())
+      .def("restore", &Trainer::restore, Unlocked())
+      .def("save",
+           [](const Trainer& trainer, const ModelFile& file, Tally& pass, const nb::bytes& path) {
+             const std::string name(path.c_str(), path.size());
+             const WithoutGil released;
+             trainer.save(file, pass, name);
+           })
       .def("set_rate", &Trainer::set_rate)
       .def("end_pass", &Trainer::end_pass, Unlocked())
       .def("catch_up", &Trainer::catch_up, Unlocked())

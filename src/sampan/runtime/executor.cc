@@ -26,7 +26,9 @@ void Executor::run(const Block& block, Frame& frame) const {
     } else if (const Op& op = *graph().node(stage.node).op; !op.traits().given) {
       bind(call, stage.node, frame);
       call.donors = stage.donors;
+      const double start = profile_ != nullptr ? Profile::now() : 0;
       op.compute(call);
+      if (profile_ != nullptr) profile_->add(graph(), *call.node, Profile::now() - start);
       if (watcher_) watcher_(call);
       call.prepared.clear();
       call.index = {};

@@ -6,6 +6,7 @@
 
 #include "sampan/graph/op.h"
 #include "sampan/passes/program.h"
+#include "sampan/runtime/profile.h"
 
 namespace sampan {
 
@@ -29,6 +30,9 @@ class Executor {
 
   const Graph& graph() const { return *context_.graph; }
 
+  // Null unless the run is being timed.
+  Profile* profile() const { return profile_; }
+
   void run(const Block& block, Frame& frame) const;
   // Points the call at the node's values.
   void bind(Call& call, int node, Frame& frame) const;
@@ -40,6 +44,7 @@ class Executor {
 
   Context context_;
   Watcher watcher_;
+  Profile* profile_ = Profile::current();
 };
 
 void run_tape_loop(const Executor& executor, const Loop& loop, Frame& frame);

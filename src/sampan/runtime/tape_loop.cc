@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <numeric>
 #include <thread>
 
 #include "sampan/backend/rows.h"
@@ -62,8 +63,9 @@ struct Body {
 // step, which stays in cache.
 class Lane {
  public:
-  Lane(Body body, const std::vector<Value*>& windowed, Index most_slots, bool alone)
-      : body_(std::move(body)), alone_(alone) {
+  Lane(Body body, const std::vector<Value*>& windowed, Index most_slots, bool alone,
+       double* seconds)
+      : body_(std::move(body)), alone_(alone), seconds_(seconds) {
     for (const Value* value : windowed) {
       Value& window = windows_[value] = *value;
       window.reals = Array<Real>(checked_product(most_slots, value->width));
@@ -87,11 +89,13 @@ class Lane {
       const Range range = op.split() == Split::kRows ? call.out().structure->rows_of(slots) : slots;
       call.odd_step = !call.odd_step;
       if (range.empty()) continue;
+      const double start = seconds_ != nullptr ? Profile::now() : 0;
       if (alone_) {
         op.run_parallel(call, range);
       } else {
         op.run(call, range);
       }
+      if (seconds_ != nullptr) seconds_[&call - body_.ops.data()] += Profile::now() - start;
     }
   }
 
@@ -108,6 +112,7 @@ class Lane {
 
   Body body_;
   bool alone_;
+  double* seconds_;                        // for each op, if the run is timed
   std::map<const Value*, Value> windows_;  // by the shared value that each stands for
 };
 
@@ -152,18 +157,32 @@ std::vector<Value*> allocate_tapes(const Loop& loop, const Body& body) {
   return windowed;
 }
 
+// Lanes run side by side, so the loop's time is shared out by what all lanes spent on each op.
+void share_time(const Executor& executor, const Body& body, const std::vector<double>& spent,
+                double seconds) {
+  const double total = std::accumulate(spent.begin(), spent.end(), 0.0);
+  for (std::size_t i = 0; i < spent.size() && total > 0; ++i) {
+    executor.profile()->add(executor.graph(), *body.ops[i % body.ops.size()].node,
+                            seconds * spent[i] / total);
+  }
+}
+
 }  // namespace
 
 void run_tape_loop(const Executor& executor, const Loop& loop, Frame& frame) {
   const Schedule& schedule = *frame[executor.graph().domain(loop.domain).plan].value.schedule;
+  const bool timed = executor.profile() != nullptr;
+  const double start = timed ? Profile::now() : 0;
   const Body body = shape_body(executor, loop, frame);
   const std::vector<Value*> windowed = allocate_tapes(loop, body);
 
+  std::vector<double> spent(timed ? schedule.lane_count() * body.ops.size() : 0);
   const std::thread::id caller = std::this_thread::get_id();
   std::atomic<bool> interrupted = false;
   const auto run_lane = [&](Index number) {
     const std::span<const Range> steps = schedule.steps(number);
-    Lane lane(body, windowed, steps[0].size(), schedule.lane_count() == 1);
+    Lane lane(body, windowed, steps[0].size(), schedule.lane_count() == 1,
+              timed ? spent.data() + (number * body.ops.size()) : nullptr);
     const bool polls = std::this_thread::get_id() == caller;
     Range before;
     for (std::size_t i = 0; i < steps.size() && !interrupted.load(std::memory_order_relaxed); ++i) {
@@ -183,6 +202,7 @@ void run_tape_loop(const Executor& executor, const Loop& loop, Frame& frame) {
   } else {
     parallel_tasks(schedule.lane_count(), run_lane);
   }
+  if (timed) share_time(executor, body, spent, Profile::now() - start);
 }
 
 }  // namespace sampan

@@ -9,6 +9,8 @@
 
 namespace sampan {
 
+class Ledger;
+
 using Metrics = std::vector<std::pair<std::string, double>>;
 
 // Counts pooled over batches; ratios are taken only in report().
@@ -22,6 +24,9 @@ class Evaluator {
   // evaluator, and merged into that of the pass only when its step commits.
   virtual void merge(const Evaluator& other) = 0;
   virtual void report(Metrics& metrics) const = 0;
+  // Passes all its counts through the ledger, so that a resumed pass reports what an unbroken one
+  // would. Files hold them in this order for good. Printers have none.
+  virtual void keep(Ledger& /*ledger*/) {}
 };
 
 // Cheap, since it is called for every batch. `spec` must outlive the evaluator. Throws ModelError.

@@ -1,6 +1,7 @@
 #include "sampan/train/tally.h"
 
 #include "sampan/base/error.h"
+#include "sampan/train/ledger.h"
 
 namespace sampan {
 
@@ -16,6 +17,7 @@ void Tally::add(double cost, Index samples, const Run& run, std::vector<std::str
   }
   cost_ += cost;
   samples_ += samples;
+  ++batches_;
 }
 
 void Tally::merge(const Tally& other) {
@@ -23,6 +25,38 @@ void Tally::merge(const Tally& other) {
   for (std::size_t i = 0; i < evaluators_.size(); ++i) evaluators_[i]->merge(*other.evaluators_[i]);
   cost_ += other.cost_;
   samples_ += other.samples_;
+  batches_ += other.batches_;
+}
+
+void Tally::each_part(FunctionRef<void(const std::string&, FunctionRef<void(Ledger&)>)> visit) {
+  visit("pass/totals", [&](Ledger& ledger) {
+    ledger.keep(cost_, samples_, batches_);
+    ledger.require(batches_ >= 0 && samples_ >= 0);
+  });
+  std::map<std::string, int> namesakes;
+  for (std::size_t i = 0; i < evaluators_.size(); ++i) {
+    const LayerSpec& spec = network_->description().evaluators[i];
+    const std::string name = text("pass/", spec.type, "/", spec.name);
+    visit(text(name, "/", namesakes[name]++),
+          [&](Ledger& ledger) { evaluators_[i]->keep(ledger); });
+  }
+}
+
+void Tally::save(std::map<std::string, Array<double>>& arrays) {
+  each_part([&](const std::string& name, FunctionRef<void(Ledger&)> keep) {
+    Ledger ledger;
+    keep(ledger);
+    if (!ledger.written().empty()) arrays[name] = Array<double>::copy_of(ledger.written());
+  });
+}
+
+void Tally::restore(const std::map<std::string, Array<double>>& arrays) {
+  each_part([&](const std::string& name, FunctionRef<void(Ledger&)> keep) {
+    const auto found = arrays.find(name);
+    if (found == arrays.end()) return;
+    Ledger ledger({found->second.begin(), found->second.end()});
+    keep(ledger);
+  });
 }
 
 Metrics Tally::metrics() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,15 +21,24 @@ class Tally {
   // Takes in a tally of the same network.
   void merge(const Tally& other);
 
+  // Evaluators are matched by type and name. One that was not saved keeps its counts. Restoring
+  // throws FormatError.
+  void save(std::map<std::string, Array<double>>& arrays);
+  void restore(const std::map<std::string, Array<double>>& arrays);
+
+  Index batches() const { return batches_; }
   Index samples() const { return samples_; }
   double cost_per_sample() const { return cost_ / static_cast<double>(samples_); }
   Metrics metrics() const;
 
  private:
+  void each_part(FunctionRef<void(const std::string&, FunctionRef<void(Ledger&)>)> visit);
+
   std::shared_ptr<const Network> network_;  // owns what the evaluators refer to
   std::vector<std::unique_ptr<Evaluator>> evaluators_;
   double cost_ = 0;
   Index samples_ = 0;
+  Index batches_ = 0;
 };
 
 }  // namespace sampan

@@ -50,6 +50,11 @@ Index Trainer::batches() const {
   return optimizer_.batches();
 }
 
+Index Trainer::commits() const {
+  const Lock lock(mutex_);
+  return commits_;
+}
+
 void Trainer::set_rate(double rate) {
   const Lock lock(mutex_);
   optimizer_.set_rate(rate);
@@ -85,6 +90,7 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
     step.options.key = key_.child("train").child(commits_);
   } else {
     step.place = text("test batch ", options.batch);
+    const Lock lock(mutex_);
     step.options.key = key_.child("test").child(options.batch);
   }
 
@@ -154,8 +160,8 @@ void Trainer::check(Step& step) {
 void Trainer::commit(Step& step, Tally& total) {
   expect(step.phase == Step::Phase::kChecked, "a commit follows a check");
   const FlushDenormals flush;
-  total.merge(step.tally);  // first, since an evaluator's counts may grow
   const Lock lock(mutex_);
+  total.merge(step.tally);  // first, since an evaluator's counts may grow
   optimizer_.commit(*parameters_, step.gradients, step.tally.samples());
   for (const StatisticUpdate& update : step.effects.statistics) apply(update, *parameters_);
   ++commits_;

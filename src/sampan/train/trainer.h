@@ -14,6 +14,8 @@
 
 namespace sampan {
 
+struct ModelFile;
+
 // What the caller decides for one batch.
 struct StepOptions {
   Mode mode = Mode::kTrain;
@@ -65,6 +67,15 @@ class Trainer {
   void catch_up();
   Array<Real> saved_part(const std::string& name, Range elements) const;
 
+  // The updates made so far, in all calls of train.
+  Index commits() const;
+  // Writes a checkpoint: `file`'s description, metadata and `training`, with the values, the
+  // optimizer's state, what keys the random numbers, and the counts of the pass so far.
+  void save(ModelFile file, Tally& pass, const std::string& path) const;
+  // Takes over a checkpoint's arrays and returns the counts of its pass; the next step goes on from
+  // there, with no begin_training. Throws ModelError or FormatError, and then changes nothing.
+  Tally restore(const ModelFile& file);
+
   Step forward(Batch batch, StepOptions options) const;
   // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the tally.
   void backward(Step& step) const;
@@ -87,9 +98,9 @@ class Trainer {
   std::shared_ptr<const Network> network_;
   std::shared_ptr<ParameterSet> parameters_;
   std::vector<std::string> costs_;
-  RandomKey key_;
 
   mutable std::mutex mutex_;  // guards the rest
+  RandomKey key_;
   Optimizer optimizer_;
   Index commits_ = 0;  // over all calls of train, so that no two draw the same dropout masks
 };

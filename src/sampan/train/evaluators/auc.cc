@@ -55,6 +55,12 @@ class Auc final : public Counting<Auc> {
 
   void absorb(const Auc& other) { append(other.bins_); }
 
+  void keep(Ledger& ledger) override {
+    ledger.keep_list(bins_, [&](Bin& bin) { ledger.keep(bin.number, bin.positive, bin.negative); });
+    ledger.keep(sorted_);
+    ledger.require(sorted_ <= bins_.size());
+  }
+
   void report(Metrics& metrics) const override {
     std::vector<Bin> bins = bins_;
     compact(bins, sorted_);

@@ -88,6 +88,10 @@ class CtcError final : public Counting<CtcError> {
     sequences_ += other.sequences_;
   }
 
+  void keep(Ledger& ledger) override {
+    ledger.keep(substitutions_, deletions_, insertions_, wrong_, sequences_);
+  }
+
   void report(Metrics& metrics) const override {
     const double all = substitutions_ + deletions_ + insertions_;
     metrics.emplace_back(key("error"), ratio(all, sequences_));

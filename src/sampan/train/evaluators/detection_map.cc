@@ -102,6 +102,22 @@ class DetectionMap final : public Counting<DetectionMap> {
     }
   }
 
+  void keep(Ledger& ledger) override {
+    std::vector<std::pair<Real, ClassCounts>> classes(classes_.begin(), classes_.end());
+    ledger.keep_list(classes, [&](std::pair<Real, ClassCounts>& one) {
+      auto& [label, counts] = one;
+      ledger.keep(label, counts.true_boxes);
+      Index right = 0;
+      ledger.keep_list(counts.outcomes, [&](Outcome& outcome) {
+        ledger.keep(outcome.score, outcome.right);
+        ledger.require(std::isfinite(outcome.score));
+        right += outcome.right ? 1 : 0;
+      });
+      ledger.require(std::isfinite(label) && right <= counts.true_boxes);
+    });
+    if (classes_.empty()) classes_.insert(classes.begin(), classes.end());
+  }
+
   void report(Metrics& metrics) const override {
     double sum = 0;
     double count = 0;

@@ -2,13 +2,14 @@
 
 #include "sampan/train/evaluator.h"
 #include "sampan/train/evaluators/inputs.h"
+#include "sampan/train/ledger.h"
 
 // A new evaluator is a class, a factory here, and a line of the table in train/evaluator.cc.
 
 namespace sampan::evaluators {
 
 // The base of an evaluator that logs nothing. It defines `count(const EvaluatorInputs&)`,
-// `absorb(const Derived&)` and `report`.
+// `absorb(const Derived&)`, `keep` and `report`.
 template <class Derived>
 class Counting : public Evaluator {
  public:

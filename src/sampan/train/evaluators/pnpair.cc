@@ -94,6 +94,13 @@ class Pnpair final : public Counting<Pnpair> {
     items_.insert(items_.end(), other.items_.begin(), other.items_.end());
   }
 
+  void keep(Ledger& ledger) override {
+    ledger.keep_list(items_, [&](Item& item) {
+      ledger.keep(item.query, item.label, item.score, item.weight);
+      ledger.require(!std::isnan(item.score));
+    });
+  }
+
   void report(Metrics& metrics) const override {
     std::vector<Item> items = items_;
     std::sort(items.begin(), items.end(), [](const Item& a, const Item& b) {

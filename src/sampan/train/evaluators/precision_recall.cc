@@ -64,6 +64,13 @@ class PrecisionRecall final : public Counting<PrecisionRecall> {
     is_multi_label_ = is_multi_label_ || other.is_multi_label_;
   }
 
+  void keep(Ledger& ledger) override {
+    ledger.keep(is_multi_label_);
+    ledger.keep_list(classes_,
+                     [&](Tally& one) { ledger.keep(one.hits, one.false_alarms, one.misses); });
+    ledger.require(classes_.empty() || positive_ < std::ssize(classes_));
+  }
+
   void report(Metrics& metrics) const override {
     if (positive_ != kEveryClass) {
       const Tally tally = classes_.empty() ? Tally() : classes_[positive_];

@@ -1,0 +1,70 @@
+// A trainer's part of a checkpoint; docs/files.md lists the arrays.
+
+#include <bit>
+
+#include "sampan/runtime/model_file.h"
+#include "sampan/train/trainer.h"
+#include "sampan/train/update/arrays.h"
+
+namespace sampan {
+namespace {
+
+constexpr const char* kCommits = "trainer/commits";
+constexpr const char* kSeed = "trainer/seed";
+
+void require_same_parameters(const Description& network, const ParameterSet& saved) {
+  const char* cure =
+      "; it comes from another network. If this one was built twice, build each inside "
+      "`with sampan.scope():` so that their automatic names match";
+  for (const ParameterSpec& spec : network.parameters) {
+    if (!saved.contains(spec.name)) {
+      throw ModelError(text("the checkpoint has no parameter '", spec.name, "'", cure));
+    }
+    const ParameterSpec found = saved.spec(spec.name);
+    if (found.dims == spec.dims) continue;
+    throw ModelError(text("parameter '", spec.name, "' is ", found.rows(), " by ", found.width(),
+                          " in the checkpoint, but ", spec.rows(), " by ", spec.width(),
+                          " in the network"));
+  }
+  if (saved.names().size() != network.parameters.size()) {
+    throw ModelError(text("the checkpoint has ", saved.names().size(), " parameters, but the ",
+                          "network has ", network.parameters.size(), cure));
+  }
+}
+
+}  // namespace
+
+void Trainer::save(ModelFile file, Tally& pass, const std::string& path) const {
+  const std::scoped_lock lock(mutex_);  // the optimizer's arrays are written in place
+  OptimizerState state = optimizer_.state();
+  state.integers[kCommits] = array_of({commits_});
+  state.integers[kSeed] = array_of({std::bit_cast<Index>(key_.bits())});
+  pass.save(state.doubles);
+  file.kind = FileKind::kCheckpoint;
+  file.parameters = parameters_;
+  file.reals = std::move(state.reals);
+  file.doubles = std::move(state.doubles);
+  file.integers = std::move(state.integers);
+  file.save(path);
+}
+
+Tally Trainer::restore(const ModelFile& file) {
+  const Description& network = network_->description();
+  require_same_parameters(network, *file.parameters);
+  const OptimizerState state{file.reals, file.doubles, file.integers};
+  const Index commits = saved_counts(state, kCommits, 1, Index{1} << 60)[0];
+  const RandomKey key(std::bit_cast<std::uint64_t>(saved_array(state.integers, kSeed, 1)[0]));
+  Tally pass = empty_tally();
+  pass.restore(state.doubles);
+
+  const std::scoped_lock lock(mutex_);
+  optimizer_.restore(state);  // the last that can fail
+  for (const ParameterSpec& spec : network.parameters) {
+    parameters_->set(spec.name, file.parameters->value(spec.name).reals);
+  }
+  commits_ = commits;
+  key_ = key;
+  return pass;
+}
+
+}  // namespace sampan

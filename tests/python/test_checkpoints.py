@@ -1,0 +1,282 @@
+"""Checkpoints: a resumed run equals an unbroken one, however it was stopped."""
+
+import io
+import multiprocessing
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import resumable_run
+from resumable_run import BATCHES, adam, averaged_adagrad, build, reader
+from small_models import bag, line, train, values_of
+from test_conformance import CASES
+
+import sampan as paddle
+from conformance import harness
+from conformance.feed import Feed
+from sampan.event import BeginIteration, EndForwardBackward, EndIteration, EndPass
+
+STATEFUL = "^evaluators/|^optimizers/(default|model_average|sparse)|ctc_error|detection_map"
+LARGE = pytest.mark.skipif(not os.environ.get("SAMPAN_LARGE"), reason="slow; set SAMPAN_LARGE=1")
+
+
+def run(model, passes, also=lambda event: None, **options):
+    """Train, and return what the handler saw and what the trainer would save."""
+    seen = []
+
+    def on_event(event):
+        if isinstance(event, EndIteration | EndPass):
+            seen.append({key: value for key, value in vars(event).items() if key != "gm"})
+        also(event)
+
+    model.trainer.train(reader, passes, on_event, **options)
+    saved = io.BytesIO()
+    model.trainer.save_parameter_to_tar(saved)
+    return seen, (values_of(model.parameters), saved.getvalue())
+
+
+def at(kind, pass_id, batch_id, action):
+    def on_event(event):
+        place = type(event), event.pass_id, getattr(event, "batch_id", None)
+        if place == (kind, pass_id, batch_id):
+            action()
+
+    return on_event
+
+
+def crash():
+    raise RuntimeError("the power fails")
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_momentum_goes_on_in_a_new_process(tmp_path):
+    """Fault D1. The weights alone would give 0.36."""
+    model = line(paddle.optimizer.Momentum(momentum=0.9, learning_rate=0.1))
+    train(model, [(1, 1)])
+    model.trainer.save_checkpoint(tmp_path / "c")
+    program = f"""
+import sys
+sys.path.insert(0, {os.path.dirname(__file__)!r})
+from small_models import *
+model = line(paddle.optimizer.Momentum(momentum=0.9, learning_rate=0.1))
+model.trainer.load_checkpoint(sys.argv[1])
+train(model, [(1, 1)])
+print(model.w())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "c"])
+    assert float(printed) == pytest.approx(0.54)
+
+
+@pytest.mark.parametrize("optimizer", [adam, averaged_adagrad])
+@pytest.mark.parametrize(
+    ("place", "events_before"),
+    [
+        ((BeginIteration, 0, 0), 0),
+        ((EndIteration, 0, 2), 3),
+        ((EndPass, 0, None), BATCHES + 1),
+        ((EndForwardBackward, 1, 3), BATCHES + 4),
+        ((EndIteration, 1, BATCHES - 1), 2 * BATCHES + 1),
+    ],
+)
+def test_a_resumed_run_has_the_same_bits_and_reports(optimizer, place, events_before, tmp_path):
+    events, result = run(build(optimizer), 3)
+    first = build(optimizer)
+    save = at(*place, lambda: first.trainer.save_checkpoint(tmp_path / "c"))
+    assert run(first, 3, save) == (events, result)
+
+    second = build(optimizer, seed=2)
+    second.trainer.load_checkpoint(tmp_path / "c")
+    assert run(second, 3 - events[events_before]["pass_id"]) == (events[events_before:], result)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # some cases use options without effect
+@pytest.mark.parametrize("name", [n for n in CASES if re.search(STATEFUL, n)])
+def test_every_optimizer_and_evaluator_resumes(name, tmp_path):
+    def attempt(resume):
+        with paddle.scope():
+            feed = Feed(paddle, np.random.RandomState(0))
+            case = CASES[name](paddle, feed)
+            costs = case.costs or [harness._probe(paddle, case.outputs)]
+        batches, metrics = [feed.batch(size) for size in (5, 3, 4)], []
+        parameters = paddle.parameters.create(costs + case.extra_layers)
+        trainer = harness._make_trainer(paddle, case, costs, parameters)
+
+        def on_event(event):
+            if isinstance(event, EndPass):
+                metrics.append(event.metrics)
+            at(EndIteration, 0, 1, lambda: trainer.save_checkpoint(tmp_path / "c"))(event)
+
+        if resume:
+            trainer.load_checkpoint(tmp_path / "c")
+        trainer.train(lambda: batches, 2, on_event, feed.feeding)
+        return metrics, values_of(parameters)
+
+    assert attempt(resume=False) == attempt(resume=True)
+
+
+def test_a_checkpoint_from_before_any_training_starts_from_the_beginning(tmp_path):
+    first = build()
+    first.trainer.save_checkpoint(tmp_path / "c")
+    expected = run(first, 1)
+    second = build()
+    run(second, 1)
+    second.trainer.load_checkpoint(tmp_path / "c")
+    build()  # seeds the generators
+    assert run(second, 1) == expected
+
+
+def test_only_the_next_train_resumes(tmp_path):
+    model = build()
+    run(model, 2)
+    model.trainer.save_checkpoint(tmp_path / "c")
+    model.trainer.load_checkpoint(tmp_path / "c")
+    assert [run(model, 1)[0][0]["pass_id"] for _ in range(2)] == [2, 0]
+
+
+def test_a_folder_resumes_and_keeps_the_last_three(tmp_path, caplog):
+    events, result = run(build(), 3)
+    options = {"checkpoint_dir": tmp_path / "new" / "run", "checkpoint_every": 2}
+    with pytest.raises(RuntimeError):
+        run(build(), 3, at(EndIteration, 1, 4, crash), **options)
+    folder = options["checkpoint_dir"]
+    assert names_in(folder) == [f"checkpoint-00001-0000000{n}.sampan" for n in (0, 2, 4)]
+    (folder / ".sampan-12-345.partial").touch()
+    (folder / "notes").touch()
+
+    assert run(build(seed=2), 3, **options) == (events[BATCHES + 5 :], result)
+    assert "Resuming from" in caplog.text
+    assert "pass 1, batch 4" in caplog.text
+    assert names_in(folder)[2:] == ["checkpoint-00003-00000000.sampan", "notes"]
+    assert run(build(seed=2), 3, **options) == ([], result)
+
+
+def test_a_run_that_dies_in_its_end_of_pass_handler_calls_it_again(tmp_path):
+    with pytest.raises(RuntimeError):
+        run(build(), 1, at(EndPass, 0, None, crash), checkpoint_dir=tmp_path, checkpoint_every=1)
+    assert run(build(), 1, checkpoint_dir=tmp_path)[0] == run(build(), 1)[0][-1:]
+
+
+def test_damaged_checkpoints_are_passed_over_but_never_for_a_fresh_start(tmp_path):
+    _, result = run(build(), 3, checkpoint_dir=tmp_path)
+    for name in names_in(tmp_path)[1:]:
+        os.truncate(tmp_path / name, 5000)
+    with pytest.warns(UserWarning, match="passing over.*cut short"):
+        events, resumed = run(build(seed=2), 3, checkpoint_dir=tmp_path)
+    assert (events[0]["pass_id"], resumed) == (1, result)
+
+    for path in tmp_path.iterdir():
+        os.truncate(path, 0)
+    with pytest.raises(paddle.FormatError, match=r"no checkpoint in .* is sound"):
+        run(build(), 3, checkpoint_dir=tmp_path)
+
+
+def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
+    trained = bag()
+    train(trained, [([1, 2], 0)])
+    trained.trainer.save_checkpoint(tmp_path / "c")
+    others = [
+        (line(), paddle.ModelError, "has no parameter"),
+        (bag(paddle.optimizer.Adam()), paddle.ModelError, "'momentum'.*'adam'.*Parameters.load"),
+        (bag(paddle.optimizer.Momentum(momentum=0.5)), paddle.FormatError, "velocity"),
+    ]
+    for model, error, message in others:
+        before = values_of(model.parameters)
+        with pytest.raises(error, match=message):
+            model.trainer.load_checkpoint(tmp_path / "c")
+        assert values_of(model.parameters) == before
+    assert values_of(paddle.parameters.Parameters.load(tmp_path / "c")) == values_of(
+        trained.parameters
+    )
+
+
+def test_a_reader_that_is_too_short_to_resume_is_refused(tmp_path):
+    with pytest.raises(RuntimeError):
+        run(build(), 1, at(EndIteration, 0, 4, crash), checkpoint_dir=tmp_path, checkpoint_every=4)
+    with pytest.raises(paddle.DataError, match="batch 4, but the reader gave only 3"):
+        build().trainer.train(paddle.reader.firstn(reader, 3), checkpoint_dir=tmp_path)
+
+
+def test_bad_options_are_refused_before_training(tmp_path):
+    model = line()
+    (tmp_path / "file").touch()
+    with pytest.raises(ValueError, match="needs a checkpoint_dir"):
+        train(model, [(1, 1)], checkpoint_every=5)
+    with pytest.raises(ValueError, match="checkpoint_every"):
+        train(model, [(1, 1)], checkpoint_dir=tmp_path, checkpoint_every=0)
+    with pytest.raises(FileExistsError):
+        train(model, [(1, 1)], checkpoint_dir=tmp_path / "file")
+    assert model.w() == 0
+
+
+@pytest.mark.parametrize(
+    ("signals", "stop", "batches"),
+    [
+        ([signal.SIGINT], KeyboardInterrupt, 3),
+        ([signal.SIGTERM, signal.SIGTERM], SystemExit, 3),
+        ([signal.SIGINT, signal.SIGINT], KeyboardInterrupt, 2),
+    ],
+)
+def test_a_signal_finishes_the_batch_saves_and_stops(signals, stop, batches, tmp_path):
+    events, result = run(build(), 2)
+    handlers = [*map(signal.getsignal, signals)]
+    send = at(EndForwardBackward, 0, 2, lambda: [*map(signal.raise_signal, signals)])
+    with pytest.raises(stop):
+        run(build(), 2, send, checkpoint_dir=tmp_path)
+    assert [*map(signal.getsignal, signals)] == handlers
+    assert run(build(seed=2), 2, checkpoint_dir=tmp_path) == (events[batches:], result)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_can_still_be_terminated(tmp_path):
+    def fork(event):
+        if isinstance(event, EndPass):
+            worker = multiprocessing.get_context("fork").Process(
+                target=signal.raise_signal, args=[signal.SIGTERM]
+            )
+            worker.start()
+            worker.join()
+            codes.append(worker.exitcode)
+
+    codes = []
+    line().trainer.train(lambda: [[(1, 1)]], 1, fork, checkpoint_dir=tmp_path)
+    assert codes == [-signal.SIGTERM]
+
+
+def test_checkpoints_work_off_the_main_thread(tmp_path):
+    thread = threading.Thread(target=lambda: train(line(), [(1, 1)], checkpoint_dir=tmp_path))
+    thread.start()
+    thread.join()
+    assert names_in(tmp_path) == ["checkpoint-00001-00000000.sampan"]
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=LARGE)])
+def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(kills, tmp_path):
+    passes, rng = 10 * kills, random.Random(0)
+    command = [sys.executable, resumable_run.__file__, tmp_path, str(passes)]
+    for _ in range(kills):
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            for _ in range(rng.randint(1, 3 * BATCHES)):
+                process.stdout.readline()
+            time.sleep(rng.uniform(0, 0.002))
+            process.kill()
+        assert process.returncode in (0, -signal.SIGKILL)
+        print(process.returncode, names_in(tmp_path))
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
+    unbroken = build()
+    unbroken.trainer.train(reader, passes)
+    resumed = paddle.parameters.Parameters.load(tmp_path / names_in(tmp_path)[-1])
+    assert len(names_in(tmp_path)) <= 4
+    for name in unbroken.parameters:
+        assert np.isfinite(resumed[name]).all()
+        assert resumed[name].tobytes() == unbroken.parameters[name].tobytes()
