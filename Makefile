@@ -17,7 +17,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
-	environment linters clean
+	bench-inference peers environment linters clean
 
 help:
 	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
@@ -26,6 +26,7 @@ help:
 	@echo 'make lint            check formatting, types and common faults'
 	@echo 'make format          format the Python and C++ sources'
 	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
+	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
 	@echo 'make package-check   install a wheel, an sdist and a git URL on old and new Pythons'
 	@echo 'make clean           remove .venv and build/'
 
@@ -81,13 +82,19 @@ format: linters
 	$(BIN)/ruff format
 	@clang-format-19 -i $(CXX_FILES)
 
-bench: build
+peers:
 	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh build/peers/mkl \
 		python numpy 'pytorch[version=">=2.13",build=cpu_mkl*]'
 	$(STAGE) "PyTorch on a generic BLAS" scripts/conda-env.sh build/peers/generic \
 		python numpy 'pytorch[version=">=2.13",build=cpu_generic*]'
+
+bench: build peers
 	$(BIN)/python benchmarks/compare.py --peer build/peers/mkl/bin/python \
 		--peer build/peers/generic/bin/python $(or $(ARGS),lstm-short lstm-long lstm-fixed)
+
+bench-inference: build peers
+	$(BIN)/python benchmarks/inference.py $(ARGS) --peer build/peers/mkl/bin/python \
+		--peer build/peers/generic/bin/python
 
 package-check: environment
 	$(NEED) git

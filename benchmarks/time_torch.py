@@ -273,4 +273,5 @@ def main():
     )
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -10,7 +10,7 @@ import time
 
 import workloads
 
-paddle = importlib.import_module(sys.argv[1])
+paddle = importlib.import_module(sys.argv[1] if __name__ == "__main__" else "sampan")
 layer, act, nets, types = paddle.layer, paddle.activation, paddle.networks, paddle.data_type
 
 
@@ -180,4 +180,5 @@ def main():
     print(json.dumps({"v2": seconds / w["steps"]}))
 
 
-main()
+if __name__ == "__main__":
+    main()

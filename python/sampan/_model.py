@@ -1,6 +1,5 @@
 """A trained network as one object, and as one file."""
 
-import importlib
 import json
 import numbers
 import re
@@ -125,8 +124,9 @@ class Model:
 
     def export_onnx(self, path: Path) -> None:
         """Write the model in the ONNX format. Sequences become padded inputs with lengths."""
-        description = json.loads(json.dumps(self._network.description))
-        importlib.import_module("sampan._onnx").export(description, self._value, path)
+        from sampan import _onnx
+
+        _onnx.export(self._network.description, self._value, path)
 
     def summary(self) -> str:
         """Return a table of the layers, with their levels, sizes and numbers of parameters."""

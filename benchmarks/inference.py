@@ -1,0 +1,78 @@
+#!/usr/bin/env python3
+"""Inference time of Sampan beside ONNX Runtime and PyTorch, with the same weights and samples.
+
+Run it with a Python that has sampan, onnx and onnxruntime. Exit status 1 means that outputs
+differ or a goal was missed.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from compare import timed
+
+# The wanted ratio of ONNX Runtime's time to Sampan's.
+GOALS = {"lstm-short": 1.3, "tagger-crf": 1.3, "mobilenet": 0.9}
+SYSTEMS = ("sampan", "onnxruntime", "pytorch")
+TOLERANCE = 1e-4
+
+
+def measure(args, folder):
+    """Return {system: {"workload/batch": (seconds, variant)}}, and the outputs that differ."""
+    job = {key: getattr(args, key) for key in ("names", "batches", "threads", "seconds")}
+    job = json.dumps({**job, "folder": folder})
+    timed(sys.executable, "time_inference.py", "prepare", job)
+    times, wrong = {}, []
+    for system in args.systems:
+        for python in args.peer if system == "pytorch" else [sys.executable]:
+            best = times.setdefault(system, {})
+            for case, found in timed(python, "time_inference.py", system, job).items():
+                best[case] = min(tuple(found), best.get(case, tuple(found)))
+            for name in args.names:
+                expected = np.load(Path(folder, f"{name}.expected.npy"))
+                seen = np.load(Path(folder, f"{name}.seen.npy"))
+                if not (error := np.abs(seen - expected).max()) <= TOLERANCE:
+                    wrong.append(f"{name} differs by {error:.1e} in {system}")
+    return times, wrong
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="of " + ", ".join(GOALS))
+    parser.add_argument(
+        "--peer", action="append", default=[], help="a Python with PyTorch; may be repeated"
+    )
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS)
+    parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="the best counts")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each variant of each case")
+    args = parser.parse_args()
+    args.names = args.names or list(GOALS)
+    if unknown := set(args.names) - set(GOALS):
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+
+    with tempfile.TemporaryDirectory() as folder:
+        times, failures = measure(args, folder)
+    for name in args.names:
+        for batch in args.batches:
+            case = f"{name}/{batch}"
+            line = f"{name:10} batch {batch:2}"
+            for system, best in times.items():
+                line += f"  {system} {best[case][0] * 1e3:7.3f} ms ({best[case][1]})"
+                if system == "sampan" or "sampan" not in times:
+                    continue
+                ratio = best[case][0] / times["sampan"][case][0]
+                line += f" {ratio:.2f}x"
+                if system == "onnxruntime" and ratio < GOALS[name]:
+                    failures.append(f"{name} at batch {batch} {ratio:.2f}x of {GOALS[name]}x")
+            print(line)
+    print("missed: " + "; ".join(failures) if failures else "outputs agree, and no goal is missed")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

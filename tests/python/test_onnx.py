@@ -1,0 +1,208 @@
+"""ONNX export, beyond the conformance networks."""
+
+import itertools
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx_runs import assert_agree, session_of
+
+import sampan
+from sampan import activation, data_type, layer, networks
+from sampan._onnx import graph
+
+LENGTHS = [3, 0, 1, 7, 0, 2, 5, 1, 4]
+
+
+def model_of(outputs):
+    parameters, rng = sampan.parameters.create(outputs), np.random.RandomState(0)
+    for name in parameters.names():
+        low = 0.1 if name.endswith(".w2") else -0.6
+        parameters.set(name, rng.uniform(low, 0.6, parameters.get_shape(name)).astype(np.float32))
+    return sampan.Model(outputs, parameters)
+
+
+def steps(size, name="x"):
+    return layer.data(name=name, type=data_type.dense_vector_sequence(size))
+
+
+def words():
+    return layer.data(name="x", type=data_type.integer_value_sequence(5))
+
+
+def check(outputs, path, size):
+    """Compare on ragged batches of the sequence `x`, and return the graph's operators."""
+    model, rng = model_of(outputs), np.random.RandomState(1)
+    session = session_of(model, path / "model.onnx")
+    for lengths, spare in (LENGTHS, 0), (LENGTHS, 3), ([1], 0), ([0, 0], 0):
+        batch = [(list(rng.randn(n, size).astype(np.float32)),) for n in lengths]
+        assert_agree(model, session, batch, {"x": 0}, spare)
+    return [node.op_type for node in onnx.load(path / "model.onnx").graph.node]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    ("cell", "gates", "options", "operator"),
+    [
+        (layer.lstmemory, 4, {}, "LSTM"),
+        (layer.lstmemory, 4, {"bias_attr": False}, "LSTM"),
+        (layer.lstmemory, 4, {"act": activation.Relu(), "gate_act": activation.Tanh()}, "LSTM"),
+        (layer.lstmemory, 4, {"state_act": activation.Linear()}, "Scan"),
+        (layer.grumemory, 3, {}, "GRU"),
+        (layer.grumemory, 3, {"act": activation.Relu()}, "GRU"),
+        (layer.grumemory, 3, {"gate_act": activation.Tanh()}, "Scan"),
+        (layer.recurrent, 1, {}, "RNN"),
+        (layer.recurrent, 1, {"act": activation.SoftSign()}, "Scan"),
+    ],
+)
+def test_a_cell_is_native_where_that_is_exact(cell, gates, options, operator, reverse, tmp_path):
+    x = steps(3)
+    projected = layer.fc(input=[x, x * 2], size=5 * gates, act=activation.Linear())
+    operators = check(cell(input=projected, reverse=reverse, **options), tmp_path, 3)
+    assert operator in operators
+    assert ("MatMul" in operators) == (operator == "Scan")
+
+
+def test_a_cell_does_not_take_over_a_projection_that_is_scaled_afterwards(tmp_path):
+    dropped = sampan.attr.Extra(drop_rate=0.25)
+    x = layer.fc(input=steps(3), size=8, act=activation.Linear(), layer_attr=dropped)
+    biased = layer.fc(input=x, size=8, act=activation.Linear())
+    twice = layer.addto(input=[biased, biased], bias_attr=True)
+    check([layer.lstmemory(input=x), layer.lstmemory(input=twice), biased], tmp_path, 3)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_step_attends_to_a_sequence_that_may_be_empty(reverse, tmp_path):
+    source, target = steps(3, "source"), steps(2, "target")
+    keys = layer.fc(input=source, size=4)
+    boot = layer.fc(input=layer.last_seq(input=source), size=4)
+
+    def step(source, keys, word):
+        state = layer.memory(name="state", size=4, boot_layer=boot)
+        context = networks.simple_attention(source, keys, state)
+        reread = layer.last_seq(input=networks.simple_gru(input=source, size=2))
+        return layer.fc(name="state", input=[context, reread, word, state], size=4)
+
+    inputs = [layer.StaticInput(source), layer.StaticInput(keys), target]
+    model = model_of(layer.recurrent_group(step, inputs, reverse))
+    session, rng = session_of(model, tmp_path / "model.onnx"), np.random.RandomState(1)
+    batch = [
+        (list(rng.randn(m, 3)), list(rng.randn(n, 2)))
+        for m, n in itertools.product([0, 1, 4], [3, 0, 1])
+    ]
+    assert_agree(model, session, batch, {"source": 0, "target": 1}, spare=1)
+
+
+def test_sequences_of_unrelated_lengths_are_joined(tmp_path):
+    model = model_of(layer.seq_concat(steps(2, "a"), steps(2, "b")))
+    rng = np.random.RandomState(1)
+    batch = [(list(rng.randn(m, 2)), list(rng.randn(n, 2))) for m in (0, 1, 3) for n in (2, 0)]
+    assert_agree(model, session_of(model, tmp_path / "m.onnx"), batch, {"a": 0, "b": 1}, spare=1)
+
+
+@pytest.mark.parametrize("stride", [1, 3, 10**9])
+def test_windows_along_a_sequence(stride, tmp_path):
+    x, kinds = steps(2), (sampan.pooling.Max, sampan.pooling.Avg, sampan.pooling.SquareRootN)
+    outputs = [layer.pooling(input=x, pooling_type=kind(), stride=stride) for kind in kinds]
+    outputs += [end(input=x, stride=stride) for end in (layer.first_seq, layer.last_seq)]
+    check(outputs, tmp_path, 2)
+
+
+def test_contexts_reach_past_short_sequences(tmp_path):
+    x = steps(2)
+    terms = [layer.context_projection(x, 3, start) for start in (-5, -2, -1, 0, 2)]
+    check([layer.mixed(input=term) for term in terms], tmp_path, 2)
+
+
+def test_the_best_path_keeps_to_the_allowed_transitions(tmp_path):
+    allowed = ~np.eye(4, dtype=bool)
+    check(layer.crf_decoding(input=steps(4), size=4, allowed=allowed), tmp_path, 4)
+
+
+def test_layer_norm_and_batch_norm_over_steps(tmp_path):
+    x = steps(6)
+    check([layer.layer_norm(input=x), layer.batch_norm(input=x)], tmp_path, 6)
+
+
+def test_pooling_windows_that_leave_the_image(tmp_path):
+    x = layer.data(name="x", type=data_type.dense_vector_sequence(2 * 5 * 4), height=5, width=4)
+    kinds = [(sampan.pooling.Max, True), (sampan.pooling.Avg, True), (sampan.pooling.Avg, False)]
+    outputs = [
+        layer.img_pool(
+            input=x,
+            pool_size=size,
+            stride=stride,
+            padding=padding,
+            pool_type=kind(),
+            ceil_mode=ceiling,
+            **({} if exclude else {"exclude_mode": False}),
+        )
+        for size, stride, padding in [(3, 2, 1), (2, 3, 0), (2, 1, 3), (2, 3, 2), (1, 2, 1)]
+        for kind, exclude in kinds
+        for ceiling in (True, False)
+    ]
+    check(outputs, tmp_path, 40)
+
+
+def test_id_minus_one_is_zeros_and_other_ids_out_of_range_fail(tmp_path):
+    model = model_of(layer.embedding(input=words(), size=3))
+    session = session_of(model, tmp_path / "model.onnx")
+    assert_agree(model, session, [([4, -1, 0],), ([-1],), ([],)], {"x": 0})
+    for bad in (5, -2):
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(None, {"x": np.array([[bad]]), "x_lengths": np.array([1])})
+
+
+def test_ids_are_picked_from_sequences(tmp_path):
+    x = words()
+    model = model_of([layer.first_seq(input=x), layer.last_seq(input=x), x])
+    session = session_of(model, tmp_path / "model.onnx")
+    assert_agree(model, session, [([4, 1, 3],), ([2],), ([],)], {"x": 0})
+
+
+def test_sparse_rows_may_be_empty_or_repeat_a_column(tmp_path):
+    x = layer.data(name="x", type=data_type.sparse_float_vector(6))
+    model = model_of([layer.fc(input=x, size=2), layer.factorization_machine(x, factor_size=2)])
+    session = session_of(model, tmp_path / "model.onnx")
+    for batch in [([(5, 2.0), (0, -1.0)],), ([],), ([(1, 0.5), (1, 2.0)],)], [([],)]:
+        assert_agree(model, session, batch, {"x": 0})
+
+
+def test_derived_names_yield_to_those_of_layers(tmp_path):
+    output = layer.pooling(name="x_lengths", input=steps(2))
+    session = session_of(model_of(output), tmp_path / "model.onnx")
+    assert [x.name for x in session.get_inputs()] == ["x", "x_lengths_"]
+    assert [x.name for x in session.get_outputs()] == ["x_lengths"]
+
+
+def test_a_refusal_names_the_layer_and_keeps_the_old_file(tmp_path):
+    def step(x):
+        return layer.sampling_id(name="draw", input=x)
+
+    path = tmp_path / "model.onnx"
+    path.write_bytes(b"old")
+    with pytest.raises(sampan.ModelError, match=r"'draw@loop' \(.*test_onnx.py:\d+\) cannot be"):
+        model_of(layer.recurrent_group(step, steps(2), name="loop")).export_onnx(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_model_too_large_for_the_format_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(graph, "MAX_BYTES", 10_000)
+    with pytest.raises(sampan.ModelError, match="at most 10,000"):
+        model_of(layer.fc(input=steps(100), size=100)).export_onnx(tmp_path / "model.onnx")
+
+
+def test_the_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r"sampan\[onnx\]"):
+        model_of(layer.fc(input=steps(2), size=2)).export_onnx(tmp_path / "model.onnx")
+
+
+def test_the_manual_s_example(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert (tmp_path / "classifier.onnx").exists()
