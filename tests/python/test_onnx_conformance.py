@@ -17,6 +17,8 @@ TOPICS = sorted(
     - {"costs", "evaluators", "optimizers"}
 )
 CASES = {name: case for topic in TOPICS for name, case in harness.discover(topic).items()}
+# Its batches bring their own image extent, while an export has the declared one.
+del CASES["v011/image_size_from_the_data"]
 
 REFUSED = """
     *nested* generation/* core/sampling_id* core/selective_fc* group/cost_inside_step
