@@ -156,6 +156,12 @@ def test_id_minus_one_is_zeros_and_other_ids_out_of_range_fail(tmp_path):
             session.run(None, {"x": np.array([[bad]]), "x_lengths": np.array([1])})
 
 
+def test_a_batch_of_no_samples_does_not_crash_a_recurrent_operator(tmp_path):
+    session = session_of(model_of(layer.lstmemory(input=steps(8))), tmp_path / "model.onnx")
+    with pytest.raises(Exception, match="Gather"):
+        session.run(None, {"x": np.zeros((0, 1, 8), "f"), "x_lengths": np.zeros(0, np.int64)})
+
+
 def test_ids_are_picked_from_sequences(tmp_path):
     x = words()
     model = model_of([layer.first_seq(input=x), layer.last_seq(input=x), x])

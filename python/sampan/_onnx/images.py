@@ -17,7 +17,7 @@ class _Axis(NamedTuple):
     size: int
     stride: int
     padding: int
-    count: int
+    windows: int
 
 
 def _axes(layer: Layer, name: str) -> list[int]:

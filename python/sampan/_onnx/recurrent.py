@@ -34,13 +34,15 @@ def _native(
     # These operators always project their input, so they take over the layer that did.
     affine = x.affine or Affine((x,), (np.eye(x.width, dtype=np.float32),))
     sources = [source.name for source in affine.sources]
+    # ONNX Runtime's LSTM and GRU crash on a batch of no samples, so make it fail here instead.
+    lengths = op("Add", steps.lengths, op("Mul", op("Gather", steps.lengths, 0), 0))
     y = op(
         operator,
         sources[0] if len(sources) == 1 else op("Concat", *sources, axis=2),
         arrange(np.concatenate(affine.matrices)).T[None],
         arrange(recurrence).T[None],
         np.concatenate([arrange(bias + affine.bias), np.zeros_like(bias)])[None],
-        op("Cast", steps.lengths, to=INT32),
+        op("Cast", lengths, to=INT32),
         *more,
         hidden_size=layer.size,
         direction="reverse" if layer.attrs.get("reverse") else "forward",
