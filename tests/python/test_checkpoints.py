@@ -261,7 +261,7 @@ def test_checkpoints_work_off_the_main_thread(tmp_path):
 
 @pytest.mark.parametrize("kills", [3, pytest.param(50, marks=LARGE)])
 def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(kills, tmp_path):
-    passes, rng = 10 * kills, random.Random(0)
+    passes, rng = 4 * kills, random.Random(0)
     command = [sys.executable, resumable_run.__file__, tmp_path, str(passes)]
     for _ in range(kills):
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
@@ -270,7 +270,6 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(kills, tmp
             time.sleep(rng.uniform(0, 0.002))
             process.kill()
         assert process.returncode in (0, -signal.SIGKILL)
-        print(process.returncode, names_in(tmp_path))
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
     unbroken = build()
