@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sampan import _arrow, _core
 from sampan._arrow import sample_of
-from sampan._errors import DataError
+from sampan._errors import DataError, warn_once
 from sampan._ragged import Ragged
 
 _Offsets = list[NDArray[Any]]
@@ -23,6 +23,31 @@ class Input(NamedTuple):
     level: int
     dim: int
     slot: _core.Slot
+    extent: tuple[int, int] | None  # the height and width that the layer declares
+
+
+def as_columns(batch: Any, names: Iterable[str]) -> Any:
+    """Return an Arrow table or a data frame as a dict of columns, and any other batch as it is.
+
+    Iterating over one gives its columns or their names, which would be taken for samples.
+    """
+    held = getattr(batch, "column_names", None) or getattr(batch, "columns", None)
+    if not isinstance(held, Iterable) or not hasattr(batch, "shape"):
+        return batch
+    wanted = set(names)
+    return {name: batch[name] if name in wanted else None for name in held}
+
+
+def check_axes(layer: Input, shape: tuple[int, ...]) -> None:
+    """Warn of a sample that has the declared image's numbers, but in another order."""
+    if layer.extent is None or len(shape) not in (2, 3) or shape[-2:] == layer.extent:
+        return
+    if shape[-2:] == layer.extent[::-1] or (shape[:2] == layer.extent and shape[-1] > 1):
+        warn_once(
+            f"data layer {layer.name!r} holds images as (channels, {layer.extent[0]}, "
+            f"{layer.extent[1]}), so arrays of shape {shape} get scrambled; transpose them, as "
+            "image.to_chw does"
+        )
 
 
 def add_column(batch: _core.Batch, layer: Input, column: Any) -> int:
@@ -36,6 +61,7 @@ def add_column(batch: _core.Batch, layer: Input, column: Any) -> int:
         values, offsets = _arrow.unpack(column, f"data layer {layer.name!r}")
     elif hasattr(column, "__array__") and np.ndim(column) > 0:
         values = np.asarray(column)
+        _check_array(layer, column, values)
     elif isinstance(column, Iterable) and not isinstance(
         column, str | bytes | Mapping | np.ndarray
     ):
@@ -52,6 +78,20 @@ def add_column(batch: _core.Batch, layer: Input, column: Any) -> int:
             layer.slot.refuse(sample_of(0, offsets), f"has items of type {values.dtype}")
         values = np.empty(values.shape)
     return _add_nested(batch, layer, _native(values), offsets)
+
+
+def _check_array(layer: Input, column: Any, values: NDArray[Any]) -> None:
+    """Object to arrays that would be read as something else than they mean."""
+    if type(column) is not np.ndarray and np.ma.is_masked(column):
+        sample = int(np.argwhere(np.ma.getmaskarray(column))[0, 0])
+        layer.slot.refuse(sample, "has a masked value")
+    check_axes(layer, values.shape[1 + layer.level :])
+    full_rows = layer.dim > 2 and values.size and values.shape[1 + layer.level :] == (layer.dim,)
+    if layer.kind == "sparse_binary" and full_rows and ((values == 0) | (values == 1)).all():
+        warn_once(
+            f"data layer {layer.name!r} reads each row of an array as indices, but these rows "
+            "look like 0/1 flags; pass scipy.sparse.csr_array(flags)"
+        )
 
 
 def _native(values: NDArray[Any]) -> NDArray[Any]:

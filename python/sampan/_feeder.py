@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sampan import _core
-from sampan._columns import Input, add_column
+from sampan._columns import Input, add_column, as_columns, check_axes
 from sampan._engine import Network, Record
 from sampan._errors import ArgumentTypeError, DataError, DataKeyError, ModelError
 
@@ -27,6 +27,7 @@ class Feeder:
 
     def convert(self, data: Samples) -> _core.Batch | None:
         """Return a list of samples, or a dict of columns, as a batch; None if it has no samples."""
+        data = as_columns(data, self._inputs)
         if isinstance(data, Mapping):
             return self._convert_columns(data)
         if isinstance(data, str | bytes) or not _is_iterable(data):
@@ -39,6 +40,10 @@ class Feeder:
             return None
         batch = _core.Batch()
         batch.add_samples(self._slots, self._columns, samples)
+        if isinstance(first := samples[0], list | tuple):
+            for described, column in zip(self._inputs.values(), self._columns, strict=True):
+                if described.extent:
+                    check_axes(described, getattr(first[column], "shape", ())[described.level :])
         return batch
 
     def empty(self) -> _core.Batch:
@@ -72,9 +77,10 @@ def _input_of(layer: Record) -> Input:
     kind, level = attrs.get("kind"), attrs.get("level") or 0
     if kind not in _ELEMENTS or level not in (0, 1, 2):
         raise ModelError(f"data layer {name!r} has no type; give it one from sampan.data_type")
-    fixed_image = bool(attrs.get("height") and attrs.get("width"))
+    extent = attrs.get("height") or 0, attrs.get("width") or 0
+    fixed_image = all(extent)
     slot = _core.Slot(name, _ELEMENTS.index(kind), level, size, fixed_image)
-    return Input(name, kind, level, size, slot)
+    return Input(name, kind, level, size, slot, extent if fixed_image else None)
 
 
 def _columns_of(names: list[str], feeding: Feeding) -> list[int]:

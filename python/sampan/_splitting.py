@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _arrow
+from sampan._columns import as_columns
 from sampan._engine import Network
 from sampan._feeder import Feeder, Samples
 from sampan._ragged import Ragged
@@ -25,6 +26,7 @@ def split(
     An input that is not as it should be passes whole, for the feeder to refuse.
     """
     levels = {name: described.level for name, described in feeder._inputs.items()}
+    data = as_columns(data, levels)
     if isinstance(data, Mapping):
         columns = {name: _sliceable(data[name]) for name in levels if name in data}
         counts = {_count(column) for column in columns.values()}

@@ -98,11 +98,14 @@ def test_bad_data_ends_with_a_message(load, monkeypatch, tmp_path, program, file
         runpy.run_path(load(program).__file__, run_name="__main__")
 
 
+def run_snippets(page, **names):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    return names
+
+
 def test_the_snippets_of_the_sequence_manual():
-    page = (ROOT / "docs" / "sequences.md").read_text(encoding="utf-8")
-    names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert "best" in names
+    assert "best" in run_snippets("sequences.md")
 
 
 def test_a_saved_translator_needs_no_code(load, monkeypatch, tmp_path):
@@ -113,3 +116,17 @@ def test_a_saved_translator_needs_no_code(load, monkeypatch, tmp_path):
     source, target = (sampan.text.Vocabulary(model.metadata[x]) for x in ("source", "target"))
     [results] = model.generate([(source.encode(["en1", "en7", "en3", "en9"]),)])
     assert target.decode(results[0][0]) == ["de9", "de3", "de7", "de1", "<e>"]
+
+
+def test_the_snippets_of_the_data_manual(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sampan.dataset.imdb, "MD5", None)
+    Path("reviews.csv").write_text("text,stars\ngood film,5\nbad film,1\n")
+    names = run_snippets("data.md", path_of_your_copy="reviews.csv")
+    assert sorted(names["again"]()) == [([0, 1], 0), ([0, 1], 4)]
+
+
+def test_the_snippets_of_the_image_manual():
+    cost = run_snippets("images-and-speech.md")["cost"]
+    clip = ([[1.0] * 9] * 40, [1, 8, 1, 40, 10, 9], [3])
+    assert sampan.infer(cost, sampan.parameters.create(cost), [clip]) > 0

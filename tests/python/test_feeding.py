@@ -347,3 +347,45 @@ def with_falling_offsets():
 def test_a_bad_column_is_named(kind, column, problem):
     with pytest.raises(paddle.DataError, match=f"data layer 'x': {problem}"):
         from_column(kind, column)
+
+
+@pytest.mark.parametrize("make", [pa.table, pa.record_batch])
+def test_a_table_is_a_batch_of_its_rows(make):
+    """Its columns were once taken for samples."""
+    table = make({"note": ["a", "b", "c"], "x": [1.0, 2.0, 3.0]})
+    doubled = layer.data("x", types.dense_vector(1)) * 2
+    parameters = paddle.parameters.create(doubled)
+    expected = [[2], [4], [6]]
+    assert paddle.infer(doubled, parameters, table).tolist() == expected
+    assert paddle.Model(doubled, parameters).predict(table, batch_size=2).tolist() == expected
+    with pytest.raises(paddle.DataError, match="only the columns .'note'"):
+        paddle.infer(doubled, parameters, table.select(["note"]))
+
+
+def test_a_masked_value_is_refused():
+    column = np.ma.masked_greater([[1.0, 2.0], [3.0, 99.0]], 10)
+    with pytest.raises(paddle.DataError, match="sample 1 has a masked value"):
+        from_column(types.dense_vector(2), column)
+    assert from_column(types.dense_vector(2), column[:1])[0] == [[1, 2]]
+
+
+def test_flags_in_place_of_indices_get_a_warning():
+    with pytest.warns(UserWarning, match="look like 0/1 flags"):
+        feeder(flags=types.sparse_binary_vector(3)).convert({"flags": np.eye(3, dtype=int)})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("whole", [False, True])
+def test_an_image_with_its_axes_in_another_order_gets_a_warning(whole):
+    name = f"photo_{whole}"
+    photo = layer.data(name, types.dense_vector(3 * 4 * 5), height=4, width=5)
+    convert = Feeder(Network(paddle.topology.Topology(photo)._description()), None).convert
+
+    def feed(*shape):
+        convert({name: np.ones((1, *shape))} if whole else [(np.ones(shape),)])
+
+    for shape in [(3, 4, 5), (60,), (3, 20)]:
+        feed(*shape)
+    for shape in [(4, 5, 3), (3, 5, 4)]:
+        with pytest.warns(UserWarning, match="get scrambled"):
+            feed(*shape)

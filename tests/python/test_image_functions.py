@@ -248,3 +248,14 @@ def test_convolution_terms_have_a_bias_for_each_channel():
 def test_mistakes_are_reported_at_the_call(build, message):
     with pytest.raises(ModelError, match=message):
         build(layer.data("x", data_type.dense_vector(60), height=3, width=5))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_extent_that_is_lost_and_wrongly_guessed_gets_a_warning():
+    square = layer.data("square", data_type.dense_vector(36), height=6, width=6)
+    wide = layer.data("wide", data_type.dense_vector(36), height=4, width=9)
+    layer.img_pool(square + square, 2, num_channels=1)
+    layer.img_pool(layer.fc(wide, 36), 2, num_channels=1)
+    layer.img_pool(layer.addto([wide, wide]), 2)
+    with pytest.warns(UserWarning, match="taken to be 6 x 6, though .* are 4 x 9"):
+        layer.img_pool(wide + wide, 2, num_channels=1)

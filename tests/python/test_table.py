@@ -9,6 +9,7 @@ import lzma
 import os
 import subprocess
 import sys
+import tarfile
 import tracemalloc
 import zipfile
 
@@ -174,6 +175,55 @@ def test_positions_need_no_header(read):
     assert read(CLEAN, [0], header=True) == [("007",), ("NA",)]
     with pytest.raises(FormatError, match="no column 3"):
         read(CLEAN, [3])
+
+
+@pytest.mark.parametrize("title", ["Prices\n", "Prices,,\n,,\nMarch,,\n"])
+def test_positions_find_the_header_below_a_title(read, title):
+    assert read(title + CLEAN, [0], header=True) == [("007",), ("NA",)]
+
+
+def test_a_doubtful_delimiter_needs_the_option(read):
+    doubtful = "red|blue,1\nold|new,0\n"
+    with pytest.raises(FormatError, match="divide alike"):
+        read(doubtful, [0, 1])
+    assert read(doubtful, [1], delimiter=",") == [("1",), ("0",)]
+    assert read("1,5;a\n2,5;b\n", [0], {0: float}) == [(1.5,), (2.5,)]
+    assert read("1;yes, sir\n2;no, sir\n", [1]) == [("yes, sir",), ("no, sir",)]
+
+
+def test_the_header_of_numpy_savetxt(read):
+    assert read("# x,y\n1,2\n", ["x", "y"]) == [("1", "2")]
+    assert read("# x,y\nx,y\n1,2\n", ["x", "y"]) == [("1", "2")]
+
+
+def test_an_assumed_decimal_mark_cannot_change_later(read):
+    content = "n\tm\n1.234\t1\n" + "5\t1\n" * 1000 + "1,5\t1\n"
+    with pytest.raises(FormatError, match=r"line 1003.*pass decimal=','"):
+        read(content, ["n"], {"n": float})
+
+
+def test_an_id_that_excel_shortened_is_refused(read):
+    with pytest.raises(FormatError, match="last digits"):
+        read("n\n1.23457E+15", ["n"], {"n": int})
+    assert read("n\n1.23457E+15", ["n"], {"n": float}) == [(1.23457e15,)]
+
+
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_archive_is_not_read_as_text(read, form):
+    stream, member = io.BytesIO(), tarfile.TarInfo("data.csv")
+    member.size = len(CLEAN.encode())
+    with tarfile.open(fileobj=stream, mode="w:gz", format=form) as archive:
+        archive.addfile(member, io.BytesIO(CLEAN.encode()))
+    with pytest.raises(FormatError, match="a tar archive"):
+        read(stream.getvalue(), ["text", "price"])
+
+
+def test_an_arrow_file_is_named(read):
+    stream, table = io.BytesIO(), pa.Table.from_pylist(RECORDS)
+    with pa.ipc.new_file(stream, table.schema) as writer:
+        writer.write_table(table)
+    with pytest.raises(FormatError, match="save it as CSV or Parquet"):
+        read(stream.getvalue())
 
 
 def test_one_name_is_not_confused_with_a_title_or_a_cell(read):

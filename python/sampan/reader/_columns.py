@@ -32,6 +32,8 @@ def find(column: str | int, names: Sequence[str], place: str) -> int | None:
     if not matches:
         key = fold(column)
         matches = [i for i, name in enumerate(names) if fold(name) == key]
+        if not matches and names and fold(names[0].lstrip("#")) == key:
+            matches = [0]  # numpy.savetxt writes its header as a comment
     if len(matches) > 1:
         raise FormatError(
             f"{place}: {len(matches)} columns could be {column!r} "

@@ -39,7 +39,9 @@ def read(
     if names:
         start, delimiter = _find_header(head, start, names, delimiters, layout.quoted, path)
     else:
-        delimiter = layout.delimiter or _commonest(head[start:], delimiters, layout.quoted)
+        delimiter = layout.delimiter or _commonest(head[start:], delimiters, layout.quoted, path)
+        if layout.header:
+            start = _below_title(head, start, delimiter, layout.quoted)
     body = itertools.chain(head[start:], lines)
     rows = records(body, delimiter, layout.quoted, path, start + 1)
     return delimiter, _select(rows, path, columns, layout)
@@ -91,7 +93,16 @@ def _find_header(
     return best[1:]
 
 
-def _commonest(head: list[str], delimiters: str, quoted: bool) -> str:
+def _below_title(head: list[str], start: int, delimiter: str, quoted: bool) -> int:
+    """Return where a header of unknown names is: below lines with one text, in the first cell."""
+    for index in range(start, len(head)):
+        for cells in _first_rows(head[index : index + 10], delimiter, quoted, 1):
+            if any(cells[1:]):
+                return index
+    return start
+
+
+def _commonest(head: list[str], delimiters: str, quoted: bool, path: str) -> str:
     """Return the delimiter that gives the most rows one width."""
     votes = {}
     for delimiter in delimiters:
@@ -99,7 +110,20 @@ def _commonest(head: list[str], delimiters: str, quoted: bool) -> str:
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         if widths and 2 * widths.total() > len(rows):
             votes[delimiter] = max(widths.values())
-    return max(votes, key=votes.__getitem__, default=NO_DELIMITER)
+    best = max(votes, key=votes.__getitem__, default=NO_DELIMITER)
+    if best in ";|" and votes.get(",") == votes[best]:
+        # Decimal commas, and commas that a space follows, are no reason for doubt.
+        rows = _first_rows(head, best, quoted, _HEAD_LINES)
+        if all(any(map(_has_dividing_comma, cells)) for cells in rows if len(cells) > 1):
+            raise FormatError(
+                f"{path}: the rows divide alike at {best!r} and at ','; pass delimiter={best!r} "
+                "or delimiter=','"
+            )
+    return best
+
+
+def _has_dividing_comma(cell: str) -> bool:
+    return bool(re.search(",(?! )", cell)) and not _numbers.readings(cell)
 
 
 def _select(

@@ -7,6 +7,7 @@ from typing import Any
 
 _MISSING_WORDS = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
 _MAX_DIGITS = 100  # of a whole number, so that "1e999999999" cannot fill the memory
+_SHORTENED = re.compile(r"-?\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")  # Excel, from 12 digits on
 
 # By decimal mark. Groups are of three digits, or of two before the last, as in India.
 _FORMS = {
@@ -81,6 +82,11 @@ class NumberColumn:
             raise MissingCellError
         if self._kind is float and cell.strip().lower().lstrip("+-") in ("inf", "infinity"):
             return float("-inf" if "-" in cell else "inf")
+        if self._kind is int and _SHORTENED.fullmatch(cell):
+            raise CellError(
+                "looks like a long number whose last digits a spreadsheet dropped; save the column "
+                "as text, or read it as float"
+            )
         try:
             return self._from_value(Decimal(self._plain(cell)))
         except InvalidOperation:
@@ -93,13 +99,18 @@ class NumberColumn:
         if len(options) == 1:
             ((mark, text),) = options.items()
             if self._mark not in (None, mark):
-                raise CellError(f"is not a number with this column's decimal mark, {self._mark!r}")
+                raise CellError(
+                    f"is not a number with this column's decimal mark, {self._mark!r}; if the "
+                    f"column's is {mark!r}, pass decimal={mark!r}"
+                )
             self._mark = mark
             return text
-        if chosen := self._mark or self._likely:
-            return options[chosen]
-        if options["."] == options[","] or (self._assume_point and "," not in cell):
+        if options["."] == options[","]:
             return options["."]
+        assumed = "." if self._assume_point and "," not in cell else None
+        if chosen := self._mark or self._likely or assumed:
+            self._mark = chosen  # so that a later cell cannot prove it wrong unnoticed
+            return options[chosen]
         raise CellError(
             f"could be {options['.']} or {options[',']}; pass decimal='.' or decimal=',' to say "
             "which is the decimal mark"

@@ -153,6 +153,7 @@ def _open_rows(
         if re.match(b"PAR1[^\n -~]", stream.peek(5)):
             yield _typed_tables.parquet(stream, path, columns), "row", None
             return
+        _refuse_other_formats(stream.peek(512), path)
         rest = _files.text_lines(stream, path, encoding)
         head = list(itertools.islice(rest, 20))
         lines = itertools.chain(head, rest)
@@ -166,6 +167,13 @@ def _open_rows(
         else:
             delimiter, rows = _delimited.read(lines, path, columns, layout)
             yield rows, "line", delimiter
+
+
+def _refuse_other_formats(head: bytes, path: str) -> None:
+    if head[257:263] == b"ustar\0" or head[257:265] == b"ustar  \0":
+        raise FormatError(f"{path}: a tar archive; unpack the file to read")
+    if head.startswith((b"ARROW1\0", b"SQLite format 3\0", b"\x93NUMPY")):
+        raise FormatError(f"{path}: an Arrow, SQLite or NumPy file; save it as CSV or Parquet")
 
 
 def _converters(
