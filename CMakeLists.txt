@@ -12,6 +12,7 @@ option(SAMPAN_DOUBLE "Compute in double precision" OFF)
 option(SAMPAN_PYTHON "Build the Python extension" ${python_given})
 option(SAMPAN_TESTS "Build the C++ tests" OFF)
 option(SAMPAN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(SAMPAN_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
   string(APPEND CMAKE_CXX_FLAGS " -O2 -DNDEBUG")

@@ -12,17 +12,21 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --no-index
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DSAMPAN_TESTS=ON
 PYTEST := $(BIN)/pytest --quiet --numprocesses=2
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
+PUBLIC_FILES = $(shell find include examples -name '*.c' -o -name '*.cc' -o -name '*.h')
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
-	bench-inference peers environment linters clean
+	bench-inference peers test-c test-fuzz test-threads fuzz environment linters clean
 
 help:
 	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
 	@echo 'make build           compile Sampan and install it in .venv'
-	@echo 'make test            test-python, test-gradients (in double) and test-cpp (sanitized)'
+	@echo 'make test            test-python, test-gradients (in double), test-cpp (sanitized),'
+	@echo '                     test-c (the installed C library) and test-fuzz (seeded)'
+	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
+	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
 	@echo 'make lint            check formatting, types and common faults'
 	@echo 'make format          format the Python and C++ sources'
 	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
@@ -41,11 +45,19 @@ demo: build
 	$(NEED) wordnet-base || echo "The demo will download WordNet instead."
 	@$(BIN)/sampan demo $(ARGS)
 
-test: test-python test-gradients test-cpp
+test: test-python test-c test-gradients test-cpp test-fuzz
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
 	$(STAGE) "Python tests" $(PYTEST) tests/python
+
+# The C library is linked from the objects that the Python extension was.
+test-c: build
+	$(NEED) pkgconf
+	$(STAGE) "C library" cmake --build build/release --target c_library
+	@rm -rf build/prefix
+	@cmake --install build/release --component c_library --prefix build/prefix >/dev/null
+	$(STAGE) "C library tests" $(PYTEST) --dist=loadfile tests/capi
 
 test-gradients: environment
 	$(STAGE) "Double build" $(INSTALL) --upgrade --target build/double/site \
@@ -61,6 +73,23 @@ test-cpp: environment
 	$(STAGE) "Sanitized build" cmake --build build/sanitize
 	$(STAGE) "C++ tests" ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
 
+test-fuzz: build test-cpp
+	$(STAGE) "Seeded fuzzing" scripts/fuzz.sh build/sanitize
+
+fuzz: build
+	$(NEED) doctest-dev clang-19 libclang-rt-19-dev
+	@$(CONFIGURE) -B build/fuzz -DSAMPAN_SANITIZE=ON -DSAMPAN_FUZZ=ON \
+		-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS="-O1 -g1"
+	$(STAGE) "Fuzzing build" cmake --build build/fuzz --target fuzz_loaders
+	$(STAGE) "Fuzzing" scripts/fuzz.sh build/fuzz $(or $(ARGS),60)
+
+test-threads: environment
+	$(NEED) doctest-dev clang-19 libclang-rt-19-dev
+	@$(CONFIGURE) -B build/threads -DCMAKE_CXX_COMPILER=clang++-19 \
+		-DCMAKE_CXX_FLAGS="-O0 -g1 -fsanitize=thread"
+	$(STAGE) "ThreadSanitizer build" cmake --build build/threads --target test_capi
+	$(STAGE) "Threads" env SAMPAN_NUM_THREADS=4 build/threads/test_capi
+
 linters: environment
 	$(NEED) clang-format-19 clang-tidy-19 doctest-dev
 
@@ -71,7 +100,7 @@ lint: linters build
 	$(STAGE) "ruff format" $(BIN)/ruff format --check
 	@cp build/release/_core.pyi python/sampan/
 	$(STAGE) "mypy" $(BIN)/mypy
-	$(STAGE) "clang-format" clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(STAGE) "clang-format" clang-format-19 --dry-run --Werror $(CXX_FILES) $(PUBLIC_FILES)
 	@$(CONFIGURE) -B build/tidy -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
 		scripts/stage.sh "clang-tidy" xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/tidy --quiet \
@@ -80,7 +109,7 @@ lint: linters build
 format: linters
 	$(BIN)/ruff check --select I --fix --quiet
 	$(BIN)/ruff format
-	@clang-format-19 -i $(CXX_FILES)
+	@clang-format-19 -i $(CXX_FILES) $(PUBLIC_FILES)
 
 peers:
 	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh build/peers/mkl \

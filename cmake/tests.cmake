@@ -14,6 +14,18 @@ endfunction()
 
 sampan_test(kernels sampan_kernels)
 sampan_test(engine sampan_train)
+sampan_test(capi sampan_capi)
+
+# One program holds all fuzz targets. Without libFuzzer it replays seeded mutations of its corpus.
+add_executable(fuzz_loaders tests/fuzz/targets.cc tests/fuzz/mutate.cc)
+target_link_libraries(fuzz_loaders PRIVATE sampan_capi)
+if(SAMPAN_FUZZ)
+  target_compile_options(sampan_runtime PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(sampan_capi PRIVATE -fsanitize=fuzzer-no-link)
+  target_link_options(fuzz_loaders PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz_loaders PRIVATE tests/fuzz/replay.cc)
+endif()
 
 add_executable(benchmark_kernels EXCLUDE_FROM_ALL benchmarks/kernels.cc)
 target_link_libraries(benchmark_kernels PRIVATE sampan_kernels)

@@ -267,6 +267,8 @@ MemoryStatistics memory_statistics() { return allocator().statistics(); }
 
 void limit_buffer_memory(Index bytes) { allocator().limit(bytes); }
 
+void check_room(Index count, std::size_t item_bytes) { const Buffer trial(count, item_bytes); }
+
 Index checked_product(Index rows, Index width) {
   Index product = 0;
   if (__builtin_mul_overflow(rows, width, &product)) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "sampan/base/error.h"
@@ -10,6 +12,10 @@ using Json = nlohmann::json;
 
 // A group adds two levels of JSON. The rest covers the root, terms, attributes and their lists.
 constexpr int kMaxJsonDepth = (2 * Description::kMaxGroupDepth) + 8;
+// Sizes can then be added, and multiplied by small numbers, without overflow.
+constexpr Index kLargestSize = Index{1} << 53;
+// Every term and op keeps its layer's title, so a long one would multiply a file's size in memory.
+constexpr std::size_t kLongestName = 1024;
 
 const Json* field(const Json& record, const char* name) {
   const auto found = record.find(name);
@@ -25,6 +31,16 @@ const Json::array_t& list(const Json& record, const char* name) {
   static const Json::array_t kEmpty;
   const Json* found = field(record, name);
   return found == nullptr ? kEmpty : found->get_ref<const Json::array_t&>();
+}
+
+Index whole(const Json& item, Index lowest, const std::string& owner, const char* what) {
+  const auto number = item.get<double>();
+  if (number < static_cast<double>(lowest) || number > static_cast<double>(kLargestSize) ||
+      number != std::floor(number)) {
+    throw FormatError(text(owner, " has the ", what, " ", number,
+                           ", but it must be a whole number from ", lowest, " to ", kLargestSize));
+  }
+  return static_cast<Index>(number);
 }
 
 std::vector<std::string> names(const Json& record, const char* name) {
@@ -70,7 +86,11 @@ LayerSpec parse_layer(const Json& record, const LayerSpec* owner = nullptr) {
     layer.where = owner->where;
   }
   record.at("type").get_to(layer.type);
-  read(record, "size", layer.size);
+  if (std::max({layer.name.size(), layer.type.size(), layer.where.size()}) > kLongestName) {
+    throw FormatError(text("the name, type and place of a layer may have ", kLongestName,
+                           " bytes each, but one of '", layer.name.substr(0, 40), "' is longer"));
+  }
+  if (const Json* size = field(record, "size")) layer.size = whole(*size, 0, layer.title(), "size");
   layer.inputs = names(record, "inputs");
   layer.roles = names(record, "roles");
   layer.roles.resize(layer.inputs.size(), "input");
@@ -82,22 +102,19 @@ LayerSpec parse_layer(const Json& record, const LayerSpec* owner = nullptr) {
   layer.attrs = parse_attributes(record, layer.title());
   for (const Json& term : list(record, "terms")) layer.terms.push_back(parse_layer(term, &layer));
   for (const Json& inner : list(record, "step")) layer.step.push_back(parse_layer(inner));
-  if (layer.size < 0) throw FormatError(text(layer.title(), " has the size ", layer.size));
   return layer;
 }
 
 ParameterSpec parse_parameter(const Json& record) {
   ParameterSpec parameter;
   record.at("name").get_to(parameter.name);
-  record.at("dims").get_to(parameter.dims);
-  for (const Index extent : parameter.dims) {
-    if (extent <= 0) {
-      throw FormatError(text("parameter '", parameter.name, "' has the extent ", extent));
-    }
-  }
+  const std::string title = text("parameter '", parameter.name, "'");
+  for (const Json& extent : list(record, "dims"))
+    parameter.dims.push_back(whole(extent, 1, title, "extent"));
+  if (parameter.dims.empty()) throw FormatError(text(title, " has no dims"));
   read(record, "initial_mean", parameter.initial_mean);
   read(record, "initial_std", parameter.initial_std);
-  int strategy = 0;
+  double strategy = 0;
   read(record, "initial_strategy", strategy);
   parameter.initial_uniform = strategy == 1;
   read(record, "is_static", parameter.is_static);
@@ -140,6 +157,9 @@ Description Description::parse(std::string_view json) {
     const Json root = Json::parse(json);
     if (field(root, "layers") == nullptr)
       throw FormatError("the network description has no layers");
+    if (const Json* version = field(root, "version"); version != nullptr && *version != 1) {
+      throw FormatError("the network description is not of format 1; upgrade Sampan");
+    }
     Description description;
     for (const Json& record : list(root, "layers"))
       description.layers.push_back(parse_layer(record));

@@ -1,5 +1,6 @@
 // Layers that work on each row by itself and have no weight matrix.
 
+#include "sampan/base/memory_limit.h"
 #include "sampan/layers/rules.h"
 #include "sampan/ops/columns.h"
 #include "sampan/ops/decisions.h"
@@ -36,7 +37,11 @@ Var repeat(Layer& layer) {
   const Index repeats = layer.attrs().integer("num_repeats");
   if (repeats < 1) layer.fail("num_repeats is ", repeats, ", but must be at least 1");
   const bool whole_rows = layer.attrs().flag("as_row_vector", true);
-  std::vector<Index> index(checked_product(width, repeats));
+  if (checked_product(width, repeats) != layer.size()) {
+    layer.fail("its size is ", layer.size(), ", but must be ", repeats, " times ", width);
+  }
+  check_room(layer.size(), sizeof(Index));
+  std::vector<Index> index(layer.size());
   for (Index j = 0; j < std::ssize(index); ++j) index[j] = whole_rows ? j % width : j / repeats;
   return ops::gather_columns(layer.dense(), std::move(index));
 }

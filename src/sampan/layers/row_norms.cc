@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "sampan/base/memory_limit.h"
 #include "sampan/layers/rules.h"
 #include "sampan/ops/columns.h"
 #include "sampan/ops/ends.h"
@@ -51,6 +52,7 @@ Var prelu(Layer& layer) {
   }
   Var slopes = layer.weight(0, 1, layer.size() / run);
   if (run > 1 && run < layer.size()) {
+    check_room(layer.size(), sizeof(Index));
     std::vector<Index> slope_of(layer.size());
     for (Index j = 0; j < layer.size(); ++j) slope_of[j] = j / run;
     slopes = ops::gather_columns(slopes, std::move(slope_of));

@@ -19,6 +19,7 @@ Var tensor(Layer& layer) {
 }
 
 Var cos_sim(Layer& layer) {
+  if (layer.size() < 1) layer.fail("its size is 0, but must be at least 1");
   const Var a = layer.sized(0);
   const Var b = layer.sized(1);
   const Var direction = ops::divide_or_zero(a, ops::piece_norms(a, 1));
