@@ -91,6 +91,10 @@ def _contents(path, wanted):
         yield str(path), path.read_bytes()
 
 
+def _uncompressed(name):
+    return name.rpartition(".")[0] if Path(name).suffix in DECOMPRESSORS else name
+
+
 def _decode(name, content, encoding):
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
@@ -112,9 +116,9 @@ def read_bytes(options, pattern):
         raise paddle.DataError(f"{root} does not exist")
 
     def wanted(name):
-        path = Path(name)
-        plain = path.with_suffix("") if path.suffix in DECOMPRESSORS else path
-        return plain.match(pattern) and not path.name.startswith(".")
+        stem, ending = os.path.splitext(_uncompressed(name))
+        spellings = (Path(stem + ending), Path(stem + ending.lower()))
+        return any(p.match(pattern) for p in spellings) and not Path(name).name.startswith(".")
 
     files = {}
     for path in filter(Path.is_file, root.rglob("*") if root.is_dir() else [root]):
@@ -126,7 +130,12 @@ def read_bytes(options, pattern):
             raise paddle.DataError(f"{path} cannot be read: {error}") from None
     if not files:
         raise paddle.DataError(f"{root} holds no file named like {pattern}")
-    return dict(sorted(files.items()))
+    # A download often lies beside its unpacked copy, which must not count twice.
+    return {
+        name: content
+        for name, content in sorted(files.items())
+        if name == _uncompressed(name) or files.get(_uncompressed(name)) != content
+    }
 
 
 def read_files(options, pattern):

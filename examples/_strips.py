@@ -53,7 +53,7 @@ class Recognizer:
 
     def padded(self, samples):
         """Return a batch whose pictures are equally wide. The recurrent layers see no padding."""
-        # Even the widest picture gets some padding, so that all pictures end alike.
+        # Every picture, the widest too, ends in padding at every stage.
         margin = math.prod(stride for _, stride in self.strides)
         widest = margin + max(picture.shape[1] for picture, _ in samples)
         batch = []

@@ -1,6 +1,7 @@
 """A generative adversarial network, whose two costs share one set of parameters.
 
-The data holds one *.csv table, whose columns x and y are the points to imitate.
+The data is a table, or a folder with one *.csv table, whose columns x and y are the points to
+imitate. A tar archive must be unpacked first.
 """
 
 import numpy as np
@@ -31,13 +32,15 @@ def judged(points, size, frozen):
 
 
 def read(options):
-    paths = list(options.data.glob("*.csv")) if options.data.is_dir() else [options.data]
+    tables = options.data.glob("[!.]*.[cC][sS][vV]*")
+    paths = list(tables) if options.data.is_dir() else [options.data]
     if len(paths) != 1:
         raise paddle.DataError(f"{options.data} must hold one *.csv file, but has {len(paths)}")
-    table = paddle.reader.table(paths[0], ["x", "y"], {"x": float, "y": float})
+    encoding = None if options.encoding == "utf-8" else options.encoding
+    table = paddle.reader.table(paths[0], ["x", "y"], {"x": float, "y": float}, encoding=encoding)
     points = np.array(list(table()), np.float32).reshape(-1, 2)
-    if len(points) < 2 or not (points.std(axis=0) > 0).all():
-        raise paddle.DataError(f"{paths[0]}: both x and y must be numbers that vary")
+    if len(points) < 2 or not np.isfinite(points).all() or not points.std(axis=0).all():
+        raise paddle.DataError(f"{paths[0]}: both x and y must be finite numbers that vary")
     return (points - points.mean(axis=0)) / points.std(axis=0)
 
 

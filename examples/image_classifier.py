@@ -29,6 +29,8 @@ def read(options, part):
     images, labels = read_idx(options, f"{part}-images", 3), read_idx(options, f"{part}-labels", 1)
     if len(images) != len(labels):
         raise paddle.DataError(f"{part} has {len(images)} images, but {len(labels)} labels")
+    if not images.size:
+        raise paddle.DataError(f"{part} has no pixels: its shape is {images.shape}")
     return list(zip(images.astype(np.float32) / 255, labels.tolist(), strict=True))
 
 
@@ -78,6 +80,8 @@ NETWORKS = {network.__name__: network for network in (lenet, vgg, resnet, mobile
 def main(options):
     (train, valid), test = _common.hold_out(read(options, "train"), 0.03), read(options, "t10k")
     height, width = train[0][0].shape
+    if test[0][0].shape != (height, width):
+        raise paddle.DataError(f"train's images are {height, width}, but t10k's {test[0][0].shape}")
     classes = 1 + max(label for _, label in train + valid + test)
     pixels = paddle.data_type.dense_vector(height * width)
     image = layer.data("image", pixels, height=height, width=width)

@@ -27,9 +27,14 @@ def read_sound(name, content):
             channels, width, rate, count = sound.getparams()[:4]
             frames = sound.readframes(count)
     except (wave.Error, EOFError) as error:
-        raise paddle.DataError(f"{name} is not a PCM WAV file: {error}") from None
-    if width != 2 or len(frames) != 2 * channels * count or count < rate // 50 or rate < 100:
-        raise paddle.DataError(f"{name} must hold 20 ms or more of 16-bit sound, and be whole")
+        cause = str(error) or "it ends too soon"
+        raise paddle.DataError(f"{name} is not a plain PCM WAV file: {cause}") from None
+    if width != 2:
+        raise paddle.DataError(f"{name} has {8 * width}-bit sound; convert it to 16 bits")
+    if len(frames) != 2 * channels * count:
+        raise paddle.DataError(f"{name} is shorter than its header says; save it again")
+    if count < rate // 50 or rate < 100:
+        raise paddle.DataError(f"{name} must hold 20 ms or more of sound, at 100 Hz or more")
     return np.frombuffer(frames, "<i2").reshape(-1, channels).mean(axis=1), rate
 
 
@@ -44,7 +49,7 @@ def spectrogram(sound, rate):
 def read(options):
     """Return (take, spectrogram, text) for each clip."""
     clips, rates = [], {}
-    for name, content in _common.read_bytes(options, "*.[wW][aA][vV]").items():
+    for name, content in _common.read_bytes(options, "*.wav").items():
         parts = re.search(r"([^/_]+)_[^/]*_(\d+)\.[^/]*$", name)
         if not parts:
             raise paddle.DataError(f"{name} is not named like TEXT_SPEAKER_TAKE.wav")

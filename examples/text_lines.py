@@ -1,9 +1,10 @@
 """Text recognition: convolutions, a GRU and CTC read lines that are rendered from a font.
 
-The data holds *.txt files, whose words make up the lines. It needs the package Pillow.
+The data holds *.txt files, whose first words make up at most 6,000 lines. It needs Pillow.
 """
 
 import random
+import unicodedata
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -29,6 +30,13 @@ def load_fonts(options):
         ) from None
 
 
+def check_glyphs(alphabet, font):
+    """Characters that a font lacks are all drawn as one box, and could never be told apart."""
+    box = bytes(font.getmask("\uffff"))
+    if lacking := [c for c in alphabet if c != " " and bytes(font.getmask(c)) == box]:
+        raise paddle.DataError(f"the font lacks {''.join(lacking[:20])!r}; use --font")
+
+
 def render(text, font):
     """Return the text in white on black, a little displaced and noisy."""
     image = Image.new("L", (int(font.getlength(text)) + 6, HEIGHT))
@@ -38,12 +46,15 @@ def render(text, font):
 
 
 def main(options):
-    words = " ".join(_common.read_files(options, "*.txt").values()).split()
+    text = " ".join(_common.read_files(options, "*.txt").values())
+    words = unicodedata.normalize("NFC", text).split()
     starts = range(0, len(words), WORDS_IN_A_LINE)
     lines = list(dict.fromkeys(" ".join(words[i : i + WORDS_IN_A_LINE]) for i in starts))
     lines = lines[:MOST_LINES]
     alphabet = sorted(set("".join(lines)))
     fonts = load_fonts(options)
+    if not options.quick:
+        check_glyphs(alphabet, fonts[0])
     samples = [(render(s, random.choice(fonts)), list(map(alphabet.index, s))) for s in lines]
     rest, test = _common.hold_out(samples, 0.1)
     train, valid = _common.hold_out(rest, 0.05)

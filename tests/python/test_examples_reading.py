@@ -59,6 +59,36 @@ def test_archives_and_compressed_files(load, tmp_path):
     assert list(read_files(at(data / "a.zip"), "train*.txt").values()) == ["3"]
 
 
+def test_a_file_beside_its_compressed_copy_counts_once(load, tmp_path):
+    (tmp_path / "a.TXT").write_bytes(b"one")
+    (tmp_path / "a.TXT.gz").write_bytes(gzip.compress(b"one"))
+    assert load("_common").read_one(at(tmp_path), "*.txt")[1] == b"one"
+    (tmp_path / "a.TXT").write_bytes(b"edited")
+    with pytest.raises(sampan.DataError, match="expected one file"):
+        load("_common").read_one(at(tmp_path), "*.txt")
+
+
+def test_points_in_a_named_encoding_beside_clutter(load, tmp_path):
+    (tmp_path / "._a.csv").write_bytes(b"\0")
+    (tmp_path / "a.CSV.gz").write_bytes(gzip.compress("x,y,n\n1,4,\u597d\n3,2,".encode("gbk")))
+    assert load("gan").read(at(tmp_path, "gbk")).tolist() == [[-1, 1], [1, -1]]
+
+
+def test_characters_that_the_font_lacks_are_refused(load):
+    text_lines = load("text_lines")
+    font = text_lines.ImageFont.load_default(12)
+    with pytest.raises(sampan.DataError, match="lacks '\u597d'"):
+        text_lines.check_glyphs("a b.\u597d", font)
+
+
+def idx_files(part, count, height, width):
+    images = "\0\0\b\3" + "".join("\0\0\0" + chr(n) for n in (count, height, width))
+    return {
+        f"{part}-images-idx3-ubyte": images + "\0" * (count * height * width),
+        f"{part}-labels-idx1-ubyte": "\0\0\b\1\0\0\0" + chr(count) + "\0" * count,
+    }
+
+
 def test_translation_pairs_stay_aligned_around_blank_lines(load, tmp_path):
     (tmp_path / "val.en").write_text("a\n\nb c\n\n\n")
     (tmp_path / "val.de").write_text("x\ny\nz")
@@ -87,6 +117,10 @@ def test_a_chunk_may_start_with_an_inside_tag(load, tmp_path):
         ("semantic_roles", {"train.conllu": "1" + "\t_" * 9}, "names no predicate"),
         ("semantic_roles", {"train.conllu": "1" + "\t_" * 9 + "\tgo.01"}, "expected roles"),
         ("document_classifier", {"test/a/1.txt": "b"}, "two classes or more"),
+        ("image_classifier", idx_files("train", 0, 6, 6), "train has no pixels"),
+        ("image_classifier", idx_files("train", 3, 6, 6) | idx_files("t10k", 1, 4, 9), "but t10k"),
+        ("speech", {"a_b_0.wav": ""}, "ends too soon"),
+        ("gan", {"a.csv": "x,y\n1,inf\n2,3"}, "finite numbers"),
     ],
 )
 def test_bad_data_ends_with_a_message(load, monkeypatch, tmp_path, program, files, message):

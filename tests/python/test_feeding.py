@@ -358,7 +358,7 @@ def test_a_table_is_a_batch_of_its_rows(make):
     expected = [[2], [4], [6]]
     assert paddle.infer(doubled, parameters, table).tolist() == expected
     assert paddle.Model(doubled, parameters).predict(table, batch_size=2).tolist() == expected
-    with pytest.raises(paddle.DataError, match="only the columns .'note'"):
+    with pytest.raises(paddle.DataError, match="has only the columns"):
         paddle.infer(doubled, parameters, table.select(["note"]))
 
 
