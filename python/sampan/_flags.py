@@ -45,14 +45,14 @@ _RANGES = {"trainer_count": (1, 2**31 - 1), "threads": (0, _core.max_threads)}
 # Flags that cannot be switched on, with the way out.
 _REFUSED = {
     "use_gpu": "this build of Sampan computes on the CPU; pass use_gpu=False",
-    "prev_batch_state": "every batch starts from a fresh state; feed longer sequences instead",
     "diy_beam_search_prob_so": "Sampan loads no scoring libraries; rescore the results in Python",
 }
-# Diagnostics that print nothing, with what does.
+# Flags that do nothing, with what does.
 _SILENT = {
     "log_clipping": "Parameters.get_grad during EndForwardBackward",
     "log_error_clipping": "evaluator.gradient_printer",
     "show_layer_stat": "layer.printer, or event.gm.getLayerOutputs",
+    "prev_batch_state": "longer sequences, or a memory's boot_layer, to carry a state on",
 }
 
 _seed = 1

@@ -33,6 +33,15 @@ def _needs(layer: Layer) -> list[Layer]:
     return [*layer._needs, layer._step.group]
 
 
+def _cure_for_namesakes(*layers: Layer) -> str:
+    returned = [x._record["attrs"]["output"] for x in layers if x.layer_type == "group_output"]
+    if any(x._record["type"] == "step_input" for x in returned):
+        return "a step that returns its own argument must return a copy, layer.addto(argument)"
+    if returned:
+        return "what a step returns keeps its name outside the group, so each needs its own"
+    return "rename one, or make the layer once and use it in both places"
+
+
 class Network:
     """The layers, evaluators and parameters that some outputs need, each in creation order."""
 
@@ -98,7 +107,7 @@ class Network:
         if other is not layer:
             raise ModelError(
                 f"two layers of this model are named '{name}': {other._title()} and "
-                f"{layer._title()}; rename one, or make the layer once and use it in both places"
+                f"{layer._title()}; {_cure_for_namesakes(other, layer)}"
             )
 
     def _add_parameter(self, parameter: Parameter, layer: Layer) -> None:

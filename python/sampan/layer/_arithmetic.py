@@ -3,13 +3,24 @@
 import numbers
 from collections.abc import Callable
 
-from sampan._errors import ModelTypeError
+from sampan._errors import ModelTypeError, warn_once
 from sampan._graph.checks import Checks
 from sampan._graph.layer import Layer
 from sampan._names import atomic
 from sampan.layer._mixed import mixed
 from sampan.layer._rows import repeat, scaling, slope_intercept
 from sampan.layer._terms import identity_projection
+
+# The costs whose type does not end in "_cost".
+_OTHER_COSTS = (
+    "crf", "cross_entropy_over_beam", "ctc", "hsigmoid", "multibox_loss", "nce", "warp_ctc",
+)  # fmt: skip
+
+
+def _is_cost(x: Layer) -> bool:
+    while x.layer_type == "group_output":
+        x = x._record["attrs"]["output"]
+    return x.layer_type.endswith("_cost") or x.layer_type in _OTHER_COSTS
 
 
 def _operand(x: Layer, other: object) -> Layer | float:
@@ -49,6 +60,11 @@ def _subtract_from(x: Layer, other: object) -> Layer:
 
 def _multiply(x: Layer, other: object) -> Layer:
     y = _operand(x, other)
+    if y != 1 and any(isinstance(z, Layer) and _is_cost(z) for z in (x, y)):
+        warn_once(
+            "multiplying, negating or subtracting a cost layer changes the reported cost but not "
+            "the gradient; to change that, give the cost layer coeff= or weight="
+        )
     if not isinstance(y, Layer):
         return slope_intercept(x, slope=y)
     if x.size == 1:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import evaluator
+from sampan._errors import warn_once
 from sampan._graph.builder import Layers
 from sampan._graph.call import Call
 from sampan._graph.checks import LARGEST_WHOLE, Checks
@@ -68,7 +69,18 @@ class GeneratedInput(BaseGeneratedInput):
         call = Call("beam_search")
         first, *others = call.read_all("what the step returned", input, Holds.ANY)
         call.need_size("the step's result, a probability for each token,", first, self.size)
+        if _holds_only_selected_columns(first):
+            warn_once(
+                f"beam_search: the ids will be positions among the columns that {first._title()} "
+                "selects, not tokens; give it pass_generation=True"
+            )
         return [max_id(first, name=GENERATED_IDS), *others]
+
+
+def _holds_only_selected_columns(layer: Layer) -> bool:
+    record = layer._record
+    selects = record["type"] == "selective_fc" and "select" in record["roles"]
+    return selects and not record["attrs"]["pass_generation"]
 
 
 def _sample_source(build: GroupBuilder) -> Layer:
@@ -115,7 +127,8 @@ def beam_search(
             so a positive one favours longer results.
         id_input: For `evaluator.seqtext_printer`.
         dict_file: For `evaluator.seqtext_printer`.
-        result_file: If given, that evaluator writes the results here.
+        result_file: If given, that evaluator writes the results here. Like any evaluator it runs in
+            `trainer.test`, not in `infer`.
 
     Returns:
         A layer with the fields 'id' and 'prob'. If the step returns more layers, a list that goes

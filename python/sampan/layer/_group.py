@@ -66,6 +66,11 @@ class Memory(Layer):
             raise ModelError(f"{self._title()} remembers nothing; give it a name or call set_input")
         if isinstance(source, str):
             found = by_name.get(source, [])
+            if len(found) > 1 and found[0]._record["type"] == "step_input":
+                raise ModelError(
+                    f"{self._title()} remembers '{source}', but an input of its group has that "
+                    "name too; to stack groups, give the state of each a name of its own"
+                )
             if len(found) != 1:
                 raise ModelError(
                     f"{self._title()} remembers '{source}', but its step has {len(found)} layers "

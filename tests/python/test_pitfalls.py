@@ -1,0 +1,99 @@
+"""Mistakes that are easy to make get a message that points at their cause."""
+
+import numpy as np
+import pytest
+
+import sampan as paddle
+from sampan import DataError, ModelError, activation, data_type, layer
+from sampan.topology import Topology
+
+
+@pytest.fixture(autouse=True)
+def _warn_again(monkeypatch):
+    monkeypatch.setattr(paddle._errors, "_warned", set())
+
+
+def sequence(name):
+    return layer.data(name, data_type.dense_vector_sequence(2))
+
+
+def infer(output, batch):
+    return paddle.infer(output, paddle.parameters.create(output), batch)
+
+
+def rnn(x):
+    return layer.fc([x, layer.memory("state", 2)], 2, name="state")
+
+
+def projected_sum(inputs):
+    return layer.mixed(2, input=[layer.full_matrix_projection(x) for x in inputs])
+
+
+@pytest.mark.parametrize("passes_off", ["", "all"])
+@pytest.mark.parametrize("join", [lambda inputs: layer.fc(inputs, 2), projected_sum])
+def test_inputs_of_unequal_lengths_are_both_named(join, passes_off, monkeypatch):
+    monkeypatch.setenv("SAMPAN_DISABLE_PASSES", passes_off)
+    with pytest.raises(DataError, match=r"sample 0 data layer 'a'.* 2 rows and data layer 'b'"):
+        infer(join([sequence("a"), sequence("b")]), [(np.ones((2, 2)), np.ones((3, 2)))])
+
+
+def test_a_static_sequence_that_is_not_pooled_is_named():
+    inputs = [sequence("a"), layer.StaticInput(sequence("b"))]
+    output = layer.recurrent_group(lambda a, b: layer.fc([a, b], 2), inputs)
+    with pytest.raises(ModelError, match=r"data layer 'a'.* and data layer 'b'.*pooling"):
+        infer(output, [(np.ones((2, 2)), np.ones((3, 2)))])
+
+
+def test_prev_batch_state_is_accepted_and_carries_nothing():
+    with pytest.warns(UserWarning, match="prev_batch_state has no effect"):
+        paddle.init(prev_batch_state=True)
+    output = layer.recurrent(sequence("x"))
+    inference = paddle.inference.Inference(paddle.parameters.create(output), output)
+    batch = [(np.ones((3, 2)),)]
+    np.testing.assert_array_equal(inference.infer(batch), inference.infer(batch))
+
+
+@pytest.mark.parametrize("scale", [lambda c: 2 * c, lambda c: -c, lambda c: c - c])
+@pytest.mark.parametrize(
+    "cost",
+    [
+        layer.sum_cost,
+        lambda x: layer.crf(x, layer.data("tags", data_type.integer_value_sequence(2))),
+        lambda x: layer.recurrent_group(layer.sum_cost, x),
+    ],
+)
+def test_scaling_a_cost_warns_that_the_gradient_stays(cost, scale):
+    with pytest.warns(UserWarning, match="coeff="):
+        scale(cost(sequence("x")))
+
+
+@pytest.mark.filterwarnings("error")
+def test_costs_can_be_added_and_their_inputs_scaled():
+    x = sequence("x")
+    assert (layer.sum_cost(2 * x) + 1 * layer.sum_cost(-x)).size == 1
+
+
+def test_a_search_over_selected_columns_asks_for_pass_generation():
+    def step(allowed, word):
+        return layer.selective_fc(word, 5, allowed, act=activation.Softmax())
+
+    allowed = layer.data("allowed", data_type.sparse_binary_vector(5))
+    inputs = [layer.StaticInput(allowed), layer.GeneratedInput(5, "table", 2)]
+    with pytest.warns(UserWarning, match="pass_generation=True"):
+        layer.beam_search(step, inputs, 0, 1, beam_size=2)
+
+
+def test_groups_that_share_a_step_are_told_to_name_their_states():
+    x = sequence("x")
+    first = layer.recurrent_group(rnn, x)
+    with pytest.raises(ModelError, match="to stack groups"):
+        layer.recurrent_group(rnn, first)
+    with pytest.raises(ModelError, match="keeps its name outside the group"):
+        Topology([first, layer.recurrent_group(rnn, x, reverse=True)])
+
+
+def test_a_step_that_returns_its_argument_is_told_to_copy_it():
+    x = sequence("x")
+    with pytest.raises(ModelError, match=r"layer\.addto\(argument\)"):
+        Topology(layer.recurrent_group(lambda row: row, x))
+    assert infer(layer.recurrent_group(layer.addto, x), [([[1, 2]],)]).tolist() == [[1, 2]]
