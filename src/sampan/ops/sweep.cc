@@ -1,6 +1,7 @@
 #include "sampan/ops/sweep.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "sampan/backend/rows.h"
 
@@ -10,8 +11,18 @@ namespace {
 constexpr int kLast = Sweep::kAxes - 1;
 constexpr Index kLineItems = 64 / sizeof(Real);
 
-bool leaves_source(const SweepAxis& axis) {
-  return axis.first < 0 || axis.first + axis.reach(axis.positions) > axis.source_cells;
+// The cells from the first to the last that one tap reads at this many neighbouring positions.
+Index run_of(const SweepAxis& axis, Index positions) { return ((positions - 1) * axis.step) + 1; }
+
+// The same for all taps.
+Range reach_of(const SweepAxis& axis, Range positions) {
+  const Index first = axis.first + (positions.begin * axis.step);
+  return {first, first + run_of(axis, positions.size()) + ((axis.taps - 1) * axis.tap_step)};
+}
+
+bool leaves_source(const SweepAxis& axis, Range positions) {
+  const Range cells = reach_of(axis, positions);
+  return cells.begin < 0 || cells.end > axis.source_cells;
 }
 
 // Pixels that are an even number of cache lines apart would crowd into a few of the cache's sets.
@@ -28,23 +39,33 @@ Index Sweep::positions() const {
 Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), taps_{0} {
   const auto& axes = sweep.axes;
   const bool reads = std::all_of(axes.begin(), axes.end(), [](auto& a) { return a.taps > 0; });
-  const bool copies = reads && std::any_of(axes.begin(), axes.end(), leaves_source);
-  Index stride = copies ? spread_out(sweep.source_channels) : sweep.source_channels;
+  const bool copies = reads && std::any_of(axes.begin(), axes.end(), [](const SweepAxis& axis) {
+                        return leaves_source(axis, {0, axis.positions});
+                      });
+  Index source_stride = sweep.source_channels;
+  Index stride = spread_out(sweep.source_channels);
   Index room = most_positions;
   for (int i = kLast; i >= 0; --i) {
-    const Index parts = divide_up(axes[i].positions, room);
-    extent_[i] = divide_up(axes[i].positions, parts);
-    count_ *= divide_up(axes[i].positions, extent_[i]);
+    const SweepAxis& axis = axes[i];
+    const Index parts = divide_up(axis.positions, room);
+    extent_[i] = divide_up(axis.positions, parts);
+    count_ *= divide_up(axis.positions, extent_[i]);
     room = parts > 1 ? 1 : room / extent_[i];
-    strides_[i] = reads ? stride : 0;
-    stride = checked_product(stride, copies ? axes[i].reach(extent_[i]) : axes[i].source_cells);
+    source_strides_[i] = source_stride;
+    source_stride *= axis.source_cells;
+    strides_[i] = reads ? source_strides_[i] : 0;
+    tap_steps_[i] = axis.tap_step;
+    if (!copies) continue;
+    strides_[i] = stride;
+    tap_steps_[i] = std::min(axis.tap_step, run_of(axis, extent_[i]));
+    stride = checked_product(stride, run_of(axis, extent_[i]) + ((axis.taps - 1) * tap_steps_[i]));
   }
   copy_size_ = copies ? stride : 0;
   for (int i = 0; i < Sweep::kAxes; ++i) {
     std::vector<Index> finer;
     for (const Index tap : taps_) {
       for (Index k = 0; k < axes[i].taps; ++k) {
-        finer.push_back(tap + (k * axes[i].tap_step * strides_[i]));
+        finer.push_back(tap + (k * tap_steps_[i] * strides_[i]));
       }
     }
     taps_ = std::move(finer);
@@ -74,42 +95,43 @@ void BoxReader::load(Index box) {
     ranges[i] = {first, std::min(axes[i].positions, first + extent)};
     if (!copy_.allocated()) image_ += (axes[i].first + (first * axes[i].step)) * boxes_.strides_[i];
   }
-  if (copy_.allocated()) copy(ranges);
+  if (copy_.allocated()) {
+    clear_border(ranges);
+    copy(ranges, 0, source_, copy_.data());
+  }
   list_positions(ranges);
 }
 
-void BoxReader::copy(const Box& box) {
+void BoxReader::clear_border(const Box& box) {
   const auto& axes = boxes_.sweep_.axes;
-  const Boxes::PerAxis& strides = boxes_.strides_;
-  const Index channels = boxes_.sweep_.source_channels;
-  Box cells;  // of the source
-  Real* corner = copy_.data();
-  bool bordered = false;
-  for (int i = 0; i < Sweep::kAxes; ++i) {
-    const Index first = axes[i].first + (box[i].begin * axes[i].step);
-    const Index reach = axes[i].reach(box[i].size());
-    cells[i] = {std::max<Index>(first, 0), std::min(first + reach, axes[i].source_cells)};
-    bordered |= cells[i].size() < reach;
-    if (!cells[i].empty()) corner += (cells[i].begin - first) * strides[i];
-  }
   const Index place = loaded_ % (boxes_.count_ / divide_up(axes[0].positions, boxes_.extent_[0]));
-  if (bordered && place != cleared_) std::fill(copy_.begin(), copy_.end(), 0);
-  cleared_ = place;
-  if (cells[kLast].empty()) return;
-  const Index width = cells[kLast].size();
-  for (Index n = 0; n < cells[0].size(); ++n) {
-    for (Index z = 0; z < cells[1].size(); ++z) {
-      const Index plane = ((cells[0].begin + n) * axes[1].source_cells) + cells[1].begin + z;
-      for (Index y = 0; y < cells[2].size(); ++y) {
-        const Index line = (plane * axes[2].source_cells) + cells[2].begin + y;
-        const Real* from = source_ + (((line * axes[3].source_cells) + cells[3].begin) * channels);
-        Real* to = corner + (n * strides[0]) + (z * strides[1]) + (y * strides[2]);
-        if (strides[kLast] == channels) {
-          std::copy_n(from, width * channels, to);
-        } else {
-          backend_.rows->copy({from, channels}, width, channels, {to, strides[kLast]});
-        }
+  if (std::exchange(cleared_, place) == place) return;
+  bool bordered = false;
+  for (int i = 0; i < Sweep::kAxes; ++i) bordered |= leaves_source(axes[i], box[i]);
+  if (bordered) std::fill(copy_.begin(), copy_.end(), 0);
+}
+
+void BoxReader::copy(const Box& box, int axis, const Real* from, Real* to) const {
+  const SweepAxis& along = boxes_.sweep_.axes[axis];
+  const Index from_stride = boxes_.source_strides_[axis];
+  const Index to_stride = boxes_.strides_[axis];
+  const Range reach = reach_of(along, box[axis]);
+  const bool apart = boxes_.tap_steps_[axis] < along.tap_step;
+  const Index length = apart ? run_of(along, box[axis].size()) : reach.size();
+  for (Index piece = 0; piece < (apart ? along.taps : 1); ++piece) {
+    const Index first = reach.begin + (piece * along.tap_step);
+    const Range cells{std::max<Index>(first, 0), std::min(first + length, along.source_cells)};
+    if (cells.empty()) continue;
+    const Real* in = from + (cells.begin * from_stride);
+    Real* out = to + (((piece * boxes_.tap_steps_[axis]) + cells.begin - first) * to_stride);
+    if (axis < kLast) {
+      for (Index i = 0; i < cells.size(); ++i) {
+        copy(box, axis + 1, in + (i * from_stride), out + (i * to_stride));
       }
+    } else if (from_stride == to_stride) {
+      std::copy_n(in, cells.size() * from_stride, out);
+    } else {
+      backend_.rows->copy({in, from_stride}, cells.size(), from_stride, {out, to_stride});
     }
   }
 }

@@ -22,9 +22,6 @@ struct SweepAxis {
   Index target_cells = 1;
   Index target_first = 0;
   Index target_step = 1;
-
-  // The cells that this many neighbouring positions read, from the first to the last.
-  Index reach(Index count) const { return ((count - 1) * step) + ((taps - 1) * tap_step) + 1; }
 };
 
 // Over channels-last images. The axes are samples, depth, height and width.
@@ -55,8 +52,11 @@ class Boxes {
   Sweep sweep_;
   PerAxis extent_{};
   Index count_ = 1;
-  // Of the source; or, if any tap leaves it, of a box's padded copy.
+  PerAxis source_strides_{};
+  // Of what the kernels read: the source or, if any tap leaves that, a box's padded copy. A copy
+  // leaves out the cells between widely dilated taps.
   PerAxis strides_{};
+  PerAxis tap_steps_{};
   Index copy_size_ = 0;
   std::vector<Index> taps_;
 };
@@ -77,7 +77,9 @@ class BoxReader {
  private:
   using Box = std::array<Range, Sweep::kAxes>;
 
-  void copy(const Box& box);
+  void clear_border(const Box& box);
+  // Along this axis and the later ones.
+  void copy(const Box& box, int axis, const Real* from, Real* to) const;
   void list_positions(const Box& box);
 
   const Backend& backend_;

@@ -16,8 +16,9 @@ HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 namespace {
 
-// Sums are rounded after each block of depth, so this must not depend on the other sizes.
-constexpr Index kDepthBlock = 320;
+// A block of a panel, and the pixels that meet it, stay in the first-level cache. Sums are rounded
+// after each block, so this must not depend on the other sizes.
+constexpr Index kDepthBlock = 160;
 // Fewer independent sums than this leave the multipliers waiting.
 constexpr int kBusySums = 8;
 
@@ -31,6 +32,21 @@ HWY_INLINE std::array<const Real*, kCount> starts(const Real* image, std::span<c
     rows[r] = image + offsets[std::min(first + r, std::ssize(offsets) - 1)];
   }
   return rows;
+}
+
+// Narrow groups make ragged rows common, and their few last items are written faster one by one
+// than under a mask.
+HWY_INLINE void write_row(const PatchProduct& p, const Real* sums, Real* row) {
+  Index j = 0;
+  for (; j + kLanes <= p.columns; j += kLanes) {
+    Vector sum = load(sums + j);
+    if (p.accumulate) sum += load(row + j);
+    store(p.bias != nullptr ? sum + load(p.bias + j) : sum, row + j);
+  }
+  for (; j < p.columns; ++j) {
+    const Real sum = p.accumulate ? sums[j] + row[j] : sums[j];
+    row[j] = p.bias != nullptr ? sum + p.bias[j] : sum;
+  }
 }
 
 // `p` is cut down to one panel and one block of depth.
@@ -61,9 +77,7 @@ void multiply_panel(const PatchProduct& p) {
     Real sums[kRows * kWidth];
     tile.write({.columns = kWidth, .out = {sums, kWidth}});
     for (Index r = 0; r < std::min<Index>(kRows, rows - first); ++r) {
-      Real* const row = out + targets[r];
-      write_ragged_tile({sums + (r * kWidth)}, 1,
-                        {p.columns, {p.accumulate ? row : nullptr}, bias, {row}});
+      write_row(p, sums + (r * kWidth), out + targets[r]);
     }
   }
 }

@@ -1,0 +1,162 @@
+// The three products of a convolution against their definition.
+
+#include "sampan/ops/convolver.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
+
+namespace sampan::test {
+namespace {
+
+using ops::Convolution;
+using Numbers = std::vector<Real>;
+
+class Dice {
+ public:
+  Index roll(Index low, Index high) {
+    state_ = (state_ * 6364136223846793005U) + 1442695040888963407U;
+    return low + static_cast<Index>((state_ >> 33) % (high - low + 1));
+  }
+
+  // Small whole numbers, whose sums are exact in any order.
+  Numbers numbers(Index size) {
+    Numbers result(size);
+    for (Real& number : result) number = static_cast<Real>(roll(-3, 3));
+    return result;
+  }
+
+ private:
+  std::uint64_t state_ = 1;
+};
+
+WindowAxis axis_of(Index cells, Index size, Index stride, Index padding, Index dilation = 1) {
+  WindowAxis axis{size, stride, padding, dilation};
+  axis.cells = std::max(cells, axis.span() - (2 * padding));
+  axis.positions = ((axis.cells + (2 * padding) - axis.span()) / stride) + 1;
+  return axis;
+}
+
+struct Results {
+  Numbers y;
+  Numbers dx;
+  Numbers d_weights;
+};
+
+// The cell that a tap reads at a position, or -1 for padding.
+Index cell_of(const Window& window, Index position, Index tap) {
+  Index cell = 0;
+  Index stride = 1;
+  for (auto axis = window.rbegin(); axis != window.rend(); ++axis) {
+    const Index at = (position % axis->positions * axis->stride) - axis->padding +
+                     (tap % axis->size * axis->dilation);
+    if (at < 0 || at >= axis->cells) return -1;
+    cell += at * stride;
+    stride *= axis->cells;
+    position /= axis->positions;
+    tap /= axis->size;
+  }
+  return cell;
+}
+
+Results by_definition(const Convolution& shape, const Numbers& x, const Numbers& weights,
+                      const Numbers& bias, const Numbers& dy) {
+  Results results{Numbers(dy.size()), Numbers(x.size()), Numbers(weights.size())};
+  for (Index i = 0; i < std::ssize(dy); ++i) results.y[i] = bias[i % shape.filters];
+  for (Index i = 0; i < std::ssize(x); ++i) results.dx[i] = bias[i % shape.channels];
+  const Index positions = volume(shape.window, &WindowAxis::positions);
+  const Index cells = volume(shape.window, &WindowAxis::cells);
+  const Index taps = volume(shape.window, &WindowAxis::size);
+  const Index channels = shape.channels / shape.groups;
+  for (Index pixel = 0; pixel < shape.samples * positions; ++pixel) {
+    for (Index tap = 0; tap < taps; ++tap) {
+      const Index cell = cell_of(shape.window, pixel % positions, tap);
+      for (Index f = 0; f < shape.filters && cell >= 0; ++f) {
+        const Index out = (pixel * shape.filters) + f;
+        const Index first = (((pixel / positions * cells) + cell) * shape.channels) +
+                            (f / (shape.filters / shape.groups) * channels);
+        for (Index c = 0; c < channels; ++c) {
+          const Index weight = (((f * channels) + c) * taps) + tap;
+          results.y[out] += x[first + c] * weights[weight];
+          results.dx[first + c] += dy[out] * weights[weight];
+          results.d_weights[weight] += dy[out] * x[first + c];
+        }
+      }
+    }
+  }
+  return results;
+}
+
+void check(const Convolution& shape, Dice& dice) {
+  const Window& window = shape.window;
+  const Numbers x =
+      dice.numbers(shape.samples * volume(window, &WindowAxis::cells) * shape.channels);
+  const Numbers dy =
+      dice.numbers(shape.samples * volume(window, &WindowAxis::positions) * shape.filters);
+  const Numbers weights = dice.numbers(shape.filters * shape.channels / shape.groups *
+                                       volume(window, &WindowAxis::size));
+  const Numbers bias = dice.numbers(std::max(shape.channels, shape.filters));
+  const Results expected = by_definition(shape, x, weights, bias, dy);
+  PackCache cache;
+  int threads = 0;
+  for (const Backend* backend : cpu_backends()) {
+    set_thread_count(threads = (threads + 3) % 5);
+    INFO(text(backend->name, " on ", threads, " threads"));
+    Results found{dy, x, weights};
+    ops::convolve(*backend, shape, x.data(), {weights.data(), &cache}, bias.data(), found.y.data());
+    ops::convolve_transposed(*backend, shape, dy.data(), {weights.data(), &cache}, bias.data(),
+                             found.dx.data());
+    ops::filter_gradient(*backend, shape, x.data(), dy.data(), found.d_weights.data());
+    CHECK((found.y == expected.y));
+    CHECK((found.dx == expected.dx));
+    CHECK((found.d_weights == expected.d_weights));
+  }
+  set_thread_count(0);
+}
+
+TEST_CASE("convolutions of random shapes follow the definition") {
+  Dice dice;
+  for (int round = 0; round < 150; ++round) {
+    INFO("round ", round);
+    Convolution shape{.samples = dice.roll(0, 3), .groups = round % 2 == 0 ? 1 : dice.roll(2, 5)};
+    const bool depthwise = round % 6 == 1;
+    shape.channels = shape.groups * (depthwise ? 1 : dice.roll(1, 4));
+    shape.filters = shape.groups * (depthwise ? 1 : dice.roll(1, 18 / shape.groups));
+    for (int i = round % 10 == 0 ? 0 : 1; i < 3; ++i) {
+      const std::array<Index, 5> drawn{dice.roll(1, 7), dice.roll(1, 3), dice.roll(1, 4),
+                                       dice.roll(0, 3), dice.roll(1, 3)};
+      shape.window[i] = axis_of(drawn[0], drawn[1], drawn[2], drawn[3], drawn[4]);
+    }
+    check(shape, dice);
+  }
+}
+
+TEST_CASE("convolutions that are cut into boxes and panels follow the definition") {
+  Dice dice;
+  const auto flat = [](WindowAxis height, WindowAxis width) { return Window{{{}, height, width}}; };
+  const auto square = [&](Index side, Index size, Index stride) {
+    return flat(axis_of(side, size, stride, size / 2), axis_of(side, size, stride, size / 2));
+  };
+  const std::vector<Convolution> shapes{
+      {flat(axis_of(2, 2, 1, 1), axis_of(3301, 5, 3, 2)), 2, 1, 5},  // boxes inside a line
+      {square(37, 3, 1), 2, 3, 16},                                  // boxes of lines
+      {square(3, 3, 1), 131, 32, 32, 32},                            // boxes of samples
+      {square(23, 3, 2), 2, 64, 64, 64},
+      {square(4, 3, 1), 1, 64, 200},  // threads share the panels
+      {square(5, 3, 2), 3, 64, 80, 2},
+      {flat(axis_of(50, 3, 1, 30, 30), axis_of(45, 3, 2, 1 << 30, 1 << 30)), 2, 2, 3},  // far taps
+      {square(9, 1, 1), 3, 35, 70},
+      {square(19, 1, 2), 4, 32, 9},
+  };
+  for (Index i = 0; i < std::ssize(shapes); ++i) {
+    INFO("shape ", i);
+    check(shapes[i], dice);
+  }
+}
+
+}  // namespace
+}  // namespace sampan::test
