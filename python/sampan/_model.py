@@ -84,9 +84,11 @@ class Model:
             batch_size = min(int(batch_size), 2**62)
         names = self._inference._outputs
         pieces: list[list[Rows]] = [[] for _ in names]
-        for results in self._run(batch, feeding, batch_size):
+        for first, results in self._run(batch, feeding, batch_size):
             for name, found, result in zip(names, pieces, results, strict=True):
                 found.append(_main_part(name, result))
+                if self._network.layers[name]["type"] == "detection_output":
+                    found[-1].values[:, 0] += first  # the image's index
         outputs = list(map(_joined, names, pieces))
         return outputs if self._network.description.get("outputs_are_list") else outputs[0]
 
@@ -105,7 +107,7 @@ class Model:
                 f"{len(searches)}; use predict, or make a Model of one search"
             )
         generated = []
-        for results in self._run(batch, feeding, None):
+        for _, results in self._run(batch, feeding, None):
             parts = raw_parts(results[searches[0]])
             scores = iter(parts["prob"].values.ravel().tolist())
             for sequences in Ragged(*parts["id"]).to_lists():
@@ -180,8 +182,8 @@ class Model:
 
     def _run(
         self, data: Samples, feeding: Feeding, batch_size: int | None
-    ) -> Iterator[list[_core.LayerResult]]:
-        """Yield the outputs of each batch; for no samples, those of an empty one."""
+    ) -> Iterator[tuple[int, list[_core.LayerResult]]]:
+        """Yield each batch's first sample and outputs; for no samples, those of an empty batch."""
         feeder = Feeder(self._network, feeding)
         found = False
         for first, part in _splitting.split(data, self._network, feeder, batch_size):
@@ -193,9 +195,9 @@ class Model:
                 error.args = (_renumbered(str(error), first),)
                 raise
             found = True
-            yield results
+            yield first, results
         if not found:
-            yield self._inference._forward_batch(feeder.empty())
+            yield 0, self._inference._forward_batch(feeder.empty())
 
 
 def _renumbered(message: str, first: int) -> str:

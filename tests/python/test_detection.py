@@ -186,3 +186,36 @@ def test_mean_average_precision_pools_the_batches(options, wanted):
 def test_a_detection_in_an_image_that_is_not_there_is_refused():
     with pytest.raises(DataError, match="an image from 0 to 0"):
         mean_precision([([[1, 1, 0.5, *LEFT]], [])])
+
+
+def test_boxes_in_pixels_get_a_warning():
+    scene = Scene(counts=(1,))
+    scene.labels[0][:, 1:5] = [30, 40, 90, 120]
+    with pytest.warns(UserWarning, match="Divide pixels"):
+        scene.run(layer.multibox_loss)
+
+
+def test_a_model_numbers_detections_across_its_batches():
+    image = layer.data("image", data_type.dense_vector(16), height=4, width=4)
+    priors = layer.priorbox(image, image, [], list(VARIANCES), [2])
+    offsets, logits = layer.img_conv(image, 1, 4), layer.img_conv(image, 1, CLASSES)
+    found = layer.detection_output(offsets, logits, priors, CLASSES, keep_top_k=1)
+    model = paddle.Model(found, paddle.parameters.create(found))
+    assert model.predict({"image": np.zeros((5, 16))}, batch_size=2)[:, 0].tolist() == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
+    assert len(model.predict([])) == 0
+
+
+def test_a_model_keeps_regions_with_their_images():
+    count = 5000  # more than a batch usually has
+    image = layer.data("image", data_type.dense_vector(1), height=1, width=1)
+    pooled = layer.roi_pool(image, layer.data("region", data_type.dense_vector(5)), 1, 1, 1.0)
+    model = paddle.Model(pooled, paddle.parameters.create(pooled))
+    assert (
+        model.predict({"image": np.arange(count) + 1, "region": np.zeros((count, 5))}) == 1
+    ).all()

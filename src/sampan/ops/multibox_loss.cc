@@ -148,6 +148,8 @@ class MultiboxLossOp final : public PlainOp {
   void check_labels(const Call& call) const {
     const Value& labels = call.in(kLabels);
     call.check_width(kLabels, kLabelWidth);
+    constexpr Real kFarOutside = 2;
+    bool in_pixels = false;
     for (Index r = 0; r < labels.rows; ++r) {
       const Real label = *labels.row(r);
       const Box box = Box::at(labels.row(r) + 1);
@@ -162,6 +164,13 @@ class MultiboxLossOp final : public PlainOp {
         refuse(text("the box (", box.left, ", ", box.top, ", ", box.right, ", ", box.bottom, ")"),
                "finite corners in the order left, top, right, bottom");
       }
+      in_pixels = in_pixels || std::max(box.right, box.bottom) > kFarOutside;
+    }
+    if (in_pixels) {
+      call.context->effects->warnings.push_back(
+          text(call.title(), ": a box from ", call.source(kLabels),
+               " lies far outside the image, whose corners are 0 and 1. Divide pixels by the "
+               "image's width and height"));
     }
   }
 
@@ -186,7 +195,8 @@ class MultiboxLossOp final : public PlainOp {
         negatives.emplace_back(-confidence(&scores[p * classes_]), p);
       }
     }
-    const Index wanted = std::min(matching_.negatives_per_match, scene.priors) * match_count(targets);
+    const Index wanted =
+        std::min(matching_.negatives_per_match, scene.priors) * match_count(targets);
     const auto end = negatives.begin() + std::min(wanted, std::ssize(negatives));
     std::nth_element(negatives.begin(), end, negatives.end());
     for (auto negative = negatives.begin(); negative != end; ++negative) {
