@@ -2,6 +2,7 @@
 // usage: fuzz_loaders SEED MUTATIONS LATEST FILE...
 // Each input is first written to LATEST, where the one that ended the process is then found.
 
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -14,7 +15,8 @@
 
 namespace {
 
-constexpr unsigned kHangSeconds = 30;
+// Of CPU time, so that a busy machine is not taken for a hang. SIGPROF then ends the process.
+constexpr itimerval kPatience{.it_value = {.tv_sec = 30}};
 
 void run(const std::string& input, std::FILE* latest) {
   std::rewind(latest);
@@ -22,7 +24,7 @@ void run(const std::string& input, std::FILE* latest) {
   if (std::fflush(latest) != 0 || ftruncate(fileno(latest), input.size()) != 0) std::abort();
   // Of the exact size, so that the sanitizer sees a read past the end.
   const std::vector<std::uint8_t> bytes(input.begin(), input.end());
-  alarm(kHangSeconds);
+  setitimer(ITIMER_PROF, &kPatience, nullptr);
   LLVMFuzzerTestOneInput(bytes.data(), bytes.size());
 }
 

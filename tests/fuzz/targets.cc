@@ -104,7 +104,7 @@ void read_values(std::string_view bytes) {
 }
 
 void set_limits() {
-  std::array<std::string, 3> flags{"--threads=1", "--memory_limit_mb=16", "--time_limit_ms=1000"};
+  std::array<std::string, 3> flags{"--threads=1", "--memory_limit_mb=4", "--time_limit_ms=1000"};
   std::array pointers{flags[0].data(), flags[1].data(), flags[2].data()};
   paddle_init(pointers.size(), pointers.data());
 }

@@ -38,9 +38,9 @@ struct Flags {
 
 Index whole(std::string_view name, std::string_view value, Index largest) {
   Index number = 0;
-  const char* end = value.data() + value.size();
-  const auto [stop, error] = std::from_chars(value.data(), end, number);
-  if (error != std::errc() || stop != end || number < 0 || number > largest) {
+  const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+  if (error != std::errc() || stop != value.data() + value.size() || number < 0 ||
+      number > largest) {
     fail(kPD_OUT_OF_RANGE, "--", name, " is '", value, "', but must be given as --", name,
          "=N with N from 0 to ", largest);
   }

@@ -44,9 +44,9 @@ Attributes::Entry read_setting(std::string_view name, std::string_view value) {
     names += text(", ", setting.name);
     if (setting.name != name) continue;
     double number = 0;
-    const char* end = value.data() + value.size();
-    const auto [stop, error] = std::from_chars(value.data(), end, number);
-    if (error == std::errc() && stop == end && number >= 0 && number < setting.bound) {
+    const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+    if (error == std::errc() && stop == value.data() + value.size() && number >= 0 &&
+        number < setting.bound) {
       return {.numbers = {number}};
     }
     fail(kPD_OUT_OF_RANGE, name, " is '", value, "', but must be a number, 0 or more",
