@@ -19,7 +19,7 @@ namespace {
 constexpr itimerval kPatience{.it_value = {.tv_sec = 30}};
 
 void run(const std::string& input, std::FILE* latest) {
-  std::rewind(latest);
+  if (std::fseek(latest, 0, SEEK_SET) != 0) std::abort();
   std::fwrite(input.data(), 1, input.size(), latest);
   if (std::fflush(latest) != 0 || ftruncate(fileno(latest), input.size()) != 0) std::abort();
   // Of the exact size, so that the sanitizer sees a read past the end.
@@ -54,7 +54,7 @@ int main(int argc, char** argv) try {
       run(sampan::fuzz::mutated(input, first + i), latest);
   }
   std::fclose(latest);
-  std::printf("%llu inputs\n", static_cast<unsigned long long>((argc - 4) * (mutations + 1)));
+  std::puts(sampan::text((argc - 4) * (mutations + 1), " inputs").c_str());
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
