@@ -19,12 +19,12 @@ T read_number(ByteSource& source) {
 
 template <class Stored>
 Array<Real> read_reals(ByteSource& source, Index count) {
-  const Array<Stored> stored(count);
+  Array<Stored> stored(count);
   source.read(reinterpret_cast<char*>(stored.data()), count * sizeof(Stored));
   if constexpr (std::is_same_v<Stored, Real>) {
     return stored;
   } else {
-    const Array<Real> reals(count);
+    Array<Real> reals(count);
     std::copy(stored.begin(), stored.end(), reals.data());
     return reals;
   }
