@@ -10,6 +10,7 @@ endif()
 
 option(SAMPAN_DOUBLE "Compute in double precision" OFF)
 option(SAMPAN_PYTHON "Build the Python extension" ${python_given})
+option(SAMPAN_UNITY "Compile sources in groups, which is faster for a clean build" OFF)
 option(SAMPAN_TESTS "Build the C++ tests" OFF)
 option(SAMPAN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(SAMPAN_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
@@ -26,6 +27,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 add_library(sampan_options INTERFACE)
 target_include_directories(sampan_options INTERFACE src)
@@ -47,6 +49,7 @@ function(sampan_library name)
   add_library(${name} STATIC ${sources})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${name} PUBLIC sampan_options)
+  sampan_join_sources(${name})
 endfunction()
 
 sampan_library(sampan_kernels base backend)

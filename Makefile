@@ -9,7 +9,7 @@ STAGE := @scripts/stage.sh
 NEED := @scripts/system-packages.sh
 # Without isolation the build folder stays valid, so only what changed is compiled again.
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --no-index
-CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DSAMPAN_TESTS=ON
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DSAMPAN_TESTS=ON -DSAMPAN_UNITY=ON
 PYTEST := $(BIN)/pytest --quiet --numprocesses=2
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 PUBLIC_FILES = $(shell find include examples -name '*.c' -o -name '*.cc' -o -name '*.h')
@@ -102,8 +102,8 @@ lint: linters build
 	$(STAGE) "mypy" $(BIN)/mypy
 	$(STAGE) "clang-format" clang-format-19 --dry-run --Werror $(CXX_FILES) $(PUBLIC_FILES)
 	@$(CONFIGURE) -B build/tidy -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | \
-		scripts/stage.sh "clang-tidy" xargs -P $(JOBS) -n 1 clang-tidy-19 -p build/tidy --quiet \
+	@sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/tidy/compile_commands.json | grep -v /nanobind/ | \
+		scripts/stage.sh "clang-tidy" xargs -d '\n' -P $(JOBS) -n 1 clang-tidy-19 -p build/tidy --quiet \
 		--extra-arg=-fno-caret-diagnostics
 
 format: linters

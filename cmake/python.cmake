@@ -8,6 +8,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS src/sampan/bindings/*.cc)
 # NOMINSIZE: batch conversion is on the hot path, and nanobind would compile it with -Os.
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_core PRIVATE sampan_train)
+sampan_join_sources(_core)
 
 nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi
   PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)

@@ -9,6 +9,7 @@ function(sampan_test folder library)
   file(GLOB sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cc)
   add_executable(test_${folder} ${sources} $<TARGET_OBJECTS:sampan_test_main>)
   target_link_libraries(test_${folder} PRIVATE doctest::doctest ${library})
+  sampan_join_sources(test_${folder})
   add_test(NAME ${folder} COMMAND test_${folder})
 endfunction()
 

@@ -36,13 +36,13 @@ std::vector<Index> axes_of(const Layer& layer, std::string_view name, Index lowe
   return axes;
 }
 
-ops::Sliding input_images(const Layer& layer) {
+ops::Sliding incoming_images(const Layer& layer) {
   const std::vector<Index> image = axes_of(layer, "image", 1);
   return {.channels = count_of(layer, "channels"), .declared = {image[0], image[1], image[2]}};
 }
 
 ops::Sliding sliding_window(const Layer& layer, Edge edge) {
-  ops::Sliding sliding = input_images(layer);
+  ops::Sliding sliding = incoming_images(layer);
   sliding.edge = edge;
   const std::vector<Index> size = axes_of(layer, "filter", 1);
   const std::vector<Index> stride = axes_of(layer, "stride", 1);
@@ -109,7 +109,7 @@ Var img_pool(Layer& layer) {
 }
 
 Var spp(Layer& layer) {
-  const ops::Sliding images = input_images(layer);
+  const ops::Sliding images = incoming_images(layer);
   const Index height =
       checked(layer, "pyramid_height", layer.attrs().integer("pyramid_height"), 1, kTallestPyramid);
   const Var x = ops::to_channels_last(layer.dense(), images.channels);
