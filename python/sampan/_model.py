@@ -1,5 +1,6 @@
 """A trained network as one object, and as one file."""
 
+import functools
 import json
 import numbers
 import re
@@ -180,11 +181,15 @@ class Model:
         items: NDArray[Any] = self._inference._values.value(name).items()
         return items.reshape(next(record["dims"] for record in records if record["name"] == name))
 
+    @functools.cached_property
+    def _default_feeder(self) -> Feeder:
+        return Feeder(self._network, None)
+
     def _run(
         self, data: Samples, feeding: Feeding, batch_size: int | None
     ) -> Iterator[tuple[int, list[_core.LayerResult]]]:
         """Yield each batch's first sample and outputs; for no samples, those of an empty batch."""
-        feeder = Feeder(self._network, feeding)
+        feeder = self._default_feeder if feeding is None else Feeder(self._network, feeding)
         found = False
         for first, part in _splitting.split(data, self._network, feeder, batch_size):
             try:
@@ -227,4 +232,4 @@ def _joined(name: str, pieces: list[Rows]) -> NDArray[Any] | Ragged:
             np.cumsum(np.concatenate([[0], *map(np.diff, level)]))
             for level in zip(*(piece.offsets for piece in pieces), strict=True)
         )
-    return Ragged(values, offsets) if offsets else values
+    return Ragged._unchecked(values, offsets) if offsets else values

@@ -42,6 +42,15 @@ class Ragged:
             levels.insert(0, _checked(starts, len(levels[0]) - 1 if levels else len(self._values)))
         self._offsets = tuple(levels)
 
+    @classmethod
+    def _unchecked(cls, values: NDArray[Any], offsets: tuple[_Starts, ...]) -> "Ragged":
+        """Wrap the engine's own arrays, which need no checks and no copies."""
+        result = cls.__new__(cls)
+        result._values, result._offsets = values, offsets
+        for starts in offsets:
+            starts.flags.writeable = False
+        return result
+
     @property
     def values(self) -> NDArray[Any]:
         """The rows of all sequences, end to end."""

@@ -15,6 +15,7 @@ from sampan._engine import Network, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, Error, warn_once
 from sampan._feeder import Feeder, Feeding, Samples
 from sampan._files import Path, path_name
+from sampan._graph.kinds import is_cost_type
 from sampan._latest_run import LatestRun
 from sampan._scalar_log import ScalarLog
 from sampan._signals import HeldSignals
@@ -91,6 +92,11 @@ class SGD:
         self._settings = update_equation._settings()
         self._core = self._make_core(parameters._values)
         self._warn_if_unrelated()
+        if not any(is_cost_type(layer["type"]) for layer in self._network.layers.values()):
+            warn_once(
+                "SGD: the network has no cost layer, so nothing will be trained; wrap the value to "
+                "lower in layer.sum_cost"
+            )
         parameters._adopt(self._topology, self._network)
         for warning in self._core.warnings():
             warn_once(warning)

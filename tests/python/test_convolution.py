@@ -177,3 +177,29 @@ def test_inference_in_a_group_uses_the_averages(case):
     parameters["m"], parameters["v"] = np.array([[1.0]]), np.array([[4.0]])
     found = infer(y, [[[5.0], [3.0], [-9.0]], [[3.0]]], parameters)
     np.testing.assert_allclose(np.ravel(found), [2, 2, 0, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("side", "filters", "groups", "bias"),
+    [(3, 20, 1, True), (1, 20, 1, False), (1, 300, 1, True), (3, 6, 6, False), (3, 4, 2, True)],
+)
+def test_folded_batch_norm_follows_every_write_to_its_parameters(
+    monkeypatch, side, filters, groups, bias
+):
+    random = np.random.default_rng(0)
+    x = layer.data("x", data_type.dense_vector(6 * 9 * 7), height=9, width=7)
+    cost = layer.sum_cost(
+        layer.batch_norm(
+            layer.img_conv(x, side, filters, groups=groups, act=LINEAR, bias_attr=bias)
+        )
+    )
+    parameters = paddle.parameters.create(cost)
+    trainers = []
+    for off in ("", "fuse"):
+        monkeypatch.setenv("SAMPAN_DISABLE_PASSES", off)
+        trainers.append(paddle.trainer.SGD(cost, parameters, paddle.optimizer.Adam()))
+    batch = [(row,) for row in random.normal(size=(3, x.size))]
+    for name in parameters.names():
+        parameters.set(name, random.uniform(0.5, 1.5, parameters.get_shape(name)))
+        folded, plain = (trainer.test(lambda: [batch]).cost for trainer in trainers)
+        assert folded == pytest.approx(plain, rel=1e-5)

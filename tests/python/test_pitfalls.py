@@ -97,3 +97,15 @@ def test_a_step_that_returns_its_argument_is_told_to_copy_it():
     with pytest.raises(ModelError, match=r"layer\.addto\(argument\)"):
         Topology(layer.recurrent_group(lambda row: row, x))
     assert infer(layer.recurrent_group(layer.addto, x), [([[1, 2]],)]).tolist() == [[1, 2]]
+
+
+def test_a_network_without_a_cost_layer_is_told_so():
+    output = layer.fc(sequence("x"), 1)
+    with pytest.warns(UserWarning, match="sum_cost"):
+        paddle.trainer.SGD(output, paddle.parameters.create(output), paddle.optimizer.Adam())
+
+
+def test_an_image_that_is_too_small_names_its_data_layer():
+    output = layer.img_conv(layer.data("photo", data_type.dense_vector(50)), 3, 2, num_channels=2)
+    with pytest.raises(paddle.Error, match="'photo'"):
+        infer(output, [(np.ones((2, 2, 2)),)])

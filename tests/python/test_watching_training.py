@@ -25,7 +25,7 @@ def scalars(folder):
 
 
 def test_the_log_has_batches_passes_and_tests(tmp_path):
-    model, threads = line(), threading.active_count()
+    model, threads = line(), set(threading.enumerate())
 
     def on_event(event):
         if isinstance(event, paddle.event.EndPass):
@@ -38,7 +38,9 @@ def test_the_log_has_batches_passes_and_tests(tmp_path):
         "pass/cost": pytest.approx({2: 0.82, 3: 0.4096}),
         "test/cost": pytest.approx({2: 0.4096}),
     }
-    assert threading.active_count() <= threads
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(20)  # the writer's queue ends its own thread a moment later
+        assert not thread.is_alive(), thread.name
 
 
 def test_a_resumed_log_goes_on_counting(tmp_path):

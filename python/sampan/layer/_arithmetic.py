@@ -5,22 +5,18 @@ from collections.abc import Callable
 
 from sampan._errors import ModelTypeError, warn_once
 from sampan._graph.checks import Checks
+from sampan._graph.kinds import is_cost_type
 from sampan._graph.layer import Layer
 from sampan._names import atomic
 from sampan.layer._mixed import mixed
 from sampan.layer._rows import repeat, scaling, slope_intercept
 from sampan.layer._terms import identity_projection
 
-# The costs whose type does not end in "_cost".
-_OTHER_COSTS = (
-    "crf", "cross_entropy_over_beam", "ctc", "hsigmoid", "multibox_loss", "nce", "warp_ctc",
-)  # fmt: skip
-
 
 def _is_cost(x: Layer) -> bool:
     while x.layer_type == "group_output":
         x = x._record["attrs"]["output"]
-    return x.layer_type.endswith("_cost") or x.layer_type in _OTHER_COSTS
+    return is_cost_type(x.layer_type)
 
 
 def _operand(x: Layer, other: object) -> Layer | float:

@@ -60,6 +60,7 @@ def batch_norm(
         epsilon: At least 1e-5.
         moving_average_fraction: The share of an average that each batch leaves in place.
         use_global_stats: If False, testing and inference also use the batch's statistics.
+            They leave the moving averages as they are.
         mean_var_names: Names for `w1` and `w2`.
     """
     build = Builder("batch_norm", name, "batch_norm")

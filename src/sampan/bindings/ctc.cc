@@ -42,7 +42,8 @@ std::vector<Results> search_all(const Value& frames, const std::vector<Index>& s
                                 double bonus) {
   expect(!starts.empty(), "starts end with the total");
   std::atomic<bool> interrupted = false;
-  ops::PrefixSearch search{.blank = blank, .beam_size = beam_size, .results = count, .bonus = bonus};
+  ops::PrefixSearch search{
+      .blank = blank, .beam_size = beam_size, .results = count, .bonus = bonus};
   search.poll = [&] {
     if (interrupted) throw Abandoned();
     WithoutGil::poll();
@@ -63,8 +64,8 @@ std::vector<Results> search_all(const Value& frames, const std::vector<Index>& s
 
 // Keeps the GIL: the scorer is Python code, which lets other threads and signals in by itself.
 Results search_scored(const Value& frames, Index begin, Index end, Index classes, Index blank,
-                      Index beam_size, Index count, double bonus, const nb::callable& extend,
-                      const nb::callable& finish) {
+                      Index beam_size, Index count, double bonus, const nb::object& extend,
+                      const nb::object& finish) {
   const auto check_signals = [] {
     if (PyErr_CheckSignals() != 0) throw PendingError();
   };

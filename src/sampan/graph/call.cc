@@ -4,28 +4,6 @@
 #include "sampan/graph/op.h"
 
 namespace sampan {
-namespace {
-
-// The layer whose rows an input has. A layer such as fc transforms its inputs before it pairs them,
-// and a message must name the input, not the layer itself.
-const std::string& source_of_rows(const Call& call, int input) {
-  const Graph& graph = *call.context->graph;
-  int value = call.node->inputs[input];
-  // A memory may be its own source, so the walk is bounded.
-  for (int steps = 0; steps < graph.node_count(); ++steps) {
-    const Node& maker = graph.node(graph.producer(value));
-    if (maker.inputs.empty() || maker.inputs[0] == kNone) break;
-    const int from = maker.inputs[0];
-    const bool own_step = maker.layer == call.node->layer && !maker.backward &&
-                          graph.type(from).layout == graph.type(value).layout;
-    if (!own_step && !maker.op->traits().boundary) break;
-    value = from;
-  }
-  return graph.source_title(value);
-}
-
-}  // namespace
-
 void Call::allocate() const {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (i < donors.size() && donors[i] != kNone) {
@@ -38,8 +16,22 @@ void Call::allocate() const {
 
 const std::string& Call::title() const { return context->graph->title(node->layer); }
 
+// A layer may transform an input before an op finds it wrong, and a message must then name that
+// input, not the layer itself.
 const std::string& Call::source(int input) const {
-  return context->graph->source_title(node->inputs[input]);
+  const Graph& graph = *context->graph;
+  int value = node->inputs[input];
+  // A memory may be its own source, so the walk is bounded.
+  for (int steps = 0; steps < graph.node_count(); ++steps) {
+    const Node& maker = graph.node(graph.producer(value));
+    if (maker.inputs.empty() || maker.inputs[0] == kNone) break;
+    const int from = maker.inputs[0];
+    const bool own_step = maker.layer == node->layer && !maker.backward &&
+                          graph.type(from).layout == graph.type(value).layout;
+    if (!own_step && !maker.op->traits().boundary) break;
+    value = from;
+  }
+  return graph.source_title(value);
 }
 
 void Call::check_same_samples(int first, int second) const {
@@ -62,8 +54,8 @@ void Call::check_aligned(int first, int second) const {
     if (a.first_row(sample + 1) == b.first_row(sample + 1)) continue;
     const std::string counts =
         text(title(), " pairs its inputs row by row, but in sample ", a.origin(sample).sample, " ",
-             source_of_rows(*this, first), " has ", a.rows_of(sample).size(), " rows and ",
-             source_of_rows(*this, second), " has ", b.rows_of(sample).size());
+             source(first), " has ", a.rows_of(sample).size(), " rows and ", source(second),
+             " has ", b.rows_of(sample).size());
     if (a.level() == b.level()) throw DataError(text(counts, "; their lengths must be equal"));
     throw ModelError(text(counts, ". The first is ", level_name(a.level()), " and the second is ",
                           level_name(b.level()),

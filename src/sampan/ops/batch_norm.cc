@@ -273,4 +273,12 @@ std::shared_ptr<const Op> normalize_and_activate(const Op& op, Activation activa
   return std::make_shared<NormalizeOp>(settings);
 }
 
+std::optional<Real> epsilon_of_fixed_normalization(const Op& op) {
+  const auto* normalization = dynamic_cast<const NormalizeOp*>(&op);
+  if (normalization == nullptr) return std::nullopt;
+  const Settings& settings = normalization->settings();
+  if (settings.own_moments || settings.low != -kInfinity) return std::nullopt;
+  return settings.epsilon;
+}
+
 }  // namespace sampan::ops

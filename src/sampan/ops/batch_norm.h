@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "sampan/backend/map.h"
@@ -34,5 +35,8 @@ Var normalize(Var x, Moments moments, Var scale, Var shift, Real epsilon);
 // An op that is `op` followed by the activation, or null unless `op` is a normalisation that can
 // take it on.
 std::shared_ptr<const Op> normalize_and_activate(const Op& op, Activation activation);
+
+// Nothing unless `op` is a normalisation by parameters, with no activation.
+std::optional<Real> epsilon_of_fixed_normalization(const Op& op);
 
 }  // namespace sampan::ops

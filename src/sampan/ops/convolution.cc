@@ -1,5 +1,7 @@
 #include "sampan/ops/convolution.h"
 
+#include <optional>
+
 #include "sampan/base/thread_pool.h"
 #include "sampan/ops/channels.h"
 #include "sampan/ops/convolver.h"
@@ -51,7 +53,7 @@ class ImageGradientOp final : public Op {
     call.allocate();
     const auto product = settings_.transposed() ? convolve : convolve_transposed;
     for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
-      product(call.backend(), shape, call.in(kDy).row(row), filters, nullptr, call.out().row(row));
+      product(call.backend(), shape, call.in(kDy).row(row), filters, {}, call.out().row(row));
     });
   }
 
@@ -82,7 +84,11 @@ class FilterGradientOp final : public Op {
 
 class ConvolutionOp final : public Op {
  public:
-  explicit ConvolutionOp(const Settings& settings) : Op("convolution"), settings_(settings) {}
+  explicit ConvolutionOp(const Settings& settings, std::optional<Expression> epilogue = {})
+      : Op("convolution"), settings_(settings), epilogue_(std::move(epilogue)) {}
+
+  const Settings& settings() const { return settings_; }
+  bool has_epilogue() const { return epilogue_.has_value(); }
 
   void compute(Call& call) const override {
     call.check_aligned();
@@ -90,9 +96,9 @@ class ConvolutionOp final : public Op {
     call.out() = images_like(call.in(kX), settings_.count, settings_.sliding.slide(call, kX));
     call.allocate();
     const auto product = settings_.transposed() ? convolve_transposed : convolve;
+    const Finish finish{call.optional_row(kBias), epilogue_ ? &*epilogue_ : nullptr};
     for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
-      product(call.backend(), shape, call.in(kX).row(row), filters, call.optional_row(kBias),
-              call.out().row(row));
+      product(call.backend(), shape, call.in(kX).row(row), filters, finish, call.out().row(row));
     });
   }
 
@@ -109,9 +115,21 @@ class ConvolutionOp final : public Op {
 
  private:
   Settings settings_;
+  std::optional<Expression> epilogue_;
 };
 
 }  // namespace
+
+Index plain_filter_count(const Op& op) {
+  const auto* found = dynamic_cast<const ConvolutionOp*>(&op);
+  const bool plain = found != nullptr && !found->has_epilogue() && !found->settings().transposed();
+  return plain ? found->settings().count : 0;
+}
+
+std::shared_ptr<const Op> convolution_with_epilogue(const Op& op, Expression epilogue) {
+  return std::make_shared<ConvolutionOp>(static_cast<const ConvolutionOp&>(op).settings(),
+                                         std::move(epilogue));
+}
 
 Var convolution(Var x, Var filters, Var bias, const Sliding& sliding, Index count, Index groups) {
   return emit(std::make_unique<ConvolutionOp>(Settings{sliding, count, groups}), {x, filters, bias},

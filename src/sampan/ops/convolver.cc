@@ -177,8 +177,22 @@ Boxes cut(const Sweep& sweep, Index shares) {
   return {sweep, std::clamp(std::min(fitting, fair), kSmallestBox, kLargestBox)};
 }
 
+void run_epilogue(const Backend& backend, Finish finish, Real* items, Index count) {
+  if (finish.epilogue == nullptr) return;
+  const Operand in{items};
+  backend.map->map(*finish.epilogue, {&in, 1}, {&items, 1}, 1, count);
+}
+
+// For results whose rows several threads shared.
+void run_late_epilogue(const Backend& backend, Finish finish, Real* items, Index count) {
+  if (finish.epilogue == nullptr) return;
+  parallel_ranges(count, 1, [&](Range part) {
+    run_epilogue(backend, finish, items + part.begin, part.size());
+  });
+}
+
 void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* source,
-                   const Real* filters, const Real* bias, Real* target) {
+                   const Real* filters, Finish finish, Real* target) {
   const Boxes boxes = cut(sweep, 1);
   const Index channels = sweep.source_channels;
   parallel_ranges(boxes.count(), boxes.largest() * channels * (2 + (std::ssize(boxes.taps()) / 2)),
@@ -188,13 +202,15 @@ void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* sourc
                       reader.load(box);
                       backend.convolution->depthwise(
                           {reader.image(), reader.positions(), boxes.taps()}, channels, filters,
-                          bias, {target, reader.targets()});
+                          finish.bias, {target, reader.targets()});
+                      run_epilogue(backend, finish, target + reader.targets()[0],
+                                   std::ssize(reader.positions()) * channels);
                     }
                   });
 }
 
 void run_products(const Backend& backend, const Sweep& sweep, Index groups, const Real* source,
-                  const Real* filters, const Real* bias, Real* target) {
+                  const Real* filters, Finish finish, Real* target) {
   const Panels panels(backend, groups, sweep.target_channels / groups);
   const Boxes boxes = cut(sweep, panels.count());
   const Index channels = sweep.source_channels / groups;
@@ -212,45 +228,67 @@ void run_products(const Backend& backend, const Sweep& sweep, Index groups, cons
       reader.load(i / shares);
       panels.visit(panels.share(i % shares, shares), [&](Index group, Range own) {
         const Index column = group * panels.columns;
-        backend.convolution->multiply({.a = {reader.image() + (group * channels),
-                                             reader.positions(),
-                                             {items.begin(), items.end()}},
-                                       .packed = filters + (group * packed_size),
-                                       .columns = panels.columns,
-                                       .panels = own,
-                                       .bias = bias != nullptr ? bias + column : nullptr,
-                                       .out = {target + column, reader.targets()}});
+        backend.convolution->multiply(
+            {.a = {reader.image() + (group * channels),
+                   reader.positions(),
+                   {items.begin(), items.end()}},
+             .packed = filters + (group * packed_size),
+             .columns = panels.columns,
+             .panels = own,
+             .bias = finish.bias != nullptr ? finish.bias + column : nullptr,
+             .out = {target + column, reader.targets()}});
       });
+      if (shares > 1) continue;
+      run_epilogue(backend, finish, target + reader.targets()[0],
+                   std::ssize(reader.positions()) * sweep.target_channels);
     }
   });
+  if (shares > 1)
+    run_late_epilogue(backend, finish, target, sweep.positions() * sweep.target_channels);
 }
 
 void run(const Backend& backend, const Convolution& shape, const Sweep& sweep, Form form,
-         const std::vector<Index>& taps, const Real* source, Filters filters, const Real* bias,
+         const std::vector<Index>& taps, const Real* source, Filters filters, Finish finish,
          Real* target) {
   if (is_depthwise(shape)) form = Form::kDepthwise;
   const Array<Real> packed =
       taps.empty() ? Array<Real>() : packed_filters(backend, shape, filters, form, taps);
   if (form == Form::kDepthwise) {
-    run_depthwise(backend, sweep, source, packed.data(), bias, target);
+    run_depthwise(backend, sweep, source, packed.data(), finish, target);
   } else {
-    run_products(backend, sweep, shape.groups, source, packed.data(), bias, target);
+    run_products(backend, sweep, shape.groups, source, packed.data(), finish, target);
   }
 }
 
 void run_pointwise(const Backend& backend, const Convolution& shape, Form form, const Real* source,
-                   Filters filters, const Real* bias, Real* target) {
+                   Filters filters, Finish finish, Real* target) {
   const Array<Real> packed = packed_filters(backend, shape, filters, form, {0});
   const Index depth = form == Form::kForward ? shape.channels : shape.filters;
   const Index columns = form == Form::kForward ? shape.filters : shape.channels;
-  multiply_parallel(backend, Product{.rows = pixel_count(shape),
-                                     .depth = depth,
-                                     .columns = columns,
-                                     .a = {source, depth},
-                                     .packed = packed.data(),
-                                     .panels = all_panels(backend, columns),
-                                     .bias = bias,
-                                     .out = {target, columns}});
+  const auto rows = [&](Range part) {
+    return Product{.rows = part.size(),
+                   .depth = depth,
+                   .columns = columns,
+                   .a = {source + (part.begin * depth), depth},
+                   .packed = packed.data(),
+                   .panels = all_panels(backend, columns),
+                   .bias = finish.bias,
+                   .out = {target + (part.begin * columns), columns}};
+  };
+  const Index pixels = pixel_count(shape);
+  if (finish.epilogue == nullptr || pixels < columns) {
+    multiply_parallel(backend, rows({0, pixels}));
+    run_late_epilogue(backend, finish, target, pixels * columns);
+    return;
+  }
+  const Index block = kSmallestBox * divide_up(kBoxItems, 2 * kSmallestBox * columns);
+  parallel_ranges(pixels, divide_up(depth * columns, kFusedPerNumber), [&](Range part) {
+    for (Index first = part.begin; first < part.end; first += block) {
+      const Product product = rows({first, std::min(first + block, part.end)});
+      backend.matrix->multiply(product);
+      run_epilogue(backend, finish, product.out.data, product.rows * columns);
+    }
+  });
 }
 
 // Sets `sums`, which is [taps][channels].
@@ -324,20 +362,21 @@ void product_sums(const Backend& backend, const Convolution& shape, const Real* 
 }  // namespace
 
 void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,
-              const Real* bias, Real* y) {
+              Finish finish, Real* y) {
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
-    run_pointwise(backend, shape, Form::kForward, x, filters, bias, y);
+    run_pointwise(backend, shape, Form::kForward, x, filters, finish, y);
   } else {
-    run(backend, shape, forward_sweep(shape), Form::kForward, all_taps(shape), x, filters, bias, y);
+    run(backend, shape, forward_sweep(shape), Form::kForward, all_taps(shape), x, filters, finish,
+        y);
   }
 }
 
 void convolve_transposed(const Backend& backend, const Convolution& shape, const Real* y,
-                         Filters filters, const Real* bias, Real* x) {
+                         Filters filters, Finish finish, Real* x) {
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
-    run_pointwise(backend, shape, Form::kTransposed, y, filters, bias, x);
+    run_pointwise(backend, shape, Form::kTransposed, y, filters, finish, x);
     return;
   }
   const auto phases = [&](Index i) {
@@ -349,7 +388,7 @@ void convolve_transposed(const Backend& backend, const Convolution& shape, const
     for (Index rest = number, i = 0; i < 3; rest /= phases(i++)) {
       sweep.axes[i + 1] = phase_of(shape.window[i], rest % phases(i), taps);
     }
-    run(backend, shape, sweep, Form::kTransposed, taps, y, filters, bias, x);
+    run(backend, shape, sweep, Form::kTransposed, taps, y, filters, finish, x);
   }
 }
 

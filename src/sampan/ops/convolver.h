@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sampan/backend/map.h"
 #include "sampan/backend/window.h"
 #include "sampan/graph/pack_cache.h"
 
@@ -22,12 +23,17 @@ struct Filters {
   PackCache* cache = nullptr;  // optional
 };
 
-// The bias is optional, and has a number for each channel of the result.
+// What follows the sums. Both parts are optional.
+struct Finish {
+  const Real* bias = nullptr;            // a number for each channel of the result
+  const Expression* epilogue = nullptr;  // run on each part while it is in cache; forward only
+};
+
 void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,
-              const Real* bias, Real* y);
+              Finish finish, Real* y);
 // The adjoint map, which is also the gradient of x.
 void convolve_transposed(const Backend& backend, const Convolution& shape, const Real* y,
-                         Filters filters, const Real* bias, Real* x);
+                         Filters filters, Finish finish, Real* x);
 void filter_gradient(const Backend& backend, const Convolution& shape, const Real* x,
                      const Real* dy, Real* d_weights);
 

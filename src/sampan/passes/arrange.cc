@@ -33,13 +33,16 @@ class Arranger {
       }
     }
     std::erase_if(nodes, is_in_loop);
-    // Loops wait only for their inputs; the other nodes keep the order in which they were made.
-    for (const int node : nodes) units.push_back({node});
+    // Nodes keep the order in which they were made. Loops come as late as they can, which brings
+    // those that are independent together.
+    const int first_loop = static_cast<int>(nodes.size());
+    units.insert(units.begin(), nodes.size(), {});
+    for (int i = 0; i < first_loop; ++i) units[i] = {nodes[i]};
     Block block;
     for (const int unit : topological_order(producers(units))) {
       Stage& stage = block.emplace_back();
-      if (unit < std::ssize(domains)) {
-        stage.loop = make_loop(units[unit], domains[unit]);
+      if (unit >= first_loop) {
+        stage.loop = make_loop(units[unit], domains[unit - first_loop]);
       } else {
         stage.node = units[unit][0];
       }

@@ -30,6 +30,7 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options) {
   graph.prune();
   if (!gradients) drop_markers(graph);
   if (options.layout) keep_channels_last(graph);
+  if (options.fuse && !gradients) fold_batch_norm(graph);
   if (options.fuse) fuse_batch_norm(graph);
   if (options.reorder) {
     reorder(graph, options.hoist && options.sink);

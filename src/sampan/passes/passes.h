@@ -18,6 +18,8 @@ void gather_in_place(Graph& graph);
 void keep_channels_last(Graph& graph);
 // Makes batch norm apply the ReLU that follows it, before either has a gradient.
 void fuse_batch_norm(Graph& graph);
+// For inference: makes a convolution do the batch norm and the activation that follow it.
+void fold_batch_norm(Graph& graph);
 // Adds the backward graph.
 void add_gradients(Graph& graph);
 // Finds the loops. What lies on no cycle through a memory is hoisted before its loop or sunk after

@@ -15,8 +15,9 @@ struct Loop;
 struct Stage {
   int node = kNone;
   std::unique_ptr<Loop> loop;
-  std::vector<int> donors;    // see Call::donors
-  std::vector<int> releases;  // values whose data nothing reads afterwards
+  bool beside_previous = false;  // a tape loop that may run at the same time as those before it
+  std::vector<int> donors;       // see Call::donors
+  std::vector<int> releases;     // values whose data nothing reads afterwards
 };
 
 using Block = std::vector<Stage>;

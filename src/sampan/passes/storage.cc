@@ -37,9 +37,29 @@ class StoragePlanner {
         }
       }
     }
+    for (std::size_t first = 0, i = 1; i < block.size(); ++i) {
+      block[i].beside_previous = std::all_of(&block[first], &block[i], [&](const Stage& earlier) {
+        return are_independent(earlier, block[i]);
+      });
+      if (!block[i].beside_previous) first = i;
+    }
   }
 
  private:
+  // Whether both are tape loops, and the later neither reads what the earlier makes nor may
+  // overwrite what it reads.
+  bool are_independent(const Stage& earlier, const Stage& later) const {
+    for (const Stage* stage : {&earlier, &later}) {
+      if (!stage->loop || stage->loop->style != Loop::Style::kTape) return false;
+    }
+    return std::none_of(later.loop->imports.begin(), later.loop->imports.end(), [&](int value) {
+      const Type type = graph_.type(value);
+      return contains(earlier.loop->exports, value) ||
+             (type.kind == Kind::kDense && type.domain != kGlobal &&
+              contains(earlier.loop->imports, value) && contains(later.releases, value));
+    });
+  }
+
   void choose_donors(Stage& stage) const {
     const Node& node = graph_.node(stage.node);
     std::vector<int> dying = stage.releases;

@@ -1,5 +1,7 @@
 #include "sampan/runtime/executor.h"
 
+#include <algorithm>
+
 #include "sampan/base/error.h"
 #include "sampan/graph/schedule.h"
 #include "sampan/ops/steps.h"
@@ -16,13 +18,24 @@ void check_boot(const Call& memory) {
                         memory.source(ops::kMemoryBoot), " gives ", found));
 }
 
+void release(const Graph& graph, const Stage& stage, Frame& frame) {
+  for (const int value : stage.releases) {
+    frame[value].value.drop_data();
+    // Kept steps are also all that tells their shapes.
+    if (graph.readers(value).size() <= 1) frame[value].steps = nullptr;
+  }
+}
+
 }  // namespace
 
 void Executor::run(const Block& block, Frame& frame) const {
   Call call;
-  for (const Stage& stage : block) {
+  for (auto next = block.begin(); next != block.end();) {
+    const auto first = next++;
+    while (next != block.end() && next->beside_previous && !watcher_) ++next;
+    const Stage& stage = *first;
     if (stage.loop) {
-      run_loop(*stage.loop, frame);
+      run_loops({first, next}, frame);
     } else if (const Op& op = *graph().node(stage.node).op; !op.traits().given) {
       bind(call, stage.node, frame);
       call.donors = stage.donors;
@@ -33,25 +46,24 @@ void Executor::run(const Block& block, Frame& frame) const {
       call.prepared.clear();
       call.index = {};
     }
-    for (const int value : stage.releases) {
-      frame[value].value.drop_data();
-      // Kept steps are also all that tells their shapes.
-      if (graph().readers(value).size() <= 1) frame[value].steps = nullptr;
-    }
+    std::for_each(first, next, [&](const Stage& done) { release(graph(), done, frame); });
     poll();
   }
 }
 
-void Executor::run_loop(const Loop& loop, Frame& frame) const {
+void Executor::run_loops(std::span<const Stage> stages, Frame& frame) const {
   Call call;
-  for (const int memory : loop.memories) {
-    bind(call, memory, frame);
-    check_boot(call);
+  for (const Stage& stage : stages) {
+    for (const int memory : stage.loop->memories) {
+      bind(call, memory, frame);
+      check_boot(call);
+    }
   }
+  const Loop& loop = *stages[0].loop;
   if (loop.style == Loop::Style::kSearch) {
     run_search(*this, loop, frame);
   } else if (loop.style == Loop::Style::kTape && !watcher_) {
-    run_tape_loop(*this, loop, frame);
+    run_tape_loops(*this, stages, frame);
   } else {
     run_step_loop(*this, loop, frame);
   }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "sampan/graph/op.h"
@@ -40,14 +41,15 @@ class Executor {
   void poll() const;
 
  private:
-  void run_loop(const Loop& loop, Frame& frame) const;
+  void run_loops(std::span<const Stage> stages, Frame& frame) const;
 
   Context context_;
   Watcher watcher_;
   Profile* profile_ = Profile::current();
 };
 
-void run_tape_loop(const Executor& executor, const Loop& loop, Frame& frame);
+// The loops are independent of each other.
+void run_tape_loops(const Executor& executor, std::span<const Stage> stages, Frame& frame);
 void run_step_loop(const Executor& executor, const Loop& loop, Frame& frame);
 void run_search(const Executor& executor, const Loop& loop, Frame& frame);
 

@@ -157,52 +157,98 @@ std::vector<Value*> allocate_tapes(const Loop& loop, const Body& body) {
   return windowed;
 }
 
-// Lanes run side by side, so the loop's time is shared out by what all lanes spent on each op.
-void share_time(const Executor& executor, const Body& body, const std::vector<double>& spent,
-                double seconds) {
-  const double total = std::accumulate(spent.begin(), spent.end(), 0.0);
-  for (std::size_t i = 0; i < spent.size() && total > 0; ++i) {
-    executor.profile()->add(executor.graph(), *body.ops[i % body.ops.size()].node,
-                            seconds * spent[i] / total);
+// A loop with its tapes, ready to run.
+class TapeLoop {
+ public:
+  TapeLoop(const Executor& executor, const Loop& loop, Frame& frame)
+      : executor_(&executor),
+        backward_(loop.backward),
+        schedule_(frame[executor.graph().domain(loop.domain).plan].value.schedule.get()),
+        body_(shape_body(executor, loop, frame)),
+        windowed_(allocate_tapes(loop, body_)),
+        spent_(executor.profile() != nullptr ? lane_count() * body_.ops.size() : 0) {}
+
+  Index lane_count() const { return schedule_->lane_count(); }
+
+  // Whether its weights are enough for many threads to share each product of a step.
+  bool has_large_weights() const {
+    constexpr Index kLarge = Index{1} << 20;
+    Index numbers = 0;
+    for (const Call& call : body_.ops) {
+      for (const Array<Real>& weights : call.prepared) numbers += weights.size();
+    }
+    return numbers >= kLarge;
   }
+
+  void run_lane(Index number, bool alone, FunctionRef<bool()> goes_on) {
+    const std::span<const Range> steps = schedule_->steps(number);
+    Lane lane(body_, windowed_, steps[0].size(), alone,
+              spent_.empty() ? nullptr : spent_.data() + (number * body_.ops.size()));
+    Range before;
+    for (std::size_t i = 0; i < steps.size() && goes_on(); ++i) {
+      const Range slots = steps[backward_ ? steps.size() - 1 - i : i];
+      lane.step(before, slots);
+      before = slots;
+    }
+  }
+
+  double seconds_in_lanes() const { return std::accumulate(spent_.begin(), spent_.end(), 0.0); }
+
+  void report_time(double factor) const {
+    for (std::size_t i = 0; i < spent_.size(); ++i) {
+      executor_->profile()->add(executor_->graph(), *body_.ops[i % body_.ops.size()].node,
+                                factor * spent_[i]);
+    }
+  }
+
+ private:
+  const Executor* executor_;
+  bool backward_;
+  const Schedule* schedule_;
+  Body body_;
+  std::vector<Value*> windowed_;
+  std::vector<double> spent_;  // by lane and op, if the run is timed
+};
+
+// Lanes run side by side, so the time is shared out by what all lanes spent on each op.
+void share_time(const std::vector<TapeLoop>& loops, double seconds) {
+  double total = 0;
+  for (const TapeLoop& loop : loops) total += loop.seconds_in_lanes();
+  if (total == 0) return;
+  for (const TapeLoop& loop : loops) loop.report_time(seconds / total);
 }
 
 }  // namespace
 
-void run_tape_loop(const Executor& executor, const Loop& loop, Frame& frame) {
-  const Schedule& schedule = *frame[executor.graph().domain(loop.domain).plan].value.schedule;
-  const bool timed = executor.profile() != nullptr;
-  const double start = timed ? Profile::now() : 0;
-  const Body body = shape_body(executor, loop, frame);
-  const std::vector<Value*> windowed = allocate_tapes(loop, body);
+void run_tape_loops(const Executor& executor, std::span<const Stage> stages, Frame& frame) {
+  const double start = executor.profile() != nullptr ? Profile::now() : 0;
+  std::vector<TapeLoop> loops;
+  loops.reserve(stages.size());
+  for (const Stage& stage : stages) loops.emplace_back(executor, *stage.loop, frame);
 
-  std::vector<double> spent(timed ? schedule.lane_count() * body.ops.size() : 0);
   const std::thread::id caller = std::this_thread::get_id();
   std::atomic<bool> interrupted = false;
-  const auto run_lane = [&](Index number) {
-    const std::span<const Range> steps = schedule.steps(number);
-    Lane lane(body, windowed, steps[0].size(), schedule.lane_count() == 1,
-              timed ? spent.data() + (number * body.ops.size()) : nullptr);
-    const bool polls = std::this_thread::get_id() == caller;
-    Range before;
-    for (std::size_t i = 0; i < steps.size() && !interrupted.load(std::memory_order_relaxed); ++i) {
-      const Range slots = steps[loop.backward ? steps.size() - 1 - i : i];
-      lane.step(before, slots);
-      before = slots;
-      try {
-        if (polls) executor.poll();
-      } catch (...) {
-        interrupted = true;
-        throw;
-      }
+  const auto goes_on = [&] {
+    try {
+      if (std::this_thread::get_id() == caller) executor.poll();
+    } catch (...) {
+      interrupted = true;
+      throw;
     }
+    return !interrupted.load(std::memory_order_relaxed);
   };
-  if (schedule.lane_count() == 1) {
-    run_lane(0);
-  } else {
-    parallel_tasks(schedule.lane_count(), run_lane);
+  std::vector<std::pair<TapeLoop*, Index>> lanes;
+  for (TapeLoop& loop : loops) {
+    if (loop.lane_count() == 1 && (loops.size() == 1 || loop.has_large_weights())) {
+      loop.run_lane(0, /*alone=*/true, goes_on);
+      continue;
+    }
+    for (Index lane = 0; lane < loop.lane_count(); ++lane) lanes.emplace_back(&loop, lane);
   }
-  if (timed) share_time(executor, body, spent, Profile::now() - start);
+  parallel_tasks(std::ssize(lanes), [&](Index i) {
+    lanes[i].first->run_lane(lanes[i].second, /*alone=*/false, goes_on);
+  });
+  if (executor.profile() != nullptr) share_time(loops, Profile::now() - start);
 }
 
 }  // namespace sampan

@@ -107,8 +107,9 @@ void check(const Convolution& shape, Dice& dice) {
     set_thread_count(threads = (threads + 3) % 5);
     INFO(text(backend->name, " on ", threads, " threads"));
     Results found{dy, x, weights};
-    ops::convolve(*backend, shape, x.data(), {weights.data(), &cache}, bias.data(), found.y.data());
-    ops::convolve_transposed(*backend, shape, dy.data(), {weights.data(), &cache}, bias.data(),
+    ops::convolve(*backend, shape, x.data(), {weights.data(), &cache}, {bias.data()},
+                  found.y.data());
+    ops::convolve_transposed(*backend, shape, dy.data(), {weights.data(), &cache}, {bias.data()},
                              found.dx.data());
     ops::filter_gradient(*backend, shape, x.data(), dy.data(), found.d_weights.data());
     CHECK((found.y == expected.y));
