@@ -119,7 +119,7 @@ peers:
 
 bench: build peers
 	$(BIN)/python benchmarks/compare.py --peer build/peers/mkl/bin/python \
-		--peer build/peers/generic/bin/python $(or $(ARGS),lstm-short lstm-long lstm-fixed)
+		--peer build/peers/generic/bin/python $(ARGS)
 
 bench-inference: build peers
 	$(BIN)/python benchmarks/inference.py $(ARGS) --peer build/peers/mkl/bin/python \
