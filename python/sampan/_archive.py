@@ -243,6 +243,8 @@ def _read_header(source: Source, first: bool) -> tarfile.TarInfo | None:
         return None
     if first and block.startswith(b"\x1f\x8b"):
         source.refuse("is compressed; open it with gzip.open(path)")
+    if first and block[8:].startswith(b'{"__metadata__"'):
+        source.refuse("is a safetensors file, not a tar archive; Parameters.load reads Sampan's")
     if len(block) < _BLOCK:
         source.refuse(
             "is cut short, or is no tar archive" if first else "is cut short: it ends in a header"

@@ -75,6 +75,7 @@ class Checkpointer:
         with _model_file.interpreting(f"the file {path!r}"):
             training = json.loads(file.training)
             rule, pass_id = training["optimizer"], training.get("pass")
+            saved = {one["name"]: one for one in json.loads(file.description)["parameters"]}
             if pass_id is not None:
                 if type(pass_id) is not int or not 0 <= pass_id < 2**62:
                     raise ValueError(f"its pass is {pass_id!r}")
@@ -85,6 +86,15 @@ class Checkpointer:
                 f"the checkpoint {path!r} was trained with the optimizer {rule!r}, but this "
                 f"trainer has {self._rule!r}; to take only its values, use Parameters.load"
             )
+        for record in self._description["parameters"]:
+            # The state of a sparse table is in the order in which its rows were first touched.
+            was = bool(saved.get(record["name"], record).get("sparse_update"))
+            if was != bool(record.get("sparse_update")):
+                raise ModelError(
+                    f"parameter {record['name']!r} has sparse_update={was} in the checkpoint "
+                    f"{path!r}, but not in this network; to take only the values, use "
+                    "Parameters.load"
+                )
         try:
             total = self._core.restore(file)
         except (ModelError, FormatError) as error:

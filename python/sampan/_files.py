@@ -5,6 +5,7 @@ import contextlib
 import io
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -54,14 +55,27 @@ def check_encoding(who: str, encoding: str | None) -> None:
         ) from None
 
 
+def is_special(path: str) -> bool:
+    """Tell whether a path is a pipe, a device or a socket, which a rename would destroy."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
     """Open a hidden file that takes the place of `path` if the block ends without an exception."""
-    partial = os.path.join(os.path.dirname(path), f".sampan-{os.urandom(8).hex()}.partial")
+    if is_special(path):
+        raise ArgumentValueError(f"{path!r} is not a regular file, so it cannot be replaced")
+    target = os.path.realpath(path) if os.path.islink(path) else path
+    partial = os.path.join(os.path.dirname(target), f".sampan-{os.urandom(8).hex()}.partial")
     try:
-        with open(partial, "xb") as stream:
+        # The block may close its stream, so the descriptor belongs to another.
+        with open(partial, "xb") as kept, open(kept.fileno(), "wb", closefd=False) as stream:
+            with contextlib.suppress(OSError):  # no old file, or a file system without modes
+                shutil.copymode(target, partial)
             yield stream
-        os.replace(partial, path)
+            stream.close()
+            os.fsync(kept.fileno())  # or a crash could leave the name on an empty file
+        os.replace(partial, target)
     except OSError as error:
         if error.filename != partial:
             raise

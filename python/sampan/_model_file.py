@@ -9,7 +9,7 @@ from typing import Any
 
 from sampan import _core
 from sampan._errors import ArgumentTypeError, ArgumentValueError, FormatError
-from sampan._files import Path, path_name
+from sampan._files import Path, is_special, path_name
 
 KIND_NAMES = {
     _core.FileKind.model: "a model",
@@ -36,6 +36,7 @@ def read(path: str, kind: _core.FileKind | None = None) -> _core.ModelFile:
         with open(path, "rb") as pipe:
             file = _core.ModelFile.from_bytes(pipe.read())
     else:
+        _refuse_merged_model(path)
         file = _core.ModelFile.load(os.fsencode(path))
     if kind is not None and file.kind != kind:
         raise FormatError(
@@ -45,10 +46,22 @@ def read(path: str, kind: _core.FileKind | None = None) -> _core.ModelFile:
     return file
 
 
+def _refuse_merged_model(path: str) -> None:
+    """It too starts with a length and JSON, and would be called damaged."""
+    if not os.path.isfile(path):
+        return
+    with open(path, "rb") as file:
+        if file.read(17)[8:] == b'{"layers"':
+            raise FormatError(
+                f"the file {path!r} is a merged model, which only the C library reads; Model.save "
+                "writes a file that both read"
+            )
+
+
 def target(who: str, path: Path) -> bytes:
     """Return a path to save to, as the engine takes it."""
     name = path_name(who, path)
-    if os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)):
+    if is_special(name):
         raise ArgumentValueError(f"{who}: {name!r} is not a regular file, so it cannot be replaced")
     return os.fsencode(name)
 

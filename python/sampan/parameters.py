@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sampan import _archive, _core, _flags, _model_file, _v1_folder
 from sampan._engine import REAL, Network
-from sampan._errors import ArgumentValueError, ModelError
+from sampan._errors import ArgumentValueError, ModelError, warn_once
 from sampan._files import Path, open_inflated, path_name
 from sampan._parameter_config import ParameterConfig
 from sampan.layer import Layer
@@ -192,11 +192,17 @@ class Parameters:
             ParameterConfig.from_description(record) for record in network.description["parameters"]
         ]
         for config in configs:
-            if config.name in self and self._config(config.name).size != config.size:
-                raise ModelError(
-                    f"parameter {config.name!r} has the shape {self.get_shape(config.name)}, but "
-                    f"the network needs {config.shape}"
-                )
+            held = self.__param_conf__.get(config.name, config)
+            if held.shape == config.shape:
+                continue
+            problem = (
+                f"parameter {config.name!r} has the shape {held.shape}, but the network needs "
+                f"{config.shape}"
+            )
+            if held.size != config.size:
+                raise ModelError(problem)
+            if held.size not in held.shape and config.size not in config.shape:  # neither is flat
+                warn_once(f"{problem}; its values are taken row by row, and not transposed")
         return configs
 
     def _snapshot_for(self, network: Network) -> _core.ParameterSet:

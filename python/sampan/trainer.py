@@ -160,18 +160,19 @@ class SGD:
         with self._alone("train"), contextlib.ExitStack() as stack:
             first = self._place.pass_id if self._place and self._resumes else 0
             job = _Job(reader, feeder, event_handler, progress, first + num_passes, HeldSignals())
+            resumes = self._resumes  # what a folder finds must not outlast this call
             if checkpoint_dir is not None:
                 job.folder = Folder(path_name("checkpoint_dir", checkpoint_dir), self._checkpointer)
                 job.checkpoint_every = checkpoint_every
                 if found := job.folder.resume():
-                    self._place, self._resumes = found[1], True
+                    self._place, self._resumes, resumes = found[1], False, True
                     show(([f"Resuming from {found[0]}: {self._place or 'the start'}"], []))
                 stack.enter_context(job.signals)
             if log_dir is not None:
-                resumed_at = self._core.commits() if self._resumes else None
+                resumed_at = self._core.commits() if resumes else None
                 self._log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
                 stack.callback(self._close_log)
-            self._run(job)
+            self._run(job, resumes)
 
     def test(self, reader: _Reader, feeding: Feeding = None) -> event.TestResult:
         """Return the cost and the metrics over all batches of `reader()`, without training."""
@@ -266,8 +267,8 @@ class SGD:
         finally:
             self._training.release()
 
-    def _run(self, job: _Job) -> None:
-        if self._place is None or not self._resumes:
+    def _run(self, job: _Job, resumes: bool) -> None:
+        if self._place is None or not resumes:
             self._core.begin_training()
             self._place = Place(0, self._core.empty_tally(), generator_states())
         elif self._place.generators is not None:

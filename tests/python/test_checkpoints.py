@@ -199,6 +199,24 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
     )
 
 
+@pytest.mark.parametrize("sparse", [True, False])
+def test_sparse_update_must_be_as_it_was(sparse, tmp_path):
+    """Once every row had been touched the sizes agreed, and rows took each other's state."""
+    first = bag(paddle.optimizer.AdaGrad(), sparse_update=sparse)
+    train(first, [([4, 3], 0)], [([2, 1, 0], 1)], checkpoint_dir=tmp_path)
+    second = bag(paddle.optimizer.AdaGrad(), sparse_update=not sparse)
+    with pytest.raises(paddle.ModelError, match=f"'table' has sparse_update={sparse}"):
+        train(second, [([1], 0)], checkpoint_dir=tmp_path)
+
+
+def test_a_resume_that_fails_to_start_adds_no_passes_to_the_next(tmp_path):
+    model, folder = build(), tmp_path / "run"
+    run(model, 2, checkpoint_dir=folder)
+    with pytest.raises(TypeError):
+        run(model, 3, checkpoint_dir=folder, log_dir=5)
+    assert run(model, 3, checkpoint_dir=folder)[1] == run(build(), 3)[1]
+
+
 def test_a_reader_that_is_too_short_to_resume_is_refused(tmp_path):
     with pytest.raises(RuntimeError):
         run(build(), 1, at(EndIteration, 0, 4, crash), checkpoint_dir=tmp_path, checkpoint_every=4)

@@ -17,7 +17,9 @@ from file_layout import VERSION_1, sealed, take_apart
 from small_models import bag, line, values_of
 
 import sampan as paddle
+from sampan import _files
 from sampan.parameters import Parameters
+from sampan.utils.merge_model import merge_v2_model
 
 BAG = {
     "table": [[i, -i] for i in range(5)],
@@ -99,22 +101,6 @@ def test_a_file_of_doubles_is_converted(tmp_path):
     assert loaded.__param_conf__["table"].learning_rate == 0.5
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_table_is_never_held_twice(tmp_path):
-    def growth(work):
-        def kilobytes(key):
-            with open("/proc/self/status") as status:
-                return next(int(row.split()[1]) for row in status if row.startswith(key))
-
-        before, peak = kilobytes("VmRSS"), kilobytes("VmHWM")
-        work()
-        return 0 if kilobytes("VmHWM") == peak else 1024 * (kilobytes("VmHWM") - before)
-
-    parameters, size = wide_parameters(2**19, 32), 2**26
-    assert growth(lambda: parameters.save(tmp_path / "file")) < 1.5 * size
-    assert growth(lambda: Parameters.load(tmp_path / "file")) < 1.5 * size
-
-
 SAVE_TWO = """
 import resource, signal, sys
 import sampan
@@ -154,6 +140,50 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert link.is_symlink()
     assert real.stat().st_mode & 0o777 == 0o600
     assert values_of(Parameters.load(real)) == BAG
+
+
+@pytest.mark.parametrize("kind", ["onnx", "merged"])
+def test_exports_keep_links_permissions_and_pipes(kind, tmp_path):
+    model = bag()
+    export = {
+        "onnx": paddle.Model(model.scores, model.parameters).export_onnx,
+        "merged": lambda path: merge_v2_model(model.scores, VERSION_1 / "parameters.sampan", path),
+    }[kind]
+    real, link, pipe = (tmp_path / name for name in ("real", "link", "pipe"))
+    real.touch(0o600)
+    link.symlink_to(real)
+    export(link)
+    assert link.is_symlink()
+    assert real.stat().st_size > 0
+    assert real.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe)
+    with pytest.raises(ValueError, match="not a regular file"):
+        export(pipe)
+    assert pipe.is_fifo()
+
+
+def test_a_writer_may_close_the_stream_that_it_is_given(tmp_path):
+    with _files.replacing(str(tmp_path / "file")) as stream, io.TextIOWrapper(stream) as text:
+        text.write("whole")
+    assert (tmp_path / "file").read_text() == "whole"
+
+
+def test_a_sound_file_given_to_the_wrong_reader_is_not_called_damaged(tmp_path):
+    saved = VERSION_1 / "parameters.sampan"
+    merge_v2_model(bag().scores, saved, tmp_path / "merged")
+    for load in (paddle.Model.load, Parameters.load):
+        with pytest.raises(paddle.FormatError, match="is a merged model"):
+            load(tmp_path / "merged")
+    with pytest.raises(paddle.FormatError, match=r"Parameters\.load"):
+        Parameters.from_tar(io.BytesIO(saved.read_bytes()))
+
+
+def test_a_matrix_of_the_right_size_but_another_shape_is_pointed_out():
+    parameters = wide_parameters(3, 7)
+    ids = paddle.layer.data("ids", paddle.data_type.integer_value(7))
+    vectors = paddle.layer.embedding(ids, 3, param_attr=paddle.attr.Param(name="table"))
+    with pytest.warns(UserWarning, match=r"\(3, 7\).*\(7, 3\).*not transposed"):
+        paddle.Model(vectors, parameters)
 
 
 def test_paths_that_cannot_be_used(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -71,6 +72,25 @@ def print_peaks(optimizer, path):
         parameters.init_from_tar(file)
     trainer.train(lambda: batches)
     note("load into a new model")
+    parameters.save(path)
+    trainer.train(lambda: batches)
+    note("Parameters.save")
+    parameters = trainer = None
+    vectors, parameters, trainer = table_model(rows, optimizer, Parameters.load(path))
+    trainer.train(lambda: batches)
+    note("Parameters.load")
+    trainer.save_checkpoint(path)
+    trainer.train(lambda: batches, checkpoint_dir=f"{path}.run")
+    note("save checkpoints")
+    parameters = trainer = None
+    trainer = table_model(rows, optimizer)[2]
+    trainer.load_checkpoint(path)
+    trainer.train(lambda: batches)
+    note("load a checkpoint")
+    vectors, parameters, trainer = table_model(rows, optimizer)
+    trainer.train(lambda: batches, 2, checkpoint_dir=f"{path}.run")
+    shutil.rmtree(f"{path}.run")
+    note("resume from a folder")
     paddle.Model(vectors, parameters).save(path)
     trainer.train(lambda: batches)
     note("save a Model")

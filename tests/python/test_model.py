@@ -1,6 +1,8 @@
 """`Model`."""
 
 import copy
+import json
+import lzma
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +12,7 @@ import numpy as np
 import pyarrow
 import pytest
 import scipy.sparse
+from file_layout import VERSION_1
 from small_models import bag, recurrent_classifier, train, word_vectors
 from test_conformance import CASES
 
@@ -17,6 +20,8 @@ import sampan as paddle
 from conformance.feed import Feed
 from sampan import Model, Ragged, _core, _splitting, data_type, layer
 
+# The description of each conformance network, as a model file of version 1 holds it.
+KEPT = json.loads(lzma.decompress((VERSION_1 / "descriptions.json.xz").read_bytes()))
 WORDS = [[1, 2], [], [3], [4, 4, 0], [2]]
 
 
@@ -51,6 +56,20 @@ def test_eight_threads_share_a_model_while_another_comes_and_goes(tmp_path):
         for _ in range(20):
             assert plain(Model.load(tmp_path / "model").predict(batches[1])) == expected[1]
         assert list(answers) == [[answer] * 30 for answer in expected]
+
+
+def test_steady_predictions_take_no_buffer_from_the_system():
+    paddle.init(threads=1)  # on several, the largest number of live buffers depends on timing
+    model = Model(*recurrent_classifier())
+    batches = [[([7] * steps,)] * samples for samples in (1, 32) for steps in (0, 3, 40)]
+
+    def predict_all(times):
+        for batch in batches * times:
+            model.predict(batch)
+        statistics = _core.memory_statistics()
+        return statistics["system_allocations"], statistics["live_bytes"]
+
+    assert predict_all(2) == predict_all(10)
 
 
 def test_a_model_keeps_its_values_and_metadata_through_training_and_pickling():
@@ -174,10 +193,12 @@ def test_a_conformance_network_survives_saving(name, tmp_path):
         parameters[key] = rng.uniform(0.1, 0.5, parameters.get_shape(key))
     model, results = Model(outputs, parameters), []
     model.save(tmp_path / "model")
-    for same in (model, Model.load(tmp_path / "model")):
+    kept = json.dumps(KEPT.get(name, model._network.description))
+    old = _core.ModelFile(_core.FileKind.model, kept, model._inference._values, "null")
+    for same in (model, Model.load(tmp_path / "model"), Model._from_file(old, name)):
         paddle.init(seed=1)  # some layers sample
         results.append(plain(same.predict(batch, feed.feeding)))
-    assert results[0] == results[1]
+    assert results[0] == results[1] == results[2]
 
 
 def test_the_summary_counts_a_shared_parameter_once():

@@ -24,14 +24,13 @@ def merge_v2_model(
 
     Args:
         net: The output layer, or a list of them.
-        param_file: An archive from `Parameters.to_tar`, gzipped or not.
+        param_file: An archive, gzipped or not, or anything else that `Parameters.load` reads.
         output_file: Where to write.
     """
     topology = Topology(net)
     target = _files.path_name("merge_v2_model", output_file)
     source = _files.path_name("merge_v2_model", param_file)
-    with _files.open_inflated(source) as archive:
-        parameters = Parameters.from_tar(archive)
+    parameters = Parameters.load(source)
     with _files.replacing(target) as stream:
         _write_merged(topology, parameters, stream)
     print("Generate ", target, " success!")
