@@ -129,8 +129,8 @@ class Folder:
             return path, self._checkpointer.restore(file, path)
         if problems:
             raise FormatError(
-                f"no checkpoint in {self._path!r} is sound, so remove them to start afresh: "
-                + "; ".join(problems)
+                f"no checkpoint in {self._path!r} is sound: {'; '.join(problems)}. To start "
+                "afresh, name another checkpoint_dir"
             )
         return None
 
@@ -138,6 +138,7 @@ class Folder:
         """Add a checkpoint, then remove the oldest. Return its path."""
         position = (place.pass_id, place.total.batches())
         path = os.path.join(self._path, "checkpoint-{:05}-{:08}.sampan".format(*position))
+        os.makedirs(self._path, exist_ok=True)  # someone's tidying up must not end the run
         self._checkpointer.save(os.fsencode(path), place)
         # Later ones were found damaged, and must not push out those that are sound.
         for old in [name for other, name in self._newest_first() if other <= position][_KEPT:]:

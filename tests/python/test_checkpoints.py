@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -178,6 +179,12 @@ def test_damaged_checkpoints_are_passed_over_but_never_for_a_fresh_start(tmp_pat
         os.truncate(path, 0)
     with pytest.raises(paddle.FormatError, match=r"no checkpoint in .* is sound"):
         run(build(), 3, checkpoint_dir=tmp_path)
+
+
+def test_a_folder_that_is_removed_during_the_run_is_made_again(tmp_path):
+    folder = tmp_path / "run"
+    run(build(), 2, at(EndIteration, 1, 0, lambda: shutil.rmtree(folder)), checkpoint_dir=folder)
+    assert names_in(folder) == ["checkpoint-00002-00000000.sampan"]
 
 
 def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
