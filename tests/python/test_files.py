@@ -178,14 +178,6 @@ def test_a_sound_file_given_to_the_wrong_reader_is_not_called_damaged(tmp_path):
         Parameters.from_tar(io.BytesIO(saved.read_bytes()))
 
 
-def test_a_matrix_of_the_right_size_but_another_shape_is_pointed_out():
-    parameters = wide_parameters(3, 7)
-    ids = paddle.layer.data("ids", paddle.data_type.integer_value(7))
-    vectors = paddle.layer.embedding(ids, 3, param_attr=paddle.attr.Param(name="table"))
-    with pytest.warns(UserWarning, match=r"\(3, 7\).*\(7, 3\).*not transposed"):
-        paddle.Model(vectors, parameters)
-
-
 def test_paths_that_cannot_be_used(tmp_path):
     parameters = bag().parameters
     os.mkfifo(tmp_path / "pipe")

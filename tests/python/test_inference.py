@@ -75,7 +75,8 @@ def test_only_a_parameter_s_number_of_elements_must_agree():
 
     parameters = paddle.parameters.create(project(2, 3))
     parameters["_f.w0"] = np.arange(6).reshape(2, 3)
-    assert paddle.infer(project(3, 2), parameters, [([0, 0, 1],)]).tolist() == [[4, 5]]
+    with pytest.warns(UserWarning, match="not transposed"):
+        assert paddle.infer(project(3, 2), parameters, [([0, 0, 1],)]).tolist() == [[4, 5]]
     assert parameters.get_shape("_f.w0") == (2, 3)
     with pytest.raises(paddle.ModelError, match=r"\(2, 3\), but the network needs \(3, 3\)"):
         Inference(parameters, project(3, 3))
