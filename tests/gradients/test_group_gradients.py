@@ -142,7 +142,7 @@ def test_memory_of_a_sequence_that_grows(case, reverse):
         whole = layer.seq_concat(memory("all", 2, boot_layer=boot), part)
         return layer.pooling(layer.fc(whole, 2, name="all"), pooling.Avg())
 
-    case.check(recurrent_group(step, case.values(2, NESTED), reverse))
+    case.check(recurrent_group(step, case.values(2, NESTED), reverse, reverse_nested=True))
 
 
 @both_ways

@@ -29,11 +29,6 @@ def running_sums(**options):
     return layer.recurrent_group(step, x, reverse=True, **options)
 
 
-@pytest.fixture(autouse=True)
-def _warn_again(monkeypatch):
-    monkeypatch.setattr(paddle._errors, "_warned", set())
-
-
 def test_an_identity_projection_in_a_concat_warns_that_it_mixes_rows():
     with pytest.warns(UserWarning, match="offset=0"):
         output = twice()

@@ -7,7 +7,6 @@ import pytest
 
 from sampan import (
     ModelError,
-    _errors,
     activation,
     attr,
     data_type,
@@ -216,7 +215,6 @@ def test_errors_are_also_the_classic_built_in_ones(d, mistake, builtin):
         (lambda d: layer.rank_cost(*[layer.fc(d.flat, 1)] * 2, d.label, coeff=2), "weight="),
     ],
 )
-def test_an_option_without_effect_warns_and_names_another(d, call, message, monkeypatch):
-    monkeypatch.setattr(_errors, "_warned", set())
+def test_an_option_without_effect_warns_and_names_another(d, call, message):
     with pytest.warns(UserWarning, match=message):
         call(d)

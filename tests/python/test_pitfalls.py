@@ -8,11 +8,6 @@ from sampan import DataError, ModelError, activation, data_type, layer
 from sampan.topology import Topology
 
 
-@pytest.fixture(autouse=True)
-def _warn_again(monkeypatch):
-    monkeypatch.setattr(paddle._errors, "_warned", set())
-
-
 def sequence(name):
     return layer.data(name, data_type.dense_vector_sequence(2))
 
