@@ -89,7 +89,9 @@ class BlockedSignals {
 };
 
 // Thread i has the first claim on task i, so that it finds that task's data in its cache. Later
-// tasks come from a counter, and at the end anyone takes the tasks of threads that have not come.
+// tasks come from a counter, and at the end the caller takes those of threads that have not come.
+// A short job costs what its cache lines take to cross between cores, so the whole exchange with a
+// worker goes through one line, its seat.
 class Pool {
  public:
   // False, with nothing done, if the pool is busy.
@@ -98,16 +100,19 @@ class Pool {
     start_workers(threads);
     Job job{
         .task = task, .count = count, .threads = std::min(threads, started_), .mode = float_mode()};
-    job.number = ++jobs_;
     job.next_task.store(job.threads, std::memory_order_relaxed);
-    job_ = &job;
-    door_ = kOpen;
     for (int thread = 1; thread < job.threads; ++thread) {
-      seats_[thread]->invitation = job.number;
+      seats_[thread]->job = &job;
+      seats_[thread]->state = State::kInvited;
       seats_[thread]->bell.ring();
     }
     take_part(job, 0);
-    if (door_.fetch_sub(kOpen) != kOpen) caller_bell_.wait([&] { return door_ == 0; });
+    for (int thread = job.threads - 1; thread > 0; --thread) {
+      if (seats_[thread]->take_invitation(State::kIdle)) run_task(job, thread);
+    }
+    for (int thread = 1; thread < job.threads; ++thread) {
+      caller_bell_.wait([&] { return seats_[thread]->state == State::kIdle; });
+    }
     busy_.store(false, std::memory_order_release);
     if (job.failure) std::rethrow_exception(job.failure);
     return true;
@@ -119,20 +124,24 @@ class Pool {
     Index count = 0;
     int threads = 0;
     std::uint64_t mode = 0;
-    Index number = 0;
     std::atomic<Index> next_task = 0;
     std::mutex failure_mutex;
     std::exception_ptr failure;
     Index failed_task = 0;
   };
 
-  struct alignas(kCacheLine) Seat {
-    std::atomic<Index> invitation = 0;  // the last job that wanted this thread
-    std::atomic<Index> claimed = 0;     // the last job in which its own task was taken
-    Bell bell;
-  };
+  enum class State : char { kIdle, kInvited, kWorking };
 
-  static constexpr int kOpen = 2 * kMaxThreads;
+  struct alignas(kCacheLine) Seat {
+    bool take_invitation(State next) {
+      State expected = State::kInvited;
+      return state == expected && state.compare_exchange_strong(expected, next);
+    }
+
+    std::atomic<State> state = State::kIdle;
+    Job* job = nullptr;  // the worker's to read while it is working
+    alignas(kCacheLine) Bell bell;
+  };
 
   // If the system has no more threads to give, the pool makes do with those it has.
   void start_workers(int threads) noexcept {
@@ -150,40 +159,32 @@ class Pool {
 
   [[noreturn]] void serve(int thread) {
     Seat& seat = *seats_[thread];
-    for (Index seen = 0;;) {
-      seat.bell.wait([&] { return seat.invitation != seen; });
-      seen = seat.invitation;
-      if (!enter()) continue;
-      if (thread < job_->threads) {
-        set_float_mode(job_->mode);
-        take_part(*job_, thread);
-      }
-      if (door_.fetch_sub(1) == 1) caller_bell_.ring();
+    while (true) {
+      seat.bell.wait([&] { return seat.state == State::kInvited; });
+      if (!seat.take_invitation(State::kWorking)) continue;
+      prefetch_captures(*seat.job);
+      set_float_mode(seat.job->mode);
+      take_part(*seat.job, thread);
+      seat.state = State::kIdle;
+      caller_bell_.ring();
     }
   }
 
-  bool enter() {
-    int door = door_;
-    while (door >= kOpen) {
-      if (door_.compare_exchange_weak(door, door + 1)) return true;
+  // What a task captures lies above the job on the caller's stack, as a chain of references.
+  // Fetching those lines together spares a wait for each link.
+  static void prefetch_captures(const Job& job) {
+    constexpr std::size_t kLines = 16;
+    for (std::size_t line = 0; line < kLines; ++line) {
+      __builtin_prefetch(reinterpret_cast<const char*>(&job) + (line * kCacheLine));
     }
-    return false;
   }
 
-  void take_part(Job& job, int thread) {
-    if (thread == 0 || claim(job, thread)) run_task(job, thread);
+  static void take_part(Job& job, int thread) {
+    run_task(job, thread);
     while (job.next_task.load(std::memory_order_relaxed) < job.count) {
       const Index task = job.next_task.fetch_add(1, std::memory_order_relaxed);
       if (task < job.count) run_task(job, task);
     }
-    for (int other = job.threads - 1; other > 0; --other) {
-      if (claim(job, other)) run_task(job, other);
-    }
-  }
-
-  bool claim(const Job& job, int thread) {
-    std::atomic<Index>& claimed = seats_[thread]->claimed;
-    return claimed != job.number && claimed.exchange(job.number) != job.number;
   }
 
   static void run_task(Job& job, Index task) {
@@ -200,12 +201,8 @@ class Pool {
   std::atomic<bool> busy_ = false;
   int started_ = 1;  // the caller is thread 0
   int refused_ = 0;
-  Index jobs_ = 0;
-  // The workers inside the job, plus kOpen while more may enter.
-  alignas(kCacheLine) std::atomic<int> door_ = 0;
-  Job* job_ = nullptr;
   alignas(kCacheLine) Bell caller_bell_;
-  std::array<std::unique_ptr<Seat>, kMaxThreads> seats_;
+  alignas(kCacheLine) std::array<std::unique_ptr<Seat>, kMaxThreads> seats_;
 };
 
 std::atomic<int> chosen_threads = 0;
