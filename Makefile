@@ -18,7 +18,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
-	bench-inference peers test-c test-fuzz test-threads fuzz environment linters clean
+	bench-inference peers test-c test-fuzz test-threads fuzz environment sanitized linters clean
 
 help:
 	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
@@ -66,22 +66,21 @@ test-gradients: environment
 	$(STAGE) "Gradient checks" env PYTHONPATH="$(CURDIR)/build/double/site" \
 		$(PYTEST) tests/gradients
 
-test-cpp: environment
-	$(NEED) doctest-dev
-	@$(CONFIGURE) -B build/sanitize -DSAMPAN_SANITIZE=ON -DSAMPAN_PYTHON=OFF \
-		-DCMAKE_CXX_FLAGS="-O1 -g1"
+# With Clang, so that the same build serves libFuzzer. It finds deprecated calls in libstdc++ 12.
+sanitized: environment
+	$(NEED) doctest-dev clang-19 libclang-rt-19-dev
+	@$(CONFIGURE) -B build/sanitize -DSAMPAN_SANITIZE=ON -DSAMPAN_FUZZ=ON \
+		-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS="-O1 -g1 -Wno-deprecated-declarations"
 	$(STAGE) "Sanitized build" cmake --build build/sanitize
+
+test-cpp: sanitized
 	$(STAGE) "C++ tests" ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
 
-test-fuzz: build test-cpp
+test-fuzz: build sanitized
 	$(STAGE) "Seeded fuzzing" scripts/fuzz.sh build/sanitize
 
-fuzz: build
-	$(NEED) doctest-dev clang-19 libclang-rt-19-dev
-	@$(CONFIGURE) -B build/fuzz -DSAMPAN_SANITIZE=ON -DSAMPAN_FUZZ=ON \
-		-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS="-O1 -g1"
-	$(STAGE) "Fuzzing build" cmake --build build/fuzz --target fuzz_loaders
-	$(STAGE) "Fuzzing" scripts/fuzz.sh build/fuzz $(or $(ARGS),60)
+fuzz: build sanitized
+	$(STAGE) "Fuzzing" scripts/fuzz.sh build/sanitize $(or $(ARGS),60)
 
 test-threads: environment
 	$(NEED) doctest-dev clang-19 libclang-rt-19-dev

@@ -17,7 +17,7 @@ sampan_test(kernels sampan_kernels)
 sampan_test(engine sampan_train)
 sampan_test(capi sampan_capi)
 
-# One program holds all fuzz targets. Without libFuzzer it replays seeded mutations of its corpus.
+# One program holds all fuzz targets.
 add_executable(fuzz_loaders tests/fuzz/targets.cc tests/fuzz/mutate.cc)
 target_link_libraries(fuzz_loaders PRIVATE sampan_capi)
 if(SAMPAN_FUZZ)
@@ -25,7 +25,7 @@ if(SAMPAN_FUZZ)
   target_compile_options(sampan_capi PRIVATE -fsanitize=fuzzer-no-link)
   target_link_options(fuzz_loaders PRIVATE -fsanitize=fuzzer)
 else()
-  target_sources(fuzz_loaders PRIVATE tests/fuzz/replay.cc)
+  set_target_properties(fuzz_loaders PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 add_executable(benchmark_kernels EXCLUDE_FROM_ALL benchmarks/kernels.cc)

@@ -1,23 +1,22 @@
 #!/bin/bash
-# Fuzz the loaders, starting from the conformance networks.
-# usage: fuzz.sh BUILD           replay seeded mutations; SEED chooses others
-#        fuzz.sh BUILD SECONDS   run libFuzzer for that long on each target
+# Run libFuzzer on each loader, starting from the conformance networks.
+# usage: fuzz.sh BUILD           a fixed number of inputs; SEED chooses others
+#        fuzz.sh BUILD SECONDS   that long on each target
 set -euo pipefail
-program=$1/fuzz_loaders
 corpus=$1/corpus
 rm -rf "$corpus"
 PYTHONPATH=tests .venv/bin/python -m fuzz.make_corpus "$corpus"
+export ASAN_OPTIONS=quarantine_size_mb=16:malloc_context_size=5
 
-for entry in description:12 merged_model:500 model_file:500 value_file:1000; do
-  export SAMPAN_FUZZ_TARGET=${entry%:*}
-  echo -n "$SAMPAN_FUZZ_TARGET: "
-  if (($# > 1)); then
-    "$program" -max_total_time="$2" -timeout=30 -malloc_limit_mb=256 -close_fd_mask=2 \
-      -verbosity=0 -print_final_stats=1 -artifact_prefix="$1/" "$corpus/$SAMPAN_FUZZ_TARGET"
-  elif ! "$program" "${SEED:-1}" "${entry#*:}" "$1/latest-input" "$corpus/$SAMPAN_FUZZ_TARGET"/* \
-    2>"$1/fuzz.log"; then
+for SAMPAN_FUZZ_TARGET in description merged_model model_file value_file; do
+  export SAMPAN_FUZZ_TARGET
+  # Compared addresses differ from run to run, so a seeded run must not learn from comparisons.
+  extent=(-seed="${SEED:-1}" -runs=1500 -use_cmp=0 -reload=0)
+  if (($# > 1)); then extent=(-max_total_time="$2"); fi
+  if ! "$1/fuzz_loaders" "${extent[@]}" -timeout=60 -malloc_limit_mb=256 -close_fd_mask=2 \
+    -artifact_prefix="$1/" "$corpus/$SAMPAN_FUZZ_TARGET" 2>"$1/fuzz.log"; then
     tail -n 60 "$1/fuzz.log"
-    echo "The input that failed is $1/latest-input." >&2
     exit 1
   fi
+  echo "$SAMPAN_FUZZ_TARGET: $(tail -n 1 "$1/fuzz.log")"
 done

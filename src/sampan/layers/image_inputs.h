@@ -11,7 +11,8 @@
 namespace sampan {
 
 // An attribute that is `count` whole numbers from `lowest` to 2^31 - 1.
-std::vector<Index> extents(const Layer& layer, std::string_view name, Index count, Index lowest = 1);
+std::vector<Index> extents(const Layer& layer, std::string_view name, Index count,
+                           Index lowest = 1);
 Index extent(const Layer& layer, std::string_view name, Index lowest = 1);
 
 // The first input, as `channels` and `image` describe it.

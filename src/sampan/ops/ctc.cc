@@ -98,7 +98,9 @@ class Lattice {
 
  private:
   // Two impossible states lie before state 0.
-  double* alphas(Index frame) const { return &alphas_[((frame % kept_frames_) * (states_ + 2)) + 2]; }
+  double* alphas(Index frame) const {
+    return &alphas_[((frame % kept_frames_) * (states_ + 2)) + 2];
+  }
 
   // Those that can be reached from the start, and can reach the end.
   Range live_states(Index frame) const {

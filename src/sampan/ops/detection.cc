@@ -77,11 +77,10 @@ struct Detection {
 // Leaves the `count` best, best first.
 void keep_best(std::vector<Detection>& detections, Index count) {
   const auto end = detections.begin() + std::min(count, std::ssize(detections));
-  std::partial_sort(detections.begin(), end, detections.end(),
-                    [](const Detection& a, const Detection& b) {
-                      return std::tie(b.score, a.label, a.prior) <
-                             std::tie(a.score, b.label, b.prior);
-                    });
+  std::partial_sort(
+      detections.begin(), end, detections.end(), [](const Detection& a, const Detection& b) {
+        return std::tie(b.score, a.label, a.prior) < std::tie(a.score, b.label, b.prior);
+      });
   detections.erase(end, detections.end());
 }
 

@@ -37,7 +37,8 @@ struct Matching {
   Index negatives_per_match = 0;
 };
 
-// Every row is the loss of the whole batch, and the mean of the rows' gradients is that of the loss.
+// Every row is the loss of the whole batch, and the mean of the rows' gradients is that of the
+// loss.
 Var multibox_loss(const Predictions& predictions, Var labels, const Matching& matching);
 
 struct Suppression {

@@ -172,7 +172,8 @@ std::vector<Mix> mixes(Index in, Index out) {
     const Index scaled = checked_product(o, in - 1);
     const Index low = scaled / (out - 1);
     const Index rest = scaled % (out - 1);
-    result[o] = {low, low + (rest > 0 ? 1 : 0), static_cast<Real>(rest) / static_cast<Real>(out - 1)};
+    result[o] = {low, low + (rest > 0 ? 1 : 0),
+                 static_cast<Real>(rest) / static_cast<Real>(out - 1)};
   }
   return result;
 }
