@@ -104,6 +104,9 @@ lint: linters build
 	@sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/tidy/compile_commands.json | grep -v /nanobind/ | \
 		scripts/stage.sh "clang-tidy" xargs -d '\n' -P $(JOBS) -n 1 clang-tidy-19 -p build/tidy --quiet \
 		--extra-arg=-fno-caret-diagnostics
+	$(STAGE) "clang-tidy on the examples" clang-tidy-19 --quiet \
+		$(filter %.c %.cc,$(PUBLIC_FILES)) -- -Iinclude -Ibuild/tidy/include \
+		-Ibuild/tidy/include/paddle -fno-caret-diagnostics
 
 format: linters
 	$(BIN)/ruff check --select I --fix --quiet

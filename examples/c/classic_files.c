@@ -4,9 +4,9 @@
 
 static void* read_file(const char* path, long* size) {
   FILE* file = fopen(path, "rb");
-  void* bytes = NULL;
-  if (file == NULL || fseek(file, 0, SEEK_END) != 0 || (*size = ftell(file)) < 0 ||
-      fseek(file, 0, SEEK_SET) != 0 || (bytes = malloc(*size)) == NULL ||
+  *size = file != NULL && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
+  void* bytes = *size < 0 ? NULL : malloc(*size);
+  if (bytes == NULL || fseek(file, 0, SEEK_SET) != 0 ||
       fread(bytes, 1, *size, file) != (size_t)*size) {
     perror(path);
     exit(1);

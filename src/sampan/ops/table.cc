@@ -1,7 +1,6 @@
 #include "sampan/ops/table.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <numeric>
 
@@ -17,7 +16,7 @@ constexpr Index kRandomAccessEffort = 4;
 
 // The places, among `entries`, of the ids that are not -1: by rising id, and else in order.
 Array<Index> sort_by_id(const Array<Index>& ids, Range entries, Index id_count) {
-  constexpr int kMostDigitBits = 11;
+  constexpr int kMostDigitBits = 13;
   Array<Index> order(entries.size());
   Index count = 0;
   for (Index e = entries.begin; e < entries.end; ++e) {
@@ -26,9 +25,12 @@ Array<Index> sort_by_id(const Array<Index>& ids, Range entries, Index id_count) 
   order = order.slice({0, count});
   Array<Index> sorted(count);
   const Index bits = std::bit_width(static_cast<std::uint64_t>(id_count));
-  const Index digit_bits = divide_up(bits, divide_up(bits, kMostDigitBits));
+  // A pass also costs a sweep over the digits, so there are no more of those than of entries.
+  const Index most_bits =
+      std::clamp<Index>(std::bit_width(static_cast<std::uint64_t>(count)) - 1, 4, kMostDigitBits);
+  const Index digit_bits = divide_up(bits, divide_up(bits, most_bits));
   const Index digits = Index{1} << digit_bits;
-  std::array<Index, (1 << kMostDigitBits) + 1> starts;
+  const Array<Index> starts(digits + 1);
   for (Index shift = 0; shift < bits; shift += digit_bits) {
     const auto digit = [&](Index e) { return (ids[e] >> shift) & (digits - 1); };
     std::fill_n(starts.begin(), digits + 1, 0);

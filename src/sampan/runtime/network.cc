@@ -191,7 +191,7 @@ const std::vector<std::vector<LayerResult>>& Run::evaluator_inputs() const {
 
 const RunEffects& Run::effects() const { return state_->effects; }
 
-void Run::backward(FunctionRef<void(const std::string& parameter, Value gradient)> report) {
+void Run::backward(FunctionRef<void(const std::string& parameter, const Value& gradient)> report) {
   expect(state_->can_go_backward, "backward follows a forward pass with gradients, once");
   state_->can_go_backward = false;
   state_->run(state_->compiled->program.backward, report);

@@ -63,7 +63,7 @@ class Run {
   // Reports each gradient as it is finished: dense with the parameter's number of elements, or a
   // row set. Static parameters, and those that no cost depends on, are not reported. Callable once;
   // afterwards the run no longer holds any parameter.
-  void backward(FunctionRef<void(const std::string& parameter, Value gradient)> report);
+  void backward(FunctionRef<void(const std::string& parameter, const Value& gradient)> report);
 
  private:
   friend class Network;

@@ -127,8 +127,8 @@ void Trainer::finish_run(Step& step) const {
   if (step.request.gradients) {
     const std::size_t lines = run.effects().log.size();
     const std::size_t warnings = run.effects().warnings.size();
-    run.backward([&](const std::string& parameter, Value gradient) {
-      step.gradients.emplace(parameter, std::move(gradient));
+    run.backward([&](const std::string& parameter, const Value& gradient) {
+      step.gradients.emplace(parameter, gradient);
     });
     append_from(run.effects().log, lines, step.effects.log);
     append_from(run.effects().warnings, warnings, step.effects.warnings);
