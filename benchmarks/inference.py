@@ -27,7 +27,7 @@ def measure(args, folder):
     job = json.dumps({**job, "folder": folder})
     timed(sys.executable, "time_inference.py", "prepare", job)
     times, wrong = {}, []
-    for system in args.systems:
+    for system in list(args.systems) * args.rounds:
         for python in args.peer if system == "pytorch" else [sys.executable]:
             best = times.setdefault(system, {})
             for case, found in timed(python, "time_inference.py", system, job).items():
@@ -37,7 +37,7 @@ def measure(args, folder):
                 seen = np.load(Path(folder, f"{name}.seen.npy"))
                 if not (error := np.abs(seen - expected).max()) <= TOLERANCE:
                     wrong.append(f"{name} differs by {error:.1e} in {system}")
-    return times, wrong
+    return times, sorted(set(wrong))
 
 
 def main():
@@ -50,6 +50,7 @@ def main():
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="the best counts")
     parser.add_argument("--seconds", type=float, default=0.3, help="for each variant of each case")
+    parser.add_argument("--rounds", type=int, default=3, help="how often the systems take turns")
     args = parser.parse_args()
     args.names = args.names or list(GOALS)
     if unknown := set(args.names) - set(GOALS):
