@@ -19,6 +19,7 @@ struct Patches {
 struct ScatteredRows {
   Real* data = nullptr;
   const Index* rows = nullptr;
+  bool rectify = false;  // negative results become 0
 };
 
 // out = a * W + bias, or out += that, for the columns of `panels`. Pointers are to column 0.

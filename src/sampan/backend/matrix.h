@@ -29,6 +29,7 @@ struct Product {
   // Visit the panels last to first. A loop alternates this from step to step, so that weights that
   // are a little too large for the cache are still mostly found in it.
   bool backwards = false;
+  bool rectify = false;  // negative results become 0
 };
 
 // out = transpose(a) * b, or out += that: the gradient of a weight.

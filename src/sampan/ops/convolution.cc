@@ -1,7 +1,5 @@
 #include "sampan/ops/convolution.h"
 
-#include <optional>
-
 #include "sampan/base/thread_pool.h"
 #include "sampan/ops/channels.h"
 #include "sampan/ops/convolver.h"
@@ -84,11 +82,11 @@ class FilterGradientOp final : public Op {
 
 class ConvolutionOp final : public Op {
  public:
-  explicit ConvolutionOp(const Settings& settings, std::optional<Expression> epilogue = {})
-      : Op("convolution"), settings_(settings), epilogue_(std::move(epilogue)) {}
+  explicit ConvolutionOp(const Settings& settings, bool rectify = false)
+      : Op("convolution"), settings_(settings), rectify_(rectify) {}
 
   const Settings& settings() const { return settings_; }
-  bool has_epilogue() const { return epilogue_.has_value(); }
+  bool rectifies() const { return rectify_; }
 
   void compute(Call& call) const override {
     call.check_aligned();
@@ -96,7 +94,7 @@ class ConvolutionOp final : public Op {
     call.out() = images_like(call.in(kX), settings_.count, settings_.sliding.slide(call, kX));
     call.allocate();
     const auto product = settings_.transposed() ? convolve_transposed : convolve;
-    const Finish finish{call.optional_row(kBias), epilogue_ ? &*epilogue_ : nullptr};
+    const Finish finish{call.optional_row(kBias), rectify_};
     for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
       product(call.backend(), shape, call.in(kX).row(row), filters, finish, call.out().row(row));
     });
@@ -115,20 +113,19 @@ class ConvolutionOp final : public Op {
 
  private:
   Settings settings_;
-  std::optional<Expression> epilogue_;
+  bool rectify_;
 };
 
 }  // namespace
 
 Index plain_filter_count(const Op& op) {
   const auto* found = dynamic_cast<const ConvolutionOp*>(&op);
-  const bool plain = found != nullptr && !found->has_epilogue() && !found->settings().transposed();
+  const bool plain = found != nullptr && !found->rectifies() && !found->settings().transposed();
   return plain ? found->settings().count : 0;
 }
 
-std::shared_ptr<const Op> convolution_with_epilogue(const Op& op, Expression epilogue) {
-  return std::make_shared<ConvolutionOp>(static_cast<const ConvolutionOp&>(op).settings(),
-                                         std::move(epilogue));
+std::shared_ptr<const Op> rectified_convolution(const Op& op) {
+  return std::make_shared<ConvolutionOp>(static_cast<const ConvolutionOp&>(op).settings(), true);
 }
 
 Var convolution(Var x, Var filters, Var bias, const Sliding& sliding, Index count, Index groups) {

@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "sampan/backend/map.h"
 #include "sampan/ops/sliding.h"
 
 namespace sampan::ops {
@@ -12,9 +11,9 @@ namespace sampan::ops {
 // [count][channels / groups][taps], or for a transposed window as [channels][count / groups][taps].
 Var convolution(Var x, Var filters, Var bias, const Sliding& sliding, Index count, Index groups);
 
-// The number of filters if `op` is a convolution that is not transposed and has no epilogue; or 0.
+// The number of filters if `op` is a convolution that is not transposed and has no ReLU; or 0.
 Index plain_filter_count(const Op& op);
-// Such an op, followed by a map of one input and one output. It has no gradient.
-std::shared_ptr<const Op> convolution_with_epilogue(const Op& op, Expression epilogue);
+// Such an op, followed by a ReLU. It has no gradient.
+std::shared_ptr<const Op> rectified_convolution(const Op& op);
 
 }  // namespace sampan::ops

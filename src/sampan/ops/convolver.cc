@@ -177,20 +177,6 @@ Boxes cut(const Sweep& sweep, Index shares) {
   return {sweep, std::clamp(std::min(fitting, fair), kSmallestBox, kLargestBox)};
 }
 
-void run_epilogue(const Backend& backend, Finish finish, Real* items, Index count) {
-  if (finish.epilogue == nullptr) return;
-  const Operand in{items};
-  backend.map->map(*finish.epilogue, {&in, 1}, {&items, 1}, 1, count);
-}
-
-// For results whose rows several threads shared.
-void run_late_epilogue(const Backend& backend, Finish finish, Real* items, Index count) {
-  if (finish.epilogue == nullptr) return;
-  parallel_ranges(count, 1, [&](Range part) {
-    run_epilogue(backend, finish, items + part.begin, part.size());
-  });
-}
-
 void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* source,
                    const Real* filters, Finish finish, Real* target) {
   const Boxes boxes = cut(sweep, 1);
@@ -202,9 +188,7 @@ void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* sourc
                       reader.load(box);
                       backend.convolution->depthwise(
                           {reader.image(), reader.positions(), boxes.taps()}, channels, filters,
-                          finish.bias, {target, reader.targets()});
-                      run_epilogue(backend, finish, target + reader.targets()[0],
-                                   std::ssize(reader.positions()) * channels);
+                          finish.bias, {target, reader.targets(), finish.rectify});
                     }
                   });
 }
@@ -236,15 +220,10 @@ void run_products(const Backend& backend, const Sweep& sweep, Index groups, cons
              .columns = panels.columns,
              .panels = own,
              .bias = finish.bias != nullptr ? finish.bias + column : nullptr,
-             .out = {target + column, reader.targets()}});
+             .out = {target + column, reader.targets(), finish.rectify}});
       });
-      if (shares > 1) continue;
-      run_epilogue(backend, finish, target + reader.targets()[0],
-                   std::ssize(reader.positions()) * sweep.target_channels);
     }
   });
-  if (shares > 1)
-    run_late_epilogue(backend, finish, target, sweep.positions() * sweep.target_channels);
 }
 
 void run(const Backend& backend, const Convolution& shape, const Sweep& sweep, Form form,
@@ -265,30 +244,15 @@ void run_pointwise(const Backend& backend, const Convolution& shape, Form form, 
   const Array<Real> packed = packed_filters(backend, shape, filters, form, {0});
   const Index depth = form == Form::kForward ? shape.channels : shape.filters;
   const Index columns = form == Form::kForward ? shape.filters : shape.channels;
-  const auto rows = [&](Range part) {
-    return Product{.rows = part.size(),
-                   .depth = depth,
-                   .columns = columns,
-                   .a = {source + (part.begin * depth), depth},
-                   .packed = packed.data(),
-                   .panels = all_panels(backend, columns),
-                   .bias = finish.bias,
-                   .out = {target + (part.begin * columns), columns}};
-  };
-  const Index pixels = pixel_count(shape);
-  if (finish.epilogue == nullptr || pixels < columns) {
-    multiply_parallel(backend, rows({0, pixels}));
-    run_late_epilogue(backend, finish, target, pixels * columns);
-    return;
-  }
-  const Index block = kSmallestBox * divide_up(kBoxItems, 2 * kSmallestBox * columns);
-  parallel_ranges(pixels, divide_up(depth * columns, kFusedPerNumber), [&](Range part) {
-    for (Index first = part.begin; first < part.end; first += block) {
-      const Product product = rows({first, std::min(first + block, part.end)});
-      backend.matrix->multiply(product);
-      run_epilogue(backend, finish, product.out.data, product.rows * columns);
-    }
-  });
+  multiply_parallel(backend, Product{.rows = pixel_count(shape),
+                                     .depth = depth,
+                                     .columns = columns,
+                                     .a = {source, depth},
+                                     .packed = packed.data(),
+                                     .panels = all_panels(backend, columns),
+                                     .bias = finish.bias,
+                                     .out = {target, columns},
+                                     .rectify = finish.rectify});
 }
 
 // Sets `sums`, which is [taps][channels].

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "sampan/backend/map.h"
 #include "sampan/backend/window.h"
 #include "sampan/graph/pack_cache.h"
 
@@ -23,10 +22,10 @@ struct Filters {
   PackCache* cache = nullptr;  // optional
 };
 
-// What follows the sums. Both parts are optional.
+// What follows the sums.
 struct Finish {
-  const Real* bias = nullptr;            // a number for each channel of the result
-  const Expression* epilogue = nullptr;  // run on each part while it is in cache; forward only
+  const Real* bias = nullptr;  // optional, with a number for each channel of the result
+  bool rectify = false;
 };
 
 void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,

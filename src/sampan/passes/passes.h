@@ -18,7 +18,7 @@ void gather_in_place(Graph& graph);
 void keep_channels_last(Graph& graph);
 // Makes batch norm apply the ReLU that follows it, before either has a gradient.
 void fuse_batch_norm(Graph& graph);
-// For inference: makes a convolution do the batch norm and the activation that follow it.
+// For inference: makes a convolution do the batch norm and the ReLU that follow it.
 void fold_batch_norm(Graph& graph);
 // Adds the backward graph.
 void add_gradients(Graph& graph);

@@ -24,7 +24,7 @@ Patches random_patches(Arena& arena, Index rows, Index columns, Index channels =
 ScatteredRows scattered_rows(Arena& arena, Index rows, Index width) {
   Index* starts = arena.indices(rows, 0, 1);
   for (Index r = 0; r < rows; ++r) starts[r] = (rows - 1 - r) * (width + 1);
-  return {arena.random(rows * (width + 1)), starts};
+  return {arena.random(rows * (width + 1)), starts, /*rectify=*/width % 2 == 1};
 }
 
 void multiply(const Backend& backend, Arena& arena, Index rows, Index depth, Index columns,

@@ -102,6 +102,7 @@ TEST_CASE("multiply agrees with the plain loops") {
                              p.addend = {arena.random(shape.rows * shape.columns), shape.columns};
                            if (variant == 2) p.bias = arena.random(shape.columns);
                            p.backwards = variant == 2;
+                           p.rectify = variant == 1;
                            backend.matrix->multiply(p);
                          });
     }

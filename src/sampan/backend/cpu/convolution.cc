@@ -41,11 +41,13 @@ HWY_INLINE void write_row(const PatchProduct& p, const Real* sums, Real* row) {
   for (; j + kLanes <= p.columns; j += kLanes) {
     Vector sum = load(sums + j);
     if (p.accumulate) sum += load(row + j);
-    store(p.bias != nullptr ? sum + load(p.bias + j) : sum, row + j);
+    if (p.bias != nullptr) sum += load(p.bias + j);
+    store(p.out.rectify ? at_least(sum, 0) : sum, row + j);
   }
   for (; j < p.columns; ++j) {
-    const Real sum = p.accumulate ? sums[j] + row[j] : sums[j];
-    row[j] = p.bias != nullptr ? sum + p.bias[j] : sum;
+    Real sum = p.accumulate ? sums[j] + row[j] : sums[j];
+    if (p.bias != nullptr) sum += p.bias[j];
+    row[j] = p.out.rectify && sum < 0 ? 0 : sum;
   }
 }
 
@@ -70,6 +72,7 @@ void multiply_panel(const PatchProduct& p) {
       if (bias != nullptr) {
         tile.each([=](Vector& sum, int, Index j) SAMPAN_INLINE_LAMBDA { sum += load(bias + j); });
       }
+      if (p.out.rectify) tile.rectify();
       tile.each([=](Vector& sum, int r, Index j)
                     SAMPAN_INLINE_LAMBDA { store(sum, out + targets[r] + j); });
       continue;
@@ -102,6 +105,7 @@ void multiply(const PatchProduct& p) {
       const Range span{depth * block / blocks, depth * (block + 1) / blocks};
       part.a.columns = p.a.columns.subspan(span.begin, span.size());
       part.packed = p.packed + (column * depth) + (span.begin * kPanelWidth);
+      part.out.rectify = p.out.rectify && block == blocks - 1;
       kPanelFunctions[(part.columns - 1) / kLanes](part);
       part.bias = nullptr;
       part.accumulate = true;
@@ -128,6 +132,7 @@ void depthwise(const Patches& a, Index channels, const Real* filters, const Real
         weight += channels;
       }
       SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) {
+        if (out.rectify) sums[r] = at_least(sums[r], 0);
         if (first + r < rows) store(sums[r], out.data + out.rows[first + r] + c, count);
       }
     });

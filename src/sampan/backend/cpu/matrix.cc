@@ -189,6 +189,7 @@ void multiply_block(const Product& p, Range rows, Range panels) {
                         .weights = p.packed + (first * p.depth) + (k * kPanelWidth),
                         .panel_stride = p.depth * kPanelWidth,
                         .depth = std::min(block, p.depth - k)};
+    result.rectify = p.rectify && k + block >= p.depth;
     for (Index strip = 0; strip < strips; ++strip) {
       const Index row = rows.begin + (strip * height) + std::min(strip, taller);
       factors.a = p.a.data + (row * p.a.stride) + k;

@@ -19,7 +19,8 @@ void multiply(const PatchProduct& p) {
       }
       Real& out = p.out.data[p.out.rows[r] + c];
       if (p.accumulate) sum += out;
-      out = p.bias != nullptr ? sum + p.bias[c] : sum;
+      if (p.bias != nullptr) sum += p.bias[c];
+      out = p.out.rectify && sum < 0 ? 0 : sum;
     }
   }
 }
@@ -32,7 +33,7 @@ void depthwise(const Patches& a, Index channels, const Real* filters, const Real
       for (Index k = 0; k < std::ssize(a.columns); ++k) {
         sum += a.image[a.rows[r] + a.columns[k] + c] * filters[(k * channels) + c];
       }
-      out.data[out.rows[r] + c] = sum;
+      out.data[out.rows[r] + c] = out.rectify && sum < 0 ? 0 : sum;
     }
   }
 }

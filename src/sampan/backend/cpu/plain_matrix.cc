@@ -42,7 +42,7 @@ void multiply(const Product& p) {
         Real sum = sums[c - first];
         if (p.addend.data != nullptr) sum += p.addend.data[(r * p.addend.stride) + c];
         if (p.bias != nullptr) sum += p.bias[c];
-        p.out.data[(r * p.out.stride) + c] = sum;
+        p.out.data[(r * p.out.stride) + c] = p.rectify && sum < 0 ? 0 : sum;
       }
     }
   }

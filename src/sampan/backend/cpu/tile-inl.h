@@ -8,7 +8,7 @@
 #define SAMPAN_TILE_INL_H
 #endif
 
-#include "sampan/backend/cpu/vectors-inl.h"
+#include "sampan/backend/cpu/math-inl.h"
 #include "sampan/backend/matrix.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,6 +34,7 @@ struct TileResult {
   ConstMatrix addend;
   const Real* bias = nullptr;
   Matrix out;
+  bool rectify = false;
 };
 
 HWY_NOINLINE inline void write_ragged_tile(ConstMatrix sums, Index rows, const TileResult& result) {
@@ -43,6 +44,7 @@ HWY_NOINLINE inline void write_ragged_tile(ConstMatrix sums, Index rows, const T
       if (result.addend.data != nullptr)
         sum += load(result.addend.data + (r * result.addend.stride) + j, count);
       if (result.bias != nullptr) sum += load(result.bias + j, count);
+      if (result.rectify) sum = at_least(sum, 0);
       store(sum, result.out.data + (r * result.out.stride) + j, count);
     });
   }
@@ -100,7 +102,12 @@ class Tile {
     }
     if (result.addend.data != nullptr) add(result.addend);
     if (result.bias != nullptr) add({result.bias, 0});
+    if (result.rectify) rectify();
     store_to(result.out);
+  }
+
+  HWY_INLINE void rectify() {
+    each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = at_least(sum, 0); });
   }
 
   // Starts to fetch what write() will touch.
