@@ -14,7 +14,7 @@ constexpr Index kPrefetchRows = 16;
 constexpr Index kRowCost = 64;
 // Room for slots grows by this factor, from about the least size. Unused room is never paged in.
 constexpr Index kGrowth = 8;
-constexpr Index kLeastElements = Index{1} << 22;
+constexpr Index kLeastElements = Index{1} << 20;
 // Under Momentum(sparse=True), missed steps are forgotten whenever a velocity has faded this much.
 constexpr double kLongestFade = 1e6;
 
