@@ -104,3 +104,14 @@ def test_an_image_that_is_too_small_names_its_data_layer():
     output = layer.img_conv(layer.data("photo", data_type.dense_vector(50)), 3, 2, num_channels=2)
     with pytest.raises(paddle.Error, match="'photo'"):
         infer(output, [(np.ones((2, 2, 2)),)])
+
+
+@pytest.mark.parametrize("recut", [layer.seq_reshape, layer.resize])
+def test_a_description_with_rows_of_no_numbers_is_refused(recut):
+    output = recut(sequence("x"), 1)
+    model = paddle.Model(output, paddle.parameters.create(output))
+    description = model._network.description
+    description["layers"][-1]["size"] = 0
+    model._inference._network = type(model._network)(description)
+    with pytest.raises(ModelError, match="rows of 0 numbers"):
+        model.predict([([[1.0, 2.0]],)])

@@ -105,10 +105,17 @@ Value with_model_structure(const Call& call, Index /*width*/) {
   return result;
 }
 
+void check_row_width(const Call& call, Index width) {
+  if (width > 0) return;
+  throw ModelError(
+      text(call.title(), " would make rows of ", width, " numbers; it needs at least 1"));
+}
+
 Value cut_sequences(const Call& call, Index width) {
   const Value& x = call.in(0);
   const Structure& source = *x.structure;
   if (width == kVaries) width = x.width;
+  check_row_width(call, width);
   std::vector<Index> starts{0};
   for (Index sample = 0; sample < source.samples(); ++sample) {
     const Index numbers = source.rows_of(sample).size() * x.width;
@@ -125,6 +132,7 @@ Value cut_sequences(const Call& call, Index width) {
 
 Value cut_matrix(const Call& call, Index width) {
   const Value& x = call.in(0);
+  check_row_width(call, width);
   if (x.size() % width != 0) {
     throw DataError(text(call.title(), ": the batch has ", x.size(),
                          " numbers, which cannot be cut into rows of ", width));
