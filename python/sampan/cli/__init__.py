@@ -1,6 +1,8 @@
 """The `sampan` command."""
 
 import argparse
+import difflib
+import importlib
 import io
 import os
 import sys
@@ -8,52 +10,75 @@ from collections.abc import Sequence
 
 from sampan._errors import Error
 from sampan._version import __version__
-from sampan.cli import demo, inspect, predict
 
 __all__ = ["main"]
 
-# Each module has add_arguments(parser) and run(options); its docstring is the command's help.
-_COMMANDS = {"demo": demo, "predict": predict, "inspect": inspect}
+# A command is the module of its name in this package, imported only when it is run. It has either
+# add_arguments(parser) and run(options), with its docstring as help, or main(arguments) to read
+# its own flags. Both may return an exit status.
+_COMMANDS = {
+    "demo": "Train a text classifier on WordNet's noun definitions, or on your own table",
+    "predict": "Classify texts with a model that `sampan demo` saved",
+    "inspect": "Verify a model, a checkpoint or saved parameters, and show what it holds",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
-    parser = _parser()
-    options = parser.parse_args(arguments)
-    if options.command is None:
-        parser.print_help(sys.stderr)
-        return 2
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words[0] not in _COMMANDS:
+        return _without_command(words)
+    command = words[0]
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Printing a user's text must not end the run in a terminal that cannot show it.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _COMMANDS[options.command].run(options)
+        status = _run(command, words[1:])
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (Error, OSError) as error:
-        print(f"sampan {options.command}: {_one_line(error)}", file=sys.stderr)
+        print(f"sampan {command}: {_one_line(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"sampan {options.command}: interrupted", file=sys.stderr)
+        print(f"sampan {command}: interrupted", file=sys.stderr)
         return 130
-    return 0
+    return status or 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _run(command: str, arguments: list[str]) -> int | None:
+    module = importlib.import_module(f"{__name__}.{command}")
+    status: int | None
+    if hasattr(module, "add_arguments"):
+        parser = argparse.ArgumentParser(prog=f"sampan {command}", description=module.__doc__)
+        module.add_arguments(parser)
+        status = module.run(parser.parse_args(arguments))
+    else:
+        status = module.main(arguments)
+    return status
+
+
+def _without_command(words: list[str]) -> int:
+    """Answer --help and --version, or say what is wrong."""
     parser = argparse.ArgumentParser(
         prog="sampan",
         description="Deep learning for ragged and sparse data.",
         epilog="`sampan COMMAND --help` lists a command's options. New here? Try `sampan demo`.",
     )
     parser.add_argument("--version", action="version", version=f"sampan {__version__}")
-    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        description = module.__doc__ or ""
-        summary = description.partition("\n")[0]
-        module.add_arguments(commands.add_parser(name, help=summary, description=description))
-    return parser
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    if (
+        words
+        and words[0][:1] != "-"
+        and (close := difflib.get_close_matches(words[0], _COMMANDS, n=1))
+    ):
+        parser.error(f"{words[0]!r} is not a command; did you mean {close[0]}?")
+    parser.parse_args(words)
+    parser.print_help(sys.stderr)
+    return 2
 
 
 def _one_line(error: Exception) -> str:

@@ -1,0 +1,1 @@
+"""What programs written for classic PaddlePaddle need beyond the v2 API."""
