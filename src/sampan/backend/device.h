@@ -1,0 +1,89 @@
+#pragma once
+
+// What the engine gets from the CUDA module, which it loads only when a GPU is asked for.
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "sampan/backend/backend.h"
+
+namespace sampan {
+
+struct BatchKernels;
+struct ImageKernels;
+struct SlotAttentionKernels;
+struct LatticeKernels;
+
+// One device. All work on it is queued on one stream, in the order of the calls. Any thread may
+// call. Failures are thrown as Error, possibly by a later call than the one that queued the work.
+class Gpu {
+ public:
+  Gpu() = default;
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+
+  virtual int id() const = 0;
+  virtual std::string name() const = 0;
+  // The calling thread's kernels run on this device from now on.
+  virtual void select() = 0;
+
+  // Uninitialised, aligned to 64 bytes, never null, and from a pool. Throws MemoryError, giving
+  // the bytes.
+  virtual void* allocate(std::size_t bytes) = 0;
+  // A new block with a copy of host memory. The copy overlaps the work that is already queued.
+  virtual void* allocate_copy(const void* host, std::size_t bytes) = 0;
+  // Queued work may still use the block.
+  virtual void release(void* block) noexcept = 0;
+  virtual Index live_bytes() const = 0;
+
+  // `host` may be overwritten as soon as this returns.
+  virtual void upload(void* device, const void* host, std::size_t bytes) = 0;
+  // Waits for the queued work.
+  virtual void download(void* host, const void* device, std::size_t bytes) = 0;
+  // Within this device. The two must not overlap.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void zero(void* device, std::size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+ protected:
+  ~Gpu() = default;
+};
+
+// In every kernel of these tables, an array of Real is memory of the selected device. Everything
+// else (ids, offsets, keys, spans, expressions) is host memory, which is free again on return.
+// Kernels that return a number or write ids wait for the device; the others only queue work. A
+// call should cover a whole batch. The same call gives the same bits, but unlike on the CPU, a
+// row's rounding may depend on how many rows the call has.
+struct GpuModule {
+  // The module and the engine must come from the same source and have the same Real.
+  static constexpr int kVersion = 1;
+  int version;
+  int real_bytes;
+  // Whether this is the host build, which tests use in place of a GPU.
+  bool emulated;
+
+  // Throws Error, giving the reason, if there is no driver or no device.
+  int (*count)();
+  // The same object for the same id; it is never destroyed. Throws Error for an unknown id.
+  Gpu& (*open)(int id);
+  // Sets each device's array to the sum of all, in the order of each device's stream.
+  void (*all_reduce)(std::span<Gpu* const> gpus, std::span<Real* const> arrays, Index count);
+  // Nested ranges of the calling thread, for NVIDIA's profilers.
+  void (*push_range)(const char* name);
+  void (*pop_range)();
+
+  // Packed weights are one panel. The tables for attention, convolution, pooling and batch norm are
+  // null, because those below take their place.
+  Backend backend;
+  const BatchKernels* batch;
+  const ImageKernels* images;
+  const SlotAttentionKernels* attention;
+  const LatticeKernels* lattices;
+};
+
+// The module's only symbol.
+constexpr const char* kGpuModuleEntry = "sampan_gpu_module";
+using GpuModuleEntry = const GpuModule* (*)();
+
+}  // namespace sampan
