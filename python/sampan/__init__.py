@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from sampan import (
         activation,
         attr,
+        cluster,
         ctc,
         data_feeder,
         data_type,
@@ -54,6 +55,7 @@ __all__ = [
     "activation",
     "attr",
     "batch",
+    "cluster",
     "ctc",
     "data_feeder",
     "data_type",

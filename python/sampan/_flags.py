@@ -4,6 +4,8 @@ import difflib
 import itertools
 import os
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from sampan import _core
 from sampan._errors import ArgumentAssertionError, ArgumentValueError, warn_once
@@ -40,7 +42,37 @@ _TYPE_WORDS = {bool: "true or false", int: "an integer", float: "a number"}
 _TRUTHS = dict.fromkeys(["1", "t", "true", "y", "yes"], True) | dict.fromkeys(
     ["0", "f", "false", "n", "no"], False
 )
-_RANGES = {"trainer_count": (1, 2**31 - 1), "threads": (0, _core.max_threads)}
+_RANGES = {
+    "num_gradient_servers": (1, 2**31 - 1),
+    "port": (0, 65535),
+    "ports_num": (0, 65535),
+    "ports_num_for_sparse": (0, 65535),
+    "threads": (0, _core.max_threads),
+    "trainer_count": (1, 2**31 - 1),
+    "trainer_id": (0, 2**31 - 1),
+}
+# Any other flag is false, zero or empty unless it is set.
+_DEFAULTS = {
+    "async_lagged_ratio_default": 1.5,
+    "async_lagged_ratio_min": 1.0,
+    "check_sparse_distribution_batches": 100,
+    "check_sparse_distribution_ratio": 0.6,
+    "check_sparse_distribution_unbalance_degree": 2.0,
+    "local": True,
+    "log_barrier_abstract": True,
+    "log_barrier_lowest_nodes": 5,
+    "log_period_server": 500,
+    "num_gradient_servers": 1,
+    "port": 20134,
+    "ports_num": 1,
+    "pserver_num_threads": 1,
+    "pservers": "127.0.0.1",
+    "rdma_tcp": "tcp",
+    "seed": 1,
+    "sock_recv_buf_size": 40 << 20,
+    "sock_send_buf_size": 40 << 20,
+    "trainer_count": 1,
+}
 
 # Flags that cannot be switched on, with the way out.
 _REFUSED = {
@@ -55,6 +87,7 @@ _SILENT = {
     "prev_batch_state": "longer sequences, or a memory's boot_layer, to carry a state on",
 }
 
+_given: dict[str, float | str] = {}  # by keyword or on the command line
 _seed = 1
 _inferences = itertools.count()
 
@@ -65,17 +98,26 @@ def init(**kwargs: object) -> None:
     `seed` (default 1; 0 takes it from the clock) decides initial values, dropout and sampling.
     `threads` is the number of threads that compute (0 means `SAMPAN_NUM_THREADS`, or else every
     core). The other classic flags, such as `use_gpu=False` and `trainer_count`, are accepted and
-    never change a result. A variable `PADDLE_INIT_<NAME>` gives a flag that no keyword does.
+    never change a result; `pservers`, `trainer_id` and their like steer `SGD(is_local=False)`.
+    A variable `PADDLE_INIT_<NAME>` gives a flag that no keyword does.
     """
-    global _seed, _inferences  # noqa: PLW0603
     if "parallel_nn" in kwargs:
         raise ArgumentAssertionError("init: parallel_nn cannot be used with the v2 API")
+    flags = assign(kwargs)
+    for name, alternative in _SILENT.items():
+        if flags.get(name):
+            warn_once(f"init: {name} has no effect; use {alternative}")
+
+
+def assign(values: Mapping[str, object]) -> dict[str, float | str]:
+    """Check and keep flags, or raise and keep none. Return them with those of the environment."""
+    global _seed, _inferences  # noqa: PLW0603
     given = {
         variable.removeprefix(_ENVIRONMENT_PREFIX).lower(): (f"the variable {variable}", text)
         for variable, text in os.environ.items()
         if variable.startswith(_ENVIRONMENT_PREFIX)
     }
-    given.update({name: (name, str(value)) for name, value in kwargs.items()})
+    given.update({name: (name, str(value)) for name, value in values.items()})
     flags = {name: _parse(name, source, text) for name, (source, text) in given.items()}
 
     if "threads" in flags:
@@ -86,9 +128,27 @@ def init(**kwargs: object) -> None:
     share = max(1, (os.cpu_count() or 1) // int(flags.get("trainer_count", 1)))
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, str(share))
-    for name, alternative in _SILENT.items():
-        if flags.get(name):
-            warn_once(f"init: {name} has no effect; use {alternative}")
+    _given.update({name: flags[name] for name in values})
+    return flags
+
+
+def get(name: str) -> Any:
+    """Return a flag: as it was assigned, or else from the environment, or else its default."""
+    if name in _given:
+        return _given[name]
+    if (variable := _variable_of(name)) is not None:
+        return _parse(name, f"the variable {variable}", os.environ[variable])
+    return _DEFAULTS.get(name, _TYPES[name]())
+
+
+def is_set(name: str) -> bool:
+    """Tell whether a flag was assigned or is in the environment."""
+    return name in _given or _variable_of(name) is not None
+
+
+def _variable_of(name: str) -> str | None:
+    spellings = (_ENVIRONMENT_PREFIX + name.upper(), _ENVIRONMENT_PREFIX + name)
+    return next((variable for variable in spellings if variable in os.environ), None)
 
 
 def _parse(name: str, source: str, text: str) -> float | str:

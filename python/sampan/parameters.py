@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sampan import _archive, _core, _flags, _model_file, _v1_folder
 from sampan._engine import REAL, Network
 from sampan._errors import ArgumentValueError, ModelError, warn_once
+from sampan._exchange import Exchange
 from sampan._files import Path, open_inflated, path_name
 from sampan._parameter_config import ParameterConfig
 from sampan.layer import Layer
@@ -40,6 +41,7 @@ class Parameters:
         self.__param_conf__: dict[str, ParameterConfig] = {}
         self._values = _core.ParameterSet(_flags.seed())
         self._gradients: dict[str, _core.Value] = {}  # only during EndForwardBackward
+        self._exchange: Exchange | None = None  # of a trainer in a cluster
 
     def names(self) -> list[str]:
         """Return the names, in order of creation."""
@@ -85,6 +87,7 @@ class Parameters:
     def get(self, parameter_name: str) -> NDArray[Any]:
         """Return a copy of a parameter's current values."""
         shape = self.get_shape(parameter_name)
+        self._fetch(parameter_name)
         values: NDArray[Any] = self._values.value(parameter_name).items().reshape(shape)
         return values
 
@@ -104,6 +107,7 @@ class Parameters:
     def serialize(self, name: str, f: IO[Any]) -> None:
         """Write one parameter to a file object, as a classic value file."""
         size = self._config(name).size
+        self._fetch(name)
         _archive.write_values(_archive.binary(f, "write"), size, self._values.value(name).read)
 
     def deserialize(self, name: str, f: IO[Any]) -> None:
@@ -113,6 +117,7 @@ class Parameters:
 
     def to_tar(self, f: IO[Any]) -> None:
         """Write all parameters to a file object, as a classic tar archive, and leave it open."""
+        self._fetch(None)
         configs = list(self.__param_conf__.values())
         _archive.write_archive(
             f, ((config, self._values.value(config.name).read) for config in configs)
@@ -125,6 +130,7 @@ class Parameters:
 
     def save(self, path: Path) -> None:
         """Write all parameters as one file with a checksum, whole or not at all."""
+        self._fetch(None)
         records = [config.to_description() for config in self.__param_conf__.values()]
         description = json.dumps({"layers": [], "parameters": records}, separators=(",", ":"))
         file = _core.ModelFile(_core.FileKind.parameters, description, self._values, "null")
@@ -174,6 +180,10 @@ class Parameters:
             if config.shape == self.get_shape(config.name):
                 self._values.set(config.name, value)
         return skipped
+
+    def _fetch(self, name: str | None) -> None:
+        if self._exchange is not None:
+            self._exchange.fetch(name)
 
     def _config(self, name: str) -> ParameterConfig:
         if name not in self:

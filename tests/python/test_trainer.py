@@ -219,7 +219,10 @@ def test_a_reader_without_samples():
     [
         (lambda model: SGD(model.cost, {}, plain_descent()), TypeError),
         (lambda model: SGD(model.cost, model.parameters, "adam"), TypeError),
-        (lambda model: SGD(model.cost, model.parameters, plain_descent(), None, False), ValueError),
+        (
+            lambda model: SGD(model.cost, model.parameters, plain_descent(), None, False, 1),
+            TypeError,
+        ),
         (lambda model: model.trainer.train([[(1, 1)]]), TypeError),
         (lambda model: model.trainer.train(lambda: None), TypeError),
         (lambda model: model.trainer.train(list, event_handler=1), TypeError),

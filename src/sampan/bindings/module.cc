@@ -2,39 +2,30 @@
 // here. Every call that may take long runs without the GIL.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include <nanobind/typing.h>
 
 #include <cstring>
 
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/bindings/common.h"
 #include "sampan/bindings/ctc.h"
 #include "sampan/bindings/feeding.h"
 #include "sampan/bindings/files.h"
 #include "sampan/bindings/numbers.h"
+#include "sampan/bindings/training.h"
 #include "sampan/runtime/model_file.h"
-#include "sampan/runtime/profile.h"
-#include "sampan/train/trainer.h"
 
 namespace nb = nanobind;
 
 namespace sampan::python {
 namespace {
-
-using Names = std::vector<std::string>;
-using Unlocked = nb::call_guard<WithoutGil>;
-using NumpyArray = nb::object;
-
-// A class of its own, since nanobind would turn a Batch into a dict.
-struct FedBatch {
-  Batch values;
-};
 
 void set_error(const char* class_name, const std::exception& error) {
   // Imported only now, so that this module can be loaded alone to generate its stub.
@@ -64,18 +55,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-// A flat NumPy array with a copy of the items.
-template <class T>
-NumpyArray to_numpy(const T* items, Index count) {
-  const std::string type = text(std::is_integral_v<T> ? "i" : "f", sizeof(T));
-  NumpyArray array = nb::module_::import_("numpy").attr("empty")(count, type);
-  Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_CONTIG) != 0) throw PendingError();
-  std::copy_n(items, count, static_cast<T*>(view.buf));
-  PyBuffer_Release(&view);
-  return array;
-}
-
 Range checked_part(const Value& value, Index begin, Index count) {
   expect(value.kind == Kind::kDense && begin >= 0 && count >= 0 && begin <= value.size() - count,
          "a part lies within its value");
@@ -98,21 +77,24 @@ nb::list offsets_of(const Value& value) {
   return offsets;
 }
 
-using Settings = nb::typed<nb::dict, std::string, nb::any>;
-
-Attributes to_attributes(const Settings& settings) {
-  std::map<std::string, Attributes::Entry, std::less<>> entries;
-  for (const auto [name, value] : settings) {
-    Attributes::Entry& entry = entries[nb::cast<std::string>(name)];
-    if (nb::isinstance<nb::str>(value)) {
-      entry.strings.push_back(nb::cast<std::string>(value));
-    } else if (nb::isinstance<nb::list>(value)) {
-      entry.numbers = nb::cast<std::vector<double>>(value);
-    } else {
-      entry.numbers.push_back(nb::cast<double>(value));
-    }
+Value row_set_of(Index rows, Index width, nb::handle ids, nb::handle reals) {
+  const Numbers given_ids(ids.ptr());
+  const Numbers given_reals(reals.ptr());
+  expect(given_ids.valid() && given_reals.valid() && width > 0 && given_reals.size() % width == 0 &&
+             given_reals.size() / width == given_ids.size(),
+         "a row set has a row for each id");
+  Value value = Value::matrix(rows, width);
+  value.kind = Kind::kRowSet;
+  value.ids = Array<Index>(given_ids.size());
+  value.reals = Array<Real>(given_reals.size());
+  expect(given_ids.read_ids(value.ids.data()) < 0, "a row set's ids are whole numbers");
+  Index previous = -1;
+  for (const Index id : value.ids) {
+    expect(previous < id && id < rows, "a row set's ids rise within its table");
+    previous = id;
   }
-  return {"the optimizer", std::move(entries)};
+  given_reals.read_reals(value.reals.data());
+  return value;
 }
 
 void bind_settings(nb::module_& module) {
@@ -140,6 +122,34 @@ void bind_values(nb::module_& module) {
             return value;
           },
           "Reals to be filled by write() and then given to a parameter.")
+      .def_static("row_set", &row_set_of,
+                  "A gradient of a table: rows, width, rising ids, their reals.")
+      .def_static(
+          "sum",
+          [](const std::vector<Value>& terms) {
+            expect(!terms.empty(), "a sum has terms");
+            for (const Value& term : terms) {
+              expect((term.kind == Kind::kDense || term.kind == Kind::kRowSet) &&
+                         term.size() == terms[0].size(),
+                     "terms are gradients of one size");
+            }
+            return sum(terms);
+          },
+          Unlocked(), "Of dense values and row sets; a row set if all are.")
+      .def_prop_ro("is_row_set", [](const Value& value) { return value.kind == Kind::kRowSet; })
+      .def(
+          "ids", [](const Value& value) { return to_numpy(value.ids.data(), value.ids.size()); },
+          nb::sig("def ids(self) -> typing.Any"),
+          "A copy of the ids, rows or columns that it stores.")
+      .def(
+          "view",
+          [](const Value& value) {
+            return nb::ndarray<nb::numpy, Real>(value.reals.data(),
+                                                {static_cast<std::size_t>(value.reals.size())},
+                                                nb::find(value));
+          },
+          nb::sig("def view(self) -> typing.Any"),
+          "The stored reals, flat and not copied. Write only to those of uninitialised().")
       .def_ro("rows", &Value::rows)
       .def_ro("width", &Value::width)
       .def_prop_ro("holds_ids", [](const Value& value) { return value.kind == Kind::kIds; })
@@ -251,89 +261,6 @@ void bind_runtime(nb::module_& module) {
             return std::pair(run.outputs(), Messages(run.effects().log, run.effects().warnings));
           },
           Unlocked(), "Returns the outputs, and the lines to log with the warnings.");
-}
-
-void bind_training(nb::module_& module) {
-  nb::class_<Tally>(module, "Tally")
-      .def("batches", &Tally::batches)
-      .def("samples", &Tally::samples)
-      .def("cost_per_sample", &Tally::cost_per_sample)
-      .def("metrics", &Tally::metrics);
-
-  nb::class_<Step>(module, "Step")
-      .def(
-          "tally", [](const Step& step) { return &step.tally; }, nb::rv_policy::reference_internal)
-      .def("output_names", [](const Step& step) { return step.request.outputs; })
-      .def("outputs", [](const Step& step) { return step.outputs; })
-      .def("gradients", [](const Step& step) { return step.gradients; })
-      .def("take_messages", [](Step& step) {
-        return std::pair(std::exchange(step.effects.log, {}),
-                         std::exchange(step.effects.warnings, {}));
-      });
-
-  nb::class_<Profile>(module, "Profile")
-      .def(nb::init<>())
-      .def(
-          "record",
-          [](Profile& profile, nb::handle work) {
-            const Profile::Recording recording(profile);
-            work();
-          },
-          "Calls a function, and times the runs that it starts.")
-      .def("note_memory", &Profile::note_memory)
-      .def("peak_bytes", &Profile::peak_bytes)
-      .def("layers", [](const Profile& profile) {
-        std::map<std::string, std::pair<double, double>> layers;
-        for (const auto& [title, spent] : profile.layers())
-          layers[title] = {spent.forward, spent.backward};
-        return layers;
-      });
-
-  nb::class_<Trainer>(module, "Trainer")
-      .def("__init__",
-           [](Trainer* self, std::shared_ptr<Network> network,
-              std::shared_ptr<ParameterSet> parameters, Names costs, const Settings& settings,
-              std::uint64_t seed) {
-             new (self) Trainer(std::move(network), std::move(parameters), std::move(costs),
-                                to_attributes(settings), seed);
-           })
-      .def("warnings", &Trainer::warnings)
-      .def("empty_tally", &Trainer::empty_tally)
-      .def("begin_training", &Trainer::begin_training, Unlocked())
-      .def("batches", &Trainer::batches)
-      .def("commits", &Trainer::commits, Unlocked())
-      .def("restore", &Trainer::restore, Unlocked())
-      .def("save",
-           [](const Trainer& trainer, const ModelFile& file, Tally& pass, const nb::bytes& path) {
-             const std::string name(path.c_str(), path.size());
-             const WithoutGil released;
-             trainer.save(file, pass, name);
-           })
-      .def("set_rate", &Trainer::set_rate)
-      .def("end_pass", &Trainer::end_pass, Unlocked())
-      .def("catch_up", &Trainer::catch_up, Unlocked())
-      .def(
-          "saved_part",
-          [](const Trainer& trainer, const std::string& name, Index begin, Index end) {
-            Value part = Value::matrix(1, end - begin);
-            part.reals = trainer.saved_part(name, {begin, end});
-            return part;
-          },
-          Unlocked())
-      .def(
-          "forward",
-          [](const Trainer& trainer, const FedBatch& batch, bool training, Index pass, Index number,
-             Names other_outputs) {
-            return trainer.forward(batch.values,
-                                   {training ? Mode::kTrain : Mode::kTest, pass, number,
-                                    std::move(other_outputs), WithoutGil::poll});
-          },
-          Unlocked())
-      .def("backward", &Trainer::backward, Unlocked())
-      .def("check", &Trainer::check, Unlocked())
-      .def("commit", &Trainer::commit, Unlocked())
-      .def("evaluate", &Trainer::evaluate, Unlocked())
-      .def("replay", &Trainer::replay, Unlocked());
 }
 
 }  // namespace

@@ -88,6 +88,7 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
     step.place = text("pass ", options.pass, ", batch ", options.batch);
     const Lock lock(mutex_);
     step.options.key = key_.child("train").child(commits_);
+    if (options.rank != 0) step.options.key = step.options.key.child("rank").child(options.rank);
   } else {
     step.place = text("test batch ", options.batch);
     const Lock lock(mutex_);
@@ -101,19 +102,25 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
   return step;
 }
 
-void Trainer::backward(Step& step) const {
+Step Trainer::idle_step(Index pass, Index batch) const {
+  return {.place = text("pass ", pass, ", batch ", batch),
+          .tally = empty_tally(),
+          .phase = Step::Phase::kEvaluated};
+}
+
+void Trainer::backward(Step& step, const GradientReport& report) const {
   expect(step.request.gradients, "only a training step has a backward pass");
-  finish_run(step);
+  finish_run(step, report);
 }
 
 void Trainer::evaluate(Step& step, Tally& total) const {
   expect(!step.request.gradients, "a training step ends with a commit");
-  finish_run(step);
+  finish_run(step, nullptr);
   total.merge(step.tally);
   step.phase = Step::Phase::kFinished;
 }
 
-void Trainer::finish_run(Step& step) const {
+void Trainer::finish_run(Step& step, const GradientReport& report) const {
   expect(step.run.has_value(), "a step is evaluated once");
   // The run holds the parameters, and a write would copy them while it lives: it ends here,
   // whatever happens.
@@ -129,15 +136,17 @@ void Trainer::finish_run(Step& step) const {
     const std::size_t warnings = run.effects().warnings.size();
     run.backward([&](const std::string& parameter, const Value& gradient) {
       step.gradients.emplace(parameter, gradient);
+      if (report) report(parameter, gradient);
     });
     append_from(run.effects().log, lines, step.effects.log);
     append_from(run.effects().warnings, warnings, step.effects.warnings);
   }
   step.tally.add(cost, samples_of(step.batch), run, step.effects.log);
+  step.samples = step.tally.samples();
   step.phase = Step::Phase::kEvaluated;
 }
 
-void Trainer::check(Step& step) {
+void Trainer::check_statistics(Step& step) {
   expect(step.phase == Step::Phase::kEvaluated, "a check follows a backward pass");
   const FlushDenormals flush;
   for (const StatisticUpdate& update : step.effects.statistics) {
@@ -148,9 +157,14 @@ void Trainer::check(Step& step) {
     }
     parameters_->reserve_write(update.parameter);
   }
+}
+
+void Trainer::check(Step& step) {
+  check_statistics(step);
+  const FlushDenormals flush;
   try {
     const Lock lock(mutex_);
-    optimizer_.check(*parameters_, step.gradients, step.tally.samples());
+    optimizer_.check(*parameters_, step.gradients, step.samples);
   } catch (const NumericError& error) {
     refuse(step, error.what());
   }
@@ -162,7 +176,19 @@ void Trainer::commit(Step& step, Tally& total) {
   const FlushDenormals flush;
   const Lock lock(mutex_);
   total.merge(step.tally);  // first, since an evaluator's counts may grow
-  optimizer_.commit(*parameters_, step.gradients, step.tally.samples());
+  optimizer_.commit(*parameters_, step.gradients, step.samples);
+  close(step);
+}
+
+void Trainer::commit_statistics(Step& step, Tally& total) {
+  expect(step.phase == Step::Phase::kEvaluated, "a commit follows a backward pass");
+  const FlushDenormals flush;
+  const Lock lock(mutex_);
+  total.merge(step.tally);
+  close(step);
+}
+
+void Trainer::close(Step& step) {
   for (const StatisticUpdate& update : step.effects.statistics) apply(update, *parameters_);
   ++commits_;
   step.gradients.clear();
@@ -191,7 +217,9 @@ double Trainer::total_cost(const Step& step) const {
 
 void Trainer::refuse(const Step& step, const std::string& problem) const {
   const std::optional<std::string> first =
-      network_->find_non_finite(step.request, step.batch, *parameters_, step.options);
+      step.batch.empty()
+          ? std::nullopt
+          : network_->find_non_finite(step.request, step.batch, *parameters_, step.options);
   throw NumericError(text(
       step.place, ": ", problem, ". ",
       first ? text("The first thing that was not finite is ", *first, ". ") : "",

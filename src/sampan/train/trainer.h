@@ -24,6 +24,7 @@ struct StepOptions {
   // Layers to compute besides the costs. A cost layer among them trains, but is not reported.
   std::vector<std::string> other_outputs;
   std::function<void()> poll;  // see RunOptions
+  Index rank = 0;  // among the trainers of a job, so that each draws its own random numbers
 };
 
 // One batch on its way through the phases of a Trainer. Dropping it at any point before the commit
@@ -42,8 +43,11 @@ struct Step {
   Phase phase = Phase::kForward;
   std::optional<Run> run;  // held only until the batch is evaluated
   Gradients gradients;     // from the backward pass until the commit
+  Index samples = 0;       // those that the gradients are summed over
   RunEffects effects;      // the caller empties the log and the warnings as it shows them
 };
+
+using GradientReport = std::function<void(const std::string& parameter, const Value& gradient)>;
 
 // Trains a set of parameters on a network. A training step is forward, backward, check and commit,
 // of which only the last writes. A test step is forward and evaluate. Between phases the caller may
@@ -78,11 +82,19 @@ class Trainer {
 
   Step forward(Batch batch, StepOptions options) const;
   // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the tally.
-  void backward(Step& step) const;
+  // `report`, if any, sees each gradient as soon as it is finished.
+  void backward(Step& step, const GradientReport& report = nullptr) const;
   // Does all of the update that can fail; throws NumericError if a gradient is not finite.
   void check(Step& step);
   // Writes values, optimizer state and moving statistics, and adds the batch to `total`.
   void commit(Step& step, Tally& total);
+
+  // For a trainer that has no batch but must make the update that others do: a step that is past
+  // its backward pass, with no gradients and no samples yet.
+  Step idle_step(Index pass, Index batch) const;
+  // In place of check and commit, when the optimizer runs elsewhere: the same without the update.
+  void check_statistics(Step& step);
+  void commit_statistics(Step& step, Tally& total);
 
   // Ends a test step: like backward, without gradients. Adds the batch to `total`.
   void evaluate(Step& step, Tally& total) const;
@@ -91,7 +103,8 @@ class Trainer {
   std::vector<LayerResult> replay(const Step& step, std::vector<std::string> outputs) const;
 
  private:
-  void finish_run(Step& step) const;
+  void finish_run(Step& step, const GradientReport& report) const;
+  void close(Step& step);
   double total_cost(const Step& step) const;
   [[noreturn]] void refuse(const Step& step, const std::string& problem) const;
 

@@ -1,0 +1,35 @@
+"""Choosing how a trainer that is not local trains."""
+
+import importlib
+
+from sampan import _flags
+from sampan._errors import ArgumentTypeError
+from sampan._exchange import Exchange, Trainee
+from sampan.cluster import _ranks
+
+# Any of these says that the job has parameter servers.
+_SERVER_FLAGS = ("pservers", "port", "ports_num", "ports_num_for_sparse", "start_pserver")
+
+
+def connect(
+    trainee: Trainee, is_local: bool, pserver_spec: str | None = None, use_etcd: bool = True
+) -> Exchange:
+    """Return the exchange of the mode that the arguments, the flags and the launcher ask for."""
+    if is_local:
+        return Exchange(trainee)
+    if pserver_spec is not None and not isinstance(pserver_spec, str):
+        raise ArgumentTypeError(
+            f"SGD: pserver_spec is a {type(pserver_spec).__name__}, but must be a string of "
+            "addresses, separated by commas"
+        )
+    if pserver_spec:
+        return _connect("_elastic", trainee, pserver_spec, use_etcd)
+    if _ranks.under_mpi() and not any(map(_flags.is_set, _SERVER_FLAGS)):
+        return _connect("_allreduce", trainee)
+    return _connect("_fixed", trainee)
+
+
+def _connect(mode: str, *arguments: object) -> Exchange:
+    # Imported only now: each mode needs packages that the others do not.
+    exchange: Exchange = importlib.import_module(f"sampan.cluster.{mode}").connect(*arguments)
+    return exchange

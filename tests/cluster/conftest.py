@@ -1,0 +1,25 @@
+import signal
+
+import pytest
+from cluster_processes import Processes
+
+import sampan
+import sampan._flags
+
+# A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_flags_and_names(monkeypatch):
+    monkeypatch.setattr(sampan._flags, "_given", {})
+    monkeypatch.setattr(sampan._errors, "_warned", set())
+    sampan.init(seed=1)
+    with sampan.scope():
+        yield
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started
