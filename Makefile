@@ -18,13 +18,15 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
-	bench-inference peers test-c test-cluster test-fuzz test-threads fuzz environment sanitized linters clean
+	bench-inference peers test-c test-cluster test-legacy test-fuzz test-threads fuzz \
+	environment sanitized linters clean
 
 help:
 	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
 	@echo 'make build           compile Sampan and install it in .venv'
 	@echo 'make test            test-python, test-gradients (in double), test-cpp (sanitized),'
 	@echo '                     test-c (the installed C library) and test-fuzz (seeded)'
+	@echo 'make test-legacy     v1 configs, sampan train, py_paddle and Python 2; part of make test'
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
@@ -46,11 +48,14 @@ demo: build
 	$(NEED) wordnet-base || echo "The demo will download WordNet instead."
 	@$(BIN)/sampan demo $(ARGS)
 
-test: test-python test-cluster test-c test-gradients test-cpp test-fuzz
+test: test-python test-legacy test-cluster test-c test-gradients test-cpp test-fuzz
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
 	$(STAGE) "Python tests" $(PYTEST) tests/python
+
+test-legacy: build
+	$(STAGE) "Tests of classic programs" $(PYTEST) tests/legacy
 
 test-cluster: build
 	$(NEED) etcd-server openmpi-bin openssh-client openssh-server

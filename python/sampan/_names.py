@@ -19,7 +19,10 @@ _R = TypeVar("_R")
 
 class _Namespace:
     def __init__(self) -> None:
-        self.counters: dict[str, int] = {}
+        self.counters: dict[object, int] = {}
+        # For config files, which keep every layer and may set defaults for later parameters.
+        self.on_layer: Callable[[Layer], None] | None = None
+        self.parameter_defaults: dict[str, float] = {}
         # Names that people choose are few, and may be a program's only way back to a layer.
         # Automatic ones have no bound, so they must not keep their layers alive.
         self.chosen: dict[str, Layer] = {}
@@ -46,25 +49,31 @@ def scope() -> Iterator[None]:
         _namespace.reset(token)
 
 
-def next_name(stem: str) -> str:
-    """Return `__<stem>_<k>__` and advance that stem's counter."""
+def namespace() -> _Namespace:
+    """Return that of the innermost scope."""
+    return _namespace.get()
+
+
+def next_name(stem: str, counter: object = None) -> str:
+    """Return `__<stem>_<k>__` and advance the counter, which by default is the stem's."""
     counters = _namespace.get().counters
+    key = stem if counter is None else counter
     with _counters_lock:
-        number = counters.get(stem, 0)
-        counters[stem] = number + 1
+        number = counters.get(key, 0)
+        counters[key] = number + 1
 
     def give_back() -> None:
         with _counters_lock:
-            if counters[stem] == number + 1:
-                counters[stem] = number
+            if counters[key] == number + 1:
+                counters[key] = number
 
     on_failure(give_back)
     return f"__{stem}_{number}__"
 
 
 def _table(name: str) -> MutableMapping[str, Layer]:
-    namespace = _namespace.get()
-    return namespace.automatic if "__" in name else namespace.chosen
+    names = _namespace.get()
+    return names.automatic if "__" in name else names.chosen
 
 
 def register(layer: Layer) -> None:
@@ -74,6 +83,8 @@ def register(layer: Layer) -> None:
     earlier = table.get(name)
     table[name] = layer
     on_failure(lambda: table.pop(name, None) if earlier is None else table.update({name: earlier}))
+    if (on_layer := _namespace.get().on_layer) is not None:
+        on_layer(layer)
 
 
 def find(name: str) -> Layer | None:

@@ -49,12 +49,8 @@ class Topology:
         if not outputs:
             raise call.error("layers holds no layer, but a model needs an output")
         network = Network(outputs, [*extra, *evaluated, *more])
-        self._json = json.dumps(network.description())
-        self._layers = network.layers
-        self._functions = network.initializers()
-        self._inputs = [
-            layer for layer in network.layers.values() if layer._record["type"] == "data"
-        ]
+        inputs = [layer for layer in network.layers.values() if layer._record["type"] == "data"]
+        self._hold(network.description(), network, inputs)
 
     def proto(self) -> ModelConfig:
         """Return the model's structure, to print or to inspect."""
@@ -93,6 +89,19 @@ class Topology:
     def _initializers(self) -> dict[str, Callable[[str], Any]]:
         """Return the `initializer` of each parameter that has one."""
         return dict(self._functions)
+
+    def _hold(self, description: dict[str, Any], network: Network, inputs: list[Layer]) -> None:
+        self._json = json.dumps(description)
+        self._layers = network.layers
+        self._functions = network.initializers()
+        self._inputs = inputs
+
+    @classmethod
+    def _of(cls, description: dict[str, Any], network: Network, inputs: list[Layer]) -> "Topology":
+        """Return the topology of a network whose description was adjusted."""
+        topology = cls.__new__(cls)
+        topology._hold(description, network, inputs)
+        return topology
 
     @classmethod
     def _load(cls, serialized: bytes | str) -> "Topology":

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sampan import _names
 from sampan.attr import ParameterAttribute
 
 # The mean and the standard deviation of initial values.
@@ -47,6 +48,9 @@ def declare(
     1 / sqrt(rows) wherever no distribution is given.
     """
     settings: dict[str, Any] = {"initial_smart": True} if attr is None else attr.attr
+    # A rate of zero counts as not given.
+    given = {key: value for key, value in settings.items() if value or key not in _UPDATE_SETTINGS}
+    settings = {**settings, **_names.namespace().parameter_defaults, **given}
     is_smart = bool(settings.get("initial_smart"))
     own = omitted if attr is None and omitted is not None else smart
     if not is_smart:

@@ -37,28 +37,44 @@ def data(
     build = Builder("data", name, None)
     if not isinstance(type, InputType):
         raise build.wrong_type("type", type, "a type such as data_type.dense_vector(784)")
+    return finish_data(build, type.dim, type, (depth, height, width), layer_attr)
+
+
+def finish_data(
+    build: Builder,
+    size: int,
+    type: InputType | None,
+    extent: tuple[int | None, int | None, int | None],
+    layer_attr: LayerAttr,
+) -> Layer:
+    """Complete a data layer. Without a type, each batch brings its own."""
+    name, (depth, height, width) = build.result.name, extent
     if build.step is not None:
         raise build.error("a step cannot make data layers; make it outside and pass it as input")
     build.extra(layer_attr)
     result = build.result
     result.data_type = type
-    attrs: dict[str, Any] = {"kind": DATA_KINDS[type.type], "level": type.seq_type}
+    attrs: dict[str, Any] = {}
+    if type is not None:
+        attrs.update(kind=DATA_KINDS[type.type], level=type.seq_type)
     if height and width:
         attrs["height"] = result.height = build.whole("height", height)
         attrs["width"] = result.width = build.whole("width", width)
         if depth:
             attrs["depth"] = result.depth = build.whole("depth", depth)
         cells = result.depth * result.height * result.width
-        if type.dim % cells:
+        if size % cells:
             raise build.error(
-                f"its size {type.dim} is not a whole number of channels of {cells} values (depth "
+                f"its size {size} is not a whole number of channels of {cells} values (depth "
                 f"{result.depth}, height {result.height}, width {result.width})"
             )
-        result.num_filters = type.dim // cells
+        result.num_filters = size // cells
     elif depth or height or width:
         warn_once(f"data layer '{name}' is not an image unless it has both a height and a width")
+    if type is None:
+        return build.finish(size, attrs, holds=Holds.ANY)
     holds = Holds.IDS if type.type == DataType.Index else Holds.VALUES
-    return build.finish(type.dim, attrs, level=type.seq_type, holds=holds)
+    return build.finish(size, attrs, level=type.seq_type, holds=holds)
 
 
 def _refuse_one_name_for_all(build: Builder, count: int, param_attr: ParamAttrs) -> None:

@@ -271,11 +271,14 @@ def recurrent_group(
     build.result.reverse = bool(reverse)
     build.run_step(step)
     attrs = {"reverse": bool(reverse)}
+    undecided = build.step is None and any(x._level is None for x in in_links)
     if reverse and not reverse_nested and {x._level for x in in_links} - {0} == {2}:
         attrs["read_forward"] = True
         warn_once(
             "recurrent_group: as in classic PaddlePaddle, reverse=True still reads nested "
             "sequences first to last; to read them last to first, also pass reverse_nested=True"
         )
+    elif reverse and not reverse_nested and undecided:
+        attrs["read_forward_if_nested"] = True
     outputs = build.finish_group(attrs)
     return outputs[0] if len(outputs) == 1 else outputs

@@ -57,7 +57,7 @@ class StepLowering {
   LayerOutput step_input(const Layer& layer) const {
     const std::string& name = layer.attrs().string("outer");
     const bool is_static = searching_ || layer.attrs().flag("static");
-    const bool reverse = group_.attrs.flag("reverse") && !group_.attrs.flag("read_forward");
+    const bool reverse = group_.attrs.flag("reverse") && !lowering_.reads_forward(group_);
     return each_part(outer(name), [&](Var x) {
       if (!is_static && x.level() > 0) return ops::to_steps(x, domain_, reverse);
       if (x.level() == 2) {

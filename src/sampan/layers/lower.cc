@@ -9,10 +9,26 @@
 namespace sampan {
 namespace {
 
-Var leave_groups(Var x, const std::vector<const LayerSpec*>& groups) {
+// The order in which a value leaves a group.
+struct Exit {
+  bool reverse;
+  bool read_forward;
+};
+
+std::vector<Exit> exits_of(const NetworkLowering& lowering,
+                           const std::vector<const LayerSpec*>& groups) {
+  std::vector<Exit> exits;
+  exits.reserve(groups.size());
   for (const LayerSpec* group : groups) {
-    const bool in_order = x.level() > 0 && group->attrs.flag("read_forward");
-    x = ops::from_steps(x, group->attrs.flag("reverse") && !in_order);
+    exits.push_back({group->attrs.flag("reverse"), lowering.reads_forward(*group)});
+  }
+  return exits;
+}
+
+Var leave_groups(Var x, const std::vector<Exit>& exits) {
+  for (const Exit& exit : exits) {
+    const bool in_order = x.level() > 0 && exit.read_forward;
+    x = ops::from_steps(x, exit.reverse && !in_order);
   }
   return x;
 }
@@ -99,7 +115,18 @@ LayerOutput NetworkLowering::group_output(const Layer& layer) {
   const LayerOutput& parts = output_in(&group, inner);
   if (group_of(group) != group_of(layer.spec())) layer.fail("its group is in another step");
   if (group.type == "beam_search") return search_results_[inner];
-  return each_part(parts, [&](Var x) { return leave_groups(x, {&group}); });
+  return each_part(parts, [&](Var x) { return leave_groups(x, exits_of(*this, {&group})); });
+}
+
+bool NetworkLowering::reads_forward(const LayerSpec& group) const {
+  if (!group.attrs.flag("read_forward_if_nested")) return group.attrs.flag("read_forward");
+  for (std::size_t i = 0; i < group.inputs.size() && i < group.roles.size(); ++i) {
+    if (group.roles[i] != "in_link") continue;
+    const LayerOutput& parts = output_in(group_of(group), group.inputs[i]);
+    const Var x = parts.value ? parts.value : parts.ids;
+    if (x && x.level() == 1) return false;
+  }
+  return true;
 }
 
 LayerOutput NetworkLowering::ordinary(Layer& layer) {
@@ -126,9 +153,8 @@ void NetworkLowering::define(const LayerSpec& layer, LayerOutput parts) {
   const auto watched = gradient_ports_.find(layer.name);
   if (watched != gradient_ports_.end() && parts.value) {
     parts.value = ops::watch_gradient(
-        parts.value, [port = watched->second, way = way_out(layer.name)](Var gradient) {
-          ops::deliver(leave_groups(gradient, way), port);
-        });
+        parts.value, [port = watched->second, way = exits_of(*this, way_out(layer.name))](
+                         Var gradient) { ops::deliver(leave_groups(gradient, way), port); });
   }
   outputs_[layer.name] = parts;
 }
@@ -193,7 +219,7 @@ std::vector<const LayerSpec*> NetworkLowering::way_out(const std::string& layer)
 LayerOutput NetworkLowering::in_batch(const std::string& layer) const {
   const std::vector<const LayerSpec*> way = way_out(layer);
   return each_part(output_in(catalogue_.group(layer), layer),
-                   [&](Var x) { return leave_groups(x, way); });
+                   [&](Var x) { return leave_groups(x, exits_of(*this, way)); });
 }
 
 int NetworkLowering::add_port(std::string parameter) {

@@ -1,0 +1,1 @@
+"""Running config files, and what they leave behind."""

@@ -1,0 +1,87 @@
+"""The network of a config: all its layers, with inputs and outputs in its own order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sampan._errors import ModelError
+from sampan._graph.describe import Network, _needs, reachable
+from sampan._graph.layer import Evaluator, Layer, creation_order
+from sampan.legacy._config.state import State, logger
+from sampan.topology import Topology
+
+
+def data_layers_of(outputs: Sequence[Layer]) -> list[str]:
+    """Name the data layers that `outputs` need, as a depth-first walk meets them."""
+    met: dict[Layer, None] = {}
+    pending = list(reversed(outputs))
+    while pending:
+        layer = pending.pop()
+        if layer not in met:
+            met[layer] = None
+            # A group is walked through its step, so the order of its own inputs does not count.
+            leaves = layer._record["type"] == "group_output"
+            pending += reversed([layer._record["attrs"]["output"]] if leaves else layer.parents)
+    return _data_names([*met, *sorted(reachable(outputs, _needs), key=creation_order)])
+
+
+def _data_names(layers: Iterable[Layer]) -> list[str]:
+    return list(dict.fromkeys(x.name for x in layers if x._record["type"] == "data"))
+
+
+def topology_of(state: State) -> Topology:
+    """Return the whole network. Its extra outputs are the layers that nothing else would run."""
+    outer = [layer for layer in state.layers if layer._step is None]
+    by_name = {layer.name: layer for layer in outer}
+    for name in state.inputs:
+        if name not in by_name or by_name[name].layer_type != "data":
+            raise ModelError(f"the config's input {name!r} is not the name of a data layer")
+    for name in state.outputs:
+        if name not in by_name:
+            raise ModelError(f"the config's output {name!r} is not the name of a layer")
+    outputs = [by_name[name] for name in state.outputs]
+    inputs = list(dict.fromkeys(state.inputs))
+    missing = [name for name in data_layers_of(outputs) if name not in inputs]
+    if missing and inputs and not state.inputs_are_derived:
+        raise ModelError(
+            f"the outputs need the data layer {missing[0]!r}, but the inputs are {inputs}"
+        )
+    inputs += missing if outputs else [] if inputs else _data_names(outer)
+
+    network = Network(outputs, state.layers)
+    description = network.description()
+    unfed = _unfed(network.layers.values(), inputs)
+    read = {need for layer in state.layers if layer not in unfed for need in layer._needs}
+    idle = {"data", "printer", "recurrent_group", "beam_search"}
+    description["inputs"] = inputs
+    description["extra_outputs"] = [
+        network._names[layer]
+        for layer in outer
+        if not (
+            layer in read or layer in unfed or layer in outputs or layer._record["type"] in idle
+        )
+    ]
+    description["evaluators"] = [
+        network._plain(evaluator._record) for evaluator in _fed_evaluators(state.layers, unfed)
+    ]
+    return Topology._of(description, network, [by_name[name] for name in inputs])
+
+
+def _unfed(layers: Iterable[Layer], inputs: Sequence[str]) -> set[Layer]:
+    """Return the layers that depend on a data layer which is not an input."""
+    readers: dict[Layer, list[Layer]] = {layer: [] for layer in layers}
+    for layer in readers:
+        for need in _needs(layer):
+            readers[need].append(layer)
+    sources = [x for x in readers if x._record["type"] == "data" and x.name not in inputs]
+    return reachable(sources, readers.__getitem__)
+
+
+def _fed_evaluators(layers: Sequence[Layer], unfed: set[Layer]) -> Iterator[Evaluator]:
+    """Yield the first evaluator of each name, if there is data for it."""
+    found = [one for layer in layers for one in layer._watchers if isinstance(one, Evaluator)]
+    names = set()
+    for evaluator in sorted(found, key=creation_order):
+        if unfed.intersection(evaluator.parents):
+            logger.warning("%r is left out, since it reads data that is no input", evaluator)
+        elif evaluator.name not in names:
+            names.add(evaluator.name)
+            yield evaluator

@@ -1,0 +1,1 @@
+"""Classic `paddle.trainer`: the config parser and data providers."""
