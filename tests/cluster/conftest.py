@@ -1,7 +1,9 @@
 import signal
+import uuid
 
 import pytest
 from cluster_processes import Processes
+from etcd_cluster import EtcdCluster
 
 import sampan
 import sampan._flags
@@ -23,3 +25,15 @@ def _fresh_flags_and_names(monkeypatch):
 def processes(tmp_path):
     with Processes(tmp_path) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def _shared_etcd(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("etcd")) as started:
+        yield EtcdCluster(started)
+
+
+@pytest.fixture
+def endpoints(_shared_etcd):
+    """A job of its own in an etcd that the tests share."""
+    return _shared_etcd.endpoints(uuid.uuid4().hex)

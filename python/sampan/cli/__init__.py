@@ -19,6 +19,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "demo": "Train a text classifier on WordNet's noun definitions, or on your own table",
     "predict": "Classify texts with a model that `sampan demo` saved",
+    "master": "Hand out the data of a fault-tolerant job to its trainers",
     "inspect": "Verify a model, a checkpoint or saved parameters, and show what it holds",
 }
 

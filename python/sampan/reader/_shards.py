@@ -69,6 +69,8 @@ def read(path: str, chunks: Iterable[int] | None = None) -> Iterator[bytes]:
     """Yield the records of the given chunks, by default all, checking each chunk first."""
     with _open(path) as shard:
         for index in range(shard.num_record_batches) if chunks is None else chunks:
+            if index >= shard.num_record_batches:
+                raise FormatError(f"{path}: has no chunk {index}; was it written again?")
             batch, metadata = shard.get_batch_with_custom_metadata(index)
             batch.validate(full=True)
             records = batch.column(0).to_pylist()

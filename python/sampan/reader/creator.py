@@ -1,14 +1,15 @@
 """Functions that make a reader out of arrays and files."""
 
-from collections.abc import Iterable, Iterator
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sampan import _files
 from sampan.reader import _sample_codec, _shards
-from sampan.reader._checks import Reader
+from sampan.reader._checks import Reader, whole_number
 from sampan.reader.decorator import buffered
 
-__all__ = ["np_array", "recordio", "text_file"]
+__all__ = ["cloud_reader", "np_array", "recordio", "text_file"]
 
 
 def np_array(x: Any) -> Reader:
@@ -55,3 +56,40 @@ def recordio(
                 yield _sample_codec.decode(record, path, allow_pickle)
 
     return buffered(samples, buf_size)
+
+
+def cloud_reader(
+    paths: _files.Path | Iterable[_files.Path],
+    etcd_endpoints: str | Sequence[str],
+    timeout_sec: float = 5,
+    buf_size: int = 64,
+    *,
+    allow_pickle: bool = True,
+) -> Reader:
+    """Return a reader of the samples that a job's master gives this trainer.
+
+    It reports the shards at once; `paths` and `allow_pickle` are as for `recordio`, and the other
+    arguments as for `master.client`. Each call of the reader is the next pass, which is empty if
+    the job is past it. A pass that was dropped half-read is taken up again, unless it has ended.
+    """
+    from sampan.cluster import _task_client
+
+    ahead = whole_number("cloud_reader", "buf_size", buf_size, 0)
+    timeout = _task_client.seconds("cloud_reader", "timeout_sec", timeout_sec)
+    _shards.expand(patterns := _shards.patterns(paths))  # a wrong path need not wait for a master
+    tasks = _task_client.TaskClient(etcd_endpoints, timeout)
+    tasks.set_dataset(patterns)
+    latest, unfinished = -1, False
+
+    def samples() -> Iterator[Any]:
+        nonlocal latest, unfinished
+        # Nobody else might finish a dropped pass, and the next cannot begin before it ends.
+        if not unfinished or tasks.current_pass() > latest:
+            latest += 1
+        unfinished = True
+        with contextlib.closing(tasks.records(latest, ahead)) as records:
+            for path, record in records:
+                yield _sample_codec.decode(record, path, allow_pickle)
+        unfinished = False
+
+    return samples

@@ -1,0 +1,222 @@
+"""A job's keys in etcd. Every request has a time-out, and goes to whichever member answers."""
+
+import base64
+import contextlib
+import json
+import os
+import re
+import urllib.parse
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from sampan._errors import ArgumentTypeError, ArgumentValueError, Error
+from sampan._extras import require
+from sampan.cluster._patience import wait_for
+from sampan.cluster._transport import UnreachableError
+
+DEFAULT_ENDPOINT = "http://127.0.0.1:2379"
+
+# Values of gRPC's status codes, which etcd's HTTP gateway repeats.
+_NOT_FOUND = 5
+_RESOURCE_EXHAUSTED = 8  # too many requests, or a full database, which its operator can mend
+
+Condition = dict[str, Any]
+
+
+class LeaseLostError(Error):
+    """This process may have been replaced, and must not act for the job any more."""
+
+
+class Etcd:
+    """The keys of one job. A request that no member answers raises UnreachableError.
+
+    `endpoints` is a list or a comma-separated string of `[http[s]://]host[:port][/job]`. The path
+    goes before every key, so that jobs can share an etcd.
+    """
+
+    def __init__(self, endpoints: str | Sequence[str], timeout: float = 5.0) -> None:
+        urls = _parse(endpoints)
+        self.timeout = timeout
+        self._prefix = urls[0].path.rstrip("/")
+        self._gateway = require("etcd3gw", "cluster", "fault-tolerant training")
+        self._session = _session(any(url.scheme == "https" for url in urls))
+        self._members = [(url.hostname, url.port or 2379, url.scheme) for url in urls]
+        self._preferred = 0
+
+    def connect(self) -> None:
+        """Raise UnreachableError unless etcd answers within the time-out."""
+        wait_for("etcd", lambda: [self.get("/ps_desired")], self.timeout)
+
+    def close(self) -> None:
+        """Close the connections."""
+        self._session.close()
+
+    def get(self, key: str) -> bytes | None:
+        """Return a key's value, or None if there is no such key."""
+        found = self.request("/kv/range", {"key": self._key(key)}).get("kvs")
+        return _value(found[0]) if found else None
+
+    def items(self, folder: str, page: int = 1000) -> Iterator[tuple[str, bytes]]:
+        """Yield the names and values under `folder`, which ends in a slash, in order of name."""
+        start, end = folder, self._key(folder[:-1] + "0")  # the character after the slash
+        while True:
+            span = {"key": self._key(start), "range_end": end, "limit": page}
+            reply = self.request("/kv/range", span)
+            for entry in reply.get("kvs", []):
+                key = base64.b64decode(entry["key"]).decode(errors="replace")[len(self._prefix) :]
+                start = key + "\0"
+                yield key[len(folder) :], _value(entry)
+            if not reply.get("more"):
+                return
+
+    def create(self, key: str, value: bytes, lease: int = 0) -> tuple[bytes, int]:
+        """Set a key unless it exists. Return the value and the lease that it then has."""
+        transaction = {
+            "compare": [self.holds(key, None)],
+            "success": [{"request_put": self._put(key, value) | {"lease": lease}}],
+            "failure": [{"request_range": {"key": self._key(key)}}],
+        }
+        reply = self.request("/kv/txn", transaction)
+        if reply.get("succeeded"):
+            return value, lease
+        entry = reply["responses"][0]["response_range"]["kvs"][0]
+        return _value(entry), int(entry.get("lease", 0))
+
+    def change(
+        self, values: Mapping[str, bytes | None], conditions: Sequence[Condition], lease: int = 0
+    ) -> bool:
+        """Set keys (None deletes one) all at once, if the conditions hold. Say if they did."""
+        operations = [
+            {"request_delete_range": {"key": self._key(key)}}
+            if value is None
+            else {"request_put": self._put(key, value) | {"lease": lease}}
+            for key, value in values.items()
+        ]
+        reply = self.request("/kv/txn", {"compare": list(conditions), "success": operations})
+        return bool(reply.get("succeeded"))
+
+    def holds(self, key: str, value: bytes | None) -> Condition:
+        """Return the condition that a key has this value, or, for None, does not exist."""
+        test = {"target": "CREATE", "create_revision": 0}
+        if value is not None:
+            test = {"target": "VALUE", "value": _text(value)}
+        return {"key": self._key(key), "result": "EQUAL", **test}
+
+    def leased(self, key: str, lease: int) -> Condition:
+        """Return the condition that a key is on this lease."""
+        return {"key": self._key(key), "result": "EQUAL", "target": "LEASE", "lease": lease}
+
+    def request(self, path: str, body: dict[str, Any], timeout: float | None = None) -> Any:
+        """Post to each member in turn until one answers.
+
+        One that does not answer may still act, even later, so every request must bear repeating.
+        """
+        first, problems = self._preferred, []
+        for turn in range(len(self._members)):
+            member = (first + turn) % len(self._members)
+            try:
+                reply = self._post(member, path, body, timeout or self.timeout)
+            except UnreachableError as error:
+                problems.append(str(error))
+            else:
+                self._preferred = member
+                return reply
+        raise UnreachableError("; ".join(problems))
+
+    def _post(self, member: int, path: str, body: dict[str, Any], timeout: float) -> Any:
+        client = self._gateway.Etcd3Client(
+            *self._members[member], timeout=timeout, api_path="/v3/", session=self._session
+        )
+        who, kinds = f"etcd at {client.base_url}", self._gateway.exceptions
+        try:
+            reply = client.post(client.get_url(path), json=body, allow_redirects=False)
+        except kinds.ConnectionTimeoutError:
+            raise UnreachableError(f"{who} did not answer within {timeout:g} s") from None
+        except kinds.Etcd3Exception as error:
+            code, cause = _explain(error.detail_text or "")
+            if type(error) is not kinds.Etcd3Exception or code == _RESOURCE_EXHAUSTED:
+                raise UnreachableError(f"{who}: {cause}") from None
+            if code == _NOT_FOUND and "lease" in cause:
+                raise LeaseLostError("this process's lease in etcd has lapsed") from None
+            hint = "" if code else "; is it the client port of etcd 3.4 or later?"
+            raise Error(f"{who} refused a request ({cause}){hint}") from None
+        except (OSError, ValueError) as error:  # etcd3gw lets a reply that is cut short through
+            raise UnreachableError(f"{who}: {_explain(str(error))[1]}") from None
+        if not isinstance(reply, dict) or not reply.keys() & {"header", "result"}:
+            raise UnreachableError(f"{who} answered {str(reply)[:200]}")
+        return reply
+
+    def _key(self, key: str) -> str:
+        return _text((self._prefix + key).encode())
+
+    def _put(self, key: str, value: bytes) -> dict[str, Any]:
+        return {"key": self._key(key), "value": _text(value)}
+
+
+def _text(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _value(entry: dict[str, Any]) -> bytes:
+    return base64.b64decode(entry.get("value", ""))  # the gateway leaves out what is empty
+
+
+def _explain(text: str) -> tuple[int | None, str]:
+    """Return the status code of a failure, if it has one, and its cause in a few words."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        status = json.loads(text)
+        return int(status["code"]), str(status["message"])
+    innermost = re.search(r"\[(?:Errno -?\d+|SSL[^\]]*)\] ([^'\"(]+)", text)
+    return None, innermost[1].strip() if innermost else " ".join(text.split())[:200]
+
+
+def _parse(endpoints: str | Sequence[str]) -> list[urllib.parse.SplitResult]:
+    parts = endpoints.split(",") if isinstance(endpoints, str) else endpoints
+    if not isinstance(parts, list | tuple) or not all(isinstance(part, str) for part in parts):
+        raise ArgumentTypeError(
+            f"etcd's endpoints are {endpoints!r}, but must be text such as {DEFAULT_ENDPOINT!r}"
+        )
+    urls = [_url(part.strip()) for part in parts if part.strip()]
+    if not urls:
+        raise ArgumentValueError(f"no endpoint of etcd is named; give one like {DEFAULT_ENDPOINT}")
+    if len(jobs := {url.path.rstrip("/") for url in urls}) > 1:
+        raise ArgumentValueError(
+            f"etcd's endpoints end in different paths, {sorted(jobs)}; the path names the job, so "
+            "give each the same"
+        )
+    return urls
+
+
+def _url(text: str) -> urllib.parse.SplitResult:
+    if "@" in text:  # which is not repeated, since it may hold a password
+        raise ArgumentValueError(
+            "an endpoint of etcd has a user name, but Sampan proves itself to etcd by certificate "
+            "only; set SAMPAN_ETCD_CERT and SAMPAN_ETCD_KEY"
+        )
+    with contextlib.suppress(ValueError):
+        url = urllib.parse.urlsplit(text if "://" in text else f"http://{text}")
+        plain = re.fullmatch(r"[\w.:-]+", url.hostname or "") and not (url.query or url.fragment)
+        if url.scheme in ("http", "https") and plain and url.port != 0:
+            return url
+    raise ArgumentValueError(
+        f"{text!r} is not an endpoint of etcd; write http://host:port or https://host:port, with "
+        "commas between several"
+    )
+
+
+def _session(secure: bool) -> Any:
+    session = require("requests", "cluster", "fault-tolerant training").Session()
+    session.trust_env = False  # a web proxy is not the way to the job's own etcd
+    if not secure:
+        return session
+    family = "ETCD" if any(name.startswith("SAMPAN_ETCD_") for name in os.environ) else "TLS"
+    ca, cert, key = (os.environ.get(f"SAMPAN_{family}_{name}") for name in ("CA", "CERT", "KEY"))
+    if bool(cert) != bool(key):
+        raise ArgumentValueError(
+            f"set both SAMPAN_{family}_CERT and SAMPAN_{family}_KEY, or neither"
+        )
+    for path in filter(None, (ca, cert, key)):
+        open(path, "rb").close()  # or a missing file would look like an etcd that is down
+    session.verify = ca or True
+    session.cert = (cert, key) if cert else None
+    return session
