@@ -133,13 +133,13 @@ class Source:
         while isinstance(self._stream, gzip.GzipFile) and self.read_some(_CHUNK_BYTES):
             pass
 
-    def read_value_file(self, name: str, size: int) -> _core.Value:
-        """Read a value file that must hold `size` values."""
+    def read_value_file(self, name: str, size: int | None) -> _core.Value:
+        """Read a value file that must hold `size` values, or any number if that is None."""
         header = self.read(_VALUE_HEADER.size, name)
         _, width, count = _VALUE_HEADER.unpack(header)
         if problem := _header_problem(header):
             self.refuse(f"cannot give the values of {name!r}: it {problem}")
-        if count != size:
+        if size is not None and count != size:
             self.refuse(f"holds {count} values, but parameter {name!r} has {size}")
         return self._read_values(name, width, count)
 

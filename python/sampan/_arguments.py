@@ -1,68 +1,78 @@
-"""A converted batch, read through the classic `Arguments`, `Matrix` and `IVector` methods."""
+"""The classic `Arguments`: a batch, or a network's outputs, with a slot for each layer."""
 
-# ruff: noqa: N802
+# ruff: noqa: N802, N803
 
-import numbers
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
-from sampan._errors import ArgumentValueError
+from sampan._errors import ArgumentTypeError
+from sampan._matrix import Matrix
+from sampan._vectors import IVector, index_within, size_of
+
+_Part = TypeVar("_Part", Matrix, IVector)
 
 
-class IVector:
-    """Ids or offsets."""
+@dataclass
+class Slot:
+    """What one layer is given, or gives. Both levels of offsets count rows."""
 
-    def __init__(self, items: NDArray[Any]) -> None:
-        narrow = items.astype(np.int32)
-        self._items = narrow if np.array_equal(narrow, items) else items
+    value: Matrix | None = None
+    ids: IVector | None = None
+    prob: Matrix | None = None
+    gradient: Matrix | None = None
+    starts: IVector | None = None
+    inner_starts: IVector | None = None
+    sequence_dims: IVector | None = None
+    height: int = 0
+    width: int = 0
+    # Each sample's first inner sequence. Rows cannot say to which sample an empty one belongs.
+    first_parts: NDArray[Any] | None = None
 
-    def __len__(self) -> int:
-        return len(self._items)
+    @classmethod
+    def of(cls, value: _core.Value, binary: bool = False) -> "Slot":
+        """Copy a value of the engine. `binary` says that its sparse entries are all 1."""
+        slot = cls(height=value.image_height, width=value.image_width)
+        if value.holds_ids:
+            slot.ids = IVector.create(value.items())
+        else:
+            slot.value = Matrix._of(value, binary)
+        offsets = value.offsets()
+        if len(offsets) == 2:
+            slot.first_parts, slot.inner_starts = offsets[0], IVector.create(offsets[1])
+            offsets = [offsets[1][offsets[0]]]
+        if offsets:
+            slot.starts = IVector.create(offsets[0])
+        return slot
 
-    def __getitem__(self, index: int) -> int:
-        return int(self._items[index])
-
-    def getData(self) -> list[int]:
-        """Return the numbers as a list."""
-        return [int(item) for item in self._items]
-
-    def copyToNumpyArray(self) -> NDArray[Any]:
-        """Return the numbers as int32, or as int64 if one is too large."""
-        return self._items.copy()
-
-
-class Matrix:
-    """Dense or sparse rows of reals."""
-
-    def __init__(self, value: _core.Value) -> None:
-        self._value = value
-
-    def getHeight(self) -> int:
+    def rows(self) -> int:
         """Return the number of rows."""
-        return self._value.rows
-
-    def getWidth(self) -> int:
-        """Return the number of columns."""
-        return self._value.width
-
-    def isSparse(self) -> bool:
-        """Tell whether only the entries that were given are stored."""
-        return self._value.is_sparse
-
-    def copyToNumpyMat(self) -> NDArray[Any]:
-        """Return the rows as a dense array."""
-        rows: NDArray[Any] = self._value.items().reshape(self.getHeight(), self.getWidth())
-        return rows
+        return len(self.ids or ()) if self.value is None else self.value.getHeight()
 
 
 class Arguments:
-    """A slot for each input. The steps of all sequences lie end to end. Absent parts are None."""
+    """A slot for each input or output. The steps of all sequences lie end to end.
+
+    A slot holds the very matrices and vectors that it is given. Absent parts are None.
+    """
 
     def __init__(self) -> None:
-        self._slots: list[_core.Value] = []
+        self._slots: list[Slot] = []
+
+    @classmethod
+    def createArguments(cls, slotNum: int) -> "Arguments":
+        """Return that many empty slots."""
+        arguments = cls()
+        arguments.resize(slotNum)
+        return arguments
+
+    def resize(self, slotNum: int) -> None:
+        """Drop the last slots, or add empty ones."""
+        count = size_of("Arguments", slotNum)
+        self._slots = self._slots[:count] + [Slot() for _ in range(len(self._slots), count)]
 
     def getSlotNum(self) -> int:
         """Return the number of slots."""
@@ -70,39 +80,92 @@ class Arguments:
 
     def getBatchSize(self, i: int = 0) -> int:
         """Return a slot's number of rows."""
-        return self._slot(i).rows
+        return self._slot(i).rows()
+
+    def sum(self) -> float:
+        """Return the sum of the reals of all slots, such as the total cost."""
+        matrices = [slot.value for slot in self._slots if slot.value is not None]
+        return float(sum(matrix._stored().sum(dtype=np.float64) for matrix in matrices))
 
     def getSlotValue(self, i: int) -> Matrix | None:
         """Return a slot's reals."""
-        return None if self._slot(i).holds_ids else Matrix(self._slot(i))
+        return self._slot(i).value
+
+    def setSlotValue(self, i: int, mat: Matrix) -> None:
+        """Give a slot reals."""
+        self._slot(i).value = _checked(mat, Matrix)
 
     def getSlotIds(self, i: int) -> IVector | None:
         """Return a slot's ids."""
-        return IVector(self._slot(i).items()) if self._slot(i).holds_ids else None
+        return self._slot(i).ids
+
+    def setSlotIds(self, i: int, vec: IVector) -> None:
+        """Give a slot ids."""
+        self._slot(i).ids = _checked(vec, IVector)
+
+    def getSlotIn(self, i: int) -> Matrix | None:
+        """Return the probabilities or scores that go with a slot's ids."""
+        return self._slot(i).prob
+
+    def setSlotIn(self, i: int, mat: Matrix) -> None:
+        """Set what `getSlotIn` returns."""
+        self._slot(i).prob = _checked(mat, Matrix)
+
+    def getSlotGrad(self, i: int) -> Matrix | None:
+        """Return what `setSlotGrad` set. No network reads or writes it."""
+        return self._slot(i).gradient
+
+    def setSlotGrad(self, i: int, mat: Matrix) -> None:
+        """Set what `getSlotGrad` returns."""
+        self._slot(i).gradient = _checked(mat, Matrix)
 
     def getSlotSequenceStartPositions(self, i: int) -> IVector | None:
         """Return the first row of each sequence, and then the number of rows."""
-        offsets = self._slot(i).offsets()
-        if len(offsets) == 2:
-            return IVector(offsets[1][offsets[0]])
-        return IVector(offsets[0]) if offsets else None
+        return self._slot(i).starts
+
+    def setSlotSequenceStartPositions(self, i: int, vec: IVector) -> None:
+        """Make a slot's rows sequences."""
+        self._slot(i).starts = _checked(vec, IVector)
 
     def getSlotSubSequenceStartPositions(self, i: int) -> IVector | None:
         """Return the first row of each inner sequence, and then the number of rows."""
-        offsets = self._slot(i).offsets()
-        return IVector(offsets[1]) if len(offsets) == 2 else None
+        return self._slot(i).inner_starts
+
+    def setSlotSubSequenceStartPositions(self, i: int, vec: IVector) -> None:
+        """Make a slot's sequences nested."""
+        self._slot(i).inner_starts = _checked(vec, IVector)
+
+    def getSlotSequenceDim(self, i: int) -> IVector | None:
+        """Return what `setSlotSequenceDim` set. No layer reads it."""
+        return self._slot(i).sequence_dims
+
+    def setSlotSequenceDim(self, i: int, vec: IVector) -> None:
+        """Set what `getSlotSequenceDim` returns."""
+        self._slot(i).sequence_dims = _checked(vec, IVector)
 
     def getSlotFrameHeight(self, i: int = 0) -> int:
         """Return the height of a slot's images, or 0 if its samples are flat."""
-        return self._slot(i).image_height
+        return self._slot(i).height
+
+    def setSlotFrameHeight(self, i: int, h: int) -> None:
+        """Give the height of a slot's images."""
+        self._slot(i).height = size_of("Arguments", h)
 
     def getSlotFrameWidth(self, i: int = 0) -> int:
         """Return the width of a slot's images, or 0 if its samples are flat."""
-        return self._slot(i).image_width
+        return self._slot(i).width
 
-    def _slot(self, i: int) -> _core.Value:
-        if not (isinstance(i, numbers.Integral) and 0 <= i < len(self._slots)):
-            raise ArgumentValueError(
-                f"Arguments: there is no slot {i!r}; the {len(self._slots)} slots count from 0"
-            )
-        return self._slots[i]
+    def setSlotFrameWidth(self, i: int, w: int) -> None:
+        """Give the width of a slot's images."""
+        self._slot(i).width = size_of("Arguments", w)
+
+    def _slot(self, i: int) -> Slot:
+        return self._slots[index_within("Arguments", "slot", i, len(self._slots))]
+
+
+def _checked(part: Any, kind: type[_Part]) -> _Part:
+    if not isinstance(part, kind):
+        raise ArgumentTypeError(
+            f"Arguments: got a {type(part).__name__}, but this part of a slot is a {kind.__name__}"
+        )
+    return part

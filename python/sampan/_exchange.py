@@ -24,15 +24,20 @@ class Trainee:
 
     def rate_at(self, batch: int) -> float | None:
         """Return the user's own learning rate for a batch, or None if the engine has a schedule."""
-        if self.rate_function is None:
-            return None
-        rate: object = self.rate_function(batch)
-        if not isinstance(rate, numbers.Real) or not 0 <= float(rate) < math.inf:
-            raise ArgumentValueError(
-                f"learning_rate_schedule gave {rate!r} for batch {batch}, but a rate must be a "
-                "finite number, 0 or more"
-            )
-        return float(rate)
+        return rate_at(self.rate_function, batch)
+
+
+def rate_at(rate_function: Callable[[int], float] | None, batch: int) -> float | None:
+    """Return what a schedule that is a function gives for a batch, or None if there is none."""
+    if rate_function is None:
+        return None
+    rate: object = rate_function(batch)
+    if not isinstance(rate, numbers.Real) or not 0 <= float(rate) < math.inf:
+        raise ArgumentValueError(
+            f"learning_rate_schedule gave {rate!r} for batch {batch}, but a rate must be a "
+            "finite number, 0 or more"
+        )
+    return float(rate)
 
 
 class Exchange:

@@ -84,7 +84,7 @@ _SILENT = {
     "log_clipping": "Parameters.get_grad during EndForwardBackward",
     "log_error_clipping": "evaluator.gradient_printer",
     "show_layer_stat": "layer.printer, or event.gm.getLayerOutputs",
-    "prev_batch_state": "longer sequences, or a memory's boot_layer, to carry a state on",
+    "prev_batch_state": "`sampan train`, or a memory's boot_layer, to carry a state on",
 }
 
 _given: dict[str, float | str] = {}  # by keyword or on the command line

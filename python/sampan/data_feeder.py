@@ -4,12 +4,12 @@ import reprlib
 from collections.abc import Iterable
 
 from sampan import layer
-from sampan._arguments import Arguments
+from sampan._arguments import Arguments, Slot
 from sampan._engine import Network
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 from sampan._feeder import Feeder, Feeding, Samples
 from sampan._names import scope
-from sampan.data_type import InputType
+from sampan.data_type import DataType, InputType
 from sampan.topology import Topology
 
 __all__ = ["DataFeeder"]
@@ -42,6 +42,7 @@ class DataFeeder:
             raise ArgumentValueError(
                 f"DataFeeder: got the names {self._names}, but needs one or more, all different"
             )
+        self._binary = {name for name, kind in pairs if kind.type == DataType.SparseNonValue}
         with scope():
             inputs = Topology([layer.data(*pair) for pair in pairs])
         self._feeder = Feeder(Network(inputs._description()), feeding)
@@ -67,5 +68,5 @@ class DataFeeder:
             )
         if (batch := self._feeder.convert(dat)) is None:
             raise DataError("DataFeeder: the batch has no samples, but needs at least one")
-        argument._slots = [batch.value(name) for name in self._names]
+        argument._slots = [Slot.of(batch.value(name), name in self._binary) for name in self._names]
         return argument

@@ -5,7 +5,9 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sampan._buffers import PARAMETER_GRADIENT, PARAMETER_MOMENTUM, PARAMETER_VALUE
 from sampan._errors import ArgumentTypeError, ArgumentValueError
+from sampan._updater import ParameterUpdater
 
 __all__ = [
     "AdaDelta",
@@ -153,6 +155,14 @@ class Optimizer:
             self._common[name] = _number(self, name, gradient_clipping_threshold, _ANY)
         if clip_norm is not None:
             self._common["clip_norm"] = _number(self, "clip_norm", clip_norm, _POSITIVE)
+
+    def create_local_updater(self) -> ParameterUpdater:
+        """Return an updater with these settings, for a training loop written with `py_paddle`."""
+        return ParameterUpdater(self._settings(), self._rate_function)
+
+    def enable_types(self) -> list[int]:
+        """Return the `paramTypes` for `py_paddle`'s `GradientMachine.createFromConfigProto`."""
+        return [PARAMETER_VALUE, PARAMETER_GRADIENT, PARAMETER_MOMENTUM]
 
     def _settings(self) -> _Settings:
         """Return all settings as the flat dict that the engine reads."""

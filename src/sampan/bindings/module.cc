@@ -14,6 +14,7 @@
 
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/bindings/by_hand.h"
 #include "sampan/bindings/common.h"
 #include "sampan/bindings/ctc.h"
 #include "sampan/bindings/feeding.h"
@@ -141,6 +142,12 @@ void bind_values(nb::module_& module) {
           "ids", [](const Value& value) { return to_numpy(value.ids.data(), value.ids.size()); },
           nb::sig("def ids(self) -> typing.Any"),
           "A copy of the ids, rows or columns that it stores.")
+      .def(
+          "entry_starts",
+          [](const Value& value) {
+            return to_numpy(value.entry_starts.data(), value.entry_starts.size());
+          },
+          nb::sig("def entry_starts(self) -> typing.Any"), "Where each sparse row's ids begin.")
       .def(
           "view",
           [](const Value& value) {
@@ -276,5 +283,6 @@ NB_MODULE(_core, module) {
   sampan::python::bind_runtime(module);
   sampan::python::bind_files(module);
   sampan::python::bind_training(module);
+  sampan::python::bind_by_hand(module);
   sampan::python::bind_ctc(module);
 }

@@ -102,6 +102,7 @@ void bind_trainer(nb::module_& module) {
            })
       .def("warnings", &Trainer::warnings)
       .def("empty_tally", &Trainer::empty_tally)
+      .def("carry_state", &Trainer::carry_state, Unlocked())
       .def("begin_training", &Trainer::begin_training, Unlocked())
       .def("batches", &Trainer::batches)
       .def("commits", &Trainer::commits, Unlocked())

@@ -31,6 +31,11 @@ class Lowering {
   virtual Var parameter(const std::string& name, Index size) = 0;
   // A domain whose steps are the rows, or sub-sequences, of x.
   virtual int steps_of(Var x) = 0;
+
+  // See Request::carries_state. A state has a row for each sample; the first may be absent.
+  virtual bool carries_state() const = 0;
+  virtual Var first_state(const std::string& name, Index width) = 0;
+  virtual void set_last_state(const std::string& name, Var state) = 0;
 };
 
 // One layer, or one term of a layer, as the rule that lowers it sees it. Whatever is asked for and

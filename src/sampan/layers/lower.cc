@@ -203,6 +203,23 @@ int NetworkLowering::steps_of(Var x) {
   return place->second;
 }
 
+Var NetworkLowering::first_state(const std::string& name, Index width) {
+  const auto found = types_.find(name);
+  if (found == types_.end()) return {};
+  if (found->second != DataType{Kind::kDense, 0, width}) {
+    throw DataError(text(graph().current_title(), " needs a state of ", width, " numbers"));
+  }
+  const Var state = ops::given(graph(), {Kind::kDense, width, 0, kBatch});
+  result_.data[name] = state.id;
+  return state;
+}
+
+void NetworkLowering::set_last_state(const std::string& name, Var state) {
+  const int port = add_port();
+  ops::deliver(state, port);
+  result_.last_state[name] = port;
+}
+
 std::vector<const LayerSpec*> NetworkLowering::way_out(const std::string& layer) const {
   std::vector<const LayerSpec*> groups;
   for (const LayerSpec* group = catalogue_.group(layer); group != nullptr;

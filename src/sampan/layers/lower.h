@@ -37,6 +37,7 @@ struct Lowered {
   std::vector<std::string> ports;
   std::vector<LayerParts<int>> outputs;
   std::vector<std::vector<LayerParts<int>>> evaluators;
+  std::map<std::string, int> last_state;
 };
 
 // With `share_steps`, scans over sequences of the same lengths get one domain, so that values can

@@ -27,6 +27,9 @@ class NetworkLowering final : public Lowering {
   const LayerOutput& output(const std::string& layer) const override;
   Var parameter(const std::string& name, Index size) override;
   int steps_of(Var x) override;
+  bool carries_state() const override { return request_.carries_state; }
+  Var first_state(const std::string& name, Index width) override;
+  void set_last_state(const std::string& name, Var state) override;
 
   // For lowering groups.
   bool needed(const std::string& layer) const { return catalogue_.needed(layer); }

@@ -4,11 +4,18 @@
 #include "sampan/ops/cells.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/product.h"
+#include "sampan/ops/sequence.h"
 #include "sampan/ops/shapes.h"
 #include "sampan/ops/steps.h"
 
 namespace sampan {
 namespace {
+
+struct Memory {
+  std::string name;  // of its state in a batch
+  Var first;         // nothing stands for zeros
+  Var before;
+};
 
 // A scan over the rows of a layer's input, across the sub-sequences of a nested one.
 class Scan {
@@ -22,7 +29,23 @@ class Scan {
   }
 
   Var row() const { return row_; }
-  Var memory() const { return ops::memory(*row_.graph, domain_, layer_.size(), {}); }
+
+  Memory memory(std::string_view part) const {
+    Memory result{.name = text(layer_.spec().name, "+", part)};
+    if (carries_state()) result.first = layer_.lowering().first_state(result.name, layer_.size());
+    result.before = ops::memory(*row_.graph, domain_, layer_.size(), result.first);
+    return result;
+  }
+
+  void remember(const Memory& memory, Var tape) const {
+    ops::set_source(memory.before, tape);
+    if (!carries_state()) return;
+    const Var rows = ops::from_steps(tape, false);
+    Var last = ops::last_row(rows, {});
+    // An empty sequence hands on what it was given.
+    if (memory.first) last = ops::select(ops::run_lengths(rows, {}, 1), last, memory.first);
+    layer_.lowering().set_last_state(memory.name, last);
+  }
 
   Var collect(Var tape) const {
     const Var y = ops::from_steps(tape, reverse_);
@@ -30,6 +53,10 @@ class Scan {
   }
 
  private:
+  bool carries_state() const {
+    return layer_.lowering().carries_state() && !reverse_ && input_.domain() == kBatch;
+  }
+
   const Layer& layer_;
   bool reverse_;
   Var input_;
@@ -55,23 +82,24 @@ ops::CellActivations activations(const Layer& layer) {
 Var recurrent(Layer& layer) {
   const Index size = layer.size();
   const Scan scan(layer);
-  const Var before = scan.memory();
-  const Var z = scan.row() + ops::product(before, layer.weight(0, size, size), layer.bias(size));
+  const Memory memory = scan.memory("h");
+  const Var z =
+      scan.row() + ops::product(memory.before, layer.weight(0, size, size), layer.bias(size));
   const Var h = apply_activation(layer, z, layer.attrs().string("act", "tanh"));
-  ops::set_source(before, h);
+  scan.remember(memory, h);
   return scan.collect(h);
 }
 
 Var lstmemory(Layer& layer) {
   const Index size = layer.size();
   const Scan scan(layer);
-  const Var h_before = scan.memory();
-  const Var c_before = scan.memory();
-  const Var z = scan.row() + ops::product(h_before, layer.weight(0, size, 4 * size));
+  const Memory h = scan.memory("h");
+  const Memory c = scan.memory("c");
+  const Var z = scan.row() + ops::product(h.before, layer.weight(0, size, 4 * size));
   const ops::LstmState state =
-      ops::lstm_cell(z, c_before, layer.bias(7 * size), size, activations(layer));
-  ops::set_source(h_before, state.h);
-  ops::set_source(c_before, state.c);
+      ops::lstm_cell(z, c.before, layer.bias(7 * size), size, activations(layer));
+  scan.remember(h, state.h);
+  scan.remember(c, state.c);
   return scan.collect(state.h);
 }
 
@@ -91,9 +119,9 @@ Var gru(Layer& layer, Var x, Var before) {
 
 Var grumemory(Layer& layer) {
   const Scan scan(layer);
-  const Var before = scan.memory();
-  const Var h = gru(layer, scan.row(), before);
-  ops::set_source(before, h);
+  const Memory memory = scan.memory("h");
+  const Var h = gru(layer, scan.row(), memory.before);
+  scan.remember(memory, h);
   return scan.collect(h);
 }
 

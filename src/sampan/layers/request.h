@@ -17,6 +17,9 @@ struct Request {
   bool evaluators = false;
   // Allow a backward pass, from every cost layer that the outputs need.
   bool gradients = false;
+  // Forward recurrent layers outside groups start from the state that the batch brings, if it does,
+  // and give their last: see Run::last_state.
+  bool carries_state = false;
 
   auto operator<=>(const Request&) const = default;
 };

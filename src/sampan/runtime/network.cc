@@ -191,6 +191,14 @@ const std::vector<std::vector<LayerResult>>& Run::evaluator_inputs() const {
 
 const RunEffects& Run::effects() const { return state_->effects; }
 
+Batch Run::last_state() const {
+  Batch state;
+  for (const auto& [name, port] : state_->compiled->last_state) {
+    if (const std::optional<Value>& value = state_->delivered[port]) state.emplace(name, *value);
+  }
+  return state;
+}
+
 void Run::backward(FunctionRef<void(const std::string& parameter, const Value& gradient)> report) {
   expect(state_->can_go_backward, "backward follows a forward pass with gradients, once");
   state_->can_go_backward = false;

@@ -59,6 +59,9 @@ class Run {
   // layers/evaluators.cc. Those of a gradient_printer are filled in by backward().
   const std::vector<std::vector<LayerResult>>& evaluator_inputs() const;
   const RunEffects& effects() const;
+  // With Request::carries_state: what to add to the next batch, which must have as many samples,
+  // for its sequences to go on from this one's. No gradient crosses the join.
+  Batch last_state() const;
 
   // Reports each gradient as it is finished: dense with the parameter's number of elements, or a
   // row set. Static parameters, and those that no cost depends on, are not reported. Callable once;

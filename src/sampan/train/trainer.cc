@@ -18,6 +18,8 @@ void append_from(const std::vector<std::string>& lines, std::size_t first,
   target.insert(target.end(), lines.begin() + static_cast<Index>(first), lines.end());
 }
 
+}  // namespace
+
 void apply(const StatisticUpdate& update, ParameterSet& parameters) {
   parameters.update(update.parameter, [&](Real* moving) {
     for (Index i = 0; i < update.observed.size(); ++i) {
@@ -26,8 +28,6 @@ void apply(const StatisticUpdate& update, ParameterSet& parameters) {
     }
   });
 }
-
-}  // namespace
 
 Trainer::Trainer(std::shared_ptr<const Network> network, std::shared_ptr<ParameterSet> parameters,
                  std::vector<std::string> costs, const Attributes& optimizer_settings,
@@ -40,8 +40,14 @@ Trainer::Trainer(std::shared_ptr<const Network> network, std::shared_ptr<Paramet
   empty_tally();  // refuses a bad evaluator now rather than at the first batch
 }
 
+void Trainer::carry_state() {
+  const Lock lock(mutex_);
+  carries_state_ = true;
+}
+
 void Trainer::begin_training() {
   const Lock lock(mutex_);
+  training_state_.clear();
   optimizer_.begin_training(*parameters_);
 }
 
@@ -64,6 +70,7 @@ void Trainer::end_pass() {
   const FlushDenormals flush;
   const Lock lock(mutex_);
   optimizer_.end_pass(*parameters_);
+  training_state_.clear();
 }
 
 void Trainer::catch_up() {
@@ -94,12 +101,27 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
     const Lock lock(mutex_);
     step.options.key = key_.child("test").child(options.batch);
   }
+  add_carried_state(step, options.batch == 0);
 
   const FlushDenormals flush;
   step.run = network_->forward(step.request, step.batch, *parameters_, step.options);
   step.outputs = step.run->outputs();
   step.effects = step.run->effects();
+  step.last_state = step.run->last_state();
   return step;
+}
+
+void Trainer::add_carried_state(Step& step, bool afresh) const {
+  const Lock lock(mutex_);
+  step.request.carries_state = carries_state_;
+  const Batch& state = step.request.gradients ? training_state_ : test_state_;
+  if (afresh || state.empty()) return;
+  if (samples_of(state) != samples_of(step.batch)) {
+    throw DataError(text(step.place, " has ", samples_of(step.batch), " sequences, but with ",
+                         "prev_batch_state each goes on from one of the ", samples_of(state),
+                         " of the batch before; give a whole number of batches"));
+  }
+  step.batch.insert(state.begin(), state.end());
 }
 
 Step Trainer::idle_step(Index pass, Index batch) const {
@@ -117,6 +139,8 @@ void Trainer::evaluate(Step& step, Tally& total) const {
   expect(!step.request.gradients, "a training step ends with a commit");
   finish_run(step, nullptr);
   total.merge(step.tally);
+  const Lock lock(mutex_);
+  test_state_ = std::move(step.last_state);
   step.phase = Step::Phase::kFinished;
 }
 
@@ -191,13 +215,16 @@ void Trainer::commit_statistics(Step& step, Tally& total) {
 void Trainer::close(Step& step) {
   for (const StatisticUpdate& update : step.effects.statistics) apply(update, *parameters_);
   ++commits_;
+  if (!step.batch.empty()) training_state_ = std::move(step.last_state);
   step.gradients.clear();
   step.phase = Step::Phase::kFinished;
 }
 
 std::vector<LayerResult> Trainer::replay(const Step& step, std::vector<std::string> outputs) const {
   const FlushDenormals flush;
-  const Request request{step.request.mode, std::move(outputs)};
+  const Request request{.mode = step.request.mode,
+                        .outputs = std::move(outputs),
+                        .carries_state = step.request.carries_state};
   return network_->forward(request, step.batch, *parameters_, step.options).outputs();
 }
 

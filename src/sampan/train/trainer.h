@@ -44,8 +44,12 @@ struct Step {
   std::optional<Run> run;  // held only until the batch is evaluated
   Gradients gradients;     // from the backward pass until the commit
   Index samples = 0;       // those that the gradients are summed over
+  Batch last_state;        // see Trainer::carry_state
   RunEffects effects;      // the caller empties the log and the warnings as it shows them
 };
+
+// Moves a moving statistic by what a batch showed.
+void apply(const StatisticUpdate& update, ParameterSet& parameters);
 
 using GradientReport = std::function<void(const std::string& parameter, const Value& gradient)>;
 
@@ -62,6 +66,11 @@ class Trainer {
 
   std::vector<std::string> warnings() const { return optimizer_.warnings(); }
   Tally empty_tally() const { return Tally(network_); }
+
+  // From now on, sequence i of a batch goes on from sequence i of the last finished batch of its
+  // mode (see Request::carries_state), and another number of sequences is a DataError. Batch 0
+  // of a pass or a test starts afresh. Checkpoints do not hold the state.
+  void carry_state();
 
   // See Optimizer for these.
   void begin_training();
@@ -105,6 +114,7 @@ class Trainer {
  private:
   void finish_run(Step& step, const GradientReport& report) const;
   void close(Step& step);
+  void add_carried_state(Step& step, bool afresh) const;
   double total_cost(const Step& step) const;
   [[noreturn]] void refuse(const Step& step, const std::string& problem) const;
 
@@ -115,6 +125,9 @@ class Trainer {
   mutable std::mutex mutex_;  // guards the rest
   RandomKey key_;
   Optimizer optimizer_;
+  bool carries_state_ = false;
+  Batch training_state_;
+  mutable Batch test_state_;
   Index commits_ = 0;  // over all calls of train, so that no two draw the same dropout masks
 };
 
