@@ -21,6 +21,12 @@ _COMMANDS = {
     "predict": "Classify texts with a model that `sampan demo` saved",
     "master": "Hand out the data of a fault-tolerant job to its trainers",
     "inspect": "Verify a model, a checkpoint or saved parameters, and show what it holds",
+    "train": "Train, test, check or time the network of a v1 config file",
+    "merge_model": "Join a config's network and a model folder in one file",
+    "dump_config": "Print the network of a config file",
+    "make_diagram": "Draw the network of a config file",
+    "version": "Print the version, and what this build can do",
+    "usage": "Do nothing; classic scripts end with it",
 }
 
 

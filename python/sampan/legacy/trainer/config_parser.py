@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from sampan import _names
 from sampan._errors import ArgumentValueError, ModelError
 from sampan._graph.checks import Checks
-from sampan.legacy import _aliases, _python2
+from sampan.legacy import _aliases, _python2, _user_code
 from sampan.legacy._config import settings, state
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._config.state import logger
@@ -89,7 +89,8 @@ def _run(path: str) -> None:
     parse = state.current()
     parse.files.append(path)
     parse.namespace["__file__"] = path
-    _python2.run_file(path, parse.namespace)
+    with _user_code.marking():
+        _python2.run_file(path, parse.namespace)
 
 
 def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -> Any:

@@ -1,0 +1,121 @@
+"""A config's network as the jobs run it."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from sampan import _core, _flags
+from sampan._engine import Network
+from sampan._errors import ModelError
+from sampan._exchange import Trainee
+from sampan._graph.kinds import is_cost_type
+from sampan._steps import Stepper
+from sampan.cluster import _modes
+from sampan.legacy._config.result import TrainerConfig
+from sampan.legacy._jobs import log
+from sampan.parameters import Parameters
+
+
+class Model:
+    """The network with its optimizer's settings.
+
+    Attributes:
+        costs: The outputs that are cost layers. If there are none, all outputs count as the cost.
+    """
+
+    def __init__(self, config: TrainerConfig) -> None:
+        self._topology = config._topology()
+        self.description = self._topology._description()
+        self.outputs: list[str] = self.description["outputs"]
+        if not self.outputs:
+            raise ModelError("the config has no outputs; end it with outputs(cost)")
+        self.network = Network(self.description)
+        layers = self.network.layers
+        self.costs = [name for name in self.outputs if is_cost_type(layers[name]["type"])]
+        wanted = [*self.outputs, *self.description["extra_outputs"], *self.network.printers]
+        self.other_outputs = [name for name in dict.fromkeys(wanted) if name not in self.costs]
+        self.settings = config._optimizer()._settings()
+
+    def fresh_values(self) -> _core.ParameterSet:
+        """Return the parameters with their initial values."""
+        parameters = Parameters()
+        parameters._adopt(self._topology, self.network)
+        return parameters._values
+
+    def stepper(self, values: _core.ParameterSet, local: bool = True) -> Stepper:
+        """Return what trains or tests `values`."""
+        core = _core.Trainer(self.network.core, values, self.costs, self.settings, _flags.seed())
+        if _flags.get("prev_batch_state"):
+            core.carry_state()
+        trainee = Trainee(self.network, values, core, self.settings)
+        return Stepper(_modes.connect(trainee, local), self.other_outputs)
+
+    def cost_of(self, step: _core.Step) -> float:
+        """Return the sum over a finished step's batch."""
+        if self.costs:
+            return step.tally().cost_per_sample() * step.tally().samples()
+        return sum_of(step, dict.fromkeys(self.outputs, 1.0))
+
+    def trained(self) -> dict[str, int]:
+        """Return the sizes of the parameters that are not static."""
+        records = self.description["parameters"]
+        return {r["name"]: math.prod(r["dims"]) for r in records if not r.get("is_static")}
+
+
+def results_of(step: _core.Step) -> dict[str, _core.LayerResult]:
+    """Return a step's outputs by name."""
+    return dict(zip(step.output_names(), step.outputs(), strict=True))
+
+
+def sum_of(step: _core.Step, factors: Mapping[str, float]) -> float:
+    """Add up the real values of some of a step's outputs, each times its factor."""
+    values = {name: result.value for name, result in results_of(step).items()}
+    return sum(
+        factor * float(value.items().sum(dtype=np.float64))
+        for name, factor in factors.items()
+        if (value := values[name]) is not None and not value.holds_ids
+    )
+
+
+class Totals:
+    """The cost and the evaluators' counts over some batches, as a log line shows them."""
+
+    def __init__(self, stepper: Stepper) -> None:
+        self._core, self._network = stepper.trainee.core, stepper.trainee.network
+        evaluators = self._network.description["evaluators"]
+        self._writes_text = any(record["type"] == "seqtext_printer" for record in evaluators)
+        self.tally = self._core.empty_tally()
+        self.batches = 0
+        self.samples = 0
+        self._cost = 0.0
+
+    def add(self, cost: float, size: int) -> None:
+        """Count a batch that the engine has put in `tally`."""
+        self.batches += 1
+        self.samples += size
+        self._cost += cost
+
+    def add_counts(self, other: _core.Tally) -> None:
+        """Take in the counts of a batch whose text, if any, is already in its file."""
+        if self._writes_text:
+            counts, other = other.counts(), self._core.empty_tally()
+            other.restore(counts)
+        self.tally.merge(other)
+
+    @property
+    def cost(self) -> str:
+        """The cost for each sample."""
+        return f"{self._cost / max(self.samples, 1):g}"
+
+    @property
+    def evals(self) -> str:
+        """The evaluators' results."""
+        return log.evaluations(self._network, self.tally)
+
+
+def log_merged(stepper: Stepper, test: Totals) -> None:
+    """Have trainer 0 log the tests of all trainers as one. Each must call this."""
+    merged = stepper.exchange.merge_test(test.tally)
+    if stepper.exchange.rank == 0:
+        log.info(f"distribute eval: {log.evaluations(stepper.trainee.network, merged)}")
