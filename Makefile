@@ -19,7 +19,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
 	bench-inference peers test-c test-cluster test-legacy test-fuzz test-threads fuzz \
-	environment sanitized linters clean
+	confirm-python2 environment sanitized linters clean
 
 help:
 	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
@@ -27,6 +27,7 @@ help:
 	@echo 'make test            test-python, test-gradients (in double), test-cpp (sanitized),'
 	@echo '                     test-c (the installed C library) and test-fuzz (seeded)'
 	@echo 'make test-legacy     v1 configs, sampan train, py_paddle and Python 2; part of make test'
+	@echo 'make confirm-python2 check the Python 2 tests themselves against a real Python 2.7'
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
@@ -56,6 +57,11 @@ test-python: build
 
 test-legacy: build
 	$(STAGE) "Tests of classic programs" $(PYTEST) tests/legacy
+
+confirm-python2: build
+	$(STAGE) "Python 2.7" scripts/conda-env.sh build/peers/python2 python=2.7 'numpy<1.16' pillow
+	$(STAGE) "Idioms on Python 2.7" env SAMPAN_REAL_PYTHON2="$(CURDIR)/build/peers/python2/bin/python" \
+		$(PYTEST) tests/legacy/test_python2_idioms.py
 
 test-cluster: build
 	$(NEED) etcd-server openmpi-bin openssh-client openssh-server

@@ -18,6 +18,7 @@ __all__ = ["main"]
 # its own flags. Both may return an exit status.
 _COMMANDS = {
     "demo": "Train a text classifier on WordNet's noun definitions, or on your own table",
+    "run": "Run a classic PaddlePaddle program unchanged: Python 2 or 3, or a shell script",
     "predict": "Classify texts with a model that `sampan demo` saved",
     "master": "Hand out the data of a fault-tolerant job to its trainers",
     "inspect": "Verify a model, a checkpoint or saved parameters, and show what it holds",

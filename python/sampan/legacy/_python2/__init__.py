@@ -1,4 +1,9 @@
-"""Running Python 2 source on Python 3, by translating it in memory."""
+"""Running Python 2 source on Python 3, by translating it in memory.
+
+`guess` tells the two apart and `loader` runs a file. `translation` compiles one, in three passes:
+`syntax`, `scopes` and `semantics`. The result runs on `runtime` and `builtin_names`, and imports
+through `modules`.
+"""
 
 from typing import Any
 
@@ -10,12 +15,17 @@ __all__ = ["install", "run_file", "to_bytes", "to_text"]
 
 def install() -> None:
     """Prepare this process to import a classic program's modules."""
+    from sampan.legacy._python2 import loader
+
     _aliases.install()
+    loader.install()
 
 
 def run_file(path: str, namespace: dict[str, Any]) -> None:
     """Execute a source file of any extension in `namespace`."""
+    from sampan.legacy._python2 import loader
+
     install()
     with open(path, "rb") as file:
         source = file.read()
-    exec(compile(source, path, "exec", dont_inherit=True), namespace)
+    loader.run_entry(source, path, namespace, loader.entry_version(source, weak_signs=False))

@@ -5,7 +5,13 @@ escapes. So lengths, slices, order and `split` are those of bytes, while file na
 text suit Python 3's libraries as they are. A `unicode` is an ordinary `str`.
 """
 
+import codecs
+import re
+from collections.abc import Callable
 from typing import Any
+
+_ESCAPE = re.compile("[\udc80-\udcff]")
+_WIDE = re.compile("[^\x00-\x7f\udc80-\udcff]")
 
 
 def from_bytes(value: Any) -> Any:
@@ -23,3 +29,66 @@ def to_text(value: Any) -> Any:
     if isinstance(value, (str, bytes)):
         return to_bytes(value).decode("utf-8", "surrogateescape")
     return value
+
+
+def native(value: Any) -> Any:
+    """Turn bytes, or Unicode that a Python 3 library made of them, into a byte string."""
+    if isinstance(value, str) and value.isascii():
+        return value
+    return from_bytes(to_bytes(value))
+
+
+def _is_text_codec(name: str) -> bool:
+    return codecs.lookup(name)._is_text_encoding
+
+
+def _is_string_escape(name: str) -> bool:
+    return name.lower().replace("-", "_") == "string_escape"
+
+
+def decode(text: Any, encoding: str = "utf-8", errors: str = "strict") -> Any:
+    """Do `str.decode`, whose codecs included such as `hex` and `zlib`."""
+    data = to_bytes(text)
+    if _is_string_escape(encoding):
+        return from_bytes(codecs.escape_decode(data)[0])
+    if _is_text_codec(encoding):
+        return data.decode(encoding, errors)
+    return from_bytes(codecs.decode(text if "rot" in encoding else data, encoding))
+
+
+def encode(text: str, encoding: str = "utf-8", errors: str = "strict") -> Any:
+    """Do `str.encode` and `unicode.encode`."""
+    if _is_string_escape(encoding):
+        return from_bytes(codecs.escape_encode(to_bytes(text))[0])
+    if not _is_text_codec(encoding):
+        return from_bytes(codecs.encode(text if "rot" in encoding else to_bytes(text), encoding))
+    if has_escapes(text):  # bytes were decoded first, and programs made UTF-8 the default for it
+        text = to_bytes(text).decode("utf-8")
+    return from_bytes(text.encode(encoding, errors))
+
+
+def has_escapes(text: str) -> bool:
+    """Tell whether `text` holds bytes beyond ASCII, and so is no `unicode`."""
+    return not text.isascii() and _ESCAPE.search(text) is not None
+
+
+def is_wide(text: str) -> bool:
+    """Tell whether `text` holds characters beyond ASCII, and so is no byte string."""
+    return not text.isascii() and _WIDE.search(text) is not None
+
+
+def translate(text: str, table: Any, deletechars: str = "") -> Any:
+    """Do `str.translate`, whose table was 256 bytes or None."""
+    if table is None or isinstance(table, (str, bytes)):
+        return from_bytes(to_bytes(text).translate(to_bytes(table), to_bytes(deletechars)))
+    return text.translate(table)
+
+
+def over_bytes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adapt a function that takes and gives bytes to byte strings."""
+
+    def adapted(*arguments: Any, **keywords: Any) -> Any:
+        result = function(*map(to_bytes, arguments), **keywords)
+        return tuple(map(from_bytes, result)) if type(result) is tuple else from_bytes(result)
+
+    return adapted

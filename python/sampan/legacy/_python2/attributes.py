@@ -1,0 +1,157 @@
+"""The attributes that types have lost or changed since Python 2.
+
+Translated code reads `owner.name` as `GETTERS[name](owner)`. An object that the change does not
+concern, such as one of the user's with a `keys` of its own, gives what it always would.
+"""
+
+import functools
+import io
+import operator
+from collections.abc import Callable, Iterator, MappingView
+from typing import Any
+
+from sampan.legacy._python2 import files, operators, printing, strings
+
+Getter = Callable[[Any], Any]
+
+_MISSING = object()
+
+
+def _is_a(owner: Any, module: str, name: str) -> bool:
+    """Test a class without importing its module."""
+    return any((kind.__module__, kind.__name__) == (module, name) for kind in type(owner).__mro__)
+
+
+def _is_method(name: str) -> Getter:
+    """Return a test for a method, as against data or a callable object kept under its name."""
+
+    def test(owner: Any) -> bool:
+        attribute = getattr(owner, name) if isinstance(owner, (files.File, super)) else None
+        return callable(attribute or getattr(type(owner), name, None))
+
+    return test
+
+
+def _adapted(name: str, adapt: Getter, applies: Getter) -> Getter:
+    return lambda owner: adapt(getattr(owner, name)) if applies(owner) else getattr(owner, name)
+
+
+def _replaced(name: str, kind: type, method: Callable[..., Any]) -> Getter:
+    """Return the getter of a method of a built-in type that is now another."""
+    original = getattr(kind, name, None)
+
+    def get(owner: Any) -> Any:
+        if owner is kind:
+            return method
+        if isinstance(owner, kind) and getattr(type(owner), name, None) is original:
+            return functools.partial(method, owner)
+        return getattr(owner, name)
+
+    return get
+
+
+def _removed(name: str, stand_in: Getter) -> Getter:
+    """Return the getter of an attribute that is gone, and which `stand_in` may be able to give."""
+
+    def get(owner: Any) -> Any:
+        value = getattr(owner, name, _MISSING)
+        if value is not _MISSING:
+            return value
+        try:
+            return stand_in(owner)
+        except AttributeError:
+            pass
+        return getattr(owner, name)
+
+    return get
+
+
+def _listed(result: Any) -> Any:
+    return list(result) if isinstance(result, MappingView) else result
+
+
+def _iterating(name: str) -> Getter:
+    def stand_in(owner: Any) -> Callable[[], Iterator[Any]]:
+        method = getattr(owner, name)
+        return lambda *arguments: iter(method(*arguments))
+
+    return stand_in
+
+
+def _sort(items: list[Any], cmp: Any = None, key: Any = None, reverse: Any = False) -> None:
+    items[:] = operators.sort_copy(items, cmp, key, reverse)
+
+
+def _message(error: Any) -> Any:
+    if not isinstance(error, BaseException):
+        raise AttributeError
+    return error.args[0] if len(error.args) == 1 else ""
+
+
+def _lines(lines: Any) -> Any:
+    return list(map(strings.from_bytes, lines)) if type(lines) is list else lines
+
+
+def _giving(convert: Getter) -> Getter:
+    """Return an adapter that converts a method's result."""
+    return lambda method: lambda *arguments, **keywords: convert(method(*arguments, **keywords))
+
+
+_giving_str = _giving(strings.from_bytes)
+
+
+def _is_socket(owner: Any) -> bool:
+    return _is_a(owner, "socket", "socket")
+
+
+def _is_binary(owner: Any) -> bool:
+    return isinstance(owner, (io.RawIOBase, io.BufferedIOBase))
+
+
+def _tostring(owner: Any) -> Any:
+    # Arrays and images have `tobytes`, and whatever `tostring` they still have is deprecated.
+    return _giving_str(owner.tobytes) if hasattr(owner, "tobytes") else owner.tostring
+
+
+_RENAMED = {
+    "func_closure": "__closure__",
+    "func_code": "__code__",
+    "func_defaults": "__defaults__",
+    "func_doc": "__doc__",
+    "func_globals": "__globals__",
+    "func_name": "__name__",
+    "getiterator": "iter",
+    "has_key": "__contains__",
+    "im_func": "__func__",
+    "im_self": "__self__",
+    "isAlive": "is_alive",
+    "next": "__next__",
+    "viewitems": "items",
+    "viewkeys": "keys",
+    "viewvalues": "values",
+}
+_VIEWS = ("items", "keys", "values")
+_GIVING_BYTES = ("SerializeToString", "getvalue", "read", "readline", "recv", "tobytes")
+
+GETTERS: dict[str, Getter] = {
+    **{old: _removed(old, operator.attrgetter(new)) for old, new in _RENAMED.items()},
+    **{name: _adapted(name, _giving(_listed), _is_method(name)) for name in _VIEWS},
+    **{f"iter{name}": _removed(f"iter{name}", _iterating(name)) for name in _VIEWS},
+    **{name: _adapted(name, _giving_str, _is_method(name)) for name in _GIVING_BYTES},
+    **{name: _adapted(name, strings.over_bytes, _is_socket) for name in ("send", "sendall")},
+    "decode": _replaced("decode", str, strings.decode),
+    "encode": _replaced("encode", str, strings.encode),
+    "extractfile": _adapted(
+        "extractfile", files.opening, lambda owner: _is_a(owner, "tarfile", "TarFile")
+    ),
+    "format": _replaced("format", str, printing.format_text),
+    "fromstring": _removed("fromstring", lambda owner: strings.over_bytes(owner.frombytes)),
+    "getchildren": _removed("getchildren", lambda owner: functools.partial(owner.findall, "*")),
+    "message": _removed("message", _message),
+    "open": _adapted("open", files.opening, lambda owner: _is_a(owner, "zipfile", "ZipFile")),
+    "readlines": _adapted("readlines", _giving(_lines), _is_method("readlines")),
+    "sort": _replaced("sort", list, _sort),
+    "tostring": _tostring,
+    "translate": _replaced("translate", str, strings.translate),
+    "write": _adapted("write", strings.over_bytes, _is_binary),
+}

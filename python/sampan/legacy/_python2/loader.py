@@ -1,0 +1,106 @@
+"""Runs the user's files, each as the Python that it was written for."""
+
+import importlib.util
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from sampan._errors import ArgumentValueError
+from sampan.legacy._python2 import builtin_names, guess, origins, translation
+
+VERSION_VARIABLE = "SAMPAN_PYTHON_VERSION"
+
+# The version of the entry, then those of the modules being imported. A file that shows no sign of
+# either Python follows the last.
+_versions = [2]
+
+
+def install() -> None:
+    """Have the user's modules loaded from here, from now on."""
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
+
+
+def _forced_version() -> int | None:
+    text = os.environ.get(VERSION_VARIABLE, "")
+    if text not in ("", "2", "3"):
+        raise ArgumentValueError(f"the variable {VERSION_VARIABLE} is {text!r}, but must be 2 or 3")
+    return int(text) if text else None
+
+
+def entry_version(source: bytes, weak_signs: bool) -> int:
+    """Return the Python for a script or a config. Without a sign of either, it is an old one."""
+    return _forced_version() or guess.version(source, weak_signs) or 2
+
+
+def run_entry(source: bytes, filename: str, namespace: dict[str, Any], version: int) -> None:
+    """Execute a script or a config, whose version the modules imported later follow."""
+    _versions[0] = version
+    _execute(source, filename, namespace, version)
+
+
+def _execute(source: bytes, filename: str, namespace: dict[str, Any], version: int) -> None:
+    if version == 2:
+        code = _translate(source, filename)
+        namespace["__builtins__"] = builtin_names.NAMES
+    else:
+        code = compile(source, filename, "exec", dont_inherit=True)
+    _versions.append(version)
+    try:
+        exec(code, namespace)
+    finally:
+        _versions.pop()
+
+
+def _translate(source: bytes, filename: str) -> CodeType:
+    text, encoding = translation.read_source(source, filename)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SyntaxWarning)  # Python 2 said nothing of `x is 1`
+        try:
+            return translation.compile_text(text, encoding, filename)
+        except RecursionError:
+            message = "an expression is too long or too deeply nested to translate from Python 2"
+            raise SyntaxError(message, (filename, 1, None, None)) from None
+        except SyntaxError as error:
+            mistake = error
+        # It may be Python 3 with a mistake. Whichever Python reads further has found the real one.
+        try:
+            compile(source, filename, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            if (error.lineno or 0) >= (mistake.lineno or 0) and "call to 'print'" not in error.msg:
+                mistake = error
+    raise mistake.with_traceback(None)
+
+
+class _Loader(SourceFileLoader):
+    """Reads and writes no bytecode: the user's folders stay as they are."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        source = self.get_data(self.path)
+        version = _forced_version() or guess.version(source, weak_signs=False) or _versions[-1]
+        _execute(source, self.path, vars(module), version)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is not None and spec.origin and origins.is_users(spec):
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+def load_source(name: str, path: str) -> ModuleType:
+    """Import the file at `path` as the module `name`."""
+    loader = _Loader(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module

@@ -1,0 +1,143 @@
+"""How NumPy, Pillow and Sampan's own functions must look to programs of 2017."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sampan.legacy._python2 import files, operators, pickles
+from sampan.legacy._python2.strings import native, over_bytes, to_bytes
+
+Names = dict[str, Any]
+
+_NUMPY_RENAMED = {
+    "Inf": "inf",
+    "Infinity": "inf",
+    "NAN": "nan",
+    "NaN": "nan",
+    "PINF": "inf",
+    "alltrue": "all",
+    "bool8": "bool_",
+    "complex_": "complex128",
+    "cumproduct": "cumprod",
+    "float_": "float64",
+    "infty": "inf",
+    "mat": "asmatrix",
+    "product": "prod",
+    "rank": "ndim",
+    "round_": "around",
+    "row_stack": "vstack",
+    "sometrue": "any",
+    "string_": "bytes_",
+    "unicode_": "str_",
+}
+# NumPy 2 exports these, so that `from numpy import *` would hide the builtins.
+_NOT_EXPORTED = {"abs", "bool", "long", "max", "min", "pow", "round"}
+
+
+def _numpy(np: Any) -> Names:
+    def array(object: Any, dtype: Any = None, copy: Any = True, *rest: Any, **named: Any) -> Any:
+        if not copy and np.lib.NumpyVersion(np.__version__) >= "2.0.0":
+            copy = None
+        try:
+            return np.array(object, dtype, copy=copy, **named)
+        except ValueError as error:
+            if dtype is not None or "inhomogeneous" not in str(error):
+                raise
+        ragged = np.empty(len(object), "O")  # sequences of several lengths
+        for index, item in enumerate(object):
+            ragged[index] = item
+        return ragged
+
+    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
+        if sep:
+            return np.fromstring(string, dtype, count, sep=sep)
+        return np.frombuffer(to_bytes(string), dtype, count).copy()
+
+    def load(file: Any, *arguments: Any, **options: Any) -> Any:
+        is_path = isinstance(file, (str, os.PathLike))
+        with open(file, "rb") if is_path else contextlib.nullcontext(file) as stream:
+            magic = stream.read(6)
+            stream.seek(-len(magic), os.SEEK_CUR)
+            if not magic.startswith((b"\x93NUMPY", b"PK")):
+                return pickles.load(stream)
+        return np.load(file, *arguments, **{"allow_pickle": True, "encoding": "latin1"} | options)
+
+    def total(a: Any, *arguments: Any, **options: Any) -> Any:
+        return sum(a) if isinstance(a, Iterator) else np.sum(a, *arguments, **options)
+
+    def stacking(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda arrays, *rest, **named: function(list(arrays), *rest, **named)
+
+    def set_printoptions(*arguments: Any, **options: Any) -> None:
+        if str(options.get("threshold")) == "nan":
+            options["threshold"] = sys.maxsize
+        np.set_printoptions(*arguments, **options)
+
+    def divide(x1: Any, x2: Any, *arguments: Any, **options: Any) -> Any:
+        whole = all(np.asarray(x).dtype.kind in "biu" for x in (x1, x2))
+        return (np.floor_divide if whole else np.true_divide)(x1, x2, *arguments, **options)
+
+    names = {
+        **{old: getattr(np, new) for old, new in _NUMPY_RENAMED.items()},
+        **{name: stacking(getattr(np, name)) for name in ("dstack", "hstack", "stack", "vstack")},
+        "NINF": -np.inf,
+        "array": array,
+        "asarray": lambda a, dtype=None, order=None: array(a, dtype, False, order=order or "K"),
+        "asfarray": lambda a, dtype=float: np.asarray(a, dtype),
+        "asscalar": lambda a: a.item(),
+        "divide": divide,
+        "frombuffer": lambda buffer, *rest, **named: np.frombuffer(
+            to_bytes(buffer), *rest, **named
+        ),
+        "fromstring": fromstring,
+        "in1d": lambda ar1, *rest, **named: np.isin(np.ravel(ar1), *rest, **named),
+        "linspace": lambda start, stop, num=50, *rest, **named: np.linspace(
+            start, stop, operators.to_int(num), *rest, **named
+        ),
+        "load": load,
+        "set_printoptions": set_printoptions,
+        "sum": total,
+        "trapz": getattr(np, "trapezoid", None) or np.trapz,
+    }
+    exported = sorted({*np.__all__, *names} - _NOT_EXPORTED)
+    builtin = {kind.__name__: kind for kind in (bool, complex, float, int, object, str)}
+    return names | builtin | {"long": int, "unicode": str, "__all__": exported}
+
+
+def _pillow(image: Any) -> Names:
+    def frombytes(mode: str, size: Any, data: Any, *arguments: Any) -> Any:
+        return image.frombytes(mode, size, to_bytes(data), *arguments)
+
+    def fromarray(obj: Any, mode: str | None = None) -> Any:
+        made = image.fromarray(obj)
+        if mode in (None, made.mode):
+            return made
+        return image.frombytes(mode, made.size, obj.tobytes())  # a mode said how to read the bytes
+
+    return {
+        "ANTIALIAS": image.LANCZOS,
+        "CUBIC": image.BICUBIC,
+        "LINEAR": image.BILINEAR,
+        "fromarray": fromarray,
+        "frombytes": frombytes,
+        "fromstring": frombytes,
+    }
+
+
+def _creator(module: Any) -> Names:
+    def text_file(*arguments: Any, **options: Any) -> Callable[[], Iterator[Any]]:
+        reader = module.text_file(*arguments, **options)
+        return lambda: map(native, reader())
+
+    return {"text_file": text_file}
+
+
+CHANGES: dict[str, Callable[[Any], Names]] = {
+    "PIL.Image": _pillow,
+    "numpy": _numpy,
+    "sampan.image": lambda module: {"load_image_bytes": over_bytes(module.load_image_bytes)},
+    "sampan.legacy.utils.image_util": lambda _: {"StringIO": files.StringIO},
+    "sampan.reader.creator": _creator,
+}
