@@ -1,0 +1,1 @@
+"""The classic messages that programs build themselves."""

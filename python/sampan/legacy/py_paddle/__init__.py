@@ -1,0 +1,7 @@
+"""The classic `py_paddle`: a network, its data and its optimizer as objects to drive by hand."""
+
+from sampan.legacy.py_paddle import swig_paddle, util
+from sampan.legacy.py_paddle.dataprovider_converter import DataProviderConverter
+from sampan.legacy.py_paddle.util import loadParameterFile
+
+__all__ = ["DataProviderConverter", "loadParameterFile", "swig_paddle", "util"]

@@ -1,0 +1,1 @@
+"""The classic `paddle.utils`: tools around configs, logs and folders of images."""

@@ -1,0 +1,2 @@
+set -e
+python adversaries.py 2> train.log
