@@ -43,6 +43,8 @@ class Gpu {
   virtual void download(void* host, const void* device, std::size_t bytes) = 0;
   // Within this device. The two must not overlap.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  // From another device, in the order of both streams.
+  virtual void copy_from(Gpu& source, void* to, const void* from, std::size_t bytes) = 0;
   virtual void zero(void* device, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
 

@@ -32,6 +32,12 @@ struct BatchKernels {
   // As in MapKernels and UpdateKernels, but into device memory, so that one wait serves many.
   void (*largest_magnitude)(const Real* items, Index count, Real* out);
   void (*sum_squares)(const Real* items, Index count, Real scale, Real* out);
+
+  // For averages of parameters, whose sums are device memory too. sums += factor * weights
+  void (*add_to_sums)(double* sums, const Real* weights, Index count, double factor);
+  // out = (sums + previous) / divisor. `previous` is optional.
+  void (*take_sums)(const double* sums, const Real* previous, Index count, double divisor,
+                    Real* out);
 };
 
 // Slot s has row s of every [slots][width] matrix, the scores of run s, and as many rows of the
@@ -86,7 +92,8 @@ struct LatticeKernels {
   // Sets d_scores and d_weights; either may be null.
   void (*crf_gradient)(const CrfBatch& batch, const Index* labels, const Real* d_costs,
                        Real* d_scores, Real* d_weights);
-  // `allowed` is null or [tags][tags]. False if some sample has no permitted path.
+  // `allowed` is null or [tags][tags]. False if some sample has no permitted path with a finite
+  // score.
   bool (*crf_best_path)(const CrfBatch& batch, const Index* allowed, Index* path);
   // `slopes` is null or like x, for the gradient of each sample's cost. A sample with too few
   // frames gets zeros, and one with a negative probability costs NaN.

@@ -8,6 +8,13 @@
 #include "sampan/backend/map.h"
 #include "sampan/base/random.h"
 
+// Marks a function that the CUDA module also compiles for the device.
+#ifdef __CUDACC__
+#define SAMPAN_SHARED __host__ __device__
+#else
+#define SAMPAN_SHARED
+#endif
+
 namespace sampan::scalar {
 
 constexpr Real kSigmoidLow = -40;
@@ -25,7 +32,7 @@ constexpr Real clamp(Real x, Real low, Real high) { return at_most(at_least(x, l
 
 constexpr Real indicator(bool holds) { return holds ? 1 : 0; }
 
-inline Real activate(Activation activation, Real x) {
+SAMPAN_SHARED inline Real activate(Activation activation, Real x) {
   switch (activation) {
     case Activation::kLinear:
       return x;
@@ -60,7 +67,7 @@ inline Real activate(Activation activation, Real x) {
 }
 
 // `v` is the activation's result, or its argument if derivative_needs_argument.
-inline Real derivative(Activation activation, Real v) {
+SAMPAN_SHARED inline Real derivative(Activation activation, Real v) {
   switch (activation) {
     case Activation::kLinear:
       return 1;
@@ -94,7 +101,7 @@ inline Real derivative(Activation activation, Real v) {
   return 1;
 }
 
-inline Real execute(const Instruction& instruction, Real a, Real b, Real c) {
+SAMPAN_SHARED inline Real execute(const Instruction& instruction, Real a, Real b, Real c) {
   switch (instruction.opcode) {
     case Opcode::kCopy:
       return a;
@@ -131,7 +138,9 @@ inline Real execute(const Instruction& instruction, Real a, Real b, Real c) {
 }
 
 // Whether `candidate` replaces `best` in a search for the first maximum, where a NaN wins.
-inline bool beats(Real candidate, Real best) { return !std::isnan(best) && !(candidate <= best); }
+SAMPAN_SHARED inline bool beats(Real candidate, Real best) {
+  return !std::isnan(best) && !(candidate <= best);
+}
 
 // Dropout's draws are a hash of 32-bit words, which vector units compute quickly. The multipliers
 // are those of MurmurHash3's finaliser.

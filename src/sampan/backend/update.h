@@ -39,7 +39,7 @@ struct UpdateStep {
   Real shrink_l1 = 0;
   Real shrink_l2 = 0;
 
-  bool shrinks() const { return shrink_l1 != 0 || shrink_l2 != 0; }
+  constexpr bool shrinks() const { return shrink_l1 != 0 || shrink_l2 != 0; }
 };
 
 // Arrays that the rule does not use are null, and so is the velocity if the momentum is 0.

@@ -17,9 +17,9 @@ struct WindowAxis {
   Index cells = 1;
   Index positions = 1;
 
-  Index span() const { return ((size - 1) * dilation) + 1; }
+  constexpr Index span() const { return ((size - 1) * dilation) + 1; }
   // The cells of the image under an undilated window.
-  Range covered(Index position) const {
+  constexpr Range covered(Index position) const {
     const Index first = (position * stride) - padding;
     return {std::clamp<Index>(first, 0, cells), std::clamp<Index>(first + size, 0, cells)};
   }
@@ -29,7 +29,7 @@ struct WindowAxis {
 using Window = std::array<WindowAxis, 3>;
 
 // The product of a field over the axes, such as volume(window, &WindowAxis::cells).
-inline Index volume(const Window& window, Index WindowAxis::* field) {
+constexpr Index volume(const Window& window, Index WindowAxis::* field) {
   return window[0].*field * window[1].*field * window[2].*field;
 }
 

@@ -1,0 +1,53 @@
+# The CUDA module, which the engine loads only when a GPU is asked for, and its host build for tests.
+# SAMPAN_CUDA, as a variable here or in the environment, is ON, OFF or AUTO: on if all it needs is found.
+if(NOT DEFINED SAMPAN_CUDA)
+  set(SAMPAN_CUDA "$ENV{SAMPAN_CUDA}")
+endif()
+string(TOUPPER "${SAMPAN_CUDA}" cuda_wanted)
+if(cuda_wanted STREQUAL "")
+  set(cuda_wanted AUTO)
+endif()
+option(SAMPAN_CUDA_HOST "Offer the host build of the CUDA module" ${SAMPAN_TESTS})
+set(SAMPAN_CUDA_ARCHITECTURES 80 90 CACHE STRING "Compute capabilities; later GPUs compile the last")
+
+set(cuda_folder ${PROJECT_SOURCE_DIR}/src/sampan/backend/cuda)
+file(GLOB cuda_common CONFIGURE_DEPENDS ${cuda_folder}/*.cc)
+list(APPEND cuda_common src/sampan/base/error.cc)
+
+# Thrust's headers take longer to compile than the kernels, so all kernels are one source.
+file(GLOB cuda_kernels CONFIGURE_DEPENDS ${cuda_folder}/kernels/*.cc)
+list(TRANSFORM cuda_kernels REPLACE ".*/src/(sampan/.+)" "#include \"\\1\"\n")
+list(JOIN cuda_kernels "" cuda_kernels)
+set(cuda_kernels_source ${PROJECT_BINARY_DIR}/cuda_kernels.cc)
+file(CONFIGURE OUTPUT ${cuda_kernels_source} CONTENT "${cuda_kernels}")
+
+function(sampan_cuda_module name driver)
+  file(GLOB sources CONFIGURE_DEPENDS ${cuda_folder}/${driver}/*.cc)
+  add_library(${name} MODULE ${cuda_common} ${sources} ${ARGN})
+  target_link_libraries(${name} PRIVATE sampan_options ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  if(NOT SAMPAN_SANITIZE)
+    target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  endif()
+endfunction()
+
+find_program(SAMPAN_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+set(cuda_roots ${SAMPAN_CUDA_PATH} $ENV{SAMPAN_CUDA_PATH})
+if(SAMPAN_NVCC)
+  file(REAL_PATH ${SAMPAN_NVCC} nvcc_file)
+  cmake_path(SET nvcc_root NORMALIZE ${nvcc_file}/../..)
+  list(APPEND cuda_roots ${nvcc_root} /usr/local/cuda)
+endif()
+
+if(SAMPAN_CUDA_HOST)
+  find_path(SAMPAN_THRUST_INCLUDE thrust/for_each.h PATHS ${cuda_roots} PATH_SUFFIXES include include/cccl)
+  if(SAMPAN_THRUST_INCLUDE)
+    sampan_cuda_module(sampan_cuda_host host ${cuda_kernels_source})
+    set_target_properties(sampan_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
+    target_include_directories(sampan_cuda_host SYSTEM PRIVATE ${SAMPAN_THRUST_INCLUDE})
+    target_compile_definitions(sampan_cuda_host PRIVATE SAMPAN_CUDA_HOST
+      THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+  else()
+    message(WARNING "The host build of the CUDA module is left out: Thrust was not found")
+  endif()
+endif()

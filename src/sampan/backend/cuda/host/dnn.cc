@@ -1,0 +1,218 @@
+// The host build's cuDNN. It knows only what the descriptors say, and checks what cuDNN checks.
+
+#include "sampan/backend/cuda/dnn.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "sampan/backend/cuda/driver.h"
+#include "sampan/base/error.h"
+
+namespace sampan::cuda::dnn {
+namespace {
+
+Index pixels_of(const Tensor& tensor) {
+  Index pixels = tensor.sizes[0];
+  for (int i = 2; i < tensor.rank; ++i) pixels *= tensor.sizes[i];
+  return pixels;
+}
+
+// Where a pixel's first channel is.
+Index offset_of(const Tensor& tensor, Index pixel) {
+  Index offset = 0;
+  for (int i = tensor.rank - 1; i >= 2; --i) {
+    offset += pixel % tensor.sizes[i] * tensor.strides[i];
+    pixel /= tensor.sizes[i];
+  }
+  return offset + (pixel * tensor.strides[0]);
+}
+
+void check(const Tensor& tensor) {
+  expect(tensor.rank == 4 || tensor.rank == 5, "cuDNN's tensors have 4 or 5 axes");
+  for (int i = 0; i < tensor.rank; ++i) {
+    expect(tensor.sizes[i] > 0 && tensor.strides[i] > 0, "cuDNN's sizes and strides are positive");
+  }
+}
+
+void check(const Tensor& x, const Tensor& y, const Slide& slide) {
+  check(x);
+  check(y);
+  expect(x.rank == y.rank && x.sizes[0] == y.sizes[0], "cuDNN's tensors hold the same images");
+  for (int i = 0; i < x.rank - 2; ++i) {
+    const int room =
+        x.sizes[2 + i] + (2 * slide.padding[i]) - ((slide.size[i] - 1) * slide.dilation[i]) - 1;
+    expect(slide.padding[i] >= 0 && room >= 0 && y.sizes[2 + i] == 1 + (room / slide.stride[i]),
+           "cuDNN's result has the size that its window gives");
+  }
+}
+
+// For each tap of the window at a pixel of y, where x's pixel is; -1 in the padding.
+std::vector<Index> taps_at(const Tensor& x, const Tensor& y, const Slide& slide, Index pixel) {
+  std::vector<Index> taps{0};
+  for (int i = x.rank - 3; i >= 0; --i) {
+    const Index first = (pixel % y.sizes[2 + i] * slide.stride[i]) - slide.padding[i];
+    pixel /= y.sizes[2 + i];
+    std::vector<Index> wider;
+    for (Index k = 0; k < slide.size[i]; ++k) {
+      const Index cell = first + (k * slide.dilation[i]);
+      const bool inside = cell >= 0 && cell < x.sizes[2 + i];
+      for (const Index tap : taps)
+        wider.push_back(inside && tap >= 0 ? tap + (cell * x.strides[2 + i]) : -1);
+    }
+    taps = std::move(wider);
+  }
+  for (Index& tap : taps) tap = tap < 0 ? -1 : tap + (pixel * x.strides[0]);
+  return taps;
+}
+
+// Calls each(offset, channel) for every item.
+template <class Each>
+void for_each_item(const Tensor& tensor, const Each& each) {
+  for (Index pixel = 0; pixel < pixels_of(tensor); ++pixel) {
+    const Index first = offset_of(tensor, pixel);
+    for (Index c = 0; c < tensor.sizes[1]; ++c) each(first + (c * tensor.strides[1]), c);
+  }
+}
+
+void clear(const Tensor& tensor, Out items) {
+  for_each_item(tensor, [&](Index at, Index /*channel*/) { items[at] = 0; });
+}
+
+// Queues start(), and then each(x's offset, the filters', y's) for every product of the sums.
+template <class Start, class Each>
+bool convolve(const Convolution& c, Start start, Each each) {
+  check(c.x, c.y, c.slide);
+  expect(c.x.sizes[1] % c.groups == 0 && c.y.sizes[1] % c.groups == 0, "groups share the channels");
+  // cuDNN may refuse any case. Refusing one kind here keeps the callers' other path tested.
+  if (c.x.rank == 5 && c.groups > 1) return false;
+  driver::enqueue([=] {
+    start();
+    const Index channels = c.x.sizes[1] / c.groups;
+    const Index x_step = c.x.strides[1];
+    for (Index pixel = 0; pixel < pixels_of(c.y); ++pixel) {
+      const std::vector<Index> taps = taps_at(c.x, c.y, c.slide, pixel);
+      Index weight = 0;
+      for (Index f = 0; f < c.y.sizes[1]; ++f) {
+        const Index first = f / (c.y.sizes[1] / c.groups) * channels;
+        const Index result = offset_of(c.y, pixel) + (f * c.y.strides[1]);
+        for (const Index tap : taps) {
+          for (Index i = 0; i < channels && tap >= 0; ++i)
+            each(tap + ((first + i) * x_step), weight + i, result);
+          weight += channels;
+        }
+      }
+    }
+  });
+  return true;
+}
+
+// Queues start(), and then each(x's offsets under the window, y's offset, an average's divisor).
+template <class Start, class Each>
+bool pool(const Pooling& p, Start start, Each each) {
+  check(p.x, p.y, p.slide);
+  for (int i = 0; i < p.x.rank - 2; ++i) {
+    expect(p.slide.padding[i] < p.slide.size[i], "cuDNN's pooling windows are never empty");
+  }
+  driver::enqueue([=] {
+    start();
+    for (Index pixel = 0; pixel < pixels_of(p.y); ++pixel) {
+      std::vector<Index> cells = taps_at(p.x, p.y, p.slide, pixel);
+      const std::size_t taps = cells.size();
+      std::erase(cells, -1);
+      const auto divisor =
+          static_cast<Real>(p.mode == PoolMode::kAverageWithPadding ? taps : cells.size());
+      for (Index c = 0; c < p.y.sizes[1]; ++c) {
+        each(cells, offset_of(p.y, pixel) + (c * p.y.strides[1]), divisor);
+        for (Index& cell : cells) cell += p.x.strides[1];
+      }
+    }
+  });
+  return true;
+}
+
+}  // namespace
+
+bool convolution_forward(const Convolution& convolution, In x, In filters, Out y) {
+  return convolve(
+      convolution, [=] { clear(convolution.y, y); },
+      [=](Index cell, Index weight, Index result) { y[result] += x[cell] * filters[weight]; });
+}
+
+bool convolution_backward_data(const Convolution& convolution, In filters, In dy, Out dx) {
+  return convolve(
+      convolution, [=] { clear(convolution.x, dx); },
+      [=](Index cell, Index weight, Index result) { dx[cell] += dy[result] * filters[weight]; });
+}
+
+bool convolution_backward_filter(const Convolution& convolution, In x, In dy, Out d_filters) {
+  Index count = Index{convolution.y.sizes[1]} * (convolution.x.sizes[1] / convolution.groups);
+  for (int i = 0; i < convolution.x.rank - 2; ++i) count *= convolution.slide.size[i];
+  return convolve(
+      convolution,
+      [=] {
+        for (Index i = 0; i < count; ++i) d_filters[i] = 0;
+      },
+      [=](Index cell, Index weight, Index result) { d_filters[weight] += x[cell] * dy[result]; });
+}
+
+bool pooling_forward(const Pooling& pooling, In x, Out y) {
+  return pool(
+      pooling, [] {},
+      [=](const std::vector<Index>& cells, Index result, Real divisor) {
+        Real sum = 0;
+        Real best = x[cells[0]];
+        for (const Index cell : cells) {
+          sum += x[cell];
+          if (scalar::beats(x[cell], best)) best = x[cell];
+        }
+        y[result] = pooling.mode == PoolMode::kMax ? best : sum / divisor;
+      });
+}
+
+bool pooling_backward(const Pooling& pooling, In dy, Out dx) {
+  expect(pooling.mode != PoolMode::kMax, "cuDNN is not asked for a maximum's gradient");
+  return pool(
+      pooling, [=] { clear(pooling.x, dx); },
+      [=](const std::vector<Index>& cells, Index result, Real divisor) {
+        for (const Index cell : cells) dx[cell] += dy[result] / divisor;
+      });
+}
+
+bool batch_norm_inference(const Tensor& tensor, In x, In scale, In shift, In mean, In variance,
+                          double epsilon, Out y) {
+  check(tensor);
+  expect(y.data() != x.data(), "cuDNN's batch norm does not work in place");
+  driver::enqueue([=] {
+    for_each_item(tensor, [&](Index at, Index c) {
+      y[at] = static_cast<Real>(shift[c] +
+                                (scale[c] * (x[at] - mean[c]) / std::sqrt(epsilon + variance[c])));
+    });
+  });
+  return true;
+}
+
+bool batch_norm_backward(const Tensor& tensor, In x, In dy, In scale, In mean, In inverse_deviation,
+                         double /*epsilon*/, Out dx, Out d_scale, Out d_shift) {
+  check(tensor);
+  expect(dx.data() != x.data() && dx.data() != dy.data(),
+         "cuDNN's batch norm does not work in place");
+  driver::enqueue([=] {
+    const auto normalised = [&](Index at, Index c) {
+      return (x[at] - mean[c]) * inverse_deviation[c];
+    };
+    std::vector<double> products(tensor.sizes[1]);
+    std::vector<double> sums(tensor.sizes[1]);
+    for_each_item(tensor, [&](Index at, Index c) {
+      d_scale[c] = static_cast<Real>(products[c] += dy[at] * normalised(at, c));
+      d_shift[c] = static_cast<Real>(sums[c] += dy[at]);
+    });
+    const auto pixels = static_cast<Real>(pixels_of(tensor));
+    for_each_item(tensor, [&](Index at, Index c) {
+      dx[at] = scale[c] * inverse_deviation[c] *
+               (dy[at] - ((d_shift[c] + (normalised(at, c) * d_scale[c])) / pixels));
+    });
+  });
+  return true;
+}
+
+}  // namespace sampan::cuda::dnn

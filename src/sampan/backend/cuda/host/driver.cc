@@ -1,0 +1,273 @@
+// The host build's devices, for tests. They are strict wherever a real one might fail silently: an
+// address cannot be dereferenced, fresh memory is NaN, and work runs only when something waits.
+
+#include "sampan/backend/cuda/driver.h"
+
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "sampan/base/error.h"
+
+namespace sampan::cuda {
+namespace {
+
+// No process has memory at addresses with this bit.
+constexpr std::uintptr_t kDeviceBit = std::uintptr_t{1} << 54;
+constexpr std::size_t kAlignment = 256;
+constexpr std::size_t kLongestQueue = 64;
+
+struct Queue {
+  std::deque<std::function<void()>> waiting;
+  std::size_t started = 0;
+
+  std::size_t end() const { return started + waiting.size(); }
+
+  // After a failure the rest still runs, so that no copy is left to write to a stale address.
+  void run_until(std::size_t point) {
+    std::exception_ptr failure;
+    while (started < point) {
+      const std::function<void()> work = std::move(waiting.front());
+      waiting.pop_front();
+      ++started;
+      try {
+        work();
+      } catch (...) {
+        if (!failure) failure = std::current_exception();
+      }
+    }
+    if (failure) std::rethrow_exception(failure);
+  }
+};
+
+struct HostDevice {
+  std::array<Queue, 2> queues;
+  std::map<std::uintptr_t, std::size_t> blocks;
+  std::size_t free_bytes = 0;
+};
+
+struct Machine {
+  std::recursive_mutex mutex;
+  std::map<int, HostDevice> devices;
+};
+
+Machine& machine() {
+  static auto& only = *new Machine;
+  return only;
+}
+
+thread_local int current = -1;
+
+std::unique_lock<std::recursive_mutex> lock_machine() { return std::unique_lock(machine().mutex); }
+
+HostDevice& device(int id = current) {
+  expect(machine().devices.contains(id), "a thread selects a GPU before it uses one");
+  return machine().devices[id];
+}
+
+Queue& queue(driver::Stream stream = driver::Stream::kWork, int id = current) {
+  return device(id).queues[static_cast<int>(stream)];
+}
+
+std::size_t setting(const char* variable, std::size_t fallback) {
+  const char* const value = std::getenv(variable);
+  return value != nullptr ? std::strtoull(value, nullptr, 10) : fallback;
+}
+
+std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
+// From a device address to the real one, and back.
+void* flipped(const void* address) {
+  return reinterpret_cast<void*>(bits_of(address) ^
+                                 kDeviceBit);  // NOLINT(performance-no-int-to-ptr)
+}
+
+Located locate_on(int id, const void* address) {
+  const std::uintptr_t bits = bits_of(address);
+  expect((bits & kDeviceBit) != 0, "what a GPU reads or writes is device memory, not host memory");
+  const auto lock = lock_machine();
+  const auto& blocks = device(id).blocks;
+  auto found = blocks.upper_bound(bits);
+  expect(found != blocks.begin() && (--found, bits <= found->first + found->second),
+         "a device address lies in a live block of the selected GPU");
+  const auto before = static_cast<Index>(bits - found->first);
+  return {flipped(address), before, static_cast<Index>(found->second) - before};
+}
+
+void* real_memory(const void* address, std::size_t bytes, int id = current) {
+  const Located found = locate_on(id, address);
+  if (static_cast<std::size_t>(found.bytes_after) < bytes) throw_out_of_bounds();
+  return found.data;
+}
+
+template <class T>
+T* host_memory(T* address) {
+  expect((bits_of(address) & kDeviceBit) == 0, "the host's side of a copy is host memory");
+  return address;
+}
+
+void enqueue_copy(driver::Stream stream, void* to, const void* from, std::size_t bytes) {
+  expect(bits_of(to) + bytes <= bits_of(from) || bits_of(from) + bytes <= bits_of(to),
+         "the two sides of a copy do not overlap");
+  queue(stream).waiting.emplace_back([=] { std::memcpy(to, from, bytes); });
+}
+
+// The whole of a column-major matrix, once its leading dimension and its ends are checked.
+template <class T>
+T* checked_matrix(View<T> matrix, Index rows, Index columns, Index leading) {
+  expect(leading >= std::max<Index>(rows, 1), "a leading dimension covers a column");
+  static_cast<void>(matrix[((columns - 1) * leading) + rows - 1]);
+  return &matrix[0];
+}
+
+}  // namespace
+
+Located locate(const void* address) {
+  return address == nullptr ? Located{} : locate_on(current, address);
+}
+
+void throw_out_of_bounds() {
+  throw std::logic_error("internal error, please report it: a GPU kernel left its block of memory");
+}
+
+namespace driver {
+
+struct Event {
+  int device = 0;
+  Queue* queue = nullptr;
+  std::size_t point = 0;
+
+  void wait() const {
+    if (queue != nullptr) queue->run_until(point);
+  }
+};
+
+int device_count() {
+  const auto count = static_cast<int>(setting("SAMPAN_EMULATED_GPUS", 4));
+  if (count <= 0) throw Error("CUDA finds no GPU: SAMPAN_EMULATED_GPUS is 0");
+  return count;
+}
+
+void set_device(int id) { current = id; }
+
+void start_device() {
+  const auto lock = lock_machine();
+  machine().devices[current].free_bytes =
+      setting("SAMPAN_EMULATED_GPU_BYTES", std::size_t{8} << 30);
+}
+
+std::string device_name() { return "emulated on the host"; }
+
+void* allocate(std::size_t bytes, Stream /*stream*/) {
+  const auto lock = lock_machine();
+  void* block = nullptr;
+  if (bytes > device().free_bytes || posix_memalign(&block, kAlignment, bytes) != 0) return nullptr;
+  std::memset(block, 0xff, bytes);
+  device().free_bytes -= bytes;
+  device().blocks.emplace(bits_of(flipped(block)), bytes);
+  return flipped(block);
+}
+
+void release(void* block) {
+  const auto lock = lock_machine();
+  device().free_bytes += device().blocks.extract(bits_of(block)).mapped();
+  queue().waiting.emplace_back([real = flipped(block)] { std::free(real); });
+}
+
+void* allocate_pinned(std::size_t bytes) { return ::operator new(bytes); }
+
+void copy(void* to, const void* from, std::size_t bytes, Direction direction, Stream stream) {
+  const auto lock = lock_machine();
+  enqueue_copy(stream, direction == Direction::kToHost ? host_memory(to) : real_memory(to, bytes),
+               direction == Direction::kToDevice ? host_memory(from) : real_memory(from, bytes),
+               bytes);
+}
+
+void copy_from_device(int source, void* to, const void* from, std::size_t bytes) {
+  const auto lock = lock_machine();
+  enqueue_copy(Stream::kWork, real_memory(to, bytes), real_memory(from, bytes, source), bytes);
+}
+
+void zero(void* device, std::size_t bytes) {
+  enqueue([real = real_memory(device, bytes), bytes] { std::memset(real, 0, bytes); });
+}
+
+void synchronize() {
+  const auto lock = lock_machine();
+  queue().run_until(queue().end());
+}
+
+Event* make_event() { return new Event{current}; }
+
+void record(Event* event, Stream stream) {
+  const auto lock = lock_machine();
+  expect(event->device == current, "an event is recorded on the device that made it");
+  *event = {current, &queue(stream), queue(stream).end()};
+}
+
+void wait_on_host(Event* event) {
+  const auto lock = lock_machine();
+  event->wait();
+}
+
+void wait_on_work_stream(Event* event) {
+  const auto lock = lock_machine();
+  queue().waiting.emplace_back([now = *event] { now.wait(); });
+}
+
+void enqueue(std::function<void()> work) {
+  const auto lock = lock_machine();
+  queue().waiting.push_back(std::move(work));
+  if (queue().waiting.size() > kLongestQueue) queue().run_until(queue().end());
+}
+
+void gemm(const Gemm& call) {
+  const Gemm g = call;
+  const Real* const a =
+      checked_matrix(g.a, g.transpose_a ? g.k : g.m, g.transpose_a ? g.m : g.k, g.lda);
+  const Real* const b =
+      checked_matrix(g.b, g.transpose_b ? g.n : g.k, g.transpose_b ? g.k : g.n, g.ldb);
+  Real* const c = checked_matrix(g.c, g.m, g.n, g.ldc);
+  expect(c != a && c != b, "a product does not overwrite its factors");
+  enqueue([=] {
+    const Index a_step = g.transpose_a ? 1 : g.lda;
+    const Index b_step = g.transpose_b ? g.ldb : 1;
+    for (Index column = 0; column < g.n; ++column) {
+      const Real* const right = b + (column * (g.transpose_b ? 1 : g.ldb));
+      for (Index row = 0; row < g.m; ++row) {
+        const Real* const left = a + (row * (g.transpose_a ? g.lda : 1));
+        Real& item = c[row + (column * g.ldc)];
+        double sum = g.beta == 0 ? 0 : g.beta * item;
+        for (Index i = 0; i < g.k; ++i) sum += left[i * a_step] * right[i * b_step];
+        item = static_cast<Real>(sum);
+      }
+    }
+  });
+}
+
+void all_reduce(std::span<const int> devices, std::span<Real* const> arrays, Index count) {
+  const auto lock = lock_machine();
+  std::vector<Real*> memories;
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    memories.push_back(
+        static_cast<Real*>(real_memory(arrays[i], count * sizeof(Real), devices[i])));
+    Queue& work = queue(Stream::kWork, devices[i]);
+    work.run_until(work.end());
+  }
+  for (Index i = 0; i < count; ++i) {
+    Real sum = 0;
+    for (const Real* memory : memories) sum += memory[i];
+    for (Real* memory : memories) memory[i] = sum;
+  }
+}
+
+void push_range(const char* /*name*/) {}
+void pop_range() {}
+
+}  // namespace driver
+}  // namespace sampan::cuda

@@ -1,0 +1,157 @@
+// cuDNN does the work. The direct sums here serve the shapes that it refuses.
+
+#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/tables.h"
+#include "sampan/backend/cuda/kernels/windows.h"
+
+namespace sampan::cuda {
+namespace {
+
+// The indices of the direct sums. Pixels are counted through the whole batch.
+struct Direct {
+  explicit Direct(const ConvolutionShape& shape)
+      : window(shape.window),
+        cells(volume(window, &WindowAxis::cells)),
+        positions(volume(window, &WindowAxis::positions)),
+        taps(volume(window, &WindowAxis::size)),
+        channels(shape.channels),
+        filters(shape.filters),
+        group_channels(channels / shape.groups),
+        group_filters(filters / shape.groups) {}
+
+  // The pixel of x that a tap reads for a pixel of y, or -1.
+  constexpr Index read_by(Index pixel, Index tap) const {
+    Point point = point_of(pixel, window, &WindowAxis::positions);
+    const Point offset = point_of(tap, window, &WindowAxis::size);
+    for (int i = 0; i < 3; ++i) {
+      point[i] =
+          (point[i] * window[i].stride) - window[i].padding + (offset[i] * window[i].dilation);
+      if (point[i] < 0 || point[i] >= window[i].cells) return -1;
+    }
+    return (pixel / positions * cells) + number_of(point, window, &WindowAxis::cells);
+  }
+
+  // The pixel of y for which a tap reads a pixel of x, or -1.
+  constexpr Index reader_of(Index pixel, Index tap) const {
+    Point point = point_of(pixel, window, &WindowAxis::cells);
+    const Point offset = point_of(tap, window, &WindowAxis::size);
+    for (int i = 0; i < 3; ++i) {
+      const Index reach = point[i] + window[i].padding - (offset[i] * window[i].dilation);
+      point[i] = reach / window[i].stride;
+      if (reach < 0 || reach % window[i].stride != 0 || point[i] >= window[i].positions) return -1;
+    }
+    return (pixel / cells * positions) + number_of(point, window, &WindowAxis::positions);
+  }
+
+  constexpr Index weight(Index filter, Index channel_in_group, Index tap) const {
+    return (((filter * group_channels) + channel_in_group) * taps) + tap;
+  }
+
+  Window window;
+  Index cells;
+  Index positions;
+  Index taps;
+  Index channels;
+  Index filters;
+  Index group_channels;
+  Index group_filters;
+};
+
+std::optional<dnn::Convolution> for_dnn(const ConvolutionShape& shape) {
+  const auto geometry = describe(shape.window, shape.samples, shape.channels, shape.filters);
+  if (!geometry) return {};
+  return dnn::Convolution{geometry->x, geometry->y, geometry->slide,
+                          static_cast<int>(shape.groups)};
+}
+
+// The weights in cuDNN's order.
+class ChannelsLastFilters {
+ public:
+  ChannelsLastFilters(const Direct& d, In weights) : view_(weights) {
+    if (d.taps == 1 || d.group_channels == 1) return;
+    const Out moved = scratch_.emplace(d.filters * d.group_channels * d.taps).view();
+    transpose_each(weights, d.filters, d.group_channels, d.taps, moved);
+    view_ = moved;
+  }
+
+  In view() const { return view_; }
+
+ private:
+  std::optional<Scratch<Real>> scratch_;
+  In view_;
+};
+
+void convolve(const ConvolutionShape& shape, In x, In weights, In bias, bool rectify, Out y) {
+  const Direct d(shape);
+  const Index pixels = shape.samples * d.positions;
+  const auto plan = for_dnn(shape);
+  if (!plan || !dnn::convolution_forward(*plan, x, ChannelsLastFilters(d, weights).view(), y)) {
+    launch(pixels, d.filters, [=] SAMPAN_SHARED(Index pixel, Index f) {
+      const Index first = f / d.group_filters * d.group_channels;
+      Real sum = 0;
+      for (Index tap = 0; tap < d.taps; ++tap) {
+        const Index read = d.read_by(pixel, tap);
+        for (Index c = 0; c < d.group_channels && read >= 0; ++c) {
+          sum += x[(read * d.channels) + first + c] * weights[d.weight(f, c, tap)];
+        }
+      }
+      y[(pixel * d.filters) + f] = sum;
+    });
+  }
+  finish_rows(y, d.filters, pixels, d.filters, bias, rectify);
+}
+
+void convolve_transposed(const ConvolutionShape& shape, In y, In weights, In bias, bool rectify,
+                         Out x) {
+  const Direct d(shape);
+  const Index pixels = shape.samples * d.cells;
+  const auto plan = for_dnn(shape);
+  if (!plan ||
+      !dnn::convolution_backward_data(*plan, ChannelsLastFilters(d, weights).view(), y, x)) {
+    launch(pixels, d.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
+      const Index first = c / d.group_channels * d.group_filters;
+      Real sum = 0;
+      for (Index tap = 0; tap < d.taps; ++tap) {
+        const Index reader = d.reader_of(pixel, tap);
+        for (Index f = first; f < first + d.group_filters && reader >= 0; ++f) {
+          sum += y[(reader * d.filters) + f] * weights[d.weight(f, c % d.group_channels, tap)];
+        }
+      }
+      x[(pixel * d.channels) + c] = sum;
+    });
+  }
+  finish_rows(x, d.channels, pixels, d.channels, bias, rectify);
+}
+
+void filter_gradient(const ConvolutionShape& shape, In x, In dy, Out d_weights) {
+  const Direct d(shape);
+  const Index count = d.filters * d.group_channels * d.taps;
+  if (const auto plan = for_dnn(shape)) {
+    const Scratch<Real> channels_last(count);
+    if (dnn::convolution_backward_filter(*plan, x, dy, channels_last.view())) {
+      return transpose_each(channels_last.view(), d.filters, d.taps, d.group_channels, d_weights);
+    }
+  }
+  reduce<Sum>(
+      {1, shape.samples * d.positions}, count,
+      [=] SAMPAN_SHARED(Index, Index pixel, Index at) {
+        const Index read = d.read_by(pixel, at % d.taps);
+        if (read < 0) return Sum{};
+        const Index f = at / d.taps / d.group_channels;
+        const Index c = (f / d.group_filters * d.group_channels) + (at / d.taps % d.group_channels);
+        return Sum{x[(read * d.channels) + c] * dy[(pixel * d.filters) + f]};
+      },
+      [=] SAMPAN_SHARED(Index, Index at, Sum sum) {
+        d_weights[at] = static_cast<Real>(sum.value);
+      });
+}
+
+}  // namespace
+
+void add_convolution_kernels(Tables& tables) {
+  tables.images.convolve = Entry<convolve>();
+  tables.images.convolve_transposed = Entry<convolve_transposed>();
+  tables.images.filter_gradient = Entry<filter_gradient>();
+}
+
+}  // namespace sampan::cuda

@@ -1,0 +1,235 @@
+// A launch takes one step of all samples, with a thread for each sample and tag.
+
+#include "sampan/backend/cuda/kernels/log_sum.h"
+#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/tables.h"
+
+namespace sampan::cuda {
+namespace {
+
+struct Chain {
+  Chain(const CrfBatch& batch, const StagedRuns& runs)
+      : samples(runs.segments()),
+        tags(batch.tags),
+        scores(In(batch.scores) + (runs.first() * batch.tags)),
+        weights(batch.weights) {}
+
+  constexpr Real score(Index row, Index tag) const { return scores[(row * tags) + tag]; }
+  constexpr Real start(Index tag) const { return weights[tag]; }
+  constexpr Real end(Index tag) const { return weights[tags + tag]; }
+  constexpr Real transition(Index from, Index to) const {
+    return weights[((2 + from) * tags) + to];
+  }
+
+  Segments samples;
+  Index tags;
+  In scores;
+  In weights;
+};
+
+// For each row and tag, the logarithm of the sum over the paths up to it (with its own score), and
+// over those after it.
+struct PathSums {
+  Chain chain;
+  View<double> before;
+  View<double> after;
+
+  SAMPAN_SHARED void step_forward(Index row, bool first, Index tag) const {
+    LogSum sum;
+    if (first) sum.add(chain.start(tag));
+    for (Index from = 0; from < chain.tags && !first; ++from) {
+      sum.add(before[((row - 1) * chain.tags) + from] + chain.transition(from, tag));
+    }
+    before[(row * chain.tags) + tag] = sum.value() + chain.score(row, tag);
+  }
+
+  SAMPAN_SHARED void step_backward(Index row, bool last, Index tag) const {
+    LogSum sum;
+    if (last) sum.add(chain.end(tag));
+    for (Index to = 0; to < chain.tags && !last; ++to) sum.add(onward(row, tag, to));
+    after[(row * chain.tags) + tag] = sum.value();
+  }
+
+  // Of the paths that go on from `tag` at that row to `next`.
+  SAMPAN_SHARED double onward(Index row, Index tag, Index next) const {
+    return after[((row + 1) * chain.tags) + next] + chain.transition(tag, next) +
+           chain.score(row + 1, next);
+  }
+
+  SAMPAN_SHARED double total(Index sample) const {
+    const Index last = chain.samples.end(sample) - 1;
+    LogSum sum;
+    for (Index tag = 0; tag < chain.tags; ++tag)
+      sum.add(before[(last * chain.tags) + tag] + chain.end(tag));
+    return sum.value();
+  }
+};
+
+// The two directions run side by side; without `after`, only the forward one does.
+void sum_paths(const PathSums& sums) {
+  const Segments samples = sums.chain.samples;
+  const Index directions = sums.after == nullptr ? 1 : 2;
+  for (Index t = 0; t < samples.longest; ++t) {
+    launch(directions * samples.count, sums.chain.tags, [=] SAMPAN_SHARED(Index task, Index tag) {
+      const Index sample = task % samples.count;
+      if (t >= samples.length(sample)) return;
+      if (task < samples.count) {
+        sums.step_forward(samples.begin(sample) + t, t == 0, tag);
+      } else {
+        sums.step_backward(samples.end(sample) - 1 - t, t == 0, tag);
+      }
+    });
+  }
+}
+
+void crf_cost(const CrfBatch& batch, const Index* host_labels, Out costs) {
+  const StagedRuns runs(batch.samples);
+  const Chain chain(batch, runs);
+  const Scratch<Index> staged(host_labels + runs.first(), runs.items());
+  const Scratch<double> before(runs.items() * chain.tags);
+  const Ids labels = staged.view();
+  const PathSums sums{chain, before.view(), {}};
+  sum_paths(sums);
+  reduce<Sum>(
+      chain.samples, 1,
+      [=] SAMPAN_SHARED(Index s, Index r, Index) {
+        double score = chain.score(r, labels[r]);
+        score += r == chain.samples.begin(s) ? chain.start(labels[r])
+                                             : chain.transition(labels[r - 1], labels[r]);
+        return Sum{r + 1 == chain.samples.end(s) ? score + chain.end(labels[r]) : score};
+      },
+      [=] SAMPAN_SHARED(Index s, Index, Sum labelled) {
+        costs[s] =
+            chain.samples.length(s) == 0 ? 0 : static_cast<Real>(sums.total(s) - labelled.value);
+      });
+}
+
+// A row's sample, as the gradient needs it.
+struct CrfRow {
+  double total;
+  Real scale;
+  bool first;
+  bool last;
+};
+
+// The probability of a tag or a pair of tags, less 1 if the labels have it.
+struct Excess {
+  PathSums sums;
+  View<const CrfRow> rows;
+  Ids labels;
+
+  SAMPAN_SHARED Real of_tag(Index r, Index tag) const {
+    const Index at = (r * sums.chain.tags) + tag;
+    return exp_of(sums.before[at] + sums.after[at] - rows[r].total) -
+           scalar::indicator(labels[r] == tag);
+  }
+
+  SAMPAN_SHARED Real of_pair(Index r, Index tag, Index next) const {
+    const double paths = sums.before[(r * sums.chain.tags) + tag] + sums.onward(r, tag, next);
+    return exp_of(paths - rows[r].total) -
+           scalar::indicator(labels[r] == tag && labels[r + 1] == next);
+  }
+
+  SAMPAN_SHARED Real of_weight(Index r, Index weight_row, Index tag) const {
+    if (weight_row >= 2) return rows[r].last ? 0 : of_pair(r, weight_row - 2, tag);
+    return (weight_row == 0 ? rows[r].first : rows[r].last) ? of_tag(r, tag) : 0;
+  }
+};
+
+void crf_gradient(const CrfBatch& batch, const Index* host_labels, In d_costs, Out d_scores,
+                  Out d_weights) {
+  const StagedRuns runs(batch.samples);
+  const Chain chain(batch, runs);
+  const Index tags = chain.tags;
+  const Scratch<Index> labels(host_labels + runs.first(), runs.items());
+  const Scratch<double> before(runs.items() * tags);
+  const Scratch<double> after(runs.items() * tags);
+  const Scratch<CrfRow> scratch(runs.items());
+  const View<CrfRow> rows = scratch.view();
+  const PathSums sums{chain, before.view(), after.view()};
+  sum_paths(sums);
+  launch(runs.items(), [=] SAMPAN_SHARED(Index r) {
+    const Index s = chain.samples.of(r);
+    rows[r] = {sums.total(s), d_costs[s], r == chain.samples.begin(s),
+               r + 1 == chain.samples.end(s)};
+  });
+
+  const Excess excess{sums, rows, labels.view()};
+  if (d_scores != nullptr) {
+    const Out covered = d_scores + (runs.first() * tags);
+    launch(runs.items(), tags, [=] SAMPAN_SHARED(Index r, Index tag) {
+      covered[(r * tags) + tag] = rows[r].scale * excess.of_tag(r, tag);
+    });
+  }
+  if (d_weights == nullptr) return;
+  reduce<Sum>(
+      {1, runs.items()}, (2 + tags) * tags,
+      [=] SAMPAN_SHARED(Index, Index r, Index at) {
+        return Sum{rows[r].scale * excess.of_weight(r, at / tags, at % tags)};
+      },
+      [=] SAMPAN_SHARED(Index, Index at, Sum sum) {
+        d_weights[at] = static_cast<Real>(sum.value);
+      });
+}
+
+// The first of the best paths to a tag. A NaN wins, so that it reaches the end.
+struct Arrival {
+  double score = kNever;
+  Index from = 0;
+
+  SAMPAN_SHARED void consider(double candidate, Index tag) {
+    if (!std::isnan(score) && !(candidate <= score)) *this = {candidate, tag};
+  }
+};
+
+bool crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host_path) {
+  const StagedRuns runs(batch.samples);
+  const Chain chain(batch, runs);
+  const Segments samples = chain.samples;
+  const Index tags = chain.tags;
+  const Scratch<Index> staged(host_allowed, host_allowed != nullptr ? tags * tags : 0);
+  const Ids allowed = host_allowed != nullptr ? Ids(staged.view()) : Ids();
+  const Scratch<Arrival> lattice(runs.items() * tags);
+  const View<Arrival> arrivals = lattice.view();
+  for (Index t = 0; t < samples.longest; ++t) {
+    launch(samples.count, tags, [=] SAMPAN_SHARED(Index s, Index tag) {
+      if (t >= samples.length(s)) return;
+      const Index r = samples.begin(s) + t;
+      Arrival best;
+      if (t == 0) best.score = chain.start(tag);
+      for (Index from = 0; from < tags && t > 0; ++from) {
+        if (allowed != nullptr && allowed[(from * tags) + tag] == 0) continue;
+        best.consider(arrivals[((r - 1) * tags) + from].score + chain.transition(from, tag), from);
+      }
+      arrivals[(r * tags) + tag] = {best.score + chain.score(r, tag), best.from};
+    });
+  }
+
+  const Scratch<Index> found(runs.items());
+  const View<Index> path = found.view();
+  launch(samples.count, [=] SAMPAN_SHARED(Index s) {
+    if (samples.length(s) == 0) return;
+    const Index last = samples.end(s) - 1;
+    Arrival best;
+    for (Index tag = 0; tag < tags; ++tag)
+      best.consider(arrivals[(last * tags) + tag].score + chain.end(tag), tag);
+    Index tag = best.from;
+    for (Index r = last; r >= samples.begin(s); --r) {
+      path[r] = std::isfinite(best.score) ? tag : -1;
+      tag = arrivals[(r * tags) + tag].from;
+    }
+  });
+  Index* const covered = host_path + runs.first();
+  found.download(covered, runs.items());
+  return std::count(covered, covered + runs.items(), -1) == 0;
+}
+
+}  // namespace
+
+void add_crf_kernels(Tables& tables) {
+  tables.lattices.crf_cost = Entry<crf_cost>();
+  tables.lattices.crf_gradient = Entry<crf_gradient>();
+  tables.lattices.crf_best_path = crf_best_path;
+}
+
+}  // namespace sampan::cuda

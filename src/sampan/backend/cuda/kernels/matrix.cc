@@ -1,0 +1,136 @@
+#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/tables.h"
+
+namespace sampan::cuda {
+namespace {
+
+// So wide that there is only one panel: W as [depth][columns].
+constexpr Index kPanelWidth = Index{1} << 30;
+
+void copy_rows(ConstMatrix in, Index rows, Index width, Matrix out) {
+  const In from = in.data;
+  const Out to = out.data;
+  const Index from_stride = in.stride;
+  const Index to_stride = out.stride;
+  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
+    to[(r * to_stride) + j] = from[(r * from_stride) + j];
+  });
+}
+
+// A warp takes a tile of 4 rows and 8 columns of the result, so that its reads and its writes both
+// fall into few sectors of memory.
+void transpose_strided(In in, Index in_stride, Index count, Index rows, Index columns, Out out,
+                       Index out_stride) {
+  constexpr Index kAcross = 8;
+  constexpr Index kDown = 4;
+  const Index across = divide_up(rows, kAcross);
+  const Index tiles = across * divide_up(columns, kDown);
+  launch(count * tiles, kAcross * kDown, [=] SAMPAN_SHARED(Index tile, Index place) {
+    const Index matrix = tile / tiles;
+    const Index r = (tile % across * kAcross) + (place % kAcross);
+    const Index c = (tile % tiles / across * kDown) + (place / kAcross);
+    if (r >= rows || c >= columns) return;
+    out[(((matrix * columns) + c) * out_stride) + r] = in[(((matrix * rows) + r) * in_stride) + c];
+  });
+}
+
+void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
+  transpose_strided(in.data, in.stride, 1, rows, columns, out.data, out.stride);
+}
+
+Index packed_size(Index depth, Index columns) { return depth * columns; }
+
+void pack(ConstMatrix weights, bool transposed, Index depth, Index columns, Range panels,
+          Real* packed) {
+  if (panels.empty()) return;
+  if (transposed) {
+    transpose(weights, columns, depth, {packed, columns});
+  } else {
+    copy_rows(weights, depth, columns, {packed, columns});
+  }
+}
+
+void clear(Matrix matrix, Index rows, Index width) {
+  const Out items = matrix.data;
+  const Index stride = matrix.stride;
+  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) { items[(r * stride) + j] = 0; });
+}
+
+// A row-major matrix is its own transpose in column-major order, so out = a * W is asked of BLAS
+// as out' = W' * a'. A matrix of one row may have any stride, which BLAS would refuse.
+void multiply_unpacked(const Product& p, ConstMatrix weights, bool transposed) {
+  if (p.rows == 0 || p.columns == 0) return;
+  const bool adds = p.addend.data != nullptr;
+  if (adds && p.addend.data != p.out.data) copy_rows(p.addend, p.rows, p.columns, p.out);
+  if (p.depth > 0) {
+    driver::gemm({.transpose_a = transposed,
+                  .m = p.columns,
+                  .n = p.rows,
+                  .k = p.depth,
+                  .a = weights.data,
+                  .lda = std::max(weights.stride, transposed ? p.depth : p.columns),
+                  .b = p.a.data,
+                  .ldb = std::max(p.a.stride, p.depth),
+                  .beta = scalar::indicator(adds),
+                  .c = p.out.data,
+                  .ldc = std::max(p.out.stride, p.columns)});
+  } else if (!adds) {
+    clear(p.out, p.rows, p.columns);
+  }
+  finish_rows(p.out.data, p.out.stride, p.rows, p.columns, p.bias, p.rectify);
+}
+
+void multiply(const Product& p) {
+  if (!p.panels.empty()) multiply_unpacked(p, {p.packed, p.columns}, false);
+}
+
+void multiply_transposed(const TransposedProduct& p) {
+  if (p.column_sums != nullptr) {
+    sum_columns(p.b.data, p.b.stride, p.depth, p.columns, p.accumulate, p.column_sums);
+  }
+  if (p.rows == 0 || p.columns == 0) return;
+  if (p.depth == 0) {
+    if (!p.accumulate) clear(p.out, p.rows, p.columns);
+    return;
+  }
+  driver::gemm({.transpose_b = true,
+                .m = p.columns,
+                .n = p.rows,
+                .k = p.depth,
+                .a = p.b.data,
+                .lda = std::max(p.b.stride, p.columns),
+                .b = p.a.data,
+                .ldb = std::max(p.a.stride, p.rows),
+                .beta = scalar::indicator(p.accumulate),
+                .c = p.out.data,
+                .ldc = std::max(p.out.stride, p.columns)});
+}
+
+}  // namespace
+
+void transpose_each(In in, Index count, Index rows, Index columns, Out out) {
+  transpose_strided(in, columns, count, rows, columns, out, rows);
+}
+
+void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool rectify) {
+  if (bias == nullptr && !rectify) return;
+  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
+    Real& item = out[(r * stride) + j];
+    const Real sum = bias == nullptr ? item : item + bias[j];
+    item = rectify ? scalar::at_least(sum, 0) : sum;
+  });
+}
+
+void add_matrix_kernels(Tables& tables) {
+  tables.matrix.panel_width = kPanelWidth;
+  tables.matrix.packed_size = packed_size;
+  tables.matrix.pack = pack;
+  tables.matrix.multiply = multiply;
+  tables.matrix.multiply_transposed = multiply_transposed;
+  tables.matrix.transpose = transpose;
+  tables.rows.copy = copy_rows;
+  tables.batch.multiply = multiply_unpacked;
+  tables.batch.transpose = Entry<transpose_each>();
+}
+
+}  // namespace sampan::cuda

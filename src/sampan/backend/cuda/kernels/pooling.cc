@@ -1,0 +1,127 @@
+// cuDNN serves where it means the same. It cannot round the number of positions up, leave a
+// window empty, or give a maximum's gradient to chosen cells.
+
+#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/tables.h"
+#include "sampan/backend/cuda/kernels/windows.h"
+
+namespace sampan::cuda {
+namespace {
+
+constexpr bool averages(Pool pool) {
+  return pool == Pool::kAverage || pool == Pool::kPaddedAverage;
+}
+
+// Some cells or positions of one image.
+struct PixelBox {
+  std::array<Range, 3> ranges;
+
+  constexpr Index count() const {
+    return (ranges[0].end - ranges[0].begin) * (ranges[1].end - ranges[1].begin) *
+           (ranges[2].end - ranges[2].begin);
+  }
+
+  // Calls each(point) in their natural order.
+  template <class Each>
+  SAMPAN_SHARED void visit(const Each& each) const {
+    for (Index z = ranges[0].begin; z < ranges[0].end; ++z) {
+      for (Index y = ranges[1].begin; y < ranges[1].end; ++y) {
+        for (Index x = ranges[2].begin; x < ranges[2].end; ++x) each(Point{z, y, x});
+      }
+    }
+  }
+};
+
+constexpr PixelBox cells_under(const Window& window, const Point& position) {
+  return {{window[0].covered(position[0]), window[1].covered(position[1]),
+           window[2].covered(position[2])}};
+}
+
+constexpr PixelBox positions_over(const Window& window, const Point& cell) {
+  PixelBox box;
+  for (int i = 0; i < 3; ++i) {
+    const Index reach = cell[i] + window[i].padding;
+    box.ranges[i].begin =
+        reach < window[i].size ? 0 : ((reach - window[i].size) / window[i].stride) + 1;
+    box.ranges[i].end = std::min((reach / window[i].stride) + 1, window[i].positions);
+  }
+  return box;
+}
+
+constexpr Real divisor_of(const Pooling& p, const PixelBox& cells) {
+  return static_cast<Real>(p.pool == Pool::kAverage ? cells.count()
+                                                    : volume(p.window, &WindowAxis::size));
+}
+
+std::optional<dnn::Pooling> for_dnn(const Pooling& p, Index samples) {
+  const auto geometry = describe(p.window, samples, p.channels, p.channels);
+  const auto may_be_empty = [](const WindowAxis& axis) { return axis.padding >= axis.size; };
+  if (!geometry || std::any_of(p.window.begin(), p.window.end(), may_be_empty)) return {};
+  dnn::Pooling plan{dnn::PoolMode::kMax, geometry->x, geometry->y, geometry->slide};
+  if (p.pool == Pool::kAverage) plan.mode = dnn::PoolMode::kAverageWithoutPadding;
+  if (p.pool == Pool::kPaddedAverage) plan.mode = dnn::PoolMode::kAverageWithPadding;
+  return plan;
+}
+
+void pool(Pooling p, Index samples, In x, Out y) {
+  if (const auto plan = for_dnn(p, samples); plan && dnn::pooling_forward(*plan, x, y)) return;
+  const Index cells = volume(p.window, &WindowAxis::cells);
+  const Index positions = volume(p.window, &WindowAxis::positions);
+  launch(samples * positions, p.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
+    const In image = x + ((pixel / positions * cells * p.channels) + c);
+    const PixelBox under = cells_under(p.window, point_of(pixel, p.window, &WindowAxis::positions));
+    Real sum = 0;
+    Real best = -kInfinity;
+    under.visit([&](const Point& cell) {
+      const Real item = image[number_of(cell, p.window, &WindowAxis::cells) * p.channels];
+      sum += item;
+      if (scalar::beats(item, best)) best = item;
+    });
+    Real& result = y[(pixel * p.channels) + c];
+    result = 0;
+    if (under.count() > 0) result = averages(p.pool) ? sum / divisor_of(p, under) : best;
+  });
+}
+
+// A thread for each cell gathers from the windows over it, so no two write the same number.
+void pool_gradient(Pooling p, Index samples, In x, In y, In dy, Out dx) {
+  if (averages(p.pool)) {
+    if (const auto plan = for_dnn(p, samples); plan && dnn::pooling_backward(*plan, dy, dx)) return;
+  }
+  const Index cells = volume(p.window, &WindowAxis::cells);
+  const Index positions = volume(p.window, &WindowAxis::positions);
+  launch(samples * cells, p.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
+    const Index sample = pixel / cells;
+    const Index own = (pixel * p.channels) + c;
+    Real sum = 0;
+    positions_over(p.window, point_of(pixel, p.window, &WindowAxis::cells))
+        .visit([&](const Point& position) {
+          const Index at =
+              (((sample * positions) + number_of(position, p.window, &WindowAxis::positions)) *
+               p.channels) +
+              c;
+          if (averages(p.pool)) {
+            sum += dy[at] / divisor_of(p, cells_under(p.window, position));
+            return;
+          }
+          bool wins = x[own] == y[at];
+          if (wins && p.pool == Pool::kFirstMax) {
+            cells_under(p.window, position).visit([&](const Point& cell) {
+              const Index other = (sample * cells) + number_of(cell, p.window, &WindowAxis::cells);
+              if (other < pixel && x[(other * p.channels) + c] == y[at]) wins = false;
+            });
+          }
+          if (wins) sum += dy[at];
+        });
+    dx[own] = sum;
+  });
+}
+
+}  // namespace
+
+void add_pooling_kernels(Tables& tables) {
+  tables.images.pool = Entry<pool>();
+  tables.images.pool_gradient = Entry<pool_gradient>();
+}
+
+}  // namespace sampan::cuda

@@ -1,0 +1,185 @@
+#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/tables.h"
+
+namespace sampan::cuda {
+namespace {
+
+void gather(In in, const Index* host_index, Index rows, Index width, Out out) {
+  const Scratch<Index> staged(host_index, rows);
+  const Ids index = staged.view();
+  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
+    out[(r * width) + j] = index[r] < 0 ? 0 : in[(index[r] * width) + j];
+  });
+}
+
+// Row targets[s] of out, or else row s, gets the sum over segment s.
+void sum_segments(Segments segments, Ids index, In weights, In in, Index width, bool accumulate,
+                  Ids targets, Out out) {
+  reduce<Sum>(
+      segments, width,
+      [=] SAMPAN_SHARED(Index, Index e, Index j) {
+        const Index row = index == nullptr ? e : index[e];
+        if (row < 0) return Sum{};
+        return Sum{(weights == nullptr ? 1 : weights[e]) * in[(row * width) + j]};
+      },
+      [=] SAMPAN_SHARED(Index s, Index j, Sum sum) {
+        Real& item = out[((targets == nullptr ? s : targets[s]) * width) + j];
+        item = static_cast<Real>(accumulate ? item + sum.value : sum.value);
+      });
+}
+
+void sum_runs(Runs runs, const Index* index, In weights, In in, Index width, bool accumulate,
+              Out out) {
+  const StagedRuns staged(runs);
+  if (weights != nullptr) weights = weights + staged.first();
+  if (index == nullptr) {
+    return sum_segments(staged.segments(), {}, weights, in + (staged.first() * width), width,
+                        accumulate, {}, out);
+  }
+  const Scratch<Index> rows(index + staged.first(), staged.items());
+  sum_segments(staged.segments(), rows.view(), weights, in, width, accumulate, {}, out);
+}
+
+void scatter_add(In in, const Index* index, Index rows, Index width, Out out) {
+  const Groups groups({index, index + rows});
+  const StagedRuns runs(groups.runs());
+  const Scratch<Index> places(groups.places);
+  const Scratch<Index> targets(groups.keys);
+  sum_segments(runs.segments(), places.view(), {}, in, width, true, targets.view(), out);
+}
+
+void gather_columns(In in, Index in_width, const Index* host_index, Index rows, Index out_width,
+                    Out out) {
+  const Scratch<Index> staged(host_index, out_width);
+  const Ids index = staged.view();
+  launch(rows, out_width, [=] SAMPAN_SHARED(Index r, Index j) {
+    out[(r * out_width) + j] = in[(r * in_width) + index[j]];
+  });
+}
+
+void scatter_columns(In in, Index in_width, const Index* index, Index rows, Index out_width,
+                     Out out) {
+  const Groups groups({index, index + in_width});
+  const StagedRuns runs(groups.runs());
+  const Scratch<Index> staged_places(groups.places);
+  const Scratch<Index> staged_targets(groups.keys);
+  const Segments segments = runs.segments();
+  const Ids places = staged_places.view();
+  const Ids targets = staged_targets.view();
+  fill(out, rows * out_width, 0);
+  launch(rows, segments.count, [=] SAMPAN_SHARED(Index r, Index s) {
+    Real sum = 0;
+    for (Index e = segments.begin(s); e < segments.end(s); ++e)
+      sum += in[(r * in_width) + places[e]];
+    out[(r * out_width) + targets[s]] = sum;
+  });
+}
+
+// Each result is optional. The rows of `in` are numbered from `first`.
+void find_maxima(Segments segments, In in, Index width, Index first, Out maxima,
+                 View<Index> winners) {
+  reduce<FirstMax>(
+      segments, width,
+      [=] SAMPAN_SHARED(Index, Index r, Index j) { return FirstMax{in[(r * width) + j], r}; },
+      [=] SAMPAN_SHARED(Index s, Index j, FirstMax best) {
+        const Index at = (s * width) + j;
+        if (maxima != nullptr) maxima[at] = best.value;
+        if (winners != nullptr) winners[at] = best.place < 0 ? -1 : first + best.place;
+      });
+}
+
+void max_runs(Runs runs, In in, Index width, Out out, Index* winners) {
+  const StagedRuns staged(runs);
+  const Index count = winners != nullptr ? runs.count * width : 0;
+  const Scratch<Index> found(count);
+  find_maxima(staged.segments(), in + (staged.first() * width), width, staged.first(), out,
+              count > 0 ? found.view() : View<Index>());
+  found.download(winners, count);
+}
+
+void max_runs_gradient(Runs runs, In x, In dy, Index width, Out dx) {
+  const StagedRuns staged(runs);
+  const Scratch<Index> found(runs.count * width);
+  const Segments segments = staged.segments();
+  const View<Index> winners = found.view();
+  const Out covered = dx + (staged.first() * width);
+  find_maxima(segments, x + (staged.first() * width), width, 0, {}, winners);
+  launch(staged.items(), width, [=] SAMPAN_SHARED(Index r, Index j) {
+    const Index at = (segments.of(r) * width) + j;
+    covered[(r * width) + j] = winners[at] == r ? dy[at] : 0;
+  });
+}
+
+void row_maxima(In in, Index rows, Index width, Out maxima, Index* columns) {
+  const Scratch<Index> found(rows);
+  find_maxima({rows, width}, in, 1, 0, maxima, found.view());
+  found.download(columns, rows);
+  for (Index r = 0; r < rows; ++r) columns[r] = width > 0 ? columns[r] - (r * width) : 0;
+}
+
+// Rows seldom share a winner, so atomic additions seldom have an order to differ in.
+void scatter_winners(In in, const Index* host_winners, Index rows, Index width, Out out) {
+  const Scratch<Index> staged(host_winners, rows * width);
+  const Ids winners = staged.view();
+  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
+    const Index at = (r * width) + j;
+    if (winners[at] < 0) return;
+#ifdef __CUDA_ARCH__
+    atomicAdd(&out[(winners[at] * width) + j], in[at]);
+#else
+    out[(winners[at] * width) + j] += in[at];
+#endif
+  });
+}
+
+void row_sums(In in, Index rows, Index width, Out out) {
+  sum_segments({rows, width}, {}, {}, in, 1, false, {}, out);
+}
+
+void column_sums(ConstMatrix in, Index rows, Index width, Out out) {
+  sum_columns(in.data, in.stride, rows, width, false, out);
+}
+
+void dropout_rows(In in, const RandomKey* host_keys, Real rate, Index rows, Index width, Out out) {
+  const Scratch<RandomKey> staged(host_keys, rows);
+  const View<const RandomKey> keys = staged.view();
+  const Index threshold = scalar::dropout_threshold(rate);
+  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
+    const Index at = (r * width) + j;
+    out[at] = scalar::dropout_draw(keys[r], j) > threshold ? in[at] : 0;
+  });
+}
+
+void dropout(In in, RandomKey key, Real rate, Index width, Out out) {
+  dropout_rows(in, &key, rate, 1, width, out);
+}
+
+}  // namespace
+
+void sum_columns(In in, Index stride, Index rows, Index width, bool accumulate, Out out) {
+  reduce<Sum>(
+      {1, rows}, width,
+      [=] SAMPAN_SHARED(Index, Index r, Index j) { return Sum{in[(r * stride) + j]}; },
+      [=] SAMPAN_SHARED(Index, Index j, Sum sum) {
+        out[j] = static_cast<Real>(accumulate ? out[j] + sum.value : sum.value);
+      });
+}
+
+void add_row_kernels(Tables& tables) {
+  RowKernels& rows = tables.rows;
+  rows.gather = Entry<gather>();
+  rows.scatter_add = Entry<scatter_add>();
+  rows.gather_columns = Entry<gather_columns>();
+  rows.scatter_columns = Entry<scatter_columns>();
+  rows.sum_runs = Entry<sum_runs>();
+  rows.max_runs = Entry<max_runs>();
+  rows.scatter_winners = Entry<scatter_winners>();
+  rows.row_sums = Entry<row_sums>();
+  rows.column_sums = Entry<column_sums>();
+  rows.row_maxima = Entry<row_maxima>();
+  rows.dropout = Entry<dropout>();
+  tables.batch.max_runs_gradient = Entry<max_runs_gradient>();
+  tables.batch.dropout = Entry<dropout_rows>();
+}
+
+}  // namespace sampan::cuda

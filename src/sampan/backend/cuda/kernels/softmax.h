@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sampan/backend/cuda/kernels/launch.h"
+
+namespace sampan::cuda {
+
+// What the softmax of a segment needs besides the segment's items.
+struct SoftmaxScale {
+  Real largest = 0;
+  Real sum = 0;
+
+  SAMPAN_SHARED Real weight(Real x) const {
+    return std::exp(scalar::at_least(x - largest, scalar::kSoftmaxFloor));
+  }
+  SAMPAN_SHARED Real probability(Real x) const { return weight(x) / sum; }
+};
+
+void find_softmax_scales(Segments segments, In in, View<SoftmaxScale> scales);
+
+}  // namespace sampan::cuda

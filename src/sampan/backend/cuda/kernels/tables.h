@@ -1,0 +1,44 @@
+#pragma once
+
+#include "sampan/backend/attention.h"
+#include "sampan/backend/cells.h"
+#include "sampan/backend/cuda/view.h"
+#include "sampan/backend/device_batch.h"
+#include "sampan/backend/device_images.h"
+#include "sampan/backend/update.h"
+
+namespace sampan::cuda {
+
+struct Tables {
+  MatrixKernels matrix;
+  MapKernels map;
+  CellKernels cells;
+  RowKernels rows;
+  UpdateKernels update;
+  BatchKernels batch;
+  ImageKernels images;
+  SlotAttentionKernels attention;
+  LatticeKernels lattices;
+};
+
+// Each file of kernels sets its own entries.
+void add_matrix_kernels(Tables& tables);
+void add_map_kernels(Tables& tables);
+void add_cell_kernels(Tables& tables);
+void add_row_kernels(Tables& tables);
+void add_softmax_kernels(Tables& tables);
+void add_update_kernels(Tables& tables);
+void add_attention_kernels(Tables& tables);
+void add_crf_kernels(Tables& tables);
+void add_ctc_kernels(Tables& tables);
+void add_convolution_kernels(Tables& tables);
+void add_pooling_kernels(Tables& tables);
+void add_batch_norm_kernels(Tables& tables);
+
+// Kernels that other files build on.
+void transpose_each(In in, Index count, Index rows, Index columns, Out out);
+void sum_columns(In in, Index stride, Index rows, Index width, bool accumulate, Out out);
+// out = out + bias, then negative results become 0 if `rectify`. The bias is optional.
+void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool rectify);
+
+}  // namespace sampan::cuda

@@ -1,0 +1,90 @@
+#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/tables.h"
+#include "sampan/backend/scalar_update.h"
+
+namespace sampan::cuda {
+namespace {
+
+struct UpdateViews {
+  UpdateViews(const UpdateArrays& arrays)
+      : weights(arrays.weights),
+        gradient(arrays.gradient),
+        velocity(arrays.velocity),
+        first(arrays.first),
+        second(arrays.second) {}
+
+  Out weights;
+  In gradient;
+  Out velocity;
+  Out first;
+  Out second;
+};
+
+// Queues work(span, i) for element i of every span.
+template <class Work>
+void launch_spans(std::span<const UpdateSpan> host_spans, Work work) {
+  if (host_spans.size() == 1) {
+    const UpdateSpan span = host_spans[0];
+    return launch(span.count, [=] SAMPAN_SHARED(Index i) { work(span, i); });
+  }
+  std::vector<Index> starts{0};
+  for (const UpdateSpan& span : host_spans) starts.push_back(starts.back() + span.count);
+  const StagedRuns runs({std::ssize(host_spans), starts.data()});
+  const Scratch<UpdateSpan> staged(host_spans);
+  const Segments segments = runs.segments();
+  const View<const UpdateSpan> spans = staged.view();
+  launch(runs.items(), [=] SAMPAN_SHARED(Index i) {
+    const Index s = segments.of(i);
+    work(spans[s], i - segments.begin(s));
+  });
+}
+
+void update(UpdateStep step, UpdateViews arrays, std::span<const UpdateSpan> spans) {
+  launch_spans(spans, [=] SAMPAN_SHARED(UpdateSpan span, Index i) {
+    scalar::update(step, arrays, span, i);
+  });
+}
+
+void shrink(UpdateStep step, UpdateViews arrays, std::span<const UpdateSpan> spans) {
+  launch_spans(spans, [=] SAMPAN_SHARED(UpdateSpan span, Index i) {
+    scalar::shrink(step, arrays, span, i);
+  });
+}
+
+void find_sum_squares(In items, Index count, Real scale, Out out) {
+  reduce<Sum>(
+      {1, count}, 1,
+      [=] SAMPAN_SHARED(Index, Index i, Index) {
+        return Sum{(scale * items[i]) * (scale * items[i])};
+      },
+      [=] SAMPAN_SHARED(Index, Index, Sum sum) { out[0] = static_cast<Real>(sum.value); });
+}
+
+Real sum_squares(In items, Index count, Real scale) {
+  const Scratch<Real> result(1);
+  find_sum_squares(items, count, scale, result.view());
+  return result.first();
+}
+
+void add_to_sums(View<double> sums, In weights, Index count, double factor) {
+  launch(count, [=] SAMPAN_SHARED(Index i) { sums[i] += factor * weights[i]; });
+}
+
+void take_sums(View<const double> sums, In previous, Index count, double divisor, Out out) {
+  launch(count, [=] SAMPAN_SHARED(Index i) {
+    out[i] = static_cast<Real>((sums[i] + (previous == nullptr ? 0 : previous[i])) / divisor);
+  });
+}
+
+}  // namespace
+
+void add_update_kernels(Tables& tables) {
+  tables.update.update = Entry<update>();
+  tables.update.shrink = Entry<shrink>();
+  tables.update.sum_squares = Entry<sum_squares>();
+  tables.batch.sum_squares = Entry<find_sum_squares>();
+  tables.batch.add_to_sums = Entry<add_to_sums>();
+  tables.batch.take_sums = Entry<take_sums>();
+}
+
+}  // namespace sampan::cuda

@@ -1,0 +1,49 @@
+#include "sampan/backend/cuda/driver.h"
+#include "sampan/backend/cuda/gpu.h"
+#include "sampan/backend/cuda/kernels/tables.h"
+
+namespace sampan::cuda {
+namespace {
+
+#ifdef SAMPAN_CUDA_HOST
+constexpr bool kEmulated = true;
+#else
+constexpr bool kEmulated = false;
+#endif
+
+GpuModule make_module() {
+  static Tables tables{};
+  for (const auto add :
+       {add_matrix_kernels, add_map_kernels, add_cell_kernels, add_row_kernels, add_softmax_kernels,
+        add_update_kernels, add_attention_kernels, add_crf_kernels, add_ctc_kernels,
+        add_convolution_kernels, add_pooling_kernels, add_batch_norm_kernels}) {
+    add(tables);
+  }
+  return {.version = GpuModule::kVersion,
+          .real_bytes = sizeof(Real),
+          .emulated = kEmulated,
+          .count = driver::device_count,
+          .open = open_gpu,
+          .all_reduce = all_reduce,
+          .push_range = driver::push_range,
+          .pop_range = driver::pop_range,
+          .backend = {.name = kEmulated ? "cuda_host" : "cuda",
+                      .device = Device{1},
+                      .matrix = &tables.matrix,
+                      .map = &tables.map,
+                      .cells = &tables.cells,
+                      .rows = &tables.rows,
+                      .update = &tables.update},
+          .batch = &tables.batch,
+          .images = &tables.images,
+          .attention = &tables.attention,
+          .lattices = &tables.lattices};
+}
+
+}  // namespace
+}  // namespace sampan::cuda
+
+extern "C" __attribute__((visibility("default"))) const sampan::GpuModule* sampan_gpu_module() {
+  static const sampan::GpuModule kModule = sampan::cuda::make_module();
+  return &kModule;
+}
