@@ -65,7 +65,7 @@ confirm-python2: build
 
 test-cluster: build
 	$(NEED) etcd-server openmpi-bin openssh-client openssh-server
-	$(STAGE) "Cluster tests" $(PYTEST) tests/cluster
+	$(STAGE) "Cluster tests" $(PYTEST) --dist=loadfile tests/cluster
 
 # The C library is linked from the objects that the Python extension was.
 test-c: build

@@ -8,7 +8,7 @@ import re
 import tempfile
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -59,11 +59,11 @@ class Checkpointer:
     ) -> None:
         self._core, self._description, self._values, self._rule = core, description, values, rule
 
-    def save(self, path: bytes, place: Place | None) -> None:
+    def save(self, path: bytes, place: Place | None, extra: Record | None = None) -> None:
         """Write a checkpoint. There is no place before the first `train`."""
         description = json.dumps(self._description, separators=(",", ":"))
         file = _core.ModelFile(_core.FileKind.checkpoint, description, self._values, "null")
-        training: Record = {"optimizer": self._rule}
+        training: Record = {"optimizer": self._rule, **(extra or {})}
         if place is not None:
             generators = place.generators or generator_states()
             training.update({"pass": place.pass_id, "generators": generators})
@@ -102,6 +102,15 @@ class Checkpointer:
         return None if pass_id is None else Place(pass_id, total, training["generators"])
 
 
+class Checkpoints(Protocol):
+    """What a run needs of its `checkpoint_dir`. `Folder` describes the methods."""
+
+    def resume(self) -> tuple[str, Place | None] | None: ...
+    def follow(self, place: Place) -> None: ...
+    def stop(self, place: Place) -> str: ...
+    def save(self, place: Place) -> str: ...
+
+
 class Folder:
     """The latest few checkpoints of one run. Files with other names are left alone."""
 
@@ -134,12 +143,19 @@ class Folder:
             )
         return None
 
-    def save(self, place: Place) -> str:
+    def follow(self, place: Place) -> None:
+        """Hear of the place that training goes on from. A lone trainer has no use for it."""
+
+    def stop(self, place: Place) -> str:
+        """Save the last checkpoint of a run that a signal ends."""
+        return self.save(place)
+
+    def save(self, place: Place, extra: Record | None = None) -> str:
         """Add a checkpoint, then remove the oldest. Return its path."""
         position = (place.pass_id, place.total.batches())
         path = os.path.join(self._path, "checkpoint-{:05}-{:08}.sampan".format(*position))
         os.makedirs(self._path, exist_ok=True)  # someone's tidying up must not end the run
-        self._checkpointer.save(os.fsencode(path), place)
+        self._checkpointer.save(os.fsencode(path), place, extra)
         # Later ones were found damaged, and must not push out those that are sound.
         for old in [name for other, name in self._newest_first() if other <= position][_KEPT:]:
             _remove(old)

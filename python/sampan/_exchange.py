@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan import _core
-from sampan._checkpoints import Checkpointer, Folder
+from sampan._checkpoints import Checkpointer, Checkpoints, Folder
 from sampan._engine import Network
 from sampan._errors import ArgumentValueError
 
@@ -49,6 +49,7 @@ class Exchange:
 
     rank = 0  # among the job's trainers
     # Sees each gradient as the backward pass finishes it, so that sending can overlap that pass.
+    # Where there is one, a step's gradients must not be replaced before `update`.
     on_gradient: Callable[[str, _core.Value], None] | None = None
 
     def __init__(self, trainee: Trainee) -> None:
@@ -93,7 +94,7 @@ class Exchange:
         """Tell whether this trainer is the one to save the model now."""
         return self.rank == 0
 
-    def checkpoints(self, path: str, checkpointer: Checkpointer) -> Folder:
+    def checkpoints(self, path: str, checkpointer: Checkpointer) -> Checkpoints:
         """Open the `checkpoint_dir` of a run."""
         return Folder(path, checkpointer)
 

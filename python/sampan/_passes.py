@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan import _core, _progress, event
-from sampan._checkpoints import Folder, Place, generator_states, set_generator_states
+from sampan._checkpoints import Checkpoints, Place, generator_states, set_generator_states
 from sampan._engine import show
 from sampan._errors import ArgumentTypeError, DataError, warn_once
 from sampan._feeder import Feeder, Samples
@@ -28,7 +28,7 @@ class Job:
     progress: bool
     end: int  # the first pass that is not run
     signals: HeldSignals
-    folder: Folder | None = None
+    folder: Checkpoints | None = None
     checkpoint_every: int | None = None
     pass_length: int | None = None  # in batches, once it is known
 
@@ -55,10 +55,12 @@ class Passes:
                         self._end_pass(job, self.place)
             finally:
                 if job.folder is not None and job.signals.received:
-                    show(([f"Stopped at {self.place}; saved {job.folder.save(self.place)}"], []))
+                    show(([f"Stopped at {self.place}; saved {job.folder.stop(self.place)}"], []))
 
     def _train_pass(self, job: Job, place: Place) -> bool:
         """Run what is left of a pass. Return whether it came to its end."""
+        if job.folder is not None:
+            job.folder.follow(place)
         if job.handler is not None:
             job.handler(event.BeginPass(place.pass_id))
         total, batches = place.total, batches_of(job.reader)

@@ -12,6 +12,14 @@ from pathlib import Path
 
 PATIENCE = 180  # seconds; only a failing test waits so long
 SAMPAN = (sys.executable, "-m", "sampan")
+MPI_ON_LOOPBACK = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",  # containers may not allow it
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
 
 _handed_out = set()
 

@@ -11,6 +11,7 @@ from sampan.reader.decorator import (
     compose,
     firstn,
     map_readers,
+    shard,
     shuffle,
     xmap_readers,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "firstn",
     "map_readers",
     "pipe_reader",
+    "shard",
     "shuffle",
     "table",
     "xmap_readers",

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan._errors import DataError
+from sampan import cluster
+from sampan._errors import ArgumentValueError, DataError
 from sampan.reader import _background
 from sampan.reader._checks import Reader, check_function, check_readers, whole_number
 from sampan.reader._pipe import pipe_reader
@@ -20,6 +21,7 @@ __all__ = [
     "firstn",
     "map_readers",
     "pipe_reader",
+    "shard",
     "shuffle",
     "xmap_readers",
 ]
@@ -112,6 +114,27 @@ def firstn(reader: Reader, n: int) -> Reader:
         yield from itertools.islice(reader(), count)
 
     return first
+
+
+def shard(reader: Reader, rank: int | None = None, size: int | None = None) -> Reader:
+    """Return a reader of one trainer's share: the items at `rank`, `rank + size`, and so on.
+
+    The defaults are `cluster.rank()` and `cluster.size()`. All trainers must read the items in the
+    same order, so shard first and shuffle afterwards.
+    """
+    check_readers("shard", reader)
+    first = whole_number("shard", "rank", cluster.rank() if rank is None else rank, 0)
+    step = whole_number("shard", "size", cluster.size() if size is None else size, 1)
+    if not first < step <= sys.maxsize:
+        raise ArgumentValueError(
+            f"shard: rank is {first} and size is {step}, but size must be the number of trainers "
+            "and rank must be below it"
+        )
+
+    def share() -> Iterator[Any]:
+        yield from itertools.islice(reader(), first, None, step)
+
+    return share
 
 
 def buffered(reader: Reader, size: int) -> Reader:

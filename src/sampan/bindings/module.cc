@@ -163,6 +163,14 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("is_sparse", [](const Value& value) { return value.kind == Kind::kSparse; })
       .def_prop_ro("image_height", [](const Value& value) { return value.image.height; })
       .def_prop_ro("image_width", [](const Value& value) { return value.image.width; })
+      .def(
+          "part",
+          [](const Value& value, Index begin, Index count) {
+            Value part = Value::matrix(1, count);
+            part.reals = value.reals.slice(checked_part(value, begin, count));
+            return part;
+          },
+          "Shares some of the reals.")
       .def("items", &items_of, nb::sig("def items(self) -> typing.Any"),
            "A flat copy of the ids, or of the reals in dense form.")
       .def("offsets", &offsets_of, nb::sig("def offsets(self) -> list[typing.Any]"),
@@ -249,6 +257,7 @@ void bind_runtime(nb::module_& module) {
             set.set(name, value.reals);
           },
           Unlocked())
+      .def("version", &ParameterSet::version, Unlocked())
       .def("snapshot", &ParameterSet::snapshot, Unlocked());
 
   using Messages = std::pair<Names, Names>;

@@ -1,0 +1,83 @@
+import json
+import sys
+
+import allreduce_scenarios
+import pytest
+from allreduce_scenarios import RANKS, SCENARIOS
+from cluster_processes import MPI_ON_LOOPBACK, Processes
+
+import sampan as paddle
+from sampan import cluster
+from sampan.cluster import _modes
+
+
+def mpirun(processes, ranks, *arguments):
+    command = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", ranks, sys.executable]
+    return processes.start(*command, *arguments, env={**MPI_ON_LOOPBACK, "SAMPAN_NUM_THREADS": ""})
+
+
+@pytest.fixture(scope="module")
+def problems(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    with Processes(folder) as processes:
+        mpirun(processes, RANKS, allreduce_scenarios.__file__).finish()
+    logs = [(folder / f"rank-{rank}.jsonl").read_text() for rank in range(RANKS)]
+    return [dict(map(json.loads, log.splitlines())) for log in logs]
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_three_ranks(problems, name):
+    found = [by_name[name] for by_name in problems if by_name[name]]
+    assert not found, "\n".join(found)
+
+
+CRASH = """
+import os, signal, sampan
+from allreduce_scenarios import RANK, batches, text_trainer
+
+def handle(happening):
+    if RANK == 1 and isinstance(happening, sampan.event.EndIteration):
+        print("crashing")
+        {}
+
+text_trainer()[0].train(lambda: batches()[RANK], 10**9, handle)
+"""
+
+
+@pytest.mark.parametrize("crash", ["os.kill(os.getpid(), signal.SIGKILL)", "1 / 0"])
+def test_a_crash_on_one_rank_ends_the_job(processes, crash):
+    job = mpirun(processes, 2, "-c", CRASH.format(crash))
+    assert "crashing" in job.finish(None)
+    assert job.returncode != 0
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags", "mode"),
+    [
+        ({}, {}, "_fixed"),
+        ({"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}, {}, "_allreduce"),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, {"trainer_count": 2}, "_allreduce"),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, {"pservers": "127.0.0.1"}, "_fixed"),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2", "PADDLE_INIT_PORT": "7164"}, {}, "_fixed"),
+    ],
+)
+def test_the_launcher_and_the_flags_choose_the_mode(monkeypatch, variables, flags, mode):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    paddle.init(**flags)
+    monkeypatch.setattr(_modes, "_connect", lambda chosen, *_: chosen)
+    assert _modes.connect(None, False) == mode
+    assert (cluster.rank(), cluster.size()) == ((1, 2) if variables else (0, 1))
+
+
+def test_shard_follows_the_flags_or_its_arguments(monkeypatch):
+    def numbers():
+        return range(7)
+
+    assert list(paddle.reader.shard(numbers)()) == list(range(7))
+    monkeypatch.setenv("PADDLE_INIT_NUM_GRADIENT_SERVERS", "4")
+    paddle.init(trainer_id=2)
+    assert list(paddle.reader.shard(numbers)()) == [2, 6]
+    assert list(paddle.reader.shard(numbers, 1, 2)()) == [1, 3, 5]
+    with pytest.raises(ValueError, match="rank is 2 and size is 2"):
+        paddle.reader.shard(numbers, size=2)
