@@ -91,8 +91,9 @@ def _run(arguments: list[str]) -> None:
         sys.path.insert(0, "")
         sys.argv = rest or [""]
         source, filename = sys.stdin.buffer.read(), "<stdin>"
+    choose = loader.classic_version if "--prefer-python-2" in options else loader.script_version
     try:
-        version = loader.entry_version(source, weak_signs="--prefer-python-2" not in options)
+        version = choose(source)
     except Error as error:
         _fail(str(error))
     if version == 2:

@@ -28,4 +28,4 @@ def run_file(path: str, namespace: dict[str, Any]) -> None:
     install()
     with open(path, "rb") as file:
         source = file.read()
-    loader.run_entry(source, path, namespace, loader.entry_version(source, weak_signs=False))
+    loader.run_entry(source, path, namespace, loader.classic_version(source))

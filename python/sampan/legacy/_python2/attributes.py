@@ -7,7 +7,7 @@ concern, such as one of the user's with a `keys` of its own, gives what it alway
 import functools
 import io
 import operator
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from typing import Any
 
 from sampan.legacy._python2 import files, operators, printing, strings
@@ -67,7 +67,7 @@ def _removed(name: str, stand_in: Getter) -> Getter:
 
 
 def _listed(result: Any) -> Any:
-    return list(result) if isinstance(result, MappingView) else result
+    return list(result) if isinstance(result, (KeysView, ValuesView, ItemsView)) else result
 
 
 def _iterating(name: str) -> Getter:

@@ -64,7 +64,7 @@ def _map(function: Any, *iterables: Iterable[Any]) -> list[Any]:
         return list(rows if function is None else itertools.starmap(function, rows))
     if function is None:
         return list(*iterables)
-    items = list(*iterables)
+    items: list[Any] = list(*iterables)
     if function is int or function is float:
         try:
             return list(map(function, items))  # the usual case, at full speed

@@ -94,8 +94,10 @@ def binary_mode(mode: str) -> str:
     return (access if access in "rwa" else "r") + "+" * ("+" in mode) + "b"
 
 
-def open_file(name: Any, mode: str = "r", buffering: int = -1) -> File:
+def open_file(name: Any, mode: str = "r", buffering: int = -1, **text_options: Any) -> Any:
     """Do `open`, of a path or a descriptor."""
+    if text_options:  # `encoding=`, in a branch for Python 3 that `six` has chosen
+        return open(name, mode, buffering, **text_options)
     # Python 3 buffers no binary file by lines; leaving it unbuffered keeps a log as fresh.
     unbuffered = buffering in (0, 1) and not mode.startswith(("r", "U"))
     stream = open(name, binary_mode(mode), 0 if unbuffered else -1)  # noqa: SIM115

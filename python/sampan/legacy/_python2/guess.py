@@ -1,6 +1,8 @@
 """Tells Python 2 source from Python 3."""
 
 import ast
+import contextlib
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -22,11 +24,11 @@ _ATTRIBUTES_2 = _words(
 )
 _MODULES_2 = _words(
     """BaseHTTPServer ConfigParser Queue SimpleHTTPServer SocketServer StringIO __builtin__
-    __future__ cPickle cStringIO copy_reg httplib urllib2 urlparse xmlrpclib"""
+    cPickle cStringIO copy_reg httplib urllib2 urlparse xmlrpclib"""
 )
 _MODULES_3 = _words(
     """asyncio builtins collections.abc concurrent configparser dataclasses enum http pathlib
-    queue sampan socketserver statistics typing urllib.parse urllib.request"""
+    queue socketserver statistics typing urllib.parse urllib.request"""
 )
 _NAMES_3 = frozenset(["FileExistsError", "FileNotFoundError", "ModuleNotFoundError"])
 _ATTRIBUTES_3 = frozenset(["default_rng", "perf_counter", "removeprefix", "removesuffix"])
@@ -43,16 +45,10 @@ _SYNTAX_3 = (
 _CODING = re.compile(rb"\xef\xbb\xbf|(?:.*\n)?[ \t\f]*#.*coding[:=]")
 
 
-def version(source: bytes, weak_signs: bool) -> int | None:
-    """Return the Python that `source` shows itself to be written for, or None if both would do.
-
-    A script has no importer to follow, and so is judged on `weak_signs` too.
-    """
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError):
+def version(source: bytes) -> int | None:
+    """Return the Python that `source` shows itself to be written for, or None if both would do."""
+    tree = _parse(source)
+    if tree is None:
         return 2
     nodes = list(ast.walk(tree))
     modules = set(_imports(nodes))
@@ -70,12 +66,41 @@ def version(source: bytes, weak_signs: bool) -> int | None:
         return 2
     if modules & _MODULES_3 or any(map(_is_sign_3, nodes)):
         return 3
-    if not source.isascii() and not _CODING.match(source):  # Python 2 refused such a file
-        return 3
+    if "__future__" in modules:
+        return 2
+    # Python 2 refused anything but ASCII in a file that declared no encoding.
+    return 3 if "sampan" in modules or not (source.isascii() or _CODING.match(source)) else None
+
+
+def script_version(source: bytes, folder: str) -> int:
+    """Return the Python for a script, which has no importer to follow and so needs weaker signs."""
+    if own := version(source):
+        return own
+    nodes = list(ast.walk(_parse(source) or ast.Pass()))
+    modules = set(_imports(nodes))
+    neighbours = {version(text) for text in _sources_of(modules, folder)} - {None}
+    if neighbours:
+        return 3 if 3 in neighbours else 2  # a new script may use old modules, but not the reverse
+    if modules & {"paddle", "py_paddle"}:
+        return 2
     # In Python 2 `print(a, b)` shows a tuple, which only programs of that time put up with.
-    if weak_signs and not modules & {"paddle", "py_paddle"}:
-        return 3 if any(len(call.args) != 1 for call in prints) else None
-    return None
+    return 3 if any(len(call.args) != 1 for call in _calls_of("print", nodes)) else 2
+
+
+def _parse(source: bytes) -> ast.AST | None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+def _sources_of(modules: set[str], folder: str) -> Iterator[bytes]:
+    for module in modules:
+        path = os.path.join(folder, *module.split(".")) + ".py"
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            yield file.read()
 
 
 def _imports(nodes: list[ast.AST]) -> Iterator[str]:

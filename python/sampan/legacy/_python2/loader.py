@@ -32,9 +32,14 @@ def _forced_version() -> int | None:
     return int(text) if text else None
 
 
-def entry_version(source: bytes, weak_signs: bool) -> int:
-    """Return the Python for a script or a config. Without a sign of either, it is an old one."""
-    return _forced_version() or guess.version(source, weak_signs) or 2
+def script_version(source: bytes) -> int:
+    """Return the Python for a script whose folder is first on the path."""
+    return _forced_version() or guess.script_version(source, sys.path[0])
+
+
+def classic_version(source: bytes) -> int:
+    """Return the Python for a file that is old unless it shows otherwise, such as a config."""
+    return _forced_version() or guess.version(source) or 2
 
 
 def run_entry(source: bytes, filename: str, namespace: dict[str, Any], version: int) -> None:
@@ -81,7 +86,7 @@ class _Loader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         source = self.get_data(self.path)
-        version = _forced_version() or guess.version(source, weak_signs=False) or _versions[-1]
+        version = _forced_version() or guess.version(source) or _versions[-1]
         _execute(source, self.path, vars(module), version)
 
 

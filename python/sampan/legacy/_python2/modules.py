@@ -91,7 +91,7 @@ def _is_sibling(name: str, scope: dict[str, Any]) -> bool:
 
 def import_module(
     name: str, globals: Any = None, locals: Any = None, fromlist: Any = None, level: int = 0
-) -> ModuleType:
+) -> Any:
     """Stand for `__import__`, which every `import` statement calls."""
     level = max(level, 0)
     if fromlist == [] and globals is locals is not None:  # so calls C code, for a module of its own

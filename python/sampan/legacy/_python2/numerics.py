@@ -1,4 +1,4 @@
-"""How NumPy, Pillow and Sampan's own functions must look to programs of 2017."""
+"""How NumPy, Pillow, PyYAML and Sampan's own functions must look to programs of 2017."""
 
 import contextlib
 import os
@@ -140,4 +140,7 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
     "sampan.image": lambda module: {"load_image_bytes": over_bytes(module.load_image_bytes)},
     "sampan.legacy.utils.image_util": lambda _: {"StringIO": files.StringIO},
     "sampan.reader.creator": _creator,
+    "yaml": lambda yaml: {
+        "load": lambda stream, Loader=yaml.FullLoader: yaml.load(to_bytes(stream), Loader)  # noqa: N803
+    },
 }

@@ -4,7 +4,6 @@ import decimal
 import functools
 import math
 import numbers
-import operator
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -48,7 +47,11 @@ def divide(left: Any, right: Any) -> Any:
 
 def divide_in_place(left: Any, right: Any) -> Any:
     """Do `left /= right`, and return the result."""
-    return (operator.ifloordiv if _floors(left, right) else operator.itruediv)(left, right)
+    if _floors(left, right):
+        left //= right
+    else:
+        left /= right
+    return left
 
 
 def divide_attribute(owner: Any, name: str, right: Any) -> None:
@@ -152,10 +155,10 @@ def sort_copy(
 def extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
     """Extend `min` or `max` to any values."""
 
-    def extended(first: Any, *others: Any, key: Any = None) -> Any:
+    def extended(first: Any, *others: Any, key: Any = None, **default: Any) -> Any:
         items = (first, *others) if others else list(first)
         try:
-            return choose(items, key=key)
+            return choose(items, key=key, **default)
         except TypeError:
             return choose(items, key=lambda item: _any_order(key(item) if key else item))
 

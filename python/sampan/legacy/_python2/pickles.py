@@ -10,6 +10,7 @@ from sampan.legacy._python2.strings import from_bytes, to_bytes
 _STRINGS: dict[str, Any] = {"encoding": "ascii", "errors": "surrogateescape"}
 # The packages whose objects are pickled as raw bytes in a string.
 _RAW = ("numpy", "datetime")
+_STEPS: dict[int, Any] = pickle._Unpickler.dispatch
 
 
 class _HoldsRawBytesError(Exception):
@@ -26,7 +27,7 @@ class _Quick(pickle.Unpickler):
 class _Careful(pickle._Unpickler):
     """The unpickler that is written in Python, and so can be told which strings are bytes."""
 
-    dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
+    dispatch: ClassVar[dict[int, Any]] = dict(_STEPS)
     stack: list[Any]
 
     def find_class(self, module: str, name: str) -> Any:
@@ -39,13 +40,13 @@ class _Careful(pickle._Unpickler):
         package = (getattr(function, "__module__", None) or "").partition(".")[0]
         if package == "datetime" or (package == "numpy" and function.__name__ == "scalar"):
             self.stack[-1] = tuple(map(to_bytes, arguments))
-        pickle._Unpickler.dispatch[pickle.REDUCE[0]](self)
+        _STEPS[pickle.REDUCE[0]](self)
 
     def _build(self) -> None:
         target, state = self.stack[-2:]
         if "numpy" in sys.modules and isinstance(target, sys.modules["numpy"].ndarray):
             self.stack[-1] = (*state[:4], *map(to_bytes, state[4:]))
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        _STEPS[pickle.BUILD[0]](self)
 
     dispatch[pickle.REDUCE[0]] = _reduce
     dispatch[pickle.BUILD[0]] = _build

@@ -14,7 +14,12 @@ from sampan.legacy._python2.operators import is_numpy, scalar
 from sampan.legacy._python2.strings import from_bytes, is_wide, native, to_bytes, to_text
 
 _FIELD = re.compile(r"%(?:\(([^)]*)\))?([-+ #0]*(?:\*|\d*)(?:\.(?:\*|\d*))?)[hlL]?(.)", re.DOTALL)
-_BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), dict: ("{", "}"), set: ("set([", "])")}
+_BRACKETS: dict[type, tuple[str, str]] = {
+    list: ("[", "]"),
+    tuple: ("(", ")"),
+    dict: ("{", "}"),
+    set: ("set([", "])"),
+}
 _SHOWN_AS_EVER = frozenset([str, int, bool, type(None)])
 
 
@@ -106,7 +111,7 @@ class _Formatter(string.Formatter):
 
     def format_field(self, value: Any, format_spec: str) -> Any:
         # An object with no format of its own was formatted as its text.
-        if not format_spec or type(value).__format__ is object.__format__:
+        if not format_spec or value.__class__.__format__ is object.__format__:
             value = show(value)
         return format(from_bytes(scalar(value)), format_spec)
 

@@ -1,6 +1,7 @@
 """What translated code calls, under the name `__py2__`."""
 
 import operator
+import os
 import sys
 from types import CodeType, FrameType, TracebackType
 from typing import Any
@@ -103,7 +104,7 @@ def evaluate(code: Any, scope: Any = None, local_scope: Any = None) -> Any:
 
 def read_line(prompt: Any = "") -> Any:
     """Do `raw_input`."""
-    if sys.stdin is sys.__stdin__ and sys.stdin.isatty():
+    if sys.stdin is sys.__stdin__ and os.isatty(0):
         return strings.native(input(strings.to_text(to_str(prompt))))
     output = files.adapt(sys.stdout)
     output.write(to_str(prompt))

@@ -1,10 +1,12 @@
 """Restores Python 2's rules on where names live, and on how generators end."""
 
 import ast
+import copy
 from collections.abc import Iterator
 from typing import Any
 
 from sampan.legacy._python2.semantics import bound_names
+from sampan.legacy._python2.syntax import RUNTIME
 
 _FUNCTIONS = (ast.FunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -35,6 +37,12 @@ def _variables(comprehension: Any) -> set[str]:
     return {name for loop in comprehension.generators for name in bound_names(loop.target)}
 
 
+def _placed(statement: ast.stmt, at: ast.AST) -> ast.stmt:
+    for node in ast.walk(statement):
+        ast.copy_location(node, at)
+    return statement
+
+
 def _lambda(names: list[str], body: ast.expr) -> ast.Lambda:
     parameters = [ast.arg(name) for name in names]
     return ast.Lambda(ast.arguments([], parameters, None, [], [], None, []), body)
@@ -59,27 +67,36 @@ def _leak_variables(scope: ast.AST) -> None:
                 loop.ifs.insert(0, ast.Tuple(assignments, ast.Load()))
 
 
+def _hoist_globals(function: ast.FunctionDef) -> list[Any]:
+    """Return the function's `global` statements, which could once follow a use of the name."""
+    nodes = _own_nodes(function, (*_FUNCTIONS, ast.ClassDef))
+    found = [node for node in nodes if isinstance(node, ast.Global)]
+    hoisted = [copy.copy(node) for node in found]
+    for node in found:
+        node.names = [RUNTIME]  # a statement must stay, and this one changes nothing
+    return hoisted
+
+
 class Scopes(ast.NodeTransformer):
     """Rewrites tuple parameters, comprehensions, exception handlers and generators."""
 
     def __init__(self, tuple_parameters: dict[str, str]) -> None:
         self._tuple_parameters = tuple_parameters
         self._class_names: set[str] = set()
+        self._depth = 0
 
     def _unpackings(self, arguments: ast.arguments) -> list[Any]:
-        statements = [
-            ast.parse(f"{self._tuple_parameters[each.arg]} = {each.arg}").body[0]
+        return [
+            _placed(ast.parse(f"{self._tuple_parameters[each.arg]} = {each.arg}").body[0], each)
             for each in arguments.args
             if each.arg in self._tuple_parameters
         ]
-        for statement in statements:
-            for node in ast.walk(statement):
-                ast.copy_location(node, arguments.args[0])
-        return statements
 
     def _visit_scope(self, node: ast.AST, class_names: set[str]) -> None:
         outer, self._class_names = self._class_names, class_names
+        self._depth += 1
         self.generic_visit(node)
+        self._depth -= 1
         self._class_names = outer
 
     def visit_Module(self, node: ast.Module) -> ast.Module:
@@ -93,7 +110,7 @@ class Scopes(ast.NodeTransformer):
         _leak_variables(ast.Module(node.body, []))
         self._visit_scope(node, set())
         start = 0 if ast.get_docstring(node) is None else 1
-        body = self._unpackings(node.args) + node.body[start:]
+        body = _hoist_globals(node) + self._unpackings(node.args) + node.body[start:]
         if any(isinstance(each, ast.Yield) for each in _own_nodes(node, _FUNCTIONS)):
             stop = ast.ExceptHandler(ast.Name("StopIteration", ast.Load()), None, [ast.Return()])
             body = [ast.copy_location(ast.Try(body, [stop], [], []), body[0])]
@@ -125,6 +142,13 @@ class Scopes(ast.NodeTransformer):
             return node
         values: list[ast.expr] = [ast.Name(name, ast.Load()) for name in names]
         return ast.copy_location(ast.Call(_lambda(names, node), values, []), node)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+        """Let a function do `import *`, if only into the module's names."""
+        if not self._depth or node.names[0].name != "*":
+            return node
+        statement = ast.parse(f"{RUNTIME}.execute({ast.unparse(node)!r}, globals())").body[0]
+        return _placed(statement, node)
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.ExceptHandler:
         """Keep the exception's name bound after the handler."""

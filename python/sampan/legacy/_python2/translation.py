@@ -35,7 +35,7 @@ def compile_text(text: str, encoding: str, filename: str, mode: str = "exec") ->
     tree = semantics.Operations(tree, rewritten.futures).visit(tree)
     ast.fix_missing_locations(tree)
     _forget_moved_columns(tree, text, rewritten.text)
-    code: CodeType = compile(tree, filename, mode, dont_inherit=True)  # type: ignore[call-overload]
+    code: CodeType = compile(tree, filename, mode, dont_inherit=True)
     return code
 
 
