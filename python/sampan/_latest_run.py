@@ -21,6 +21,11 @@ class LatestRun:
     def getLayerOutputs(self, layerNames: str | Iterable[str]) -> dict[str, Fields]:  # noqa: N802, N803
         """Return `{name: {'value': ..., 'id': ..., 'prob': ...}}`, with None for absent fields."""
         names = [layerNames] if isinstance(layerNames, str) else list(layerNames)
+        results = self._results(names)
+        return {name: self._network.fields(name, results[name]) for name in names}
+
+    def _results(self, names: list[str]) -> dict[str, _core.LayerResult]:
+        """Return the engine's results of these layers, and perhaps of others."""
         for name in names:
             if name not in self._network.layers:
                 raise ModelError(
@@ -41,4 +46,4 @@ class LatestRun:
                     "after the update, with the new weights. From now on it is kept from the "
                     "forward pass, as those of extra_layers always are"
                 )
-        return {name: self._network.fields(name, results[name]) for name in names}
+        return results

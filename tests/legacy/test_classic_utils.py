@@ -39,6 +39,8 @@ outputs(last_seq(recurrent_group(step, x, reverse=True, name="loop")))
 @pytest.fixture(autouse=True)
 def _work_in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    with paddle.scope():
+        yield
 
 
 def test_curves_pair_each_pass_with_its_test():

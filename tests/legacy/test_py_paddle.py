@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -11,6 +12,14 @@ from sampan.legacy.py_paddle.util import loadParameterFile
 
 TYPES = [data_type.integer_value_sequence(6), data_type.integer_value(2)]
 BATCHES = [[([1, 2, 3], 0), ([4], 1), ([2, 2], 1)], [([5, 1], 1), ([3], 0)], [([1], 0), ([4], 1)]]
+
+
+@pytest.fixture(autouse=True)
+def _fresh_names_and_flags(monkeypatch):
+    monkeypatch.setattr(paddle._flags, "_given", {})
+    paddle.init(seed=1)
+    with paddle.scope():
+        yield
 
 
 def classifier(drop_rate=0.0):
@@ -50,6 +59,7 @@ def run_back(machine, batch, callback=None):
     return outputs
 
 
+@pytest.mark.filterwarnings("ignore:parameter 'table' has sparse_update")
 @pytest.mark.parametrize(
     "method",
     [
@@ -310,3 +320,75 @@ def with_starts(starts):
 def test_mistakes_are_explained(call, error, message):
     with pytest.raises(error, match=message):
         call(machine_of(classifier()))
+
+
+STREAM_CONFIG = """\
+from paddle.trainer_config_helpers import *
+define_py_data_sources2(["all"], ["all"], module="stream_provider", obj="pieces")
+settings(batch_size=1, learning_rate=get_config_arg("rate", float, 0))
+states = lstmemory(fc_layer(data_layer("x", 1), size=8), name="states")
+outputs(sum_cost(states))
+"""
+STREAM_PROVIDER = """\
+from paddle.trainer.PyDataProvider2 import *
+@provider(input_types=[dense_vector_sequence(1)], should_shuffle=False)
+def pieces(settings, name):
+    yield from [[[1.0], [2.0]], [[3.0]], [[4.0], [5.0]]]
+"""
+
+
+@pytest.fixture
+def stream(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "stream.conf").write_text(STREAM_CONFIG)
+    (tmp_path / "stream_provider.py").write_text(STREAM_PROVIDER)
+    return "stream.conf"
+
+
+@pytest.mark.filterwarnings("ignore:getLayerOutputs")
+def test_a_trainer_reads_the_configs_data_and_carries_state(stream, capsys):
+    api.initPaddle("--config", stream, "-prev_batch_state", "--save_dir=saved")
+    trainer = api.Trainer.createByCommandLine()
+    trainer.startTrain()
+    passes = []
+    for _ in range(2):
+        trainer.startTrainPass()
+        passes.append([])
+        while trainer.trainOneBatch(1):
+            passes[-1] += trainer.getLayerOutput("states").getSlotValue(0).getData()
+        trainer.finishTrainPass()
+    trainer.finishTrain()
+
+    machine = api.GradientMachine.loadFromConfigFile(stream, "saved/pass-00001")
+    whole = DataProviderConverter([data_type.dense_vector_sequence(1)])([([1, 2, 3, 4, 5],)])
+    cost = machine.forwardTest(whole)[0]["value"].sum()
+    expected = machine.getLayerOutputs("states")["states"]["value"].ravel()
+    np.testing.assert_allclose(passes, [expected] * 2, atol=1e-6)
+    tests = re.findall(r"Test samples=3 cost=(\S+)", capsys.readouterr().err)
+    assert list(map(float, tests)) == pytest.approx([cost / 3] * 2, rel=1e-4)
+
+
+def test_a_trainer_and_an_updater_of_one_config_agree(stream):
+    api.initPaddle("--config_args=rate=0.5")
+    config = api.TrainerConfig.createFromTrainerConfigFile(stream)
+    machine, other = (
+        api.GradientMachine.createByModelConfig(config.getModelConfig()) for _ in "ab"
+    )
+    live = machine.getParameter(0).getBuf(api.PARAMETER_VALUE).toNumpyArrayInplace()
+    before = live.copy()
+    trainer = api.Trainer.create(config, machine)
+    trainer.startTrainPass()
+    assert trainer.trainOneBatch(2)
+
+    updater = api.ParameterUpdater.createLocalUpdater(config.getOptimizationConfig())
+    updater.init(other)
+    batch = DataProviderConverter([data_type.dense_vector_sequence(1)])([([1, 2],), ([3],)])
+    costs = api.Arguments()
+    other.forwardBackward(batch, costs, updater.startBatch(2), updater.update)
+    assert trainer.getForwardOutput()[0]["value"].sum() == pytest.approx(costs.sum())
+    assert_same(buffers(machine), buffers(other))
+    assert not np.array_equal(live, before)
+    assert [trainer.forwardOneBatch(2), trainer.forwardOneBatch(2)] == [True, False]
+    with pytest.raises(paddle.ModelError, match="other inputs, outputs or parameters"):
+        api.Trainer.create(config, machine_of(classifier()))

@@ -1,5 +1,6 @@
 """Python 2 programs that use `py_paddle` and `paddle.utils` as the classic tutorials did."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -75,9 +76,17 @@ def test_the_regression_example_finds_its_line():
     assert (w, b) == pytest.approx((2, 0.3), abs=0.01)
 
 
-@pytest.mark.parametrize("model", ["lr", "emb", "cnn", "lstm"])
-def test_the_text_examples_learn(model):
+def test_the_text_examples_learn(monkeypatch):
     text = EXAMPLES / "text"
     subprocess.run([sys.executable, text / "prepare.py", "--quick"], check=True, timeout=600)
-    *_, error = run(text / "run.sh", model, "5", "8")[-1].split()
+    *_, error = run(text / "run.sh", "lstm", "5", "8")[-1].split()
     assert float(error) < 0.1
+
+    monkeypatch.setenv("PYTHONPATH", str(text), prepend=os.pathsep)
+    flags = ["train", f"--config={text / 'config.py'}", "--num_passes=10", "--saving_period=99"]
+    others = [[*flags, f"--config_args=model={model},size=8"] for model in ("lr", "emb", "cnn")]
+    log = classic_runs.run(
+        Path(), "-c", f"import sampan.cli\nfor line in {others}: sampan.cli.main(line)"
+    ).stderr
+    errors = re.findall(r"Pass=9 .*\n.* Test .*_evaluator=(\S+)", log)
+    assert [float(error) < 0.1 for error in errors] == [True] * 3, log

@@ -7,11 +7,11 @@ from paddle.trainer.PyDataProvider2 import dense_vector, provider
 
 def start(settings, count, **unused):
     settings.count = count
-    settings.generator = random.Random(1)
+    settings.chance = random.Random(1)
 
 
 @provider(input_types={"x": dense_vector(1), "y": dense_vector(1)}, init_hook=start)
 def points(settings, filename):
     for _ in range(settings.count):
-        x = settings.generator.random()
+        x = settings.chance.random()
         yield {"x": [x], "y": [2 * x + 0.3]}

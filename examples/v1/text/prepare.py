@@ -26,10 +26,8 @@ def invent(count=1300):
     generator = random.Random(1)
     for _ in range(count):
         label = generator.randrange(2)
-        words = generator.choices(
-            ["the", "film", "is", "a", "plot", "and"], k=generator.randint(1, 3)
-        )
-        words += generator.choices([["dull", "flat"], ["fine", "warm"]][label], k=2)
+        words = [f"word{generator.randrange(300)}" for _ in range(generator.randint(1, 2))]
+        words += generator.choices([["dull", "flat"], ["fine", "warm"]][label], k=3)
         yield label, generator.sample(words, len(words))
 
 

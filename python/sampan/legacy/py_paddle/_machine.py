@@ -14,6 +14,7 @@ from sampan._buffers import PASS_GC, PASS_TEST, PASS_TRAIN, Buffers, Parameter
 from sampan._engine import Fields, Network, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, ModelError
 from sampan._graph.summary import ModelConfig
+from sampan._latest_run import LatestRun
 from sampan._parameter_config import ParameterConfig
 from sampan._vectors import index_within
 from sampan.legacy._jobs import folders
@@ -46,6 +47,7 @@ class _Latest:
     call: int
     results: dict[str, _core.LayerResult] = field(default_factory=dict)
     run: _core.Run | None = None
+    trained: LatestRun | None = None  # in its place, if a Trainer ran the batch
     has_evaluators: bool = False
     has_gradients: bool = False  # until the backward pass
 
@@ -226,11 +228,9 @@ class GradientMachine:
         network = self._network
         return _batches.feed(who, arguments, network.description["inputs"], network.layers)
 
-    def _note(
-        self, fed: _batches.Fed, pass_type: int, results: dict[str, _core.LayerResult]
-    ) -> None:
-        """Make a batch that a `Trainer` ran the last pass."""
-        self._latest = _Latest(fed, pass_type, self._calls, results)
+    def _note(self, fed: _batches.Fed, pass_type: int, trained: LatestRun) -> None:
+        """Make the batch that a `Trainer` has just run the last pass."""
+        self._latest = _Latest(fed, pass_type, self._calls, trained=trained)
 
     def _forward(self, fed: _batches.Fed, pass_type: int, gradients: bool) -> _Latest:
         if pass_type not in (PASS_TRAIN, PASS_TEST, PASS_GC):
@@ -295,6 +295,8 @@ class GradientMachine:
                     f"there is no layer {name!r}; the layers are {', '.join(self._network.layers)}"
                 )
         latest = self._last_pass("getLayerOutputs")
+        if latest.trained is not None:
+            latest.results = latest.trained._results(names)
         if missing := [name for name in names if name not in latest.results]:
             self._run(latest, missing)
             self._wanted += missing

@@ -14,7 +14,6 @@ from sampan._vectors import RangeError, size_of
 from sampan.legacy._config import result, settings
 from sampan.legacy._jobs.data import Data
 from sampan.legacy._jobs.flags import Flags
-from sampan.legacy._jobs.model import results_of
 from sampan.legacy._jobs.session import Session
 from sampan.legacy._pool import Sample
 from sampan.legacy.py_paddle._batches import Fed
@@ -167,13 +166,15 @@ class Trainer:
 
     def _step(self, fed: Fed, size: int, pass_type: int) -> None:
         session, count = self._session, _batch_size(size)
+        self._machine._latest = None  # its memory can serve the new step
         with self._machine._buffers.in_engine():
             if pass_type == PASS_TRAIN:
                 session.start_train()
-                step = session.train_batch(fed.batch, count)
+                session.train_batch(fed.batch, count)
             else:
-                step = session.test_batch(fed.batch, count)
-        self._machine._note(fed, pass_type, results_of(step))
+                session.test_batch(fed.batch, count)
+        stepper = session.stepper if pass_type == PASS_TRAIN else session._tester
+        self._machine._note(fed, pass_type, stepper.latest)
 
     def _next_batch(self, size: int) -> tuple[Fed, int] | None:
         wanted = _batch_size(size)
