@@ -67,6 +67,16 @@ def write_values(stream: IO[bytes], size: int, read: Read) -> None:
         _write(stream, reals.astype(REAL.newbyteorder("<"), copy=False).tobytes())
 
 
+def map_value_file(path: str, name: str, shape: tuple[int, int]) -> NDArray[Any]:
+    """Return the values in a value file, which must have this shape, without reading them yet."""
+    with open(path, "rb") as file:
+        source = Source(file, path)
+        width, count = source.read_header(name, shape[0] * shape[1])
+        if file.seek(0, io.SEEK_END) < _VALUE_HEADER.size + width * count:
+            source.refuse(f"is cut short: it ends inside {name!r}")
+        return np.memmap(file, f"<f{width}", "r", _VALUE_HEADER.size, shape)
+
+
 def write_archive(file: Any, entries: Iterable[tuple[ParameterConfig, Read]]) -> None:
     """Write an archive, and leave the file open."""
     stream = binary(file, "write")
@@ -135,13 +145,17 @@ class Source:
 
     def read_value_file(self, name: str, size: int | None) -> _core.Value:
         """Read a value file that must hold `size` values, or any number if that is None."""
+        return self._read_values(name, *self.read_header(name, size))
+
+    def read_header(self, name: str, size: int | None) -> tuple[int, int]:
+        """Begin such a value file, and return the bytes of each value and their number."""
         header = self.read(_VALUE_HEADER.size, name)
         _, width, count = _VALUE_HEADER.unpack(header)
         if problem := _header_problem(header):
             self.refuse(f"cannot give the values of {name!r}: it {problem}")
         if size is not None and count != size:
             self.refuse(f"holds {count} values, but parameter {name!r} has {size}")
-        return self._read_values(name, width, count)
+        return width, count
 
     def read_value_member(self, name: str, size: int) -> _core.Value | str:
         """Read a member of `size` bytes, and return its values, or else why it has none."""

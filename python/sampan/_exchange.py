@@ -8,6 +8,7 @@ from typing import Any
 
 from sampan import _core
 from sampan._checkpoints import Checkpointer, Checkpoints, Folder
+from sampan._archive import Read
 from sampan._engine import Network
 from sampan._errors import ArgumentValueError
 
@@ -78,6 +79,10 @@ class Exchange:
     def fetch(self, name: str | None) -> None:
         """Bring a parameter's values, or all, up to date in this process, for the user to read."""
 
+    def live_reader(self, name: str) -> Read | None:
+        """Return a function that reads a parameter in parts, if this process does not hold it."""
+        return None
+
     def before_save(self) -> None:
         """Prepare for calls of `saved_part`."""
         self.trainee.core.catch_up()
@@ -97,6 +102,9 @@ class Exchange:
     def checkpoints(self, path: str, checkpointer: Checkpointer) -> Checkpoints:
         """Open the `checkpoint_dir` of a run."""
         return Folder(path, checkpointer)
+
+    def refuse_checkpoint(self, what: str) -> None:
+        """Raise, if a checkpoint of this process could not hold the optimizer's state."""
 
     def close(self) -> None:
         """Give up connections and threads. It may be called twice."""

@@ -144,6 +144,11 @@ def assign(values: Mapping[str, object]) -> dict[str, float | str]:
     return flags
 
 
+def keep(values: Mapping[str, str]) -> None:
+    """Check and keep flags, with none of their effects. For a process that runs no network."""
+    _given.update({name: _parse(name, name, text) for name, text in values.items()})
+
+
 def get(name: str) -> Any:
     """Return a flag: as it was assigned, or else from the environment, or else its default."""
     if name in _given:

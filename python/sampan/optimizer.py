@@ -32,6 +32,7 @@ _Bounds = tuple[str, Callable[[float], bool]]
 _ANY: _Bounds = ("a finite number", lambda x: True)
 _NOT_NEGATIVE: _Bounds = ("a finite number, 0 or more", lambda x: x >= 0)
 _POSITIVE: _Bounds = ("a finite number above 0", lambda x: x > 0)
+_COUNT: _Bounds = ("a whole number, 1 or more", lambda x: x >= 1 and x.is_integer())
 _UP_TO_ONE: _Bounds = ("a number from 0 to 1", lambda x: 0 <= x <= 1)
 _BELOW_ONE: _Bounds = ("a number from 0 up to, but not including, 1", lambda x: 0 <= x < 1)
 
@@ -104,11 +105,15 @@ class Optimizer:
         learning_rate_args: For the manual schedules, "end:factor,end:factor,...".
         learning_method: Another optimizer, whose update rule is used with these settings.
         regularization: An `L2Regularization`, or a list of them of which the last counts.
-        is_async: Has no effect on local training.
+        is_async: With parameter servers, no trainer waits for another. It has no other effect.
         model_average: A `ModelAverage`.
         gradient_clipping_threshold: Clamps each element of the gradients to this magnitude.
         batch_size: Has no effect; the reader decides.
         clip_norm: Scales all gradients down together so that their joint L2 norm is at most this.
+        async_lagged_grad_discard_ratio: Servers drop an asynchronous gradient that is this many
+            steps for each trainer out of date (by default 1.5).
+        num_batches_per_send_parameter: Send servers the gradients of so many batches as one step.
+        num_batches_per_get_parameter: Fetch the dense values from servers after so many batches.
     """
 
     def __init__(
@@ -126,6 +131,9 @@ class Optimizer:
         batch_size: int | None = None,
         *,
         clip_norm: float | None = None,
+        async_lagged_grad_discard_ratio: float | None = None,
+        num_batches_per_send_parameter: int | None = None,
+        num_batches_per_get_parameter: int | None = None,
         **kwargs: object,
     ) -> None:
         if kwargs:
@@ -155,6 +163,13 @@ class Optimizer:
             self._common[name] = _number(self, name, gradient_clipping_threshold, _ANY)
         if clip_norm is not None:
             self._common["clip_norm"] = _number(self, "clip_norm", clip_norm, _POSITIVE)
+        for name, value, bounds in (
+            ("async_lagged_grad_discard_ratio", async_lagged_grad_discard_ratio, _NOT_NEGATIVE),
+            ("num_batches_per_send_parameter", num_batches_per_send_parameter, _COUNT),
+            ("num_batches_per_get_parameter", num_batches_per_get_parameter, _COUNT),
+        ):
+            if value is not None:
+                self._common[name] = _number(self, name, value, bounds)
 
     def create_local_updater(self) -> ParameterUpdater:
         """Return an updater with these settings, for a training loop written with `py_paddle`."""

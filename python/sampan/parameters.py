@@ -108,7 +108,7 @@ class Parameters:
         """Write one parameter to a file object, as a classic value file."""
         size = self._config(name).size
         self._fetch(name)
-        _archive.write_values(_archive.binary(f, "write"), size, self._values.value(name).read)
+        _archive.write_values(_archive.binary(f, "write"), size, self._reader(name))
 
     def deserialize(self, name: str, f: IO[Any]) -> None:
         """Read one parameter from a classic value file."""
@@ -119,9 +119,7 @@ class Parameters:
         """Write all parameters to a file object, as a classic tar archive, and leave it open."""
         self._fetch(None)
         configs = list(self.__param_conf__.values())
-        _archive.write_archive(
-            f, ((config, self._values.value(config.name).read) for config in configs)
-        )
+        _archive.write_archive(f, ((config, self._reader(config.name)) for config in configs))
 
     @staticmethod
     def from_tar(f: IO[Any]) -> "Parameters":
@@ -184,6 +182,10 @@ class Parameters:
     def _fetch(self, name: str | None) -> None:
         if self._exchange is not None:
             self._exchange.fetch(name)
+
+    def _reader(self, name: str) -> _archive.Read:
+        remote = self._exchange and self._exchange.live_reader(name)
+        return remote or self._values.value(name).read
 
     def _config(self, name: str) -> ParameterConfig:
         if name not in self:

@@ -202,6 +202,7 @@ class SGD:
 
         It changes nothing, and may be called from an event handler.
         """
+        self._exchange.refuse_checkpoint("save_checkpoint")
         self._checkpointer.save(_model_file.target("SGD.save_checkpoint", path), self._passes.place)
 
     def load_checkpoint(self, path: Path) -> None:
@@ -211,6 +212,7 @@ class SGD:
         the same reader it gives the bits of a run that was never broken.
         """
         name = path_name("SGD.load_checkpoint", path)
+        self._exchange.refuse_checkpoint("load_checkpoint")
         with self._alone("load_checkpoint"):
             file = _model_file.read(name, _core.FileKind.checkpoint)
             self._passes.place, self._resumes = self._checkpointer.restore(file, name), True

@@ -28,6 +28,7 @@ _COMMANDS = {
     "make_diagram": "Draw the network of a config file",
     "version": "Print the version, and what this build can do",
     "usage": "Do nothing; classic scripts end with it",
+    "pserver": "Serve a share of a model's parameters to the trainers of a cluster",
 }
 
 

@@ -3,7 +3,7 @@
 import importlib
 
 from sampan import _flags
-from sampan._errors import ArgumentTypeError
+from sampan._errors import ArgumentTypeError, ArgumentValueError
 from sampan._exchange import Exchange, Trainee
 from sampan.cluster import _ranks
 
@@ -16,6 +16,7 @@ def connect(
 ) -> Exchange:
     """Return the exchange of the mode that the arguments, the flags and the launcher ask for."""
     if is_local:
+        _refuse_server_settings(trainee)
         return Exchange(trainee)
     if pserver_spec is not None and not isinstance(pserver_spec, str):
         raise ArgumentTypeError(
@@ -25,8 +26,19 @@ def connect(
     if pserver_spec:
         return _connect("_elastic", trainee, pserver_spec, use_etcd)
     if _ranks.under_mpi() and not any(map(_flags.is_set, _SERVER_FLAGS)):
+        _refuse_server_settings(trainee)
         return _connect("_allreduce", trainee)
     return _connect("_fixed", trainee)
+
+
+def _refuse_server_settings(trainee: Trainee) -> None:
+    if (count := trainee.settings.get("num_batches_per_send_parameter", 1)) != 1:
+        setting = f"num_batches_per_send_parameter is {count:g}"
+    elif _flags.get("loadsave_parameters_in_pserver"):
+        setting = "loadsave_parameters_in_pserver is set"
+    else:
+        return
+    raise ArgumentValueError(f"{setting}, but this trainer has no parameter servers")
 
 
 def _connect(mode: str, *arguments: object) -> Exchange:

@@ -1,6 +1,5 @@
 """Requests and replies over gRPC, as chunks of raw bytes."""
 
-import concurrent.futures
 import functools
 import logging
 import os
@@ -10,6 +9,7 @@ from typing import Any
 
 from sampan import _errors, _extras
 from sampan._errors import Error
+from sampan.cluster._daemon_pool import DaemonPool
 from sampan.cluster._message import CHUNK_BYTES, Message, MessageError, decode, encode
 from sampan.cluster._security import Listening, Tls, join_address
 
@@ -58,6 +58,16 @@ class UnreachableError(Error, ConnectionError):
     """No reply came. The request may have been carried out, or not."""
 
 
+def error_name(error: BaseException) -> str:
+    """Return the name under which an error's class travels."""
+    return next((name for name, kind in _ERRORS.items() if isinstance(error, kind)), "Error")
+
+
+def error_class(name: str) -> type[Error]:
+    """Return the class that `error_name` stands for."""
+    return _ERRORS.get(name, Error)
+
+
 @functools.cache
 def _grpc() -> Any:
     # A reader's forked workers never use gRPC, whose fork handlers would stall or log.
@@ -91,7 +101,7 @@ class Server:
             methods[f"{name}.short"] = grpc.unary_stream_rpc_method_handler(
                 lambda chunk, context, answer=answer: answer([chunk], context)
             )
-        self._threads = concurrent.futures.ThreadPoolExecutor(threads, f"sampan-{service}")
+        self._threads = DaemonPool(threads, f"sampan-{service}")
         self._server = grpc.server(
             self._threads,
             [grpc.method_handlers_generic_handler(f"sampan.{service}", methods)],
@@ -111,7 +121,7 @@ class Server:
     def stop(self, grace: float = 0) -> None:
         """Stop listening, and cut off the calls that take more than `grace` seconds to end."""
         self._server.stop(grace).wait(grace + 10)
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown()
 
     def _bind(self, address: str, tls: Tls | None) -> int:
         try:
@@ -140,8 +150,7 @@ class Server:
         except Exception as error:
             if not isinstance(error, Error | OSError):
                 _logger.exception("a request failed")
-            known = (name for name, kind in _ERRORS.items() if isinstance(error, kind))
-            reply = Message({"!error": next(known, "Error"), "!text": str(error) or repr(error)})
+            reply = Message({"!error": error_name(error), "!text": str(error) or repr(error)})
         yield from encode(reply)[1]
 
 
@@ -196,7 +205,7 @@ class Channel:
         finally:
             call.cancel()
         if "!error" in reply.fields:
-            kind = _ERRORS.get(reply.get("!error", str), Error)
+            kind = error_class(reply.get("!error", str))
             raise kind(f"the server at {self.address}: {reply.get('!text', str)}")
         return reply
 

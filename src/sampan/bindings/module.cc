@@ -20,6 +20,7 @@
 #include "sampan/bindings/feeding.h"
 #include "sampan/bindings/files.h"
 #include "sampan/bindings/numbers.h"
+#include "sampan/bindings/servers.h"
 #include "sampan/bindings/training.h"
 #include "sampan/runtime/model_file.h"
 
@@ -293,5 +294,6 @@ NB_MODULE(_core, module) {
   sampan::python::bind_files(module);
   sampan::python::bind_training(module);
   sampan::python::bind_by_hand(module);
+  sampan::python::bind_servers(module);
   sampan::python::bind_ctc(module);
 }

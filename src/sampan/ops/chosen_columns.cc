@@ -6,6 +6,7 @@
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
+#include "sampan/graph/table_rows.h"
 #include "sampan/ops/dot.h"
 #include "sampan/ops/table.h"
 
@@ -42,7 +43,11 @@ void for_each_score(const Call& call, FunctionRef<void(Index, Index, Real)> each
   const Index columns = call.in(kFirstPair + 1).rows;
   // A loss takes about as long as this many products.
   Index entry_cost = 64;
-  for (int i = kFirstPair; i < call.input_count(); i += 2) entry_cost += 2 * call.in(i).width;
+  std::vector<TableRows> weights;
+  for (int i = kFirstPair; i < call.input_count(); i += 2) {
+    entry_cost += 2 * call.in(i).width;
+    weights.emplace_back(call.in(i + 1), chosen.ids, all_entries(chosen));
+  }
   const Index row_entries = divide_up(all_entries(chosen).size(), std::max<Index>(chosen.rows, 1));
   parallel_ranges(chosen.rows, 1 + (row_entries * entry_cost), [&](Range rows) {
     for (Index r = rows.begin; r < rows.end; ++r) {
@@ -52,7 +57,8 @@ void for_each_score(const Call& call, FunctionRef<void(Index, Index, Real)> each
         call.check_id(kChosen, r, column, columns);
         Real score = call.has(kBias) ? call.in(kBias).row(0)[column] : 0;
         for (int i = kFirstPair; i < call.input_count(); i += 2) {
-          score += dot(call.in(i).row(r), call.in(i + 1).row(column), call.in(i).width);
+          score +=
+              dot(call.in(i).row(r), weights[(i - kFirstPair) / 2].row_of(e), call.in(i).width);
         }
         each(r, e, score);
       }

@@ -4,6 +4,7 @@
 
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
+#include "sampan/graph/table_rows.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/product.h"
 #include "sampan/ops/table.h"
@@ -53,9 +54,10 @@ class SquaredTableGradientOp final : public Op {
     const Value& dy = call.in(0);
     Value& dx = call.out() = dy;
     dx.reals = Array<Real>(dy.reals.size());
+    const TableRows used(call.in(1), dy.ids, {0, dy.ids.size()});
     parallel_ranges(dy.ids.size(), 4 * dy.width, [&](Range part) {
       for (Index i = part.begin; i < part.end; ++i) {
-        const Real* weights = call.in(1).row(dy.ids[i]);
+        const Real* weights = used.row_of(i);
         for (Index j = 0; j < dy.width; ++j) dx.row(i)[j] = 2 * weights[j] * dy.row(i)[j];
       }
     });
@@ -75,16 +77,21 @@ class SquaredTableProductOp final : public RangeOp {
   void run(const Call& call, Range rows) const override {
     const Value& x = call.in(0);
     const Value& table = call.in(1);
+    const TableRows used(table, x.ids, {x.entry_starts[rows.begin], x.entry_starts[rows.end]});
     for (Index r = rows.begin; r < rows.end; ++r) {
       Real* out = call.out().row(r);
       std::fill_n(out, table.width, 0);
       for (Index e = x.entry_starts[r]; e < x.entry_starts[r + 1]; ++e) {
         call.check_id(0, r, x.ids[e], table.rows);
         const Real number = x.reals[e];
-        const Real* weights = table.row(x.ids[e]);
+        const Real* weights = used.row_of(e);
         for (Index j = 0; j < table.width; ++j) out[j] += number * weights[j] * weights[j];
       }
     }
+  }
+
+  void run_parallel(const Call& call, Range rows) const override {
+    is_remote(call.in(1)) ? run(call, rows) : RangeOp::run_parallel(call, rows);
   }
 
   void gradient(Backward& backward) const override {

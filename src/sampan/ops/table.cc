@@ -1,12 +1,14 @@
 #include "sampan/ops/table.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 
 #include "sampan/backend/rows.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
+#include "sampan/graph/table_rows.h"
 
 namespace sampan::ops {
 namespace {
@@ -107,6 +109,10 @@ class TableOp : public RangeOp {
     backward.add(1, table_gradient(backward.in(0), backward.in(1), backward.d(0)));
   }
 
+  void run_parallel(const Call& call, Range rows) const final {
+    is_remote(call.in(1)) ? run(call, rows) : RangeOp::run_parallel(call, rows);
+  }
+
  private:
   Index effort() const final { return kRandomAccessEffort; }
 };
@@ -157,8 +163,9 @@ class SparseProductOp final : public TableOp {
         call.check_id(0, r, x.ids[e], table.rows, -1);
       }
     }
-    call.backend().rows->sum_runs({rows.size(), x.entry_starts.data() + rows.begin}, x.ids.data(),
-                                  x.reals.data(), table.row(0), table.width, false,
+    const TableRows used(table, x.ids, {x.entry_starts[rows.begin], x.entry_starts[rows.end]});
+    call.backend().rows->sum_runs({rows.size(), x.entry_starts.data() + rows.begin}, used.places(),
+                                  x.reals.data(), used.data(), table.width, false,
                                   call.out().row(rows.begin));
   }
 };
@@ -181,6 +188,13 @@ class BagOp final : public Op {
 };
 
 }  // namespace
+
+bool reads_by_row(std::string_view op) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {kLookup, kTableGradient, "sparse_product", "bag", "squared_table_product",
+       "squared_table_gradient", "chosen_scores", "chosen_loss", "chosen_loss_slopes"});
+  return std::find(kNames.begin(), kNames.end(), op) != kNames.end();
+}
 
 Var lookup(Var ids, Var table) {
   return emit(std::make_unique<LookupOp>(), {ids, table},

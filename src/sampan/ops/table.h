@@ -17,6 +17,9 @@ Var bag(Var ids, Var table);
 // The gradient of the table in lookup or sparse_product, given that of the result.
 Var table_gradient(Var x, Var table, Var dy);
 
+// Whether the op of this name can take its tables, if they have several rows, from a provider.
+bool reads_by_row(std::string_view op);
+
 constexpr std::string_view kLookup = "lookup";
 constexpr std::string_view kTableGradient = "table_gradient";
 

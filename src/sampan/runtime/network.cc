@@ -32,11 +32,12 @@ DataTypes types_of(const Batch& batch) {
   return types;
 }
 
-bool is_only_looked_up(const Graph& graph, int table) {
+// A row that is still to be drawn is cheap to look up, but other ops would draw it too often.
+bool is_read_by_row(const Graph& graph, int table, bool remote) {
   const std::vector<int>& readers = graph.readers(table);
   return std::all_of(readers.begin(), readers.end(), [&](int reader) {
     const std::string_view op = graph.node(reader).op->name();
-    return op == ops::kLookup || op == ops::kTableGradient;
+    return remote ? ops::reads_by_row(op) : op == ops::kLookup || op == ops::kTableGradient;
   });
 }
 
@@ -53,7 +54,8 @@ Value fetch(const ParameterSet& parameters, const std::string& name, const Graph
                           ", but ", graph.source_title(wanted.value), " needs ", wanted.rows,
                           " by ", wanted.width));
   }
-  const bool by_row = found.rows() == wanted.rows && is_only_looked_up(graph, wanted.value);
+  const bool by_row = found.rows() == wanted.rows && wanted.rows > 1 &&
+                      is_read_by_row(graph, wanted.value, parameters.is_remote(name));
   Value value = by_row ? parameters.table(name) : parameters.value(name);
   value.rows = wanted.rows;
   value.width = wanted.width;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 #include <new>
+#include <numeric>
 #include <shared_mutex>
 #include <unordered_map>
 
@@ -46,6 +47,10 @@ struct Parameter {
   Array<Real> values;                // not allocated until first use
   std::shared_ptr<PackCache> packs;  // null until this version is first read
   std::uint64_t version = 0;
+  ParameterSpec first_spec;                  // the one that `initial` follows
+  std::shared_ptr<const RowFetcher> remote;  // in place of `initial`, until values are allocated
+
+  bool is_remote() const { return remote && !values.allocated(); }
 
   void draw() {
     if (values.allocated()) return;
@@ -92,6 +97,20 @@ struct Slot {
   Parameter parameter;
 };
 
+Array<Real> fetch_whole(const ParameterSpec& spec, const RowFetcher& fetcher) {
+  constexpr Index kElementsAtOnce = Index{1} << 21;
+  const Index step = divide_up(kElementsAtOnce, std::max<Index>(spec.width(), 1));
+  Array<Real> whole(spec.size());
+  for (Index first = 0; first < spec.rows(); first += step) {
+    const Array<Index> rows(std::min(step, spec.rows() - first));
+    std::iota(rows.begin(), rows.end(), first);
+    const Array<Real> part = fetcher(rows);
+    expect(part.size() == rows.size() * spec.width(), "a fetch gives the rows that it was asked");
+    std::copy(part.begin(), part.end(), whole.data() + (first * spec.width()));
+  }
+  return whole;
+}
+
 std::string shape_text(const ParameterSpec& spec) {
   std::string result;
   for (const Index extent : spec.dims) result += text(result.empty() ? "" : ", ", extent);
@@ -119,6 +138,11 @@ struct ParameterSet::State {
     const Lock lock(found.mutex);
     return use(found.parameter);
   }
+
+  // Null for a local parameter. A fetch waits for the network, so it must run under no lock.
+  std::shared_ptr<const RowFetcher> fetcher(const std::string& name) {
+    return with(name, [](const Parameter& one) { return one.is_remote() ? one.remote : nullptr; });
+  }
 };
 
 ParameterSet::ParameterSet(std::uint64_t seed) : state_(std::make_unique<State>()) {
@@ -133,6 +157,7 @@ void ParameterSet::declare(const ParameterSpec& spec) {
     const Lock lock(state_->mutex);
     if (!state_->slots.contains(spec.name)) {
       Parameter fresh{spec, std::make_shared<InitialValues>(state_->seed, spec)};
+      fresh.first_spec = spec;
       state_->slots[spec.name].parameter = std::move(fresh);
       state_->names.push_back(spec.name);
       return;
@@ -141,6 +166,11 @@ void ParameterSet::declare(const ParameterSpec& spec) {
   state_->with(spec.name, [&](Parameter& parameter) {
     if (parameter.spec.size() != spec.size()) {
       throw ModelError(text("parameter '", spec.name, "' has the shape ",
+                            shape_text(parameter.spec), ", but the network needs ",
+                            shape_text(spec)));
+    }
+    if (parameter.is_remote() && parameter.spec.width() != spec.width()) {
+      throw ModelError(text("table '", spec.name, "' is on the parameter servers with the shape ",
                             shape_text(parameter.spec), ", but the network needs ",
                             shape_text(spec)));
     }
@@ -163,15 +193,24 @@ ParameterSpec ParameterSet::spec(const std::string& name) const {
 }
 
 Value ParameterSet::value(const std::string& name) const {
+  if (const auto fetcher = state_->fetcher(name)) {
+    Parameter copy{spec(name)};
+    copy.values = fetch_whole(copy.spec, *fetcher);
+    return copy.current();
+  }
   return state_->with(name, [](Parameter& parameter) { return parameter.current(); });
 }
 
 Value ParameterSet::table(const std::string& name) const {
   return state_->with(name, [](Parameter& parameter) {
+    Value table = Value::matrix(parameter.spec.rows(), parameter.spec.width());
+    if (parameter.is_remote()) {
+      table.provider = std::make_shared<RemoteRows>(parameter.remote, table.width);
+      return table;
+    }
     if (parameter.values.allocated() || parameter.initial->width() != parameter.spec.width()) {
       return parameter.current();
     }
-    Value table = Value::matrix(parameter.spec.rows(), parameter.spec.width());
     table.provider = parameter.initial;
     return table;
   });
@@ -188,11 +227,34 @@ void ParameterSet::set(const std::string& name, Array<Real> values) {
   });
 }
 
+void ParameterSet::make_remote(const std::string& name, RowFetcher fetcher) {
+  auto held = std::make_shared<const RowFetcher>(std::move(fetcher));
+  state_->with(name, [&](Parameter& parameter) {
+    std::swap(parameter.remote, held);  // the old one ends outside the lock
+    parameter.values = {};
+    parameter.start_version();
+  });
+}
+
+bool ParameterSet::is_remote(const std::string& name) const {
+  return state_->fetcher(name) != nullptr;
+}
+
+ParameterSet::Origin ParameterSet::origin(const std::string& name) const {
+  return state_->with(name, [&](const Parameter& parameter) {
+    const bool untouched = !parameter.values.allocated() && !parameter.remote &&
+                           parameter.first_spec.width() == parameter.spec.width();
+    return Origin{state_->seed, parameter.first_spec, untouched};
+  });
+}
+
 void ParameterSet::reserve_write(const std::string& name) {
+  if (is_remote(name)) set(name, value(name).reals);
   state_->with(name, [](Parameter& parameter) { parameter.unshare(); });
 }
 
 void ParameterSet::update(const std::string& name, FunctionRef<void(Real*)> write) {
+  if (is_remote(name)) reserve_write(name);
   state_->with(name, [&](Parameter& parameter) {
     parameter.unshare();
     parameter.start_version();

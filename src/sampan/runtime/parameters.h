@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sampan/base/function_ref.h"
+#include "sampan/graph/table_rows.h"
 #include "sampan/graph/value.h"
 #include "sampan/layers/description.h"
 
@@ -34,6 +35,19 @@ class ParameterSet {
 
   // Replaces the values with `values`, which must have the parameter's size.
   void set(const std::string& name, Array<Real> values);
+
+  // Drops a table's values, which are now held elsewhere. table() then fetches the rows that are
+  // read, and value() all of them, and neither keeps any. A write makes the table local again.
+  void make_remote(const std::string& name, RowFetcher fetcher);
+  bool is_remote(const std::string& name) const;
+
+  // What the initial values are a function of, so that another process can draw them.
+  struct Origin {
+    std::uint64_t seed = 0;
+    ParameterSpec spec;
+    bool untouched = false;  // they have been neither drawn nor replaced
+  };
+  Origin origin(const std::string& name) const;
 
   // Makes the values unshared, which may allocate and so throw, and changes nothing that is seen.
   void reserve_write(const std::string& name);

@@ -68,13 +68,13 @@ struct Optimizer::State {
     return next;
   }
 
-  double norm_scale() const {
-    if (!(settings.clip_norm > 0)) return 1;
+  double measure_norm() const {
+    if (!(settings.clip_norm > 0)) return 0;
     double norm = 0;
     for (const Trained& one : trained) {
       norm = std::hypot(norm, norm_of(one.gradient.reals, one.largest));
     }
-    return norm > settings.clip_norm ? settings.clip_norm / norm : 1;
+    return norm;
   }
 
   void complete_sums(const ParameterSet& parameters) {
@@ -90,6 +90,7 @@ struct Optimizer::State {
   std::optional<double> given_rate;
 
   bool checked = false;
+  double gradient_norm = 0;
   double gradient_scale = 1;
 };
 
@@ -136,7 +137,8 @@ void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Inde
     one.require_in(parameters);
     one.take_gradient(gradients);
   }
-  state.gradient_scale = state.norm_scale();
+  state.gradient_norm = state.measure_norm();
+  clip_to_norm(state.gradient_norm);
   for (Trained& one : state.trained) {
     const std::string& name = one.spec.name;
     const ParameterSettings& own = one.updater->own();
@@ -150,6 +152,13 @@ void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Inde
     }
   }
   state.checked = true;
+}
+
+double Optimizer::gradient_norm() const { return state_->gradient_norm; }
+
+void Optimizer::clip_to_norm(double norm) {
+  const double limit = state_->settings.clip_norm;
+  state_->gradient_scale = limit > 0 && norm > limit ? limit / norm : 1;
 }
 
 void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Index samples) {

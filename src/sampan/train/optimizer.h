@@ -41,6 +41,10 @@ class Optimizer {
   // gradients that are not finite or whose step would overflow (NumericError) or that have the
   // wrong size (ModelError), naming the parameter.
   void check(ParameterSet& parameters, const Gradients& gradients, Index samples);
+  // Between check and commit, under clip_norm: the norm of the gradients, and a larger one to clip
+  // by in its place, when they are only a part of the model's.
+  double gradient_norm() const;
+  void clip_to_norm(double norm);
   // Applies the gradients that check() accepted, in place.
   void commit(ParameterSet& parameters, const Gradients& gradients, Index samples);
   // Brings lazily decayed rows up to date.

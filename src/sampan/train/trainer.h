@@ -110,13 +110,14 @@ class Trainer {
 
   // Runs the step's batch again, with its random numbers and the current values, for other layers.
   std::vector<LayerResult> replay(const Step& step, std::vector<std::string> outputs) const;
+  // Throws the NumericError of a step, with its place and the first thing that was not finite.
+  [[noreturn]] void refuse(const Step& step, const std::string& problem) const;
 
  private:
   void finish_run(Step& step, const GradientReport& report) const;
   void close(Step& step);
   void add_carried_state(Step& step, bool afresh) const;
   double total_cost(const Step& step) const;
-  [[noreturn]] void refuse(const Step& step, const std::string& problem) const;
 
   std::shared_ptr<const Network> network_;
   std::shared_ptr<ParameterSet> parameters_;

@@ -1,0 +1,78 @@
+"""The shards of one host in fixed mode, in a process of their own or inside a trainer."""
+
+import atexit
+import dataclasses
+import os
+import time
+import weakref
+
+from sampan import _flags
+from sampan._exchange import Exchange
+from sampan.cluster import _ranks, _server_settings
+from sampan.cluster._security import Listening, Tls
+from sampan.cluster._server_group import patience
+from sampan.cluster._server_jobs import name_trainers
+from sampan.cluster._server_log import say
+from sampan.cluster._server_settings import ServerSettings
+from sampan.cluster._shard_service import SERVICE, ShardService
+from sampan.cluster._transport import Server
+
+
+class HostShards:
+    """Serves a shard on each port that the flags name, from the moment it is made."""
+
+    def __init__(self, settings: ServerSettings, listening: Listening) -> None:
+        options = _server_settings.socket_options()
+        threads = 4 * settings.trainers + 64  # each trainer holds one at a barrier
+        self._shards: list[tuple[ShardService, Server]] = []
+        try:
+            for ports in _server_settings.ports():
+                for port in ports:
+                    service = ShardService(settings)
+                    server = Server(SERVICE, service.handlers, listening, port, threads, options)
+                    self._shards.append((service, server.start()))
+        except BaseException:
+            self.stop()
+            raise
+        self.addresses = [server.address for _, server in self._shards]
+
+    def stop(self) -> None:
+        """Stop serving."""
+        for service, server in self._shards:
+            service.close()
+            server.stop(grace=1)
+
+    def outlast_trainers(self, seconds: float) -> None:
+        """Wait until the trainers have left, or have sent nothing for so long."""
+        notice = time.monotonic() + 3
+        while True:
+            states = [service.stragglers() for service, _ in self._shards]
+            staying = sorted({trainer for trainers, _ in states for trainer in trainers})
+            if not staying or min(silence for _, silence in states) >= seconds:
+                return
+            if time.monotonic() > notice:
+                say(f"Waiting for {name_trainers(staying)} to finish with this process's servers")
+                notice += 30
+            time.sleep(0.05)
+
+
+_inside: dict[tuple[range, range], HostShards] = {}
+_exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
+
+
+def start_inside_trainer(exchange: Exchange) -> None:
+    """Serve in this process until it exits, unless it already does."""
+    _exchanges.add(exchange)
+    if (ports := _server_settings.ports()) not in _inside:
+        settings = dataclasses.replace(ServerSettings.from_flags(), trainers=_ranks.size())
+        listening = Listening.choose(nics=_flags.get("nics"), tls=Tls.find())
+        _inside[ports] = HostShards(settings, listening)
+        atexit.register(_end, _inside[ports], os.getpid())
+
+
+def _end(shards: HostShards, process: int) -> None:
+    if os.getpid() == process:
+        for exchange in list(_exchanges):
+            exchange.close()
+        shards.outlast_trainers(patience())
+        shards.stop()

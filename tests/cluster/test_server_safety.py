@@ -1,0 +1,348 @@
+"""Who may reach a server, and what bad or repeated requests can do to it."""
+
+import copy
+import datetime
+import io
+import ipaddress
+import pickle
+
+import grpc
+import numpy as np
+import pytest
+import server_cases as cases
+from cluster_processes import PATIENCE, SAMPAN, free_ports
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from server_jobs import Line, serving
+
+import sampan
+from sampan._engine import REAL
+from sampan.cluster import _modes, _security, _transport
+from sampan.cluster._message import CHUNK_BYTES, Message, MessageError, decode, encode
+from sampan.cluster._security import Listening, Tls
+from sampan.cluster._server_exchange import open_exchange
+from sampan.cluster._server_group import ServerGroup
+from sampan.cluster._server_settings import ServerSettings
+from sampan.cluster._shard_plan import Plan, Stripes
+from sampan.cluster._shard_service import SERVICE, ShardService
+from sampan.cluster._transport import Channel, Server, UnreachableError
+
+BATCHES = cases.joined_batches()[:2]
+
+
+def make_authority(folder, name):
+    """Return the paths of a certificate for 127.0.0.1, of its key, and of its new authority."""
+    now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
+    keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
+    names = [x509.Name.from_rfc4514_string(f"CN={title}") for title in (name, "member")]
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    pem = serialization.Encoding.PEM
+    authority, member = (
+        x509.CertificateBuilder(names[0], subject, key.public_key(), serial, now - day, now + day)
+        .add_extension(extension, critical=False)
+        .sign(keys[0], hashes.SHA256())
+        .public_bytes(pem)
+        for subject, key, serial, extension in zip(
+            names, keys, (1, 2), (x509.BasicConstraints(True, None), loopback), strict=True
+        )
+    )
+    key = keys[1].private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    paths = {kind: folder / f"{name}.{kind}" for kind in ("cert", "key", "ca")}
+    for path, text in zip(paths.values(), (member, key, authority), strict=True):
+        path.write_bytes(text)
+    return {kind: str(path) for kind, path in paths.items()}
+
+
+def test_only_a_client_with_the_right_certificate_is_served(processes, tmp_path, monkeypatch):
+    ours, theirs = make_authority(tmp_path, "ours"), make_authority(tmp_path, "theirs")
+    port = free_ports()
+    files = (f"--tls-{kind}={path}" for kind, path in ours.items())
+    processes.start(*SAMPAN, "pserver", f"--port={port}", *files).wait_for_output("serving on")
+    address = f"127.0.0.1:{port}"
+
+    for tls in (None, Tls.find(**theirs), Tls.find(**(theirs | {"ca": ours["ca"]}))):
+        with pytest.raises(UnreachableError, match="cannot be reached"):
+            Channel(SERVICE, address, tls).call("status", Message(), PATIENCE)
+    nameless = grpc.secure_channel(
+        address,
+        grpc.ssl_channel_credentials(Tls.find(**ours).ca),
+        [("grpc.enable_http_proxy", 0)],
+    )
+    with nameless, pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+        next(nameless.unary_stream("/sampan.pserver/status.short")(b"", timeout=PATIENCE))
+
+    for kind, path in ours.items():
+        monkeypatch.setenv(f"SAMPAN_TLS_{kind.upper()}", path)
+    sampan.init(port=port)
+    assert Line().train((1, 1)) == pytest.approx(0.2)
+
+
+def test_beyond_loopback_a_server_needs_tls_or_consent(tmp_path, monkeypatch):
+    # These only choose addresses; nothing listens on them.
+    files = make_authority(tmp_path, "ours")
+    assert Listening.choose().hosts == Listening.choose(nics="lo").hosts == ("127.0.0.1",)
+    for hosts in ("0.0.0.0", "::", "127.0.0.1, 192.0.2.1"):
+        with pytest.raises(ValueError, match="beyond loopback"):
+            Listening.choose(hosts)
+    assert Listening.choose("0.0.0.0", insecure=True).hosts == ("0.0.0.0",)
+    assert Listening.choose("0.0.0.0", tls=Tls.find(**files)).tls
+    with pytest.raises(ValueError, match=r"interfaces are .*lo"):
+        Listening.choose(nics="absent0")
+    monkeypatch.setattr(_security, "_interface_address", lambda name: "192.0.2.1")
+    with pytest.warns(UserWarning, match="--nics=eth0 counts as --insecure"):
+        assert Listening.choose(nics="eth0").hosts == ("192.0.2.1",)
+
+    with pytest.raises(ValueError, match="SAMPAN_TLS_KEY"):
+        Tls.find(files["cert"], None, files["ca"])
+    with pytest.raises(ValueError, match="its own key"):
+        Tls.find(**(files | {"key": make_authority(tmp_path, "theirs")["key"]}))
+
+
+def test_two_servers_cannot_share_a_port():
+    first = Server("echo", {}, Listening(), 0).start()
+    with pytest.raises(sampan.Error, match="the port is in use"):
+        Server("echo", {}, Listening(), first.port)
+    first.stop()
+
+
+@pytest.mark.parametrize("size", [0, 3, CHUNK_BYTES - 57, CHUNK_BYTES - 56, 3 * CHUNK_BYTES + 1])
+def test_messages_arrive_whole_up_to_the_limit(size):
+    listening = Listening(max_message_bytes=4 * CHUNK_BYTES)
+    server = Server("echo", {"echo": lambda request: request}, listening, 0).start()
+    channel = Channel("echo", server.address)
+    with pytest.raises(MessageError, match="the limit is 4,194,304"):
+        channel.call("echo", Message({}, {"a": np.zeros(4 * CHUNK_BYTES, np.uint8)}), PATIENCE)
+    array = np.arange(size).astype(np.uint8)
+    reply = channel.call("echo", Message({"é": 1}, {"a": array}), PATIENCE)
+    assert reply.fields == {"é": 1}
+    np.testing.assert_array_equal(reply.arrays["a"], array)
+    server.stop()
+
+
+def test_damaged_bytes_are_an_error_and_never_a_pickle():
+    good = b"".join(encode(Message({"a": 1}, {"b": np.zeros((2, 2)), "c": np.arange(3)}))[1])
+    bad = [good[:cut] for cut in range(len(good))]
+    bad += [
+        good + b"x",
+        pickle.dumps(1),
+        good.replace(b"<f8", b"|O8"),
+        good.replace(b'"c"', b'"b"'),
+    ]
+    bad.append(good[:8] + (10**6).to_bytes(8, "little") + b"[" * 10**6)
+    for data in bad:
+        with pytest.raises(MessageError):
+            decode([data])
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.integers(1, 60), st.integers(1, 9), st.integers(1, 5), st.data())
+def test_stripes_deal_every_unit_to_one_place(units, block, hands, data):
+    stripes = Stripes(units, block, hands)
+    begin = data.draw(st.integers(0, units))
+    end = data.draw(st.integers(begin, units))
+    holders, places = stripes.locate(np.arange(units))
+    for hand in range(hands):
+        own = [unit for unit in range(units) if unit // block % hands == hand]
+        assert places[holders == hand].tolist() == list(range(stripes.held(hand)))
+        held, index = stripes.part(hand, begin, end)
+        wanted = [unit for unit in own if begin <= unit < end]
+        assert np.arange(begin, end)[index].tolist() == wanted == [own[place] for place in held]
+
+
+def test_each_shard_holds_about_its_share():
+    records = [{"name": f"small {i}", "dims": [1, 100]} for i in range(8)]
+    records += [{"name": "large", "dims": [400, 100]}]
+    records += [{"name": "table", "dims": [10, 3], "sparse_update": True}]
+    spreads = Plan.make(records, {}, range(4), [4, 5]).spreads.values()
+    held = [sum(one.held_by(shard) * one.width for one in spreads) for shard in range(6)]
+    assert held == [10200] * 4 + [15] * 2
+
+
+@pytest.mark.parametrize(
+    ("gradient", "words"),
+    [
+        (None, "is missing"),
+        (np.zeros(0, REAL), r"has the shape \(0,\)"),
+        (np.zeros(9, REAL), r"has the shape \(9,\)"),
+    ],
+)
+def test_a_gradient_that_does_not_fit_is_refused_with_both_shapes(gradient, words):
+    with serving():
+        line = Line()
+        line.train((1, 1))
+        exchange = line.trainer._exchange
+        fields = {"kind": "step", "round": exchange._round, "call": 0, "pass": 0, "edited": []}
+        fields |= {"zero": [], "kept": {}, "samples": 1}
+        request = Message(fields, {} if gradient is None else {"gradient/w": gradient})
+        with pytest.raises(MessageError, match=rf"'w' has the shape \(1, 1\).*{words}"):
+            exchange.group.ask("enter", {0: request})
+        assert line.train((1, 1)) == pytest.approx(0.36)
+
+
+class OpenServers:
+    """Two servers with an index, which any trainer that is not local then uses."""
+
+    def __init__(self, monkeypatch):
+        self.services, self.servers = {}, {}
+        for index in range(2):
+            self.start(index)
+
+        def elect(blank, initialise):
+            if shards := blank():
+                initialise(shards)
+
+        def connect(trainee, *_):
+            return open_exchange(trainee, ServerGroup(2, lambda i: self.servers[i].address), elect)
+
+        monkeypatch.setattr(_modes, "connect", connect)
+
+    def start(self, index, state=None):
+        if index in self.servers:
+            self.servers[index].stop()
+        service = self.services[index] = ShardService(ServerSettings(), index)
+        if state is not None:
+            service.restore(io.BytesIO(state))
+        self.servers[index] = Server(SERVICE, service.handlers, Listening(), 0).start()
+
+    def state(self, index):
+        stream = io.BytesIO()
+        self.services[index].snapshot(stream)
+        return stream.getvalue()
+
+    def close(self):
+        for server in self.servers.values():
+            server.stop()
+
+
+def after_each_call(monkeypatch, action):
+    """Call `action(method, request)` when a reply has come, and before the trainer sees it."""
+    start = Channel.start
+
+    def watched(channel, method, request, timeout):
+        reply = start(channel, method, request, timeout)()
+
+        def result():
+            action(method, request)
+            return reply
+
+        return result
+
+    monkeypatch.setattr(Channel, "start", watched)
+
+
+def lose_every_first_reply(monkeypatch):
+    lost = set()
+
+    def lose(method, request):
+        key = method, request.fields["shard"]
+        lost.symmetric_difference_update({key})
+        if key in lost:
+            raise UnreachableError("the reply was lost")
+
+    after_each_call(monkeypatch, lose)
+    monkeypatch.setattr("sampan.cluster._server_group._Wait.after", lambda *_: None)
+
+
+@pytest.mark.parametrize("settings", [{}, {"is_async": True}])
+@pytest.mark.parametrize("sparse", [0, 1])
+def test_a_repeated_request_is_applied_once(monkeypatch, settings, sparse):
+    expected = cases.run("sparse/averaging", BATCHES, is_local=True)
+    with serving(sparse=sparse):
+        lose_every_first_reply(monkeypatch)
+        cases.assert_same(cases.run("sparse/averaging", BATCHES, False, **settings), expected)
+
+
+@pytest.mark.parametrize("case", ["sparse/lazy adam", "sparse/averaging", "sparse/pruning"])
+def test_a_restored_server_goes_on_and_knows_what_it_has_applied(monkeypatch, case):
+    expected = cases.run(case, BATCHES, is_local=True)
+    servers = OpenServers(monkeypatch)
+
+    seen = set()
+
+    def restart(method, request):
+        shard, number = request.fields["shard"], request.fields.get("number")
+        if method == "push" and (shard, number) not in seen:
+            seen.add((shard, number))
+            servers.start(shard, servers.state(shard))
+            raise UnreachableError("the server died before it could answer")
+
+    after_each_call(monkeypatch, restart)
+    cases.assert_same(cases.run(case, BATCHES, False), expected)
+    for damaged in (
+        servers.state(0)[:-1],
+        servers.state(0).replace(b'"version":1', b'"version":2'),
+    ):
+        with pytest.raises(sampan.FormatError):
+            servers.services[0].restore(io.BytesIO(damaged))
+    servers.close()
+
+
+def test_a_server_that_comes_back_empty_gets_the_trainers_values(monkeypatch):
+    servers = OpenServers(monkeypatch)
+    line = Line()
+    line.train((1, 1))
+    servers.start(0)
+    assert line.train((1, 1)) == pytest.approx(0.36)
+    servers.close()
+
+
+WRONG = [None, -1, 2**70, 0.5, float("nan"), "x", [], [[]], {"x": []}, True]
+
+
+def spoilt(value):
+    """Yield copies of JSON data, each with one part replaced."""
+    if isinstance(value, dict | list):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            for replacement in (*WRONG, *spoilt(value[key])):
+                other = copy.copy(value)
+                other[key] = replacement
+                yield other
+
+
+def test_a_malformed_request_gets_an_error_and_changes_nothing(monkeypatch):
+    servers, requests = OpenServers(monkeypatch), {}
+    after_each_call(
+        monkeypatch, lambda method, one: requests.update({(method, one.fields["shard"]): one})
+    )
+    cases.run("sparse/pruning", BATCHES, False)
+    state, refused = servers.state(0), 0
+    servers.close()
+    for (method, shard), good in requests.items():
+        if shard != 0:
+            continue
+        fields = good.fields | {"draft": False, "number": 10**6}
+        bad = [Message(one, good.arrays) for one in spoilt(fields)]
+        for name, array in good.arrays.items():
+            for wrong in (
+                array[:0],
+                array.ravel()[1:],
+                array.view(np.uint8),
+                ~array.view(np.uint8),
+            ):
+                bad.append(Message(fields, good.arrays | {name: wrong}))
+            bad.append(
+                Message(fields, good.arrays | {name: array * 0 + np.array(-1).astype(array.dtype)})
+            )
+        for request in bad:
+            service = servers.services[0] = ShardService(ServerSettings(), 0)
+            if method != "create":
+                service.restore(io.BytesIO(state))
+            try:
+                service.handlers[method](decode(encode(request)[1]))
+            except sampan.Error:  # any other would be a fault of the server's
+                refused += 1
+                assert servers.state(0) == state if method != "create" else not service.initialised
+    assert refused > 500
+
+
+def test_a_call_without_a_time_out_is_refused():
+    server = Server("echo", {"echo": lambda request: request}, Listening(), 0).start()
+    with grpc.insecure_channel(server.address, _transport._CHANNEL_OPTIONS) as channel:
+        reply = decode(channel.unary_stream("/sampan.echo/echo.short")(next(encode(Message())[1])))
+    assert "needs a time-out" in reply.fields["!text"]
+    server.stop()
