@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan import _core
-from sampan._checkpoints import Checkpointer, Checkpoints, Folder
 from sampan._archive import Read
+from sampan._checkpoints import Checkpointer, Checkpoints, Folder
 from sampan._engine import Network
 from sampan._errors import ArgumentValueError
 
