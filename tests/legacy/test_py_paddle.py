@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from sampan import activation, data_type, layer, optimizer
+from sampan import activation, cli, data_type, layer, optimizer
 from sampan.legacy.py_paddle import DataProviderConverter
 from sampan.legacy.py_paddle import swig_paddle as api
 from sampan.legacy.py_paddle.util import loadParameterFile
@@ -392,3 +392,18 @@ def test_a_trainer_and_an_updater_of_one_config_agree(stream):
     assert [trainer.forwardOneBatch(2), trainer.forwardOneBatch(2)] == [True, False]
     with pytest.raises(paddle.ModelError, match="other inputs, outputs or parameters"):
         api.Trainer.create(config, machine_of(classifier()))
+
+
+def test_the_command_carries_state_in_training_and_in_the_test_job(stream, capsys):
+    def costs(*flags):
+        assert not cli.main(["train", f"--config={stream}", "--num_passes=2", *flags])
+        found = re.findall(r"Pass=\d .*AvgCost=(\S+)", capsys.readouterr().err)
+        return list(map(float, found))
+
+    apart = costs()
+    machine = api.GradientMachine.loadFromConfigFile(stream, "output/model/pass-00001")
+    whole = DataProviderConverter([data_type.dense_vector_sequence(1)])([([1, 2, 3, 4, 5],)])
+    joined = pytest.approx([machine.forwardTest(whole)[0]["value"].sum() / 3] * 2, rel=1e-4)
+    assert apart != joined
+    assert costs("--prev_batch_state") == joined
+    assert costs("--prev_batch_state", "--job=test", "--test_pass=0") == joined
