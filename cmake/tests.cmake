@@ -30,3 +30,14 @@ endif()
 
 add_executable(benchmark_kernels EXCLUDE_FROM_ALL benchmarks/kernels.cc)
 target_link_libraries(benchmark_kernels PRIVATE sampan_kernels)
+
+# On the host build of the CUDA module, or on the module that SAMPAN_CUDA_MODULE names.
+if(TARGET sampan_cuda_host)
+  sampan_test(cuda "sampan_kernels;${CMAKE_DL_LIBS}")
+  add_dependencies(test_cuda sampan_cuda_host)
+  target_compile_definitions(test_cuda PRIVATE SAMPAN_HOST_MODULE="$<TARGET_FILE:sampan_cuda_host>")
+  if(SAMPAN_SANITIZE)
+    # UBSan compares types by address, and the module has its own copies of them.
+    target_compile_options(test_cuda PRIVATE -fno-sanitize=vptr)
+  endif()
+endif()

@@ -1,0 +1,103 @@
+#pragma once
+
+// cuDNN's descriptors, which are made on the host and need no GPU.
+
+#include <cudnn.h>
+
+#include <memory>
+
+#include "sampan/backend/cuda/dnn.h"
+#include "sampan/base/error.h"
+
+namespace sampan::cuda::dnn {
+
+constexpr cudnnDataType_t kDataType =
+    sizeof(Real) == sizeof(float) ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+
+// Leaves a call that cuDNN does not support, for the caller's own kernel.
+struct Unsupported : std::exception {};
+
+// From cuDNN 9 on, each kind of failure has a thousand codes.
+constexpr bool is_unsupported(cudnnStatus_t status) {
+  return status == CUDNN_STATUS_NOT_SUPPORTED || status / 1000 * 1000 == CUDNN_STATUS_NOT_SUPPORTED;
+}
+
+inline void check_dnn(cudnnStatus_t status, const char* what) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  if (is_unsupported(status)) throw Unsupported();
+  throw Error(text("cuDNN: ", what, " failed: ", cudnnGetErrorString(status),
+                   ". CUDNN_LOGLEVEL_DBG=2 with CUDNN_LOGDEST_DBG=stderr prints the cause"));
+}
+
+template <class Struct>
+using Descriptor = std::unique_ptr<Struct, cudnnStatus_t (*)(Struct*)>;
+
+template <class Struct>
+Descriptor<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destroy)(Struct*)) {
+  Struct* made = nullptr;
+  check_dnn(make(&made), "creating a descriptor");
+  return {made, destroy};
+}
+
+inline Descriptor<cudnnTensorStruct> describe(const Tensor& tensor) {
+  auto result = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
+  check_dnn(cudnnSetTensorNdDescriptor(result.get(), kDataType, tensor.rank, tensor.sizes.data(),
+                                       tensor.strides.data()),
+            "cudnnSetTensorNdDescriptor");
+  return result;
+}
+
+// Of batch norm's arrays with a number for each channel.
+inline Descriptor<cudnnTensorStruct> describe_channels(cudnnTensorDescriptor_t images) {
+  auto result = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
+  check_dnn(cudnnDeriveBNTensorDescriptor(result.get(), images, CUDNN_BATCHNORM_SPATIAL),
+            "cudnnDeriveBNTensorDescriptor");
+  return result;
+}
+
+struct ConvolutionDescriptors {
+  explicit ConvolutionDescriptors(const Convolution& c) : x(describe(c.x)), y(describe(c.y)) {
+    const Slide& slide = c.slide;
+    // The sizes are K, C, [T,] R, S in either format, where C is that of one group.
+    const std::array<int, 5> sizes{c.y.sizes[1], c.x.sizes[1] / c.groups, slide.size[0],
+                                   slide.size[1], slide.size[2]};
+    check_dnn(cudnnSetFilterNdDescriptor(filters.get(), kDataType, CUDNN_TENSOR_NHWC, c.x.rank,
+                                         sizes.data()),
+              "cudnnSetFilterNdDescriptor");
+    check_dnn(cudnnSetConvolutionNdDescriptor(sums.get(), c.x.rank - 2, slide.padding.data(),
+                                              slide.stride.data(), slide.dilation.data(),
+                                              CUDNN_CROSS_CORRELATION, kDataType),
+              "cudnnSetConvolutionNdDescriptor");
+    check_dnn(cudnnSetConvolutionGroupCount(sums.get(), c.groups), "cudnnSetConvolutionGroupCount");
+    // The default would allow TF32, which keeps only 10 bits of each factor.
+    check_dnn(cudnnSetConvolutionMathType(sums.get(), CUDNN_FMA_MATH),
+              "cudnnSetConvolutionMathType");
+  }
+
+  Descriptor<cudnnTensorStruct> x;
+  Descriptor<cudnnTensorStruct> y;
+  Descriptor<cudnnFilterStruct> filters =
+      create(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor);
+  Descriptor<cudnnConvolutionStruct> sums =
+      create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor);
+};
+
+struct PoolingDescriptors {
+  explicit PoolingDescriptors(const Pooling& p) : x(describe(p.x)), y(describe(p.y)) {
+    cudnnPoolingMode_t mode = CUDNN_POOLING_MAX;
+    if (p.mode == PoolMode::kAverageWithPadding) mode = CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
+    if (p.mode == PoolMode::kAverageWithoutPadding)
+      mode = CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
+    check_dnn(cudnnSetPoolingNdDescriptor(window.get(), mode, CUDNN_PROPAGATE_NAN, p.x.rank - 2,
+                                          p.slide.size.data(), p.slide.padding.data(),
+                                          p.slide.stride.data()),
+              "cudnnSetPoolingNdDescriptor");
+  }
+
+  Descriptor<cudnnTensorStruct> x;
+  Descriptor<cudnnTensorStruct> y;
+  Descriptor<cudnnPoolingStruct> window =
+      create(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor);
+};
+
+}  // namespace sampan::cuda::dnn

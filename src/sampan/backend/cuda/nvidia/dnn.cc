@@ -1,0 +1,192 @@
+#include "sampan/backend/cuda/dnn.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "sampan/backend/cuda/driver.h"
+#include "sampan/backend/cuda/gpu.h"
+#include "sampan/backend/cuda/nvidia/context.h"
+#include "sampan/backend/cuda/nvidia/descriptors.h"
+
+namespace sampan::cuda::dnn {
+namespace {
+
+// cuDNN's factors have the type of the data. With a beta of 0, the result is not read.
+constexpr Real kOne = 1;
+constexpr Real kZero = 0;
+
+constexpr std::size_t kMostWorkspaceBytes = std::size_t{1} << 30;
+// Images of varying sizes would otherwise fill the host's memory with plans.
+constexpr std::size_t kMostPlans = 4096;
+
+enum class Pass : char { kForward, kData, kFilter };
+
+struct Algorithm {
+  int number = 0;
+  std::size_t workspace_bytes = 0;
+};
+
+// A handle serves one device, and one thread at a time.
+struct Library {
+  std::mutex mutex;
+  cudnnHandle_t handle = nullptr;
+  std::map<std::pair<Pass, Convolution>, std::vector<Algorithm>> plans;
+};
+
+// Calls work(library). False if cuDNN does not support what it asks.
+template <class Work>
+bool attempt(const Work& work) {
+  static auto& libraries = *new std::vector<Library>(driver::device_count());
+  Library& library = libraries.at(current_device());
+  const std::lock_guard lock(library.mutex);
+  if (library.handle == nullptr) {
+    cudnnHandle_t handle = nullptr;
+    cudnnStatus_t status = cudnnCreate(&handle);
+    if (status == CUDNN_STATUS_SUCCESS) status = cudnnSetStream(handle, driver::work_stream());
+    if (status != CUDNN_STATUS_SUCCESS) {
+      throw Error(
+          text("cuDNN cannot start on GPU ", current_device(), ": ", cudnnGetErrorString(status)));
+    }
+    library.handle = handle;
+  }
+  try {
+    work(library);
+    return true;
+  } catch (const Unsupported&) {
+    return false;
+  }
+}
+
+// The usable algorithms in the order of cuDNN's heuristics, but the deterministic ones first.
+// Timing them instead would make results differ from run to run.
+template <class Performance, class Ask, class Measure>
+std::vector<Algorithm> rank(const Ask& ask, const Measure& measure) {
+  std::vector<Performance> offers(32);
+  int count = 0;
+  check_dnn(ask(static_cast<int>(offers.size()), &count, offers.data()), "choosing an algorithm");
+  offers.resize(count);
+  std::stable_partition(offers.begin(), offers.end(), [](const Performance& offer) {
+    return offer.determinism == CUDNN_DETERMINISTIC;
+  });
+  std::vector<Algorithm> usable;
+  for (const Performance& offer : offers) {
+    std::size_t bytes = 0;
+    if (offer.status != CUDNN_STATUS_SUCCESS || measure(offer.algo, &bytes) != CUDNN_STATUS_SUCCESS)
+      continue;
+    if (bytes <= kMostWorkspaceBytes) usable.push_back({offer.algo, bytes});
+  }
+  return usable;
+}
+
+// The three passes' functions differ in the order of their operands, given here as cuDNN takes
+// them: two arguments and the result.
+template <class Performance, class First, class Second, class Result>
+void convolve(Library& library, const std::pair<Pass, Convolution>& key,
+              cudnnConvolutionDescriptor_t sums, First first, In first_data, Second second,
+              In second_data, Result result, Out result_data, auto ask, auto measure, auto run) {
+  cudnnHandle_t handle = library.handle;
+  auto plan = library.plans.find(key);
+  if (plan == library.plans.end()) {
+    if (library.plans.size() >= kMostPlans) library.plans.clear();
+    plan = library.plans
+               .emplace(key, rank<Performance>(
+                                 [&](auto... rest) {
+                                   return ask(handle, first, second, sums, result, rest...);
+                                 },
+                                 [&](auto... rest) {
+                                   return measure(handle, first, second, sums, result, rest...);
+                                 }))
+               .first;
+  }
+  for (const Algorithm& algorithm : plan->second) {
+    const Scratch<char> workspace(static_cast<Index>(algorithm.workspace_bytes));
+    const cudnnStatus_t status =
+        run(handle, &kOne, first, first_data.data(), second, second_data.data(), sums,
+            static_cast<decltype(Performance::algo)>(algorithm.number), workspace.view().data(),
+            algorithm.workspace_bytes, &kZero, result, result_data.data());
+    if (!is_unsupported(status)) return check_dnn(status, "a convolution");
+  }
+  throw Unsupported();
+}
+
+}  // namespace
+
+bool convolution_forward(const Convolution& convolution, In x, In filters, Out y) {
+  return attempt([&](Library& library) {
+    const ConvolutionDescriptors d(convolution);
+    convolve<cudnnConvolutionFwdAlgoPerf_t>(
+        library, {Pass::kForward, convolution}, d.sums.get(), d.x.get(), x, d.filters.get(),
+        filters, d.y.get(), y, cudnnGetConvolutionForwardAlgorithm_v7,
+        cudnnGetConvolutionForwardWorkspaceSize, cudnnConvolutionForward);
+  });
+}
+
+bool convolution_backward_data(const Convolution& convolution, In filters, In dy, Out dx) {
+  return attempt([&](Library& library) {
+    const ConvolutionDescriptors d(convolution);
+    convolve<cudnnConvolutionBwdDataAlgoPerf_t>(
+        library, {Pass::kData, convolution}, d.sums.get(), d.filters.get(), filters, d.y.get(), dy,
+        d.x.get(), dx, cudnnGetConvolutionBackwardDataAlgorithm_v7,
+        cudnnGetConvolutionBackwardDataWorkspaceSize, cudnnConvolutionBackwardData);
+  });
+}
+
+bool convolution_backward_filter(const Convolution& convolution, In x, In dy, Out d_filters) {
+  return attempt([&](Library& library) {
+    const ConvolutionDescriptors d(convolution);
+    convolve<cudnnConvolutionBwdFilterAlgoPerf_t>(
+        library, {Pass::kFilter, convolution}, d.sums.get(), d.x.get(), x, d.y.get(), dy,
+        d.filters.get(), d_filters, cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+        cudnnGetConvolutionBackwardFilterWorkspaceSize, cudnnConvolutionBackwardFilter);
+  });
+}
+
+bool pooling_forward(const Pooling& pooling, In x, Out y) {
+  return attempt([&](const Library& library) {
+    const PoolingDescriptors d(pooling);
+    check_dnn(cudnnPoolingForward(library.handle, d.window.get(), &kOne, d.x.get(), x.data(),
+                                  &kZero, d.y.get(), y.data()),
+              "cudnnPoolingForward");
+  });
+}
+
+bool pooling_backward(const Pooling& pooling, In dy, Out dx) {
+  return attempt([&](const Library& library) {
+    const PoolingDescriptors d(pooling);
+    // An average's gradient depends on neither y nor x, so arrays of their shapes stand in.
+    check_dnn(
+        cudnnPoolingBackward(library.handle, d.window.get(), &kOne, d.y.get(), dy.data(), d.y.get(),
+                             dy.data(), d.x.get(), dx.data(), &kZero, d.x.get(), dx.data()),
+        "cudnnPoolingBackward");
+  });
+}
+
+bool batch_norm_inference(const Tensor& tensor, In x, In scale, In shift, In mean, In variance,
+                          double epsilon, Out y) {
+  return epsilon >= CUDNN_BN_MIN_EPSILON && attempt([&](const Library& library) {
+           const auto images = describe(tensor);
+           const auto channels = describe_channels(images.get());
+           check_dnn(cudnnBatchNormalizationForwardInference(
+                         library.handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, images.get(),
+                         x.data(), images.get(), y.data(), channels.get(), scale.data(),
+                         shift.data(), mean.data(), variance.data(), epsilon),
+                     "cudnnBatchNormalizationForwardInference");
+         });
+}
+
+bool batch_norm_backward(const Tensor& tensor, In x, In dy, In scale, In mean, In inverse_deviation,
+                         double epsilon, Out dx, Out d_scale, Out d_shift) {
+  return epsilon >= CUDNN_BN_MIN_EPSILON && attempt([&](const Library& library) {
+           const auto images = describe(tensor);
+           const auto channels = describe_channels(images.get());
+           check_dnn(cudnnBatchNormalizationBackward(
+                         library.handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, &kOne, &kZero,
+                         images.get(), x.data(), images.get(), dy.data(), images.get(), dx.data(),
+                         channels.get(), scale.data(), d_scale.data(), d_shift.data(), epsilon,
+                         mean.data(), inverse_deviation.data()),
+                     "cudnnBatchNormalizationBackward");
+         });
+}
+
+}  // namespace sampan::cuda::dnn

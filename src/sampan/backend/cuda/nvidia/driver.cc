@@ -1,0 +1,197 @@
+#include "sampan/backend/cuda/driver.h"
+
+#include <nvtx3/nvToolsExt.h>
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "sampan/backend/cuda/nvidia/context.h"
+#include "sampan/base/error.h"
+
+namespace sampan::cuda {
+namespace {
+
+DeviceContext& own_context() { return context_of(current_device()); }
+
+cudaStream_t stream_of(driver::Stream stream) {
+  return stream == driver::Stream::kWork ? own_context().work : own_context().input;
+}
+
+cudaEvent_t event_of(driver::Event* event) { return reinterpret_cast<cudaEvent_t>(event); }
+
+void check_blas(cublasStatus_t status, const char* what) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  const std::string message =
+      text("GPU ", current_device(), ": ", what, " failed: ", cublasGetStatusString(status));
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) throw MemoryError(message);
+  throw Error(message);
+}
+
+// A new handle has the default math mode, which keeps full precision: TF32 is used only on request.
+cublasHandle_t blas_of(DeviceContext& context) {
+  if (context.blas != nullptr) return context.blas;
+  cublasHandle_t handle = nullptr;
+  check_blas(cublasCreate(&handle), "cublasCreate");
+  check_blas(cublasSetStream(handle, context.work), "cublasSetStream");
+  return context.blas = handle;
+}
+
+std::string version_text(int version) { return text(version / 1000, ".", version % 1000 / 10); }
+
+}  // namespace
+
+void check(cudaError_t status, const char* what) {
+  if (status == cudaSuccess) return;
+  // Thrust would take an error that is left here for one of its next launch.
+  cudaGetLastError();
+  const std::string message = text("CUDA: ", what, " failed: ", cudaGetErrorString(status));
+  if (status == cudaErrorMemoryAllocation) throw MemoryError(message);
+  throw Error(message);
+}
+
+int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "cudaGetDevice");
+  return device;
+}
+
+DeviceContext& context_of(int device) {
+  static auto& contexts = *new std::vector<DeviceContext>(driver::device_count());
+  return contexts.at(device);
+}
+
+namespace driver {
+
+int device_count() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count > 0) return count;
+  cudaGetLastError();
+  int supported = 0;
+  cudaDriverGetVersion(&supported);
+  if (supported == 0) throw Error("CUDA finds no GPU: no NVIDIA driver is installed");
+  if (status == cudaErrorInsufficientDriver) {
+    throw Error(text("CUDA finds no GPU: the driver supports CUDA ", version_text(supported),
+                     ", but Sampan was built with ", version_text(CUDART_VERSION)));
+  }
+  throw Error(text("CUDA finds no GPU: ",
+                   cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status)));
+}
+
+void set_device(int id) { check(cudaSetDevice(id), "cudaSetDevice"); }
+
+void start_device() {
+  const int id = current_device();
+  int has_pools = 0;
+  check(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, id),
+        "cudaDeviceGetAttribute");
+  if (has_pools == 0) {
+    throw Error(
+        text("GPU ", id, " (", device_name(), ") lacks CUDA's stream-ordered memory pools"));
+  }
+  DeviceContext& context = context_of(id);
+  check(cudaStreamCreateWithFlags(&context.work, cudaStreamNonBlocking), "cudaStreamCreate");
+  check(cudaStreamCreateWithFlags(&context.input, cudaStreamNonBlocking), "cudaStreamCreate");
+  // A pool of our own, because other libraries in the process share the default one's settings.
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = id;
+  check(cudaMemPoolCreate(&context.pool, &properties), "cudaMemPoolCreate");
+  // By default, a pool gives its free memory back at every wait.
+  std::uint64_t kept = std::numeric_limits<std::uint64_t>::max();
+  check(cudaMemPoolSetAttribute(context.pool, cudaMemPoolAttrReleaseThreshold, &kept),
+        "cudaMemPoolSetAttribute");
+}
+
+std::string device_name() {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, current_device()), "cudaGetDeviceProperties");
+  return properties.name;
+}
+
+void* allocate(std::size_t bytes, Stream stream) {
+  cudaMemPool_t pool = own_context().pool;
+  for (const bool last_try : {false, true}) {
+    void* block = nullptr;
+    const cudaError_t status = cudaMallocFromPoolAsync(&block, bytes, pool, stream_of(stream));
+    if (status != cudaErrorMemoryAllocation) {
+      check(status, "cudaMallocFromPoolAsync");
+      return block;
+    }
+    cudaGetLastError();
+    if (last_try) break;
+    // Blocks that queued work still holds may make room.
+    synchronize();
+    check(cudaMemPoolTrimTo(pool, 0), "cudaMemPoolTrimTo");
+  }
+  return nullptr;
+}
+
+void release(void* block) { check(cudaFreeAsync(block, work_stream()), "cudaFreeAsync"); }
+
+void* allocate_pinned(std::size_t bytes) {
+  void* block = nullptr;
+  check(cudaMallocHost(&block, bytes), text("pinning ", bytes, " bytes").c_str());
+  return block;
+}
+
+void copy(void* to, const void* from, std::size_t bytes, Direction direction, Stream stream) {
+  cudaMemcpyKind kind = cudaMemcpyDeviceToDevice;
+  if (direction == Direction::kToDevice) kind = cudaMemcpyHostToDevice;
+  if (direction == Direction::kToHost) kind = cudaMemcpyDeviceToHost;
+  check(cudaMemcpyAsync(to, from, bytes, kind, stream_of(stream)), "cudaMemcpyAsync");
+}
+
+void copy_from_device(int source, void* to, const void* from, std::size_t bytes) {
+  check(cudaMemcpyPeerAsync(to, current_device(), from, source, bytes, work_stream()),
+        "cudaMemcpyPeerAsync");
+}
+
+void zero(void* device, std::size_t bytes) {
+  check(cudaMemsetAsync(device, 0, bytes, work_stream()), "cudaMemsetAsync");
+}
+
+void synchronize() { check(cudaStreamSynchronize(work_stream()), "queued work"); }
+
+Event* make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+  return reinterpret_cast<Event*>(event);
+}
+
+void record(Event* event, Stream stream) {
+  check(cudaEventRecord(event_of(event), stream_of(stream)), "cudaEventRecord");
+}
+
+void wait_on_host(Event* event) { check(cudaEventSynchronize(event_of(event)), "queued work"); }
+
+void wait_on_work_stream(Event* event) {
+  check(cudaStreamWaitEvent(work_stream(), event_of(event), cudaEventWaitDefault),
+        "cudaStreamWaitEvent");
+}
+
+CUstream_st* work_stream() { return own_context().work; }
+
+void gemm(const Gemm& call) {
+#ifdef SAMPAN_DOUBLE
+  constexpr auto kGemm = cublasDgemm_64;
+#else
+  constexpr auto kGemm = cublasSgemm_64;
+#endif
+  const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  const Real one = 1;
+  DeviceContext& context = own_context();
+  const std::lock_guard lock(context.blas_mutex);
+  check_blas(kGemm(blas_of(context), operation(call.transpose_a), operation(call.transpose_b),
+                   call.m, call.n, call.k, &one, call.a.data(), call.lda, call.b.data(), call.ldb,
+                   &call.beta, call.c.data(), call.ldc),
+             "cuBLAS's matrix product");
+}
+
+void push_range(const char* name) { nvtxRangePushA(name); }
+void pop_range() { nvtxRangePop(); }
+
+}  // namespace driver
+}  // namespace sampan::cuda

@@ -1,0 +1,184 @@
+#include "rig.h"
+#include "sampan/backend/cells.h"
+#include "sampan/backend/update.h"
+
+namespace sampan::test {
+namespace {
+
+TEST_CASE("matrix products") {
+  for (int choice = 0; choice < 96; ++choice) {
+    const RandomKey key = RandomKey().child(choice);
+    const auto size = [&](int which) {
+      return std::array<Index, 6>{0, 1, 2, 5, 17, 35}[key.child(which).bits() % 6];
+    };
+    const auto flag = [&](int which) { return key.uniform(10 + which) < 0.5; };
+    const Index rows = size(0), depth = size(1), columns = size(2);
+    compare_sides(text("product ", choice), [&](Side& side) {
+      const MatrixKernels& kernels = *side.backend().matrix;
+      const bool transposed = flag(0);
+      const ConstMatrix weights{side.random(40 * 40), (transposed ? depth : columns) + 1};
+      const Matrix out{side.random(rows * (columns + 3)), columns + 3};
+      const ConstMatrix other{side.random(rows * columns), columns};
+      const Real* const bias = side.random(columns);
+      Product product{.rows = rows,
+                      .depth = depth,
+                      .columns = columns,
+                      .a = {side.random(rows * (depth + 2)), depth + 2},
+                      .panels = {0, divide_up(columns, kernels.panel_width)},
+                      .bias = flag(1) ? bias : nullptr,
+                      .out = out,
+                      .rectify = flag(2)};
+      if (flag(3)) product.addend = flag(4) ? other : ConstMatrix{out.data, out.stride};
+      if (side.on_gpu() && flag(5)) return module().batch->multiply(product, weights, transposed);
+      // The two sides pack differently, so this array is not compared.
+      Side apart(side.on_gpu());
+      Real* const packed = apart.random(kernels.packed_size(depth, columns));
+      kernels.pack(weights, transposed, depth, columns, product.panels, packed);
+      product.packed = packed;
+      kernels.multiply(product);
+    });
+    compare_sides(text("transposed product ", choice), [&](Side& side) {
+      const ConstMatrix a{side.random(depth * (rows + 1)), rows + 1};
+      const ConstMatrix b{side.random(depth * (columns + 2)), columns + 2};
+      const Matrix out{side.random(rows * (columns + 3)), columns + 3};
+      Real* const sums = side.random(columns);
+      side.backend().matrix->multiply_transposed(
+          {rows, columns, depth, a, b, out, flag(0), flag(1) ? sums : nullptr});
+      side.backend().matrix->transpose(a, depth, rows,
+                                       {side.random(rows * (depth + 1)), depth + 1});
+      side.backend().rows->copy(b, depth, columns,
+                                {side.random(depth * (columns + 1)), columns + 1});
+      Real* const each = side.random(2 * rows * columns);
+      const Real* const in = side.random(2 * rows * columns);
+      if (side.on_gpu()) return module().batch->transpose(in, 2, rows, columns, each);
+      for (const Index at : {Index{0}, rows * columns}) {
+        side.backend().matrix->transpose({in + at, columns}, rows, columns, {each + at, rows});
+      }
+    });
+  }
+}
+
+TEST_CASE("element-wise programs") {
+  constexpr Index kRows = 3, kWidth = 37;
+  for (int opcode = 0; opcode <= static_cast<int>(Opcode::kActivationGradient); ++opcode) {
+    const int last =
+        opcode >= static_cast<int>(Opcode::kActivate) ? static_cast<int>(Activation::kSoftSign) : 0;
+    for (int activation = 0; activation <= last; ++activation) {
+      compare_sides(text("opcode ", opcode, ", activation ", activation), [&](Side& side) {
+        Real* const x = side.tied(kRows * kWidth, true);
+        const std::vector<Operand> inputs{{x, Spread::kFull},
+                                          {side.random(kWidth), Spread::kPerColumn},
+                                          {side.random(kRows), Spread::kPerRow},
+                                          {side.random(1), Spread::kScalar}};
+        const Expression program{
+            4,
+            {{static_cast<Opcode>(opcode), 0, 1, 2, static_cast<Activation>(activation), -1, 0.5},
+             {Opcode::kMultiply, 4, 3},
+             {Opcode::kAdd, 5, 2}},
+            {6, 4}};
+        side.backend().map->map(program, inputs, std::vector{x, side.random(kRows * kWidth)}, kRows,
+                                kWidth);
+      });
+    }
+  }
+}
+
+TEST_CASE("reductions of whole arrays, through every depth of folding") {
+  for (const Index count : {0, 1, 31, 600, 40000}) {
+    compare_sides(text(count, " items"), [&](Side& side) {
+      const Real* const x = side.random(count, -3, 1);
+      side.note(side.backend().map->largest_magnitude(x, count));
+      side.note(side.backend().map->largest_magnitude(side.tied(count, true), count));
+      side.note(side.backend().update->sum_squares(x, count, 0.5));
+    });
+  }
+}
+
+TEST_CASE("cells") {
+  for (int choice = 0; choice < 8; ++choice) {
+    const Index rows = std::array<Index, 4>{0, 1, 3, 70}[choice % 4];
+    const Index n = 5;
+    const bool plain = choice >= 4;
+    const Activation candidate = plain ? Activation::kRelu : Activation::kTanh;
+    compare_sides(text("cells ", choice), [&](Side& side) {
+      const CellKernels& kernels = *side.backend().cells;
+      const auto optional = [&](Index size) { return plain ? nullptr : side.random(size); };
+      const auto state = [&] { return side.random(rows * n); };
+      const LstmCell lstm{.size = n,
+                          .candidate = candidate,
+                          .gate_bias = optional(4 * n),
+                          .peepholes = optional(3 * n)};
+      Real* const z = side.random(rows * 4 * n);
+      Real* const dz = side.random(rows * 4 * n);
+      Real* const before = state();
+      Real* const c = state();
+      Real* const dh = state();
+      Real* const d_before = state();
+      Real* const d_peepholes = side.random(3 * n);
+      kernels.lstm(lstm, rows, z, before, z, c, state());
+      kernels.lstm_gradient(lstm, rows, z, before, c, dh, optional(rows * n), dz, d_before);
+      kernels.lstm_bias_gradient(n, rows, dz, before, c, optional(4 * n), d_peepholes);
+
+      const GruCell gru{.size = n, .candidate = candidate, .bias = optional(3 * n)};
+      Real* const gates = side.random(rows * 3 * n);
+      Real* const d_gates = side.random(rows * 3 * n);
+      Real* const dh_before = state();
+      kernels.gru_gates(gru, rows, gates, before, state());
+      kernels.gru_output(gru, rows, gates, before, state());
+      kernels.gru_output_gradient(gru, rows, gates, before, dh, d_gates, dh_before);
+      kernels.gru_gates_gradient(gru, rows, gates, before, state(), d_gates, dh_before);
+    });
+  }
+}
+
+TEST_CASE("update rules") {
+  const std::vector<UpdateSpan> spans{{7, 20, 0, 3, 0.9, 0.1, 1},
+                                      {0, 0, 0, 0, 1, 1, 1},
+                                      {5, 2, 9, -1, 0.8, 0.2, 3},
+                                      {11, 8, 15, 12, 0.7, 0.3, 2}};
+  for (int rule = 0; rule <= static_cast<int>(UpdateRule::kLateMomentum); ++rule) {
+    for (const std::size_t count : {0, 1, 4}) {
+      compare_sides(text("rule ", rule, ", ", count, " spans"), [&](Side& side) {
+        const UpdateStep step{static_cast<UpdateRule>(rule),
+                              2,
+                              1.5,
+                              0.1,
+                              0.9,
+                              0.01,
+                              0.8,
+                              0.2,
+                              1e-2,
+                              0.99,
+                              0.01,
+                              0.02};
+        UpdateArrays arrays{side.random(30), side.random(30), side.random(30)};
+        if (step.rule != UpdateRule::kMomentum) {
+          arrays.first = side.random(30, 0, 0.5);
+          arrays.second = side.random(30, 0.5, 1);
+        }
+        side.backend().update->update(step, arrays, {spans.data(), count});
+        side.backend().update->shrink(step, arrays, {spans.data(), count});
+      });
+    }
+  }
+}
+
+TEST_CASE("sums for averaging") {
+  compare_sides("averaging", [](Side& side) {
+    const Real* const weights = side.array({1, 2});
+    const Real* const previous = side.array({3, 5});
+    Real* const out =
+        side.array(side.on_gpu() ? std::vector<Real>(4) : std::vector<Real>{2.5, 5, 2, 3.75});
+    if (!side.on_gpu()) return;
+    const std::array<double, 2> zeros{};
+    auto* const sums = static_cast<double*>(first_gpu().allocate_copy(zeros.data(), sizeof(zeros)));
+    module().batch->add_to_sums(sums, weights, 2, 2);
+    module().batch->add_to_sums(sums, weights, 2, 3);
+    module().batch->take_sums(sums, nullptr, 2, 2, out);
+    module().batch->take_sums(sums, previous, 2, 4, out + 2);
+    first_gpu().release(sums);
+  });
+}
+
+}  // namespace
+}  // namespace sampan::test
