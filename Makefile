@@ -15,6 +15,8 @@ CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 PUBLIC_FILES = $(shell find include examples -name '*.c' -o -name '*.cc' -o -name '*.h')
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+# nvcc takes minutes, so here the CUDA module is built only on request: make build SAMPAN_CUDA=ON
+export SAMPAN_CUDA ?= OFF
 
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
@@ -84,7 +86,7 @@ test-gradients: environment
 
 # With Clang, so that the same build serves libFuzzer. It finds deprecated calls in libstdc++ 12.
 sanitized: environment
-	$(NEED) doctest-dev clang-19 libclang-rt-19-dev
+	$(NEED) doctest-dev clang-19 libclang-rt-19-dev libthrust-dev
 	@$(CONFIGURE) -B build/sanitize -DSAMPAN_SANITIZE=ON -DSAMPAN_FUZZ=ON \
 		-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS="-O1 -g1 -Wno-deprecated-declarations"
 	$(STAGE) "Sanitized build" cmake --build build/sanitize
