@@ -61,7 +61,7 @@ test-legacy: build
 	$(STAGE) "Tests of classic programs" $(PYTEST) tests/legacy
 
 confirm-python2: build
-	$(STAGE) "Python 2.7" scripts/conda-env.sh build/peers/python2 python=2.7 'numpy<1.16' pillow
+	$(STAGE) "Python 2.7" scripts/conda-env.sh build/peers/python2 python=2.7 'numpy<1.16' pillow six
 	$(STAGE) "Idioms on Python 2.7" env SAMPAN_REAL_PYTHON2="$(CURDIR)/build/peers/python2/bin/python" \
 		$(PYTEST) tests/legacy/test_python2_idioms.py
 

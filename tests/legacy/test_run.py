@@ -114,8 +114,15 @@ def test_each_file_is_run_as_its_own_python_and_installed_ones_as_they_are(tmp_p
         tmp_path,
         {
             "job/main.py": """
+                from paddle.trainer.config_parser import parse_config
+                parse_config("job/net.conf", "")
                 import plain, old, lib, target
                 print(f"{7 / 2} {plain.HALF} {old.HALF} {lib.HALF} {target.HALF}")
+                """,
+            "job/net.conf": """
+                from paddle.trainer_config_helpers import *
+                settings(batch_size=7 / 2)
+                outputs(data_layer("x", 7 / 2))
                 """,
             "job/plain.py": half,
             "job/old.py": "import lib, target\nfrom inner import HALF\nxrange",
@@ -182,7 +189,7 @@ def test_a_mistake_in_the_source_is_placed(source, line, message):
 
 def test_the_classic_import_paths(tmp_path):
     program = """
-        import gzip, logging, StringIO
+        import gzip, logging, sampan
         import paddle
         assert paddle.__version__ and paddle.__git_commit__
         import paddle.v2.dataset.conll05 as conll05, paddle.v2.reader.decorator
@@ -193,8 +200,10 @@ def test_the_classic_import_paths(tmp_path):
         from paddle.trainer.PyDataProvider2 import *
         assert paddle.trainer is not paddle.v2.trainer and cPickle.loads("S'a'\\n.") == "a"
         from paddle import v2 as paddle
-        import sampan
-        assert paddle.layer is sampan.layer and conll05 is sampan.dataset.conll05
+        assert paddle.layer is sampan.layer and conll05.test is sampan.dataset.conll05.test
+        import imp; imp.load_source("french", "french.py")
+        words = paddle.dataset.wmt14.get_dict(3)[0]
+        assert words["\\xc3\\xa9"] == words.get("\\xc3\\xa9") == 2 and "e" not in words
 
         x = paddle.layer.data("x", paddle.data_type.dense_vector(7 / 2))
         y = paddle.layer.fc(x, 2, param_attr=ParamAttr(name="w"))
@@ -208,10 +217,11 @@ def test_the_classic_import_paths(tmp_path):
         assert list(paddle.reader.creator.text_file("words")()) == ["\\xe4\\xb8\\xad"]
         logging.getLogger("paddle").info("shape %s", loaded["w"].shape)
         """
-    write(tmp_path, {"main.py": program})
+    french = "import sampan.dataset.wmt14 as wmt14; wmt14.get_dict = lambda size: ({'é': 2}, {})"
+    write(tmp_path, {"main.py": program, "french.py": french})
     logged = run(tmp_path, "main.py").stderr
     assert logged.startswith("[INFO ")
-    assert logged.endswith(" main.py:25] shape (3, 2)\n")
+    assert logged.endswith(" main.py:27] shape (3, 2)\n")
 
 
 def test_a_signal_reaches_the_program():

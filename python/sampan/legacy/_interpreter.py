@@ -1,6 +1,5 @@
 """The `python` command of classic programs: Python's own command line, on the translator."""
 
-import code
 import getopt
 import importlib.util
 import io
@@ -82,6 +81,8 @@ def _run(arguments: list[str]) -> None:
         sys.argv = rest
         source, filename = _read_script(rest[0], module)
     elif sys.stdin.isatty():
+        import code
+
         sys.path.insert(0, "")
         code.interact(
             f"Python {sys.version.split()[0]} with the classic paddle packages", exitmsg=""

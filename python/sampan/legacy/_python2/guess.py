@@ -15,7 +15,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 _BUILTINS_2 = _words(
-    """StandardError apply basestring cmp execfile file long raw_input reduce reload unichr
+    """StandardError apply basestring cPickle cmp execfile file long raw_input reduce reload unichr
     unicode xrange"""
 )
 _ATTRIBUTES_2 = _words(

@@ -14,9 +14,10 @@ from sampan.legacy._python2 import builtin_names, guess, origins, translation
 
 VERSION_VARIABLE = "SAMPAN_PYTHON_VERSION"
 
-# The version of the entry, then those of the modules being imported. A file that shows no sign of
-# either Python follows the last.
-_versions = [2]
+# The Python that each file was run as. Under None is that of the latest script or config, which a
+# module follows when it shows no sign and Sampan imports it, as it does a data provider.
+_versions: dict[str | None, int] = {None: 2}
+_IMPORT_MACHINERY = ("<frozen importlib", importlib.__file__, os.path.dirname(__file__))
 
 
 def install() -> None:
@@ -43,8 +44,8 @@ def classic_version(source: bytes) -> int:
 
 
 def run_entry(source: bytes, filename: str, namespace: dict[str, Any], version: int) -> None:
-    """Execute a script or a config, whose version the modules imported later follow."""
-    _versions[0] = version
+    """Execute a script or a config."""
+    _versions[None] = version
     _execute(source, filename, namespace, version)
 
 
@@ -54,11 +55,15 @@ def _execute(source: bytes, filename: str, namespace: dict[str, Any], version: i
         namespace["__builtins__"] = builtin_names.NAMES
     else:
         code = compile(source, filename, "exec", dont_inherit=True)
-    _versions.append(version)
-    try:
-        exec(code, namespace)
-    finally:
-        _versions.pop()
+    _versions[filename] = version
+    exec(code, namespace)
+
+
+def _importers_version() -> int:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_IMPORT_MACHINERY):
+        frame = frame.f_back
+    return _versions.get(frame.f_code.co_filename, _versions[None])
 
 
 def _translate(source: bytes, filename: str) -> CodeType:
@@ -86,7 +91,7 @@ class _Loader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         source = self.get_data(self.path)
-        version = _forced_version() or guess.version(source) or _versions[-1]
+        version = _forced_version() or guess.version(source) or _importers_version()
         _execute(source, self.path, vars(module), version)
 
 

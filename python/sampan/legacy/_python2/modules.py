@@ -12,10 +12,10 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from sampan.legacy._python2 import files, numerics, origins, standard_library
+from sampan.legacy._python2 import files, origins, packages, standard_library
 
 # For each changed module, a function that gives the names to put over its own.
-_CHANGES: dict[str, Callable[[Any], dict[str, Any]]] = standard_library.CHANGES | numerics.CHANGES
+_CHANGES: dict[str, Callable[[Any], dict[str, Any]]] = standard_library.CHANGES | packages.CHANGES
 _PARENTS = {name.rsplit(".", n)[0] for name in _CHANGES for n in range(1, name.count(".") + 1)}
 _RENAMED = standard_library.RENAMED
 

@@ -42,6 +42,8 @@ def _floors(left: Any, right: Any) -> bool:
 
 def divide(left: Any, right: Any) -> Any:
     """Do `left / right`, which rounds down between integers and between arrays of them."""
+    if type(left) is int is type(right):
+        return left // right
     return left // right if _floors(left, right) else left / right
 
 

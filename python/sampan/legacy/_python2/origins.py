@@ -6,7 +6,6 @@ import glob
 import os
 import site
 import sys
-import sysconfig
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
@@ -19,7 +18,7 @@ def is_users(spec: ModuleSpec | None) -> bool:
         return False
     top = spec.name.partition(".")[0]
     root = os.path.abspath(spec.origin)
-    for _ in range(spec.name.count(".") + 1 + (spec.submodule_search_locations is not None)):
+    for _ in range(spec.name.count(".") + 1 + spec.origin.endswith("__init__.py")):
         root = os.path.dirname(root)
     if top == "sampan" or root in _library_folders() or _SITE_FOLDERS & set(root.split(os.sep)):
         return False
@@ -40,9 +39,8 @@ def is_users_name(name: str) -> bool:
 
 @functools.cache
 def _library_folders() -> set[str]:
-    paths = sysconfig.get_paths()
-    folders = [paths[key] for key in ("stdlib", "platstdlib", "purelib", "platlib")]
-    return {os.path.abspath(folder) for folder in [*folders, os.path.dirname(os.__file__)]}
+    # This runs within an import, and so must not ask sysconfig, which would begin another.
+    return set(map(os.path.abspath, [os.path.dirname(os.__file__), *site.getsitepackages()]))
 
 
 @functools.cache

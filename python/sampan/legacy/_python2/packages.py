@@ -1,4 +1,4 @@
-"""How NumPy, Pillow, PyYAML and Sampan's own functions must look to programs of 2017."""
+"""How NumPy, other packages and Sampan's own functions must look to programs of 2017."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sampan.legacy._python2 import files, operators, pickles
-from sampan.legacy._python2.strings import native, over_bytes, to_bytes
+from sampan.legacy._python2.strings import native, over_bytes, to_bytes, to_text
 
 Names = dict[str, Any]
 
@@ -134,12 +134,45 @@ def _creator(module: Any) -> Names:
     return {"text_file": text_file}
 
 
+class _Words(dict[Any, Any]):
+    """A dataset's dictionary, whose words are Unicode, but which byte strings find too."""
+
+    def __missing__(self, word: Any) -> Any:
+        if word not in self:
+            raise KeyError(word)
+        return self[to_text(word)]
+
+    def __contains__(self, word: Any) -> bool:
+        return super().__contains__(word) or super().__contains__(to_text(word))
+
+    def get(self, word: Any, default: Any = None) -> Any:
+        return super().get(word, super().get(to_text(word), default))
+
+
+def _dictionaries(*names: str) -> Callable[[Any], Names]:
+    def adapted(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            made = function(*arguments, **options)
+            return tuple(map(_Words, made)) if isinstance(made, tuple) else _Words(made)
+
+        return call
+
+    return lambda module: {name: adapted(getattr(module, name)) for name in names}
+
+
 CHANGES: dict[str, Callable[[Any], Names]] = {
     "PIL.Image": _pillow,
     "numpy": _numpy,
+    "sampan.dataset.conll05": _dictionaries("get_dict"),
+    "sampan.dataset.imdb": _dictionaries("build_dict", "word_dict"),
+    "sampan.dataset.imikolov": _dictionaries("build_dict"),
+    "sampan.dataset.movielens": _dictionaries("get_movie_title_dict"),
+    "sampan.dataset.wmt14": _dictionaries("get_dict"),
     "sampan.image": lambda module: {"load_image_bytes": over_bytes(module.load_image_bytes)},
     "sampan.legacy.utils.image_util": lambda _: {"StringIO": files.StringIO},
     "sampan.reader.creator": _creator,
+    "six": lambda _: {"BytesIO": files.StringIO, "PY2": True, "PY3": False, "binary_type": str},
+    "six.moves": lambda _: {"StringIO": files.StringIO, "cStringIO": files.StringIO},
     "yaml": lambda yaml: {
         "load": lambda stream, Loader=yaml.FullLoader: yaml.load(to_bytes(stream), Loader)  # noqa: N803
     },
