@@ -207,6 +207,8 @@ class Pool {
 
 std::atomic<int> chosen_threads = 0;
 std::atomic<int> default_threads = 0;
+std::atomic<int> known_cores = 0;
+std::atomic<bool> oversubscribes = false;
 // Never destroyed, so that it can be used until the process ends.
 std::atomic<Pool*> current_pool = nullptr;
 
@@ -214,6 +216,7 @@ std::atomic<Pool*> current_pool = nullptr;
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
   current_pool = nullptr;
   default_threads = 0;
+  known_cores = 0;
 });
 
 Pool& pool() {
@@ -224,11 +227,16 @@ Pool& pool() {
                                                                        : *existing;
 }
 
+int core_count() {
+  int count = known_cores;
+  if (count == 0)
+    known_cores = count = static_cast<int>(std::min<Index>(usable_cores(), kMaxThreads));
+  return count;
+}
+
 int find_default_threads() {
   const char* variable = std::getenv("SAMPAN_NUM_THREADS");
-  if (variable == nullptr || *variable == '\0') {
-    return static_cast<int>(std::min<Index>(usable_cores(), kMaxThreads));
-  }
+  if (variable == nullptr || *variable == '\0') return core_count();
   const std::string_view digits = variable;
   const char* end = digits.data() + digits.size();
   int count = 0;
@@ -248,17 +256,24 @@ int thread_count() {
   return count;
 }
 
+int running_thread_count() {
+  return oversubscribes ? thread_count() : std::min(thread_count(), core_count());
+}
+
+void allow_oversubscription(bool allowed) { oversubscribes = allowed; }
+
 void set_thread_count(int count) {
   if (count < 0 || count > kMaxThreads) {
     throw Error(text("the thread count is ", count, ", but must be from 1 to ", kMaxThreads,
                      ", or 0 for the default"));
   }
   default_threads = 0;
+  known_cores = 0;
   chosen_threads = count;
 }
 
 void parallel_tasks(Index count, FunctionRef<void(Index)> task) {
-  const Index threads = count > 1 ? std::min<Index>(count, thread_count()) : 1;
+  const Index threads = count > 1 ? std::min<Index>(count, running_thread_count()) : 1;
   if (threads > 1 && pool().try_run(count, static_cast<int>(threads), task)) return;
   for (Index i = 0; i < count; ++i) task(i);
 }
@@ -277,6 +292,18 @@ void parallel_ranges(Index count, Index item_cost, FunctionRef<void(Range)> task
     return std::min(count, ((units / parts * part) + std::min(part, units % parts)) * multiple);
   };
   parallel_tasks(parts, [&](Index part) { task({boundary(part), boundary(part + 1)}); });
+}
+
+void parallel_pieces(Index count, Index item_cost, FunctionRef<void(Range)> task) {
+  constexpr Index kPiecesPerThread = 8;
+  if (count <= 0) return;
+  const Index fewest_items =
+      divide_up(kSmallestRangeCost, std::clamp<Index>(item_cost, 1, kSmallestRangeCost));
+  const Index threads = running_thread_count();
+  const Index size =
+      threads == 1 ? count : std::max(fewest_items, divide_up(count, kPiecesPerThread * threads));
+  parallel_tasks(divide_up(count, size),
+                 [&](Index piece) { task({piece * size, std::min(count, (piece + 1) * size)}); });
 }
 
 FlushDenormals::FlushDenormals() : saved_mode_(float_mode()) {

@@ -10,6 +10,10 @@ constexpr int kMaxThreads = 1024;
 // The threads that the engine uses, the caller included. By default SAMPAN_NUM_THREADS, else every
 // core that the affinity mask and the cgroup quota allow.
 int thread_count();
+// How many of them can run at once: no more than those cores. The pool wakes only so many.
+int running_thread_count();
+// Lifts that limit, so that tests can race many threads on a small machine.
+void allow_oversubscription(bool allowed);
 // 0 restores the default. Throws Error outside [0, kMaxThreads].
 void set_thread_count(int count);
 
@@ -23,6 +27,10 @@ void parallel_tasks(Index count, FunctionRef<void(Index)> task);
 // at multiples of `multiple`. The split depends only on the arguments and thread_count().
 void parallel_ranges(Index count, Index item_cost, FunctionRef<void(Range)> task,
                      Index multiple = 1);
+
+// The same for items of unequal cost, whose results do not depend on the split: threads take
+// several short ranges each, as they come free.
+void parallel_pieces(Index count, Index item_cost, FunctionRef<void(Range)> task);
 
 // Flushes denormals to zero on this thread while it lives. Tasks run in their caller's mode.
 class FlushDenormals {

@@ -26,7 +26,8 @@ class PlanOp final : public Op {
   void compute(Call& call) const override {
     StructurePtr steps = call.in(0).structure;
     if (steps->level() == 2) steps = Structure::sequences(steps->first_parts(), steps->origins());
-    auto schedule = std::make_shared<const Schedule>(steps, single_lane_ ? 1 : thread_count());
+    auto schedule =
+        std::make_shared<const Schedule>(steps, single_lane_ ? 1 : running_thread_count());
     Value& plan = call.out();
     plan = Value::id_column(schedule->slots());
     plan.ids = schedule->owners();

@@ -9,11 +9,13 @@
 #include <ctime>
 #include <limits>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
 #include "process.h"
 #include "sampan/base/error.h"
+#include "sampan/base/machine.h"
 
 namespace sampan::test {
 namespace {
@@ -133,6 +135,29 @@ TEST_CASE("a child of fork gets workers of its own") {
   std::this_thread::sleep_for(10ms);
   CHECK(holds_in_child([] { return run_together(3, [] {}); }));
   CHECK(run_together(3, [] {}));
+}
+
+TEST_CASE("pieces cover every item once") {
+  const Threads threads(3);
+  for (const Index count : {0, 1, 23, 5000}) {
+    std::vector<std::atomic<int>> calls(count);
+    parallel_pieces(count, 1000, [&](Range part) {
+      for (Index i = part.begin; i < part.end; ++i) ++calls[i];
+    });
+    CHECK(std::count(calls.begin(), calls.end(), 1) == count);
+  }
+}
+
+TEST_CASE("no more threads run than there are cores") {
+  const Threads threads(kMaxThreads);
+  allow_oversubscription(false);
+  std::vector<std::thread::id> runners(kMaxThreads);
+  parallel_tasks(kMaxThreads, [&](Index task) {
+    runners[task] = std::this_thread::get_id();
+    std::this_thread::yield();
+  });
+  allow_oversubscription(true);
+  CHECK(std::ssize(std::set(runners.begin(), runners.end())) <= usable_cores());
 }
 
 TEST_CASE("idle workers sleep, and wake for the next job") {

@@ -49,7 +49,7 @@ class RowUpdater final : public Updater {
     const UpdateSpan usual = span_factors(false);
     const bool slotted = has_slots();
     const bool timed = is_timed();
-    parallel_ranges(given_rows(gradient), (8 * width_) + kRowCost, [&](Range part) {
+    parallel_pieces(given_rows(gradient), (8 * width_) + kRowCost, [&](Range part) {
       SpanQueue queue(cpu_backend().update->update, constants, arrays);
       for (Index i = part.begin; i < part.end; ++i) {
         if (timed && i + kPrefetchRows < part.end) {
@@ -198,7 +198,7 @@ class RowUpdater final : public Updater {
     batch_slots_ = Array<Index>(count);
     reserve_slots(first_new + count);
 
-    parallel_ranges(count, kRowCost, [&](Range part) {
+    parallel_pieces(count, kRowCost, [&](Range part) {
       for (Index i = part.begin; i < part.end; ++i) {
         if (i + kPrefetchRows < part.end) {
           __builtin_prefetch(&slot_after_[given_row(gradient, i + kPrefetchRows)], 1);
