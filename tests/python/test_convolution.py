@@ -38,8 +38,10 @@ def branching_network(case):
     photos = list(case.random.normal(size=(5, 3 * 40 * 36)))
     x = case.given(data_type.dense_vector(3 * 40 * 36), photos, height=40, width=36)
     x = layer.img_conv(x, 3, 16, padding=1)
-    y = layer.batch_norm(layer.img_conv(x, 3, 16, padding=1, groups=16, act=LINEAR))
-    y = layer.batch_norm(layer.img_conv(y, 1, 16, act=LINEAR), LINEAR)
+    # Batch norm cancels a bias, whose gradient would be nothing but rounding.
+    linear = {"act": LINEAR, "bias_attr": paddle.attr.Param(is_static=True)}
+    y = layer.batch_norm(layer.img_conv(x, 3, 16, padding=1, groups=16, **linear))
+    y = layer.batch_norm(layer.img_conv(y, 1, 16, **linear), LINEAR)
     y = layer.dropout(layer.addto([x, y], activation.Relu()), 0.25)
     z = layer.concat([layer.img_conv(y, 1, 5), layer.img_conv(y, 3, 35, padding=1), x])
     z = layer.img_pool(z, 3, num_channels=56, stride=2)

@@ -6,6 +6,8 @@
 
 namespace sampan {
 
+struct WinogradKernels;
+
 // A matrix that is read in place from an image: item (r, k) is image[rows[r] + columns[k]]. With
 // positions as rows and the items of a window as columns it is what im2col would copy, and with
 // the two exchanged it is the transpose of that.
@@ -33,6 +35,26 @@ struct PatchProduct {
   bool accumulate = false;
 };
 
+// A depthwise convolution with 3 x 3 filters, every window of which meets the image.
+struct SmallDepthwise {
+  // Position p reads the three cells from first + p * step.
+  struct Axis {
+    Index cells = 0;
+    Index positions = 0;
+    Index first = 0;
+    Index step = 1;
+  };
+
+  Axis height;
+  Axis width;
+  Index channels = 0;
+  const Real* source = nullptr;
+  const Real* filters = nullptr;  // [9][channels]
+  const Real* bias = nullptr;     // optional
+  bool rectify = false;
+  Real* target = nullptr;
+};
+
 // In the depthwise kernels, each item of `a` is the first of a pixel's channels.
 struct ConvolutionKernels {
   void (*multiply)(const PatchProduct& product);
@@ -41,6 +63,11 @@ struct ConvolutionKernels {
                     ScatteredRows out);
   // d_filters[k][c] += sum_r a[r][k][c] * dy[r][c]
   void (*depthwise_gradient)(const Patches& a, Index channels, const Real* dy, Real* d_filters);
+
+  // These are optional: the kernels above are their plain versions.
+  // Lines of the result are counted through all images. It needs no padded copy.
+  void (*small_depthwise)(const SmallDepthwise& job, Range lines) = nullptr;
+  const WinogradKernels* winograd = nullptr;
 };
 
 }  // namespace sampan

@@ -7,6 +7,7 @@
 #include "sampan/base/thread_pool.h"
 #include "sampan/ops/product.h"
 #include "sampan/ops/sweep.h"
+#include "sampan/ops/winograd.h"
 
 namespace sampan::ops {
 namespace {
@@ -179,8 +180,19 @@ Boxes cut(const Sweep& sweep, Index shares) {
 
 void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* source,
                    const Real* filters, Finish finish, Real* target) {
-  const Boxes boxes = cut(sweep, 1);
   const Index channels = sweep.source_channels;
+  if (backend.convolution->small_depthwise != nullptr && sweep.is_three_by_three()) {
+    const auto axis = [&](int i) {
+      const SweepAxis& along = sweep.axes[i];
+      return SmallDepthwise::Axis{along.source_cells, along.positions, along.first, along.step};
+    };
+    const SmallDepthwise job{axis(2), axis(3),     channels,       source,
+                             filters, finish.bias, finish.rectify, target};
+    parallel_ranges(sweep.positions() / job.width.positions, 4 * job.width.positions * channels,
+                    [&](Range lines) { backend.convolution->small_depthwise(job, lines); });
+    return;
+  }
+  const Boxes boxes = cut(sweep, 1);
   parallel_ranges(boxes.count(), boxes.largest() * channels * (2 + (std::ssize(boxes.taps()) / 2)),
                   [&](Range part) {
                     BoxReader reader(backend, boxes, source);
@@ -330,6 +342,8 @@ void convolve(const Backend& backend, const Convolution& shape, const Real* x, F
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
     run_pointwise(backend, shape, Form::kForward, x, filters, finish, y);
+  } else if (winograd::suits(backend, shape)) {
+    winograd::convolve(backend, shape, x, filters, finish, y);
   } else {
     run(backend, shape, forward_sweep(shape), Form::kForward, all_taps(shape), x, filters, finish,
         y);
@@ -341,6 +355,10 @@ void convolve_transposed(const Backend& backend, const Convolution& shape, const
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
     run_pointwise(backend, shape, Form::kTransposed, y, filters, finish, x);
+    return;
+  }
+  if (winograd::suits(backend, shape)) {
+    winograd::convolve_transposed(backend, shape, y, filters, finish, x);
     return;
   }
   const auto phases = [&](Index i) {
@@ -370,6 +388,10 @@ void filter_gradient(const Backend& backend, const Convolution& shape, const Rea
                                                  .a = {dy, shape.filters},
                                                  .b = {x, shape.channels},
                                                  .out = {d_weights, shape.channels}});
+    return;
+  }
+  if (winograd::suits(backend, shape)) {
+    winograd::filter_gradient(backend, shape, x, dy, d_weights);
     return;
   }
   const Array<Real> sums(shape.filters * depth);

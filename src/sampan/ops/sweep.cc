@@ -36,6 +36,15 @@ Index Sweep::positions() const {
   return axes[0].positions * axes[1].positions * axes[2].positions * axes[3].positions;
 }
 
+bool Sweep::is_three_by_three() const {
+  const auto fits = [](const SweepAxis& axis, Index taps) {
+    return axis.taps == taps && axis.tap_step == 1 && axis.target_step == 1 &&
+           axis.target_cells == axis.positions && axis.first <= 0 && axis.first > -taps &&
+           axis.first + ((axis.positions - 1) * axis.step) < axis.source_cells;
+  };
+  return fits(axes[1], 1) && axes[1].source_cells == 1 && fits(axes[2], 3) && fits(axes[3], 3);
+}
+
 Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), taps_{0} {
   const auto& axes = sweep.axes;
   const bool reads = std::all_of(axes.begin(), axes.end(), [](auto& a) { return a.taps > 0; });

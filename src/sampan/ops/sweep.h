@@ -33,6 +33,8 @@ struct Sweep {
   Index target_channels = 0;
 
   Index positions() const;
+  // Whether it fills flat images from undilated 3 x 3 windows, all of which meet the source.
+  bool is_three_by_three() const;
 };
 
 // A sweep cut into boxes, each a run of its positions in their natural order.

@@ -7,8 +7,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sampan/backend/convolution.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/ops/winograd.h"
 
 namespace sampan::test {
 namespace {
@@ -91,6 +93,15 @@ Results by_definition(const Convolution& shape, const Numbers& x, const Numbers&
   return results;
 }
 
+// Only Winograd's method rounds sums of whole numbers.
+bool agree(const Numbers& found, const Numbers& expected, bool rounds) {
+  Real largest = 0;
+  for (const Real number : expected) largest = std::max(largest, std::abs(number));
+  const Real tolerance = rounds ? static_cast<Real>(1e-5) * largest : 0;
+  return std::equal(found.begin(), found.end(), expected.begin(), expected.end(),
+                    [&](Real a, Real b) { return std::abs(a - b) <= tolerance; });
+}
+
 void check(const Convolution& shape, Dice& dice) {
   const Window& window = shape.window;
   const Numbers x =
@@ -101,6 +112,8 @@ void check(const Convolution& shape, Dice& dice) {
                                        volume(window, &WindowAxis::size));
   const Numbers bias = dice.numbers(std::max(shape.channels, shape.filters));
   const Results expected = by_definition(shape, x, weights, bias, dy);
+  Numbers rectified = expected.y;
+  for (Real& number : rectified) number = std::max<Real>(number, 0);
   PackCache cache;
   int threads = 0;
   for (const Backend* backend : cpu_backends()) {
@@ -112,9 +125,13 @@ void check(const Convolution& shape, Dice& dice) {
     ops::convolve_transposed(*backend, shape, dy.data(), {weights.data(), &cache}, {bias.data()},
                              found.dx.data());
     ops::filter_gradient(*backend, shape, x.data(), dy.data(), found.d_weights.data());
-    CHECK((found.y == expected.y));
-    CHECK((found.dx == expected.dx));
-    CHECK((found.d_weights == expected.d_weights));
+    const bool rounds = ops::winograd::suits(*backend, shape);
+    CHECK(agree(found.y, expected.y, rounds));
+    CHECK(agree(found.dx, expected.dx, rounds));
+    CHECK(agree(found.d_weights, expected.d_weights, rounds));
+    ops::convolve(*backend, shape, x.data(), {weights.data(), &cache}, {bias.data(), true},
+                  found.y.data());
+    CHECK(agree(found.y, rectified, rounds));
   }
   set_thread_count(0);
 }
@@ -156,6 +173,38 @@ TEST_CASE("convolutions that are cut into boxes and panels follow the definition
   for (Index i = 0; i < std::ssize(shapes); ++i) {
     INFO("shape ", i);
     check(shapes[i], dice);
+  }
+}
+
+TEST_CASE("Winograd's method follows the definition, whatever the edges and the channels") {
+  Dice dice;
+  for (int round = 0; round < 16; ++round) {
+    INFO("round ", round);
+    Convolution shape{.samples = dice.roll(1, 5)};
+    shape.channels = dice.roll(8, 21);
+    shape.filters = dice.roll(8, 21);
+    if (round < 2) (round == 0 ? shape.channels : shape.filters) = 131;
+    for (int i = 1; i < 3; ++i) {
+      const Index cells = dice.roll(9, 14);
+      shape.window[i] = axis_of(cells, 3, 1, round == 2 ? 7 : dice.roll(0, 3));
+    }
+    const Backend& best = *cpu_backends().front();
+    CHECK(ops::winograd::suits(best, shape) == (best.convolution->winograd != nullptr));
+    check(shape, dice);
+  }
+}
+
+TEST_CASE("depthwise 3 x 3 convolutions follow the definition at every edge") {
+  Dice dice;
+  for (int round = 0; round < 60; ++round) {
+    INFO("round ", round);
+    const Index channels = dice.roll(2, 37);
+    Convolution shape{{}, dice.roll(1, 3), channels, channels, channels};
+    for (int i = 1; i < 3; ++i) {
+      const std::array<Index, 3> drawn{dice.roll(1, 8), dice.roll(1, 3), dice.roll(0, 3)};
+      shape.window[i] = axis_of(drawn[0], 3, drawn[1], drawn[2]);
+    }
+    check(shape, dice);
   }
 }
 

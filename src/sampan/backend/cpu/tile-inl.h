@@ -58,14 +58,14 @@ class Tile {
     each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = zeros(); });
   }
 
-  HWY_INLINE void add_product(const TileFactors& factors) {
+  HWY_INLINE void add_product(const TileFactors& factors, Index weight_stride = kPanelWidth) {
     const Real* a = factors.a;
     const Real* weights = factors.weights;
     const Index row_stride = factors.row_stride;
     const Index depth_stride = factors.depth_stride;
     const Index panel_stride = factors.panel_stride;
-    const Real* const end = weights + (factors.depth * kPanelWidth);
-    for (; weights != end; weights += kPanelWidth, a += depth_stride) {
+    const Real* const end = weights + (factors.depth * weight_stride);
+    for (; weights != end; weights += weight_stride, a += depth_stride) {
       Vector w[kVectors];
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
         w[v] = load(weights + (v / kPanelVectors * panel_stride) + (v % kPanelVectors * kLanes));
