@@ -2,6 +2,7 @@
 
 import pytest
 
+from embedding_networks import NETWORKS, words_of
 from engine_case import FILLED, NESTED, ROWS, SEQUENCES
 from sampan import activation, attr, layer, networks, pooling
 from sampan.layer import StaticInput, memory, recurrent_group
@@ -195,3 +196,8 @@ def test_batch_norm_in_a_cell(case, reverse):
         return layer.batch_norm(z, activation.Tanh(), "h", epsilon=0.5)
 
     case.check(recurrent_group(step, case.values(2, SEQUENCES), reverse))
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_an_embedding_projected_once_for_each_id(case, network):
+    case.check(network(words_of(case)))

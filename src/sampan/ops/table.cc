@@ -2,47 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <numeric>
 
 #include "sampan/backend/rows.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
 #include "sampan/graph/table_rows.h"
+#include "sampan/ops/id_groups.h"
 
 namespace sampan::ops {
 namespace {
 
 // Touching a row of a large table waits for memory.
 constexpr Index kRandomAccessEffort = 4;
-
-// The places, among `entries`, of the ids that are not -1: by rising id, and else in order.
-Array<Index> sort_by_id(const Array<Index>& ids, Range entries, Index id_count) {
-  constexpr int kMostDigitBits = 13;
-  Array<Index> order(entries.size());
-  Index count = 0;
-  for (Index e = entries.begin; e < entries.end; ++e) {
-    if (ids[e] >= 0) order[count++] = e;
-  }
-  order = order.slice({0, count});
-  Array<Index> sorted(count);
-  const Index bits = std::bit_width(static_cast<std::uint64_t>(id_count));
-  // A pass also costs a sweep over the digits, so there are no more of those than of entries.
-  const Index most_bits =
-      std::clamp<Index>(std::bit_width(static_cast<std::uint64_t>(count)) - 1, 4, kMostDigitBits);
-  const Index digit_bits = divide_up(bits, divide_up(bits, most_bits));
-  const Index digits = Index{1} << digit_bits;
-  const Array<Index> starts(digits + 1);
-  for (Index shift = 0; shift < bits; shift += digit_bits) {
-    const auto digit = [&](Index e) { return (ids[e] >> shift) & (digits - 1); };
-    std::fill_n(starts.begin(), digits + 1, 0);
-    for (const Index e : order) ++starts[digit(e) + 1];
-    std::partial_sum(starts.begin(), starts.begin() + digits, starts.begin());
-    for (const Index e : order) sorted[starts[digit(e)]++] = e;
-    std::swap(order, sorted);
-  }
-  return order;
-}
 
 // Inputs: the ids or sparse rows, the table, the gradient of the result.
 class TableGradientOp final : public Op {
@@ -55,46 +26,33 @@ class TableGradientOp final : public Op {
     const bool sparse = x.kind == Kind::kSparse;
     const Range entries =
         sparse ? Range{x.entry_starts[0], x.entry_starts[x.rows]} : Range{0, x.size()};
-    const Array<Index> order = sort_by_id(x.ids, entries, table.rows);
-
-    const Array<Index> starts(order.size() + 1);
-    const Array<Index> touched(order.size());
-    Index count = 0;
-    for (Index i = 0; i < order.size(); ++i) {
-      const Index id = x.ids[order[i]];
-      if (count > 0 && touched[count - 1] == id) continue;
-      touched[count] = id;
-      starts[count++] = i;
-    }
-    starts[count] = order.size();
-    const Array<Real> weights = sparse ? entries_to_rows(x, entries, order) : Array<Real>();
+    const IdGroups groups =
+        group_ids({x.ids.data() + entries.begin, x.ids.data() + entries.end}, table.rows);
+    const Array<Real> weights = sparse ? entries_to_rows(x, entries, groups.places) : Array<Real>();
 
     Value& result = call.out();
     result = Value::matrix(table.rows, table.width);
     result.kind = Kind::kRowSet;
-    result.ids = touched.slice({0, count});
-    result.reals = Array<Real>(checked_product(count, table.width));
-    // Frequent ids are mostly low ones, so threads get equal numbers of entries and not of ids.
-    parallel_ranges(order.size(), 2 * table.width, [&](Range part) {
-      const Index* first = std::lower_bound(starts.data(), starts.data() + count, part.begin);
-      const Index* last = std::lower_bound(starts.data(), starts.data() + count, part.end);
-      call.backend().rows->sum_runs({last - first, first}, order.data(), weights.data(),
-                                    call.in(2).row(0), table.width, false,
-                                    result.row(first - starts.data()));
+    result.ids = groups.ids;
+    result.reals = Array<Real>(checked_product(groups.ids.size(), table.width));
+    share_groups(groups, table.width, [&](Range part) {
+      call.backend().rows->sum_runs({part.size(), groups.starts.data() + part.begin},
+                                    groups.places.data(), weights.data(), call.in(2).row(0),
+                                    table.width, false, result.row(part.begin));
     });
   }
 
  private:
-  // Replaces each entry in `order` by its row, and returns the entries' numbers in that order.
-  static Array<Real> entries_to_rows(const Value& x, Range entries, const Array<Index>& order) {
+  // Replaces each place among the entries by its row, and returns their numbers in that order.
+  static Array<Real> entries_to_rows(const Value& x, Range entries, const Array<Index>& places) {
     const Array<Index> rows(entries.size());
     for (Index r = 0; r < x.rows; ++r) {
       std::fill_n(rows.data() + (x.entry_starts[r] - entries.begin), x.entries_of(r).size(), r);
     }
-    Array<Real> weights(order.size());
-    for (Index i = 0; i < order.size(); ++i) {
-      weights[i] = x.reals[order[i]];
-      order[i] = rows[order[i] - entries.begin];
+    Array<Real> weights(places.size());
+    for (Index i = 0; i < places.size(); ++i) {
+      weights[i] = x.reals[entries.begin + places[i]];
+      places[i] = rows[places[i]];
     }
     return weights;
   }
@@ -191,7 +149,7 @@ class BagOp final : public Op {
 
 bool reads_by_row(std::string_view op) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {kLookup, kTableGradient, "sparse_product", "bag", "squared_table_product",
+      {kLookup, kTableGradient, "sparse_product", "bag", "distinct_ids", "squared_table_product",
        "squared_table_gradient", "chosen_scores", "chosen_loss", "chosen_loss_slopes"});
   return std::find(kNames.begin(), kNames.end(), op) != kNames.end();
 }

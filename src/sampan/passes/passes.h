@@ -13,6 +13,8 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options);
 void reorder(Graph& graph, bool into_loops);
 // Replaces the ops that make up attention, and a sum of embeddings, by ones that copy nothing.
 void gather_in_place(Graph& graph);
+// Multiplies each distinct id's embedding by a matrix once, and copies the result to its places.
+void project_once(Graph& graph);
 // Image ops work channels-last, between two transposes. This moves element-wise ops inside those,
 // and cancels the pairs that then meet.
 void keep_channels_last(Graph& graph);

@@ -1,0 +1,31 @@
+"""Networks that multiply an embedding which is wide enough to be projected once for each id."""
+
+from sampan import data_type, layer, networks
+
+
+def words_of(case, words=None):
+    words = words or [[4, 1, 4], [], [1], [6, -1, 4, 0], [4, 4]]
+    return layer.embedding(case.given(data_type.integer_value_sequence(7), words), 64)
+
+
+def projected(x):
+    return layer.fc(x, 2)
+
+
+def reversed_lstm(x):
+    return networks.simple_lstm(x, 2, reverse=True)
+
+
+def both_directions_and_itself(x):
+    return layer.concat([networks.simple_gru(x, 1), networks.simple_gru(x, 1, reverse=True), x])
+
+
+def inside_a_group(x):
+    def step(word):
+        gate = layer.fc([word, layer.memory("h", 2)], 2)
+        return layer.fc([word, gate], 2, name="h")
+
+    return layer.recurrent_group(step, x)
+
+
+NETWORKS = [projected, reversed_lstm, both_directions_and_itself, inside_a_group]

@@ -1,0 +1,29 @@
+"""An embedding that is projected once for each distinct id gives what each place would."""
+
+import pytest
+
+import sampan as paddle
+from embedding_networks import NETWORKS, words_of
+from engine_case import Case, Stepper, assert_same_outputs, assert_same_results, loss_of
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("words", [None, [[], []], [[-1, -1], [3]]])
+def test_results_are_those_without_the_pass(network, words):
+    case = Case()
+    output = network(words_of(case, words))
+    cost = loss_of(output)
+    parameters = case.parameters(cost)
+    plain = Stepper(case, cost, parameters, [output], "all").step()
+    assert_same_results(Stepper(case, cost, parameters, [output]).step(), plain, 1e-5)
+    assert_same_outputs(
+        case.infer([output], parameters), case.infer([output], parameters, "all"), 1e-5
+    )
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_an_id_beyond_the_table_is_refused(network):
+    case = Case()
+    output = network(words_of(case, [[1], [2, 7]]))
+    with pytest.raises(paddle.DataError, match=r"sample 1\b.*7"):
+        case.infer([output], case.parameters(output))
