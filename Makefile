@@ -138,8 +138,9 @@ peers:
 		python numpy 'pytorch[version=">=2.13",build=cpu_generic*]'
 
 bench: build peers
+	@$(CXX) -std=c++20 -O2 -march=native -ffp-contract=fast -pthread benchmarks/peak.cc -o build/peak
 	$(BIN)/python benchmarks/compare.py --peer build/peers/mkl/bin/python \
-		--peer build/peers/generic/bin/python $(ARGS)
+		--peer build/peers/generic/bin/python --record $$(build/peak) $(ARGS)
 
 bench-inference: build peers
 	$(BIN)/python benchmarks/inference.py $(ARGS) --peer build/peers/mkl/bin/python \
