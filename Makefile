@@ -21,6 +21,7 @@ export SAMPAN_CUDA ?= OFF
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
 	bench-inference peers test-c test-cluster test-legacy test-fuzz test-threads fuzz \
+	test-kills test-partition \
 	confirm-python2 environment sanitized linters clean
 
 help:
@@ -31,6 +32,8 @@ help:
 	@echo 'make test-legacy     v1 configs, sampan train, py_paddle and Python 2; part of make test'
 	@echo 'make confirm-python2 check the Python 2 tests themselves against a real Python 2.7'
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
+	@echo 'make test-kills      kill 100 processes of a fault-tolerant job; ARGS= is the seed'
+	@echo 'make test-partition  cut such a job in two with network namespaces (as root)'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
 	@echo 'make lint            check formatting, types and common faults'
@@ -68,6 +71,17 @@ confirm-python2: build
 test-cluster: build
 	$(NEED) etcd-server openmpi-bin openssh-client openssh-server
 	$(STAGE) "Cluster tests" $(PYTEST) --dist=loadfile tests/cluster
+
+test-kills: build
+	$(NEED) etcd-server
+	$(STAGE) "100 kills" env SAMPAN_TEST_KILLS=100 SAMPAN_TEST_SEED=$(or $(ARGS),1) \
+		$(BIN)/pytest --quiet --capture=no tests/cluster/test_kills.py -k random_moments
+
+# The test runs in a network namespace of its own, so the machine's network is never touched.
+test-partition: build
+	$(NEED) etcd-server iproute2 util-linux
+	$(STAGE) "Partition" env SAMPAN_TEST_PARTITION=1 unshare --net \
+		$(BIN)/pytest --quiet --capture=no tests/cluster/test_kills.py -k partition
 
 # The C library is linked from the objects that the Python extension was.
 test-c: build

@@ -49,6 +49,7 @@ class Exchange:
     """
 
     rank = 0  # among the job's trainers
+    expects_empty_passes = False  # as when other trainers may take all of a pass's data
     # Sees each gradient as the backward pass finishes it, so that sending can overlap that pass.
     # Where there is one, a step's gradients must not be replaced before `update`.
     on_gradient: Callable[[str, _core.Value], None] | None = None

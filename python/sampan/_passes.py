@@ -92,7 +92,7 @@ class Passes:
                 f"SGD: the checkpoint is at {place}, but the reader gave only {count} batches; "
                 "resume with the data and the batch size of the run that saved it"
             )
-        if count == 0:
+        if count == 0 and not self._stepper.exchange.expects_empty_passes:
             warn_once(
                 "SGD: the reader gave no samples in a pass. It must return a fresh iterable each "
                 "time it is called; a generator can be read only once"

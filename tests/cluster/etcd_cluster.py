@@ -46,9 +46,9 @@ class EtcdCluster:
         self.members[index] = self._processes.start(*self.commands[index])
 
 
-def read_key(endpoints, key):
+def read_key(endpoints, key, timeout=60):
     """Return a key's value, or None also while etcd does not answer."""
-    etcd = Etcd(endpoints, 30)
+    etcd = Etcd(endpoints, timeout)
     try:
         return etcd.get(key)
     except UnreachableError:

@@ -12,8 +12,9 @@ import sys
 
 import numpy as np
 import pytest
+from certificates import make_authority
 from cluster_processes import SAMPAN, wait_until
-from etcd_cluster import assert_each_task_done_once, events, read_key, wait_for_events
+from etcd_cluster import EtcdCluster, assert_each_task_done_once, events, read_key, wait_for_events
 
 import sampan
 from sampan.cli import main
@@ -22,6 +23,7 @@ from sampan.cluster import _master_store
 from sampan.cluster._etcd import Etcd
 from sampan.cluster._etcd_lease import Lease
 from sampan.cluster._message import Message
+from sampan.cluster._security import Tls
 from sampan.cluster._task_plan import TaskPlan
 from sampan.cluster._task_queue import Limits, TaskQueue
 from sampan.cluster._transport import Channel
@@ -244,3 +246,23 @@ def test_durations():
     for text in ["", "0", "-5s", "5 minutes", "1h30", "1.2.3", "inf", "9" * 400]:
         with pytest.raises(argparse.ArgumentTypeError, match="such as"):
             duration(text)
+
+
+def test_etcd_and_the_master_both_require_certificates(processes, tmp_path, shards, monkeypatch):
+    ours, theirs = make_authority(tmp_path, "ours"), make_authority(tmp_path, "theirs")
+    flags = {"cert-file": ours["cert"], "key-file": ours["key"], "trusted-ca-file": ours["ca"]}
+    tls = ["--client-cert-auth", *(f"--{flag}={path}" for flag, path in flags.items())]
+    endpoints = EtcdCluster(processes, tls=tls).endpoints()
+    for kind, path in ours.items():
+        monkeypatch.setenv(f"SAMPAN_TLS_{kind.upper()}", path)
+    master = start_master(processes, endpoints)
+    assert sorted(cloud_reader(shards, endpoints, 60)()) == list(range(RECORDS))
+
+    stranger = theirs | {"ca": ours["ca"]}
+    for proof in (None, Tls.find(**stranger)):
+        with pytest.raises(ConnectionError, match="cannot be reached"):
+            Channel("master", address_of(master), proof).call("status", Message(), 60)
+    for kind, path in stranger.items():
+        monkeypatch.setenv(f"SAMPAN_ETCD_{kind.upper()}", path)
+    with pytest.raises(ConnectionError, match="etcd at https"):
+        sampan.master.client(endpoints, 0.3)

@@ -9,7 +9,7 @@ import signal
 import threading
 
 from sampan import _core, _flags
-from sampan.cli import _serving
+from sampan.cli import _elastic_pserver, _serving
 from sampan.cluster import _server_settings
 from sampan.cluster._server_log import say
 from sampan.cluster._server_process import HostShards
@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         if is_switch:
             negation = {"action": "store_const", "const": "false", "help": argparse.SUPPRESS}
             _serving.add_option(parser, f"no{name}", dest=name, **negation)
+    _elastic_pserver.add_arguments(parser)
     _serving.add_listening_options(parser)
 
 
@@ -59,6 +60,9 @@ def run(options: argparse.Namespace) -> None:
     _core.set_thread_count(_server_settings.number("pserver_num_threads", 1, _core.max_threads))
     settings = _server_settings.ServerSettings.from_flags()
     listening = _serving.listening(options)
+    if _elastic_pserver.is_wanted(options):
+        _elastic_pserver.run(options, settings, listening)
+        return
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -45,6 +45,10 @@ class Lease:
             with contextlib.suppress(Error):
                 self.etcd.request("/lease/revoke", {"ID": self.id})
 
+    def lose(self, cause: str) -> None:
+        """Make `check` fail from now on, on every thread."""
+        self._loss = self._loss or cause
+
     def check(self) -> None:
         """Raise LeaseLostError if the lease is gone."""
         if self._loss is not None:
@@ -60,8 +64,8 @@ class Lease:
         return wait_for(what, checked)
 
     def claim(self, key: str, value: bytes) -> bool:
-        """Take a key if it is free. Say if it is this lease's."""
-        return self.etcd.create(key, value, self.id)[1] == self.id
+        """Take a key if it is free. Say if it is this lease's, waiting for etcd to be sure."""
+        return self.wait_for("etcd", lambda: self.etcd.create(key, value, self.id))[1] == self.id
 
     def publish(self, held: str, key: str, value: bytes) -> None:
         """Set another key on this lease, provided that `held` is still on it."""
