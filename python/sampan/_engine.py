@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
+from sampan._diagnostics import with_clipping_printers
 from sampan._errors import warn_once
 
 Record = dict[str, Any]
@@ -34,7 +35,7 @@ class Network:
 
     def __init__(self, description: Record) -> None:
         self.description = description
-        self.core = _core.Network(json.dumps(description))
+        self.core = _core.Network(json.dumps(with_clipping_printers(description)))
         self.layers = {layer["name"]: layer for layer in _all_layers(description["layers"])}
         # Nothing reads a printer, so it runs only if it is asked for.
         self.printers = [name for name, layer in self.layers.items() if layer["type"] == "printer"]

@@ -93,9 +93,6 @@ _REFUSED = {
 }
 # Flags that do nothing, with what does.
 _SILENT = {
-    "log_clipping": "Parameters.get_grad during EndForwardBackward",
-    "log_error_clipping": "evaluator.gradient_printer",
-    "show_layer_stat": "layer.printer, or event.gm.getLayerOutputs",
     "prev_batch_state": "`sampan train`, or a memory's boot_layer, to carry a state on",
 }
 

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from sampan import _core
+from sampan._diagnostics import Diagnostics
 from sampan._engine import show
 from sampan._exchange import Exchange, Trainee
 from sampan._latest_run import LatestRun
@@ -22,6 +23,8 @@ class Stepper:
         self.trainee: Trainee = exchange.trainee
         self.other_outputs = list(other_outputs)
         self.latest = LatestRun(self.trainee.network, self.trainee.core)
+        self._diagnostics = Diagnostics(self.trainee.network.description, self.trainee.settings)
+        self.latest._wanted += self._diagnostics.layers
 
     @contextlib.contextmanager
     def training(self, resumes: bool = False) -> Iterator[None]:
@@ -44,12 +47,14 @@ class Stepper:
         step = self.trainee.core.forward(batch, training, pass_id, number, outputs, rank)
         latest._step, latest._weights_moved = step, False
         show(step.take_messages())
+        show((self._diagnostics.layer_lines(step), []))
         return step
 
     def backward(self, step: _core.Step) -> None:
         """Compute a training step's gradients and its tally."""
         self.trainee.core.backward(step, self.exchange.on_gradient)
         show(step.take_messages())
+        show((self._diagnostics.clipping_lines(step), []))
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """End a training step, and count it in `total`."""

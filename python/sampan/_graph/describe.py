@@ -78,7 +78,7 @@ class Network:
 
     def description(self) -> dict[str, Any]:
         """Return the description as plain data."""
-        steps: dict[Layer | None, list[Layer]] = {}
+        steps: dict[Layer | None, list[Layer]] = {None: []}
         for layer in self.layers.values():
             steps.setdefault(None if layer._step is None else layer._step.group, []).append(layer)
 

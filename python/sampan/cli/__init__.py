@@ -58,11 +58,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(command: str, arguments: list[str]) -> int | None:
     module = importlib.import_module(f"{__name__}.{command}")
-    status: int | None
+
     if hasattr(module, "add_arguments"):
         parser = argparse.ArgumentParser(prog=f"sampan {command}", description=module.__doc__)
         module.add_arguments(parser)
-        status = module.run(parser.parse_args(arguments))
+        status: int | None = module.run(parser.parse_args(arguments))
     else:
         status = module.main(arguments)
     return status

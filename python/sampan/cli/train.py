@@ -41,9 +41,11 @@ def main(arguments: list[str]) -> int | None:
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
-        return run_user_code(
-            lambda: _JOBS[flags.job](parse_config(flags.config, flags.config_args), flags)
-        )
+        return run_user_code(lambda: _run(flags))
     finally:
         sys.setswitchinterval(interval)
-        log.end_dots()
+
+
+def _run(flags: Flags) -> None:
+    with log.taking_over():
+        _JOBS[flags.job](parse_config(flags.config, flags.config_args), flags)

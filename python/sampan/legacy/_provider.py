@@ -49,6 +49,7 @@ class Source:
         self._lines = list_lines(config.files) if isinstance(config.files, str) else config.files
         with _user_code.marking():
             provider = self._find(config)
+            self._generator = provider.generator
             keywords = {"is_train": is_train, "input_order": list(input_order)}
             keywords.update(pickle.loads(config.load_data_args))
             self._settings = provider(list(self._lines), **keywords)
@@ -101,7 +102,7 @@ class Source:
     def _read(self, line: str) -> Iterator[Sample]:
         settings = self._settings
         with _user_code.marking():
-            items = settings.generator(settings, line)
+            items = self._generator(settings, line)
             if not isinstance(items, Iterable):
                 raise DataError(f"{self.title} returned {show(items)}, but must yield samples")
             for number, item in enumerate(items):

@@ -35,5 +35,5 @@ def report(error: Exception) -> bool:
     if not getattr(error, _MARK, False) or not (frames or isinstance(error, SyntaxError)):
         return False
     summary.stack[:] = frames
-    sys.stderr.write("\n" + "".join(summary.format()))
+    sys.stderr.write("".join(summary.format()))
     return True

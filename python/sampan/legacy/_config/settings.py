@@ -62,6 +62,8 @@ _METHODS: dict[str, tuple[type[optimizer.Optimizer], dict[str, str]]] = {
     "adam": (optimizer.Adam, {**_BETAS, "epsilon": "adam_epsilon"}),
     "adamax": (optimizer.Adamax, _BETAS),
 }
+# Of the keys that every optimizer takes under the same name.
+_SHARED_PREFIXES = ("learning_rate", "gradient_clipping", "num_batches_per", "async_lagged")
 _LEAST = {
     "batch_size": 1,
     "num_batches_per_send_parameter": 1,
@@ -101,7 +103,7 @@ def optimizer_of(settings: Mapping[str, Any]) -> optimizer.Optimizer:
     arguments = {argument: settings[key] for argument, key in keys.items()}
     if settings["learning_method"] == "sparse_momentum":
         arguments["sparse"] = True
-    shared = [key for key in DEFAULTS if key.startswith(("learning_rate", "gradient_clipping"))]
+    shared = [key for key in DEFAULTS if key.startswith(_SHARED_PREFIXES)]
     return kind(
         **arguments,
         **{key: settings[key] for key in shared},

@@ -1,9 +1,12 @@
 """Log lines on stderr, in the form that users' scripts parse."""
 
+import contextlib
 import datetime
+import logging
 import os
 import sys
 import threading
+from collections.abc import Iterator
 
 from sampan import _core
 from sampan._engine import Network
@@ -14,12 +17,12 @@ _after_dots = False
 
 def info(text: str) -> None:
     """Write a line."""
-    _write("I", text)
+    _write("I", text, _caller())
 
 
 def warning(text: str) -> None:
     """Write a line that is marked as a warning."""
-    _write("W", text)
+    _write("W", text, _caller())
 
 
 def dot() -> None:
@@ -35,6 +38,25 @@ def end_dots() -> None:
     if _after_dots:
         _after_dots = False
         print(file=sys.stderr, flush=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _write(record.levelname[0], record.getMessage(), f"{record.filename}:{record.lineno}")
+
+
+@contextlib.contextmanager
+def taking_over() -> Iterator[None]:
+    """Give the lines of printers and of the cluster this form too, and end the last line."""
+    logger, handler = logging.getLogger("sampan"), _Handler()
+    propagates, logger.propagate = logger.propagate, False
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagates
+        end_dots()
 
 
 def evaluations(network: Network, tally: _core.Tally) -> str:
@@ -55,10 +77,13 @@ def evaluations(network: Network, tally: _core.Tally) -> str:
     return "".join(f"{name}={text} " for name, text in items.items())
 
 
-def _write(severity: str, text: str) -> None:
-    end_dots()
+def _caller() -> str:
     frame = sys._getframe(2)
-    place = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def _write(severity: str, text: str, place: str) -> None:
+    end_dots()
     now, thread = datetime.datetime.now(), threading.get_native_id()
     sys.stderr.write(f"{severity}{now:%m%d %H:%M:%S.%f} {thread:5} {place}] {text}\n")
     sys.stderr.flush()

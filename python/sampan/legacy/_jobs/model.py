@@ -8,7 +8,7 @@ import numpy as np
 from sampan import _core, _flags
 from sampan._engine import Network
 from sampan._errors import ModelError
-from sampan._exchange import Trainee
+from sampan._exchange import Exchange, Trainee
 from sampan._graph.kinds import is_cost_type
 from sampan._steps import Stepper
 from sampan.cluster import _modes
@@ -43,13 +43,14 @@ class Model:
         parameters._adopt(self._topology, self.network)
         return parameters._values
 
-    def stepper(self, values: _core.ParameterSet, local: bool = True) -> Stepper:
-        """Return what trains or tests `values`."""
+    def stepper(self, values: _core.ParameterSet, local: bool | None = None) -> Stepper:
+        """Return what trains `values`, locally or not; with None, what only runs them here."""
         core = _core.Trainer(self.network.core, values, self.costs, self.settings, _flags.seed())
         if _flags.get("prev_batch_state"):
             core.carry_state()
         trainee = Trainee(self.network, values, core, self.settings)
-        return Stepper(_modes.connect(trainee, local), self.other_outputs)
+        exchange = Exchange(trainee) if local is None else _modes.connect(trainee, local)
+        return Stepper(exchange, self.other_outputs)
 
     def cost_of(self, step: _core.Step) -> float:
         """Return the sum over a finished step's batch."""

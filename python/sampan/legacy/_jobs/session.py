@@ -2,6 +2,7 @@
 
 import math
 import os
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from sampan.legacy._jobs import folders, log
 from sampan.legacy._jobs.data import Data
 from sampan.legacy._jobs.flags import Flags
 from sampan.legacy._jobs.model import Model, Totals, log_merged
+
+if TYPE_CHECKING:
+    from sampan.cluster._server_exchange import ServerExchange
 
 _CHUNK = 1 << 20  # values
 
@@ -44,6 +48,9 @@ class Session:
         self._check_flags()
 
         self.stepper = self.model.stepper(self.values, flags.local or flags.job == "checkgrad")
+        self._servers = (
+            _table_keepers(self.stepper) if flags.loadsave_parameters_in_pserver else None
+        )
         for warning in self.stepper.trainee.core.warnings():
             log.warning(warning)
         self._has_begun = False
@@ -66,7 +73,10 @@ class Session:
         if not self._init_model_path:
             folders.require_done(folder)
         strategy = self._flags.load_missing_parameter_strategy
-        folders.load(folder, self.model.description, self.values, strategy)
+        tables = [] if self._servers is None else list(self._servers.tables)
+        folders.load(folder, self.model.description, self.values, strategy, tables)
+        if self._servers is not None:
+            self._servers.load_tables(os.path.abspath(folder))
 
     def start_train(self) -> None:
         """Begin, unless that is done."""
@@ -151,12 +161,6 @@ class Session:
                 f"--average_test_period is {flags.average_test_period}, but must be a multiple of "
                 f"--log_period, which is {flags.log_period}"
             )
-        sparse = any(record.get("sparse_update") for record in self.model.description["parameters"])
-        if flags.loadsave_parameters_in_pserver and (flags.local or not sparse):
-            raise ArgumentValueError(
-                "--loadsave_parameters_in_pserver needs --local=false and a parameter with "
-                "sparse_update"
-            )
 
     def _after_batch(self, number: int) -> None:
         flags, total, period = self._flags, self._pass, self._period
@@ -213,7 +217,10 @@ class Session:
         exchange.before_save()
         log.info(f"Saving parameters to {folder}")
         with folders.writing(folder, self._config_files) as hidden:
-            folders.write_values(hidden, description, exchange.saved_part)
+            tables = [] if self._servers is None else list(self._servers.tables)
+            folders.write_values(hidden, description, exchange.saved_part, tables)
+            if self._servers is not None:
+                self._servers.save_tables(hidden)
         return True
 
     def _show_parameters(self, step: _core.Step) -> None:
@@ -227,6 +234,14 @@ class Session:
                 f"avg_abs_grad={gradient.sum() / value.size:<11g} "
                 f"max_grad={gradient.max(initial=0):<11g}"
             )
+
+
+def _table_keepers(stepper: Stepper) -> "ServerExchange":
+    from sampan.cluster._server_exchange import ServerExchange
+
+    if not isinstance(stepper.exchange, ServerExchange):
+        raise ArgumentValueError("--loadsave_parameters_in_pserver needs parameter servers")
+    return stepper.exchange
 
 
 def _is_due(number: int, period: int) -> bool:

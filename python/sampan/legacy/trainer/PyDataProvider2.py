@@ -58,7 +58,7 @@ class _Provider:
     def __init__(
         self, generator: _Generator, hook: Callable[..., object] | None, options: dict[str, Any]
     ) -> None:
-        self._generator, self._hook, self._options = generator, hook, options
+        self.generator, self._hook, self._options = generator, hook, options
 
     def __call__(self, /, file_list: list[str], **keywords: Any) -> Any:
         _aliases.configure_logging()
@@ -66,7 +66,7 @@ class _Provider:
         logger.setLevel(logging.INFO)
         settings: Any = _Settings(
             **{**self._options, "input_types": None, "slots": None},
-            generator=self._generator,
+            generator=self.generator,
             file_list=file_list,
             input_order=keywords.get("input_order"),
             logger=logger,

@@ -31,8 +31,9 @@ class Printer final : public Evaluator {
       part.inputs = {spec_.inputs[i]};
       part.roles = {"input"};
       const std::vector<LayerResult> one{inputs[i]};
-      log.push_back(text(spec_.type, " '", spec_.name, "', layer '", spec_.inputs[i],
-                         "':", print_(part, EvaluatorInputs(part, one))));
+      const std::string lines = print_(part, EvaluatorInputs(part, one));
+      if (lines.empty() && spec_.attrs.has("above")) continue;
+      log.push_back(text(spec_.type, " '", spec_.name, "', layer '", spec_.inputs[i], "':", lines));
     }
   }
 
@@ -54,6 +55,22 @@ std::string print_values(const LayerSpec& /*part*/, const EvaluatorInputs& input
   std::string lines = ops::rows_text(value);
   if (parts.value && parts.ids && value.kind != Kind::kIds) lines += ops::rows_text(*parts.ids);
   return lines + ops::structure_text(value);
+}
+
+// Nothing, unless an element's magnitude is above the limit.
+std::string print_excess(const LayerSpec& part, const EvaluatorInputs& inputs) {
+  const Value& value = inputs.dense("input");
+  const double limit = part.attrs.real("above", 0);
+  double largest = 0;
+  double sum = 0;
+  for (Index i = 0; i < value.size(); ++i) {
+    const double magnitude = std::abs(value.reals[i]);
+    largest = std::max(largest, magnitude);
+    sum += magnitude;
+  }
+  if (largest <= limit) return "";
+  return text(" needs clipping to ", limit, ": max_error=", largest,
+              " avg_abs_error=", sum / static_cast<double>(value.size()));
 }
 
 Index results_wanted(const LayerSpec& spec) {
@@ -106,7 +123,7 @@ std::string print_best_frames(const LayerSpec& part, const EvaluatorInputs& inpu
 }  // namespace
 
 std::unique_ptr<Evaluator> make_value_printer(const LayerSpec& spec) {
-  return std::make_unique<Printer>(spec, print_values);
+  return std::make_unique<Printer>(spec, spec.attrs.has("above") ? print_excess : print_values);
 }
 
 std::unique_ptr<Evaluator> make_maxid_printer(const LayerSpec& spec) {

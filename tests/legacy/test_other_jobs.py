@@ -1,0 +1,164 @@
+import os
+import re
+import struct
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from v1_runs import figures, messages, values
+
+import sampan
+from sampan import _flags
+from sampan.legacy._jobs import gradient_check, testing
+
+CLASSIFIER = """
+predicts = get_config_arg('predict', bool, False)
+define_py_data_sources2(['-'], ['-'], 'data', 'unlabelled' if predicts else 'labelled')
+settings(2, learning_rate=0.1, learning_method=AdamOptimizer())
+words = embedding_layer(data_layer('words', 5), 4, layer_attr=ExtraAttr(drop_rate=0.2))
+scores = fc_layer(last_seq(simple_lstm(words, 3)), 2, SoftmaxActivation())
+if predicts:
+    outputs(maxid_layer(scores), scores)
+else:
+    outputs(classification_cost(scores, data_layer('label', 1), coeff=2))
+"""
+TEXTS = """
+TEXTS = [[0, 1], [4, 3, 3], [1], [2, 4], [1, 0, 0]]
+
+@provider({'label': integer_value(2), 'words': integer_value_sequence(5)})
+def labelled(settings, line):
+    for words in TEXTS:
+        yield {'words': words, 'label': int(words[-1] > 2)}
+
+@provider([integer_value_sequence(5)], should_shuffle=True)
+def unlabelled(settings, line):
+    return TEXTS
+"""
+
+
+def test_saved_passes_give_the_costs_of_their_tests(work):
+    work.write_line()
+    costs = figures(work.train("--num_passes=4"), r" cost=(\S+)")
+
+    def tested(*flags):
+        log = work.train("--job=test", *flags)
+        found = re.findall(r" Pass=(\d+) samples=6 AvgCost=(\S+) Eval: ", log)
+        return {int(number): float(cost) for number, cost in found}
+
+    assert tested("--test_pass=2", "--num_passes=4") == {2: costs[2], 3: costs[3]}
+    assert tested("--test_pass=1", "--num_passes=4", "--saving_period=2") == {2: costs[2]}
+    assert tested("--init_model_path=out/pass-00001") == {0: costs[1]}
+    Path("models").write_text("out/pass-00003\r\n\nout/pass-00000\n")
+    assert tested("--model_list=models", "--init_model_path=none") == {0: costs[3], 1: costs[0]}
+    assert "no saved pass" in work.refusal("--job=test", "--test_pass=3", "--num_passes=3")
+
+
+def test_a_test_waits_for_its_pass(work, monkeypatch):
+    work.write_line()
+    work.train()
+    os.rename("out", "later")
+    monkeypatch.setattr(testing.time, "sleep", lambda seconds: os.rename("later", "out"))
+    log = work.train("--job=test", "--test_pass=0", "--test_wait=1")
+    assert [text[:7] for text in messages(log)] == ["Waiting", "Loading", " Pass=0"]
+
+
+def test_predictions_are_those_of_v2_in_the_order_of_the_input(work):
+    work.write(CLASSIFIER, TEXTS)
+    work.train("--num_passes=12")
+    flags = ["--job=test", "--init_model_path=out/pass-00011", "--config_args=predict=1"]
+    log = work.train(*flags, "--predict_output_dir=a/b", "--log_period=2")
+    assert messages(log)[1:] == [
+        " Batch=2 samples=4 AvgCost=0",
+        " Pass=0 samples=5 AvgCost=0 Eval: ",
+    ]
+
+    data = sampan.layer.data("words", sampan.data_type.integer_value_sequence(5))
+    words = sampan.layer.embedding(data, 4, layer_attr=sampan.attr.Extra(drop_rate=0.2))
+    summary = sampan.layer.last_seq(sampan.networks.simple_lstm(words, 3))
+    scores = sampan.layer.fc(summary, 2, sampan.activation.Softmax())
+    texts = [([0, 1],), ([4, 3, 3],), ([1],), ([2, 4],), ([1, 0, 0],)]
+    rows = sampan.infer(scores, sampan.parameters.Parameters.load("out/pass-00011"), texts)
+    expected = [f"{label};{p:g} {q:g};" for label, (p, q) in zip("01010", rows, strict=True)]
+    assert Path("a/b/rank-00000").read_text().splitlines() == expected
+
+
+def test_generation_writes_its_text_with_ids_from_off_the_path(work):
+    Path("words").write_text("<s>\n<e>\nyes\n")
+    work.write(
+        """
+        define_py_data_sources2(None, ['-'], 'data', 'process')
+        settings(1)
+        def step(source, word):
+            return fc_layer([source, word], 3, SoftmaxActivation())
+        given = [StaticInput(data_layer('source', 1)), GeneratedInput(3, 'table', 2)]
+        found = beam_search(step, given, 0, 1, beam_size=2, max_length=3)
+        seqtext_printer_evaluator(found, 'result', data_layer('id', 1), 'words', name='text')
+        outputs(found)
+        """,
+        """
+        @provider([dense_vector(1), integer_value(9)])
+        def process(settings, line):
+            return [([0.5], 7), ([-1.0], 8)]
+        """,
+    )
+    log = work.train("--job=test", "--init_model_path=.", "--load_missing_parameter_strategy=rand")
+    result = r"{}\n(?:[01]\t-[\d.]+\t(?: (?:<s>|<e>|yes))+\n){{2}}\n"
+    assert re.fullmatch(result.format(7) + result.format(8), Path("result").read_text())
+    assert re.fullmatch(r" Pass=0 samples=2 AvgCost=-\S+ Eval: text=0 ", messages(log)[-1])
+
+
+def test_checkgrad_accepts_right_gradients(work):
+    work.write(CLASSIFIER, TEXTS)
+    log = work.train("--job=checkgrad", "--checkgrad_eps=1e-4")
+    assert "original cost=" in log
+    line = r"\S+ +step=\S+ +cost1=\S+ +cost2=\S+ +true_delta=\S+ +analytic_delta=\S+ +diff=(\S+)\n"
+    assert figures(log, line) == pytest.approx([0] * 6, abs=0.01)
+    assert not os.path.exists("out")
+
+
+def test_checkgrad_marks_a_wrong_gradient():
+    point, rng = np.array([1.0, 2.0]), np.random.default_rng(0)
+    text = gradient_check._compare(lambda p: float(p @ p), point, 2.1 * point, 1e-2, rng)
+    assert text.endswith(" ***")
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_the_time_job_trains_on_one_batch_or_on_fresh_ones(work, fresh):
+    work.write(CLASSIFIER, TEXTS)
+    threads = threading.active_count()
+    log = work.train("--job=time", "--test_period=6", "--log_period=16", f"--feed_data={fresh}")
+    assert f"Batch=16 samples={30 if fresh else 32} " in log
+    assert re.search(r"Stat=FwdBwd +total=\S+ +avg=\S+ +max=\S+ +min=\S+ +count=6", log)
+    assert threading.active_count() == threads
+
+
+def test_a_merged_model_is_the_description_and_then_the_value_files(work):
+    work.write_line()
+    work.train()
+    flags = ["--config_file=config.py", "--model_dir", "out/pass-00000"]
+    assert "usage" in work.command("merge_model", *flags, status=2)
+    work.command("merge_model", *flags, "--model_file=merged")
+    merged = Path("merged").read_bytes()
+    files = b"".join(Path("out/pass-00000", name).read_bytes() for name in "wb")
+    assert merged[8 + struct.unpack_from("<q", merged)[0] :] == files
+    assert values("out/pass-00000/w").size == 1
+
+
+def test_the_small_commands(work):
+    work.write_line()
+    assert "fit = fc(x)" in work.command("dump_config", "config.py")
+    work.command("make_diagram", "config.py", "net.dot")
+    assert "digraph" in Path("net.dot").read_text()
+    assert work.command("usage", "-l", "none.log", "--help", "-e") == ""
+    version = work.command("version")
+    assert re.fullmatch(r"Sampan \S+, compiled with\n(    with_\w+: O(N|FF)\n){8}", version)
+    assert work.command("train", "--version") == version
+    listed = set(re.findall(r"\w+", work.command("train", "--help")))
+    assert listed >= _flags._TYPES.keys()
+
+
+def test_a_mistyped_command_gets_a_suggestion(work, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        work.command("trian")
+    assert "did you mean train?" in capsys.readouterr().err
