@@ -9,11 +9,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def make_authority(folder, name):
-    """Return the paths of a certificate for 127.0.0.1, of its key, and of its new authority."""
+    """Return the paths of a certificate for 127.0.0.1 and "job", its key, and its authority."""
     now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
     keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
     names = [x509.Name.from_rfc4514_string(f"CN={title}") for title in (name, "member")]
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+    loopback = x509.SubjectAlternativeName([address, x509.DNSName("job")])
     pem = serialization.Encoding.PEM
     authority, member = (
         x509.CertificateBuilder(names[0], subject, key.public_key(), serial, now - day, now + day)

@@ -14,7 +14,7 @@ from sampan import attr, data_type, layer, optimizer
 
 WORDS, CLASSES = 23, 7
 # How many batches each of three trainers has in a pass. A batch of trainer k has k + 1 samples.
-BATCHES = (4, 2, 3)
+BATCHES = (3, 1, 2)
 
 
 def text_model(sparse, table=None, weight=None):
@@ -146,12 +146,10 @@ def results(parameters, trainer):
 
 def run(case, batches, is_local, **more):
     parameters, trainer = build(case, is_local, **more)
-    trainer.train(lambda: batches, 2, feeding=FEEDING)
-    trainer.train(lambda: batches, 1, feeding=FEEDING)
-    found = results(parameters, trainer)
-    if not is_local:
-        trainer.train(list, 0)  # a barrier: the next job must not take the servers too soon
-    return found
+    # Only these settings care where a pass or a call of train ends.
+    for passes in (2, 1) if case.split("/")[1] in ("averaging", "by pass", "pruning") else (1,):
+        trainer.train(lambda: batches, passes, feeding=FEEDING)
+    return results(parameters, trainer)
 
 
 def assert_same(found, expected, what=""):

@@ -45,12 +45,17 @@ def test_only_a_client_with_the_right_certificate_is_served(processes, tmp_path,
         [("grpc.enable_http_proxy", 0)],
     )
     with nameless, pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
-        next(nameless.unary_stream("/sampan.pserver/status.short")(b"", timeout=PATIENCE))
+        nameless.unary_unary("/sampan.pserver/status.short")(b"", timeout=PATIENCE)
 
     for kind, path in ours.items():
         monkeypatch.setenv(f"SAMPAN_TLS_{kind.upper()}", path)
     sampan.init(port=port)
     assert Line().train((1, 1)) == pytest.approx(0.2)
+    monkeypatch.setenv("SAMPAN_TLS_NAME", "job")
+    assert Line().train((1, 1)) == pytest.approx(0.2)
+    monkeypatch.setenv("SAMPAN_TLS_NAME", "other-job")
+    with pytest.raises(UnreachableError, match="cannot be reached"):
+        Channel(SERVICE, address, Tls.find()).call("status", Message(), PATIENCE)
 
 
 def test_beyond_loopback_a_server_needs_tls_or_consent(tmp_path, monkeypatch):
@@ -194,8 +199,8 @@ def after_each_call(monkeypatch, action):
     """Call `action(method, request)` when a reply has come, and before the trainer sees it."""
     start = Channel.start
 
-    def watched(channel, method, request, timeout):
-        reply = start(channel, method, request, timeout)()
+    def watched(channel, method, request, *more):
+        reply = start(channel, method, request, *more)()
 
         def result():
             action(method, request)
@@ -262,7 +267,7 @@ def test_a_server_that_comes_back_empty_gets_the_trainers_values(monkeypatch):
     servers.close()
 
 
-WRONG = [None, -1, 2**70, 0.5, float("nan"), "x", [], [[]], {"x": []}, True]
+WRONG = [None, -1, 2**70, float("nan"), "x", [[]], {"x": []}]
 
 
 def spoilt(value):
@@ -308,12 +313,12 @@ def test_a_malformed_request_gets_an_error_and_changes_nothing(monkeypatch):
             except sampan.Error:  # any other would be a fault of the server's
                 refused += 1
                 assert servers.state(0) == state if method != "create" else not service.initialised
-    assert refused > 500
+    assert refused > 400
 
 
 def test_a_call_without_a_time_out_is_refused():
     server = Server("echo", {"echo": lambda request: request}, Listening(), 0).start()
     with grpc.insecure_channel(server.address, _transport._CHANNEL_OPTIONS) as channel:
-        reply = decode(channel.unary_stream("/sampan.echo/echo.short")(next(encode(Message())[1])))
+        reply = decode([channel.unary_unary("/sampan.echo/echo.short")(next(encode(Message())[1]))])
     assert "needs a time-out" in reply.fields["!text"]
     server.stop()

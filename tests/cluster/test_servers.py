@@ -1,5 +1,6 @@
 """Training through parameter servers in fixed mode."""
 
+import concurrent.futures
 import functools
 import io
 import logging
@@ -94,6 +95,14 @@ def test_handlers_read_and_set_parameters_as_in_local_training():
             cases.assert_same(found, expected)
 
 
+def test_parameters_of_several_chunks_equal_local_training(monkeypatch):
+    monkeypatch.setattr(cases, "WORDS", 110_000)
+    for case in ("dense/momentum", "sparse/momentum"):
+        expected = cases.run(case, BATCHES[:1], is_local=True)
+        with serving(dense=2):
+            cases.assert_same(cases.run(case, BATCHES[:1], False), expected)
+
+
 def test_a_second_trainer_takes_over_the_tables_of_the_first():
     def run(is_local):
         with sampan.scope():
@@ -148,6 +157,7 @@ def test_moving_statistics_are_the_mean_of_the_trainers_by_their_samples():
             np.testing.assert_allclose(own[name], (alone[0][name] + 3 * alone[1][name]) / 4, 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:SGD. the reader gave no samples")
 @pytest.mark.parametrize("dense", [1, 2])
 def test_all_trainers_refuse_a_bad_batch_together_and_can_go_on(dense):
     with serving(trainers=3, dense=dense):
@@ -216,8 +226,20 @@ def test_a_trainer_gives_up_on_a_server_that_never_comes(monkeypatch):
         Line().train((1, 1))
 
 
+@pytest.mark.filterwarnings("ignore:SGD. the reader gave no samples")
 def test_trainers_that_disagree_are_told_how():
     with serving(trainers=2):
+        a, twin = Line(), Line()
+        pool = concurrent.futures.ThreadPoolExecutor(2)
+        ended, _ = concurrent.futures.wait(
+            [pool.submit(a.train), pool.submit(twin.train)], PATIENCE, "FIRST_COMPLETED"
+        )
+        assert "this trainer's trainer_id" in str(ended.pop().exception())
+        sampan.init(trainer_id=1)
+        assert Line().train((1, 1)) == approx(0.2)
+        pool.shutdown()
+
+        sampan.init(trainer_id=0)
         a = Line()
         sampan.init(trainer_id=1)
         b = Line(clip_norm=1)

@@ -81,7 +81,8 @@ def encode(message: Message) -> tuple[int, Iterator[bytes]]:
 def _chunks(pieces: list[Any]) -> Iterator[bytes]:
     held: list[memoryview] = []
     room = CHUNK_BYTES
-    for piece in map(memoryview, pieces):
+    for whole in pieces:
+        piece = memoryview(whole)
         while len(piece) >= room:
             yield b"".join([*held, piece[:room]])
             held, piece, room = [], piece[room:], CHUNK_BYTES

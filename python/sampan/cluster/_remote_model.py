@@ -31,6 +31,9 @@ class RemoteModel:
         self._versions: dict[str, int] = {}
         self._edited: set[str] = set()
         group.digest = plan.digest
+        dense = [spread for spread in plan.spreads.values() if not spread.is_table]
+        for shard in range(plan.shards):
+            group.pull_bytes[shard] = sum(one.held_by(shard) for one in dense) * REAL.itemsize
 
     def blank_shards(self) -> list[int]:
         """Return the shards that are not initialised."""
@@ -104,7 +107,7 @@ class RemoteModel:
             shard: Message({"name": name, "begin": held.start, "end": held.stop, "saved": saved})
             for shard, held, _ in parts
         }
-        replies = self._group.ask("read", requests)
+        replies = self._group.ask("read", requests, count * REAL.itemsize // spread.stripes.hands)
         units = np.empty((end - first, spread.width), REAL)
         for shard, held, index in parts:
             values = _values_of(replies[shard], "values", len(held) * spread.width)
@@ -143,9 +146,7 @@ class RemoteModel:
     def _initialise(self, shards: Collection[int], call: int) -> None:
         group = self._group
         # An earlier trainer of these parameters may have left their tables on the same servers.
-        reads_tables = any(
-            _core.parameter_version(self._values, name) for name in self.plan.spreads
-        )
+        reads_tables = any(_core.is_remote(self._values, name) for name in self.plan.spreads)
         request = Message({"model": self.plan.fields, "reads_tables": reads_tables})
         replies = group.change("create", dict.fromkeys(shards, request))
         shards = [shard for shard, reply in replies.items() if not reply.get("initialised", bool)]
@@ -203,7 +204,7 @@ def _fetch_rows(group: ServerGroup, spread: Spread, rows: Ids) -> _core.Value:
     }
     value = _core.Value.uninitialised(len(rows) * spread.width)
     target = value.view().reshape(-1, spread.width)
-    for shard, reply in group.ask("rows", requests).items():
+    for shard, reply in group.ask("rows", requests, target.nbytes // len(requests)).items():
         size = requests[shard].arrays["rows"].size * spread.width
         target[owned[shard]] = _values_of(reply, "values", size).reshape(-1, spread.width)
     return value

@@ -49,7 +49,7 @@ class Unsent:
     def plus(self, step: _core.Step) -> "Unsent":
         total = Unsent()
         total.gradients, total.statistics = dict(self.gradients), dict(self.statistics)
-        total.samples, total.batches = self.samples + step.tally().samples(), self.batches + 1
+        total.samples, total.batches = self.samples + step.samples, self.batches + 1
         for name, gradient in step.gradients().items():
             before = self.gradients.get(name)
             total.gradients[name] = _core.Value.sum([before, gradient]) if before else gradient

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from sampan._errors import ArgumentValueError, Error
-from sampan.cluster._message import Message
+from sampan.cluster._message import CHUNK_BYTES, Message
 from sampan.cluster._security import Tls
 from sampan.cluster._server_log import say
 from sampan.cluster._shard_service import SERVICE
@@ -53,6 +53,7 @@ class ServerGroup:
         self.count = count
         self.session = secrets.token_hex(12)
         self.digest = ""  # of the plan
+        self.pull_bytes: dict[int, int] = {}  # of the dense values on each shard
         self.on_blank: Callable[[], None] | None = None  # must get all shards initialised
         self._resolve, self._options, self._tls = resolve, options, Tls.find()
         self._patience = math.inf if patience is None else patience
@@ -70,9 +71,11 @@ class ServerGroup:
         with self._changing:  # a shard takes a session's numbers in rising order only
             return self._ask(method, requests, numbered=True)
 
-    def ask(self, method: str, requests: Mapping[int, Message]) -> dict[int, Message]:
+    def ask(
+        self, method: str, requests: Mapping[int, Message], reply_bytes: int = 0
+    ) -> dict[int, Message]:
         """Send requests to their shards, all at once, and return the replies."""
-        return self._ask(method, requests, numbered=False)
+        return self._ask(method, requests, numbered=False, reply_bytes=reply_bytes)
 
     def try_once(self, method: str, requests: Mapping[int, Message], seconds: float = 10) -> None:
         """Send requests whose loss does not matter, to the shards that were ever reached."""
@@ -93,7 +96,7 @@ class ServerGroup:
         return sum(one.bytes_sent for one in channels), sum(one.bytes_received for one in channels)
 
     def _ask(
-        self, method: str, requests: Mapping[int, Message], numbered: bool
+        self, method: str, requests: Mapping[int, Message], numbered: bool, reply_bytes: int = 0
     ) -> dict[int, Message]:
         if os.getpid() != self._process:
             raise Error(
@@ -105,7 +108,11 @@ class ServerGroup:
         while pending:
             calls = {
                 shard: self._channel(shard, wait.failing).start(
-                    method, self._stamped(shard, request, **stamps[shard]), _CALL_SECONDS
+                    method,
+                    self._stamped(shard, request, **stamps[shard]),
+                    _CALL_SECONDS,
+                    (self.pull_bytes.get(shard, 0) if request.fields.get("pull") else reply_bytes)
+                    > CHUNK_BYTES,
                 )
                 for shard, request in pending.items()
             }

@@ -14,7 +14,7 @@ from sampan.cluster._message import CHUNK_BYTES, Message, MessageError, decode, 
 from sampan.cluster._security import Listening, Tls, join_address
 
 Handler = Callable[[Message], Message]
-Options = Sequence[tuple[str, int]]
+Options = Sequence[tuple[str, int | str]]
 
 # A server refuses calls that could hold one of its threads for longer.
 LONGEST_CALL_SECONDS = 3600
@@ -34,16 +34,17 @@ _ERRORS: dict[str, type[Error]] = {
 }
 # Pings find a peer that vanished without closing its connection.
 _SHARED_OPTIONS = [
-    ("grpc.max_receive_message_length", 2 * CHUNK_BYTES),
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
 _SERVER_OPTIONS = [
+    ("grpc.max_receive_message_length", 2 * CHUNK_BYTES),
     ("grpc.so_reuseport", 0),  # or two servers would silently share a port
     ("grpc.http2.min_ping_interval_without_data_ms", 2_000),
 ]
 _CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.use_local_subchannel_pool", 1),  # a new channel does not inherit an old one's back-off
@@ -98,8 +99,8 @@ class Server:
         for name, handler in handlers.items():
             answer = functools.partial(self._answer, handler)
             methods[name] = grpc.stream_stream_rpc_method_handler(answer)
-            methods[f"{name}.short"] = grpc.unary_stream_rpc_method_handler(
-                lambda chunk, context, answer=answer: answer([chunk], context)
+            methods[f"{name}.short"] = grpc.unary_unary_rpc_method_handler(
+                lambda chunk, context, answer=answer: b"".join(answer([chunk], context))
             )
         self._threads = DaemonPool(threads, f"sampan-{service}")
         self._server = grpc.server(
@@ -170,6 +171,8 @@ class Channel:
         if tls is None:
             self._channel = grpc.insecure_channel(target, options)
         else:
+            if name := os.environ.get("SAMPAN_TLS_NAME"):  # for servers whose addresses vary
+                options.append(("grpc.ssl_target_name_override", name))
             credentials = grpc.ssl_channel_credentials(tls.ca, tls.key, tls.cert)
             self._channel = grpc.secure_channel(target, credentials, options)
 
@@ -177,31 +180,40 @@ class Channel:
         """Return the reply. Raises what the handler raised, or UnreachableError."""
         return self.start(method, request, timeout)()
 
-    def start(self, method: str, request: Message, timeout: float) -> Callable[[], Message]:
-        """Begin a call, and return a function that waits for its reply as `call` does."""
+    def start(
+        self, method: str, request: Message, timeout: float, long_reply: bool = False
+    ) -> Callable[[], Message]:
+        """Begin a call, and return a function that waits for its reply as `call` does.
+
+        A stream costs about twice as much to set up as a single message, so only a long request
+        goes in chunks, or one that expects a `long_reply`.
+        """
         size, chunks = encode(request)
         path = f"/sampan.{self._service}/{method}"
         timeout = min(timeout, LONGEST_CALL_SECONDS)
+        streams = long_reply or size > CHUNK_BYTES
         try:
-            if size <= CHUNK_BYTES:  # gRPC starts a thread for each stream that it sends
-                call = self._channel.unary_stream(f"{path}.short")(next(chunks), timeout=timeout)
-            else:
+            if streams:
                 call = self._channel.stream_stream(path)(chunks, timeout=timeout)
+            else:
+                call = self._channel.unary_unary(f"{path}.short").future(next(chunks), timeout)
         except ValueError:
             raise UnreachableError(f"the connection to {self.address} is closed") from None
         with self._counting:
             self.bytes_sent += size
-        return functools.partial(self._reply, call, timeout)
+        return functools.partial(self._reply, call, streams, timeout)
 
     def close(self) -> None:
         """Hang up. Calls under way raise UnreachableError."""
         self._channel.close()
 
-    def _reply(self, call: Any, timeout: float) -> Message:
+    def _reply(self, call: Any, streams: bool, timeout: float) -> Message:
         try:
-            reply = decode(self._counted(call), 1 << 40)
+            reply = decode(self._counted(call if streams else [call.result()]), 1 << 40)
         except _grpc().RpcError as error:
             raise self._failure(error.code().name, error.details(), timeout) from None
+        except _grpc().FutureCancelledError:
+            raise UnreachableError(f"the connection to {self.address} is closed") from None
         finally:
             call.cancel()
         if "!error" in reply.fields:

@@ -116,10 +116,13 @@ void bind_shard(nb::module_& module) {
                               views_of(state.integers));
           },
           "Views of the optimizer's reals, doubles and integers, valid until the next step.")
-      .def("restore", [](Shard& shard, const GivenArrays<Real>& reals,
-                         const GivenArrays<double>& doubles, const GivenArrays<Index>& integers) {
-        shard.restore({copies_of(reals), copies_of(doubles), copies_of(integers)});
-      });
+      .def(
+          "restore",
+          [](Shard& shard, const GivenArrays<Real>& reals, const GivenArrays<double>& doubles,
+             const GivenArrays<Index>& integers) {
+            shard.restore({copies_of(reals), copies_of(doubles), copies_of(integers)});
+          },
+          Unlocked());
 }
 
 void bind_remote_training(nb::module_& module) {
@@ -131,6 +134,12 @@ void bind_remote_training(nb::module_& module) {
         parameters.make_remote(name, std::move(fetcher));
       },
       "Drops a table's values. From now on `fetch(rising rows)` gives a Value of those rows.");
+  module.def(
+      "is_remote",
+      [](const ParameterSet& parameters, const std::string& name) {
+        return parameters.is_remote(name);
+      },
+      Unlocked());
   module.def(
       "parameter_version",
       [](const ParameterSet& parameters, const std::string& name) {

@@ -44,6 +44,7 @@ void bind_step(nb::module_& module) {
   nb::class_<Step>(module, "Step")
       .def(
           "tally", [](const Step& step) { return &step.tally; }, nb::rv_policy::reference_internal)
+      .def_ro("samples", &Step::samples)
       .def("output_names", [](const Step& step) { return step.request.outputs; })
       .def("outputs", [](const Step& step) { return step.outputs; })
       .def("gradients", [](const Step& step) { return step.gradients; })
