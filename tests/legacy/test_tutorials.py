@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,29 @@ def test_quick_start(quick_start):
     for row in rows:
         assert float(row[2 + int(row[1])]) > 0.7
         assert float(row[2]) + float(row[3]) == pytest.approx(1, abs=1e-5)
+
+
+def two_free_ports():
+    while True:
+        with socket.socket() as first, socket.socket() as second:
+            first.bind(("127.0.0.1", 0))
+            port = first.getsockname()[1]
+            try:
+                second.bind(("127.0.0.1", port + 1))
+            except (OSError, OverflowError):
+                continue
+            return port
+
+
+def test_quick_start_through_a_server_equals_local_training(quick_start, tmp_path):
+    folder = shutil.copytree(quick_start, tmp_path / "cluster")
+    run(folder, "cluster.sh", two_free_ports())
+    assert "serving on" in (folder / "pserver.log").read_text()
+    for name in ("___fc_layer_0__.w0", "___fc_layer_0__.wbias"):
+        served, local = (
+            values(folder / d / "pass-00003" / name) for d in ("cluster_output", "output")
+        )
+        np.testing.assert_allclose(served, local, rtol=1e-4, atol=1e-6)
 
 
 def test_semantic_roles(tmp_path):

@@ -17,7 +17,39 @@ from sampan.legacy._python2 import files, origins, packages, standard_library
 # For each changed module, a function that gives the names to put over its own.
 _CHANGES: dict[str, Callable[[Any], dict[str, Any]]] = standard_library.CHANGES | packages.CHANGES
 _PARENTS = {name.rsplit(".", n)[0] for name in _CHANGES for n in range(1, name.count(".") + 1)}
-_RENAMED = standard_library.RENAMED
+# An old module, and the modules that hold its names today.
+_RENAMED: dict[str, tuple[str, ...]] = {
+    "BaseHTTPServer": ("http.server",),
+    "ConfigParser": ("configparser",),
+    "Cookie": ("http.cookies",),
+    "HTMLParser": ("html.parser",),
+    "Queue": ("queue",),
+    "SimpleHTTPServer": ("http.server",),
+    "SimpleXMLRPCServer": ("xmlrpc.server",),
+    "SocketServer": ("socketserver",),
+    "StringIO": (),
+    "Tkinter": ("tkinter",),
+    "UserDict": ("collections",),
+    "UserList": ("collections",),
+    "__builtin__": ("builtins",),
+    "cPickle": ("pickle",),
+    "cStringIO": (),
+    "commands": ("subprocess",),
+    "cookielib": ("http.cookiejar",),
+    "copy_reg": ("copyreg",),
+    "distutils": (),
+    "distutils.util": (),
+    "exceptions": ("builtins",),
+    "htmlentitydefs": ("html.entities",),
+    "httplib": ("http.client",),
+    "imp": (),
+    "md5": ("hashlib",),
+    "thread": ("_thread",),
+    "urllib": ("urllib.request", "urllib.parse", "urllib.error", "urllib"),
+    "urllib2": ("urllib.request", "urllib.error", "urllib.parse"),
+    "urlparse": ("urllib.parse",),
+    "xmlrpclib": ("xmlrpc.client",),
+}
 
 
 class View(ModuleType):

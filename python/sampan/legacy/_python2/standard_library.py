@@ -1,4 +1,4 @@
-"""How the standard library has changed since Python 2: what moved, and what a view adds."""
+"""How the standard library has changed since Python 2, as the names that a view adds."""
 
 import functools
 import importlib
@@ -13,40 +13,6 @@ from sampan.legacy._python2 import files, operators, pickles, printing, processe
 from sampan.legacy._python2.strings import from_bytes, native, over_bytes, to_bytes, to_text
 
 Names = dict[str, Any]
-
-# An old module, and the modules that hold its names today.
-RENAMED: dict[str, tuple[str, ...]] = {
-    "BaseHTTPServer": ("http.server",),
-    "ConfigParser": ("configparser",),
-    "Cookie": ("http.cookies",),
-    "HTMLParser": ("html.parser",),
-    "Queue": ("queue",),
-    "SimpleHTTPServer": ("http.server",),
-    "SimpleXMLRPCServer": ("xmlrpc.server",),
-    "SocketServer": ("socketserver",),
-    "StringIO": (),
-    "Tkinter": ("tkinter",),
-    "UserDict": ("collections",),
-    "UserList": ("collections",),
-    "__builtin__": ("builtins",),
-    "cPickle": ("pickle",),
-    "cStringIO": (),
-    "commands": ("subprocess",),
-    "cookielib": ("http.cookiejar",),
-    "copy_reg": ("copyreg",),
-    "distutils": (),
-    "distutils.util": (),
-    "exceptions": ("builtins",),
-    "htmlentitydefs": ("html.entities",),
-    "httplib": ("http.client",),
-    "imp": (),
-    "md5": ("hashlib",),
-    "thread": ("_thread",),
-    "urllib": ("urllib.request", "urllib.parse", "urllib.error", "urllib"),
-    "urllib2": ("urllib.request", "urllib.error", "urllib.parse"),
-    "urlparse": ("urllib.parse",),
-    "xmlrpclib": ("xmlrpc.client",),
-}
 
 _Version = namedtuple("_Version", "major minor micro releaselevel serial")
 _ArgSpec = namedtuple("_ArgSpec", "args varargs keywords defaults")
