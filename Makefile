@@ -20,6 +20,7 @@ export SAMPAN_CUDA ?= OFF
 
 .NOTPARALLEL:
 .PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
+	bench-cluster test-kubernetes \
 	bench-inference peers test-c test-cluster test-legacy test-fuzz test-threads fuzz \
 	test-kills test-partition \
 	confirm-python2 environment sanitized linters clean
@@ -34,12 +35,14 @@ help:
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
 	@echo 'make test-kills      kill 100 processes of a fault-tolerant job; ARGS= is the seed'
 	@echo 'make test-partition  cut such a job in two with network namespaces (as root)'
+	@echo 'make test-kubernetes the manifests of sampan launch against a real kube-apiserver'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
 	@echo 'make lint            check formatting, types and common faults'
 	@echo 'make format          format the Python and C++ sources'
 	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
+	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
 	@echo 'make package-check   install a wheel, an sdist and a git URL on old and new Pythons'
 	@echo 'make clean           remove .venv and build/'
 
@@ -69,7 +72,7 @@ confirm-python2: build
 		$(PYTEST) tests/legacy/test_python2_idioms.py
 
 test-cluster: build
-	$(NEED) etcd-server openmpi-bin openssh-client openssh-server
+	$(NEED) etcd-server iproute2 openmpi-bin openssh-client openssh-server openssl
 	$(STAGE) "Cluster tests" $(PYTEST) --dist=loadfile tests/cluster
 
 test-kills: build
@@ -82,6 +85,12 @@ test-partition: build
 	$(NEED) etcd-server iproute2 util-linux
 	$(STAGE) "Partition" env SAMPAN_TEST_PARTITION=1 unshare --net \
 		$(BIN)/pytest --quiet --capture=no tests/cluster/test_kills.py -k partition
+
+test-kubernetes: build
+	$(NEED) etcd-server openssl
+	$(STAGE) "Kubernetes" scripts/conda-env.sh build/kubernetes kubernetes-server kubernetes-client
+	$(STAGE) "Manifests" env SAMPAN_KUBERNETES_BIN="$(CURDIR)/build/kubernetes/bin" \
+		$(PYTEST) tests/cluster/test_kubernetes.py
 
 # The C library is linked from the objects that the Python extension was.
 test-c: build
@@ -159,6 +168,10 @@ bench: build peers
 bench-inference: build peers
 	$(BIN)/python benchmarks/inference.py $(ARGS) --peer build/peers/mkl/bin/python \
 		--peer build/peers/generic/bin/python
+
+bench-cluster: build peers
+	$(NEED) openmpi-bin
+	$(BIN)/python benchmarks/cluster.py $(ARGS) --peer build/peers/mkl/bin/python
 
 package-check: environment
 	$(NEED) git

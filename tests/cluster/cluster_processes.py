@@ -13,6 +13,7 @@ from pathlib import Path
 PATIENCE = 180  # seconds; only a failing test waits so long
 SAMPAN = (sys.executable, "-m", "sampan")
 MPI_ON_LOOPBACK = {
+    "PATH": f"{Path(__file__).with_name('confined')}:{os.environ['PATH']}:/usr/sbin",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_pml": "ob1",

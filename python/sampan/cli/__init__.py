@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "Run a classic PaddlePaddle program unchanged: Python 2 or 3, or a shell script",
     "predict": "Classify texts with a model that `sampan demo` saved",
     "master": "Hand out the data of a fault-tolerant job to its trainers",
+    "launch": "Start a training job here or over ssh, or print its Kubernetes manifests",
     "inspect": "Verify a model, a checkpoint or saved parameters, and show what it holds",
     "train": "Train, test, check or time the network of a v1 config file",
     "merge_model": "Join a config's network and a model folder in one file",

@@ -1,0 +1,198 @@
+"""Start a training job on this machine or over ssh, or print its Kubernetes manifests.
+
+COMMAND is `SCRIPT.py ARGUMENTS`, `train FLAGS` or any other program. The trainers sum their
+gradients by all-reduce unless --servers is given. Ctrl-C stops everything that was started.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+
+from sampan._errors import ArgumentValueError
+from sampan.cli._options import at_least
+from sampan.cluster._launch import hosts, plan, pod
+from sampan.cluster._launch.kubernetes import KubernetesJob
+from sampan.cluster._launch.supervisor import Supervisor
+
+_MOST_TRAINERS = 4096
+
+
+def main(arguments: list[str]) -> int:
+    """Run the command."""
+    options, words = _parse(arguments)
+    variables = dict(options.env)
+    if options.kubernetes:
+        print(json.dumps(_manifests(options, words, variables), indent=2))
+        return 0
+    supervisor = Supervisor(ssh=options.ssh, python=options.python, grace=options.grace)
+    if options.pod:
+        with tempfile.TemporaryDirectory(prefix="sampan-") as supervisor.folder:
+            command, servers = plan.trainer_command(words, "output"), _servers(options, variables)
+            return supervisor.run(
+                pod.pod_job(command, options.trainers, servers, options.account, supervisor.folder)
+            )
+
+    machines = hosts.parse_hosts(options.hosts) if options.hosts is not None else []
+    places: Sequence[hosts.Host | None] = machines or [None]
+    command = plan.trainer_command(words, "output" if machines else None)
+    if options.servers:
+        if not machines and options.port is None:
+            options.port = plan.free_ports(options.ports_num + options.ports_num_for_sparse)
+        if not all(map(plan.is_loopback, places)):
+            _require_consent(options, "SAMPAN_TLS_CERT" in variables, "--env SAMPAN_TLS_CERT=...")
+        tasks = plan.server_job(command, places, options.trainers, _servers(options, variables))
+    else:
+        tasks = plan.allreduce_job(command, places, options.trainers, variables)
+    for task in tasks:
+        task.log_folder = options.log_dir or ("log" if machines else None)
+    _open_workspace(options, supervisor, machines)
+    return supervisor.run(tasks)
+
+
+def _open_workspace(
+    options: argparse.Namespace, supervisor: Supervisor, machines: list[hosts.Host]
+) -> None:
+    package = options.job_dispatch_package
+    if package is None:
+        supervisor.folder = options.job_workspace or os.getcwd()
+        return
+    if not machines or options.job_workspace or not os.path.isdir(package):
+        raise ArgumentValueError(
+            f"--job_dispatch_package={package} must name a folder to copy to the --hosts, and "
+            "cannot go with --job_workspace"
+        )
+    name = f"JOB{time.strftime('%Y%m%d%H%M%S')}-{os.getpid()}"
+    supervisor.folder = os.path.join(options.root_dir, name)
+    print(f"sampan launch: the workspace is {supervisor.folder}", file=sys.stderr, flush=True)
+    supervisor.dispatch(package, machines)
+
+
+def _servers(options: argparse.Namespace, variables: dict[str, str]) -> plan.Servers:
+    ports = options.port or plan.DEFAULT_PORT, options.ports_num, options.ports_num_for_sparse
+    return plan.Servers(*ports, options.nics, options.insecure, variables)
+
+
+def _require_consent(options: argparse.Namespace, has_tls: bool, how: str) -> None:
+    if not (has_tls or options.insecure or options.nics):
+        raise ArgumentValueError(
+            f"the servers would listen beyond loopback; give them certificates ({how}), or "
+            "--insecure on a network that you trust"
+        )
+
+
+def _manifests(options: argparse.Namespace, words: list[str], variables: dict[str, str]) -> object:
+    if not options.image:
+        raise ArgumentValueError("--kubernetes needs the --image that holds Sampan")
+    names = ("volume_claim", "config_dir", "prepare", "tls_secret", "cpus", "memory")
+    job = KubernetesJob(
+        *(options.name, options.namespace, options.image, words, options.trainers, variables),
+        **{name: getattr(options, name) for name in names},
+    )
+    if options.etcd or options.servers or options.trainers > 1:
+        _require_consent(options, bool(options.tls_secret), "--tls-secret")
+    if options.etcd:
+        insecure = options.insecure or bool(options.nics)
+        items = job.fault_tolerant(options.etcd, options.num_pservers, insecure)
+    elif options.servers or options.trainers > 1:
+        items = job.fixed(_servers(options, variables))
+    else:
+        items = job.single()
+    return {"apiVersion": "v1", "kind": "List", "items": items}
+
+
+def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Return the options, with the defaults of a settings file or a pod, and the command."""
+    parser = _parser()
+    options, unknown = parser.parse_known_args(arguments)
+    workspace = options.job_dispatch_package or options.job_workspace
+    if workspace and options.hosts is None and os.path.exists("conf.py"):
+        options.settings = options.settings or "conf.py"
+    defaults = {}
+    if options.pod:
+        defaults = {key: os.environ[v] for key, v in pod.OPTIONS.items() if os.environ.get(v)}
+    elif options.settings:
+        defaults = hosts.read_settings(options.settings)
+    first = [f"--{name}={value}" for name, value in defaults.items()]
+    first += ["--servers"] if options.settings else []
+    options, unknown = parser.parse_known_args(first + arguments)
+    words = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if unknown and not (options.settings or options.pod):
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if unknown:  # the classic launchers take no command, and pass such flags to the trainers
+        words = ["train", *unknown, *words]
+    if not words:
+        parser.error("give the trainers' command, such as train.py, or train --config=conf.py")
+    if options.trainers > _MOST_TRAINERS:
+        parser.error(f"-n is {options.trainers}, but the most is {_MOST_TRAINERS}")
+    if options.etcd and not options.kubernetes:
+        parser.error("--etcd needs --kubernetes, which restarts the processes that die")
+    return options, words
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or not (equals or name in os.environ):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE or a variable's name, got {text!r}")
+    return name, value if equals else os.environ[name]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("sampan launch", description=__doc__, allow_abbrev=False)
+    group: argparse._ActionsContainer = parser
+
+    def add(name: str, text: str, default: object = None, **settings: object) -> None:
+        text += "" if default in (None, []) else " (default %(default)s)"
+        names = [f"--{name}", f"--{name.replace('_', '-')}", f"--{name.replace('-', '_')}"]
+        first, *others = dict.fromkeys(names)
+        action = group.add_argument(first, help=text, default=default, **settings)  # type: ignore[arg-type]
+        for other in others:
+            hidden = {"dest": action.dest, "help": argparse.SUPPRESS, "default": argparse.SUPPRESS}
+            group.add_argument(other, **(settings | hidden))  # type: ignore[arg-type]
+
+    count, switch = {"type": at_least(1), "metavar": "N"}, {"action": "store_true"}
+    text = "trainers on each host, or pods (default 1)"
+    parser.add_argument("-n", "--trainers", type=at_least(1), default=1, metavar="N", help=text)
+    add("env", "set or pass on a variable", [], action="append", type=_variable, metavar="K[=V]")
+    add("log-dir", "a folder for the logs (over ssh: log)", metavar="DIR")
+    add("grace", "seconds that a process has to stop", 30, type=at_least(0), metavar="N")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND")
+
+    group = parser.add_argument_group("parameter servers")
+    add("servers", "train through a server on each host", **switch)
+    add("port", f"the first port (default {plan.DEFAULT_PORT}; locally, a free one)", **count)
+    add("ports_num", "shards of dense parameters on each server", 1, **count)
+    add("ports_num_for_sparse", "shards of sparse tables", 1, type=at_least(0), metavar="N")
+    add("nics", "interfaces to listen on; without TLS it counts as --insecure")
+    add("insecure", "let servers listen beyond loopback without TLS", **switch)
+
+    group = parser.add_argument_group("over ssh")
+    add("hosts", "[user@]host[:ssh port], separated by commas")
+    add("settings", "a classic conf.py with HOSTS; implies --servers", metavar="FILE")
+    add("job_dispatch_package", "a folder to copy to each host as the workspace", metavar="DIR")
+    add("job_workspace", "a workspace that each host has (default: this folder)", metavar="DIR")
+    add("root_dir", "where copied workspaces go", "~/sampan-jobs", metavar="DIR")
+    add("python", "the hosts' Python that has Sampan", "python3", metavar="PATH")
+    add("ssh", "the ssh command, with any options", "ssh", type=shlex.split, metavar="COMMAND")
+
+    group = parser.add_argument_group("Kubernetes")
+    add("kubernetes", "print manifests for kubectl apply, and start nothing", **switch)
+    add("image", "the container image")
+    add("name", "the job's name", "sampan")
+    add("namespace", "its namespace", "default")
+    add("volume-claim", "a claim to mount at /job; the job's folder is /job/NAME", metavar="NAME")
+    add("config-dir", "the working folder, within the job's", metavar="DIR")
+    add("prepare", "a shell command that first splits the data", metavar="COMMAND")
+    add("tls-secret", "a secret with tls.crt, tls.key and ca.crt", metavar="NAME")
+    add("cpus", "cores for each trainer's pod", **count)
+    add("memory", "memory for each trainer's pod, such as 8Gi", metavar="SIZE")
+    add("etcd", "make the job fault-tolerant, with these etcd endpoints", metavar="URLS")
+    add("num-pservers", "servers of a fault-tolerant job", 1, **count)
+    add("pod", "inside a pod: find the others, and start a server and a trainer", **switch)
+    add("account", "a pod's token and ca.crt", pod.SERVICE_ACCOUNT, metavar="DIR")
+    return parser

@@ -1,0 +1,135 @@
+"""The keeper of one process of a job, on the host where that runs.
+
+Its order is a line of JSON on stdin, so that no shell ever reads a user's text. A further line
+asks it to stop the process. When stdin ends, as it does however the launcher or the connection
+dies, the process has only a moment left.
+"""
+
+import contextlib
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+import time
+from typing import IO, Any
+
+from sampan import _core
+
+PYTHON = "\0python"  # in a command, this host's interpreter; no real argument holds a NUL
+_LAST_SECONDS = 3.0
+
+
+def main() -> int:
+    """Carry out the order, and return the exit status."""
+    with open(0, "rb", buffering=0, closefd=False) as orders:
+        order = json.loads(orders.readline())
+        folder = os.path.expanduser(order["folder"])
+        try:
+            if order.get("unpack"):
+                _unpack(orders, folder)
+                return 0
+            os.chdir(folder)
+            return _keep(order)
+        except (OSError, tarfile.TarError) as error:
+            print(error, file=sys.stderr)
+            return 1
+
+
+def _unpack(stream: IO[bytes], folder: str) -> None:
+    """Make a workspace whole or not at all, since hosts may share a file system."""
+    parent = os.path.dirname(os.path.abspath(folder))
+    os.makedirs(parent, exist_ok=True)
+    draft = tempfile.mkdtemp(prefix=".unpacking-", dir=parent)
+    try:
+        with tarfile.open(fileobj=stream, mode="r|") as archive:
+            # The launcher made it from the user's own folder, whose links may point anywhere.
+            archive.extraction_filter = lambda member, _: member
+            archive.extractall(draft)
+        while stream.read(1 << 16):  # the archive's padding
+            pass
+        try:
+            os.rename(draft, folder)
+        except OSError:
+            if not os.path.isdir(folder):
+                raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _keep(order: dict[str, Any]) -> int:
+    variables = {"PYTHONUNBUFFERED": "1", **os.environ, **order["variables"]}
+    if order["sharers"] > 1 and not variables.get("SAMPAN_NUM_THREADS"):
+        variables["SAMPAN_NUM_THREADS"] = str(max(1, _core.thread_count() // order["sharers"]))
+    outputs = [sys.stdout.fileno()]
+    if order["node"] is not None:
+        with open("nodefile", "w", encoding="ascii") as file:
+            print(order["node"], file=file)
+    if order["logs"]:
+        outputs.append(_open_log(*order["logs"]))
+
+    # The launcher decides when to stop; a signal to the keeper alone must not leave an orphan.
+    signalled = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: signalled.set())
+    child = subprocess.Popen(
+        [sys.executable if word == PYTHON else word for word in order["command"]],
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    copier = threading.Thread(target=_copy, args=(child.stdout, outputs), daemon=True)
+    copier.start()
+    _watch(child, signalled, order["grace"])
+    _signal_group(child, signal.SIGKILL)  # what it has left behind
+    copier.join(_LAST_SECONDS)
+    return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+
+def _watch(child: "subprocess.Popen[bytes]", signalled: threading.Event, grace: float) -> None:
+    sources, deadline = [0], float("inf")
+    while child.poll() is None:
+        allowed = grace if signalled.is_set() else None
+        if select.select(sources, [], [], 0.05)[0]:
+            allowed = grace
+            if not os.read(0, 64):
+                sources, allowed = [], min(grace, _LAST_SECONDS)
+        if allowed is not None:
+            if deadline == float("inf"):
+                _signal_group(child, signal.SIGTERM)
+            deadline = min(deadline, time.monotonic() + allowed)
+        if time.monotonic() > deadline:
+            _signal_group(child, signal.SIGKILL)
+
+
+def _signal_group(child: "subprocess.Popen[bytes]", number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, number)
+
+
+def _open_log(path: str, classic_name: str) -> int:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with contextlib.suppress(OSError):  # it is there, or the file system has no links
+        os.symlink(os.path.basename(path), os.path.join(os.path.dirname(path), classic_name))
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+
+
+def _copy(source: IO[bytes], outputs: list[int]) -> None:
+    while data := os.read(source.fileno(), 1 << 16):
+        for output in outputs:
+            # With the launcher gone or the disk full, the process must still not block.
+            with contextlib.suppress(OSError):
+                rest = data
+                while rest:
+                    rest = rest[os.write(output, rest) :]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

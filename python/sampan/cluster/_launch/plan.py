@@ -1,0 +1,142 @@
+"""The processes that make up a job."""
+
+import contextlib
+import ipaddress
+import random
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sampan._errors import ArgumentValueError, Error
+from sampan.cluster._launch.hosts import Host
+from sampan.cluster._launch.node import PYTHON
+
+SAMPAN = [PYTHON, "-m", "sampan"]
+DEFAULT_PORT = 7164
+
+
+@dataclass
+class Task:
+    """A process to start. A job ends when all that are not servers have."""
+
+    title: str
+    command: list[str]
+    variables: dict[str, str]
+    host: Host | None = None  # None is this machine
+    serves: bool = False
+    node: int | None = None  # for the workspace's nodefile
+    log_folder: str | None = None
+    sharers: int = 1  # the processes among which the host's cores are divided
+
+
+@dataclass
+class Servers:
+    """The servers' settings, on which they and the trainers must agree."""
+
+    port: int
+    ports_num: int
+    ports_num_for_sparse: int
+    nics: str | None = None
+    insecure: bool = False
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.port + self.ports_num + self.ports_num_for_sparse > 65536:
+            raise ArgumentValueError(f"the ports from {self.port} on would go beyond 65535")
+
+    def flags(self, trainers: int) -> dict[str, str]:
+        """Return the classic flags."""
+        return {
+            "port": str(self.port),
+            "ports_num": str(self.ports_num),
+            "ports_num_for_sparse": str(self.ports_num_for_sparse),
+            "num_gradient_servers": str(trainers),
+        }
+
+    def server_task(self, title: str, address: str, trainers: int) -> Task:
+        """Return the server that the trainers reach at an address."""
+        command = [*SAMPAN, "pserver", *(f"--{k}={v}" for k, v in self.flags(trainers).items())]
+        command.append(f"--nics={self.nics}" if self.nics else f"--listen={address}")
+        if self.insecure:
+            command.append("--insecure")
+        return Task(title, command, self.variables, serves=True)
+
+    def trainer_task(
+        self, command: list[str], rank: int, trainers: int, addresses: Sequence[str]
+    ) -> Task:
+        """Return a trainer, with the variables that tell it of the job."""
+        flags = {**self.flags(trainers), "pservers": ",".join(addresses), "trainer_id": str(rank)}
+        variables = {f"PADDLE_INIT_{name.upper()}": value for name, value in flags.items()}
+        return Task(f"trainer {rank}", command, {**self.variables, **variables})
+
+
+def trainer_command(words: Sequence[str], save_dir: str | None, remote: bool = True) -> list[str]:
+    """Return the command for `train FLAGS`, `SCRIPT.py ARGUMENTS` or any other program."""
+    if words[0] == "train":
+        saves = any(word.lstrip("-").partition("=")[0] == "save_dir" for word in words)
+        own = ["--local=0"] if remote else []
+        own += [f"--save_dir={save_dir}"] if save_dir and not saves else []
+        return [*SAMPAN, "train", *own, *words[1:]]
+    return [PYTHON, *words] if words[0].lower().endswith(".py") else list(words)
+
+
+def server_job(
+    command: list[str], hosts: Sequence[Host | None], per_host: int, servers: Servers
+) -> list[Task]:
+    """Return a server for each machine, and `per_host` trainers for each entry of `hosts`."""
+    addresses = [host.name if host else "127.0.0.1" for host in hosts]
+    machines = list(dict.fromkeys(addresses))
+    trainers, tasks = len(hosts) * per_host, []
+    for index, address in enumerate(machines):
+        tasks.append(servers.server_task(f"server {index}", address, trainers))
+        tasks[-1].host = hosts[addresses.index(address)]
+    for rank in range(trainers):
+        node = rank // per_host
+        task = servers.trainer_task(command, rank, trainers, machines)
+        task.host, task.sharers = hosts[node], addresses.count(addresses[node]) * per_host
+        task.node = node if task.host else None
+        tasks.append(task)
+    return tasks
+
+
+def allreduce_job(
+    command: list[str], hosts: Sequence[Host | None], per_host: int, variables: dict[str, str]
+) -> list[Task]:
+    """Return one `mpirun` on the first host, in words that Open MPI and MPICH both take."""
+    # Bound to one core each, as Open MPI would have it, ranks could not use their threads.
+    words = ["mpirun", "-n", str(len(hosts) * per_host), "--bind-to", "none"]
+    if names := [host.name for host in hosts if host]:
+        slots = (f"{name}:{names.count(name) * per_host}" for name in dict.fromkeys(names))
+        words += ["-host", ",".join(slots)]
+    if ":" in command:
+        raise ArgumentValueError("mpirun takes the argument ':' as its own; pass it as --name=:")
+    # Only `env` brings variables to other hosts with every MPI.
+    words += ["env", "PYTHONUNBUFFERED=1", *(f"{k}={v}" for k, v in variables.items()), *command]
+    more_ranks_than_cores = {
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",  # Open MPI 4
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # Open MPI 5
+    }
+    node = 0 if hosts[0] else None
+    return [Task("mpirun", words, {**more_ranks_than_cores, **variables}, hosts[0], node=node)]
+
+
+def is_loopback(host: Host | None) -> bool:
+    """Tell whether a host's own name says that it is this machine."""
+    with contextlib.suppress(ValueError):
+        return (
+            host is None or host.name == "localhost" or ipaddress.ip_address(host.name).is_loopback
+        )
+    return False
+
+
+def free_ports(count: int) -> int:
+    """Return the first of so many free ports on loopback, so that local jobs can run together."""
+    for _ in range(100):
+        # Below the ports that the system gives to outgoing connections.
+        first = random.SystemRandom().randrange(10_000, 32_000)
+        with contextlib.suppress(OSError, OverflowError):
+            for port in range(first, first + count):
+                with socket.socket() as probe:
+                    probe.bind(("127.0.0.1", port))
+            return first
+    raise Error(f"found no {count} free ports in a row; choose the first with --port")

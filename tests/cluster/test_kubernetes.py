@@ -1,0 +1,214 @@
+"""The manifests, and pods played by local processes. `make test-kubernetes` adds a real API."""
+
+import http.server
+import json
+import os
+import ssl
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from cluster_processes import SAMPAN, free_ports, wait_until
+from etcd_cluster import EtcdCluster
+from test_launch import TRAINER, reports
+
+from sampan import cli
+
+TOOLS = os.environ.get("SAMPAN_KUBERNETES_BIN")
+COMMON = "--kubernetes --image sampan:test --volume-claim work --config-dir code"
+JOBS = {
+    "single": "--cpus 4 --memory 8Gi train --config=conf.py",
+    "fixed": "-n 2 --insecure --prepare ./split.sh launched_trainer.py $(HOME)",
+    "tolerant": "-n 3 --etcd http://etcd:2379 --num-pservers 2 --tls-secret certs train.py",
+}
+# In the order of their text the addresses would be the other way round.
+PODS = {"fixed-b": "127.0.0.9", "fixed-a": "127.0.0.10"}
+
+
+@pytest.fixture
+def manifests(capsys):
+    def of(name, *more):
+        arguments = [*COMMON.split(), "--name", name, *more, *JOBS[name].split()]
+        assert cli.main(["launch", *arguments]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return of
+
+
+def pod_of(job, kind, name):
+    [found] = (
+        one for one in job["items"] if (one["kind"], one["metadata"]["name"]) == (kind, name)
+    )
+    return found["spec"]["template"]["spec"]
+
+
+def as_run(container, folder, **fields):
+    """Return a container's command and variables as a kubelet would, with /job in a folder."""
+
+    def expand(text):
+        return (
+            text.replace("$(POD_IP)", "127.0.0.1").replace("$$", "$").replace("/job", str(folder))
+        )
+
+    variables = {one["name"]: expand(one.get("value", "")) for one in container["env"]}
+    command = [expand(word) for word in container["command"]]
+    program = {"sampan": SAMPAN, "python3": [sys.executable]}.get(command[0], command[:1])
+    return [*program, *command[1:]], {**variables, **fields}
+
+
+def make_certificate(folder):
+    """Write ca.crt, which is its own authority, and its key."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+    command += " -subj /CN=api -addext subjectAltName=IP:127.0.0.1 -keyout ca.key -out ca.crt"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+
+
+def run_pods(processes, job, port):
+    """Play the preparing pod and the two training pods of the fixed job, and check the outcome."""
+    home = processes.folder / "fixed"
+    (home / "code").mkdir(parents=True)
+    (home / "code" / TRAINER.name).write_bytes(TRAINER.read_bytes())
+    split = 'for i in $(seq 0 $((SPLIT_COUNT - 1))); do mkdir -p "$OUT_DIR/$i/data/part-$i"; done'
+    (home / "split.sh").write_text(f"#!/bin/sh\n{split}\n")
+    (home / "split.sh").chmod(0o755)
+    command, variables = as_run(pod_of(job, "Job", "fixed-prepare")["containers"][0], home.parent)
+    processes.start(*command, env=variables).finish()
+    spec = pod_of(job, "Job", "fixed")
+    processes.start(*as_run({"env": [], **spec["initContainers"][0]}, home.parent)[0]).finish()
+
+    api = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": port}
+    pods = []
+    for name in PODS:
+        command, variables = as_run(spec["containers"][0], home.parent, POD_NAME=name, **api)
+        command.insert(command.index("--pod"), f"--account={processes.folder}")
+        pods.append(processes.start(*command, env=variables))
+    for rank, report in enumerate(reports("".join(pod.finish() for pod in pods))):
+        assert report == {
+            "w": 0.6,
+            "arguments": ["$(HOME)"],
+            "note": None,
+            "data": [f"part-{rank}"],
+        }
+        logs = home / "output" / f"node_{rank}"
+        assert f"rank {rank} of 2" in (logs / "train.log").read_text()
+        assert list(PODS.values())[rank] in (logs / "server.log").read_text()
+
+
+def test_one_pod_trains_locally_and_saves_on_the_volume(manifests):
+    [container] = pod_of(manifests("single"), "Job", "single")["containers"]
+    flags = ["--save_dir=/job/single/output", "--config=conf.py"]
+    assert container["command"] == ["python3", "-m", "sampan", "train", *flags]
+    assert container["workingDir"] == "/job/single/code"
+    assert container["resources"] == {"limits": {"cpu": "4", "memory": "8Gi"}}
+
+
+def test_pods_find_each_other_and_train_together(manifests, processes):
+    listings = []
+
+    class Api(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            listings.append((self.path, self.headers["Authorization"]))
+            phase = "Running" if len(listings) > 1 else "Pending"
+            pods = [
+                {"metadata": {"name": name}, "status": {"phase": phase, "podIP": address}}
+                for name, address in sorted(PODS.items())
+            ]
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"items": pods}).encode())
+
+    make_certificate(processes.folder)
+    (processes.folder / "token").write_text("secret")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(processes.folder / "ca.crt", processes.folder / "ca.key")
+    with http.server.HTTPServer(("127.0.0.1", 0), Api) as api:
+        api.socket = context.wrap_socket(api.socket, server_side=True)
+        threading.Thread(target=api.serve_forever, daemon=True).start()
+        try:
+            run_pods(processes, manifests("fixed", f"--port={free_ports(2)}"), api.server_port)
+        finally:
+            api.shutdown()
+    path = "/api/v1/namespaces/default/pods?labelSelector=job-name%3Dfixed"
+    assert set(listings) == {(path, "Bearer secret")}
+
+
+def test_the_commands_of_a_fault_tolerant_job_serve(manifests, processes):
+    etcd = EtcdCluster(processes).endpoints()
+    job = json.loads(json.dumps(manifests("tolerant")).replace("http://etcd:2379", etcd))
+    make_certificate(processes.folder)
+    files = {"CERT": "ca.crt", "KEY": "ca.key", "CA": "ca.crt"}
+    mounted = {f"SAMPAN_TLS_{name}": processes.folder / file for name, file in files.items()}
+    for role, ready in {"master": "listening on"}.items():
+        [container] = pod_of(job, "Deployment", f"tolerant-{role}")["containers"]
+        command, variables = as_run(container, processes.folder, **mounted)
+        processes.start(*command, "--port=0", env=variables).wait_for_output(ready)
+    trainers = pod_of(job, "Job", "tolerant")
+    assert trainers["restartPolicy"] == "OnFailure"
+    assert as_run(trainers["containers"][0], "")[1]["ETCD_ENDPOINTS"] == etcd
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ("x.py", "--image"),
+        ("--image i -n 2 x.py", "--tls-secret"),
+        ("--image i --name My_Job x.py", "small letters"),
+        ("--image i --prepare true x.py", "--volume-claim"),
+        ("--image i --insecure --etcd e x.py", "--volume-claim"),
+    ],
+)
+def test_an_impossible_job_gets_no_manifests(arguments, problem, capsys):
+    assert cli.main(["launch", "--kubernetes", *arguments.split()]) == 1
+    printed = capsys.readouterr()
+    assert problem in printed.err
+    assert not printed.out
+
+
+@pytest.mark.skipif(not TOOLS, reason="needs kube-apiserver; run make test-kubernetes")
+def test_a_real_api_server_accepts_the_jobs_and_lets_pods_find_each_other(manifests, processes):
+    folder, port = processes.folder, free_ports()
+    make_certificate(folder)
+    (folder / "users").write_text("admin-token,admin,1,system:masters\n")
+    options = f"""
+        --etcd-servers={EtcdCluster(processes).endpoints()} --bind-address=127.0.0.1
+        --secure-port={port} --advertise-address=127.0.0.1 --endpoint-reconciler-type=none
+        --tls-cert-file=ca.crt --tls-private-key-file=ca.key --cert-dir=. --token-auth-file=users
+        --authorization-mode=RBAC --service-account-issuer=test --service-account-key-file=ca.key
+        --service-account-signing-key-file=ca.key --service-cluster-ip-range=10.0.0.0/24"""
+    server = processes.start(Path(TOOLS, "kube-apiserver"), *options.split())
+    client = [Path(TOOLS, "kubectl"), f"--server=https://127.0.0.1:{port}", "--token=admin-token"]
+    client += ["--certificate-authority=ca.crt", "--kubeconfig=/dev/null", "--cache-dir=cache"]
+
+    def kubectl(*words, given=None, check=True):
+        text = given and json.dumps(given)
+        run = subprocess.run(
+            [*client, *words], input=text, cwd=folder, text=True, capture_output=True, check=False
+        )
+        assert not check or run.returncode == 0, run.stderr
+        return run
+
+    def apply(objects, check=True):
+        strict = ["--validate=strict", "--warnings-as-errors"]
+        return kubectl("apply", *strict, "-f", "-", given=objects, check=check)
+
+    server.wait_for_port(port)
+    wait_until(lambda: kubectl("get", "ns/default", check=False).returncode == 0, server.output)
+    jobs = {name: manifests(name, f"--port={free_ports(2)}") for name in JOBS}
+    for job in jobs.values():
+        assert apply(job).stdout.count(" created") == len(job["items"])
+    misspelt = json.loads(json.dumps(jobs["single"]).replace("workingDir", "workingDirectory"))
+    assert "workingDirectory" in apply(misspelt, check=False).stderr
+
+    # There is no controller or kubelet, so the test makes the Job's pods and says that they run.
+    template = json.loads(kubectl("get", "job/fixed", "-o", "json").stdout)["spec"]["template"]
+    for name, address in PODS.items():
+        metadata = {"name": name, "labels": template["metadata"]["labels"]}
+        apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]})
+        status = {"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]}
+        kubectl(
+            "patch", f"pod/{name}", "--subresource=status", "-p", json.dumps({"status": status})
+        )
+    (folder / "token").write_text(kubectl("create", "token", "fixed").stdout)
+    run_pods(processes, jobs["fixed"], port)
