@@ -162,3 +162,83 @@ def test_a_mistyped_command_gets_a_suggestion(work, capsys):
     with pytest.raises(SystemExit, match="2"):
         work.command("trian")
     assert "did you mean train?" in capsys.readouterr().err
+
+
+def test_features_of_hidden_layers_from_a_config_in_the_raw_style(work):
+    work.write(
+        """
+        define_py_data_sources2(['-'], ['-'], 'data', 'process')
+        default_momentum(0.9)
+        default_decay_rate(1e-4)
+        Settings(algorithm='sgd', batch_size=2, learning_rate=0.1, learning_rate_decay_a=0.5,
+                 learning_rate_decay_b=100, learning_rate_schedule='discexp')
+        Inputs('image', 'label')
+        Outputs('conv', 'norm')
+        conv = img_conv_layer(data_layer('image', 48), 3, 2, 'conv', 3, LinearActivation())
+        norm = batch_norm_layer(conv, name='norm', use_global_stats=get_config_arg('test', bool))
+        scores = fc_layer(img_pool_layer(norm, 2), 3, SoftmaxActivation())
+        classification_cost(scores, data_layer('label', 1))
+        """,
+        """
+        import numpy
+
+        def hook(settings, **unused):
+            settings.slots = [dense_slot(48), index_slot(1)]
+
+        @provider(init_hook=hook, min_pool_size=0)
+        def process(settings, line):
+            for label in range(3):
+                yield numpy.cos(numpy.arange(48.0) * (label + 1)), label
+        """,
+    )
+    work.train()
+    flags = ["--job=test", "--init_model_path=out/pass-00000", "--config_args=test=1"]
+    assert "classification_error_evaluator=" in work.train(*flags, "--predict_output_dir=.")
+    rows = np.reshape(figures(Path("rank-00000").read_text(), r"[^\s;]+"), (3, 2, 2, 4))
+    scale, mean, variance, shift = (
+        values(f"out/pass-00000/_norm.w{suffix}")[:, None] for suffix in (0, 1, 2, "bias")
+    )
+    expected = np.maximum((rows[:, 0] - mean) / np.sqrt(variance + 1e-5) * scale + shift, 0)
+    np.testing.assert_allclose(rows[:, 1], expected, rtol=1e-3, atol=1e-4)
+    assert shift.any()
+
+
+def test_a_translator_generates_with_the_parameters_that_it_trained(work):
+    work.write(
+        """
+        define_py_data_sources2(['-'], ['-'], 'data', 'process')
+        settings(3, learning_rate=0.05, learning_method=AdamOptimizer())
+        clip = ExtraAttr(error_clipping_threshold=0.01)
+        encoded = simple_gru(embedding_layer(data_layer('source', 5), 6), 6, reverse=True)
+        boot = fc_layer(first_seq(encoded), 6)
+
+        def step(whole, word):
+            state = memory('state', 6, boot_layer=boot)
+            with mixed_layer(18) as gates:
+                gates += full_matrix_projection(simple_attention(whole, whole, state))
+                gates += full_matrix_projection(word)
+            state = gru_step_naive_layer(gates, state, 6, 'state', layer_attr=clip)
+            return fc_layer(state, 5, SoftmaxActivation())
+
+        if get_config_arg('generates', bool):
+            given = [StaticInput(encoded, True), GeneratedInput(5, 'target', 6)]
+            found = beam_search(step, given, 0, 1, 2, 4, 'decoder', 1)
+            seqtext_printer_evaluator(found, 'result')
+            outputs(found)
+        else:
+            words = embedding_layer(data_layer('before', 5), 6, 'words', ParamAttr('target'))
+            scores = recurrent_group(step, [StaticInput(encoded, True), words], name='decoder')
+            outputs(classification_cost(scores, data_layer('next', 5)))
+        """,
+        """
+        @provider(dict.fromkeys(['source', 'before', 'next'], integer_value_sequence(5)))
+        def process(settings, line):
+            for word in (2, 3, 4):
+                yield {'source': [word, 2], 'before': [0, word], 'next': [word, 1]}
+        """,
+    )
+    log = work.train("--num_passes=61", "--saving_period=60", "--log_error_clipping")
+    assert "@decoder': needs clipping" in log
+    flags = ["--job=test", "--test_pass=60", "--num_passes=61", "--config_args=generates=1"]
+    work.train(*flags, "--log_error_clipping", "--show_layer_stat")
+    assert Path("result").read_text() == "0\t 2 1\n1\t 3 1\n2\t 4 1\n"

@@ -1,5 +1,7 @@
 """Print the version, and what this build can do."""
 
+from pathlib import Path
+
 from sampan import _core
 from sampan._version import __version__
 
@@ -8,7 +10,7 @@ def main(arguments: list[str]) -> int:
     """Print the lines that classic scripts read."""
     features = {
         "with_avx": _core.backend_name().startswith("avx"),
-        "with_gpu": False,
+        "with_gpu": Path(_core.__file__).with_name("libsampan_cuda.so").exists(),
         "with_mkl": False,
         "with_mkldnn": False,
         "with_double": _core.real_bytes == 8,
