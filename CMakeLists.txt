@@ -67,6 +67,7 @@ sampan_library(sampan_train train)
 target_link_libraries(sampan_train PUBLIC sampan_runtime)
 
 include(cmake/c_library.cmake)
+include(cmake/debian.cmake)
 include(cmake/cuda.cmake)
 if(SAMPAN_PYTHON)
   include(cmake/python.cmake)

@@ -19,17 +19,15 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export SAMPAN_CUDA ?= OFF
 
 .NOTPARALLEL:
-.PHONY: help demo build test test-python test-gradients test-cpp lint format bench package-check \
-	bench-cluster test-kubernetes \
-	bench-inference peers test-c test-cluster test-legacy test-fuzz test-threads fuzz \
-	test-kills test-partition \
-	confirm-python2 environment sanitized linters clean
+# No target makes a file of its own name.
+.PHONY: $(shell sed -n 's/^\([a-z][a-z0-9-]*\):.*/\1/p' Makefile)
 
 help:
 	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
 	@echo 'make build           compile Sampan and install it in .venv'
-	@echo 'make test            test-python, test-gradients (in double), test-cpp (sanitized),'
-	@echo '                     test-c (the installed C library) and test-fuzz (seeded)'
+	@echo 'make test            test-python, test-legacy, test-cluster and test-c (the C library)'
+	@echo 'make test-slow       what needs other builds: test-gradients (in double), test-cpp'
+	@echo '                     (sanitized), test-fuzz (seeded), test-cuda and test-cuda-build'
 	@echo 'make test-legacy     v1 configs, sampan train, py_paddle and Python 2; part of make test'
 	@echo 'make confirm-python2 check the Python 2 tests themselves against a real Python 2.7'
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
@@ -37,14 +35,19 @@ help:
 	@echo 'make test-partition  cut such a job in two with network namespaces (as root)'
 	@echo 'make test-kubernetes the manifests of sampan launch against a real kube-apiserver'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
+	@echo 'make test-arm        the C++ tests, cross-compiled for NEON, under QEMU'
+	@echo 'make test-no-avx     train on an emulated processor that has no AVX'
 	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
 	@echo 'make lint            check formatting, types and common faults'
 	@echo 'make format          format the Python and C++ sources'
+	@echo 'make hooks           format and check the files of each commit'
 	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
 	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
+	@echo 'make dist            put the sdist, a wheel and a .deb of the C library into dist/'
+	@echo 'make dist-check      install each of those outside the checkout, and run it'
 	@echo 'make package-check   install a wheel, an sdist and a git URL on old and new Pythons'
-	@echo 'make clean           remove .venv and build/'
+	@echo 'make clean           remove .venv, build/ and dist/'
 
 environment:
 	$(NEED) g++ cmake ninja-build libhwy-dev nlohmann-json3-dev python3-dev python3-venv
@@ -57,7 +60,9 @@ demo: build
 	$(NEED) wordnet-base || echo "The demo will download WordNet instead."
 	@$(BIN)/sampan demo $(ARGS)
 
-test: test-python test-legacy test-cluster test-c test-gradients test-cpp test-fuzz
+test: test-python test-legacy test-cluster test-c
+
+test-slow: test-gradients test-cpp test-fuzz
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
@@ -103,7 +108,7 @@ test-c: build
 test-gradients: environment
 	$(STAGE) "Double build" $(INSTALL) --upgrade --target build/double/site \
 		-C build-dir=build/double/cmake -C cmake.define.SAMPAN_DOUBLE=ON \
-		-C cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O1 .
+		-C cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0 .
 	$(STAGE) "Gradient checks" env PYTHONPATH="$(CURDIR)/build/double/site" \
 		$(PYTEST) tests/gradients
 
@@ -130,6 +135,19 @@ test-threads: environment
 	$(STAGE) "ThreadSanitizer build" cmake --build build/threads --target test_capi
 	$(STAGE) "Threads" env SAMPAN_NUM_THREADS=4 build/threads/test_capi
 
+# Highway is linked into a folder of its own, to keep the host's other headers out.
+test-arm: environment
+	$(NEED) doctest-dev g++-aarch64-linux-gnu qemu-user
+	@mkdir -p build/arm/headers && ln -sf /usr/include/hwy build/arm/headers/
+	@$(CONFIGURE) -B build/arm --toolchain cmake/aarch64.cmake -DSAMPAN_CUDA_HOST=OFF \
+		-DSAMPAN_HIGHWAY_INCLUDE="$(CURDIR)/build/arm/headers" -DCMAKE_CXX_FLAGS=-O1
+	$(STAGE) "Arm build" cmake --build build/arm --target test_kernels test_engine test_capi
+	$(STAGE) "C++ tests on Arm" ctest --test-dir build/arm --parallel $(JOBS) --output-on-failure
+
+test-no-avx: build
+	$(NEED) qemu-user
+	$(STAGE) "Without AVX" qemu-x86_64 -cpu Nehalem $(BIN)/python scripts/train_tiny.py
+
 linters: environment
 	$(NEED) clang-format-19 clang-tidy-19 doctest-dev
 
@@ -154,6 +172,9 @@ format: linters
 	$(BIN)/ruff format
 	@clang-format-19 -i $(CXX_FILES) $(PUBLIC_FILES)
 
+hooks: linters
+	$(BIN)/pre-commit install
+
 peers:
 	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh build/peers/mkl \
 		python numpy 'pytorch[version=">=2.13",build=cpu_mkl*]'
@@ -173,9 +194,17 @@ bench-cluster: build peers
 	$(NEED) openmpi-bin
 	$(BIN)/python benchmarks/cluster.py $(ARGS) --peer build/peers/mkl/bin/python
 
+dist: build
+	$(NEED) dpkg-dev file
+	$(STAGE) "Packages" scripts/dist.sh
+
+dist-check: dist
+	$(NEED) pkgconf
+	$(STAGE) "Installed packages" scripts/dist-check.sh
+
 package-check: environment
 	$(NEED) git
 	$(STAGE) "Package check" scripts/package-check.sh
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist

@@ -1,0 +1,25 @@
+#!/bin/bash
+# Install each file of dist/ outside the checkout, and run it. The sdist is compiled afresh, and the
+# Debian package is unpacked rather than installed, so that the system stays as it is.
+set -euo pipefail
+
+checkout=$PWD
+scratch=$(mktemp --directory)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+for package in "$checkout"/dist/*.whl "$checkout"/dist/*.tar.gz; do
+  echo "--- ${package##*/}"
+  "$checkout/.venv/bin/python" -m venv --clear venv
+  venv/bin/pip install --quiet "$package"
+  venv/bin/sampan --version
+  venv/bin/python "$checkout/scripts/train_tiny.py"
+done
+
+echo "--- the Debian package"
+dpkg --dry-run --log=/dev/null --install "$checkout"/dist/*.deb
+dpkg-deb --extract "$checkout"/dist/*.deb root
+venv/bin/python "$checkout/examples/c/make_models.py" models
+read -ra flags < <(pkg-config --cflags --libs "$(find root -name sampan.pc)")
+cc "$checkout/examples/c/dense.c" "${flags[@]}" -o dense
+LD_LIBRARY_PATH=$(dirname "$(find root -name libsampan.so)") ./dense models/dense.sampan
