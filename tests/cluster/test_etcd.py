@@ -27,15 +27,16 @@ def lease(etcd):
         yield held
 
 
-def test_members_that_are_down_or_silent_are_passed_over(endpoints):
+def test_members_that_are_down_or_silent_are_passed_over(endpoints, monkeypatch):
     job = endpoints.rpartition("/")[2]
     with socket.create_server(("127.0.0.1", 0)) as silent:
         dead = f"127.0.0.1:{free_ports()}/{job}, HTTP://127.0.0.1:{silent.getsockname()[1]}/{job}/"
         with pytest.raises(UnreachableError, match=r"refused.*did not answer within 0\.2 s"):
             sampan.master.client(dead, 0.2)
-        etcd = Etcd(f"{dead},{endpoints},", 1)
-        etcd.connect()
-        etcd.timeout = 60
+        etcd = Etcd(f"{dead},{endpoints},", 60)
+        with monkeypatch.context() as patch:
+            patch.setattr("sampan.cluster._etcd._FAIL_OVER_SECONDS", 1)
+            etcd.connect()
         assert etcd.create("/key", b"first") == etcd.create("/key", b"second") == (b"first", 0)
 
 

@@ -115,6 +115,7 @@ def test_the_job_outlives_a_partition(processes, hosts):
     etcd = EtcdCluster(processes, 3, list(hosts), list(hosts.values()))
     job = Job(processes, etcd.endpoints(), ttl=5)
     places = [((f"--listen={host}", "--insecure"), prefix) for host, prefix in hosts.items()]
+    places[2] = (("--listen=0.0.0.0", "--insecure"), places[2][1])  # within its namespace
     start_job(job, places)
     job.add_master("spare master", *places[2][0], prefix=places[2][1])
     job.add_server(

@@ -58,7 +58,8 @@ def run(options: argparse.Namespace, settings: ServerSettings, listening: Listen
         # The index is set once it is known, before the first request.
         service: ShardService = ShardService(settings, 0, lambda: member.save(service))
         sockets = _server_settings.socket_options()
-        member.serve(service, Server(SERVICE, service.handlers, listening, port, options=sockets))
+        server = Server(SERVICE, service.handlers, listening, port, options=sockets)
+        member.serve(service, server, listening)
 
 
 def _place(options: argparse.Namespace) -> int | Membership:

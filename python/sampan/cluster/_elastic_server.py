@@ -12,6 +12,8 @@ from sampan.cluster import _elastic_keys
 from sampan.cluster._etcd import Etcd, LeaseLostError
 from sampan.cluster._etcd_lease import Lease
 from sampan.cluster._patience import logger
+from sampan.cluster._published_address import published_address
+from sampan.cluster._security import Listening
 from sampan.cluster._server_checkpoints import EtcdRecord, FileRecord, ServerCheckpoints
 from sampan.cluster._shard_service import ShardService
 from sampan.cluster._transport import Server
@@ -42,13 +44,15 @@ class ElasticServer:
         if folder is not None:
             _require_writable(folder)
 
-    def serve(self, service: ShardService, server: Server) -> None:
+    def serve(self, service: ShardService, server: Server, listening: Listening) -> None:
         """Start `server`, and serve until interrupted. Raises LeaseLostError if it is replaced."""
         with contextlib.ExitStack() as stack:
+            address = server.address
             if isinstance(self._place, Membership):
                 self._place.etcd.connect()
                 self._lease = stack.enter_context(Lease(self._place.etcd, self._place.ttl))
-                index = _claim_index(self._lease, self._place.desired, server.address)
+                address = published_address(listening, server.port, self._place.etcd)
+                index = _claim_index(self._lease, self._place.desired, address)
             else:
                 index = self._place
             service.index = index
@@ -57,7 +61,7 @@ class ElasticServer:
             server.start()
             try:
                 saver.start()
-                logger.info("Server %d serving on %s", index, server.address)
+                logger.info("Server %d serving on %s", index, address)
                 while True:
                     if self._lease is not None:
                         self._lease.check()

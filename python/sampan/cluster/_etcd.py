@@ -16,6 +16,8 @@ from sampan.cluster._transport import UnreachableError
 
 DEFAULT_ENDPOINT = "http://127.0.0.1:2379"
 
+_FAIL_OVER_SECONDS = 5.0
+
 # Values of gRPC's status codes, which etcd's HTTP gateway repeats.
 _NOT_FOUND = 5
 _RESOURCE_EXHAUSTED = 8  # too many requests, or a full database, which its operator can mend
@@ -40,8 +42,9 @@ class Etcd:
         self._prefix = urls[0].path.rstrip("/")
         self._gateway = require("etcd3gw", "cluster", "fault-tolerant training")
         self._session = _session(any(url.scheme == "https" for url in urls))
-        self._members = [(url.hostname, url.port or 2379, url.scheme) for url in urls]
+        self.members = [(url.hostname, url.port or 2379, url.scheme) for url in urls]
         self._preferred = 0
+        self._all_failed = False
 
     def connect(self) -> None:
         """Raise UnreachableError unless etcd answers within the time-out."""
@@ -112,20 +115,24 @@ class Etcd:
         One that does not answer may still act, even later, so every request must bear repeating.
         """
         first, problems = self._preferred, []
-        for turn in range(len(self._members)):
-            member = (first + turn) % len(self._members)
+        if timeout is None:  # a generous time-out must not delay the move to a healthy member
+            hurry = len(self.members) > 1 and not self._all_failed
+            timeout = min(self.timeout, _FAIL_OVER_SECONDS) if hurry else self.timeout
+        for turn in range(len(self.members)):
+            member = (first + turn) % len(self.members)
             try:
-                reply = self._post(member, path, body, timeout or self.timeout)
+                reply = self._post(member, path, body, timeout)
             except UnreachableError as error:
                 problems.append(str(error))
             else:
-                self._preferred = member
+                self._preferred, self._all_failed = member, False
                 return reply
+        self._all_failed = True
         raise UnreachableError("; ".join(problems))
 
     def _post(self, member: int, path: str, body: dict[str, Any], timeout: float) -> Any:
         client = self._gateway.Etcd3Client(
-            *self._members[member], timeout=timeout, api_path="/v3/", session=self._session
+            *self.members[member], timeout=timeout, api_path="/v3/", session=self._session
         )
         who, kinds = f"etcd at {client.base_url}", self._gateway.exceptions
         try:

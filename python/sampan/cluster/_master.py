@@ -17,6 +17,7 @@ from sampan.cluster._etcd_lease import Lease
 from sampan.cluster._master_store import MasterStore
 from sampan.cluster._message import Message, MessageError
 from sampan.cluster._patience import logger
+from sampan.cluster._published_address import published_address
 from sampan.cluster._security import Listening
 from sampan.cluster._task_plan import TaskPlan
 from sampan.cluster._task_queue import Event, Limits, TaskQueue
@@ -202,7 +203,7 @@ def serve(master: Master, listening: Listening, port: int, etcd: Etcd | None, tt
             return
         etcd.connect()
         lease = stack.enter_context(Lease(etcd, ttl))
-        address = server.address.encode()
+        address = published_address(listening, server.port, etcd).encode()
         lease.wait_for(
             f"{_master_store.LOCK} in etcd, which another master holds until it stops or its "
             "lease lapses",
@@ -210,5 +211,5 @@ def serve(master: Master, listening: Listening, port: int, etcd: Etcd | None, tt
         )
         master.open(MasterStore(lease))
         lease.publish(_master_store.LOCK, _master_store.ADDRESS, address)
-        logger.info("Master listening on %s", server.address)
+        logger.info("Master listening on %s", address.decode())
         master.watch(lease.check)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from sampan._engine import show
+from sampan.cluster._server_log import say
 from sampan.cluster._transport import UnreachableError
 
 _FIRST_REPORT_SECONDS = 5.0
@@ -18,11 +18,6 @@ _T = TypeVar("_T")
 
 logger = logging.getLogger("sampan")
 _jitter = random.Random()  # the shared generator is the user's, and may be seeded
-
-
-def say(line: str) -> None:
-    """Tell the user something, through `logging` if that is set up."""
-    show(([line], []))
 
 
 def wait_for(what: str, attempt: Callable[[], _T | None], seconds: float = math.inf) -> _T:

@@ -18,8 +18,9 @@ from sampan._errors import ArgumentValueError, Error, FormatError, warn_once
 from sampan.cluster import _master, _master_store
 from sampan.cluster._etcd import Etcd
 from sampan.cluster._message import Message, MessageError
-from sampan.cluster._patience import logger, say, wait_for
+from sampan.cluster._patience import logger, wait_for
 from sampan.cluster._security import Tls
+from sampan.cluster._server_log import say
 from sampan.cluster._task_plan import MAX_CHUNKS, Span, fingerprint
 from sampan.cluster._transport import Channel, UnreachableError
 from sampan.reader import _background, _shards
