@@ -3,6 +3,9 @@
 PYTHON ?= python3
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 ARGS ?=
+KIT ?= build/gpu-kit
+KIT_PYTHONS ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+PEER ?= $(PYTHON)
 
 BIN := .venv/bin
 STAGE := @scripts/stage.sh
@@ -34,6 +37,9 @@ help:
 	@echo 'make test-kills      kill 100 processes of a fault-tolerant job; ARGS= is the seed'
 	@echo 'make test-partition  cut such a job in two with network namespaces (as root)'
 	@echo 'make test-kubernetes the manifests of sampan launch against a real kube-apiserver'
+	@echo 'make test-cuda       the CUDA back end on its host build, with no GPU; part of test-slow'
+	@echo 'make test-gpu        the same tests on a real GPU; bench-gpu times it against PyTorch'
+	@echo 'make gpu-kit         fetch what those two need on a machine with no network'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make test-arm        the C++ tests, cross-compiled for NEON, under QEMU'
 	@echo 'make test-no-avx     train on an emulated processor that has no AVX'
@@ -62,11 +68,34 @@ demo: build
 
 test: test-python test-legacy test-cluster test-c
 
-test-slow: test-gradients test-cpp test-fuzz
+test-slow: test-gradients test-cpp test-fuzz test-cuda
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
 	$(STAGE) "Python tests" $(PYTEST) tests/python
+
+test-cuda: build
+	$(NEED) libthrust-dev
+	@cmake -S . -G Ninja --log-level=WARNING -B build/cuda-host -DSAMPAN_CUDA=OFF \
+		-DSAMPAN_CUDA_HOST=ON
+	$(STAGE) "Host build of the CUDA module" cmake --build build/cuda-host --target sampan_cuda_host
+	$(STAGE) "Tests on emulated GPUs" \
+		env _SAMPAN_GPU_MODULE="$(CURDIR)/build/cuda-host/libsampan_cuda_host.so" $(PYTEST) tests/gpu
+
+gpu-kit: environment
+	$(STAGE) "Kit for a machine with a GPU" scripts/gpu-kit.sh $(BIN)/python $(KIT) $(KIT_PYTHONS)
+
+# Once there is a kit, these three touch neither the network, the system nor .venv.
+gpu-build:
+	@test -f $(KIT)/requirements.txt || $(MAKE) gpu-kit
+	$(STAGE) "Build with CUDA" scripts/gpu-build.sh $(PYTHON) $(KIT)
+
+test-gpu: gpu-build
+	$(STAGE) "Tests on the GPU" env PYTHONPATH="$(CURDIR)/build/gpu/site" \
+		$(PYTHON) -m pytest --quiet tests/gpu $(ARGS)
+
+bench-gpu: gpu-build
+	PYTHONPATH="$(CURDIR)/build/gpu/site" $(PYTHON) benchmarks/compare.py --gpu --peer $(PEER) $(ARGS)
 
 test-legacy: build
 	$(STAGE) "Tests of classic programs" $(PYTEST) tests/legacy

@@ -26,7 +26,9 @@ def mask(lengths):
 
 
 def run_packed(rnn, x, lengths):
-    return pad_packed_sequence(rnn(pack_padded_sequence(x, lengths, enforce_sorted=False))[0])[0]
+    return pad_packed_sequence(
+        rnn(pack_padded_sequence(x, lengths.cpu(), enforce_sorted=False))[0]
+    )[0]
 
 
 class Text(nn.Module):
@@ -172,7 +174,7 @@ class Ctr(nn.Module):
         )
 
     def prepare(self, batch, variant):
-        return [[torch.from_numpy(np.array(column)) for column in zip(*batch, strict=False)]]
+        return [[torch.tensor(np.array(column)) for column in zip(*batch, strict=False)]]
 
     def optimizer(self):
         return torch.optim.Adagrad(self.parameters())
@@ -228,7 +230,7 @@ class Image(nn.Module):
     def prepare(self, batch, variant):
         layout = torch.channels_last if variant == "channels-last" else torch.contiguous_format
         self.to(memory_format=layout)
-        pixels, label = (torch.from_numpy(np.array(column)) for column in zip(*batch, strict=False))
+        pixels, label = (torch.tensor(np.array(column)) for column in zip(*batch, strict=False))
         return [[pixels.view(-1, 3, self.side, self.side).contiguous(memory_format=layout), label]]
 
     def optimizer(self):
@@ -249,22 +251,31 @@ MODELS = {
 }
 
 
+def clock():
+    if torch.get_default_device().type == "cuda":
+        torch.cuda.synchronize()
+    return time.time()
+
+
 def seconds_per_step(model, variant, batches):
     prepared = [model.prepare(batch, variant) for batch in batches]
     optimizer = model.optimizer()
     for index, chunks in enumerate(prepared):
         if index == workloads.WARM_UP:
-            start = time.time()
+            start = clock()
         optimizer.zero_grad()
         for chunk in chunks:
             model(variant, *chunk).backward()
         optimizer.step()
-    return (time.time() - start) / (len(prepared) - workloads.WARM_UP)
+    return (clock() - start) / (len(prepared) - workloads.WARM_UP)
 
 
 def main():
     w = json.loads(sys.argv[1])
     torch.set_flush_denormal(True)
+    if w.get("gpu"):
+        torch.set_default_device("cuda")
+        torch.backends.cudnn.benchmark = True
     model, batches = MODELS[w["model"]](w), workloads.batches(w)
     print(
         json.dumps(

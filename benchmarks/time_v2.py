@@ -5,6 +5,7 @@ The clock covers all that a user waits for, the conversion of Python samples inc
 
 import importlib
 import json
+import math
 import sys
 import time
 
@@ -153,11 +154,10 @@ def optimizer(w):
 
 def main():
     w = json.loads(sys.argv[2])
-    paddle.init(use_gpu=False, trainer_count=w.get("trainer_count", 1))
+    paddle.init(use_gpu=w.get("gpu", False), trainer_count=w.get("trainer_count", 1))
     cost, feeding = globals()[w["model"]](w)
-    trainer = paddle.trainer.SGD(
-        cost=cost, parameters=paddle.parameters.create(cost), update_equation=optimizer(w)
-    )
+    parameters = paddle.parameters.create(cost)
+    trainer = paddle.trainer.SGD(cost=cost, parameters=parameters, update_equation=optimizer(w))
     batches, costs = workloads.batches(w), []
 
     def on_event(event):
@@ -173,6 +173,10 @@ def main():
             num_passes=1,
             event_handler=on_event,
             feeding=feeding,
+        )
+    if w.get("gpu"):  # reading a parameter waits for the last update
+        parameters.get(
+            min(parameters.names(), key=lambda name: math.prod(parameters.get_shape(name)))
         )
     seconds = time.time() - start
     if len(costs) != len(batches) or not all(0 < c < 1e6 for c in costs):

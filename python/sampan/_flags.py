@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from sampan import _core
+from sampan import _core, _gpu
 from sampan._errors import ArgumentAssertionError, ArgumentValueError, warn_once
 
 _ENVIRONMENT_PREFIX = "PADDLE_INIT_"
@@ -43,6 +43,7 @@ _TRUTHS = dict.fromkeys(["1", "t", "true", "y", "yes"], True) | dict.fromkeys(
     ["0", "f", "false", "n", "no"], False
 )
 _RANGES = {
+    "gpu_id": (0, 2**31 - 1),
     "num_gradient_servers": (1, 2**31 - 1),
     "port": (0, 65535),
     "ports_num": (0, 65535),
@@ -88,7 +89,6 @@ _DEFAULTS = {
 
 # Flags that cannot be switched on, with the way out.
 _REFUSED = {
-    "use_gpu": "this build of Sampan computes on the CPU; pass use_gpu=False",
     "diy_beam_search_prob_so": "Sampan loads no scoring libraries; rescore the results in Python",
 }
 # Flags that do nothing, with what does.
@@ -106,8 +106,9 @@ def init(**kwargs: object) -> None:
 
     `seed` (default 1; 0 takes it from the clock) decides initial values, dropout and sampling.
     `threads` is the number of threads that compute (0 means `SAMPAN_NUM_THREADS`, or else every
-    core). The other classic flags, such as `use_gpu=False` and `trainer_count`, are accepted and
-    never change a result; `pservers`, `trainer_id` and their like steer `SGD(is_local=False)`.
+    core). With `use_gpu=True`, inference and the trainers made afterwards run on `trainer_count`
+    GPUs, from `gpu_id` on. The other classic flags, and `trainer_count` on the CPU, are accepted
+    and never change a result; `pservers`, `trainer_id` and their like steer `SGD(is_local=False)`.
     A variable `PADDLE_INIT_<NAME>` gives a flag that no keyword does.
     """
     if "parallel_nn" in kwargs:
@@ -129,6 +130,8 @@ def assign(values: Mapping[str, object]) -> dict[str, float | str]:
     given.update({name: (name, str(value)) for name, value in values.items()})
     flags = {name: _parse(name, source, text) for name, (source, text) in given.items()}
 
+    if any(name in flags for name in _gpu.FLAGS):
+        _gpu.choose(*(flags.get(name, get(name)) for name in _gpu.FLAGS))
     if "threads" in flags:
         _core.set_thread_count(int(flags["threads"]))
     if "seed" in flags:

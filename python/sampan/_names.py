@@ -23,6 +23,7 @@ class _Namespace:
         # For config files, which keep every layer and may set defaults for later parameters.
         self.on_layer: Callable[[Layer], None] | None = None
         self.parameter_defaults: dict[str, float] = {}
+        self.default_device: int | None = None
         # Names that people choose are few, and may be a program's only way back to a layer.
         # Automatic ones have no bound, so they must not keep their layers alive.
         self.chosen: dict[str, Layer] = {}

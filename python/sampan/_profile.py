@@ -29,6 +29,7 @@ class Profile:
         update: The optimizer.
         total: All of the above, and the work between the layers.
         peak_bytes: The most that values, optimizer state, gradients and outputs took together.
+        on_host: With `use_gpu`, the layers that the CPU ran in part, with the names of those ops.
     """
 
     batches: int = 0
@@ -38,6 +39,7 @@ class Profile:
     update: float = 0.0
     total: float = 0.0
     peak_bytes: int = 0
+    on_host: dict[str, list[str]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return str(self._table())
@@ -52,10 +54,15 @@ class Profile:
         def row(name: str, seconds: float, parts: Iterable[str] = ("", "")) -> list[str]:
             return [name, *parts, milliseconds(seconds), f"{seconds / self.total:.1%}"]
 
+        def title(name: str) -> str:
+            ops = self.on_host.get(name)
+            return f"{name} (on the CPU: {', '.join(ops)})" if ops else name
+
         rest = self.total - self.feeding - self.update - sum(map(sum, self.layers.values()))
         rows = [["ms per batch", "forward", "backward", "total", "share"]]
         rows += [
-            row(name, sum(spent), map(milliseconds, spent)) for name, spent in self.layers.items()
+            row(title(name), sum(spent), map(milliseconds, spent))
+            for name, spent in self.layers.items()
         ]
         rows += [row("(feeding)", self.feeding), row("(update)", self.update), row("(other)", rest)]
         caption = (
@@ -85,7 +92,8 @@ def measure(
         trainer.commit(run, total)
         result.update += time.perf_counter() - start
 
-    before = _core.memory_statistics()["live_bytes"]
+    memory = _core.memory_statistics()
+    before = memory["live_bytes"] + memory["gpu_bytes"]
     trainer.begin_training()
     start = time.perf_counter()
     for data in batches:
@@ -114,4 +122,6 @@ def measure(
     }
     for title, spent in sorted(recorder.layers().items(), key=lambda item: -sum(item[1])):
         result.layers[names.get(title, title)] = LayerTime(*spent)
+    for title, ops in recorder.host_ops().items():
+        result.on_host[names.get(title, title)] = sorted(ops)
     return result

@@ -148,7 +148,7 @@ class ExtraLayerAttribute:
             reaches the layer's output.
         drop_rate: In training, the probability that an element is set to zero. Otherwise the
             output is multiplied by 1 - drop_rate.
-        device: Has no effect.
+        device: With the flags `use_gpu` and `parallel_nn`, -1 keeps the layer on the CPU.
 
     Attributes:
         attr: The settings that were given, as a dict.

@@ -49,6 +49,7 @@ class Builder(Call):
         self.subject = f"{layer_type} layer '{self.result.full_name}'"
         self.record: dict[str, Any] = {"type": layer_type, "where": self.where}
         self.weights: list[str | None] = []
+        self._device = _names.namespace().default_device
 
     def weight(
         self,
@@ -116,6 +117,7 @@ class Builder(Call):
             return
         if not isinstance(layer_attr, ExtraLayerAttribute):
             raise self.wrong_type("layer_attr", layer_attr, "an attr.Extra")
+        self._device = layer_attr.attr.get("device", self._device)
         for setting, key in zip(DROPOUT_AND_CLIPPING, ("drop_rate", "error_clipping"), strict=True):
             if not layer_attr.attr.get(setting):
                 continue
@@ -149,6 +151,8 @@ class Builder(Call):
         result._holds = holds
         result.parents = list(self.inputs)
         result._needs = list(self.inputs)
+        if self._device == -1:
+            attrs = {**(attrs or {}), "device": -1}
         result._record = {
             "name": result,
             **self.record,

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <new>
 
@@ -239,6 +240,8 @@ class Allocator {
   Index time_ = 0;
 };
 
+thread_local const DeviceMemory* memory_of_thread = nullptr;
+
 // Never destroyed, since buffers may die during static destruction.
 Allocator& allocator() {
   static Allocator* const kAllocator = [] {
@@ -251,17 +254,34 @@ Allocator& allocator() {
 
 }  // namespace
 
-Buffer::Buffer(Index count, std::size_t item_bytes, Device device) : device_(device) {
+const DeviceMemory* active_memory() { return memory_of_thread; }
+
+void set_active_memory(const DeviceMemory* memory) { memory_of_thread = memory; }
+
+Buffer::Buffer(Index count, std::size_t item_bytes, const DeviceMemory* memory,
+               const void* host_items)
+    : memory_(memory) {
   Index bytes = 0;
   if (count < 0 || __builtin_mul_overflow(count, item_bytes, &bytes)) {
     throw MemoryError(text("cannot allocate ", count, " items of ", item_bytes, " bytes"));
   }
+  if (memory != nullptr) {
+    data_ = memory->allocate(bytes, bytes > 0 ? host_items : nullptr);
+    return;
+  }
   const Block block = allocator().take(bytes);
   data_ = block.data;
   capacity_ = block.bytes;
+  if (host_items != nullptr) std::memcpy(data_, host_items, bytes);
 }
 
-Buffer::~Buffer() { allocator().give_back({data_, static_cast<Index>(capacity_)}); }
+Buffer::~Buffer() {
+  if (memory_ != nullptr) {
+    memory_->release(data_);
+  } else {
+    allocator().give_back({data_, static_cast<Index>(capacity_)});
+  }
+}
 
 MemoryStatistics memory_statistics() { return allocator().statistics(); }
 

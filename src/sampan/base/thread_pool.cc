@@ -15,6 +15,7 @@
 #include <string_view>
 #include <thread>
 
+#include "sampan/base/buffer.h"
 #include "sampan/base/error.h"
 #include "sampan/base/machine.h"
 #include "sampan/base/spin.h"
@@ -250,6 +251,7 @@ int find_default_threads() {
 }  // namespace
 
 int thread_count() {
+  if (active_memory() != nullptr) return 1;  // a GPU takes each job whole
   if (const int chosen = chosen_threads; chosen != 0) return chosen;
   int count = default_threads;
   if (count == 0) default_threads = count = find_default_threads();

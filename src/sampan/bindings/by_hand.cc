@@ -11,6 +11,7 @@
 
 #include "sampan/base/thread_pool.h"
 #include "sampan/bindings/common.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/train/trainer.h"
 
 namespace sampan::python {
@@ -35,7 +36,7 @@ NamedGradients gradients_of(Run& run) {
   NamedGradients gradients;
   run.backward([&](const std::string& parameter, const Value& gradient) {
     require_finite(gradient, "gradient of parameter", parameter);
-    gradients.emplace_back(parameter, gradient);
+    gradients.emplace_back(parameter, moved_to(nullptr, gradient));
   });
   return gradients;
 }

@@ -12,6 +12,7 @@
 
 #include <cstring>
 
+#include "sampan/backend/accelerator.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/bindings/by_hand.h"
@@ -19,6 +20,7 @@
 #include "sampan/bindings/ctc.h"
 #include "sampan/bindings/feeding.h"
 #include "sampan/bindings/files.h"
+#include "sampan/bindings/gpu.h"
 #include "sampan/bindings/numbers.h"
 #include "sampan/bindings/servers.h"
 #include "sampan/bindings/training.h"
@@ -108,6 +110,7 @@ void bind_settings(nb::module_& module) {
   module.def("memory_statistics", [] {
     const MemoryStatistics now = memory_statistics();
     return std::map<std::string, Index>{{"live_bytes", now.live_bytes},
+                                        {"gpu_bytes", live_gpu_bytes()},
                                         {"peak_bytes", now.peak_bytes},
                                         {"cached_bytes", now.cached_bytes},
                                         {"system_allocations", now.system_allocations}};
@@ -288,6 +291,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(sampan::python::translate);
   sampan::python::bind_settings(module);
+  sampan::python::bind_gpu(module);
   sampan::python::bind_values(module);
   sampan::python::bind_feeding(module);
   sampan::python::bind_runtime(module);

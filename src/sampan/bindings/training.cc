@@ -3,9 +3,11 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include "sampan/bindings/common.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/runtime/model_file.h"
 #include "sampan/runtime/profile.h"
 #include "sampan/train/trainer.h"
@@ -47,7 +49,13 @@ void bind_step(nb::module_& module) {
       .def_ro("samples", &Step::samples)
       .def("output_names", [](const Step& step) { return step.request.outputs; })
       .def("outputs", [](const Step& step) { return step.outputs; })
-      .def("gradients", [](const Step& step) { return step.gradients; })
+      .def("gradients",
+           [](const Step& step) {
+             Gradients on_host;
+             for (const auto& [name, gradient] : step.gradients)
+               on_host.emplace(name, moved_to(nullptr, gradient));
+             return on_host;
+           })
       .def(
           "set_gradients",
           [](Step& step, Gradients gradients, Index samples) {
@@ -84,6 +92,7 @@ void bind_profile(nb::module_& module) {
           "Calls a function, and times the runs that it starts.")
       .def("note_memory", &Profile::note_memory)
       .def("peak_bytes", &Profile::peak_bytes)
+      .def("host_ops", &Profile::host_ops)
       .def("layers", [](const Profile& profile) {
         std::map<std::string, std::pair<double, double>> layers;
         for (const auto& [title, spent] : profile.layers())

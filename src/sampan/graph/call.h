@@ -9,6 +9,8 @@
 
 namespace sampan {
 
+class Peers;
+
 // What all the ops of one run share.
 struct Context {
   const Graph* graph = nullptr;
@@ -16,6 +18,8 @@ struct Context {
   RunEffects* effects = nullptr;  // only from Op::compute, never from several threads
   // Hands over a finished output or gradient.
   const FunctionRef<void(int, const Value&)>* deliver = nullptr;
+  const Accelerator* gpu = nullptr;  // null on the CPU
+  Peers* peers = nullptr;            // null unless several GPUs share the batch
 };
 
 // One use of an op on data.
@@ -33,7 +37,13 @@ struct Call {
   // Alternates from step to step; see Product::backwards.
   bool odd_step = false;
 
-  const Backend& backend() const { return *context->options->backend; }
+  // The kernels of the GPU that holds the call's dense values; null on the CPU.
+  const GpuModule* gpu() const {
+    return context->gpu != nullptr ? &context->gpu->kernels() : nullptr;
+  }
+  const Backend& backend() const {
+    return gpu() != nullptr ? gpu()->backend : *context->options->backend;
+  }
   int input_count() const { return static_cast<int>(inputs.size()); }
   bool has(int input) const { return input < input_count() && inputs[input] != nullptr; }
   const Value& in(int input) const { return *inputs[input]; }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sampan/backend/accelerator.h"
 #include "sampan/backend/backend.h"
 #include "sampan/graph/value.h"
 
@@ -19,6 +20,7 @@ struct StatisticUpdate {
 // What the caller of a run decides.
 struct RunOptions {
   const Backend* backend = &cpu_backend();
+  const Devices* devices = chosen_devices();  // null for the CPU alone
   // Of the seed and the batch's number.
   RandomKey key;
   // Called often and only on the caller's thread, but not always between ops; it may throw to stop

@@ -72,6 +72,11 @@ class Op {
   virtual void gradient(Backward& backward) const;
   // Whether that output may be written over that input.
   virtual bool may_overwrite(int /*output*/, int /*input*/) const { return false; }
+  // Whether it touches the reals of dense values and row sets through kernels alone. Any other op
+  // is given copies on the host.
+  virtual bool runs_on_gpu() const { return false; }
+  // Whether, though it looks across samples, it gets what it needs of other GPUs' from its Peers.
+  virtual bool asks_peers() const { return false; }
 
  private:
   std::string_view name_;

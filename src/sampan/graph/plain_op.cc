@@ -22,6 +22,8 @@ class PlainGradientOp final : public Op {
     forward_->backward(GradientCall(call, inputs, outputs_, places_));
   }
 
+  bool runs_on_gpu() const override { return forward_->runs_on_gpu(); }
+
  private:
   std::shared_ptr<const PlainOp> forward_;
   int outputs_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "sampan/backend/accelerator.h"
 #include "sampan/base/error.h"
 
 namespace sampan {
@@ -41,6 +42,19 @@ void RemoteRows::fetch_missing(const Index* rows, Index count) const {
   for (Index i = 0; i < std::ssize(missing); ++i) fetched_[missing[i]] = &reply[i * width_];
 }
 
+void read_rows(const Value& table, const Index* index, Index count, Real* out) {
+  if (active_gpu() == nullptr) {
+    table.provider->read(index, count, out);
+    return;
+  }
+  const Array<Real> rows(checked_product(count, table.width), nullptr);
+  {
+    const DeviceScope host(nullptr);
+    table.provider->read(index, count, rows.data());
+  }
+  put_reals({rows.begin(), rows.end()}, out);
+}
+
 bool is_remote(const Value& table) {
   return dynamic_cast<const RemoteRows*>(table.provider.get()) != nullptr;
 }
@@ -51,7 +65,7 @@ TableRows::TableRows(const Value& table, const Array<Index>& ids, Range entries)
   const auto inside = [&](Index id) { return id >= 0 && id < table.rows; };
   const std::vector<Index> rows = distinct_ids(ids.data() + entries.begin, entries.size(), inside);
   reals_ = Array<Real>(checked_product(std::ssize(rows), width_));
-  table.provider->read(rows.data(), std::ssize(rows), reals_.data());
+  read_rows(table, rows.data(), std::ssize(rows), reals_.data());
   places_ = Array<Index>(entries.end);
   for (Index e = entries.begin; e < entries.end; ++e) {
     places_[e] =

@@ -33,6 +33,9 @@ class RemoteRows final : public RowProvider {
   mutable std::unordered_map<Index, const Real*> fetched_;
 };
 
+// Reads rows from the table's provider into memory of the active device.
+void read_rows(const Value& table, const Index* index, Index count, Real* out);
+
 // Each read of such a table is a round trip, so an op should make one and not one for each thread.
 bool is_remote(const Value& table);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sampan/backend/accelerator.h"
 #include "sampan/backend/backend.h"
 #include "sampan/backend/map.h"
 #include "sampan/backend/rows.h"
@@ -31,7 +32,7 @@ void copy_sparse_rows(Value& result, FunctionRef<std::pair<const Value*, Index>(
     result.entry_starts[r + 1] = result.entry_starts[r] + entries(r).size();
   }
   result.ids = Array<Index>(result.entry_starts[result.rows]);
-  result.reals = Array<Real>(result.ids.size());
+  result.reals = Array<Real>(result.ids.size(), nullptr);
   for (Index r = 0; r < result.rows; ++r) {
     const Value& source = *locate(r).first;
     const Range from = entries(r);
@@ -56,8 +57,8 @@ Value sum_row_sets(const std::vector<Value>& terms) {
     for (const Index row : term.ids) {
       places.push_back(std::lower_bound(rows.begin(), rows.end(), row) - rows.begin());
     }
-    cpu_backend().rows->scatter_add(term.reals.data(), places.data(), term.ids.size(), term.width,
-                                    result.reals.data());
+    active_backend().rows->scatter_add(term.reals.data(), places.data(), term.ids.size(),
+                                       term.width, result.reals.data());
   }
   return result;
 }
@@ -67,7 +68,7 @@ void add_dense(const Value& term, const Value& total) {
   parallel_ranges(total.size(), 3, [&](Range part) {
     Real* out = total.reals.data() + part.begin;
     const std::array<Operand, 2> inputs{{{out}, {term.reals.data() + part.begin}}};
-    cpu_backend().map->map(kAdd, inputs, {&out, 1}, 1, part.size());
+    active_backend().map->map(kAdd, inputs, {&out, 1}, 1, part.size());
   });
 }
 
@@ -134,8 +135,8 @@ Value gather(const Value& source, const Index* index, StructurePtr structure) {
   result.allocate();
   if (source.kind == Kind::kDense) {
     parallel_ranges(result.rows, 2 * result.width, [&](Range part) {
-      cpu_backend().rows->gather(source.reals.data(), index + part.begin, part.size(), source.width,
-                                 result.row(part.begin));
+      active_backend().rows->gather(source.reals.data(), index + part.begin, part.size(),
+                                    source.width, result.row(part.begin));
     });
   } else if (source.kind == Kind::kIds) {
     for (Index r = 0; r < result.rows; ++r) {
@@ -173,7 +174,7 @@ Value join(const std::vector<Value>& pieces) {
   Index done = 0;
   for (const Value& piece : pieces) {
     if (result.kind == Kind::kDense) {
-      std::copy_n(piece.reals.data(), piece.size(), result.reals.data() + done);
+      copy_numbers(piece.reals.data(), piece.size(), result.reals.data() + done);
     } else {
       std::copy_n(piece.ids.data(), piece.size(), result.ids.data() + done);
     }
@@ -184,11 +185,12 @@ Value join(const std::vector<Value>& pieces) {
 
 Value to_dense(const Value& value) {
   if (value.kind == Kind::kDense) return value;
+  const DeviceScope scope(gpu_of(value.reals));
   Value result = value.dense_like();
   result.reals = Array<Real>::filled(checked_product(value.rows, value.width), 0);
   if (value.kind == Kind::kRowSet) {
-    cpu_backend().rows->scatter_add(value.reals.data(), value.ids.data(), value.ids.size(),
-                                    value.width, result.reals.data());
+    active_backend().rows->scatter_add(value.reals.data(), value.ids.data(), value.ids.size(),
+                                       value.width, result.reals.data());
     return result;
   }
   for (Index r = 0; r < value.rows; ++r) {
@@ -206,22 +208,24 @@ Value sum(const std::vector<Value>& terms) {
   if (dense == terms.end()) return sum_row_sets(terms);
 
   Value total = dense->dense_like();
-  total.reals = Array<Real>::copy_of({dense->reals.data(), static_cast<std::size_t>(total.size())});
+  total.allocate();
+  copy_numbers(dense->reals.data(), total.size(), total.reals.data());
   for (const Value& term : terms) {
     expect(term.size() == total.size(), "gradients of one value have one size");
     if (&term == &*dense) continue;
     if (term.kind == Kind::kDense) {
       add_dense(term, total);
     } else {
-      cpu_backend().rows->scatter_add(term.reals.data(), term.ids.data(), term.ids.size(),
-                                      term.width, total.reals.data());
+      active_backend().rows->scatter_add(term.reals.data(), term.ids.data(), term.ids.size(),
+                                         term.width, total.reals.data());
     }
   }
   return total;
 }
 
 Real largest_magnitude(const Value& value) {
-  return cpu_backend().map->largest_magnitude(value.reals.data(), value.reals.size());
+  const DeviceScope scope(gpu_of(value.reals));
+  return active_backend().map->largest_magnitude(value.reals.data(), value.reals.size());
 }
 
 }  // namespace sampan

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sampan/backend/attention.h"
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
@@ -26,6 +27,33 @@ struct Slot {
 
   Range source;
   Index first_score;
+};
+
+// The same for a GPU, which takes many slots at once and counts their scores from the first.
+class SlotRuns {
+ public:
+  SlotRuns(const Call& call, Range slots)
+      : first_slot(slots.begin),
+        first_score(call.in(kScores).structure->first_row(slots.begin)),
+        width_(call.in(kSource).width) {
+    for (Index slot = slots.begin; slot < slots.end; ++slot) {
+      const Range source = Slot(call, slot).source;
+      first_rows_.push_back(source.begin);
+      starts_.push_back(starts_.back() + source.size());
+    }
+  }
+
+  AttentionSlots slots() const {
+    return {{std::ssize(first_rows_), starts_.data()}, first_rows_.data(), width_};
+  }
+
+  const Index first_slot;
+  const Index first_score;
+
+ private:
+  Index width_;
+  std::vector<Index> starts_{0};
+  std::vector<Index> first_rows_;
 };
 
 class AttendOp : public RangeOp {
@@ -52,11 +80,19 @@ class AttendOp : public RangeOp {
   }
 
   void run(const Call& call, Range slots) const final {
+    if (const GpuModule* gpu = call.gpu()) {
+      attend_all(call, *gpu->attention, SlotRuns(call, slots));
+      return;
+    }
     for (Index slot = slots.begin; slot < slots.end; ++slot) attend(call, slot, Slot(call, slot));
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  protected:
   virtual void attend(const Call& call, Index slot, const Slot& at) const = 0;
+  virtual void attend_all(const Call& call, const SlotAttentionKernels& kernels,
+                          const SlotRuns& at) const = 0;
 
  private:
   Index effort() const final { return 8; }
@@ -74,6 +110,10 @@ class SourceGradientOp final : public Op {
   void compute(Call& call) const override {
     Value& result = call.out();
     result = call.in(kSource).dense_like();
+    if (call.gpu() != nullptr) {
+      sum_on_gpu(call);
+      return;
+    }
     result.reals = Array<Real>::filled(result.size(), 0);
     // No two lanes share a sample. A single step has no schedule.
     const Schedule* schedule = call.in(kPlan).schedule.get();
@@ -95,7 +135,25 @@ class SourceGradientOp final : public Op {
                                      call.out(1).row(0));
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
+  static void sum_on_gpu(const Call& call) {
+    if (call.has(kV)) call.out(1) = call.in(kV).dense_like();
+    call.allocate();
+    const SlotAttentionKernels& kernels = *call.gpu()->attention;
+    const SlotRuns all(call, {0, call.in(kPlan).rows});
+    const Value& result = call.out();
+    if (call.has(kV)) {
+      kernels.additive_source_gradient(
+          all.slots(), call.in(kSource).row(0), call.in(kVector).row(0), call.in(kV).row(0),
+          call.in(kScores).row(0), result.rows, result.row(0), call.out(1).row(0));
+    } else {
+      kernels.outer_sum(all.slots(), call.in(kScores).row(0), call.in(kVector).row(0), result.rows,
+                        result.row(0));
+    }
+  }
+
   static void add_slot(const Call& call, Index slot, Real* d_v) {
     const AttentionKernels& kernels = *call.backend().attention;
     const Slot at(call, slot);
@@ -128,6 +186,13 @@ class QueryGradientOp final : public AttendOp {
         call.in(kScores).row(at.first_score), at.source.size(), call.out().width,
         call.out().row(slot), nullptr, nullptr);
   }
+
+  void attend_all(const Call& call, const SlotAttentionKernels& kernels,
+                  const SlotRuns& at) const override {
+    kernels.additive_query_gradient(
+        at.slots(), call.in(kSource).row(0), call.in(kVector).row(at.first_slot),
+        call.in(kV).row(0), call.in(kScores).row(at.first_score), call.out().row(at.first_slot));
+  }
 };
 
 class AdditiveScoresOp final : public AttendOp {
@@ -152,6 +217,12 @@ class AdditiveScoresOp final : public AttendOp {
         call.in(kSource).row(at.source.begin), call.in(kVector).row(slot), call.in(kV).row(0),
         at.source.size(), call.in(kSource).width, call.out().row(at.first_score));
   }
+
+  void attend_all(const Call& call, const SlotAttentionKernels& kernels,
+                  const SlotRuns& at) const override {
+    kernels.scores(at.slots(), call.in(kSource).row(0), call.in(kVector).row(at.first_slot),
+                   call.in(kV).row(0), call.out().row(at.first_score));
+  }
 };
 
 class DotScoresOp final : public AttendOp {
@@ -169,6 +240,12 @@ class DotScoresOp final : public AttendOp {
     call.backend().attention->dot_scores(call.in(kSource).row(at.source.begin),
                                          call.in(kVector).row(slot), at.source.size(),
                                          call.in(kSource).width, call.out().row(at.first_score));
+  }
+
+  void attend_all(const Call& call, const SlotAttentionKernels& kernels,
+                  const SlotRuns& at) const override {
+    kernels.scores(at.slots(), call.in(kSource).row(0), call.in(kVector).row(at.first_slot),
+                   nullptr, call.out().row(at.first_score));
   }
 };
 
@@ -188,6 +265,12 @@ class WeightedSumOp final : public AttendOp {
     call.backend().attention->weighted_sum(call.in(kSource).row(at.source.begin),
                                            call.in(kScores).row(at.first_score), at.source.size(),
                                            call.out().width, call.out().row(slot));
+  }
+
+  void attend_all(const Call& call, const SlotAttentionKernels& kernels,
+                  const SlotRuns& at) const override {
+    kernels.weighted_sum(at.slots(), call.in(kSource).row(0), call.in(kScores).row(at.first_score),
+                         call.out().row(at.first_slot));
   }
 };
 

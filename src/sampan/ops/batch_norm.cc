@@ -7,6 +7,7 @@
 #include "sampan/backend/batch_norm.h"
 #include "sampan/backend/scalar.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/ops/batch_norm_gpu.h"
 #include "sampan/ops/channels.h"
 
 namespace sampan::ops {
@@ -56,12 +57,20 @@ class MomentsOp final : public Op {
       *output = Value::matrix(1, channels_);
       output->reals = Array<Real>::filled(channels_, 0);
     }
-    if (pixels == 0) return;
-    measure(call.backend(), call.in(0).row(0), pixels, call.out(0).row(0), call.out(1).row(0));
+    const Real* const x = call.in(0).row(0);
+    if (call.gpu() != nullptr) {
+      if (!moments_on_gpu(call, x, pixels, call.out(0).reals, call.out(1).reals)) return;
+    } else {
+      if (pixels == 0) return;
+      measure(call.backend(), x, pixels, call.out(0).row(0), call.out(1).row(0));
+    }
     std::vector<StatisticUpdate>& updates = call.context->effects->statistics;
     updates.push_back({averages_.mean, call.out(0), averages_.fraction});
     updates.push_back({averages_.variance, call.out(1), averages_.fraction});
   }
+
+  bool runs_on_gpu() const override { return true; }
+  bool asks_peers() const override { return true; }
 
  private:
   void measure(const Backend& backend, const Real* x, Index pixels, Real* mean,
@@ -103,6 +112,20 @@ struct Settings {
   Real high = kInfinity;
 };
 
+ChannelNorm channel_norm(const Call& call, const Settings& settings, Index rows) {
+  const Index channels = call.in(kScale).width;
+  return {.pixels = rows * (call.in(kX).width / channels),
+          .channels = channels,
+          .mean = call.in(kMean).row(0),
+          .variance = call.in(kVariance).row(0),
+          .scale = call.in(kScale).row(0),
+          .shift = call.optional_row(kShift),
+          .epsilon = settings.epsilon,
+          .low = settings.low,
+          .high = settings.high,
+          .own_moments = settings.own_moments};
+}
+
 // The constants of each channel, worked out from a call's parameters.
 class Constants {
  public:
@@ -143,11 +166,7 @@ class NormalizeGradientOp final : public Op {
       : Op("normalize_gradient", {.per_step = settings.own_moments}), settings_(settings) {}
 
   void compute(Call& call) const override {
-    call.prepared = {Constants::prepare(call, settings_)};
-    const Constants constants(call, settings_);
-    const Normalization& form = constants.form();
-    const BatchNormKernels& kernels = *call.backend().batch_norm;
-    const Index channels = form.channels;
+    const Index channels = call.in(kScale).width;
     const Index pixels = call.in(kX).size() / channels;
     const Real* const x = call.in(kX).row(0);
     const Real* const dy = call.in(kDy).row(0);
@@ -156,6 +175,15 @@ class NormalizeGradientOp final : public Op {
     if (wants_x) call.out(2) = call.in(kX).dense_like();
     call.allocate();
 
+    if (call.gpu() != nullptr) {
+      normalize_gradient_on_gpu(call, channel_norm(call, settings_, call.in(kX).rows), x, dy);
+      return;
+    }
+
+    call.prepared = {Constants::prepare(call, settings_)};
+    const Constants constants(call, settings_);
+    const Normalization& form = constants.form();
+    const BatchNormKernels& kernels = *call.backend().batch_norm;
     const BlockSums blocks(pixels, channels, [&](Range part, Real* sums) {
       const Index at = part.begin * channels;
       kernels.gradient_sums(form, x + at, dy + at, part.size(), sums);
@@ -188,6 +216,9 @@ class NormalizeGradientOp final : public Op {
     return output == 2 && (input == kX || input == kDy);
   }
 
+  bool runs_on_gpu() const override { return true; }
+  bool asks_peers() const override { return true; }
+
  private:
   Settings settings_;
 };
@@ -204,14 +235,23 @@ class NormalizeOp final : public RangeOp {
   void shape(Call& call) const override {
     pixels_per_row(call, kX, call.in(kScale).width);
     call.out() = call.in(kX).dense_like();
-    call.prepared = {Constants::prepare(call, settings_)};
+    if (call.gpu() == nullptr) call.prepared = {Constants::prepare(call, settings_)};
   }
 
   void run(const Call& call, Range rows) const override {
-    run_pixels(call, rows.begin, {0, pixels_in(call, rows)});
+    if (const GpuModule* gpu = call.gpu()) {
+      gpu->images->normalize(channel_norm(call, settings_, rows.size()),
+                             call.in(kX).row(rows.begin), call.out().row(rows.begin));
+    } else {
+      run_pixels(call, rows.begin, {0, pixels_in(call, rows)});
+    }
   }
 
   void run_parallel(const Call& call, Range rows) const override {
+    if (call.gpu() != nullptr) {
+      run(call, rows);
+      return;
+    }
     parallel_ranges(pixels_in(call, rows), 2 * call.in(kScale).width,
                     [&](Range part) { run_pixels(call, rows.begin, part); });
   }
@@ -232,6 +272,9 @@ class NormalizeOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == kX; }
+
+  bool runs_on_gpu() const override { return true; }
+  bool asks_peers() const override { return true; }
 
  private:
   static Index pixels_in(const Call& call, Range rows) {

@@ -7,6 +7,7 @@
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
 #include "sampan/graph/schedule.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/ops/beam.h"
 #include "sampan/ops/ends.h"
 
@@ -93,7 +94,8 @@ class Search {
   }
 
   void extend() {
-    const Value& probabilities = call_.in(kProbabilities);
+    const Value probabilities = moved_to(nullptr, call_.in(kProbabilities));
+    const DeviceScope host(nullptr);
     if (probabilities.rows != std::ssize(live_)) {
       throw ModelError(text(call_.title(), " needs one row of probabilities for each hypothesis, ",
                             "but ", call_.source(kProbabilities), " gives ", probabilities.rows,
@@ -104,7 +106,7 @@ class Search {
     const std::span<Extension> all(candidates);
     parallel_ranges(probabilities.rows, 4 * probabilities.width, [&](Range slots) {
       for (Index slot = slots.begin; slot < slots.end; ++slot) {
-        propose(slot, all.subspan(slot * each, each));
+        propose(probabilities, slot, all.subspan(slot * each, each));
       }
     });
     Index first = 0;
@@ -115,8 +117,7 @@ class Search {
     }
   }
 
-  void propose(Index slot, std::span<Extension> best) const {
-    const Value& probabilities = call_.in(kProbabilities);
+  void propose(const Value& probabilities, Index slot, std::span<Extension> best) const {
     const Real* row = probabilities.row(slot);
     find_best(row, probabilities.width, best);
     const Extension parent = live_[slot] < 0 ? Extension() : kept_[live_[slot]];
@@ -158,14 +159,15 @@ class Search {
     Value& ids = call_.out(kTokens) = Value::id_column(tokens);
     Value& logarithms = call_.out(kLogProbabilities) = Value::dense(tokens, 1);
     ids.allocate();
-    logarithms.allocate();
+    std::vector<Real> log_probabilities(path.size());
     const Array<Index> slots(std::ssize(path));
     for (Index i = 0; i < slots.size(); ++i) {
       const Extension& extension = kept_[path[i]];
       ids.ids[i] = extension.token;
-      logarithms.reals[i] = static_cast<Real>(extension.log_probability);
+      log_probabilities[i] = static_cast<Real>(extension.log_probability);
       slots[i] = step_starts_[extension.length - 1] + extension.slot;
     }
+    logarithms.reals = Array<Real>::copy_of(log_probabilities);
     for (std::size_t i = 0; i < extras_.size(); ++i) {
       Value& extra = call_.out(kFirstExtra + static_cast<int>(i));
       extra = gather_samples(join(extras_[i]), slots, nullptr);

@@ -18,6 +18,8 @@ class LstmBase : public RangeOp {
   LstmBase(std::string_view name, Index size, CellActivations activations)
       : RangeOp(name, Split::kRows), size_(size), activations_(activations) {}
 
+  bool runs_on_gpu() const override { return true; }
+
  protected:
   static constexpr int kBias = 0, kBefore = 1;
 
@@ -86,6 +88,8 @@ class LstmBiasGradientOp final : public Op {
                   });
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   Index width_;
 };
@@ -147,6 +151,8 @@ class GruBase : public RangeOp {
     }
     step(call, rows, [&](const Product& product) { multiply_parallel(call.backend(), product); });
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  protected:
   using Multiply = FunctionRef<void(const Product&)>;
@@ -242,6 +248,8 @@ class GruWeightGradientOp final : public Op {
     part(call.in(1), 0, 2 * h);
     part(call.in(2), 2 * h, h);
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 // Outputs: h, the gates, reset.

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
@@ -35,6 +36,8 @@ class ChannelBiasOp final : public Op {
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 class ChannelSumsOp final : public Op {
@@ -52,6 +55,8 @@ class ChannelSumsOp final : public Op {
                         out);
                   });
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index channels_;
@@ -71,6 +76,11 @@ void ChannelOrderOp::compute(Call& call) const {
   const Index pixels = pixels_per_row(call, 0, channels_);
   const Value& y = call.out() = x.dense_like();
   call.allocate();
+  if (const GpuModule* gpu = call.gpu()) {
+    gpu->batch->transpose(x.row(0), x.rows, to_last_ ? channels_ : pixels,
+                          to_last_ ? pixels : channels_, y.row(0));
+    return;
+  }
   const auto transpose = call.backend().matrix->transpose;
   const Index runs = divide_up(pixels, kRun);
   parallel_ranges(x.rows * runs, 2 * channels_ * std::min(pixels, kRun), [&](Range part) {

@@ -19,6 +19,7 @@ class ChannelOrderOp final : public Op {
 
   void compute(Call& call) const override;
   void gradient(Backward& backward) const override;
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index channels_;

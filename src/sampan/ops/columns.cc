@@ -41,9 +41,11 @@ class PlaceOp final : public RangeOp {
   }
 
   void run(const Call& call, Range rows) const override {
-    std::fill_n(call.out().row(rows.begin), rows.size() * call.out().width, 0);
+    fill_reals(call.out().row(rows.begin), rows.size() * call.out().width, 0);
     copy_columns(call, rows, call.in(0), 0, call.in(0).width, offset_);
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index offset_;
@@ -74,6 +76,8 @@ class ColumnsOp final : public RangeOp {
                          rows_like(backward.d(0), x.width())));
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   Index offset_;
   Index width_;
@@ -97,6 +101,8 @@ class SplitOp final : public RangeOp {
       from += part->width;
     }
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 class ConcatOp final : public RangeOp {
@@ -141,6 +147,8 @@ class ConcatOp final : public RangeOp {
     const std::vector<Var> parts = dy.graph->add(std::make_unique<SplitOp>(), inputs, types);
     for (int i = 0; i < backward.input_count(); ++i) backward.add(i, parts[i]);
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 // The index has an entry for each column of the gathered side, and names columns of the other.
@@ -173,6 +181,8 @@ class IndexColumnsOp final : public RangeOp {
                          {backward.d(0)}, rows_like(backward.d(0), backward.in(0).width())));
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   bool gathers_;
   std::vector<Index> index_;
@@ -193,6 +203,8 @@ class RowSumsOp final : public RangeOp {
   void gradient(Backward& backward) const override {
     backward.add(0, zeros_like(backward.in(0)) + backward.d(0));
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 class ColumnSumsOp final : public Op {
@@ -210,6 +222,8 @@ class ColumnSumsOp final : public Op {
                                                      x.width, part);
                   });
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 }  // namespace

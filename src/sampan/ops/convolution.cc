@@ -1,5 +1,6 @@
 #include "sampan/ops/convolution.h"
 
+#include "sampan/backend/device_images.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/ops/channels.h"
 #include "sampan/ops/convolver.h"
@@ -41,6 +42,21 @@ void for_each_run(const Call& call, const Settings& settings,
   });
 }
 
+ConvolutionShape for_gpu(const Convolution& shape) {
+  return {shape.window, shape.samples, shape.channels, shape.filters, shape.groups};
+}
+
+// The convolution, or its adjoint.
+void slide_filters(const Call& call, bool adjoint, const Convolution& shape, const Real* in,
+                   Filters filters, Finish finish, Real* out) {
+  if (const GpuModule* gpu = call.gpu()) {
+    const auto product = adjoint ? gpu->images->convolve_transposed : gpu->images->convolve;
+    product(for_gpu(shape), in, filters.weights, finish.bias, finish.rectify, out);
+  } else {
+    (adjoint ? convolve_transposed : convolve)(call.backend(), shape, in, filters, finish, out);
+  }
+}
+
 class ImageGradientOp final : public Op {
  public:
   explicit ImageGradientOp(const Settings& settings)
@@ -49,11 +65,14 @@ class ImageGradientOp final : public Op {
   void compute(Call& call) const override {
     call.out() = call.in(kX).dense_like();
     call.allocate();
-    const auto product = settings_.transposed() ? convolve : convolve_transposed;
+
     for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
-      product(call.backend(), shape, call.in(kDy).row(row), filters, {}, call.out().row(row));
+      slide_filters(call, !settings_.transposed(), shape, call.in(kDy).row(row), filters, {},
+                    call.out().row(row));
     });
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;
@@ -71,10 +90,16 @@ class FilterGradientOp final : public Op {
     const Value& cells = call.in(settings_.transposed() ? kDy : kX);
     const Value& positions = call.in(settings_.transposed() ? kX : kDy);
     for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters /*filters*/) {
-      filter_gradient(call.backend(), shape, cells.row(row), positions.row(row),
-                      call.out().row(row));
+      Real* const out = call.out().row(row);
+      if (const GpuModule* gpu = call.gpu()) {
+        gpu->images->filter_gradient(for_gpu(shape), cells.row(row), positions.row(row), out);
+      } else {
+        filter_gradient(call.backend(), shape, cells.row(row), positions.row(row), out);
+      }
     });
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;
@@ -93,10 +118,11 @@ class ConvolutionOp final : public Op {
     call.check_width(kFilters, settings_.weights());
     call.out() = images_like(call.in(kX), settings_.count, settings_.sliding.slide(call, kX));
     call.allocate();
-    const auto product = settings_.transposed() ? convolve_transposed : convolve;
+
     const Finish finish{call.optional_row(kBias), rectify_};
     for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
-      product(call.backend(), shape, call.in(kX).row(row), filters, finish, call.out().row(row));
+      slide_filters(call, settings_.transposed(), shape, call.in(kX).row(row), filters, finish,
+                    call.out().row(row));
     });
   }
 
@@ -110,6 +136,8 @@ class ConvolutionOp final : public Op {
     backward.add(
         kX, emit(std::make_unique<ImageGradientOp>(settings_), inputs, rows_like(x, x.width())));
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/map.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/thread_pool.h"
@@ -270,6 +271,25 @@ void backward_part(const GradientCall& call, const Chain& reversed, Range part, 
   std::transform(sums.begin(), sums.end(), dw, [](double sum) { return static_cast<Real>(sum); });
 }
 
+CrfBatch crf_batch(const Call& call) {
+  const Value& scores = call.in(kScores);
+  const Structure& samples = *scores.structure;
+  return {{samples.samples(), samples.starts().data()},
+          scores.width,
+          scores.row(0),
+          call.in(kWeights).row(0)};
+}
+
+// A GPU keeps nothing for the backward pass, so the other outputs have no columns.
+void cost_on_gpu(const Call& call) {
+  const Value& scores = call.in(kScores);
+  const Array<Index>& labels = call.in(kLabels).ids;
+  for (Index r = 0; r < scores.rows; ++r) call.check_id(kLabels, r, labels[r], scores.width);
+  for (const int unused : {kFiltered, kPredicted, kInLogs}) call.out(unused).width = 0;
+  call.allocate();
+  call.gpu()->lattices->crf_cost(crf_batch(call), labels.data(), call.out(kCost).row(0));
+}
+
 class CrfOp final : public PlainOp {
  public:
   CrfOp() : PlainOp("crf") {}
@@ -283,6 +303,10 @@ class CrfOp final : public PlainOp {
     Value& in_logs = call.out(kInLogs) = Value::id_column(samples);
     const Value& filtered = call.out(kFiltered) = scores.dense_like();
     const Value& predicted = call.out(kPredicted) = scores.dense_like();
+    if (call.gpu() != nullptr) {
+      cost_on_gpu(call);
+      return;
+    }
     call.allocate();
     std::fill_n(cost.row(0), cost.rows, 0);
     std::fill_n(in_logs.ids.data(), in_logs.rows, 0);
@@ -313,11 +337,18 @@ class CrfOp final : public PlainOp {
     };
     const Value dx = wanted_or_scratch(kScores);
     const Value dw = wanted_or_scratch(kWeights);
+    if (const GpuModule* gpu = call.call().gpu()) {
+      gpu->lattices->crf_gradient(crf_batch(call.call()), call.in(kLabels).ids.data(),
+                                  call.dy(kCost)->row(0), dx.row(0), dw.row(0));
+      return;
+    }
     const Chain reversed(backend, call.in(kWeights), true);
     sum_over_rows(backend, dx.rows, step_cost(dx.width),
                   {dw.row(0), static_cast<std::size_t>(dw.size())},
                   [&](Range part, Real* sums) { backward_part(call, reversed, part, dx, sums); });
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 }  // namespace

@@ -3,9 +3,11 @@
 #include <cmath>
 #include <limits>
 
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/ops/crf.h"
 
 namespace sampan::ops {
@@ -43,6 +45,7 @@ class BestPathOp final : public RangeOp {
     const Index tags = weights.width;
     call.check_width(0, tags);
     call.out() = Value::id_column(call.in(0).structure);
+    if (call.gpu() != nullptr) return;
     const auto transitions = Array<Real>::filled(tags * padded(tags), kForbidden);
     for (Index i = 0; i < tags; ++i) {
       for (Index j = 0; j < tags; ++j) {
@@ -56,6 +59,10 @@ class BestPathOp final : public RangeOp {
   }
 
   void run(const Call& call, Range samples) const override {
+    if (call.gpu() != nullptr) {
+      run_on_gpu(call, samples);
+      return;
+    }
     std::vector<Real> best;
     for (Index sample = samples.begin; sample < samples.end; ++sample) {
       const Range rows = call.in(0).structure->rows_of(sample);
@@ -66,8 +73,27 @@ class BestPathOp final : public RangeOp {
     }
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   Index effort() const override { return 8; }
+
+  void run_on_gpu(const Call& call, Range samples) const {
+    const Value& scores = call.in(0);
+    const CrfBatch batch{{samples.size(), scores.structure->starts().data() + samples.begin},
+                         scores.width,
+                         scores.row(0),
+                         call.in(1).row(0)};
+    if (call.gpu()->lattices->crf_best_path(batch, allowed_.empty() ? nullptr : allowed_.data(),
+                                            call.out().ids.data()))
+      return;
+    // The CPU finds the sample and the step that no path reaches.
+    Value unused;
+    Call again{
+        .context = call.context, .node = call.node, .inputs = call.inputs, .outputs = {&unused}};
+    compute_on_host(again);
+    throw DataError(text(call.title(), ": a sample has no permitted path of tags; see `allowed`"));
+  }
 
   // For each step and tag, the score of the best path to it, less the step's best, which keeps
   // long sequences precise. Returns the last tag of the best path.
@@ -131,11 +157,15 @@ class MistakesOp final : public RangeOp {
   }
 
   void run(const Call& call, Range rows) const override {
+    std::vector<Real> mistakes(rows.size());
     for (Index r = rows.begin; r < rows.end; ++r) {
       call.check_id(1, r, call.in(1).ids[r], tags_);
-      *call.out().row(r) = call.in(0).ids[r] == call.in(1).ids[r] ? 0 : 1;
+      mistakes[r - rows.begin] = call.in(0).ids[r] == call.in(1).ids[r] ? 0 : 1;
     }
+    put_reals(mistakes, call.out().row(rows.begin));
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index tags_;

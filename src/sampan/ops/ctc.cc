@@ -1,14 +1,17 @@
 #include "sampan/ops/ctc.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <span>
 
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/sequence.h"
 
@@ -135,9 +138,13 @@ class CtcOp final : public Op {
     call.out() = Value::dense(x.structure->collapsed(), 1);
     if (settings_.prepares_gradient) call.out(1) = x.dense_like();
     call.allocate();
-    parallel_tasks(samples, [&](Index sample) {
-      *call.out().row(sample) = static_cast<Real>(cost_of(call, sample));
-    });
+    if (call.gpu() != nullptr) {
+      costs_on_gpu(call);
+    } else {
+      parallel_tasks(samples, [&](Index sample) {
+        *call.out().row(sample) = static_cast<Real>(cost_of(call, sample));
+      });
+    }
     for (Index sample = 0; sample < samples; ++sample) {
       if (x.structure->rows_of(sample).size() >= fewest_frames(labels_of(call, sample))) continue;
       call.context->effects->warnings.push_back(
@@ -156,6 +163,8 @@ class CtcOp final : public Op {
         settings_.prepares_gradient ? backward.out(1) : add_ctc(x, backward.in(1), preparing)[1];
     backward.add(0, slopes * expand(backward.d(0), x, {}));
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   static std::span<const Index> labels_of(const Call& call, Index sample) {
@@ -178,6 +187,31 @@ class CtcOp final : public Op {
                            settings_.blank, ", which is the blank of ", call.title(),
                            ". Labels must not hold the blank; see the argument `blank`"));
     }
+  }
+
+  void costs_on_gpu(const Call& call) const {
+    const Value& x = call.in(0);
+    const Value& labels = call.in(1);
+    const Index samples = x.structure->samples();
+    call.gpu()->lattices->ctc({.frames = {samples, x.structure->starts().data()},
+                               .label_runs = {samples, labels.structure->starts().data()},
+                               .labels = labels.ids.data(),
+                               .classes = x.width,
+                               .blank = settings_.blank,
+                               .takes_logits = settings_.takes_logits,
+                               .norm_by_times = settings_.norm_by_times,
+                               .x = x.row(0)},
+                              call.out().row(0),
+                              settings_.prepares_gradient ? call.out(1).row(0) : nullptr);
+    if (settings_.takes_logits || std::isfinite(largest_magnitude(call.out()))) return;
+    // The CPU refuses a negative probability, naming its sample.
+    std::array<Value, 2> unused;
+    Call again{.context = call.context,
+               .node = call.node,
+               .inputs = call.inputs,
+               .outputs = {&unused.front(), &unused.back()}};
+    again.outputs.resize(call.outputs.size());
+    compute_on_host(again);
   }
 
   // Sets a frame's emissions, and for logits leaves the softmax in `probabilities`. False for NaN.

@@ -24,6 +24,8 @@ class RowMaximumOp final : public RangeOp {
                                     call.out(1).row(rows.begin),
                                     call.out(0).ids.data() + rows.begin);
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 class EqualsIdOp final : public RangeOp {
@@ -37,6 +39,8 @@ class EqualsIdOp final : public RangeOp {
       call.out().ids[r] = call.in(0).ids[r] == id_ ? 1 : 0;
     }
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index id_;
@@ -52,6 +56,10 @@ class MissesOp final : public RangeOp {
   }
 
   void run(const Call& call, Range rows) const override {
+    if (call.gpu() != nullptr) {
+      compare_maxima(call, rows);
+      return;
+    }
     const Value& scores = call.in(0);
     for (Index r = rows.begin; r < rows.end; ++r) {
       const Index label = call.in(1).ids[r];
@@ -60,7 +68,25 @@ class MissesOp final : public RangeOp {
     }
   }
 
+  bool runs_on_gpu() const override { return top_k_ == 1; }
+
  private:
+  // Only the columns of the maxima come back from a GPU.
+  static void compare_maxima(const Call& call, Range rows) {
+    const Value& scores = call.in(0);
+    Real* const out = call.out().row(rows.begin);
+    std::vector<Index> best(rows.size());
+    call.backend().rows->row_maxima(scores.row(rows.begin), rows.size(), scores.width, out,
+                                    best.data());
+    std::vector<Real> missed;
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const Index label = call.in(1).ids[r];
+      call.check_id(1, r, label, scores.width);
+      missed.push_back(best[r - rows.begin] == label ? 0 : 1);
+    }
+    put_reals(missed, out);
+  }
+
   // Lower columns win ties.
   bool hits(const Call& call, const Real* row, Index label) const {
     const Index width = call.in(0).width;

@@ -36,6 +36,8 @@ class DistinctOp final : public Op {
       }
     }
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 // Inputs: the places, the shape of the rows, the gradient of the spread ones.
@@ -54,6 +56,8 @@ class SpreadGradientOp final : public Op {
                                     false, result.row(part.begin));
     });
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 class SpreadOp final : public Op {
@@ -69,6 +73,8 @@ class SpreadOp final : public Op {
     backward.add(1, emit(std::make_unique<SpreadGradientOp>(traits().boundary),
                          {backward.in(0), rows, backward.d(0)}, rows_like(rows, rows.width())));
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 }  // namespace

@@ -21,13 +21,15 @@ class EndToEndOp final : public PlainOp {
     }
     Value& y = call.out() = Value::dense(x.structure, width_);
     y.reals = Array<Real>::filled(checked_product(y.rows, width_), 0);
-    if (x.rows > 0) std::copy_n(x.row(0), x.size(), y.row(0) + offset_);
+    if (x.rows > 0) copy_numbers(x.row(0), x.size(), y.row(0) + offset_);
   }
 
   void backward(const GradientCall& call) const override {
     const Value& dx = *call.dx(0);
-    if (dx.rows > 0) std::copy_n(call.dy()->row(0) + offset_, dx.size(), dx.row(0));
+    if (dx.rows > 0) copy_numbers(call.dy()->row(0) + offset_, dx.size(), dx.row(0));
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index offset_;

@@ -1,5 +1,6 @@
 #include "sampan/ops/pooling.h"
 
+#include "sampan/backend/device_images.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
 
@@ -47,6 +48,10 @@ class PoolGradientOp final : public Op {
     const auto row = [&](int input, Index r) {
       return reads_data(input) ? call.in(input).row(r) : nullptr;
     };
+    if (const GpuModule* gpu = call.gpu()) {
+      gpu->images->pool_gradient(pooling, dx.rows, row(kX, 0), row(kY, 0), row(kDy, 0), dx.row(0));
+      return;
+    }
     parallel_ranges(dx.rows, 4 * dx.width, [&](Range rows) {
       for (Index r = rows.begin; r < rows.end; ++r) {
         call.backend().pooling->pool_gradient(pooling, row(kX, r), row(kY, r), row(kDy, r),
@@ -54,6 +59,8 @@ class PoolGradientOp final : public Op {
       }
     });
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;
@@ -70,6 +77,10 @@ class PoolOp final : public Op {
     const Pooling pooling = settings_.pooling(call);
     const Value& y = call.out() = images_like(x, pooling.channels, size);
     call.allocate();
+    if (const GpuModule* gpu = call.gpu()) {
+      gpu->images->pool(pooling, x.rows, x.row(0), y.row(0));
+      return;
+    }
     const Index lines = size.depth * size.height;
     parallel_ranges(x.rows * lines, line_cost(pooling), [&](Range part) {
       for (Index r = part.begin / lines; r * lines < part.end; ++r) {
@@ -85,6 +96,8 @@ class PoolOp final : public Op {
     backward.add(kX, emit(std::make_unique<PoolGradientOp>(settings_),
                           {x, backward.out(0), backward.d(0)}, rows_like(x, x.width())));
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/ops/columns.h"
@@ -44,7 +45,7 @@ Product describe(const Call& call, Range rows) {
           .depth = x.width,
           .columns = y.width,
           .a = {x.row(rows.begin), x.width},
-          .packed = call.prepared[0].data(),
+          .packed = call.prepared.empty() ? nullptr : call.prepared[0].data(),
           .panels = all_panels(call.backend(), y.width),
           .addend = {call.optional_row(ProductOp::kAddend, rows.begin), y.width},
           .bias = call.optional_row(ProductOp::kBias),
@@ -73,6 +74,8 @@ class WeightGradientOp final : public Op {
                                         .out = {call.out(0).row(0), b.width},
                                         .column_sums = sums ? call.out(1).row(0) : nullptr});
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 Var emit_product(Var x, Var weights, Var bias, bool transposed, Index width) {
@@ -118,7 +121,7 @@ void ProductOp::shape(Call& call) const {
     call.check_aligned(kX, kAddend);
     call.check_width(kAddend, view.columns);
   }
-  call.prepared = {packed(call.backend(), weights, view)};
+  if (call.gpu() == nullptr) call.prepared = {packed(call.backend(), weights, view)};
 }
 
 void ProductOp::finish(const Call& call, Range rows) const {
@@ -129,6 +132,12 @@ void ProductOp::finish(const Call& call, Range rows) const {
 }
 
 void ProductOp::run(const Call& call, Range rows) const {
+  if (const GpuModule* gpu = call.gpu()) {
+    const Value& weights = call.in(kWeights);
+    gpu->batch->multiply(describe(call, rows), {weights.row(0), weights.width}, transposed_);
+    finish(call, rows);
+    return;
+  }
   const Index block =
       epilogue_ ? kRowMultiple *
                       (8 + (kEpilogueBlock / kRowMultiple / std::max<Index>(call.out().width, 1)))
@@ -141,6 +150,10 @@ void ProductOp::run(const Call& call, Range rows) const {
 }
 
 void ProductOp::run_parallel(const Call& call, Range rows) const {
+  if (call.gpu() != nullptr) {
+    run(call, rows);
+    return;
+  }
   const Product product = describe(call, rows);
   const auto shifted = [&](Range part) {
     return Range{rows.begin + part.begin, rows.begin + part.end};

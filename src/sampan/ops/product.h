@@ -24,6 +24,7 @@ class ProductOp final : public RangeOp {
   void run_parallel(const Call& call, Range rows) const override;
   void gradient(Backward& backward) const override;
   bool may_overwrite(int /*output*/, int input) const override { return input == kAddend; }
+  bool runs_on_gpu() const override { return true; }
 
  private:
   void finish(const Call& call, Range rows) const;

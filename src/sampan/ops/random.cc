@@ -1,5 +1,6 @@
 #include "sampan/ops/random.h"
 
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/graph/op.h"
 
@@ -14,7 +15,7 @@ class RandomOp : public RangeOp {
                 {.differentiable = differentiable, .shape_only = input_bit(1)}),
         layer_(layer) {}
 
-  void run(const Call& call, Range samples) const final {
+  void run(const Call& call, Range samples) const override {
     const Structure& structure = *call.out().structure;
     for (Index sample = samples.begin; sample < samples.end; ++sample) {
       const Range rows = structure.rows_of(sample);
@@ -43,12 +44,31 @@ class DropoutOp final : public RandomOp {
     call.out().structure = call.in(1).structure;
   }
 
+  void run(const Call& call, Range samples) const override {
+    if (call.gpu() == nullptr) {
+      RandomOp::run(call, samples);
+      return;
+    }
+    const Structure& structure = *call.out().structure;
+    std::vector<RandomKey> keys;
+    for (Index sample = samples.begin; sample < samples.end; ++sample) {
+      const Range rows = structure.rows_of(sample);
+      for (Index r = rows.begin; r < rows.end; ++r)
+        keys.push_back(row_key(call, layer(), structure, sample, r));
+    }
+    const Index first = structure.first_row(samples.begin);
+    call.gpu()->batch->dropout(call.in(0).row(first), keys.data(), rate_, std::ssize(keys),
+                               call.out().width, call.out().row(first));
+  }
+
   void gradient(Backward& backward) const override {
     backward.add(0, emit(std::make_unique<DropoutOp>(rate_, layer()),
                          {backward.d(0), backward.in(1)}, backward.in(0).type()));
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   void draw(const Call& call, Index row, RandomKey key) const override {

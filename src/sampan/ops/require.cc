@@ -16,7 +16,7 @@ class RequireOp : public RangeOp {
 
   void run(const Call& call, Range rows) const override {
     const Value& x = call.in(0);
-    std::copy_n(x.row(rows.begin), rows.size() * x.width, call.out().row(rows.begin));
+    copy_numbers(x.row(rows.begin), rows.size() * x.width, call.out().row(rows.begin));
   }
 
   void gradient(Backward& backward) const final { backward.add(0, backward.d(0)); }
@@ -55,6 +55,8 @@ class RequireWidthOp final : public RequireOp {
     call.check_width(0, width_);
     RequireOp::shape(call);
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index width_;

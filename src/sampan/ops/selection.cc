@@ -33,11 +33,13 @@ class ScatterRowsOp final : public RangeOp {
     const bool whole = split() == Split::kWhole;
     const Range from = whole ? Range{0, dy.rows} : dy.structure->rows_of(samples);
     const Range to = whole ? Range{0, dx.rows} : dx.structure->rows_of(samples);
-    std::fill_n(dx.row(to.begin), to.size() * dx.width, 0);
+    fill_reals(dx.row(to.begin), to.size() * dx.width, 0);
     call.backend().rows->scatter_add(dy.row(from.begin),
                                      call.index.data() + (from.begin * selector_.pieces),
                                      from.size() * selector_.pieces, dx.width, dx.row(0));
   }
+
+  bool runs_on_gpu() const override { return !selector_.reads_guides; }
 
  private:
   Selector selector_;
@@ -83,6 +85,8 @@ class SelectRowsOp final : public RangeOp {
     backward.add(0, emit(std::make_unique<ScatterRowsOp>(selector_, backward.input_count()), inputs,
                          x.type()));
   }
+
+  bool runs_on_gpu() const override { return !selector_.reads_guides; }
 
  private:
   Selector selector_;

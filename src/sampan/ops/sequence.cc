@@ -79,6 +79,8 @@ class SumPoolOp final : public PoolOp {
     backward.add(0, expand(backward.d(0), backward.in(0), grouping()));
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   void reduce(const Call& call, Runs runs, Index first_row) const override {
     call.backend().rows->sum_runs(runs, nullptr, nullptr, call.in(0).row(0), call.in(0).width,
@@ -97,13 +99,16 @@ class RunLengthsOp final : public PoolOp {
     call.out() = Value::dense(call.out().structure, 1);
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   void reduce(const Call& call, Runs runs, Index first_row) const override {
+    std::vector<Real> powers(runs.count);
     for (Index i = 0; i < runs.count; ++i) {
       const auto length = static_cast<double>(runs.starts[i + 1] - runs.starts[i]);
-      *call.out().row(first_row + i) =
-          length == 0 ? 0 : static_cast<Real>(std::pow(length, exponent_));
+      powers[i] = length == 0 ? 0 : static_cast<Real>(std::pow(length, exponent_));
     }
+    put_reals(powers, call.out().row(first_row));
   }
 
   double exponent_;
@@ -138,10 +143,12 @@ class MaxPoolGradientOp final : public RangeOp {
     const Array<Index> rows(from.size() * dx.width);
     shift_winners({from.size(), call.index.data() + from.begin}, dx.width, 1,
                   winners.ids.data() + (from.begin * dx.width), rows.data());
-    std::fill_n(dx.row(to.begin), to.size() * dx.width, 0);
+    fill_reals(dx.row(to.begin), to.size() * dx.width, 0);
     call.backend().rows->scatter_winners(call.in(2).row(from.begin), rows.data(), from.size(),
                                          dx.width, dx.row(0));
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Grouping grouping_;
@@ -164,6 +171,8 @@ class MaxPoolOp final : public PoolOp {
     backward.add(0, emit(std::make_unique<MaxPoolGradientOp>(grouping()),
                          {x.layout(), backward.out(1), backward.d(0)}, x.type()));
   }
+
+  bool runs_on_gpu() const override { return !gives_rows_; }
 
  private:
   void reduce(const Call& call, Runs runs, Index first_row) const override {
@@ -263,6 +272,8 @@ class PaddingIdsOp final : public RangeOp {
       if (at >= rows.end) ids[i] = before + at - rows.end;
     });
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Range window_;

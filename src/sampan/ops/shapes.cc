@@ -32,9 +32,11 @@ class FillOp final : public RangeOp {
     if (kind_ == Kind::kIds) {
       std::fill_n(y.ids.data() + rows.begin, rows.size(), static_cast<Index>(number_));
     } else {
-      std::fill_n(y.row(rows.begin), rows.size() * y.width, static_cast<Real>(number_));
+      fill_reals(y.row(rows.begin), rows.size() * y.width, static_cast<Real>(number_));
     }
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Kind kind_;
@@ -50,6 +52,8 @@ class SamplesOp final : public RangeOp {
     call.out() = Value::dense(call.in(0).structure->collapsed(), 0);
   }
   void run(const Call& /*call*/, Range /*rows*/) const override {}
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 // The numbers of input 0 in the shape that a function gives. Input 1 is an optional model.
@@ -81,7 +85,7 @@ class ReshapeOp final : public RangeOp {
       return;
     }
     const Real* from = x.row(x.width == y.width ? to.begin : x.structure->first_row(samples.begin));
-    if (from != y.row(to.begin)) std::copy_n(from, to.size() * y.width, y.row(to.begin));
+    if (from != y.row(to.begin)) copy_numbers(from, to.size() * y.width, y.row(to.begin));
   }
 
   void gradient(Backward& backward) const override {
@@ -92,6 +96,8 @@ class ReshapeOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Shaper shaper_;
@@ -160,6 +166,8 @@ class TransposeOp final : public Op {
     const Var x = backward.in(0);
     backward.add(0, emit(std::make_unique<TransposeOp>(), {backward.d(0), x}, x.type()));
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 // Of sparse rows, or of ids: as a number each if the width is kVaries, else as one-hot rows.
@@ -208,6 +216,8 @@ class TotalOp final : public Op {
     for (const Value* term : call.inputs) terms.push_back(*term);
     call.out() = dense_ ? to_dense(sum(terms)) : sum(terms);
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   bool dense_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/graph/op.h"
 
@@ -23,6 +24,11 @@ void for_each_block(const Value& x, Split split, Range range, const Function& ea
   }
 }
 
+Runs innermost_runs(const Value& x, Range samples) {
+  const Range inner = x.structure->inner_of(samples);
+  return {inner.size(), x.structure->inner_starts().data() + inner.begin};
+}
+
 class SoftmaxGradientOp final : public RangeOp {
  public:
   explicit SoftmaxGradientOp(Split split)
@@ -31,6 +37,11 @@ class SoftmaxGradientOp final : public RangeOp {
   void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
 
   void run(const Call& call, Range range) const override {
+    if (call.gpu() != nullptr && split() == Split::kSamples) {
+      call.gpu()->batch->softmax_runs_gradient(innermost_runs(call.in(0), range), call.in(0).row(0),
+                                               call.in(1).row(0), call.out().row(0));
+      return;
+    }
     for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {
       call.backend().rows->softmax_gradient(call.in(0).row(row), call.in(1).row(row), count, width,
                                             call.out().row(row));
@@ -38,6 +49,8 @@ class SoftmaxGradientOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int /*input*/) const override { return true; }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 class SoftmaxOp final : public RangeOp {
@@ -51,6 +64,11 @@ class SoftmaxOp final : public RangeOp {
   }
 
   void run(const Call& call, Range range) const override {
+    if (call.gpu() != nullptr && split() == Split::kSamples) {
+      call.gpu()->batch->softmax_runs(innermost_runs(call.in(0), range), call.in(0).row(0),
+                                      call.out().row(0));
+      return;
+    }
     for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {
       call.backend().rows->softmax(call.in(0).row(row), count, width, call.out().row(row));
     });
@@ -63,6 +81,8 @@ class SoftmaxOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int /*input*/) const override { return true; }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index effort() const override { return 3; }
@@ -88,6 +108,11 @@ class CrossEntropyGradientOp final : public RangeOp {
                                                           dx.row(rows.begin));
       return;
     }
+    if (const GpuModule* gpu = call.gpu()) {
+      gpu->batch->cross_entropy_gradient(p.row(rows.begin), &labels[rows.begin], dy.row(rows.begin),
+                                         rows.size(), p.width, dx.row(rows.begin));
+      return;
+    }
     for (Index r = rows.begin; r < rows.end; ++r) {
       const Real slope = -*dy.row(r) / p.row(r)[labels[r]];
       std::fill_n(dx.row(r), dx.width, 0);
@@ -96,6 +121,8 @@ class CrossEntropyGradientOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   bool through_softmax_;
@@ -112,11 +139,15 @@ class CrossEntropyOp final : public RangeOp {
 
   void run(const Call& call, Range rows) const override {
     const Value& p = call.in(0);
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      const Index label = call.in(1).ids[r];
-      call.check_id(1, r, label, p.width);
-      *call.out().row(r) = -std::log(p.row(r)[label]);
+    const Array<Index>& labels = call.in(1).ids;
+    for (Index r = rows.begin; r < rows.end; ++r) call.check_id(1, r, labels[r], p.width);
+    if (const GpuModule* gpu = call.gpu()) {
+      gpu->batch->cross_entropy(p.row(rows.begin), &labels[rows.begin], rows.size(), p.width,
+                                call.out().row(rows.begin));
+      return;
     }
+    for (Index r = rows.begin; r < rows.end; ++r)
+      *call.out().row(r) = -std::log(p.row(r)[labels[r]]);
   }
 
   void gradient(Backward& backward) const override {
@@ -124,6 +155,8 @@ class CrossEntropyOp final : public RangeOp {
     backward.add(0, emit(std::make_unique<CrossEntropyGradientOp>(false),
                          {p, backward.in(1), backward.d(0)}, p.type()));
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 }  // namespace

@@ -34,6 +34,8 @@ class PlanOp final : public Op {
     plan.schedule = std::move(schedule);
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   bool single_lane_;
 };
@@ -150,6 +152,8 @@ class SumStepsOp final : public Op {
     });
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   bool first_only_;
 };
@@ -185,6 +189,8 @@ class BroadcastLayoutOp final : public Op {
         structure_of_samples(*call.in(0).structure, plan.ids, plan.structure->origins()), 0);
     call.allocate();
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 class BroadcastOp final : public Op {
@@ -201,6 +207,8 @@ class BroadcastOp final : public Op {
   void gradient(Backward& backward) const override {
     backward.add(0, sum_steps(backward.d(0), backward.in(0), false));
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 Var broadcast_layout(Var x, Var plan) {

@@ -22,6 +22,8 @@ class StepsOp : public Op {
 
   bool reverse() const { return reverse_; }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   bool reverse_;
 };

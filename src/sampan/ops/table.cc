@@ -42,6 +42,8 @@ class TableGradientOp final : public Op {
     });
   }
 
+  bool runs_on_gpu() const override { return true; }
+
  private:
   // Replaces each place among the entries by its row, and returns their numbers in that order.
   static Array<Real> entries_to_rows(const Value& x, Range entries, const Array<Index>& places) {
@@ -49,12 +51,12 @@ class TableGradientOp final : public Op {
     for (Index r = 0; r < x.rows; ++r) {
       std::fill_n(rows.data() + (x.entry_starts[r] - entries.begin), x.entries_of(r).size(), r);
     }
-    Array<Real> weights(places.size());
+    const Array<Real> weights(places.size(), nullptr);
     for (Index i = 0; i < places.size(); ++i) {
       weights[i] = x.reals[entries.begin + places[i]];
       places[i] = rows[places[i]];
     }
-    return weights;
+    return moved_to(active_gpu(), weights);
   }
 };
 
@@ -70,6 +72,8 @@ class TableOp : public RangeOp {
   void run_parallel(const Call& call, Range rows) const final {
     is_remote(call.in(1)) ? run(call, rows) : RangeOp::run_parallel(call, rows);
   }
+
+  bool runs_on_gpu() const override { return true; }
 
  private:
   Index effort() const final { return kRandomAccessEffort; }
@@ -96,7 +100,7 @@ class LookupOp final : public TableOp {
     }
     Real* out = call.out().row(rows.begin);
     if (table.provider) {
-      table.provider->read(index, count, out);
+      read_rows(table, index, count, out);
     } else {
       call.backend().rows->gather(table.row(0), index, count, table.width, out);
     }
@@ -122,6 +126,16 @@ class SparseProductOp final : public TableOp {
       }
     }
     const TableRows used(table, x.ids, {x.entry_starts[rows.begin], x.entry_starts[rows.end]});
+    if (call.gpu() != nullptr) {
+      // Sparse rows stay on the host, and only the numbers of these go over.
+      const Range entries{x.entry_starts[rows.begin], x.entry_starts[rows.end]};
+      std::vector<Index> starts(&x.entry_starts[rows.begin], &x.entry_starts[rows.end] + 1);
+      for (Index& start : starts) start -= entries.begin;
+      call.backend().rows->sum_runs({rows.size(), starts.data()}, used.places() + entries.begin,
+                                    moved_to(active_gpu(), x.reals.slice(entries)).data(),
+                                    used.data(), table.width, false, call.out().row(rows.begin));
+      return;
+    }
     call.backend().rows->sum_runs({rows.size(), x.entry_starts.data() + rows.begin}, used.places(),
                                   x.reals.data(), used.data(), table.width, false,
                                   call.out().row(rows.begin));
@@ -141,8 +155,11 @@ class BagOp final : public Op {
     result.kind = Kind::kSparse;
     result.entry_starts = Array<Index>::copy_of(ids.structure->starts());
     result.ids = ids.ids;
+    const DeviceScope host(nullptr);  // as for all sparse rows
     result.reals = Array<Real>::filled(ids.rows, 1);
   }
+
+  bool runs_on_gpu() const override { return true; }
 };
 
 }  // namespace

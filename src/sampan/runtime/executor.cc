@@ -1,9 +1,11 @@
 #include "sampan/runtime/executor.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "sampan/base/error.h"
 #include "sampan/graph/schedule.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/ops/steps.h"
 
 namespace sampan {
@@ -28,11 +30,21 @@ void release(const Graph& graph, const Stage& stage, Frame& frame) {
 
 }  // namespace
 
+GpuWork::GpuWork(const Call& call, bool timed) : gpu_(call.context->gpu), timed_(timed) {
+  gpu_->kernels().push_range(call.title().c_str());
+}
+
+GpuWork::~GpuWork() noexcept(false) {
+  gpu_->kernels().pop_range();
+  if (timed_ && std::uncaught_exceptions() == 0) gpu_->gpu().synchronize();
+}
+
 void Executor::run(const Block& block, Frame& frame) const {
   Call call;
   for (auto next = block.begin(); next != block.end();) {
     const auto first = next++;
-    while (next != block.end() && next->beside_previous && !watcher_) ++next;
+    while (next != block.end() && next->beside_previous && !watcher_ && placement_ == nullptr)
+      ++next;
     const Stage& stage = *first;
     if (stage.loop) {
       run_loops({first, next}, frame);
@@ -40,7 +52,11 @@ void Executor::run(const Block& block, Frame& frame) const {
       bind(call, stage.node, frame);
       call.donors = stage.donors;
       const double start = profile_ != nullptr ? Profile::now() : 0;
-      op.compute(call);
+      if (placement_ != nullptr) {
+        compute_with_gpu(stage.node, call);
+      } else {
+        op.compute(call);
+      }
       if (profile_ != nullptr) profile_->add(graph(), *call.node, Profile::now() - start);
       if (watcher_) watcher_(call);
       call.prepared.clear();
@@ -49,6 +65,30 @@ void Executor::run(const Block& block, Frame& frame) const {
     std::for_each(first, next, [&](const Stage& done) { release(graph(), done, frame); });
     poll();
   }
+}
+
+void Executor::compute_with_gpu(int node, Call& call) const {
+  const GpuWork work(call, profile_ != nullptr);
+  if (!placement_->runs_on_host(node)) {
+    call.node->op->compute(call);
+    return;
+  }
+  note_host_work(*call.node);
+  compute_on_host(call);
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    if (placement_->stays_on_host(call.node->outputs[i])) continue;
+    *call.outputs[i] = moved_to(context_.gpu, *call.outputs[i]);
+  }
+}
+
+bool Executor::needs_host(const Loop& loop) const {
+  return placement_ != nullptr && std::any_of(loop.nodes.begin(), loop.nodes.end(), [&](int node) {
+           return placement_->runs_on_host(node);
+         });
+}
+
+void Executor::note_host_work(const Node& node) const {
+  if (placement_ != nullptr && profile_ != nullptr) profile_->add_host_op(graph(), node);
 }
 
 void Executor::run_loops(std::span<const Stage> stages, Frame& frame) const {
@@ -62,7 +102,7 @@ void Executor::run_loops(std::span<const Stage> stages, Frame& frame) const {
   const Loop& loop = *stages[0].loop;
   if (loop.style == Loop::Style::kSearch) {
     run_search(*this, loop, frame);
-  } else if (loop.style == Loop::Style::kTape && !watcher_) {
+  } else if (loop.style == Loop::Style::kTape && !watcher_ && !needs_host(loop)) {
     run_tape_loops(*this, stages, frame);
   } else {
     run_step_loop(*this, loop, frame);
@@ -84,7 +124,13 @@ void Executor::bind(Call& call, int node, Frame& frame) const {
 }
 
 void Executor::poll() const {
-  if (context_.options->poll) context_.options->poll();
+  if (!context_.options->poll) return;
+  if (context_.gpu == nullptr) {
+    context_.options->poll();
+    return;
+  }
+  const DeviceScope host(nullptr);  // a signal's handler may use the engine
+  context_.options->poll();
 }
 
 }  // namespace sampan

@@ -7,6 +7,7 @@
 
 #include "sampan/graph/op.h"
 #include "sampan/passes/program.h"
+#include "sampan/runtime/placement.h"
 #include "sampan/runtime/profile.h"
 
 namespace sampan {
@@ -21,13 +22,28 @@ struct Held {
 // By the values' numbers.
 using Frame = std::vector<Held>;
 
+// Marks an op's work on a GPU with its layer, for NVIDIA's profilers. If the run is being timed, it
+// waits for that work at the end.
+class GpuWork {
+ public:
+  GpuWork(const Call& call, bool timed);
+  ~GpuWork() noexcept(false);
+  GpuWork(const GpuWork&) = delete;
+  GpuWork& operator=(const GpuWork&) = delete;
+
+ private:
+  const Accelerator* gpu_;
+  bool timed_;
+};
+
 class Executor {
  public:
   // Sees each call when it is done. It makes every loop run step by step.
   using Watcher = std::function<void(const Call&)>;
 
-  explicit Executor(const Context& context, Watcher watcher = nullptr)
-      : context_(context), watcher_(std::move(watcher)) {}
+  // There is a placement if the context has a GPU.
+  Executor(const Context& context, const Placement* placement, Watcher watcher)
+      : context_(context), placement_(placement), watcher_(std::move(watcher)) {}
 
   const Graph& graph() const { return *context_.graph; }
 
@@ -39,11 +55,16 @@ class Executor {
   void bind(Call& call, int node, Frame& frame) const;
   // Only on the thread that started the run.
   void poll() const;
+  // Tells the profile of a GPU's run that the CPU does this node's work.
+  void note_host_work(const Node& node) const;
 
  private:
+  void compute_with_gpu(int node, Call& call) const;
+  bool needs_host(const Loop& loop) const;
   void run_loops(std::span<const Stage> stages, Frame& frame) const;
 
   Context context_;
+  const Placement* placement_;
   Watcher watcher_;
   Profile* profile_ = Profile::current();
 };

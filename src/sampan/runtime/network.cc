@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <utility>
 
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
@@ -10,6 +11,7 @@
 #include "sampan/ops/table.h"
 #include "sampan/passes/passes.h"
 #include "sampan/runtime/executor.h"
+#include "sampan/runtime/team.h"
 
 namespace sampan {
 namespace {
@@ -62,40 +64,139 @@ Value fetch(const ParameterSet& parameters, const std::string& name, const Graph
   return value;
 }
 
+// 0 if the data layers differ in it.
+Index common_samples(const Batch& batch) {
+  const Index samples = batch.empty() ? 0 : batch.begin()->second.structure->samples();
+  const auto agrees = [&](const auto& data) { return data.second.structure->samples() == samples; };
+  return std::all_of(batch.begin(), batch.end(), agrees) ? samples : 0;
+}
+
 bool is_finite(const Value& value) { return std::isfinite(largest_magnitude(value)); }
 
 }  // namespace
 
 struct Run::State {
+  using Report = FunctionRef<void(const std::string&, const Value&)>;
+
+  // The samples that one device takes.
+  struct Share {
+    const Accelerator* gpu = nullptr;
+    Frame frame;
+    std::vector<std::optional<Value>> delivered;  // by port
+    RunEffects effects;
+  };
+
   State(std::shared_ptr<const Compiled> code, const Batch& batch, const ParameterSet& parameters,
-        RunOptions run_options)
+        RunOptions run_options, const HostLayers& host_layers)
       : compiled(std::move(code)),
         options(std::move(run_options)),
-        frame(compiled->graph->value_count()),
         delivered(compiled->ports.size()) {
+    const Devices* devices = options.devices;
+    if (devices == nullptr) {
+      add_share(nullptr, batch, parameters);
+      return;
+    }
+    placement.emplace(*compiled->graph, devices->places_layers ? &host_layers : nullptr);
+    const Index count = std::ssize(devices->gpus);
+    const Index samples = common_samples(batch);
+    if (count == 1 || samples < count || !placement->can_share_batches()) {
+      add_share(devices->gpus.front(), batch, parameters);
+      return;
+    }
+    for (Index i = 0; i < count; ++i) {
+      Batch part;
+      for (const auto& [name, value] : batch) {
+        part[name] = value.slice({samples * i / count, samples * (i + 1) / count});
+      }
+      add_share(devices->gpus[i], part, parameters);
+    }
+  }
+
+  void add_share(const Accelerator* gpu, const Batch& batch, const ParameterSet& parameters) {
     const Graph& graph = *compiled->graph;
-    for (const auto& [name, value] : compiled->data) frame[value].value = batch.at(name);
+    shares.push_back({gpu, Frame(graph.value_count()), delivered});
+    Frame& frame = shares.back().frame;
+    const auto place = [&](int value) {
+      return gpu == nullptr || placement->stays_on_host(value) ? nullptr : gpu;
+    };
+    for (const auto& [name, value] : compiled->data) {
+      frame[value].value = moved_to(place(value), batch.at(name));
+    }
     for (const auto& [name, wanted] : compiled->parameters) {
       if (graph.readers(wanted.value).empty()) continue;
+      const DeviceScope scope(place(wanted.value));
       frame[wanted.value].value = fetch(parameters, name, graph, wanted);
     }
   }
 
-  void run(const Block& block, FunctionRef<void(const std::string&, const Value&)> report,
-           const Executor::Watcher& watcher = nullptr) {
+  void run(const Block& block, Report report, const Executor::Watcher& watcher = nullptr) {
+    if (shares.size() == 1) {
+      run_share(shares.front(), options, block, report, nullptr, watcher);
+    } else {
+      run_shares(block, report);
+    }
+    collect();
+    outputs = results(compiled->outputs);
+    evaluator_inputs.clear();
+    for (const auto& ports : compiled->evaluators) evaluator_inputs.push_back(results(ports));
+  }
+
+  void run_share(Share& share, const RunOptions& own, const Block& block, Report report,
+                 Peers* peers, const Executor::Watcher& watcher = nullptr) const {
     const auto receive = [&](int port, const Value& value) {
       if (compiled->ports[port].empty()) {
-        delivered[port] = value;
+        share.delivered[port] = value;
       } else {
+        const DeviceScope host(nullptr);
         report(compiled->ports[port], value);
       }
     };
     const FunctionRef<void(int, const Value&)> deliver(receive);
     const FlushDenormals flush;
-    Executor({compiled->graph.get(), &options, &effects, &deliver}, watcher).run(block, frame);
-    outputs = results(compiled->outputs);
-    evaluator_inputs.clear();
-    for (const auto& ports : compiled->evaluators) evaluator_inputs.push_back(results(ports));
+    const DeviceScope scope(share.gpu);
+    const Context context{compiled->graph.get(), &own, &share.effects, &deliver, share.gpu, peers};
+    Executor(context, placement ? &*placement : nullptr, watcher).run(block, share.frame);
+  }
+
+  void run_shares(const Block& block, Report report) {
+    RunOptions unpolled = options;
+    unpolled.poll = nullptr;
+    std::vector<std::vector<std::pair<std::string, Value>>> gradients(shares.size());
+    work_as_team(static_cast<int>(shares.size()), [&](int member, Peers& peers) {
+      const auto keep = [&](const std::string& name, const Value& gradient) {
+        gradients[member].emplace_back(name, gradient);
+      };
+      run_share(shares[member], member == 0 ? options : unpolled, block, keep, &peers);
+    });
+    for (std::size_t i = 0; i < gradients.front().size(); ++i) {
+      std::vector<Value> terms;
+      terms.reserve(gradients.size());
+      for (auto& own : gradients) terms.push_back(std::move(own[i].second));
+      report(gradients.front()[i].first, sum_over_gpus(options.devices->gpus, std::move(terms)));
+    }
+  }
+
+  // Brings what the shares have found to the host, and joins it.
+  void collect() {
+    for (std::size_t port = 0; port < delivered.size(); ++port) {
+      std::vector<Value> pieces;
+      for (Share& share : shares) {
+        if (const std::optional<Value> piece = std::exchange(share.delivered[port], std::nullopt)) {
+          pieces.push_back(moved_to(nullptr, *piece));
+        }
+      }
+      if (!pieces.empty()) delivered[port] = join(pieces);
+    }
+    // Every share has observed the statistics of the whole batch.
+    for (StatisticUpdate& update : shares.front().effects.statistics) {
+      update.observed = moved_to(nullptr, update.observed);
+      effects.statistics.push_back(std::move(update));
+    }
+    for (Share& share : shares) {
+      const RunEffects own = std::exchange(share.effects, {});
+      effects.log.insert(effects.log.end(), own.log.begin(), own.log.end());
+      effects.warnings.insert(effects.warnings.end(), own.warnings.begin(), own.warnings.end());
+    }
   }
 
   std::vector<LayerResult> results(const std::vector<LayerParts<int>>& ports) const {
@@ -110,7 +211,8 @@ struct Run::State {
 
   std::shared_ptr<const Compiled> compiled;
   RunOptions options;
-  Frame frame;
+  std::optional<Placement> placement;  // on GPUs
+  std::vector<Share> shares;
   std::vector<std::optional<Value>> delivered;  // by port
   std::vector<LayerResult> outputs;
   std::vector<std::vector<LayerResult>> evaluator_inputs;
@@ -131,6 +233,7 @@ struct Network::State {
   }
 
   Description description;
+  HostLayers host_layers;
   PassOptions passes;
   std::mutex mutex;
   std::map<std::pair<Request, DataTypes>, std::shared_ptr<const Compiled>> programs;
@@ -138,6 +241,7 @@ struct Network::State {
 
 Network::Network(Description description, PassOptions passes) : state_(std::make_unique<State>()) {
   state_->description = std::move(description);
+  state_->host_layers = HostLayers::of(state_->description);
   state_->passes = passes;
 }
 
@@ -148,25 +252,27 @@ const Description& Network::description() const { return state_->description; }
 Run Network::forward(const Request& request, const Batch& batch, const ParameterSet& parameters,
                      RunOptions options) const {
   auto run = std::make_unique<Run::State>(state_->compiled(request, batch), batch, parameters,
-                                          std::move(options));
+                                          std::move(options), state_->host_layers);
   run->run(run->compiled->program.forward, [](const std::string&, const Value&) {});
   run->can_go_backward = request.gradients;
-  if (!request.gradients) run->frame.clear();
+  if (!request.gradients) run->shares.clear();
   return Run(std::move(run));
 }
 
 std::optional<std::string> Network::find_non_finite(const Request& request, const Batch& batch,
                                                     const ParameterSet& parameters,
                                                     RunOptions options) const {
+  options.devices = nullptr;  // the CPU can look at every value
   Run::State run(std::make_shared<const Compiled>(state_->description, request, types_of(batch),
                                                   PassOptions::none()),
-                 batch, parameters, std::move(options));
+                 batch, parameters, std::move(options), state_->host_layers);
   const Compiled& compiled = *run.compiled;
+  const Frame& frame = run.shares.front().frame;
   for (const auto& [name, value] : compiled.data) {
-    if (!is_finite(run.frame[value].value)) return text("the input of data layer '", name, "'");
+    if (!is_finite(frame[value].value)) return text("the input of data layer '", name, "'");
   }
   for (const auto& [name, wanted] : compiled.parameters) {
-    if (!is_finite(run.frame[wanted.value].value)) return text("parameter '", name, "'");
+    if (!is_finite(frame[wanted.value].value)) return text("parameter '", name, "'");
   }
   std::optional<std::string> first;
   const auto watch = [&](const Call& call) {
@@ -205,7 +311,7 @@ void Run::backward(FunctionRef<void(const std::string& parameter, const Value& g
   expect(state_->can_go_backward, "backward follows a forward pass with gradients, once");
   state_->can_go_backward = false;
   state_->run(state_->compiled->program.backward, report);
-  state_->frame.clear();
+  state_->shares.clear();
 }
 
 }  // namespace sampan

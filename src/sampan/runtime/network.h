@@ -63,6 +63,7 @@ class Run {
   // for its sequences to go on from this one's. No gradient crosses the join.
   Batch last_state() const;
 
+  // On GPUs, outputs and effects are on the host, but a gradient may be on the first GPU.
   // Reports each gradient as it is finished: dense with the parameter's number of elements, or a
   // row set. Static parameters, and those that no cost depends on, are not reported. Callable once;
   // afterwards the run no longer holds any parameter.

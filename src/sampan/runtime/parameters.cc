@@ -9,6 +9,8 @@
 #include <shared_mutex>
 #include <unordered_map>
 
+#include "sampan/backend/accelerator.h"
+#include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/pack_cache.h"
@@ -41,12 +43,36 @@ class Lock {
   std::lock_guard<std::mutex> lock_;
 };
 
+// Reads rows of a table that lives on another device.
+class DistantRows final : public RowProvider {
+ public:
+  DistantRows(Array<Real> table, Index width) : table_(std::move(table)), width_(width) {}
+
+  void read(const Index* rows, Index count, Real* out) const override {
+    const DeviceScope scope(gpu_of(table_));
+    const Array<Real> found(checked_product(count, width_));
+    active_backend().rows->gather(table_.data(), rows, count, width_, found.data());
+    std::copy_n(moved_to(nullptr, found).data(), found.size(), out);
+  }
+
+ private:
+  Array<Real> table_;
+  Index width_;
+};
+
+// A version of a parameter on another device than its own.
+struct Replica {
+  Array<Real> values;
+  std::shared_ptr<PackCache> packs;
+};
+
 struct Parameter {
   ParameterSpec spec;
   std::shared_ptr<const InitialValues> initial;
   Array<Real> values;                // not allocated until first use
   std::shared_ptr<PackCache> packs;  // null until this version is first read
   std::uint64_t version = 0;
+  std::vector<Replica> replicas;
   ParameterSpec first_spec;                  // the one that `initial` follows
   std::shared_ptr<const RowFetcher> remote;  // in place of `initial`, until values are allocated
 
@@ -55,6 +81,7 @@ struct Parameter {
   void draw() {
     if (values.allocated()) return;
     try {
+      const DeviceScope host(nullptr);
       values = initial->all();
     } catch (const MemoryError& error) {
       throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
@@ -65,21 +92,45 @@ struct Parameter {
     if (!packs) packs = std::make_shared<PackCache>();
   }
 
+  bool is_here() const { return gpu_of(values) == active_gpu(); }
+
+  Replica& replica_here() {
+    const Accelerator* gpu = active_gpu();
+    for (Replica& replica : replicas) {
+      if (gpu_of(replica.values) == gpu) return replica;
+    }
+    try {
+      return replicas.emplace_back(Replica{moved_to(gpu, values), std::make_shared<PackCache>()});
+    } catch (const MemoryError& error) {
+      throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
+    }
+  }
+
   Value current() {
     draw();
     start_cache();
     Value value = Value::matrix(spec.rows(), spec.width());
     value.reals = values;
     value.packs = packs;
+    if (is_here()) return value;
+    const Replica& replica = replica_here();
+    value.reals = replica.values;
+    value.packs = replica.packs;
     return value;
   }
 
   void unshare() {
     draw();
+    if (!is_here()) {
+      Replica& replica = replica_here();
+      start_cache();
+      std::swap(values, replica.values);
+      std::swap(packs, replica.packs);
+    }
     if (values.unique()) return;
     const Array<Real> copy(values.size());
     parallel_ranges(values.size(), 2, [&](Range part) {
-      std::copy_n(values.data() + part.begin, part.size(), copy.data() + part.begin);
+      copy_numbers(values.data() + part.begin, part.size(), copy.data() + part.begin);
     });
     values = copy;
     packs.reset();  // its entries are keyed by address
@@ -87,6 +138,7 @@ struct Parameter {
 
   void start_version() {
     packs.reset();
+    replicas.clear();
     ++version;
   }
 };
@@ -98,6 +150,7 @@ struct Slot {
 };
 
 Array<Real> fetch_whole(const ParameterSpec& spec, const RowFetcher& fetcher) {
+  const DeviceScope host(nullptr);
   constexpr Index kElementsAtOnce = Index{1} << 21;
   const Index step = divide_up(kElementsAtOnce, std::max<Index>(spec.width(), 1));
   Array<Real> whole(spec.size());
@@ -206,6 +259,11 @@ Value ParameterSet::table(const std::string& name) const {
     Value table = Value::matrix(parameter.spec.rows(), parameter.spec.width());
     if (parameter.is_remote()) {
       table.provider = std::make_shared<RemoteRows>(parameter.remote, table.width);
+      return table;
+    }
+    if (parameter.spec.sparse_update && parameter.values.allocated() &&
+        gpu_of(parameter.values) != nullptr && active_gpu() != nullptr && !parameter.is_here()) {
+      table.provider = std::make_shared<DistantRows>(parameter.values, table.width);
       return table;
     }
     if (parameter.values.allocated() || parameter.initial->width() != parameter.spec.width()) {

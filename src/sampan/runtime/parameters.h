@@ -14,6 +14,8 @@ namespace sampan {
 
 // Named values in the original's layout. Initial values are drawn on first use, as a function of
 // seed, name and row. All members are thread-safe. An unknown name is a ModelError.
+// Values are read and written on the active device (see DeviceScope). They live where they were
+// last written, and any other device gets a copy of each version that it asks for.
 class ParameterSet {
  public:
   explicit ParameterSet(std::uint64_t seed);
@@ -30,7 +32,8 @@ class ParameterSet {
   // a later write copies them first.
   Value value(const std::string& name) const;
   // The same for a parameter that is only looked up by row. If nothing was drawn yet, nothing is:
-  // the value has a provider in place of reals.
+  // the value has a provider in place of reals. So has a sparsely updated table that lives on
+  // another GPU than the active one.
   Value table(const std::string& name) const;
 
   // Replaces the values with `values`, which must have the parameter's size.

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "sampan/backend/accelerator.h"
+#include "sampan/graph/op.h"
+
 namespace sampan {
 namespace {
 
@@ -25,6 +28,12 @@ void Profile::add(const Graph& graph, const Node& node, double seconds) {
   note_memory();
 }
 
-void Profile::note_memory() { peak_bytes_ = std::max(peak_bytes_, memory_statistics().live_bytes); }
+void Profile::add_host_op(const Graph& graph, const Node& node) {
+  host_ops_[graph.title(node.layer)].emplace(node.op->name());
+}
+
+void Profile::note_memory() {
+  peak_bytes_ = std::max(peak_bytes_, memory_statistics().live_bytes + live_gpu_bytes());
+}
 
 }  // namespace sampan

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <set>
 #include <string>
 
 #include "sampan/graph/graph.h"
@@ -36,15 +37,19 @@ class Profile {
   }
 
   void add(const Graph& graph, const Node& node, double seconds);
+  void add_host_op(const Graph& graph, const Node& node);
   void note_memory();
 
   // By the layer's title. Fused ops count for the layer that keeps the node.
   const std::map<std::string, Seconds>& layers() const { return layers_; }
+  // In a GPU's runs, the names of the ops that the CPU ran, by the layer's title.
+  const std::map<std::string, std::set<std::string>>& host_ops() const { return host_ops_; }
   // As seen after each op.
   Index peak_bytes() const { return peak_bytes_; }
 
  private:
   std::map<std::string, Seconds> layers_;
+  std::map<std::string, std::set<std::string>> host_ops_;
   Index peak_bytes_ = 0;
 };
 

@@ -95,7 +95,7 @@ class StepLoop {
       const Value& like = call.in(ops::kMemoryLike);
       Value result = Value::dense(like.structure, width == kVaries ? like.width : width);
       result.reals = Array<Real>::filled(result.size(), 0);
-      if (source != nullptr) std::copy_n(source->row(0), source->size(), result.row(0));
+      if (source != nullptr) copy_numbers(source->row(0), source->size(), result.row(0));
       return result;
     }
     if (source != nullptr) {
@@ -171,6 +171,7 @@ void run_search(const Executor& executor, const Loop& loop, Frame& frame) {
   import();
   Call call;
   executor.bind(call, loop.driver, inner);
+  executor.note_host_work(*call.node);
   static_cast<const DriverOp&>(*call.node->op).drive(call, [&](const std::vector<Value>& values) {
     import();
     for (std::size_t i = 0; i < given.size(); ++i) inner[given[i]] = {values[i]};

@@ -48,8 +48,9 @@ void remember(const Call& call, Range before, Range slots) {
     call.backend().rows->gather(call.in(kMemoryBoot).row(0), owners, slots.size(), value.width,
                                 value.row(slots.begin));
   } else {
-    if (kept > 0) std::copy_n(source.row(before.begin), kept * value.width, value.row(slots.begin));
-    std::fill_n(value.row(slots.begin + kept), (slots.size() - kept) * value.width, 0);
+    if (kept > 0)
+      copy_numbers(source.row(before.begin), kept * value.width, value.row(slots.begin));
+    fill_reals(value.row(slots.begin + kept), (slots.size() - kept) * value.width, 0);
   }
 }
 
@@ -90,7 +91,10 @@ class Lane {
       call.odd_step = !call.odd_step;
       if (range.empty()) continue;
       const double start = seconds_ != nullptr ? Profile::now() : 0;
-      if (alone_) {
+      if (call.gpu() != nullptr) {
+        const GpuWork work(call, seconds_ != nullptr);
+        op.run(call, range);
+      } else if (alone_) {
         op.run_parallel(call, range);
       } else {
         op.run(call, range);

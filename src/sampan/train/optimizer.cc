@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "sampan/base/thread_pool.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/train/update/arrays.h"
 #include "sampan/train/update/gradient.h"
 #include "sampan/train/update/overflow.h"
@@ -33,7 +34,8 @@ struct Trained {
 
   void take_gradient(const Gradients& gradients) {
     const auto found = gradients.find(spec.name);
-    gradient = shaped_gradient(spec, found == gradients.end() ? nullptr : &found->second);
+    gradient =
+        moved_to(gpu, shaped_gradient(spec, found == gradients.end() ? nullptr : &found->second));
     if (mask.chosen()) gradient = mask.masked(gradient);
     largest = largest_of(gradient.reals);
     if (!std::isfinite(largest)) {
@@ -43,6 +45,7 @@ struct Trained {
 
   ParameterSpec spec;
   std::unique_ptr<Updater> updater;
+  const Accelerator* gpu = nullptr;
   PruningMask mask;
   OverflowGuard guard;
 
@@ -79,6 +82,7 @@ struct Optimizer::State {
 
   void complete_sums(const ParameterSet& parameters) {
     for (Trained& one : trained) {
+      const DeviceScope scope(one.gpu);
       one.updater->complete_sums(parameters.value(one.spec.name).reals.data(), progress);
     }
   }
@@ -99,6 +103,10 @@ Optimizer::Optimizer(const Attributes& settings, std::vector<ParameterSpec> para
 
 Optimizer::~Optimizer() = default;
 
+void Optimizer::place(FunctionRef<const Accelerator*(const std::string& parameter)> gpu_for) {
+  for (Trained& one : state_->trained) one.gpu = gpu_for(one.spec.name);
+}
+
 std::vector<std::string> Optimizer::warnings() const {
   return setting_warnings(state_->settings, state_->specs);
 }
@@ -107,17 +115,21 @@ void Optimizer::begin_training(ParameterSet& parameters) {
   for (Trained& one : state_->trained) {
     if (!one.spec.sparsity_ratio) continue;
     one.require_in(parameters);
+    if (!one.mask.chosen()) {
+      one.mask =
+          PruningMask::choose(parameters.value(one.spec.name).reals, *one.spec.sparsity_ratio);
+    }
+    const DeviceScope scope(one.gpu);
     parameters.reserve_write(one.spec.name);
-    if (one.mask.chosen()) continue;
-    one.mask = PruningMask::choose(parameters.value(one.spec.name).reals, *one.spec.sparsity_ratio);
   }
   state_->checked = false;
   state_->progress = state_->progress.restarted();
   for (Trained& one : state_->trained) {
+    const DeviceScope scope(one.gpu);
     one.updater->restart_sums(state_->progress);
     if (!one.mask.chosen()) continue;
     parameters.update(one.spec.name,
-                      [&](Real* weights) { one.mask.apply(weights, 0, one.spec.size()); });
+                      [&](Real* weights) { one.mask.apply(weights, one.spec.size()); });
   }
 }
 
@@ -135,11 +147,13 @@ void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Inde
   }
   for (Trained& one : state.trained) {
     one.require_in(parameters);
+    const DeviceScope scope(one.gpu);
     one.take_gradient(gradients);
   }
   state.gradient_norm = state.measure_norm();
   clip_to_norm(state.gradient_norm);
   for (Trained& one : state.trained) {
+    const DeviceScope scope(one.gpu);
     const std::string& name = one.spec.name;
     const ParameterSettings& own = one.updater->own();
     one.guard.check(state.settings, *one.updater, parameters, name, rate * own.rate_factor,
@@ -168,6 +182,7 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
   state.checked = false;
   state.progress = state.next_progress(samples);
   for (Trained& one : state.trained) {
+    const DeviceScope scope(one.gpu);
     parameters.update(one.spec.name, [&](Real* weights) {
       one.updater->step(weights, one.gradient, state.gradient_scale, state.progress);
     });
@@ -176,7 +191,10 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
   }
   if (state.averages() && state.progress.window_is_full(state.settings)) {
     state.complete_sums(parameters);
-    for (Trained& one : state.trained) one.updater->turn_window();
+    for (Trained& one : state.trained) {
+      const DeviceScope scope(one.gpu);
+      one.updater->turn_window();
+    }
     state.progress.turn_window();
   }
 }
@@ -186,11 +204,13 @@ void Optimizer::catch_up(ParameterSet& parameters) {
   if (now.steps == 0) return;
   for (const Trained& one : state_->trained) {
     one.require_in(parameters);
+    const DeviceScope scope(one.gpu);
     if (one.updater->owes_shrinking(now)) parameters.reserve_write(one.spec.name);
   }
   const FlushDenormals flush;
   for (Trained& one : state_->trained) {
     if (!one.updater->owes_shrinking(now)) continue;
+    const DeviceScope scope(one.gpu);
     parameters.update(one.spec.name, [&](Real* weights) { one.updater->shrink_all(weights, now); });
   }
   if (state_->averages()) state_->complete_sums(parameters);
@@ -203,15 +223,16 @@ void Optimizer::end_pass(ParameterSet& parameters) {
 
 Array<Real> Optimizer::saved_part(const ParameterSet& parameters, const std::string& name,
                                   Range elements) const {
+  const auto one = std::find_if(state_->trained.begin(), state_->trained.end(),
+                                [&](const Trained& other) { return other.spec.name == name; });
+  const DeviceScope scope(one != state_->trained.end() ? one->gpu : nullptr);
   const Value live = parameters.value(name);
   expect(elements.begin >= 0 && elements.begin <= elements.end && elements.end <= live.size(),
          "a part lies within its parameter");
   const Progress& now = state_->progress;
   const Index batches = now.window_batches + now.previous_window_batches;
-  const auto one = std::find_if(state_->trained.begin(), state_->trained.end(),
-                                [&](const Trained& other) { return other.spec.name == name; });
   if (!state_->averages() || now.steps == 0 || batches == 0 || one == state_->trained.end()) {
-    return live.reals.slice(elements);
+    return moved_to(nullptr, live.reals.slice(elements));
   }
   one->require_in(parameters);
   Array<Real> average(elements.size());
@@ -220,7 +241,7 @@ Array<Real> Optimizer::saved_part(const ParameterSet& parameters, const std::str
                                 {elements.begin + part.begin, elements.begin + part.end}, batches,
                                 average.data() + part.begin);
   });
-  return average;
+  return moved_to(nullptr, average);
 }
 
 OptimizerState Optimizer::state() const {
@@ -236,8 +257,11 @@ OptimizerState Optimizer::state() const {
 void Optimizer::restore(const OptimizerState& saved) {
   const Progress progress = Progress::restored(saved);
   std::vector<Trained> trained;
-  for (const ParameterSpec& spec : state_->specs) {
+  for (const Trained& old : state_->trained) {
+    const ParameterSpec& spec = old.spec;
     Trained& one = trained.emplace_back(state_->settings, spec);
+    one.gpu = old.gpu;
+    const DeviceScope scope(one.gpu);
     one.updater->restore(one.prefix(), saved, progress);
     const std::string mask = one.prefix() + "mask";
     if (spec.sparsity_ratio && saved.integers.contains(mask)) {

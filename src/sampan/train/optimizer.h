@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "sampan/backend/accelerator.h"
+#include "sampan/base/function_ref.h"
 #include "sampan/runtime/parameters.h"
 
 namespace sampan {
@@ -27,6 +29,10 @@ class Optimizer {
   // with their own settings; static ones are skipped. Throws ModelError for what cannot work.
   Optimizer(const Attributes& settings, std::vector<ParameterSpec> parameters);
   ~Optimizer();
+
+  // Before any step: the GPU, or null for the host, on which each parameter is trained. Gradients
+  // may come from anywhere, and all that this class gives out is on the host.
+  void place(FunctionRef<const Accelerator*(const std::string& parameter)> gpu_for);
 
   // Settings that are accepted but do not do what the user evidently wanted.
   std::vector<std::string> warnings() const;

@@ -5,6 +5,8 @@
 
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/graph/transfer.h"
+#include "sampan/runtime/placement.h"
 
 namespace sampan {
 namespace {
@@ -38,6 +40,12 @@ Trainer::Trainer(std::shared_ptr<const Network> network, std::shared_ptr<Paramet
       key_(seed),
       optimizer_(optimizer_settings, network_->description().parameters) {
   empty_tally();  // refuses a bad evaluator now rather than at the first batch
+  if (devices_ == nullptr) return;
+  const HostLayers host =
+      devices_->places_layers ? HostLayers::of(network_->description()) : HostLayers();
+  optimizer_.place([&](const std::string& name) {
+    return host.parameters.contains(name) ? nullptr : devices_->gpus.front();
+  });
 }
 
 void Trainer::carry_state() {
@@ -90,6 +98,7 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
   Step step{.batch = std::move(batch), .tally = empty_tally()};
   step.request = {options.mode, costs_, /*evaluators=*/true, /*gradients=*/training};
   append_from(options.other_outputs, 0, step.request.outputs);
+  step.options.devices = devices_;
   step.options.poll = std::move(options.poll);
   if (training) {
     step.place = text("pass ", options.pass, ", batch ", options.batch);
@@ -160,7 +169,7 @@ void Trainer::finish_run(Step& step, const GradientReport& report) const {
     const std::size_t warnings = run.effects().warnings.size();
     run.backward([&](const std::string& parameter, const Value& gradient) {
       step.gradients.emplace(parameter, gradient);
-      if (report) report(parameter, gradient);
+      if (report) report(parameter, moved_to(nullptr, gradient));
     });
     append_from(run.effects().log, lines, step.effects.log);
     append_from(run.effects().warnings, warnings, step.effects.warnings);

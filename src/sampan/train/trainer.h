@@ -122,6 +122,7 @@ class Trainer {
   std::shared_ptr<const Network> network_;
   std::shared_ptr<ParameterSet> parameters_;
   std::vector<std::string> costs_;
+  const Devices* devices_ = chosen_devices();
 
   mutable std::mutex mutex_;  // guards the rest
   RandomKey key_;

@@ -164,7 +164,9 @@ def default_num_batches_regularization(value: int) -> None:
 
 
 def default_device(device: int) -> None:
-    """Has no effect: all layers run on one device."""
+    """Give `device` to the layers made from now on that do not set it; see `ExtraAttr`."""
+    if state.in_parse():
+        _names.namespace().default_device = device
 
 
 def cluster_config(**options: object) -> None:

@@ -2,18 +2,25 @@
 
 #include <algorithm>
 #include <string>
+#include <type_traits>
 
+#include "sampan/backend/accelerator.h"
 #include "sampan/base/buffer.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/train/optimizer.h"
 
-// Making, saving and restoring the arrays of an optimizer's state.
+// Making, saving and restoring the arrays of an optimizer's state. Those of reals and doubles lie
+// on the active device, and all others on the host.
 
 namespace sampan {
 
 template <class T>
 void fill_zeros(T* items, Index count) {
+  if (std::is_floating_point_v<T> && active_gpu() != nullptr) {
+    if (count > 0) active_gpu()->gpu().zero(items, count * sizeof(T));
+    return;
+  }
   parallel_ranges(count, 1, [&](Range part) { std::fill_n(items + part.begin, part.size(), T{}); });
 }
 
@@ -28,9 +35,11 @@ Array<T> zeros(Index size) {
 template <class T>
 void reserve(Array<T>& array, Index used, Index capacity) {
   if (array.size() >= capacity) return;
-  const Array<T> larger(capacity);
+  const Accelerator* gpu = std::is_floating_point_v<T> ? active_gpu() : nullptr;
+  const Array<T> larger(capacity, gpu);
+  const DeviceScope scope(gpu);
   parallel_ranges(used, 2, [&](Range part) {
-    std::copy_n(array.data() + part.begin, part.size(), larger.data() + part.begin);
+    copy_numbers(array.data() + part.begin, part.size(), larger.data() + part.begin);
   });
   array = larger;
 }

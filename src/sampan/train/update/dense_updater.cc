@@ -82,14 +82,14 @@ class DenseUpdater final : public Updater {
     any_row_may_have_state_ = true;
     const auto update = [&](Range part) {
       const UpdateSpan span = job.span(part.begin, part.size(), part.begin);
-      cpu_backend().update->update(job.step, job.arrays, {&span, 1});
+      active_backend().update->update(job.step, job.arrays, {&span, 1});
     };
     parallel_ranges(rows_ * width_, 8, update, kCacheLineReals);
   }
 
   void step_given_rows(const Job& job, const Array<Index>& ids) const {
     parallel_ranges(ids.size(), 8 * width_, [&](Range part) {
-      SpanQueue queue(cpu_backend().update->update, job.step, job.arrays);
+      SpanQueue queue(active_backend().update->update, job.step, job.arrays);
       for (Index i = part.begin; i < part.end; ++i) {
         queue.push_or_join(job.span(ids[i] * width_, width_, i * width_));
       }
@@ -101,10 +101,11 @@ class DenseUpdater final : public Updater {
   // gradient has no state and would not change, so it is passed over.
   void sweep(const Job& job, const Array<Index>& ids) const {
     const bool all_move = all_rows_move();
-    const Index task_rows = divide_up(kTaskElements, std::max<Index>(width_, 1));
+    const Index task_rows =
+        active_gpu() != nullptr ? rows_ : divide_up(kTaskElements, std::max<Index>(width_, 1));
     parallel_tasks(divide_up(rows_, task_rows), [&](Index task) {
       const Range rows{task * task_rows, std::min((task + 1) * task_rows, rows_)};
-      SpanQueue queue(cpu_backend().update->update, job.step, job.arrays);
+      SpanQueue queue(active_backend().update->update, job.step, job.arrays);
       Index next = std::lower_bound(ids.begin(), ids.end(), rows.begin) - ids.begin();
       for (Index row = rows.begin; row < rows.end; ++row) {
         if (next < ids.size() && ids[next] == row) {

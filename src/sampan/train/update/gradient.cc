@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "sampan/backend/accelerator.h"
 #include "sampan/backend/backend.h"
 #include "sampan/backend/map.h"
 #include "sampan/backend/update.h"
@@ -70,9 +71,10 @@ Value shaped_gradient(const ParameterSpec& spec, const Value* given) {
 
 double largest_of(const Array<Real>& items) {
   const auto measure = [](const Real* block, Index count) {
-    return cpu_backend().map->largest_magnitude(block, count);
+    return active_backend().map->largest_magnitude(block, count);
   };
-  if (items.size() <= kBlock) return measure(items.data(), items.size());
+  const DeviceScope scope(gpu_of(items));
+  if (items.size() <= kBlock || active_gpu() != nullptr) return measure(items.data(), items.size());
   const Array<double> results = measure_blocks(items, measure);
   return *std::max_element(results.begin(), results.end());
 }
@@ -81,8 +83,14 @@ double norm_of(const Array<Real>& items, double largest) {
   // The scale is a normal number, since denormals may be flushed.
   const double tiny = std::numeric_limits<Real>::min();
   const auto scale = static_cast<Real>(1 / std::clamp(largest, tiny, 1 / tiny));
+  const DeviceScope scope(gpu_of(items));
+  if (active_gpu() != nullptr) {
+    return std::sqrt(
+               double{active_backend().update->sum_squares(items.data(), items.size(), scale)}) /
+           scale;
+  }
   const Array<double> results = measure_blocks(items, [&](const Real* block, Index count) {
-    return cpu_backend().update->sum_squares(block, count, scale);
+    return active_backend().update->sum_squares(block, count, scale);
   });
   return std::sqrt(std::accumulate(results.begin(), results.end(), 0.0)) / scale;
 }

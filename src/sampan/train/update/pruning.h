@@ -16,14 +16,20 @@ class PruningMask {
   bool chosen() const { return words_.allocated(); }
   const Array<Index>& words() const { return words_; }
 
-  // Zeroes the dropped ones among `count` items, which stand for the elements from `first` on.
-  void apply(Real* items, Index first, Index count) const;
+  // Zeroes the dropped ones among all the parameter's weights.
+  void apply(Real* weights, Index size) const;
   // A copy of a dense gradient or a row set, with zeros for the dropped elements.
   Value masked(const Value& gradient) const;
 
  private:
   static constexpr Index kWordBits = 64;
+  // The same for `count` items on the host, which stand for the elements from `first` on.
+  void apply(Real* items, Index first, Index count) const;
+  // On the active GPU: 1 for each element that is kept, and else 0.
+  const Array<Real>& flags(Index size) const;
+
   Array<Index> words_;
+  mutable Array<Real> flags_;
 };
 
 }  // namespace sampan

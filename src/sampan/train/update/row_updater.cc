@@ -50,7 +50,7 @@ class RowUpdater final : public Updater {
     const bool slotted = has_slots();
     const bool timed = is_timed();
     parallel_pieces(given_rows(gradient), (8 * width_) + kRowCost, [&](Range part) {
-      SpanQueue queue(cpu_backend().update->update, constants, arrays);
+      SpanQueue queue(active_backend().update->update, constants, arrays);
       for (Index i = part.begin; i < part.end; ++i) {
         if (timed && i + kPrefetchRows < part.end) {
           __builtin_prefetch(&touched_at_[batch_slots_[i + kPrefetchRows]]);
@@ -83,7 +83,7 @@ class RowUpdater final : public Updater {
     const bool all_rows = shrinks_untouched_rows();
     const UpdateArrays arrays = all_rows ? UpdateArrays{weights} : slots_.arrays(weights, nullptr);
     parallel_ranges(all_rows ? rows_ : slots_.count(), 4 * width_, [&](Range part) {
-      SpanQueue queue(cpu_backend().update->shrink, constants, arrays);
+      SpanQueue queue(active_backend().update->shrink, constants, arrays);
       for (Index i = part.begin; i < part.end; ++i) {
         const Index row = all_rows ? i : row_of_[i];
         const Index slot = all_rows ? slot_after_[i] - 1 : i;
@@ -116,7 +116,7 @@ class RowUpdater final : public Updater {
       const Index count = std::min(width_ - column, elements.end - at);
       const Index slot = slot_after_[at / width_] - 1;
       if (slot < 0) {
-        std::copy_n(weights + at, count, out);
+        copy_numbers(weights + at, count, out);
       } else {
         const Index first = (slot * width_) + column;
         slots_.write_average({first, first + count}, batches, out);

@@ -1,0 +1,42 @@
+"""Choosing between the CPU and GPUs."""
+
+import os
+from pathlib import Path
+
+from sampan import _core
+from sampan._errors import ArgumentValueError, Error, warn_once
+
+FLAGS = ("use_gpu", "gpu_id", "trainer_count", "parallel_nn")
+
+# Tests name the module's host build here.
+_MODULE_VARIABLE = "_SAMPAN_GPU_MODULE"
+
+
+def choose(use_gpu: bool, gpu_id: int, trainer_count: int, parallel_nn: bool) -> None:
+    """Decide where new trainers and all inference compute, or raise and change nothing."""
+    if not use_gpu:
+        _core.use_cpu()
+        return
+    beside_core = Path(_core.__file__).with_name("libsampan_cuda.so")
+    module = Path(os.environ.get(_MODULE_VARIABLE) or beside_core)
+    if not module.exists():
+        raise _refusal(
+            "this installation has no CUDA module. Install Sampan again where nvcc, cuDNN and NCCL "
+            "are found, with the variable SAMPAN_CUDA=ON"
+        )
+    try:
+        _core.use_gpus(os.fsencode(module), gpu_id, trainer_count, parallel_nn)
+    except Error as error:
+        raise _refusal(str(error)) from None
+    warn_once(
+        "Sampan's CUDA back end has not yet run on a GPU: it has been tested only in an emulation "
+        "on the CPU. Compare a short run with use_gpu=False before you rely on it"
+    )
+    if trainer_count > 1:
+        warn_once("Sampan has not yet run on several GPUs either, and neither has its use of NCCL")
+
+
+def _refusal(reason: str) -> ArgumentValueError:
+    return ArgumentValueError(
+        f"init: use_gpu is true, but {reason.rstrip('.')}. For the CPU, pass use_gpu=False"
+    )

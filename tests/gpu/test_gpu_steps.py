@@ -1,0 +1,100 @@
+"""A GPU, or several, compute what the CPU does.
+
+SAMPAN_TEST_SEEDS=2000 tries more random networks.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sampan as paddle
+from engine_case import Case, Stepper, assert_close, assert_same_outputs, assert_same_results
+from random_networks import RandomNetwork
+
+SEEDS = range(int(os.environ.get("SAMPAN_TEST_SEEDS", "20")))
+TOLERANCE = 3e-4
+WORKLOADS = """
+    lstm-short lstm-long lstm-fixed custom-cell tagger-crf seq2seq ctr-sparse resnet-20 mobilenet"""
+SMALL = {"batch": 4, "steps": 0, "vocab": 50, "embed": 4, "hidden": 8, "width": 1}
+
+
+def on_each_device(work):
+    """Return the result on the CPU, and those on one GPU and on as many as are chosen."""
+    count = paddle._flags.get("trainer_count")
+    results = []
+    for use_gpu, trainer_count in ((False, 1), (True, 1), (True, count))[: 2 + (count > 1)]:
+        paddle.init(use_gpu=use_gpu, trainer_count=trainer_count, seed=1)
+        results.append(work())
+    return results[0], results[1:]
+
+
+@pytest.mark.usefixtures("all_gpus")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_network(seed):
+    case = Case(seed)
+    network = RandomNetwork(case, seed)
+    layers = network.costs + network.outputs + network.generated
+    parameters = case.parameters(layers)
+
+    def work():
+        step = Stepper(case, network.costs, parameters, network.outputs).step()
+        return step, case.infer(layers, parameters)
+
+    (step, outputs), on_gpus = on_each_device(work)
+    for gpu_step, gpu_outputs in on_gpus:
+        assert_same_results(gpu_step, step, TOLERANCE)
+        assert_same_outputs(gpu_outputs, outputs, TOLERANCE)
+
+
+@pytest.fixture
+def benchmarks(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    import time_v2
+
+    return time_v2
+
+
+def small_workload(benchmarks, name):
+    w = {**benchmarks.workloads.WORKLOADS[name], **SMALL}
+    if "side" in w:
+        w["side"] = 8 if w["model"] == "resnet" else 32
+    cost, feeding = getattr(benchmarks, w["model"])(w)
+    return w, cost, feeding, benchmarks.workloads.batches(w)
+
+
+@pytest.mark.parametrize("name", WORKLOADS.split())
+def test_no_benchmark_workload_leaves_the_gpu(benchmarks, name):
+    assert set(WORKLOADS.split()) == set(benchmarks.workloads.WORKLOADS)
+    w, cost, feeding, batches = small_workload(benchmarks, name)
+    parameters = paddle.parameters.create(cost)
+    trainer = paddle.trainer.SGD(cost, parameters, benchmarks.optimizer(w))
+    profile = trainer.profile(lambda: iter(batches), 1, feeding)
+    assert profile.layers
+    assert profile.on_host == {}
+
+    inference = paddle._core.Profile()
+    inference.record(lambda: paddle.infer(cost, parameters, batches[0], feeding))
+    assert inference.layers()
+    assert inference.host_ops() == {}
+
+
+@pytest.mark.usefixtures("all_gpus")
+@pytest.mark.parametrize("name", ["tagger-crf", "seq2seq", "ctr-sparse", "resnet-20"])
+def test_training_ends_with_the_same_values(benchmarks, name):
+    _, cost, feeding, batches = small_workload(benchmarks, name)
+
+    def train():
+        parameters = paddle.parameters.create(cost)
+        optimizer = paddle.optimizer.Momentum(momentum=0, learning_rate=1e-3)
+        trainer = paddle.trainer.SGD(cost, parameters, optimizer)
+        start = {name: parameters[name] for name in parameters}
+        trainer.train(lambda: iter(batches), feeding=feeding, progress=False)
+        return {name: parameters[name] - start[name] for name in parameters}
+
+    expected, on_gpus = on_each_device(train)
+    largest = max(np.abs(change).max() for change in expected.values())
+    for changes in on_gpus:
+        for parameter, change in expected.items():
+            assert_close(changes[parameter] / largest, change / largest, 2e-3, parameter)
