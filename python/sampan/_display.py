@@ -40,6 +40,25 @@ class Table(str):
         return self._html
 
 
+class Picture:
+    """A diagram that a notebook shows."""
+
+    def __init__(self, svg: str) -> None:
+        self._svg = svg
+
+    def __repr__(self) -> str:
+        return "<A diagram; outside a notebook, give Model.diagram a path>"
+
+    def _repr_svg_(self) -> str:
+        return self._svg
+
+
+def route(description: Record) -> str:
+    """Name a network's inputs and outputs."""
+    inputs, outputs = (", ".join(description[key]) for key in ("inputs", "outputs"))
+    return printable(f"from {inputs} to {outputs}")
+
+
 def table(rows: Sequence[Sequence[object]], numeric: Collection[int], caption: str) -> Table:
     """Lay out rows, of which the first is the header. Numeric columns are set to the right."""
     cells = [list(map(printable, row)) for row in rows]
@@ -97,17 +116,24 @@ def draw(description: Record, path: str) -> None:
         raise ArgumentValueError(
             f"Model.diagram: {path!r} must end in one of .{', .'.join(_PICTURE_FORMATS)}"
         )
+    picture = render(description, suffix)
+    with replacing(path) as stream:
+        stream.write(picture)
+
+
+def render(description: Record, suffix: str) -> bytes:
+    """Return the contents of a picture's file."""
     graphviz = require("graphviz", "diagrams", "Model.diagram")
     graph = _graph(graphviz, description)
     try:
-        picture = graph.source.encode() if suffix in ("dot", "gv") else graph.pipe(format=suffix)
+        return bytes(
+            graph.source.encode() if suffix in ("dot", "gv") else graph.pipe(format=suffix)
+        )
     except graphviz.ExecutableNotFound:
         raise Error(
             "Model.diagram needs the program dot to draw; install Graphviz, or give a path that "
             "ends in .dot"
         ) from None
-    with replacing(path) as stream:
-        stream.write(picture)
 
 
 def _graph(graphviz: Any, description: Record) -> Any:

@@ -18,6 +18,9 @@ class LatestRun:
         # Layers that were asked for once. Later runs keep their outputs.
         self._wanted: list[str] = []
 
+    def __repr__(self) -> str:
+        return "<The latest batch: see getLayerOutputs(names)>"
+
     def getLayerOutputs(self, layerNames: str | Iterable[str]) -> dict[str, Fields]:  # noqa: N802, N803
         """Return `{name: {'value': ..., 'id': ..., 'prob': ...}}`, with None for absent fields."""
         names = [layerNames] if isinstance(layerNames, str) else list(layerNames)

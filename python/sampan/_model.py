@@ -135,14 +135,18 @@ class Model:
         """Return a table of the layers, with their levels, sizes and numbers of parameters."""
         return _display.summary(self._network.description)
 
-    def diagram(self, path: Path) -> None:
-        """Draw the network into a .svg, .png or .pdf file, or write Graphviz's source to a .dot."""
+    def diagram(self, path: Path | None = None) -> _display.Picture | None:
+        """Draw the network into a .svg, .png or .pdf file, or write Graphviz's source to a .dot.
+
+        Without a path, return a picture that a notebook shows.
+        """
+        if path is None:
+            return _display.Picture(_display.render(self._network.description, "svg").decode())
         _display.draw(self._network.description, path_name("Model.diagram", path))
+        return None
 
     def __repr__(self) -> str:
-        description = self._network.description
-        inputs, outputs = (", ".join(description[key]) for key in ("inputs", "outputs"))
-        return _display.printable(f"<Model from {inputs} to {outputs}>")
+        return f"<Model {_display.route(self._network.description)}>"
 
     def _repr_html_(self) -> str:
         return _display.summary(self._network.description)._repr_html_()

@@ -1,6 +1,7 @@
 """The progress bar of `train`."""
 
 import sys
+import warnings
 from collections.abc import Iterable, Sized
 from typing import Any
 
@@ -21,7 +22,9 @@ class PassBar:
     def __init__(
         self, title: str, batches: Iterable[Any], expected: int | None, done: _core.Tally
     ) -> None:
-        from tqdm.auto import tqdm  # slow to import
+        with warnings.catch_warnings():  # without ipywidgets, a notebook's bar is text
+            warnings.filterwarnings("ignore", "IProgress not found")
+            from tqdm.auto import tqdm  # slow to import
 
         total = len(batches) if isinstance(batches, Sized) else expected
         self._bar = tqdm(
@@ -43,7 +46,8 @@ class PassBar:
     def _describe(self, total: _core.Tally) -> None:
         figures = [f"cost {total.cost_per_sample():.4g}"]
         for name, value in total.metrics():
-            figures.append(f"{name.strip('_').replace('_evaluator', '')} {value:.4g}")
+            label = name.strip("_").replace("_evaluator", "").replace("__.", ".")
+            figures.append(f"{label} {value:.4g}")
         if seconds := self._bar.format_dict["elapsed"]:
             figures.append(f"{(total.samples() - self._earlier_samples) / seconds:,.0f} samples/s")
         self._bar.set_postfix_str(", ".join(figures))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan._graph.checks import Checks
+from sampan._reprs import as_call
 
 __all__ = [
     "Extra",
@@ -32,6 +33,9 @@ class Hook:
         self.sparsity_ratio = (
             None if sparsity_ratio is None else checks.real("sparsity_ratio", sparsity_ratio, 0, 1)
         )
+
+    def __repr__(self) -> str:
+        return as_call(self)
 
 
 class ParameterAttribute:

@@ -73,6 +73,9 @@ class NGram:
         self._kenlm = require("kenlm", "ngrams", "ctc.NGram")
         self._model = self._kenlm.Model(os.fspath(path))
 
+    def __repr__(self) -> str:
+        return f"<NGram of order {self._model.order} over {len(self._alphabet)} labels>"
+
     def start(self) -> Any:
         """Return the state at the start of a sentence."""
         context = self._kenlm.State()

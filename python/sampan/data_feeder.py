@@ -47,6 +47,9 @@ class DataFeeder:
             inputs = Topology([layer.data(*pair) for pair in pairs])
         self._feeder = Feeder(Network(inputs._description()), feeding)
 
+    def __repr__(self) -> str:
+        return f"<DataFeeder of {self._names}>"
+
     def __len__(self) -> int:
         return len(self._names)
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core, _flags
+from sampan._display import route
 from sampan._engine import Fields, Network, Rows, raw_parts, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, ModelError
 from sampan._feeder import Feeder, Feeding, Samples
@@ -63,6 +64,9 @@ class Inference:
             raise ArgumentValueError("Inference needs either output_layer or fileobj")
         network = Network(topology._description())
         self._start(network, parameters._snapshot_for(network))
+
+    def __repr__(self) -> str:
+        return f"<Inference {route(self._network.description)}>"
 
     @classmethod
     def _over(cls, network: Network, values: _core.ParameterSet) -> "Inference":

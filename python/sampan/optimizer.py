@@ -2,12 +2,17 @@
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sampan._buffers import PARAMETER_GRADIENT, PARAMETER_MOMENTUM, PARAMETER_VALUE
 from sampan._errors import ArgumentTypeError, ArgumentValueError
+from sampan._optimizer_keywords import Keywords, spell_out
+from sampan._reprs import as_call
 from sampan._updater import ParameterUpdater
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = [
     "AdaDelta",
@@ -66,6 +71,9 @@ class L2Regularization:
     def __init__(self, rate: float) -> None:
         self.rate = _number(self, "rate", rate, _NOT_NEGATIVE)
 
+    def __repr__(self) -> str:
+        return as_call(self)
+
 
 class ModelAverage:
     """Make `save_parameter_to_tar` write the mean of the parameters over recent batches.
@@ -87,6 +95,9 @@ class ModelAverage:
             else int(_number(self, "max_average_window", max_average_window, _NOT_NEGATIVE))
         )
         self.do_average_in_cpu = do_average_in_cpu
+
+    def __repr__(self) -> str:
+        return as_call(self)
 
 
 class Optimizer:
@@ -171,6 +182,16 @@ class Optimizer:
             if value is not None:
                 self._common[name] = _number(self, name, value, bounds)
 
+    def __repr__(self) -> str:
+        settings = self._settings()
+        # Unless it decays, the default schedule is a constant.
+        if settings["learning_rate_schedule"] == "poly" and not settings["learning_rate_decay_a"]:
+            del settings["learning_rate_schedule"]
+        if type(self) is not Optimizer:
+            del settings["method"]
+        shown = (f"{k}={v!r}" for k, v in settings.items() if v or k == "learning_rate")
+        return f"<{type(self).__name__}: {', '.join(shown)}>"
+
     def create_local_updater(self) -> ParameterUpdater:
         """Return an updater with these settings, for a training loop written with `py_paddle`."""
         return ParameterUpdater(self._settings(), self._rate_function)
@@ -192,7 +213,7 @@ class Optimizer:
             f"{type(self).__name__}: learning_method is {method!r}, but must be an optimizer"
         )
 
-    def _use_rule(self, common: dict[str, Any], **rule: float | str) -> None:
+    def _use_rule(self, common: Mapping[str, Any], **rule: float | str) -> None:
         """Initialise a subclass from the common keywords and the settings of its own rule."""
         if common.get("learning_method") is not None:
             raise ArgumentTypeError(
@@ -267,11 +288,15 @@ class Optimizer:
 class Momentum(Optimizer):
     """Gradient descent with a velocity that keeps the share `momentum` of itself at each step.
 
+        v = momentum * v - rate * (g + l2_rate * w);  w += v
+
     With `sparse`, a row of a `sparse_update` parameter makes up the steps that it missed when it is
     next used. Other keywords are those of `Optimizer`.
     """
 
-    def __init__(self, momentum: float | None = None, sparse: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, momentum: float | None = None, sparse: bool = False, **kwargs: "Unpack[Keywords]"
+    ) -> None:
         self._use_rule(
             kwargs,
             method="momentum",
@@ -297,6 +322,9 @@ def _running_mean(owner: object, rho: float, epsilon: float) -> dict[str, float]
 class Adam(Optimizer):
     """Steps by the running mean of the gradient over the root of that of its square.
 
+        f = beta1 * f + (1 - beta1) * g;  s = beta2 * s + (1 - beta2) * g * g
+        w -= rate * sqrt(1 - beta2 ** t) / (1 - beta1 ** t) * f / (sqrt(s) + epsilon)
+
     L2 regularisation has no effect; see `AdamW`. With `lazy`, only the rows in the batch of a
     `sparse_update` parameter are updated. Other keywords are those of `Optimizer`.
     """
@@ -308,7 +336,7 @@ class Adam(Optimizer):
         epsilon: float = 1e-8,
         *,
         lazy: bool = False,
-        **kwargs: Any,
+        **kwargs: "Unpack[Keywords]",
     ) -> None:
         self._use_rule(
             kwargs,
@@ -332,7 +360,7 @@ class AdamW(Optimizer):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         weight_decay: float = 0.01,
-        **kwargs: Any,
+        **kwargs: "Unpack[Keywords]",
     ) -> None:
         self._use_rule(
             kwargs,
@@ -346,49 +374,73 @@ class AdamW(Optimizer):
 class Adamax(Optimizer):
     """Steps by the running mean of the gradient over its decaying largest magnitude.
 
+        f = beta1 * f + (1 - beta1) * g;  s = max(beta2 * s, abs(g))
+        w -= rate / (1 - beta1 ** t) * f / s
+
     L2 regularisation and named schedules have no effect. Other keywords are those of `Optimizer`.
     """
 
-    def __init__(self, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any) -> None:
+    def __init__(
+        self, beta1: float = 0.9, beta2: float = 0.999, **kwargs: "Unpack[Keywords]"
+    ) -> None:
         self._use_rule(kwargs, method="adamax", **_betas(self, beta1, beta2))
 
 
 class AdaGrad(Optimizer):
     """Divides the gradient by the root of the sum of all its squares so far.
 
+        s += g * g;  w -= rate * g / sqrt(s + 1e-6)
+
     Named schedules have no effect. The keywords are those of `Optimizer`.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: "Unpack[Keywords]") -> None:
         self._use_rule(kwargs, method="adagrad")
 
 
 class DecayedAdaGrad(Optimizer):
     """Divides the gradient by the root of the running mean of its square.
 
+        s = rho * s + (1 - rho) * g * g;  w -= rate * g / sqrt(s + epsilon)
+
     Other keywords are those of `Optimizer`.
     """
 
-    def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: Any) -> None:
+    def __init__(
+        self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
+    ) -> None:
         self._use_rule(kwargs, method="decayed_adagrad", **_running_mean(self, rho, epsilon))
 
 
 class AdaDelta(Optimizer):
     """Scales the gradient by the ratio of recent steps to recent gradients.
 
+        s = rho * s + (1 - rho) * g * g;  d = g * sqrt((f + epsilon) / (s + epsilon))
+        f = rho * f + (1 - rho) * d * d;  w -= rate * d
+
     The step is multiplied by `learning_rate` too, so pass 1.0 for the published method. Other
     keywords are those of `Optimizer`.
     """
 
-    def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: Any) -> None:
+    def __init__(
+        self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
+    ) -> None:
         self._use_rule(kwargs, method="adadelta", **_running_mean(self, rho, epsilon))
 
 
 class RMSProp(Optimizer):
     """Divides the gradient by its running standard deviation (the centred form).
 
+        s = rho * s + (1 - rho) * g * g;  f = rho * f + (1 - rho) * g
+        w -= rate * g / sqrt(s - f * f + epsilon)
+
     Other keywords are those of `Optimizer`.
     """
 
-    def __init__(self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: Any) -> None:
+    def __init__(
+        self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
+    ) -> None:
         self._use_rule(kwargs, method="rmsprop", **_running_mean(self, rho, epsilon))
+
+
+spell_out(Optimizer.__subclasses__(), Optimizer)

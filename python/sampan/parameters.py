@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _archive, _core, _flags, _model_file, _v1_folder
+from sampan import _archive, _core, _display, _flags, _model_file, _v1_folder
 from sampan._engine import REAL, Network
 from sampan._errors import ArgumentValueError, ModelError, warn_once
 from sampan._exchange import Exchange
@@ -73,6 +73,15 @@ class Parameters:
     def __repr__(self) -> str:
         numbers = sum(config.size for config in self.__param_conf__.values())
         return f"<Parameters: {len(self)} arrays, {numbers:,} numbers>"
+
+    def _repr_html_(self) -> str:
+        configs = self.__param_conf__.values()
+        rows = [("parameter", "shape"), *((config.name, config.shape) for config in configs)]
+        caption = _display.parameter_count([config.size for config in configs])
+        return _display.table(rows, (), caption)._repr_html_()
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return self.names()
 
     def __reduce__(self) -> tuple[Any, ...]:
         archive = io.BytesIO()

@@ -17,6 +17,10 @@ class Ploter:
     def __init__(self, *titles: str) -> None:
         self._curves: dict[str, list[tuple[float, float]]] = {title: [] for title in titles}
 
+    def __repr__(self) -> str:
+        points = {title: len(curve) for title, curve in self._curves.items()}
+        return f"<Ploter with the points {points}>"
+
     def append(self, title: str, step: float, value: float) -> None:
         """Add a point to a curve."""
         if title not in self._curves:

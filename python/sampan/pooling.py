@@ -1,6 +1,7 @@
 """Ways to reduce the steps of a sequence, or a window of an image, to one value per column."""
 
 from sampan._errors import ModelError
+from sampan._reprs import as_call
 
 __all__ = [
     "Avg",
@@ -22,7 +23,7 @@ class BasePool:
         self.name = name
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        return as_call(self)
 
 
 class Max(BasePool):

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import IO, Any
 
+from sampan._display import route
 from sampan._errors import FormatError
 from sampan._graph.call import Call
 from sampan._graph.describe import Network
@@ -51,6 +52,9 @@ class Topology:
         network = Network(outputs, [*extra, *evaluated, *more])
         inputs = [layer for layer in network.layers.values() if layer._record["type"] == "data"]
         self._hold(network.description(), network, inputs)
+
+    def __repr__(self) -> str:
+        return f"<Topology {route(self._description())}>"
 
     def proto(self) -> ModelConfig:
         """Return the model's structure, to print or to inspect."""

@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from sampan import _archive, _core, _flags, _model_file, _profile, _progress, event
 from sampan._checkpoints import Checkpointer
+from sampan._display import printable
 from sampan._engine import Network, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, Error, warn_once
 from sampan._exchange import Trainee
@@ -102,6 +103,11 @@ class SGD:
             self._core, self._network.description, parameters._values, rule
         )
         self._resumes = False  # whether the next `train` goes on from the place of the passes
+
+    def __repr__(self) -> str:
+        costs = ", ".join(self._network.description["outputs"])
+        rule, updates = self._settings["method"], self._core.commits()
+        return printable(f"<SGD on {costs} by {rule}, at update {updates:,}>")
 
     def train(
         self,

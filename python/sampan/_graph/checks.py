@@ -4,6 +4,7 @@ import math
 import numbers
 import os
 import reprlib
+import sys
 from collections.abc import Sequence
 from typing import cast
 
@@ -24,7 +25,16 @@ def show(value: object) -> str:
 def user_line() -> str:
     """Return `file:line` of the innermost call from outside the package."""
     frame = user_frame()[0]
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    path = frame.f_code.co_filename
+    return f"{_cell_name(path) or os.path.basename(path)}:{frame.f_lineno}"
+
+
+def _cell_name(path: str) -> str | None:
+    """Return `In[3]` for a notebook's cell, whose file has a random number for a name."""
+    ipython = sys.modules.get("IPython")
+    compiler = getattr(ipython and ipython.get_ipython(), "compile", None)
+    label = getattr(compiler, "format_code_name", lambda _: None)(path)
+    return str(label[1]) if label else None
 
 
 class Checks:

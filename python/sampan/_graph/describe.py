@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan._errors import ModelError
+from sampan._errors import ModelError, warn_once
 from sampan._graph.layer import Evaluator, Layer, creation_order
 from sampan._graph.parameter import Parameter
 
@@ -58,7 +58,7 @@ class Network:
         self._evaluators: dict[str, Evaluator] = {}
         for watcher in sorted(watchers, key=creation_order):
             if isinstance(watcher, Evaluator):
-                self._evaluators.setdefault(watcher.name, watcher)
+                self._add_evaluator(watcher)
 
         self.layers: dict[str, Layer] = {}
         self._parameters: dict[str, tuple[Parameter, Layer]] = {}
@@ -98,6 +98,17 @@ class Network:
             }
         )
         return description
+
+    def _add_evaluator(self, evaluator: Evaluator) -> None:
+        first = self._evaluators.setdefault(evaluator.name, evaluator)
+        # As when a notebook's cell is edited and run again.
+        if first.parents == evaluator.parents and any(
+            first._record[key] != evaluator._record[key] for key in ("type", "attrs")
+        ):
+            warn_once(
+                f"{evaluator!r} is left out, because {first!r} came first and has other settings; "
+                "give it another name, or make its input layers again"
+            )
 
     def _add_layer(self, layer: Layer) -> None:
         name = layer.full_name

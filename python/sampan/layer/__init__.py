@@ -3,7 +3,8 @@
 A function checks its arguments and returns a `Layer`; nothing is computed until a trainer or
 inference runs it. A layer's output is rows of `size` values, or of one id each, at a level: 0 for
 one row per sample, 1 for a sequence of rows, 2 for a sequence of sequences. Unless it says
-otherwise, a layer works row by row and has the level of its first input.
+otherwise, a layer works row by row and has the level of its first input. A cost has size 1.
+A row of an image is laid out as channels by height by width.
 
 Arguments that many layers share:
 

@@ -32,6 +32,8 @@ def ctc(
     `input` holds probabilities of `label.size + 1` classes, the last being the blank. A sample with
     fewer frames than labels plus adjacent repeats gets cost 0, no gradient and a warning.
     `norm_by_times` divides the gradient, but not the cost, by the number of frames.
+
+    Both inputs are sequences. The result has one row for each sample.
     """
     build = Builder("ctc", name, "ctc_layer")
     x = _read(build, input, label, size)

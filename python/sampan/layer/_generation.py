@@ -13,6 +13,7 @@ from sampan._graph.checks import LARGEST_WHOLE, Checks
 from sampan._graph.describe import GENERATED_IDS, reachable
 from sampan._graph.layer import Holds, Layer
 from sampan._names import atomic
+from sampan._reprs import as_call
 from sampan.attr import ParameterAttribute
 from sampan.layer._dense import embedding
 from sampan.layer._group import GroupBuilder, Memory, StaticInput, memory
@@ -57,6 +58,9 @@ class GeneratedInput(BaseGeneratedInput):
         self.size = checks.whole("size", size)
         self.embedding_name = checks.text("embedding_name", embedding_name)
         self.embedding_size = checks.whole("embedding_size", embedding_size)
+
+    def __repr__(self) -> str:
+        return as_call(self)
 
     def before_real_step(self) -> Layer:
         """Return the embedding of the previous token."""

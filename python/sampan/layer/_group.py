@@ -14,6 +14,7 @@ from sampan._graph.builder import (
 from sampan._graph.call import Call, choose_name
 from sampan._graph.layer import Holds, Layer, Step, current_step
 from sampan._names import atomic, next_name
+from sampan._reprs import as_call
 from sampan.attr import ParameterAttribute
 
 # The engine's limit, Description::kMaxGroupDepth.
@@ -40,6 +41,9 @@ class StaticInput:
                 f"{self.input._title()} is a nested sequence, which cannot be static; pool it with "
                 "agg_level=AggregateLevel.TO_SEQUENCE first"
             )
+
+    def __repr__(self) -> str:
+        return as_call(self)
 
 
 def SubsequenceInput(input: Layer) -> Layer:  # noqa: N802

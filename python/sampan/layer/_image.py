@@ -152,7 +152,10 @@ def crop(
 def rotate(
     input: Layer, height: int, width: int, name: str | None = None, layer_attr: LayerAttr = None
 ) -> Layer:
-    """Each plane of `height` by `width` values, turned a quarter clockwise."""
+    """Each plane of `height` by `width` values, turned a quarter clockwise.
+
+    The result has the input's size, in planes of `width` rows by `height` columns.
+    """
     build = Builder("rotate", name, "rotate_layer")
     x = build.read("input", input)
     height = build.whole("height", height, 1, LARGEST_EXTENT)

@@ -142,7 +142,10 @@ def maxout(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> Layer:
-    """For each pixel, the maximum of each run of `groups` channels."""
+    """For each pixel, the maximum of each run of `groups` channels.
+
+    The result has channels / `groups` channels, and the input's height and width.
+    """
     build = Builder("maxout", name, "maxout_layer")
     source = image_of(build, build.read("input", input), num_channels)
     groups = build.whole("groups", groups, 2)

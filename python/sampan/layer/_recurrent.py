@@ -202,7 +202,10 @@ def gru_step(
     param_attr: ParamAttr = None,
     layer_attr: LayerAttr = None,
 ) -> Layer:
-    """One step of `grumemory`, with the same parameters, from the previous h, `output_mem`."""
+    """One step of `grumemory`, with the same parameters, from the previous h, `output_mem`.
+
+    The input has size 3H; `output_mem` and the result have size H.
+    """
     build = Builder("gru_step", name, "gru_step")
     size = cell_size(build, build.read("input", input), GRU_GATES, size)
     build.need_size("output_mem", build.read("output_mem", output_mem), size)

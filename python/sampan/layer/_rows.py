@@ -101,7 +101,10 @@ def cos_sim(
     name: str | None = None,
     layer_attr: LayerAttr = None,
 ) -> Layer:
-    """`scale` times the cosine between a and each of `size` pieces of b; 0 for a zero vector."""
+    """`scale` times the cosine between a and each of `size` pieces of b; 0 for a zero vector.
+
+    `b` is `size` times as wide as `a`, and the result is `size` wide.
+    """
     build = Builder("cos_sim", name, "cos_sim")
     a, b = build.read("a", a), build.read("b", b)
     size = build.whole("size", size)
@@ -128,7 +131,10 @@ def dot_prod(
 def out_prod(
     input1: Layer, input2: Layer, name: str | None = None, layer_attr: LayerAttr = None
 ) -> Layer:
-    """The outer product of two rows: y[i * input2.size + j] = input1[i] * input2[j]."""
+    """The outer product of two rows: y[i * input2.size + j] = input1[i] * input2[j].
+
+    The result is input1.size * input2.size wide.
+    """
     build = Builder("out_prod", name, "out_prod_layer")
     a, b = build.read("input1", input1), build.read("input2", input2)
     build.extra(layer_attr)
@@ -146,7 +152,10 @@ def l2_distance(x: Layer, y: Layer, name: str | None = None, layer_attr: LayerAt
 
 @atomic
 def conv_shift(a: Layer, b: Layer, name: str | None = None, layer_attr: LayerAttr = None) -> Layer:
-    """Circular correlation: y[i] = sum of a[(i + j - b.size // 2) % a.size] * b[j] over j."""
+    """Circular correlation: y[i] = sum of a[(i + j - b.size // 2) % a.size] * b[j] over j.
+
+    The result is as wide as `a`.
+    """
     build = Builder("conv_shift", name, "conv_shift_layer")
     a, b = build.read("a", a), build.read("b", b)
     if b.size % 2 == 0:
@@ -208,7 +217,10 @@ def resize(input: Layer, size: int, name: str | None = None) -> Layer:
 def multiplex(
     input: Sequence[Layer], name: str | None = None, layer_attr: LayerAttr = None
 ) -> Layer:
-    """Row n of input[1 + k], where k is row n of input[0], a layer of ids."""
+    """Row n of input[1 + k], where k is row n of input[0], a layer of ids.
+
+    The other inputs have one size, which is that of the result.
+    """
     build = Builder("multiplex", name, "multiplex_layer")
     selector, *others = build.items("input", input)
     if len(others) < 2:

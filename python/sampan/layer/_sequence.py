@@ -99,7 +99,10 @@ def last_seq(
     stride: int = -1,
     layer_attr: LayerAttr = None,
 ) -> Layer:
-    """The last step of each sequence, sub-sequence or window; the arguments are as in `pooling`."""
+    """The last step of each sequence, sub-sequence or window; the arguments are as in `pooling`.
+
+    The result has the input's size, and by default one row for each sample (level 0).
+    """
     build = Builder("last_seq", name, "last_seq")
     build.read("input", input, Holds.ANY)
     return _reduce(build, agg_level, stride, layer_attr)
@@ -156,7 +159,10 @@ def seq_concat(
     layer_attr: LayerAttr = None,
     bias_attr: BiasAttr = None,
 ) -> Layer:
-    """For each sample, the steps of a and then those of b, as one plain sequence."""
+    """For each sample, the steps of a and then those of b, as one plain sequence.
+
+    Both are sequences of one size, which is that of the result.
+    """
     build = Builder("seq_concat", name, "seqconcat")
     a, b = build.read("a", a, Holds.ANY), build.read("b", b, Holds.ANY)
     build.need_level("a", a)

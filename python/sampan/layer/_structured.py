@@ -18,6 +18,7 @@ from sampan._graph.builder import (
 from sampan._graph.call import Call
 from sampan._graph.layer import Holds, Layer
 from sampan._names import atomic
+from sampan._reprs import as_call
 
 
 def _read_tag_scores(
@@ -228,6 +229,9 @@ class BeamInput:
         self.selected_candidates = call.layer("selected_candidates", selected_candidates)
         self.gold = call.layer("gold", gold)
         call.need_size("candidate_scores", self.candidate_scores, 1)
+
+    def __repr__(self) -> str:
+        return as_call(self)
 
 
 @atomic

@@ -152,6 +152,8 @@ def context_projection(
 
     The window is centred by default. Positions outside the sequence read trained rows that start
     at zero, one for each distance; with `padding_attr=False` they read zeros.
+
+    The result is a sequence of size `context_len` * input.size.
     """
     term = Term("context_projection")
     x = term.read("input", input)

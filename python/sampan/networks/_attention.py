@@ -47,6 +47,8 @@ def simple_attention(
     Step t scores weight_act(decoder_state @ w + encoded_proj[t]) @ v, with Tanh by default. With
     P the size of both `encoded_proj` and `decoder_state`, w is (P, P) and v is (P, 1). Inside a
     step, pass the two sequences in as `StaticInput`s.
+
+    The result has the size of `encoded_sequence`, and one row for each sample.
     """
     name = choose_name("simple_attention", name, "simple_attention")
     call = Call(f"simple_attention '{name}'")
@@ -72,6 +74,8 @@ def dot_product_attention(
 
     Step t scores dot(transformed_state, encoded_sequence[t]) times one trained number, which is
     random at first unless `softmax_param_attr` says otherwise.
+
+    The result has the size of `attended_sequence`, and one row for each sample.
     """
     name = choose_name("dot_product_attention", name, "dot_product_attention")
     call = Call(f"dot_product_attention '{name}'")
