@@ -48,6 +48,7 @@ help:
 	@echo 'make format          format the Python and C++ sources'
 	@echo 'make hooks           format and check the files of each commit'
 	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
+	@echo 'make bench-scaling   time Sampan alone with more threads, longer sequences and larger batches'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
 	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
 	@echo 'make dist            put the sdist, a wheel and a .deb of the C library into dist/'
@@ -214,6 +215,9 @@ bench: build peers
 	@$(CXX) -std=c++20 -O2 -march=native -ffp-contract=fast -pthread benchmarks/peak.cc -o build/peak
 	$(BIN)/python benchmarks/compare.py --peer build/peers/mkl/bin/python \
 		--peer build/peers/generic/bin/python --record $$(build/peak) $(ARGS)
+
+bench-scaling: build
+	$(BIN)/python benchmarks/scaling.py
 
 bench-inference: build peers
 	$(BIN)/python benchmarks/inference.py $(ARGS) --peer build/peers/mkl/bin/python \
