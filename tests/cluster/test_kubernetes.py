@@ -1,5 +1,6 @@
 """The manifests, and pods played by local processes. `make test-kubernetes` adds a real API."""
 
+import functools
 import http.server
 import json
 import os
@@ -10,8 +11,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from cluster_processes import SAMPAN, free_ports, wait_until
-from etcd_cluster import EtcdCluster
+from cluster_processes import SAMPAN, free_ports
+from etcd_cluster import EtcdCluster, read_key
 from test_launch import TRAINER, reports
 
 from sampan import cli
@@ -140,10 +141,11 @@ def test_the_commands_of_a_fault_tolerant_job_serve(manifests, processes):
     make_certificate(processes.folder)
     files = {"CERT": "ca.crt", "KEY": "ca.key", "CA": "ca.crt"}
     mounted = {f"SAMPAN_TLS_{name}": processes.folder / file for name, file in files.items()}
-    for role, ready in {"master": "listening on"}.items():
+    for role, key in {"master": "/master/addr", "pserver": "/ps/0"}.items():
         [container] = pod_of(job, "Deployment", f"tolerant-{role}")["containers"]
         command, variables = as_run(container, processes.folder, **mounted)
-        processes.start(*command, "--port=0", env=variables).wait_for_output(ready)
+        started = processes.start(*command, f"--port={free_ports()}", env=variables)
+        started.wait_for(functools.partial(read_key, etcd, key), f"publishing {key}")
     trainers = pod_of(job, "Job", "tolerant")
     assert trainers["restartPolicy"] == "OnFailure"
     assert as_run(trainers["containers"][0], "")[1]["ETCD_ENDPOINTS"] == etcd
@@ -175,7 +177,7 @@ def test_a_real_api_server_accepts_the_jobs_and_lets_pods_find_each_other(manife
         --etcd-servers={EtcdCluster(processes).endpoints()} --bind-address=127.0.0.1
         --secure-port={port} --advertise-address=127.0.0.1 --endpoint-reconciler-type=none
         --tls-cert-file=ca.crt --tls-private-key-file=ca.key --cert-dir=. --token-auth-file=users
-        --authorization-mode=RBAC --service-account-issuer=test --service-account-key-file=ca.key
+        --authorization-mode=RBAC --service-account-issuer=test --service-account-key-file=ca.crt
         --service-account-signing-key-file=ca.key --service-cluster-ip-range=10.0.0.0/24"""
     server = processes.start(Path(TOOLS, "kube-apiserver"), *options.split())
     client = [Path(TOOLS, "kubectl"), f"--server=https://127.0.0.1:{port}", "--token=admin-token"]
@@ -193,8 +195,7 @@ def test_a_real_api_server_accepts_the_jobs_and_lets_pods_find_each_other(manife
         strict = ["--validate=strict", "--warnings-as-errors"]
         return kubectl("apply", *strict, "-f", "-", given=objects, check=check)
 
-    server.wait_for_port(port)
-    wait_until(lambda: kubectl("get", "ns/default", check=False).returncode == 0, server.output)
+    server.wait_for(lambda: kubectl("get", "ns/default", check=False).returncode == 0, "serving")
     jobs = {name: manifests(name, f"--port={free_ports(2)}") for name in JOBS}
     for job in jobs.values():
         assert apply(job).stdout.count(" created") == len(job["items"])

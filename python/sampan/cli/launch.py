@@ -119,7 +119,7 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     elif options.settings:
         defaults = hosts.read_settings(options.settings)
     first = [f"--{name}={value}" for name, value in defaults.items()]
-    first += ["--servers"] if options.settings else []
+    first += ["--servers", f"--settings={options.settings}"] if options.settings else []
     options, unknown = parser.parse_known_args(first + arguments)
     words = options.command[1:] if options.command[:1] == ["--"] else options.command
     if unknown and not (options.settings or options.pod):

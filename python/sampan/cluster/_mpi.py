@@ -24,6 +24,8 @@ class World:
     """All ranks of the job. Every rank must make the same calls in the same order."""
 
     def __init__(self) -> None:
+        # Or a waiting rank would spin away the time slice of one that shares its core.
+        os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
         self.mpi = _extras.require("mpi4py.MPI", "mpi", "All-reduce")
         # Our own communicators, so that the program may use MPI too. Sums have one to themselves
         # because a rank starts them before it knows what the others are doing.
