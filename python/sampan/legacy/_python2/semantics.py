@@ -91,10 +91,26 @@ class Operations(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         """Rewrite `<` and its kin, which once took any two values, None above all."""
         self.generic_visit(node)
+        if test := self._string_type_test(node):
+            return test
         name = _ORDERINGS.get(type(node.ops[0]))
         if name is None or len(node.ops) > 1:
             return node
         return _call(name, node, node.left, node.comparators[0])
+
+    def _string_type_test(self, node: ast.Compare) -> ast.expr | None:
+        """Make `type(x) == unicode` an `isinstance`, as both kinds of string have one type."""
+        match node:
+            case ast.Compare(
+                left=ast.Call(func=ast.Name(id="type"), args=[value]),
+                ops=[ast.Eq() | ast.Is() | ast.NotEq() | ast.IsNot() as operator],
+                comparators=[ast.Name(id="str" | "unicode") as kind],
+            ) if not self._bound & {"isinstance", "type", kind.id}:
+                test: ast.expr = ast.Call(ast.Name("isinstance", ast.Load()), [value, kind], [])
+                if isinstance(operator, (ast.NotEq, ast.IsNot)):
+                    test = ast.UnaryOp(ast.Not(), test)
+                return ast.copy_location(test, node)
+        return None
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         """Rewrite `str(x)` and the like."""
