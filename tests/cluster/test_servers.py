@@ -103,6 +103,31 @@ def test_parameters_of_several_chunks_equal_local_training(monkeypatch):
             cases.assert_same(cases.run(case, BATCHES[:1], False), expected)
 
 
+def test_a_model_reads_a_remote_table_until_the_servers_stop(tmp_path, monkeypatch):
+    def generator():
+        def step(source, word):
+            return layer.fc([source, word], cases.WORDS, act=sampan.activation.Softmax())
+
+        source = layer.data(name="source", type=data_type.dense_vector(2))
+        word = layer.GeneratedInput(size=cases.WORDS, embedding_name="table", embedding_size=5)
+        inputs = [layer.StaticInput(input=source), word]
+        return layer.beam_search(step, inputs, bos_id=0, eos_id=1, beam_size=3, max_length=4)
+
+    monkeypatch.setenv("SAMPAN_SERVER_TIMEOUT", "0")
+    search, sources = generator(), [([1, 2],), ([-3, 1],)]
+    with serving(sparse=2):
+        parameters = sampan.parameters.create(search)
+        rule = sampan.optimizer.AdaGrad()
+        trainer = sampan.trainer.SGD(cases.text_model(True), parameters, rule, is_local=False)
+        trainer.train(lambda: BATCHES, feeding=cases.FEEDING)
+        found = sampan.infer(search, parameters, sources, field="prob")
+        parameters.save(tmp_path / "saved")
+    saved = sampan.parameters.Parameters.load(tmp_path / "saved")
+    np.testing.assert_array_equal(found, sampan.infer(search, saved, sources, field="prob"))
+    with pytest.raises(ConnectionError, match="gave up on a parameter server"):
+        sampan.infer(search, parameters, sources, field="prob")
+
+
 def test_a_second_trainer_takes_over_the_tables_of_the_first():
     def run(is_local):
         with sampan.scope():
