@@ -8,7 +8,7 @@ if(cuda_wanted STREQUAL "")
   set(cuda_wanted AUTO)
 endif()
 option(SAMPAN_CUDA_HOST "Offer the host build of the CUDA module" ${SAMPAN_TESTS})
-set(SAMPAN_CUDA_ARCHITECTURES 80 90 CACHE STRING "Compute capabilities; later GPUs compile the last")
+set(SAMPAN_CUDA_ARCHITECTURES 80 90 CACHE STRING "Compute capabilities, lowest first")
 
 set(cuda_folder ${PROJECT_SOURCE_DIR}/src/sampan/backend/cuda)
 file(GLOB cuda_common CONFIGURE_DEPENDS ${cuda_folder}/*.cc)
@@ -98,17 +98,17 @@ endif()
 
 # nvcc is called directly, for one file: CMake's own support for it must know the toolkit's version,
 # and tries the compiler at every first configuration.
-set(nvcc_flags -x cu -std=c++20 -O2 -DNDEBUG --extended-lambda --expt-relaxed-constexpr
+set(nvcc_flags -x cu -std=c++20 -O1 -DNDEBUG -DCCCL_DISABLE_NVTX --extended-lambda --expt-relaxed-constexpr
   -Werror all-warnings -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-fvisibility=hidden
   -I${PROJECT_SOURCE_DIR}/src)
 if(SAMPAN_DOUBLE)
   list(APPEND nvcc_flags -DSAMPAN_DOUBLE)
 endif()
-list(GET SAMPAN_CUDA_ARCHITECTURES -1 newest)
-foreach(capability IN LISTS SAMPAN_CUDA_ARCHITECTURES)
-  list(APPEND nvcc_flags -gencode arch=compute_${capability},code=sm_${capability})
-endforeach()
-list(APPEND nvcc_flags -gencode arch=compute_${newest},code=compute_${newest})
+# The kernels use nothing that is new in a later GPU, so one PTX serves all, and is kept for those
+# that are not listed.
+list(GET SAMPAN_CUDA_ARCHITECTURES 0 oldest)
+list(JOIN SAMPAN_CUDA_ARCHITECTURES ",sm_" capabilities)
+list(APPEND nvcc_flags -arch=compute_${oldest} -code=compute_${oldest},sm_${capabilities})
 set(cuda_object ${PROJECT_BINARY_DIR}/cuda_kernels.o)
 add_custom_command(OUTPUT ${cuda_object}
   COMMAND ${SAMPAN_NVCC} ${nvcc_flags} -MD -MF ${cuda_object}.d -c ${cuda_kernels_source} -o ${cuda_object}

@@ -41,3 +41,12 @@ if(TARGET sampan_cuda_host)
     target_compile_options(test_cuda PRIVATE -fno-sanitize=vptr)
   endif()
 endif()
+
+# What can be checked of the real module without a GPU.
+if(TARGET sampan_cuda)
+  add_executable(test_nvidia EXCLUDE_FROM_ALL tests/cpp/nvidia/nvidia_test.cc src/sampan/base/error.cc)
+  add_dependencies(test_nvidia sampan_cuda)
+  target_include_directories(test_nvidia SYSTEM PRIVATE ${cuda_includes})
+  target_link_libraries(test_nvidia PRIVATE sampan_test_main ${SAMPAN_CUDA_cudnn} ${CMAKE_DL_LIBS})
+  target_compile_definitions(test_nvidia PRIVATE SAMPAN_MODULE="$<TARGET_FILE:sampan_cuda>")
+endif()

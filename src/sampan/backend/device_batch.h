@@ -16,9 +16,6 @@ struct BatchKernels {
   // Softmax over each run of single numbers, and its gradient. Results may overwrite arguments.
   void (*softmax_runs)(Runs runs, const Real* in, Real* out);
   void (*softmax_runs_gradient)(Runs runs, const Real* y, const Real* dy, Real* dx);
-  // Of RowKernels::max_runs, whose `winners` may be null on a GPU to spare the wait. Sets the rows
-  // of dx that the runs cover: dy at the first maximum of x, and 0 elsewhere.
-  void (*max_runs_gradient)(Runs runs, const Real* x, const Real* dy, Index width, Real* dx);
 
   // out[r] = -ln p[r][labels[r]]
   void (*cross_entropy)(const Real* p, const Index* labels, Index rows, Index width, Real* out);
@@ -28,10 +25,6 @@ struct BatchKernels {
   // RowKernels::dropout, with a key for each row.
   void (*dropout)(const Real* in, const RandomKey* keys, Real rate, Index rows, Index width,
                   Real* out);
-
-  // As in MapKernels and UpdateKernels, but into device memory, so that one wait serves many.
-  void (*largest_magnitude)(const Real* items, Index count, Real* out);
-  void (*sum_squares)(const Real* items, Index count, Real scale, Real* out);
 
   // For averages of parameters, whose sums are device memory too. sums += factor * weights
   void (*add_to_sums)(double* sums, const Real* weights, Index count, double factor);

@@ -105,17 +105,11 @@ class StreamGpu final : public Gpu {
   }
 
   void release(void* block) noexcept override {
-    {
-      const std::lock_guard lock(blocks_mutex_);
-      const auto found = blocks_.find(block);
-      if (found == blocks_.end()) return;
-      live_bytes_ -= found->second;
-      blocks_.erase(found);
-    }
     try {
+      if (!forget(block)) return;
       const DeviceScope scope(id_);
       driver::release(block);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the device failed, or exit has begun.
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the device failed, or exit has begun.
     }
   }
 
@@ -178,6 +172,13 @@ class StreamGpu final : public Gpu {
     blocks_.emplace(block, bytes);
     live_bytes_ += static_cast<Index>(bytes);
     return block;
+  }
+
+  bool forget(void* block) {
+    const std::lock_guard lock(blocks_mutex_);
+    const auto known = blocks_.extract(block);
+    if (known) live_bytes_ -= known.mapped();
+    return !known.empty();
   }
 
   // Later work here waits for what is queued there. Leaves this device as the driver's.

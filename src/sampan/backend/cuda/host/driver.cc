@@ -83,8 +83,8 @@ std::uintptr_t bits_of(const void* address) { return reinterpret_cast<std::uintp
 
 // From a device address to the real one, and back.
 void* flipped(const void* address) {
-  return reinterpret_cast<void*>(bits_of(address) ^
-                                 kDeviceBit);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(bits_of(address) ^ kDeviceBit);
 }
 
 Located locate_on(int id, const void* address) {
@@ -92,8 +92,9 @@ Located locate_on(int id, const void* address) {
   expect((bits & kDeviceBit) != 0, "what a GPU reads or writes is device memory, not host memory");
   const auto lock = lock_machine();
   const auto& blocks = device(id).blocks;
-  auto found = blocks.upper_bound(bits);
-  expect(found != blocks.begin() && (--found, bits <= found->first + found->second),
+  const auto next = blocks.upper_bound(bits);
+  const auto found = next == blocks.begin() ? blocks.end() : std::prev(next);
+  expect(found != blocks.end() && bits <= found->first + found->second,
          "a device address lies in a live block of the selected GPU");
   const auto before = static_cast<Index>(bits - found->first);
   return {flipped(address), before, static_cast<Index>(found->second) - before};

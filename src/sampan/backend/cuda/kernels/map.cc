@@ -6,31 +6,14 @@
 namespace sampan::cuda {
 namespace {
 
-// An expression with its arrays, as a kernel's argument. Register k < inputs is loaded from
-// sources[k], and any other is stored in targets[k] unless that is null.
-struct MapProgram {
-  static constexpr int kRegisters = Expression::kMaxRegisters;
+// How a register gets its value: from the source if there is one, or else by the instruction.
+struct MapStep {
+  In source;
+  Spread spread = Spread::kFull;
+  Instruction instruction;
+  Out target;  // optional
 
-  int inputs = 0;
-  int registers = 0;
-  std::array<In, kRegisters> sources;
-  std::array<Spread, kRegisters> spreads{};
-  std::array<Instruction, kRegisters> code;
-  std::array<Out, kRegisters> targets;
-  Index width = 0;
-
-  SAMPAN_SHARED void operator()(Index i) const {
-    std::array<Real, kRegisters> values;
-    for (int k = 0; k < inputs; ++k) values[k] = sources[k][place(spreads[k], i)];
-    const auto read = [&](int number) { return number < 0 ? 0 : values[number]; };
-    for (int k = inputs; k < registers; ++k) {
-      const Instruction step = code[k];
-      values[k] = scalar::execute(step, read(step.a), read(step.b), read(step.c));
-      if (targets[k] != nullptr) targets[k][i] = values[k];
-    }
-  }
-
-  constexpr Index place(Spread spread, Index i) const {
+  constexpr Index place(Index i, Index width) const {
     if (spread == Spread::kFull) return i;
     if (spread == Spread::kScalar) return 0;
     return spread == Spread::kPerRow ? i / width : i % width;
@@ -40,32 +23,41 @@ struct MapProgram {
 void map(const Expression& expression, std::span<const Operand> inputs,
          std::span<Real* const> outputs, Index rows, Index width) {
   if (rows * width == 0) return;
-  expect(inputs.size() + expression.code.size() <= MapProgram::kRegisters,
-         "an expression fits its registers");
-  MapProgram program{.width = width};
-  for (const Operand input : inputs) {
-    program.sources[program.inputs] = input.data;
-    program.spreads[program.inputs++] = input.spread;
-  }
-  program.registers = program.inputs;
-  for (const Instruction& step : expression.code) program.code[program.registers++] = step;
+  std::vector<MapStep> program;
+  program.reserve(inputs.size() + expression.code.size());
+  for (const Operand input : inputs)
+    program.push_back({.source = input.data, .spread = input.spread});
+  for (const Instruction& step : expression.code) program.push_back({.instruction = step});
   for (std::size_t k = 0; k < outputs.size(); ++k)
-    program.targets[expression.outputs[k]] = outputs[k];
-  launch(rows * width, program);
+    program[expression.outputs[k]].target = outputs[k];
+  expect(program.size() <= Expression::kMaxRegisters, "an expression fits its registers");
+  // As an argument of the kernel, the program would be copied to each thread's local memory.
+  const Scratch<MapStep> staged(program);
+  const View<const MapStep> steps = staged.view();
+  const auto count = static_cast<int>(program.size());
+  launch(rows * width, [=] SAMPAN_SHARED(Index i) {
+    std::array<Real, Expression::kMaxRegisters> values;
+    const auto read = [&](int number) { return number < 0 ? 0 : values[number]; };
+    for (int k = 0; k < count; ++k) {
+      const MapStep& step = steps[k];
+      const Instruction& code = step.instruction;
+      values[k] = step.source != nullptr
+                      ? step.source[step.place(i, width)]
+                      : scalar::execute(code, read(code.a), read(code.b), read(code.c));
+      if (step.target != nullptr) step.target[i] = values[k];
+    }
+  });
 }
 
-void find_largest_magnitude(In items, Index count, Out out) {
+Real largest_magnitude(In items, Index count) {
+  const Scratch<Real> result(1);
+  const Out out = result.view();
   reduce<FirstMax>(
       {1, count}, 1,
       [=] SAMPAN_SHARED(Index, Index i, Index) { return FirstMax{std::abs(items[i]), i}; },
       [=] SAMPAN_SHARED(Index, Index, FirstMax largest) {
         out[0] = std::isnan(largest.value) ? kInfinity : largest.value;
       });
-}
-
-Real largest_magnitude(In items, Index count) {
-  const Scratch<Real> result(1);
-  find_largest_magnitude(items, count, result.view());
   return result.first();
 }
 
@@ -74,7 +66,6 @@ Real largest_magnitude(In items, Index count) {
 void add_map_kernels(Tables& tables) {
   tables.map.map = map;
   tables.map.largest_magnitude = Entry<largest_magnitude>();
-  tables.batch.largest_magnitude = Entry<find_largest_magnitude>();
 }
 
 }  // namespace sampan::cuda

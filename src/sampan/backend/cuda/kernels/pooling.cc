@@ -32,20 +32,31 @@ struct PixelBox {
   }
 };
 
+// By value: std::clamp takes addresses, which would move a kernel's arguments to local memory.
+constexpr Index within(Index x, Index most) {
+  if (x < 0) return 0;
+  return x < most ? x : most;
+}
+
+constexpr Range cells_under(WindowAxis axis, Index position) {
+  const Index first = (position * axis.stride) - axis.padding;
+  return {within(first, axis.cells), within(first + axis.size, axis.cells)};
+}
+
+constexpr Range positions_over(WindowAxis axis, Index cell) {
+  const Index reach = cell + axis.padding;
+  return {reach < axis.size ? 0 : ((reach - axis.size) / axis.stride) + 1,
+          within((reach / axis.stride) + 1, axis.positions)};
+}
+
 constexpr PixelBox cells_under(const Window& window, const Point& position) {
-  return {{window[0].covered(position[0]), window[1].covered(position[1]),
-           window[2].covered(position[2])}};
+  return {{cells_under(window[0], position[0]), cells_under(window[1], position[1]),
+           cells_under(window[2], position[2])}};
 }
 
 constexpr PixelBox positions_over(const Window& window, const Point& cell) {
-  PixelBox box;
-  for (int i = 0; i < 3; ++i) {
-    const Index reach = cell[i] + window[i].padding;
-    box.ranges[i].begin =
-        reach < window[i].size ? 0 : ((reach - window[i].size) / window[i].stride) + 1;
-    box.ranges[i].end = std::min((reach / window[i].stride) + 1, window[i].positions);
-  }
-  return box;
+  return {{positions_over(window[0], cell[0]), positions_over(window[1], cell[1]),
+           positions_over(window[2], cell[2])}};
 }
 
 constexpr Real divisor_of(const Pooling& p, const PixelBox& cells) {

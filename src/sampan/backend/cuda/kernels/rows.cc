@@ -75,45 +75,29 @@ void scatter_columns(In in, Index in_width, const Index* index, Index rows, Inde
   });
 }
 
-// Each result is optional. The rows of `in` are numbered from `first`.
+// The rows of `in` are numbered from `first`.
 void find_maxima(Segments segments, In in, Index width, Index first, Out maxima,
-                 View<Index> winners) {
+                 Index* host_winners) {
+  const Scratch<Index> found(segments.count * width);
+  const View<Index> winners = found.view();
   reduce<FirstMax>(
       segments, width,
       [=] SAMPAN_SHARED(Index, Index r, Index j) { return FirstMax{in[(r * width) + j], r}; },
       [=] SAMPAN_SHARED(Index s, Index j, FirstMax best) {
-        const Index at = (s * width) + j;
-        if (maxima != nullptr) maxima[at] = best.value;
-        if (winners != nullptr) winners[at] = best.place < 0 ? -1 : first + best.place;
+        maxima[(s * width) + j] = best.value;
+        winners[(s * width) + j] = best.place < 0 ? -1 : first + best.place;
       });
+  found.download(host_winners, segments.count * width);
 }
 
 void max_runs(Runs runs, In in, Index width, Out out, Index* winners) {
   const StagedRuns staged(runs);
-  const Index count = winners != nullptr ? runs.count * width : 0;
-  const Scratch<Index> found(count);
   find_maxima(staged.segments(), in + (staged.first() * width), width, staged.first(), out,
-              count > 0 ? found.view() : View<Index>());
-  found.download(winners, count);
-}
-
-void max_runs_gradient(Runs runs, In x, In dy, Index width, Out dx) {
-  const StagedRuns staged(runs);
-  const Scratch<Index> found(runs.count * width);
-  const Segments segments = staged.segments();
-  const View<Index> winners = found.view();
-  const Out covered = dx + (staged.first() * width);
-  find_maxima(segments, x + (staged.first() * width), width, 0, {}, winners);
-  launch(staged.items(), width, [=] SAMPAN_SHARED(Index r, Index j) {
-    const Index at = (segments.of(r) * width) + j;
-    covered[(r * width) + j] = winners[at] == r ? dy[at] : 0;
-  });
+              winners);
 }
 
 void row_maxima(In in, Index rows, Index width, Out maxima, Index* columns) {
-  const Scratch<Index> found(rows);
-  find_maxima({rows, width}, in, 1, 0, maxima, found.view());
-  found.download(columns, rows);
+  find_maxima({rows, width}, in, 1, 0, maxima, columns);
   for (Index r = 0; r < rows; ++r) columns[r] = width > 0 ? columns[r] - (r * width) : 0;
 }
 
@@ -178,7 +162,6 @@ void add_row_kernels(Tables& tables) {
   rows.column_sums = Entry<column_sums>();
   rows.row_maxima = Entry<row_maxima>();
   rows.dropout = Entry<dropout>();
-  tables.batch.max_runs_gradient = Entry<max_runs_gradient>();
   tables.batch.dropout = Entry<dropout_rows>();
 }
 

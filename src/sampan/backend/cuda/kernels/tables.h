@@ -1,6 +1,5 @@
 #pragma once
 
-#include "sampan/backend/attention.h"
 #include "sampan/backend/cells.h"
 #include "sampan/backend/cuda/view.h"
 #include "sampan/backend/device_batch.h"

@@ -51,18 +51,15 @@ void shrink(UpdateStep step, UpdateViews arrays, std::span<const UpdateSpan> spa
   });
 }
 
-void find_sum_squares(In items, Index count, Real scale, Out out) {
+Real sum_squares(In items, Index count, Real scale) {
+  const Scratch<Real> result(1);
+  const Out out = result.view();
   reduce<Sum>(
       {1, count}, 1,
       [=] SAMPAN_SHARED(Index, Index i, Index) {
         return Sum{(scale * items[i]) * (scale * items[i])};
       },
       [=] SAMPAN_SHARED(Index, Index, Sum sum) { out[0] = static_cast<Real>(sum.value); });
-}
-
-Real sum_squares(In items, Index count, Real scale) {
-  const Scratch<Real> result(1);
-  find_sum_squares(items, count, scale, result.view());
   return result.first();
 }
 
@@ -82,7 +79,6 @@ void add_update_kernels(Tables& tables) {
   tables.update.update = Entry<update>();
   tables.update.shrink = Entry<shrink>();
   tables.update.sum_squares = Entry<sum_squares>();
-  tables.batch.sum_squares = Entry<find_sum_squares>();
   tables.batch.add_to_sums = Entry<add_to_sums>();
   tables.batch.take_sums = Entry<take_sums>();
 }

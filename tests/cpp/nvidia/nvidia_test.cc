@@ -1,0 +1,80 @@
+// The real module and the real cuDNN, as far as they work without a GPU.
+
+#include <dlfcn.h>
+#include <doctest/doctest.h>
+
+#include "sampan/backend/cuda/kernels/windows.h"
+#include "sampan/backend/cuda/nvidia/descriptors.h"
+#include "sampan/backend/device.h"
+
+namespace sampan::cuda {
+namespace {
+
+Window sample_window(int choice, bool dilated) {
+  Window window;
+  for (int i = choice % 2; i < 3; ++i) {
+    const RandomKey key = RandomKey(choice).child(i);
+    const auto draw = [&](int which, Index count) {
+      return static_cast<Index>(key.child(which).bits() % count);
+    };
+    WindowAxis& axis = window[i];
+    axis = {1 + draw(0, 4), 1 + draw(1, 3), 0, dilated ? 1 + draw(2, 2) : 1};
+    axis.padding = draw(3, axis.size);
+    axis.cells = axis.span() + draw(4, 9);
+    axis.positions = 1 + ((axis.cells + (2 * axis.padding) - axis.span()) / axis.stride);
+  }
+  return window;
+}
+
+TEST_CASE("the module loads, and finds a GPU or says why not") {
+  void* const library = dlopen(SAMPAN_MODULE, RTLD_NOW);
+  if (library == nullptr) FAIL(std::string(dlerror()));
+  const GpuModule& module = *reinterpret_cast<GpuModuleEntry>(dlsym(library, kGpuModuleEntry))();
+  CHECK_FALSE(module.emulated);
+  try {
+    CHECK(module.count() > 0);
+  } catch (const Error& error) {
+    CHECK(std::string(error.what()).starts_with("CUDA finds no GPU: "));
+    CHECK_THROWS_WITH_AS(module.open(0), error.what(), Error);
+  }
+}
+
+TEST_CASE("cuDNN takes our strides for its channels-last format") {
+  for (int choice = 0; choice < 20; ++choice) {
+    const dnn::Tensor ours = describe(sample_window(choice, true), 2, 6, 4)->x;
+    const auto theirs = dnn::describe(ours);
+    REQUIRE(cudnnSetTensorNdDescriptorEx(theirs.get(), CUDNN_TENSOR_NHWC, dnn::kDataType, ours.rank,
+                                         ours.sizes.data()) == CUDNN_STATUS_SUCCESS);
+    dnn::Tensor read;
+    cudnnDataType_t type{};
+    cudnnGetTensorNdDescriptor(theirs.get(), 5, &type, &read.rank, read.sizes.data(),
+                               read.strides.data());
+    CHECK(read == ours);
+    cudnnGetTensorNdDescriptor(dnn::describe_channels(theirs.get()).get(), 5, &type, &read.rank,
+                               read.sizes.data(), read.strides.data());
+    CHECK(read.sizes == std::array{1, 6, 1, 1, ours.rank - 4});
+  }
+}
+
+TEST_CASE("cuDNN accepts our descriptors and expects results of our sizes") {
+  for (int choice = 0; choice < 40; ++choice) {
+    std::array<int, 5> sizes{};
+    const DnnGeometry c = *describe(sample_window(choice, true), 2, 6, 12);
+    const dnn::ConvolutionDescriptors convolution({c.x, c.y, c.slide, 1 + (choice % 3)});
+    CHECK(cudnnGetConvolutionNdForwardOutputDim(convolution.sums.get(), convolution.x.get(),
+                                                convolution.filters.get(), c.x.rank,
+                                                sizes.data()) == CUDNN_STATUS_SUCCESS);
+    CHECK(sizes == c.y.sizes);
+
+    sizes = {};
+    const DnnGeometry p = *describe(sample_window(choice, false), 2, 6, 6);
+    const dnn::PoolingDescriptors pooling(
+        {static_cast<dnn::PoolMode>(choice % 3), p.x, p.y, p.slide});
+    CHECK(cudnnGetPoolingNdForwardOutputDim(pooling.window.get(), pooling.x.get(), p.x.rank,
+                                            sizes.data()) == CUDNN_STATUS_SUCCESS);
+    CHECK(sizes == p.y.sizes);
+  }
+}
+
+}  // namespace
+}  // namespace sampan::cuda
