@@ -38,6 +38,7 @@ help:
 	@echo 'make test-partition  cut such a job in two with network namespaces (as root)'
 	@echo 'make test-kubernetes the manifests of sampan launch against a real kube-apiserver'
 	@echo 'make test-cuda       the CUDA back end on its host build, with no GPU; part of test-slow'
+	@echo 'make test-cuda-build compile and link the CUDA module, if there is an nvcc'
 	@echo 'make test-gpu        the same tests on a real GPU; bench-gpu times it against PyTorch'
 	@echo 'make gpu-kit         fetch what those two need on a machine with no network'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
@@ -69,7 +70,7 @@ demo: build
 
 test: test-python test-legacy test-cluster test-c
 
-test-slow: test-gradients test-cpp test-fuzz test-cuda
+test-slow: test-gradients test-cpp test-fuzz test-cuda test-cuda-build
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
@@ -82,6 +83,10 @@ test-cuda: build
 	$(STAGE) "Host build of the CUDA module" cmake --build build/cuda-host --target sampan_cuda_host
 	$(STAGE) "Tests on emulated GPUs" \
 		env _SAMPAN_GPU_MODULE="$(CURDIR)/build/cuda-host/libsampan_cuda_host.so" $(PYTEST) tests/gpu
+
+test-cuda-build: environment
+	$(NEED) doctest-dev
+	$(STAGE) "CUDA module for sm_80 and sm_90" scripts/cuda-build.sh build/cuda
 
 gpu-kit: environment
 	$(STAGE) "Kit for a machine with a GPU" scripts/gpu-kit.sh $(BIN)/python $(KIT) $(KIT_PYTHONS)

@@ -32,7 +32,8 @@ TEST_CASE("the module loads, and finds a GPU or says why not") {
   const GpuModule& module = *reinterpret_cast<GpuModuleEntry>(dlsym(library, kGpuModuleEntry))();
   CHECK_FALSE(module.emulated);
   try {
-    CHECK(module.count() > 0);
+    const int count = module.count();
+    CHECK(count > 0);
   } catch (const Error& error) {
     CHECK(std::string(error.what()).starts_with("CUDA finds no GPU: "));
     CHECK_THROWS_WITH_AS(module.open(0), error.what(), Error);

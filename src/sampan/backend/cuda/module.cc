@@ -28,7 +28,7 @@ GpuModule make_module() {
           .push_range = driver::push_range,
           .pop_range = driver::pop_range,
           .backend = {.name = kEmulated ? "cuda_host" : "cuda",
-                      .device = Device{1},
+                      .device = Device::kGpu,
                       .matrix = &tables.matrix,
                       .map = &tables.map,
                       .cells = &tables.cells,
