@@ -25,6 +25,25 @@ def process(settings, part):
         if part in ('all', str(i % 2)):
             yield i % 9, int(i % 3 == 0)
 """
+BY_HAND = """
+import sys
+from paddle.trainer.config_parser import parse_config
+from py_paddle import swig_paddle as api
+
+api.initPaddle(*sys.argv[1:])
+config = parse_config('config.py', '')
+machine = api.GradientMachine.createFromConfigProto(config.model_config)
+trainer = api.Trainer.create(config, machine)
+trainer.startTrain()
+for _ in range(2):
+    trainer.startTrainPass()
+    while trainer.trainOneBatch(4):
+        pass
+    trainer.finishTrainPass()
+trainer.finishTrain()
+for parameter in machine.getParameters():
+    parameter.save(sys.argv[1].split('=')[1] + '/last' + parameter.getName())
+"""
 TRAIN = (*SAMPAN, "train", "--config=config.py", "--num_passes=2")
 ERROR = r"classification_error_evaluator=(\S+)"
 
@@ -89,6 +108,9 @@ def test_servers_save_and_load_the_tables(processes, local_log):
     on_servers(processes, *flags)
     assert_saved_alike(processes.folder, "job/pass-00001", ["___fc_layer_0__.w0"])
     assert not (processes.folder / "job/pass-00001/table").exists()
+    tested = processes.start(*TRAIN, "--job=test", "--init_model_path=job/pass-00001").finish()
+    costs = [re.findall(r"(?:AvgC| c)ost=(\S+)", log)[-1] for log in (tested, local_log)]
+    assert float(costs[0]) == pytest.approx(float(costs[1]), abs=1e-4)
     resumed = ["--start_pass=2", "--num_passes=1"]
     on_servers(processes, *flags, *resumed)
     processes.start(*TRAIN, "--save_dir=local", *resumed).finish()
@@ -97,3 +119,17 @@ def test_servers_save_and_load_the_tables(processes, local_log):
         for run in ("job", "local")
     )
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_py_paddle_trainer_on_servers(processes, local_log):
+    (processes.folder / "by_hand.py").write_text(BY_HAND)
+    servers = ["--local=0", f"--port={free_ports(2)}", "--ports_num_for_sparse=1", "--nics=lo"]
+    run = (*SAMPAN, "run", "by_hand.py")
+    processes.start(*run, "--save_dir=job", *servers, "--start_pserver").finish()
+    assert_saved_alike(processes.folder, "job/pass-00001")
+    processes.start(*run, "--save_dir=alone").finish()
+    for name in ("lasttable", "last___fc_layer_0__.w0"):
+        found, expected = (
+            np.fromfile(processes.folder / run / name, "<f4", offset=16) for run in ("job", "alone")
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-5)

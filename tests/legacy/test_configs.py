@@ -174,6 +174,13 @@ def test_mistakes(work, text, arguments, message):
         parsed(work, text, arguments)
 
 
+def test_default_initial_values_reach_a_v2_program_too(work):
+    config_parser.default_initial_mean(5)
+    x = sampan.layer.data(name="x", type=sampan.data_type.dense_vector(2))
+    weight = sampan.attr.Param(name="w", initial_std=0)
+    assert (sampan.parameters.create(sampan.layer.fc(x, 2, param_attr=weight))["w"] == 5).all()
+
+
 def test_default_names_count_for_each_function_and_restart_in_each_parse():
     def block(size, name=None):
         return name

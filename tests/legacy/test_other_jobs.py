@@ -130,7 +130,29 @@ def test_the_time_job_trains_on_one_batch_or_on_fresh_ones(work, fresh):
     log = work.train("--job=time", "--test_period=6", "--log_period=16", f"--feed_data={fresh}")
     assert f"Batch=16 samples={30 if fresh else 32} " in log
     assert re.search(r"Stat=FwdBwd +total=\S+ +avg=\S+ +max=\S+ +min=\S+ +count=6", log)
+    assert log.splitlines()[-1].split()[7] == re.findall(r"avg=\S+", log)[0]
     assert threading.active_count() == threads
+
+
+def test_a_table_that_servers_saved_in_parts_loads_as_a_whole_one(work):
+    work.write(
+        """
+        define_py_data_sources2(['a'], ['a'], 'data', 'process')
+        settings(7)
+        outputs(embedding_layer(data_layer('x', 7), 2, param_attr=ParamAttr(name='table')))
+        """,
+        "process = provider([integer_value(7)])(lambda settings, line: range(7))",
+    )
+    Path("model").mkdir()
+    table = np.arange(14, dtype="<f4").reshape(7, 2)
+    for shard, rows in enumerate([[0, 1, 6], [2, 3], [4, 5]]):
+        header = struct.pack("<iIQ", 0, 4, 2 * len(rows))
+        Path(f"model/table.{shard}-of-3.block-2").write_bytes(header + table[rows].tobytes())
+    flags = ["--job=test", "--init_model_path=model", "--predict_output_dir=."]
+    work.train(*flags)
+    assert Path("rank-00000").read_text().splitlines() == [f"{a:g} {b:g};" for a, b in table]
+    Path("model/table.1-of-3.block-2").unlink()
+    assert "table.1-of-3.block-2" in work.refusal(*flags, "--load_missing_parameter_strategy=rand")
 
 
 def test_a_merged_model_is_the_description_and_then_the_value_files(work):

@@ -175,3 +175,27 @@ def test_mistakes(source, options, item, message):
 def test_list_files(work, contents, lines):
     Path("list").write_bytes(contents)
     assert list_lines("list") == lines
+
+
+@pytest.mark.parametrize(("sign", "length"), [("print 'old'", 6), ("f'new'", 2)])
+def test_lines_and_config_arguments_are_the_strings_of_the_users_python(work, sign, length):
+    Path("a.list").write_text("好评\n", "utf-8")
+    work.write(
+        f"""
+        {sign}
+        word = get_config_arg('word', str)
+        assert word == '好评' and len(word) == {length}
+        define_py_data_sources2('a.list', [word], 'data', 'process')
+        settings(1)
+        outputs(sum_cost(fc_layer(data_layer('x', 1), 1)))
+        """,
+        f"""
+        {sign}
+        @provider([dense_vector(1)])
+        def process(settings, line):
+            assert [line] == settings.file_list == ['好评']
+            yield [len(line)]
+            assert len(line) == {length}
+        """,
+    )
+    assert " Test samples=1 " in work.train("--config_args=word=好评")

@@ -152,6 +152,31 @@ def test_a_tagger_with_evaluators_off_the_path_and_an_unread_input(work):
     assert last.endswith("Eval: error=0 f1=1 true_chunks=5 result_chunks=5 correct_chunks=5 ")
 
 
+@pytest.mark.parametrize(
+    ("kind", "samples"),
+    [
+        ("integer_value", "[1, ID]"),
+        ("integer_value_sequence", "[(1, ID), numpy.array([ID, 2]), []]"),
+        ("integer_value_sub_sequence", "[[[1], [ID, 2]], [[ID]]]"),
+    ],
+)
+def test_the_largest_unsigned_id_is_the_one_without_a_row(work, kind, samples):
+    config = """
+        define_py_data_sources2(['a'], None, 'data', 'process')
+        settings(2, learning_rate=0.1)
+        outputs(sum_cost(embedding_layer(data_layer('x', 3), 2, param_attr=ParamAttr(name='w'))))
+        """
+    provider = f"import numpy\nprocess = provider([{kind}(3)])(lambda settings, line: {samples})"
+    saved = []
+    for spelling in ("-1", "0xffffffff"):
+        work.write(config, provider.replace("ID", spelling))
+        work.train()
+        saved.append(values("out/pass-00000/w").tolist())
+    assert saved[0] == saved[1]
+    work.write(config, provider.replace("ID", "0xfffffffe"))
+    assert "got the id 4294967294" in work.refusal()
+
+
 def test_the_reports_on_parameters_layers_and_clipping(work):
     extra = "ExtraAttr(error_clipping_threshold=0.01)"
     work.write_line("gradient_clipping_threshold=0.001", test=None, extra=extra)

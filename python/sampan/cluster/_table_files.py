@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _archive
+from sampan import _archive, _core
 from sampan._engine import REAL
 from sampan._errors import ArgumentValueError, FormatError
 from sampan._files import replacing
@@ -52,7 +52,10 @@ def save(model: HeldModel, folder: str) -> None:
 
 def load(model: HeldModel, folder: str) -> None:
     """Read this shard's rows of every table. If a file is missing or damaged, nothing changes."""
-    sources = {spread: _Source(folder, spread) for spread in _tables(model)}
+    sources = {
+        spread: _Source(folder, spread.name, spread.stripes.units, spread.width)
+        for spread in _tables(model)
+    }
     for writing in (False, True):
         for spread, source in sources.items():
             for begin, end in spread.pieces(model.units[spread.name]):
@@ -63,6 +66,18 @@ def load(model: HeldModel, folder: str) -> None:
                     for hand, held in files.items():
                         rows[hands == hand] = held[places[hands == hand]]
                     model.write(spread.name, begin, rows)
+
+
+def joined(folder: str, table: str, rows: int, width: int) -> _core.Value | None:
+    """Return a table that shards saved in parts, or None if the folder has no part of it."""
+    if not _layouts(folder, table):
+        return None
+    source, value = _Source(folder, table, rows, width), _core.Value.uninitialised(rows * width)
+    whole = value.view().reshape(rows, width)
+    for hand in range(source.stripes.hands):
+        if count := source.stripes.held(hand):
+            whole[source.stripes.units_at(hand, np.arange(count))] = source.rows_of(hand)
+    return value
 
 
 def _tables(model: HeldModel) -> list[Spread]:
@@ -77,23 +92,26 @@ def _file_name(table: str, stripes: Stripes, hand: int) -> str:
     return f"{table}.{hand}-of-{stripes.hands}.block-{stripes.block}"
 
 
+def _layouts(folder: str, table: str) -> set[tuple[int, int]]:
+    """Return the block and the number of shards of each save that left parts of a table."""
+    matches = (re.fullmatch(re.escape(table) + _SUFFIX, name) for name in os.listdir(folder))
+    return {(int(match[2]), int(match[1])) for match in matches if match}
+
+
 class _Source:
     """The files of one table."""
 
-    def __init__(self, folder: str, spread: Spread) -> None:
-        self._folder, self._spread = folder, spread
-        names = os.listdir(folder)
-        matches = (re.fullmatch(re.escape(spread.name) + _SUFFIX, name) for name in names)
-        layouts = {(int(match[2]), int(match[1])) for match in matches if match}
-        self._plain = spread.name in names
+    def __init__(self, folder: str, table: str, rows: int, width: int) -> None:
+        self._folder, self._table, self._width = folder, table, width
+        layouts = _layouts(folder, table)
+        self._plain = table in os.listdir(folder)
         if len(layouts) + self._plain != 1:
             found = "files of several saves" if layouts else "no file"
-            raise FormatError(f"the folder {folder!r} holds {found} for table {spread.name!r}")
-        self.stripes = Stripes(spread.stripes.units, *(layouts.pop() if layouts else (1, 1)))
+            raise FormatError(f"the folder {folder!r} holds {found} for table {table!r}")
+        self.stripes = Stripes(rows, *(layouts.pop() if layouts else (1, 1)))
 
     def rows_of(self, hand: int) -> NDArray[Any]:
         """Map the rows that one shard saved."""
-        table = self._spread.name
-        name = table if self._plain else _file_name(table, self.stripes, hand)
-        shape = (self.stripes.held(hand), self._spread.width)
-        return _archive.map_value_file(os.path.join(self._folder, name), table, shape)
+        name = self._table if self._plain else _file_name(self._table, self.stripes, hand)
+        shape = (self.stripes.held(hand), self._width)
+        return _archive.map_value_file(os.path.join(self._folder, name), self._table, shape)

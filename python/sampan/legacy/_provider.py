@@ -1,6 +1,7 @@
 """Reading a config's data source through its provider."""
 
 import importlib
+import inspect
 import itertools
 import math
 import numbers
@@ -46,10 +47,12 @@ class Source:
     def __init__(self, config: DataConfig, input_order: Sequence[str], is_train: bool) -> None:
         name = f"{config.load_data_module}.{config.load_data_object}"
         self.title = f"the provider {name} ({'training' if is_train else 'test'} data)"
-        self._lines = list_lines(config.files) if isinstance(config.files, str) else config.files
+        lines = list_lines(config.files) if isinstance(config.files, str) else config.files
         with _user_code.marking():
             provider = self._find(config)
             self._generator = provider.generator
+            namespace = getattr(inspect.unwrap(provider.generator), "__globals__", {})
+            self._lines = [_user_code.string_for(namespace, line) for line in lines]
             keywords = {"is_train": is_train, "input_order": list(input_order)}
             keywords.update(pickle.loads(config.load_data_args))
             self._settings = provider(list(self._lines), **keywords)

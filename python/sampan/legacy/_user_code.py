@@ -1,14 +1,23 @@
-"""Telling a failure of the user's own code, which needs its traceback, from a refusal of ours."""
+"""Calling the user's own code: the strings that it gets, and the traceback that it is owed."""
 
 import contextlib
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from sampan._errors import _PACKAGE_DIR, Error
 
 _MARK = "_raised_in_user_code"
+
+
+def string_for(namespace: Mapping[str, Any], text: str) -> str:
+    """Return `text` as the code of a module expects it: in Python 2, as a string of bytes."""
+    from sampan.legacy._python2 import builtin_names, strings
+
+    is_python2 = namespace.get("__builtins__") is builtin_names.NAMES
+    return str(strings.native(text) if is_python2 else strings.to_text(text))
 
 
 @contextlib.contextmanager

@@ -2,13 +2,16 @@
 
 import contextlib
 from collections.abc import Generator, Iterator
+from typing import Any
 
 from sampan import _core
 from sampan._engine import Network, Record, _all_layers
 from sampan._errors import DataError, ModelError
 from sampan._feeder import Feeder
+from sampan.data_type import DataType
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._config.typed import with_types
+from sampan.legacy._pool import Sample
 from sampan.legacy._provider import Source
 from sampan.reader._background import read_ahead
 
@@ -16,6 +19,8 @@ from sampan.reader._background import read_ahead
 Sized = tuple[_core.Batch, int]
 
 _BATCHES_AHEAD = 2
+# Classic ids were cut to 32 bits, so providers write -1, the id without a row, in this way too.
+_NO_ID = 0xFFFFFFFF
 
 
 class Data:
@@ -37,6 +42,24 @@ class Data:
         typed = with_types(description, self.source.types)
         typed["inputs"] = _read_inputs(description)
         self._feeder = Feeder(Network(typed), order)
+        self._id_inputs = [
+            (name, column, kind.seq_type)
+            for column, (name, kind) in enumerate(self.source.types.items())
+            if name in typed["inputs"] and kind.type == DataType.Index and kind.dim <= _NO_ID
+        ]
+
+    def convert(self, samples: list[Sample]) -> _core.Batch | None:
+        """Return some of the source's samples as a batch; None if there are none."""
+        if (batch := self._feeder.convert(samples)) is None:
+            return None
+        marked = [found for found in self._id_inputs if _NO_ID in batch.value(found[0]).items()]
+        if not marked:
+            return batch
+        copies = [list(sample) for sample in samples]
+        for _, column, level in marked:
+            for sample in copies:
+                sample[column] = _signed(sample[column], level)
+        return self._feeder.convert(copies)
 
     @contextlib.contextmanager
     def batches(self) -> Iterator[Iterator[Sized]]:
@@ -56,11 +79,17 @@ class Data:
     def _converted(self) -> Iterator[Sized]:
         for number, (samples, size) in enumerate(self.source.batches(self._batch_size)):
             try:
-                batch = self._feeder.convert(samples)
+                batch = self.convert(samples)
             except DataError as error:
                 raise DataError(f"{self.source.title}, batch {number}: {error}") from None
             assert batch is not None
             yield batch, size
+
+
+def _signed(ids: Any, level: int) -> Any:
+    if level:
+        return [_signed(item, level - 1) for item in ids]
+    return -1 if ids == _NO_ID else ids
 
 
 def _read_inputs(description: Record) -> list[str]:

@@ -61,7 +61,7 @@ def load(
         name, size = record["name"], math.prod(record["dims"])
         if name in skip:
             continue
-        value = _read(folder, name, size) if held is None else _take(held, folder, name, size)
+        value = _read(folder, record) if held is None else _take(held, folder, name, size)
         if value is not None:
             found[name] = value
         elif strategy == "rand":
@@ -79,12 +79,15 @@ def load(
         values.set(name, value)
 
 
-def _read(folder: str, name: str, size: int) -> _core.Value | None:
-    path = os.path.join(folder, name)
+def _read(folder: str, record: Record) -> _core.Value | None:
+    name, (rows, *row_shape) = record["name"], record["dims"]
+    path, width = os.path.join(folder, name), math.prod(row_shape)
     if not os.path.isfile(path):
-        return None
+        from sampan.cluster import _table_files
+
+        return _table_files.joined(folder, name, rows, width)
     with open(path, "rb") as file:
-        return _archive.Source(file).read_value_file(name, size)
+        return _archive.Source(file).read_value_file(name, rows * width)
 
 
 def _take(held: Parameters, path: str, name: str, size: int) -> _core.Value | None:

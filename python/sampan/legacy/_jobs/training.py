@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 import time
 from collections.abc import Generator, Iterator
 
@@ -65,10 +66,13 @@ def benchmark(config: TrainerConfig, flags: Flags) -> None:
             start = time.perf_counter()
             session.train_batch(batch, size)
             times.append((time.perf_counter() - start) * 1000)
-        log.info(
-            f"Stat={'FwdBwd':30} total={sum(times):<10g} avg={sum(times) / len(times):<10g} "
+        figures = (
+            f"total={sum(times):<10g} avg={sum(times) / len(times):<10g} "
             f"max={max(times):<10g} min={min(times):<10g} count={len(times):<10}"
         )
+        log.info(f"Stat={'FwdBwd':30} {figures}")
+        # Classic benchmark scripts take the average from the eighth word of the last line.
+        log.info(f"Stat={'FwdBwd':30} TID={threading.get_native_id():<6} {figures}")
 
 
 def _endless(data: Data) -> Generator[Sized, None, None]:

@@ -184,7 +184,7 @@ class Trainer:
         while weight < wanted and (more := next(self._samples, None)) is not None:
             samples += more[0]
             weight += more[1]
-        batch = self._data._feeder.convert(samples)
+        batch = self._data.convert(samples)
         return None if batch is None else (Fed(batch, len(samples)), max(weight, 1))
 
 

@@ -95,7 +95,9 @@ def _run(path: str) -> None:
 
 def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -> Any:
     """Return a value of `--config_args`, or else `default`, converted to `type`."""
-    text = state.current().arguments.get(name)
+    text = _user_code.string_for(
+        sys._getframe(1).f_globals, state.current().arguments.get(name, "")
+    )
     checks = Checks(f"get_config_arg({name!r})")
     if type is bool:
         if text and text.lower() not in _TRUTHS:
@@ -142,7 +144,8 @@ def _default(key: str, low: float) -> Callable[[float], None]:
     def set_default(value: float) -> None:
         number = Checks(f"default_{key}").real("the value", value, low)
         state.current().note_importers()
-        if state.in_parse():  # a v2 optimizer's settings must not depend on this
+        # In a v2 program, how parameters are updated is for its optimizer alone to say.
+        if state.in_parse() or key.startswith("initial_"):
             whole = key == "initial_strategy"
             _names.namespace().parameter_defaults[key] = int(number) if whole else number
 
