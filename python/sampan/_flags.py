@@ -131,7 +131,8 @@ def assign(values: Mapping[str, object]) -> dict[str, float | str]:
     flags = {name: _parse(name, source, text) for name, (source, text) in given.items()}
 
     if any(name in flags for name in _gpu.FLAGS):
-        _gpu.choose(*(flags.get(name, get(name)) for name in _gpu.FLAGS))
+        settings: dict[str, Any] = {name: flags.get(name, get(name)) for name in _gpu.FLAGS}
+        _gpu.choose(**settings)
     if "threads" in flags:
         _core.set_thread_count(int(flags["threads"]))
     if "seed" in flags:

@@ -10,8 +10,18 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from engine_case import Case, Stepper, assert_close, assert_same_outputs, assert_same_results
+from engine_case import (
+    FILLED,
+    SEQUENCES,
+    Case,
+    Stepper,
+    assert_close,
+    assert_same_outputs,
+    assert_same_results,
+    loss_of,
+)
 from random_networks import RandomNetwork
+from sampan import layer
 
 SEEDS = range(int(os.environ.get("SAMPAN_TEST_SEEDS", "20")))
 TOLERANCE = 3e-4
@@ -46,6 +56,22 @@ def test_a_random_network(seed):
     for gpu_step, gpu_outputs in on_gpus:
         assert_same_results(gpu_step, step, TOLERANCE)
         assert_same_outputs(gpu_outputs, outputs, TOLERANCE)
+
+
+def test_a_step_may_expand_a_value_that_no_later_step_reads():
+    """Such a value once had room for one step only, so that its row 0 lay outside the block."""
+    case = Case()
+    source, words = case.values(3, FILLED), case.values(3, SEQUENCES)
+
+    def step(source, word):
+        query = layer.fc([word, layer.memory(name="h", size=3)], 3, paddle.activation.Linear())
+        mixed = layer.fc([layer.expand(query, source), source], 3)
+        return layer.fc(layer.pooling(mixed), 3, name="h")
+
+    cost = loss_of(layer.recurrent_group(step, [layer.StaticInput(source), words]))
+    parameters = case.parameters([cost])
+    expected, (found,) = on_each_device(lambda: Stepper(case, [cost], parameters, (), "all").step())
+    assert_same_results(found, expected, TOLERANCE)
 
 
 @pytest.fixture

@@ -150,7 +150,9 @@ std::vector<Value*> allocate_tapes(const Loop& loop, const Body& body) {
           const bool ours = tape.unique() || !listed(loop.imports, call.node->inputs[donor]);
           if (ours && tape.size() == output.size()) output.reals = tape;
         }
-        if (!output.reals.allocated() && listed(loop.short_lived, call.node->outputs[i])) {
+        // A GPU gains no cache from a window, and its kernels need row 0 to lie in the block.
+        if (call.gpu() == nullptr && !output.reals.allocated() &&
+            listed(loop.short_lived, call.node->outputs[i])) {
           windowed.push_back(&output);
         } else {
           output.allocate();
