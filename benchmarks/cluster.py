@@ -13,10 +13,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
 RANKS, BATCH, WORDS, CLASSES, WARM_UP = 2, 64, 20, 10, 5
+# Keeps mpirun, which listens on all interfaces, off the network. Its namespace makes the user root.
+MPIRUN = Path(__file__).resolve().parents[1] / "tests/cluster/confined/mpirun"
+CONFINED = {
+    "PATH": f"{MPIRUN.parent}:{os.environ['PATH']}",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
 # The rows of a sparse table, if any; the input's width; the hidden layers' widths.
 MODELS = {
     "small": (0, 128, [128]),
@@ -100,7 +108,7 @@ def train_torch(model, together, steps):
 
 def timed(commands):
     """Run (command, variables) pairs side by side, and return the seconds that one reports."""
-    common = {**os.environ, "SAMPAN_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    common = {**os.environ, **CONFINED, "SAMPAN_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     children = [
         subprocess.Popen(command, env={**common, **own}, stdout=subprocess.PIPE, text=True)
         for command, own in commands
@@ -142,6 +150,10 @@ def main():
         train(options.models[0], options.together, options.steps)
         return
     chosen = [system for system in options.systems if options.peer or "torch" not in system]
+    with_mpi = [system for system in chosen if system in ("alone", "mpi", "mpi-tcp")]
+    if with_mpi and subprocess.run([MPIRUN], check=False).returncode:
+        print("Skipping", ", ".join(with_mpi), file=sys.stderr)
+        chosen = [system for system in chosen if system not in with_mpi]
     print("ms a step", *(f"{system:>12}" for system in chosen))
     for model in options.models or MODELS:
         rounds = [

@@ -12,8 +12,9 @@ from pathlib import Path
 
 PATIENCE = 180  # seconds; only a failing test waits so long
 SAMPAN = (sys.executable, "-m", "sampan")
+CONFINED_MPIRUN = Path(__file__).with_name("confined") / "mpirun"
 MPI_ON_LOOPBACK = {
-    "PATH": f"{Path(__file__).with_name('confined')}:{os.environ['PATH']}:/usr/sbin",
+    "PATH": f"{CONFINED_MPIRUN.parent}:{os.environ['PATH']}",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_pml": "ob1",

@@ -1,8 +1,9 @@
 import signal
+import subprocess
 import uuid
 
 import pytest
-from cluster_processes import Processes
+from cluster_processes import CONFINED_MPIRUN, MPI_ON_LOOPBACK, Processes
 from etcd_cluster import EtcdCluster
 
 import sampan
@@ -16,9 +17,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def _fresh_flags_and_names(monkeypatch):
     monkeypatch.setattr(sampan._flags, "_given", {})
     monkeypatch.setattr(sampan._errors, "_warned", set())
+    monkeypatch.setenv("PATH", MPI_ON_LOOPBACK["PATH"])  # also if a launch that should fail starts
     sampan.init(seed=1)
     with sampan.scope():
         yield
+
+
+@pytest.fixture(scope="session")
+def mpi():
+    """Skip a test that starts mpirun, unless that can be kept off the network."""
+    probe = subprocess.run([CONFINED_MPIRUN], capture_output=True, text=True, check=False)
+    if probe.returncode:
+        pytest.skip(probe.stderr.strip())
 
 
 @pytest.fixture

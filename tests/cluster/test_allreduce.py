@@ -4,7 +4,7 @@ import sys
 import allreduce_scenarios
 import pytest
 from allreduce_scenarios import RANKS, SCENARIOS
-from cluster_processes import MPI_ON_LOOPBACK, Processes
+from cluster_processes import CONFINED_MPIRUN, MPI_ON_LOOPBACK, Processes
 
 import sampan as paddle
 from sampan import cluster
@@ -17,7 +17,7 @@ def mpirun(processes, ranks, *arguments):
 
 
 @pytest.fixture(scope="module")
-def problems(tmp_path_factory):
+def problems(tmp_path_factory, mpi):
     folder = tmp_path_factory.mktemp("ranks")
     with Processes(folder) as processes:
         mpirun(processes, RANKS, allreduce_scenarios.__file__).finish()
@@ -45,10 +45,19 @@ text_trainer()[0].train(lambda: batches()[RANK], 10**9, handle)
 
 
 @pytest.mark.parametrize("crash", ["os.kill(os.getpid(), signal.SIGKILL)", "1 / 0"])
-def test_a_crash_on_one_rank_ends_the_job(processes, crash):
+def test_a_crash_on_one_rank_ends_the_job(processes, mpi, crash):
     job = mpirun(processes, 2, "-c", CRASH.format(crash))
     assert "crashing" in job.finish(None)
     assert job.returncode != 0
+
+
+def test_mpirun_is_not_started_where_it_cannot_be_confined(processes):
+    for name, script in {"unshare": "echo not allowed; exit 1", "mpirun": "echo started"}.items():
+        (processes.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (processes.folder / name).chmod(0o755)
+    path = f"{CONFINED_MPIRUN.parent}:{processes.folder}"
+    output = processes.start(CONFINED_MPIRUN, "true", env={"PATH": path}).finish(125)
+    assert output.endswith("no network namespace can confine it here (not allowed)\n")
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ class Sshd:
 
 
 @pytest.mark.parametrize("mode", [[], ["--servers"]], ids=["all-reduce", "servers"])
-def test_local_trainers_equal_one_on_the_joined_batch(processes, mode):
+def test_local_trainers_equal_one_on_the_joined_batch(processes, request, mode):
+    if not mode:
+        request.getfixturevalue("mpi")
     job = launch(processes, "-n", 2, *mode, "--env", f"NOTE={AWKWARD}", TRAINER, AWKWARD)
     assert_trained_together(job.finish())
     assert [path.name for path in processes.folder.iterdir()] == [job.log.name]
@@ -105,7 +107,7 @@ def test_a_package_is_dispatched_and_trained_over_ssh(processes, sshd):
             assert host in (workspace / "log" / name).read_text()
 
 
-def test_all_reduce_starts_over_ssh(processes, sshd):
+def test_all_reduce_starts_over_ssh(mpi, processes, sshd):
     options = ["--hosts", sshd.hosts[0], "-n", 2, "--env", f"NOTE={AWKWARD}"]
     assert_trained_together(launch(processes, *sshd.options, *options, TRAINER, AWKWARD).finish())
 
@@ -217,7 +219,7 @@ def saved_weight(folder):
     return struct.unpack("<f", (folder / "pass-00000" / "w").read_bytes()[16:])[0]
 
 
-def test_the_train_command_is_launched_with_all_reduce(processes):
+def test_the_train_command_is_launched_with_all_reduce(mpi, processes):
     write_classic_job(processes.folder)
     flags = ["--config=line.py", "--num_passes=1", "--save_dir", "models"]
     launch(processes, "-n", 2, "train", *flags).finish()

@@ -69,7 +69,7 @@ def assert_tested_alike(log, local_log):
     assert log.count("Saving parameters") == 2
 
 
-def test_all_reduce(processes, local_log):
+def test_all_reduce(mpi, processes, local_log):
     mpirun = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", 2]
     flags = ["--local=0", "--save_dir=job", "--distribute_test"]
     log = processes.start(*mpirun, *TRAIN, *flags, env=MPI_ON_LOOPBACK).finish()
