@@ -350,3 +350,26 @@ def test_a_memory_that_is_read_as_a_sequence_asks_for_a_boot_layer():
     y = recurrent_group(step, case.data(2, NESTED))
     with pytest.raises(paddle.ModelError, match="boot_layer"):
         case.infer(y, case.parameters(y))
+
+
+def test_plain_values_among_the_inputs_reach_the_step():
+    words = layer.data("words", data_type.integer_value_sequence(5))
+    rows = layer.embedding(words, 3)
+    seen = []
+
+    def step(size, whole, act, row, *settings):
+        seen.append(settings)
+        return layer.fc([layer.last_seq(whole), row], size, act)
+
+    head, tail = [5, StaticInput(rows), activation.Softmax()], ["text", None, [2, 3], True]
+    trained = recurrent_group(step, [*head, rows, *tail], name="trained")
+    token = layer.GeneratedInput(5, "table", 3)
+    found = layer.beam_search(step, [*head, token, *tail], 0, 9, 1, 4, name="found")
+    assert seen == [tuple(tail)] * 2
+    parameters = paddle.parameters.create([trained, found])
+    assert paddle.infer(trained, parameters, [([1, 2],)]).shape == (2, 5)
+    assert len(paddle.infer(found, parameters, [([1, 2],)], field="id")) == 4
+    with pytest.raises(paddle.ModelError, match="a list that holds one"):
+        recurrent_group(step, [5, "words"])
+    with pytest.raises(paddle.ModelError, match=r"layer\.mixed"):
+        recurrent_group(step, [rows, layer.identity_projection(rows)])

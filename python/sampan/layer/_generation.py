@@ -16,7 +16,7 @@ from sampan._names import atomic
 from sampan._reprs import as_call
 from sampan.attr import ParameterAttribute
 from sampan.layer._dense import embedding
-from sampan.layer._group import GroupBuilder, Memory, StaticInput, memory
+from sampan.layer._group import GroupBuilder, Memory, StaticInput, is_setting, memory, with_settings
 from sampan.layer._rows import max_id
 
 
@@ -102,7 +102,7 @@ def _sample_source(build: GroupBuilder) -> Layer:
 @atomic
 def beam_search(
     step: Callable[..., Layers],
-    input: BaseGeneratedInput | Sequence[BaseGeneratedInput | StaticInput],
+    input: BaseGeneratedInput | Sequence[object],
     bos_id: int,
     eos_id: int,
     beam_size: int,
@@ -120,7 +120,8 @@ def beam_search(
     Args:
         step: As for `recurrent_group`. It returns the next token's probabilities, or a list of
             layers that starts with them.
-        input: One `GeneratedInput` and any number of `StaticInput`s, in the step's order.
+        input: One `GeneratedInput` and any number of `StaticInput`s and plain values, in the
+            step's order.
         bos_id: The token before the first.
         eos_id: The token that ends a result, and is part of it.
         beam_size: How many unfinished sequences are kept at each step.
@@ -140,11 +141,12 @@ def beam_search(
     """
     build = GroupBuilder("beam_search", name, step)
     items = build.items("input", input)
-    found = [(at, item) for at, item in enumerate(items) if isinstance(item, BaseGeneratedInput)]
+    links = [item for item in items if not is_setting(item)]
+    found = [(at, item) for at, item in enumerate(links) if isinstance(item, BaseGeneratedInput)]
     if len(found) != 1:
         raise build.error(f"input must hold exactly one GeneratedInput, but holds {len(found)}")
     position, generated = found[0]
-    for item in items:
+    for item in links:
         if isinstance(item, StaticInput):
             build.read("static", item.input, Holds.ANY)
         elif item is not generated:
@@ -166,7 +168,7 @@ def beam_search(
 
     def whole_step(*statics: Layer) -> Layers:
         arguments = [*statics[:position], generated.before_real_step(), *statics[position:]]
-        return generated.after_real_step(step(*arguments))
+        return generated.after_real_step(with_settings(step, items)(*arguments))
 
     build.run_step(whole_step)
     ids = build.returned[0]

@@ -156,6 +156,24 @@ def memory(
     return result
 
 
+def is_setting(item: object) -> bool:
+    """Tell whether an item of a group's input is a plain value, such as a size, for its step."""
+    if isinstance(item, list | tuple):
+        return all(map(is_setting, item))
+    # The parts of a model that are no layers all say where they belong.
+    return not isinstance(item, Layer) and not hasattr(item, "_misuse")
+
+
+def with_settings(step: Callable[..., Layers], items: Sequence[object]) -> Callable[..., Layers]:
+    """Return `step` as a function of its layers, with the other items filled in."""
+
+    def call(*layers: Layer) -> Layers:
+        given = iter(layers)
+        return step(*(item if is_setting(item) else next(given) for item in items))
+
+    return call
+
+
 class GroupBuilder(Builder):
     """Builds a group: its own layer, the layers of its step, and those that leave it."""
 
@@ -237,7 +255,7 @@ class GroupBuilder(Builder):
 @atomic
 def recurrent_group(
     step: Callable[..., Layers],
-    input: Layer | StaticInput | Sequence[Layer | StaticInput],
+    input: Layer | StaticInput | Sequence[object],
     reverse: bool = False,
     name: str | None = None,
     targetInlink: Layer | None = None,  # noqa: N803
@@ -250,7 +268,8 @@ def recurrent_group(
     `step` is called once, now, with an argument for each input. At step t that is row t of a plain
     sequence, sub-sequence t of a nested one, the row of a layer that is no sequence, or all of a
     `StaticInput`. Within a sample, all sequences but static ones must be equally long. Use `memory`
-    to read the previous step. A layer `n` of the step has the full name `n@<name>`.
+    to read the previous step. A layer `n` of the step has the full name `n@<name>`. An input that
+    is no layer, such as a size or a name, reaches `step` as it is.
 
     `reverse` runs from the last step to the first. If all the sequences are nested, that also needs
     `reverse_nested`; without it they are read first to last and only the order of single-row
@@ -263,17 +282,20 @@ def recurrent_group(
     """
     build = GroupBuilder("recurrent_group", name, step)
     in_links = []
-    for item in build.items("input", input):
+    items = build.items("input", input)
+    for item in items:
         if isinstance(item, StaticInput):
             build.read("static", item.input, Holds.ANY)
-        else:
+        elif not is_setting(item):
             in_links.append(build.read("in_link", build.layer("input", item), Holds.ANY))
+    if not build.inputs:
+        raise build.wrong_type("input", input, "a layer, or a list that holds one")
     if not in_links:
         raise build.error("all its inputs are static, but it needs a sequence to step through")
     if all(layer._level == 0 for layer in in_links):
         build.need_level("at least one input", in_links[0])
     build.result.reverse = bool(reverse)
-    build.run_step(step)
+    build.run_step(with_settings(step, items))
     attrs = {"reverse": bool(reverse)}
     undecided = build.step is None and any(x._level is None for x in in_links)
     if reverse and not reverse_nested and {x._level for x in in_links} - {0} == {2}:
