@@ -15,7 +15,7 @@ START = """
 import sampan as paddle
 words = paddle.layer.data("words", paddle.data_type.integer_value_sequence(30000))
 summary = paddle.networks.bidirectional_lstm(paddle.layer.embedding(words, 128), 256)
-paddle.parameters.create(paddle.layer.fc(summary, 2, paddle.activation.Softmax()))
+scores = paddle.layer.fc(summary, 2, paddle.activation.Softmax())
 """
 
 
@@ -58,7 +58,9 @@ def seconds_to_run(code):
 
 
 def start_up():
-    for name, code in {"Python": "", "NumPy": "import numpy", "a model": START}.items():
+    programs = {"Python": "", "NumPy": "import numpy", "layers": START}
+    programs["parameters"] = START + "paddle.parameters.create(scores)"
+    for name, code in programs.items():
         print(f"{name:12} {min(seconds_to_run(code) for _ in range(5)):8.3f} s from start to exit")
 
 

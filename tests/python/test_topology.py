@@ -1,5 +1,7 @@
 import io
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -265,3 +267,13 @@ def test_serializing_round_trips(stream_type):
 def test_a_foreign_file_is_refused(content):
     with pytest.raises(FormatError):
         Topology._load(content)
+
+
+def test_building_a_network_imports_no_numpy():
+    program = (
+        "import sys, sampan as p\n"
+        "x = p.layer.data('x', p.data_type.dense_vector_sequence(2))\n"
+        "p.layer.fc(p.networks.bidirectional_lstm(x, 2), 2, bias_attr=True)\n"
+        "sys.exit('numpy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from sampan import _names, activation
 from sampan._errors import ModelNotImplementedError, warn_once
 from sampan._graph.call import Call, choose_name
@@ -28,6 +26,14 @@ DROPOUT_AND_CLIPPING = ("drop_rate", "error_clipping_threshold")
 _ACTIVATIONS = sorted(
     {getattr(activation, name)().name for name in activation.__all__ if name != "Base"}
 )
+
+
+def _is_boolean(value: object) -> bool:
+    if isinstance(value, bool):
+        return True
+    import numpy as np
+
+    return isinstance(value, np.bool_)
 
 
 class Builder(Call):
@@ -85,7 +91,7 @@ class Builder(Call):
         """Declare the bias if `attr` asks for one; `default` says whether None does."""
         if isinstance(attr, ParameterAttribute):
             self.record["bias"] = self._declare("wbias", dims, attr, None, smart).name
-        elif attr is not None and not isinstance(attr, bool | np.bool_):
+        elif attr is not None and not _is_boolean(attr):
             raise self.wrong_type("bias_attr", attr, "True, False or an attr.Param")
         elif default if attr is None else attr:
             self.record["bias"] = self._declare("wbias", dims, None, ZEROS, None).name

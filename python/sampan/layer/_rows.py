@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from sampan._graph.builder import Act, Builder, LayerAttr, Layers
 from sampan._graph.layer import Holds, Layer
 from sampan._names import atomic
 
-_LARGEST_REAL = float(np.finfo(np.float32).max)
+_LARGEST_REAL = float.fromhex("0x1.fffffep127")  # of 32 bits
 
 
 @atomic

@@ -1,9 +1,7 @@
 """Costs over whole sequences, and over very many classes."""
 
 from collections.abc import Sequence
-
-import numpy as np
-import numpy.typing as npt
+from typing import TYPE_CHECKING
 
 from sampan import activation
 from sampan._graph.builder import (
@@ -19,6 +17,9 @@ from sampan._graph.call import Call
 from sampan._graph.layer import Holds, Layer
 from sampan._names import atomic
 from sampan._reprs import as_call
+
+if TYPE_CHECKING:  # NumPy takes longer to import than all the layers
+    import numpy.typing as npt
 
 
 def _read_tag_scores(
@@ -59,7 +60,9 @@ def crf(
     return build.finish(1, {"size": tags, "coeff": build.real("coeff", coeff)}, level=0)
 
 
-def _transitions(build: Builder, allowed: npt.ArrayLike, tags: int) -> list[int]:
+def _transitions(build: Builder, allowed: "npt.ArrayLike", tags: int) -> list[int]:
+    import numpy as np
+
     accepted = f"a {tags} by {tags} matrix of booleans"
     try:
         matrix = np.asarray(allowed)
@@ -81,7 +84,7 @@ def crf_decoding(
     name: str | None = None,
     layer_attr: LayerAttr = None,
     *,
-    allowed: npt.ArrayLike | None = None,
+    allowed: "npt.ArrayLike | None" = None,
 ) -> Layer:
     """The best tag sequence under a `crf` with the same parameter, as an id for each step.
 
@@ -128,7 +131,9 @@ def hsigmoid(
     return build.finish(1, {"num_classes": classes})
 
 
-def _noise(build: Builder, given: npt.ArrayLike, classes: int) -> list[float]:
+def _noise(build: Builder, given: "npt.ArrayLike", classes: int) -> list[float]:
+    import numpy as np
+
     try:
         noise = np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError):
@@ -154,7 +159,7 @@ def nce(
     param_attr: ParamAttrs = None,
     weight: Layer | None = None,
     num_neg_samples: int = 10,
-    neg_distribution: npt.ArrayLike | None = None,
+    neg_distribution: "npt.ArrayLike | None" = None,
     name: str | None = None,
     bias_attr: BiasAttr = None,
     layer_attr: LayerAttr = None,
