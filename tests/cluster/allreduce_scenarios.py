@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cluster_processes import wait_until
 
 import sampan as paddle
 from sampan import activation, attr, cluster, data_type, event, layer, optimizer
@@ -359,25 +360,28 @@ def the_number_of_ranks_may_change_only_between_passes():
         text_trainer()[0].train(lambda: batches()[RANK], checkpoint_dir="within")
 
 
-@scenario
-def a_long_wait_names_the_missing_rank():
-    notice = Path("notice")
+def note_long_waits(patch, words):
+    """Return a file that appears once this rank has said that it waits for something."""
 
     class Noting(logging.Handler):
         def emit(self, record):
-            if "for rank 1 to sum a batch's gradients" in record.getMessage():
-                notice.write_text(record.getMessage())
+            if words in record.getMessage():
+                Path(words).touch()
 
+    patch.setattr(_mpi, "_NOTICE_SECONDS", 0.1)
+    patch.setattr(logging.getLogger("sampan"), "handlers", [Noting()])
+    return Path(words)
+
+
+@scenario
+def a_long_wait_names_the_missing_rank():
     def late():
-        from cluster_processes import wait_until
-
         if RANK == 1:
             wait_until(notice.exists, "the notice")
         return batches()[RANK]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_mpi, "_NOTICE_SECONDS", 0.1)
-        patch.setattr(logging.getLogger("sampan"), "handlers", [Noting()])
+        notice = note_long_waits(patch, "for rank 1 to sum a batch's gradients")
         text_trainer()[0].train(late)
     assert notice.exists()
 
@@ -393,7 +397,9 @@ def ranks_share_the_cores_and_the_data():
 @scenario
 def a_rank_that_exits_does_not_hang_the_others():  # necessarily the last
     trainer, _ = text_trainer()
+    notice = note_long_waits(pytest.MonkeyPatch(), "for ranks 0, 2 to exit")
     if RANK != 1:
+        wait_until(notice.exists, "rank 1 to say what it waits for")
         with pytest.raises(paddle.Error, match="the program has ended on rank 1"):
             trainer.train(lambda: batches()[RANK])
 

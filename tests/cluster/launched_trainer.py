@@ -1,5 +1,6 @@
 """The program that the tests of `sampan launch` start: one step on a line, or an endless wait."""
 
+import io
 import json
 import os
 import signal
@@ -14,13 +15,19 @@ from sampan import cluster, data_type, layer
 
 def train():
     x, y = (layer.data(name, data_type.dense_vector(1)) for name in "xy")
-    weight = paddle.attr.Param(name="w", initial_std=0.0)
+    in_pod = "POD_NAME" in os.environ
+    weight = paddle.attr.Param(name="w", initial_std=0.0, sparse_update=in_pod)
     output = layer.fc(x, 1, act=paddle.activation.Linear(), param_attr=weight, bias_attr=False)
     cost = layer.square_error_cost(output, y)
     parameters = paddle.parameters.create(cost)
     rule = paddle.optimizer.Momentum(0, learning_rate=0.1)
     samples = paddle.reader.shard(lambda: [([1], [1]), ([1], [2])])
-    paddle.trainer.SGD(cost, parameters, rule, is_local=False).train(paddle.batch(samples, 2))
+    trainer = paddle.trainer.SGD(cost, parameters, rule, is_local=False)
+    trainer.train(paddle.batch(samples, 2))
+    if in_pod and cluster.rank() == 0:  # saving needs the server of a pod whose trainer has ended
+        while "Waiting for trainer 0 to finish" not in Path("output/node_1/server.log").read_text():
+            time.sleep(0.05)
+        trainer.save_parameter_to_tar(io.BytesIO())
     return round(parameters["w"].item(), 4)
 
 

@@ -49,6 +49,7 @@ def test_a_crash_on_one_rank_ends_the_job(processes, mpi, crash):
     job = mpirun(processes, 2, "-c", CRASH.format(crash))
     assert "crashing" in job.finish(None)
     assert job.returncode != 0
+    assert "Rank 1 of 2 starts MPI" in job.output()
 
 
 def test_mpirun_is_not_started_where_it_cannot_be_confined(processes):

@@ -105,6 +105,24 @@ def test_one_pod_trains_locally_and_saves_on_the_volume(manifests):
     assert container["resources"] == {"limits": {"cpu": "4", "memory": "8Gi"}}
 
 
+def test_trainers_await_their_own_preparation_and_fail_with_it(capsys, processes):
+    def steps(script):
+        arguments = [*COMMON.split(), "--name=again", f"--prepare={script}", "train.py"]
+        assert cli.main(["launch", *arguments]) == 0
+        job = json.loads(capsys.readouterr().out)
+        [preparing] = pod_of(job, "Job", "again-prepare")["containers"]
+        [waiting] = pod_of(job, "Job", "again")["initContainers"]
+        return (as_run({"env": [], **one}, processes.folder) for one in (preparing, waiting))
+
+    (prepare, variables), (wait, _) = steps("true")
+    processes.start(*prepare, env=variables).finish()
+    processes.start(*wait).finish()
+    (prepare, variables), (wait, _) = steps("exit 3")
+    processes.start(*wait).wait_for_output("waiting for the data")
+    processes.start(*prepare, env=variables).finish(3)
+    assert "has failed" in processes.start(*wait).finish(1)
+
+
 def test_pods_find_each_other_and_train_together(manifests, processes):
     listings = []
 

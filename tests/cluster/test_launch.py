@@ -14,7 +14,7 @@ import pytest
 from cluster_processes import MPI_ON_LOOPBACK, SAMPAN, Processes, free_ports, wait_until
 
 from sampan import cli
-from sampan.cluster._launch import hosts, plan
+from sampan.cluster._launch import hosts, node, plan, supervisor
 
 TRAINER = Path(__file__).with_name("launched_trainer.py")
 AWKWARD = "a b'c\" $(touch x) `y`; é"
@@ -98,11 +98,11 @@ def test_a_package_is_dispatched_and_trained_over_ssh(processes, sshd):
     options += ["--root_dir", "~/all my jobs", "--env", f"NOTE={AWKWARD}"]
     job = launch(processes, *sshd.both, *options, TRAINER.name, AWKWARD)
     assert_trained_together(job.finish())
-    for node, host in enumerate(HOSTS):
+    for rank, host in enumerate(HOSTS):
         [workspace] = (sshd.homes / host / "all my jobs").iterdir()
-        assert (workspace / "nodefile").read_text() == f"{node}\n"
+        assert (workspace / "nodefile").read_text() == f"{rank}\n"
         for name in ("train.log", "paddle_trainer.INFO"):
-            assert f"rank {node} of 2" in (workspace / "log" / name).read_text()
+            assert f"rank {rank} of 2" in (workspace / "log" / name).read_text()
         for name in ("server.log", "paddle_pserver2.INFO"):
             assert host in (workspace / "log" / name).read_text()
 
@@ -147,6 +147,43 @@ def test_a_host_that_cannot_be_reached_is_named(processes, sshd):
     assert re.search("cannot copy .* to 127.0.0.1: .*Connection refused", output)
 
 
+def test_logins_to_one_host_take_turns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(supervisor, "_LOGINS_AT_ONCE", 1)
+    login = 'mkdir busy || exit 255; sleep 0.2; rmdir busy; for last; do :; done; eval "$last"'
+    runner = supervisor.Supervisor(ssh=["sh", "-c", login, "ssh"], python=sys.executable)
+    assert runner.run([plan.Task("t", ["touch", name], {}, hosts.Host("a")) for name in "xy"]) == 0
+    assert sorted(os.listdir()) == ["x", "y"]
+
+
+def test_a_host_whose_name_is_loopback_to_itself_warns(monkeypatch, capsys):
+    tasks = plan.server_job(["x"], hosts.parse_hosts("a,b"), 1, plan.Servers(7164, 1, 0))
+    monkeypatch.setattr(node.socket, "gethostbyname", {"a": "127.0.1.1", "b": "192.0.2.1"}.get)
+    for task in tasks[:2]:
+        node._check_own_name(task.dialled_as)
+    assert re.findall(r"(\w+) stands for", capsys.readouterr().err) == ["a"]
+
+
+def test_a_missing_mpi_is_named(processes):
+    job = processes.start(*SAMPAN, "launch", TRAINER, env={"PATH": processes.folder})
+    assert "'mpirun' was not found; install an MPI" in job.finish(1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ("--image i --volume-claim c", "--image needs --kubernetes"),
+        ("-n 2 --port 7164", "--port needs --servers"),
+        ("--kubernetes --image i --num-pservers 2", "needs --etcd"),
+        ("--kubernetes --image i --hosts a --ssh false", "only one of"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(arguments, problem, capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["launch", *arguments.split(), "true"])
+    assert problem in capsys.readouterr().err
+
+
 def test_hosts_are_read_as_people_write_them():
     assert hosts.parse_hosts("me@a.example:2222, b\n[::1]:22,") == [
         hosts.Host("a.example", "me", 2222),
@@ -172,6 +209,7 @@ def test_a_machine_that_is_listed_twice_gets_one_server_and_shares_its_cores():
     ("arguments", "problem"),
     [
         ("--servers --hosts node1 --ssh false x.py", "beyond loopback"),
+        ("--servers --hosts localhost,node1 --insecure --ssh false x.py", "server at localhost"),
         ("--servers --port 65535 x.py", "beyond 65535"),
         ("--job_dispatch_package . x.py", "to copy to the --hosts"),
         ("--settings empty.py x.py", "must set HOSTS"),

@@ -21,6 +21,13 @@ from sampan.cluster._launch.kubernetes import KubernetesJob
 from sampan.cluster._launch.supervisor import Supervisor
 
 _MOST_TRAINERS = 4096
+# Options that would be lost without any of certain others.
+_NEEDS = {
+    "image name namespace volume_claim config_dir prepare tls_secret cpus memory": "kubernetes",
+    "num_pservers": "etcd",
+    "port ports_num ports_num_for_sparse nics insecure": "servers kubernetes pod",
+    "root_dir": "hosts",
+}
 
 
 def main(arguments: list[str]) -> int:
@@ -132,7 +139,18 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         parser.error(f"-n is {options.trainers}, but the most is {_MOST_TRAINERS}")
     if options.etcd and not options.kubernetes:
         parser.error("--etcd needs --kubernetes, which restarts the processes that die")
+    _refuse_idle_options(parser, options)
     return options, words
+
+
+def _refuse_idle_options(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    defaults = parser.parse_args([])
+    for names, needed in _NEEDS.items():
+        given = [one for one in names.split() if getattr(options, one) != getattr(defaults, one)]
+        if given and not any(getattr(options, one) for one in needed.split()):
+            parser.error(f"--{given[0].replace('_', '-')} needs --{needed.split()[0]}")
+    if sum(map(bool, (options.hosts, options.kubernetes, options.pod))) > 1:
+        parser.error("give only one of --hosts (or --settings), --kubernetes and --pod")
 
 
 def _variable(text: str) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """Hold a share of a model's parameters, and update it with the gradients that trainers send.
 
-It needs no model: the trainers bring theirs. It serves until it gets SIGINT or SIGTERM. The other
-classic flags are accepted, and a variable PADDLE_INIT_<FLAG> gives a flag that is left out.
+It needs no model: the trainers bring theirs. It serves until it gets SIGINT or SIGTERM, or in fixed
+mode, after SIGUSR1, until its trainers have finished. The other classic flags are accepted, and a
+variable PADDLE_INIT_<FLAG> gives a flag that is left out.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import threading
 from sampan import _core, _flags
 from sampan.cli import _elastic_pserver, _serving
 from sampan.cluster import _server_settings
+from sampan.cluster._server_group import patience
 from sampan.cluster._server_log import say
 from sampan.cluster._server_process import HostShards
 
@@ -64,11 +66,14 @@ def run(options: argparse.Namespace) -> None:
         _elastic_pserver.run(options, settings, listening)
         return
 
-    stopping = threading.Event()
+    stopping, finishing, seconds = threading.Event(), threading.Event(), patience()
+    signal.signal(signal.SIGUSR1, lambda *_: finishing.set())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     shards = HostShards(settings, listening)
     say(f"serving on {', '.join(shards.addresses)}; trainers: {settings.trainers}")
     while not stopping.wait(0.5):  # a signal that reaches another thread does not end the wait
-        pass
+        if finishing.is_set():
+            shards.outlast_trainers(seconds, stopping.is_set)
+            break
     shards.stop()

@@ -11,6 +11,7 @@ import numpy as np
 
 from sampan import _core, _flags
 from sampan._checkpoints import Checkpointer, Checkpoints
+from sampan._engine import show
 from sampan._errors import ArgumentValueError, Error, ModelError, warn_once
 from sampan._exchange import Exchange, Trainee
 from sampan.cluster import _ranks
@@ -46,6 +47,8 @@ def connect(trainee: Trainee) -> Exchange:
 
 @functools.cache
 def _join() -> Meetings:
+    if _ranks.size() > 1:  # said beforehand, since nothing can be said during that wait
+        show(([f"Rank {_ranks.rank()} of {_ranks.size()} starts MPI, which waits for all"], []))
     world = World()
     _share_cores(world)
     return Meetings(world)

@@ -139,7 +139,7 @@ class Meetings:
         if os.getpid() != self._process or self.world.mpi.Is_finalized():
             return
         if self._closed is None:
-            patience = _CRASH_PATIENCE_SECONDS if hasattr(sys, "last_value") else math.inf
+            patience = _CRASH_PATIENCE_SECONDS if hasattr(sys, "last_value") else None
             with contextlib.suppress(TimeoutError, KeyboardInterrupt):
                 self._share_errors(self._gather(Seat(Topic.LEFT), patience), None)
         if self._torn:  # MPI_Finalize would wait for ranks that wait for this one

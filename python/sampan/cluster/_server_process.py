@@ -5,6 +5,7 @@ import dataclasses
 import os
 import time
 import weakref
+from collections.abc import Callable
 
 from sampan import _flags
 from sampan._exchange import Exchange
@@ -42,10 +43,10 @@ class HostShards:
             service.close()
             server.stop(grace=1)
 
-    def outlast_trainers(self, seconds: float) -> None:
+    def outlast_trainers(self, seconds: float, stopped: Callable[[], bool] = bool) -> None:
         """Wait until the trainers have left, or have sent nothing for so long."""
         notice = time.monotonic() + 3
-        while True:
+        while not stopped():
             states = [service.stragglers() for service, _ in self._shards]
             staying = sorted({trainer for trainers, _ in states for trainer in trainers})
             if not staying or min(silence for _, silence in states) >= seconds:

@@ -1,7 +1,8 @@
 """The manifests of a job."""
 
 import re
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from typing import Any
 
 from sampan._errors import ArgumentValueError
@@ -15,6 +16,15 @@ _VOLUME, _SECRET = "/job", "/tls"
 _GROUP = 1000  # as in the Dockerfile
 # A label holds 63 characters, of which the roles' suffixes and Kubernetes' own take some.
 _NAME = re.compile(r"[a-z]([-a-z0-9]{0,43}[a-z0-9])?")
+# The preparation leaves its exit status in a file, for which the trainers wait.
+_PREPARE = (
+    'mkdir -p "$OUT_DIR" && cd "$OUT_DIR" || exit; rm -f .prepared-*; '
+    'sh -c "$0"; status=$?; echo $status > "$1"; exit $status'
+)
+_AWAIT_DATA = (
+    'until [ -s "$0" ]; do echo "waiting for the data"; sleep 5; done; '
+    '[ "$(cat "$0")" = 0 ] || { echo "the Job that prepares the data has failed"; exit 1; }'
+)
 _TLS_FILES = {"CERT": "tls.crt", "KEY": "tls.key", "CA": "ca.crt"}
 
 
@@ -34,6 +44,8 @@ class KubernetesJob:
     tls_secret: str | None = None
     cpus: int | None = None
     memory: str | None = None
+    # The volume may still hold what an earlier job of this name prepared.
+    _run: str = field(default_factory=lambda: secrets.token_hex(4))
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
@@ -103,6 +115,9 @@ class KubernetesJob:
     def _home(self) -> str:
         return f"{_VOLUME}/{self.name}"
 
+    def _outcome_file(self) -> str:
+        return f"{self._home()}/.prepared-{self._run}"
+
     def _trainer_pod(self, remote: bool, variables: dict[str, str] | None = None) -> Manifest:
         save_dir = f"{self._home()}/output" if self.volume_claim else None
         words = trainer_command(self.words, save_dir, remote)
@@ -115,9 +130,9 @@ class KubernetesJob:
     def _preparation(self) -> list[Manifest]:
         if self.prepare is None:
             return []
-        script = 'mkdir -p "$OUT_DIR" && cd "$OUT_DIR" && sh -c "$0" && touch .prepared'
+        command = ["sh", "-c", _PREPARE, self.prepare, self._outcome_file()]
         variables = {"OUT_DIR": self._home(), "SPLIT_COUNT": str(self.trainers)}
-        spec = self._pod("prepare", _literal(["sh", "-c", script, self.prepare]), variables)
+        spec = self._pod("prepare", _literal(command), variables)
         return [self._job(f"{self.name}-prepare", spec, 1)]
 
     def _pod(self, role: str, command: list[str], own: dict[str, str] | None = None) -> Manifest:
@@ -154,8 +169,7 @@ class KubernetesJob:
             limits = {"cpu": self.cpus and str(self.cpus), "memory": self.memory}
             container["resources"] = {"limits": {key: one for key, one in limits.items() if one}}
             if self.prepare:
-                wait = 'until [ -e "$0" ]; do echo "waiting for the data"; sleep 5; done'
-                waiting = _literal(["sh", "-c", wait, f"{self._home()}/.prepared"])
+                waiting = _literal(["sh", "-c", _AWAIT_DATA, self._outcome_file()])
                 spec["initContainers"] = [{"name": "await-data", **common, "command": waiting}]
         return spec
 

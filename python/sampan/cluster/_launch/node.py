@@ -1,16 +1,18 @@
 """The keeper of one process of a job, on the host where that runs.
 
 Its order is a line of JSON on stdin, so that no shell ever reads a user's text. A further line
-asks it to stop the process. When stdin ends, as it does however the launcher or the connection
-dies, the process has only a moment left.
+asks it to stop the process, or a server to finish. When stdin ends, as it does however the launcher
+or the connection dies, the process has only a moment left.
 """
 
 import contextlib
+import ipaddress
 import json
 import os
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tarfile
@@ -22,6 +24,8 @@ from typing import IO, Any
 from sampan import _core
 
 PYTHON = "\0python"  # in a command, this host's interpreter; no real argument holds a NUL
+STOP, FINISH = "stop", "finish"
+GREETING = b"\0ready\n"  # the first output, which shows that the login is over
 _LAST_SECONDS = 3.0
 
 
@@ -34,6 +38,7 @@ def main() -> int:
             if order.get("unpack"):
                 _unpack(orders, folder)
                 return 0
+            os.write(sys.stdout.fileno(), GREETING)
             os.chdir(folder)
             return _keep(order)
         except (OSError, tarfile.TarError) as error:
@@ -73,18 +78,26 @@ def _keep(order: dict[str, Any]) -> int:
     if order["logs"]:
         outputs.append(_open_log(*order["logs"]))
 
+    if order["dialled_as"]:
+        _check_own_name(order["dialled_as"])
+
     # The launcher decides when to stop; a signal to the keeper alone must not leave an orphan.
     signalled = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: signalled.set())
-    child = subprocess.Popen(
-        [sys.executable if word == PYTHON else word for word in order["command"]],
-        env=variables,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
+    command = [sys.executable if word == PYTHON else word for word in order["command"]]
+    try:
+        child = subprocess.Popen(
+            command,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except FileNotFoundError:
+        advice = "; install an MPI, such as Open MPI, or give --servers" * (command[0] == "mpirun")
+        raise OSError(f"the program {command[0]!r} was not found{advice}") from None
     copier = threading.Thread(target=_copy, args=(child.stdout, outputs), daemon=True)
     copier.start()
     _watch(child, signalled, order["grace"])
@@ -93,14 +106,27 @@ def _keep(order: dict[str, Any]) -> int:
     return child.returncode if child.returncode >= 0 else 128 - child.returncode
 
 
+def _check_own_name(name: str) -> None:
+    with contextlib.suppress(OSError, UnicodeError):  # the server reports a name with no address
+        if ipaddress.ip_address(address := socket.gethostbyname(name)).is_loopback:
+            print(
+                f"Warning: on this host {name} stands for {address}, as in Debian's /etc/hosts, so "
+                "not all trainers will reach this server. List the hosts by their addresses",
+                file=sys.stderr,
+            )
+
+
 def _watch(child: "subprocess.Popen[bytes]", signalled: threading.Event, grace: float) -> None:
     sources, deadline = [0], float("inf")
     while child.poll() is None:
         allowed = grace if signalled.is_set() else None
         if select.select(sources, [], [], 0.05)[0]:
-            allowed = grace
-            if not os.read(0, 64):
+            if not (told := os.read(0, 4096).decode().split()):
                 sources, allowed = [], min(grace, _LAST_SECONDS)
+            elif set(told) == {FINISH}:
+                child.send_signal(signal.SIGUSR1)
+            else:
+                allowed = grace
         if allowed is not None:
             if deadline == float("inf"):
                 _signal_group(child, signal.SIGTERM)

@@ -24,6 +24,8 @@ class Task:
     variables: dict[str, str]
     host: Host | None = None  # None is this machine
     serves: bool = False
+    outlasts: bool = False  # it serves other launchers' trainers too, and ends only after them
+    dialled_as: str | None = None  # the name by which other machines reach it
     node: int | None = None  # for the workspace's nodefile
     log_folder: str | None = None
     sharers: int = 1  # the processes among which the host's cores are divided
@@ -86,10 +88,17 @@ def server_job(
     """Return a server for each machine, and `per_host` trainers for each entry of `hosts`."""
     addresses = [host.name if host else "127.0.0.1" for host in hosts]
     machines = list(dict.fromkeys(addresses))
+    near = [address for address, host in zip(addresses, hosts, strict=True) if is_loopback(host)]
+    if 0 < len(near) < len(hosts):
+        raise ArgumentValueError(
+            f"the other hosts cannot reach a server at {near[0]}; list this machine by the name or "
+            "the address that they know"
+        )
     trainers, tasks = len(hosts) * per_host, []
     for index, address in enumerate(machines):
         tasks.append(servers.server_task(f"server {index}", address, trainers))
         tasks[-1].host = hosts[addresses.index(address)]
+        tasks[-1].dialled_as = address if len(machines) > 1 and not near else None
     for rank in range(trainers):
         node = rank // per_host
         task = servers.trainer_task(command, rank, trainers, machines)

@@ -42,6 +42,7 @@ def pod_job(
         servers.server_task(f"server {rank}", pods[name], count),
         servers.trainer_task(command, rank, count, addresses),
     ]
+    tasks[0].outlasts = True
     links = {}
     source = os.getcwd()
     if os.environ.get("JOB_PATH"):

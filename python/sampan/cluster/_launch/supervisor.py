@@ -1,5 +1,6 @@
 """Running a job's processes, each under a keeper, until they end or one fails."""
 
+import collections
 import contextlib
 import json
 import os
@@ -20,13 +21,15 @@ from sampan.cluster._launch.hosts import Host
 from sampan.cluster._launch.plan import Task
 
 # Never ask for a password, and notice a host that has gone.
-_SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=30", "ServerAliveInterval=15")
+_LOGIN_SECONDS = 30
+_SSH_OPTIONS = ("BatchMode=yes", f"ConnectTimeout={_LOGIN_SECONDS}", "ServerAliveInterval=15")
 _LOG_NAMES = {
     False: ("train.log", "paddle_trainer.INFO"),
     True: ("server.log", "paddle_pserver2.INFO"),
 }
 _LONGEST_LINE = 1 << 16
 _COPIES_AT_ONCE = 8
+_LOGINS_AT_ONCE = 5  # on one host; by default sshd starts to drop them at 10
 
 _printing = threading.Lock()
 
@@ -57,9 +60,15 @@ class Supervisor:
         status: int | None = None  # known once the job is ending
         with _signals_into(events), contextlib.ExitStack() as stack:
             stack.callback(self._hang_up, wait=True)
+            logins: dict[str, list[threading.Event]] = collections.defaultdict(list)
             for index, task in enumerate(tasks):
+                logged_in = threading.Event()
+                if task.host is not None:
+                    if len(earlier := logins[task.host.name]) >= _LOGINS_AT_ONCE:
+                        earlier.pop(0).wait(_LOGIN_SECONDS)
+                    earlier.append(logged_in)
                 keeper = self._running[index] = self._start(task.host, self._order(task))
-                arguments = (index, task, keeper, events)
+                arguments = (index, task, keeper, logged_in, events)
                 threading.Thread(target=_follow, args=arguments, daemon=True).start()
             while self._running:
                 ended, code = events.get()
@@ -78,7 +87,8 @@ class Supervisor:
                     status = 0
                 if status is not None:  # servers last, since trainers may save through them
                     for index in trainers or self._running:
-                        _tell(self._running[index], "stop")
+                        waits = status == 0 and tasks[index].outlasts
+                        _tell(self._running[index], node.FINISH if waits else node.STOP)
         return status or 0
 
     def _order(self, task: Task) -> dict[str, object]:
@@ -90,6 +100,7 @@ class Supervisor:
             "node": task.node,
             "logs": task.log_folder and [os.path.join(task.log_folder, log), classic_name],
             "sharers": task.sharers,
+            "dialled_as": task.dialled_as,
             "grace": self.grace,
         }
 
@@ -142,6 +153,7 @@ def _follow(
     index: int,
     task: Task,
     keeper: "subprocess.Popen[bytes]",
+    logged_in: threading.Event,
     events: "queue.SimpleQueue[tuple[int | None, int]]",
 ) -> None:
     """Show a task's lines under its name, and then report its end."""
@@ -149,9 +161,13 @@ def _follow(
     assert keeper.stdout is not None
     with keeper.stdout:
         while line := keeper.stdout.readline(_LONGEST_LINE):
+            if not logged_in.is_set() and line.endswith(node.GREETING):
+                logged_in.set()
+                continue
             with _printing, contextlib.suppress(OSError):  # as after `| head`
                 sys.stdout.buffer.write(prefix + line.removesuffix(b"\n") + b"\n")
                 sys.stdout.buffer.flush()
+    logged_in.set()
     code = keeper.wait()
     events.put((index, code if code >= 0 else 128 - code))
 
