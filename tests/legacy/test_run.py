@@ -248,3 +248,21 @@ def test_a_program_that_cannot_start(arguments, message, tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     assert cli.main(["run", *arguments]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_libraries_write_byte_strings_in_any_locale(tmp_path):
+    program = """
+        # coding: utf-8
+        import argparse
+        argparse.ArgumentParser(description="说明").print_help()
+        raise ValueError, "坏了"
+    """
+    write(tmp_path, {"a.py": program})
+    done = run(tmp_path, "a.py", status=1, env={**os.environ, "PYTHONIOENCODING": "utf-8:strict"})
+    assert "说明" in done.stdout
+    assert "ValueError: 坏了" in done.stderr
+
+
+def test_a_fatal_message_stops_a_v2_program(tmp_path):
+    program = "import logging, paddle.v2; logging.getLogger('paddle').fatal('no %s', 'model')"
+    assert "no model" in run(tmp_path, "-c", program, status=1).stderr

@@ -8,6 +8,9 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import NoReturn
+
+from sampan._errors import ModelError
 
 # A classic name and all that is below it. The longest match decides.
 _HOMES = {
@@ -43,6 +46,12 @@ def configure_logging() -> None:
     logger = logging.getLogger("paddle")
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.INFO)
+    vars(logger)["fatal"] = _fatal
+
+
+def _fatal(message: object, *arguments: object) -> NoReturn:
+    # Programs call it to stop, and go on to use what they have just found to be missing.
+    raise ModelError(str(message) % arguments if arguments else str(message))
 
 
 class _Finder:

@@ -7,6 +7,7 @@ concern, such as one of the user's with a `keys` of its own, gives what it alway
 import functools
 import io
 import operator
+import sys
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from typing import Any
 
@@ -113,6 +114,22 @@ def _tostring(owner: Any) -> Any:
     return _giving_str(owner.tobytes) if hasattr(owner, "tobytes") else owner.tostring
 
 
+def _resizing(method: Callable[..., Any]) -> Callable[..., Any]:
+    # Pillow took the nearest pixel unless told otherwise, and models were trained on the result.
+    return lambda size, resample=0, *rest, **named: method(size, resample, *rest, **named)
+
+
+def _textsize(draw: Any) -> Callable[..., Any]:
+    measure = draw.textbbox
+    return lambda text, font=None: measure((0, 0), strings.to_text(text), font)[2:]
+
+
+def _ptp(array: Any) -> Callable[..., Any]:
+    if not operators.is_numpy(array):
+        raise AttributeError
+    return functools.partial(sys.modules["numpy"].ptp, array)
+
+
 _RENAMED = {
     "func_closure": "__closure__",
     "func_code": "__code__",
@@ -149,8 +166,11 @@ GETTERS: dict[str, Getter] = {
     "getchildren": _removed("getchildren", lambda owner: functools.partial(owner.findall, "*")),
     "message": _removed("message", _message),
     "open": _adapted("open", files.opening, lambda owner: _is_a(owner, "zipfile", "ZipFile")),
+    "ptp": _removed("ptp", _ptp),
     "readlines": _adapted("readlines", _giving(_lines), _is_method("readlines")),
+    "resize": _adapted("resize", _resizing, lambda owner: _is_a(owner, "PIL.Image", "Image")),
     "sort": _replaced("sort", list, _sort),
+    "textsize": _removed("textsize", _textsize),
     "tostring": _tostring,
     "translate": _replaced("translate", str, strings.translate),
     "write": _adapted("write", strings.over_bytes, _is_binary),

@@ -53,6 +53,8 @@ def _isinstance(value: Any, kind: Any) -> bool:
         return isinstance(value, int) or (
             isinstance(value, numbers.Integral) and getattr(value, "dtype", None) == "int64"
         )
+    if kind is _xrange:
+        return isinstance(value, range)
     if type(kind) is tuple:
         return any(_isinstance(value, each) for each in kind)
     return isinstance(value, kind)

@@ -10,7 +10,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from sampan._errors import ArgumentValueError
-from sampan.legacy._python2 import builtin_names, guess, origins, translation
+from sampan.legacy._python2 import builtin_names, files, guess, origins, translation
 
 VERSION_VARIABLE = "SAMPAN_PYTHON_VERSION"
 
@@ -53,6 +53,8 @@ def _execute(source: bytes, filename: str, namespace: dict[str, Any], version: i
     if version == 2:
         code = _translate(source, filename)
         namespace["__builtins__"] = builtin_names.NAMES
+        for stream in (sys.stdout, sys.stderr):  # libraries write the program's byte strings too
+            files.adapt(stream)
     else:
         code = compile(source, filename, "exec", dont_inherit=True)
     _versions[filename] = version

@@ -9,7 +9,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from sampan.legacy._python2 import files, origins, packages, standard_library
@@ -61,7 +61,10 @@ class View(ModuleType):
             del vars(self)[attribute]
         vars(self)["__homes__"] = homes
         if name in _CHANGES:
-            vars(self).update(_CHANGES[name](importlib.import_module(homes[0]) if homes else None))
+            changes = _CHANGES[name](importlib.import_module(homes[0]) if homes else None)
+            for attribute, value in changes.items():
+                _make_picklable(value, name, attribute)
+            vars(self).update(changes)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
@@ -96,6 +99,25 @@ class View(ModuleType):
         for home in map(importlib.import_module, self.__homes__):
             names.update(getattr(home, "__all__", [n for n in vars(home) if n[0] != "_"]))
         return sorted(names)
+
+
+def _make_picklable(value: Any, module: str, attribute: str) -> None:
+    """Let a function such as `np.array` be sent to a pool's workers, as the real one can."""
+    if isinstance(value, FunctionType) and "<" in value.__qualname__ and _is_ours(value):
+        value.__module__, value.__name__ = __name__, attribute
+        value.__qualname__ = f"{module}.{attribute}".replace(".", ":")
+
+
+def _is_ours(function: FunctionType) -> bool:
+    return function.__module__.startswith(__name__.rpartition(".")[0])
+
+
+def __getattr__(name: str) -> Any:
+    """Find a function again by the name that `_make_picklable` gave it."""
+    module, _, attribute = name.replace(":", ".").rpartition(".")
+    if module not in _CHANGES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_view(module), attribute)
 
 
 @functools.cache

@@ -66,6 +66,16 @@ def divide_item(container: Any, key: Any, right: Any) -> None:
     container[key] = divide_in_place(container[key], right)
 
 
+def store_item(value: Any, container: Any, key: Any) -> None:
+    """Do `container[key] = value`, where an array of one element could stand for a number."""
+    try:
+        container[key] = value
+    except (TypeError, ValueError):
+        if not is_numpy(container) or scalar(value) is value:
+            raise
+        container[key] = scalar(value)
+
+
 def _number(kind: type) -> Callable[..., Any]:
     def convert(*arguments: Any, **keywords: Any) -> Any:
         try:

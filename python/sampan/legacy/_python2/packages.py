@@ -1,6 +1,9 @@
 """How NumPy, other packages and Sampan's own functions must look to programs of 2017."""
 
+import bz2
 import contextlib
+import gzip
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -32,6 +35,7 @@ _NUMPY_RENAMED = {
     "string_": "bytes_",
     "unicode_": "str_",
 }
+_NUMPY_KINDS = {"complex": "FDG", "float": "efdg", "int": "bhil", "others": "?OSUV", "uint": "BHIL"}
 # NumPy 2 exports these, so that `from numpy import *` would hide the builtins.
 _NOT_EXPORTED = {"abs", "bool", "long", "max", "min", "pow", "round"}
 
@@ -63,6 +67,13 @@ def _numpy(np: Any) -> Names:
             if not magic.startswith((b"\x93NUMPY", b"PK")):
                 return pickles.load(stream)
         return np.load(file, *arguments, **{"allow_pickle": True, "encoding": "latin1"} | options)
+
+    def loadtxt(fname: Any, *arguments: Any, **options: Any) -> Any:
+        if not isinstance(fname, str) or not os.path.isfile(fname) or "encoding" in options:
+            return np.loadtxt(fname, *arguments, **options)
+        opener: Any = {".bz2": bz2.open, ".gz": gzip.open}.get(os.path.splitext(fname)[1], open)
+        with opener(fname, "rt", encoding="ascii", errors="surrogateescape") as lines:
+            return np.loadtxt(lines, *arguments, **options)
 
     def total(a: Any, *arguments: Any, **options: Any) -> Any:
         return sum(a) if isinstance(a, Iterator) else np.sum(a, *arguments, **options)
@@ -97,6 +108,12 @@ def _numpy(np: Any) -> Names:
             start, stop, operators.to_int(num), *rest, **named
         ),
         "load": load,
+        "loadtxt": loadtxt,
+        "math": math,
+        "reshape": lambda a, newshape, order="C": np.reshape(a, newshape, order=order),
+        "sctypes": {
+            kind: [np.dtype(code).type for code in codes] for kind, codes in _NUMPY_KINDS.items()
+        },
         "set_printoptions": set_printoptions,
         "sum": total,
         "trapz": getattr(np, "trapezoid", None) or np.trapz,
@@ -163,6 +180,7 @@ def _dictionaries(*names: str) -> Callable[[Any], Names]:
 CHANGES: dict[str, Callable[[Any], Names]] = {
     "PIL.Image": _pillow,
     "numpy": _numpy,
+    "numpy.lib": lambda _: {"pad": sys.modules["numpy"].pad},
     "sampan.dataset.conll05": _dictionaries("get_dict"),
     "sampan.dataset.imdb": _dictionaries("build_dict", "word_dict"),
     "sampan.dataset.imikolov": _dictionaries("build_dict"),

@@ -13,6 +13,7 @@ from sampan.legacy._python2.operators import (
     divide_attribute,
     divide_in_place,
     divide_item,
+    store_item,
     to_float,
     to_int,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "divide_item",
     "modulo",
     "print_statement",
+    "store_item",
     "to_repr",
 ]
 

@@ -15,6 +15,7 @@ _CONVERSIONS = {
     "long": "to_int",
     "str": "to_str",
 }
+_NO_ARRAYS = (ast.Constant, ast.Dict, ast.List, ast.ListComp, ast.Tuple)
 _ORDERINGS = {ast.Lt: "less", ast.LtE: "at_most", ast.Gt: "greater", ast.GtE: "at_least"}
 
 
@@ -81,6 +82,20 @@ class Operations(ast.NodeTransformer):
         else:
             key = ast.Subscript(_runtime("KEY"), target.slice, ast.Load())
             call = _call("divide_item", node, target.value, key, node.value)
+        return ast.copy_location(ast.Expr(call), node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        """Rewrite `a[i] = x`, unless `a` can be no array or `x` none."""
+        self.generic_visit(node)
+        target, *others = node.targets
+        if others or not isinstance(target, ast.Subscript) or isinstance(node.value, _NO_ARRAYS):
+            return node
+        if isinstance(target.slice, ast.Slice) or _is_constant(target.slice, str):
+            return node
+        key = target.slice
+        if isinstance(key, ast.Tuple):  # it may hold slices
+            key = ast.Subscript(_runtime("KEY"), key, ast.Load())
+        call = _call("store_item", node, node.value, target.value, key)
         return ast.copy_location(ast.Expr(call), node)
 
     def _mangled(self, name: str) -> str:

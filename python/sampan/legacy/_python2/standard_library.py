@@ -1,5 +1,6 @@
 """How the standard library has changed since Python 2, as the names that a view adds."""
 
+import ast
 import functools
 import importlib
 import os
@@ -9,7 +10,16 @@ from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
-from sampan.legacy._python2 import files, operators, pickles, printing, processes, randomness
+from sampan.legacy._python2 import (
+    files,
+    operators,
+    patterns,
+    pickles,
+    printing,
+    processes,
+    randomness,
+    syntax,
+)
 from sampan.legacy._python2.strings import from_bytes, native, over_bytes, to_bytes, to_text
 
 Names = dict[str, Any]
@@ -117,32 +127,23 @@ def _json(module: Any) -> Names:
     }
 
 
-def _re(module: Any) -> Names:
-    def compile_pattern(pattern: Any, flags: int = 0) -> Any:
-        # `\w` and `\s` meant ASCII alone, unless asked otherwise.
-        if isinstance(pattern, str) and not (
-            flags & module.U or module.match(r"\(\?\w*u", pattern)
-        ):
-            flags = flags & ~module.LOCALE | module.ASCII
-        return module.compile(pattern, flags)
+def _argparse(module: Any) -> Names:
+    def file_type(mode: str = "r", bufsize: int = -1) -> Callable[[str], Any]:
+        opener = module.FileType(files.binary_mode(mode))
+        return lambda name: (
+            files.adapt(sys.stdin if "r" in mode else sys.stdout)
+            if name == "-"
+            else files.File(opener(name))
+        )
 
-    def function(name: str, flags_at: int) -> Callable[..., Any]:
-        def call(pattern: Any, *arguments: Any, flags: int = 0, **keywords: Any) -> Any:
-            compiled = compile_pattern(pattern, *arguments[flags_at:] or [flags])
-            return getattr(compiled, name)(*arguments[:flags_at], **keywords)
+    return {"FileType": file_type}
 
-        return call
 
-    positions = {
-        "findall": 1,
-        "finditer": 1,
-        "match": 1,
-        "search": 1,
-        "split": 2,
-        "sub": 3,
-        "subn": 3,
-    }
-    return {"compile": compile_pattern} | {n: function(n, at) for n, at in positions.items()}
+def _literal_eval(source: Any) -> Any:
+    if not isinstance(source, str):
+        return ast.literal_eval(source)
+    text = syntax.rewrite(to_text(source).strip(), "utf-8", "<string>").text
+    return ast.literal_eval(text)
 
 
 def _string(module: Any) -> Names:
@@ -202,6 +203,22 @@ def _multiprocessing(module: Any) -> Names:
     return {}
 
 
+def _tarfile(module: Any) -> Names:
+    def open_archive(*arguments: Any, **keywords: Any) -> Any:
+        keywords.setdefault("format", module.GNU_FORMAT)
+        # Members' names are then byte strings, as in the lists of names that programs hold.
+        return module.open(*arguments, **{"encoding": "ascii"} | keywords)
+
+    return {"open": open_archive}
+
+
+def _element_tree(module: Any) -> Names:
+    def tostring(*arguments: Any, **keywords: Any) -> Any:
+        return from_bytes(module.tostring(*arguments, **keywords))
+
+    return {**_over_bytes("XML fromstring")(module), "tostring": tostring}
+
+
 def _pickle(_: Any) -> Names:
     names = ("dump", "dumps", "load", "loads")
     return {name: getattr(pickles, name) for name in names} | {"HIGHEST_PROTOCOL": 2}
@@ -229,6 +246,8 @@ def _collections(_: Any) -> Names:
 CHANGES: dict[str, Callable[[Any], Names]] = {
     "ConfigParser": lambda module: {"SafeConfigParser": module.ConfigParser},
     "StringIO": lambda _: {"StringIO": files.StringIO},
+    "argparse": _argparse,
+    "ast": lambda _: {"literal_eval": _literal_eval},
     "base64": lambda module: {
         **_over_bytes("b64decode b64encode urlsafe_b64decode urlsafe_b64encode")(module),
         "decodestring": over_bytes(module.decodebytes),
@@ -277,12 +296,17 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
     "operator": lambda _: {"div": operators.divide, "idiv": operators.divide_in_place},
     "os": _os,
     "pickle": _pickle,
+    "platform": lambda _: {
+        "python_version": lambda: "2.7.18",
+        "python_version_tuple": lambda: ("2", "7", "18"),
+    },
     "random": randomness.names,
-    "re": _re,
+    "re": patterns.names,
     "string": _string,
     "struct": _struct,
     "subprocess": lambda _: {"Popen": processes.Popen, "check_output": processes.check_output},
     "sys": _sys,
+    "tarfile": _tarfile,
     "tempfile": lambda module: {
         name: files.opening(getattr(module, name))
         for name in ("NamedTemporaryFile", "TemporaryFile")
@@ -298,5 +322,7 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
     },
     "urllib": _urllib,
     "urllib2": _urllib,
+    "xml.etree.ElementTree": _element_tree,
+    "xml.etree.cElementTree": _element_tree,
     "zlib": _over_bytes("adler32 compress crc32 decompress"),
 }

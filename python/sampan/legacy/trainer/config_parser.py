@@ -3,10 +3,10 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 from sampan import _names
-from sampan._errors import ArgumentValueError, ModelError
+from sampan._errors import ArgumentValueError
 from sampan._graph.checks import Checks
 from sampan.legacy import _aliases, _python2, _user_code
 from sampan.legacy._config import settings, state
@@ -39,12 +39,7 @@ _TRUTHS = {"1": True, "true": True, "0": False, "false": False}
 _MAX_IMPORTS = 1000
 
 
-def _fatal(message: object, *arguments: object) -> NoReturn:
-    raise ModelError(str(message) % arguments if arguments else str(message))
-
-
 _aliases.configure_logging()
-vars(logger)["fatal"] = _fatal
 
 
 def parse_config(
