@@ -14,6 +14,8 @@ NEED := @scripts/system-packages.sh
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --no-index
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DSAMPAN_TESTS=ON -DSAMPAN_UNITY=ON
 PYTEST := $(BIN)/pytest --quiet --numprocesses=2
+# On the path, ruff lays out the signatures. The notice is about a version that is not used.
+MKDOCS := env PATH="$(CURDIR)/$(BIN):$(PATH)" NO_MKDOCS_2_WARNING=1 mkdocs
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 PUBLIC_FILES = $(shell find include examples -name '*.c' -o -name '*.cc' -o -name '*.h')
 
@@ -48,6 +50,8 @@ help:
 	@echo 'make lint            check formatting, types and common faults'
 	@echo 'make format          format the Python and C++ sources'
 	@echo 'make hooks           format and check the files of each commit'
+	@echo 'make docs            build the manual into build/manual; make docs-serve shows it'
+	@echo 'make docs-pictures   draw the diagrams of the manual again'
 	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
 	@echo 'make bench-scaling   time Sampan alone with more threads, longer sequences and larger batches'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
@@ -209,6 +213,20 @@ format: linters
 
 hooks: linters
 	$(BIN)/pre-commit install
+
+# The reference is read from the source, so nothing is compiled.
+docs-tools: environment
+	$(STAGE) "Tools for the manual" $(BIN)/pip install --quiet --group docs
+
+docs: docs-tools
+	$(STAGE) "Manual" $(MKDOCS) build
+
+docs-serve: docs-tools
+	$(MKDOCS) serve
+
+docs-pictures: build
+	$(NEED) graphviz
+	$(STAGE) "Pictures" $(BIN)/python scripts/manual/programs.py
 
 peers:
 	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh build/peers/mkl \

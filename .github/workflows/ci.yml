@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-slow, lint]
+        target: [test, test-slow, lint, docs]
     steps:
       - uses: actions/checkout@v4
       - run: make ${{ matrix.target }}

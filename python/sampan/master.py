@@ -39,6 +39,9 @@ class client:  # noqa: N801
         self._tasks = _task_client.TaskClient(etcd_endpoints, timeout)
         self._records: Generator[tuple[str, bytes], None, None] | None = None
 
+    def __repr__(self) -> str:
+        return f"<master.client, {'released' if self._tasks is None else 'open'}>"
+
     def set_dataset(self, paths: _files.Path | Iterable[_files.Path]) -> None:
         """Report the job's shards, as paths or globs. Only the first report of a job counts."""
         self._connected().set_dataset(paths)

@@ -138,10 +138,6 @@ def run_snippets(page, **names):
     return names
 
 
-def test_the_snippets_of_the_sequence_manual():
-    assert "best" in run_snippets("sequences.md")
-
-
 def test_a_saved_translator_needs_no_code(load, monkeypatch, tmp_path):
     path = tmp_path / "model"
     monkeypatch.setattr(sys, "argv", ["translation", "--quick", "--save", str(path)])

@@ -1,9 +1,7 @@
 """ONNX export, beyond the conformance networks."""
 
 import itertools
-import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -205,10 +203,3 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"sampan\[onnx\]"):
         model_of(layer.fc(input=steps(2), size=2)).export_onnx(tmp_path / "model.onnx")
-
-
-def test_the_manual_s_example(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert (tmp_path / "classifier.onnx").exists()

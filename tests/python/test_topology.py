@@ -152,7 +152,8 @@ def test_evaluators_and_printers_follow_their_inputs():
 
     assert not described(scores, "evaluators")
     assert "shown" not in described(scores, "layers")
-    assert "shown" in described(cost, "layers")
+    with pytest.warns(UserWarning, match="is left out"):
+        assert "shown" in described(cost, "layers")
     (kept,) = described(cost, "evaluators").values()
     assert (kept["name"], kept["attrs"]["top_k"]) == ("classification_error_evaluator", 2)
     description = Topology(cost, handle)._description()

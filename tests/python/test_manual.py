@@ -1,0 +1,43 @@
+"""The code of the manual. CONTRIBUTING.md says how a page marks its blocks."""
+
+import html
+import re
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+manual = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts" / "manual" / "programs.py")))
+PAGES = [*sorted(manual.DOCS.rglob("*.md")), *ROOT.glob("README.*.md")]
+
+
+@pytest.mark.parametrize("page", list(filter(manual.program, PAGES)), ids=lambda page: page.stem)
+def test_a_page_runs_and_prints_what_it_says(page, capsys):
+    names = manual.run(page)
+    printed = iter(capsys.readouterr().out.splitlines())
+    for promised in re.findall(r"^print\(.*\)  # (.*)", manual.program(page), re.MULTILINE):
+        assert promised in printed
+    if picture := manual.picture(page):
+        drawn = html.unescape(picture.read_text(encoding="utf-8"))
+        for row in names["model"].summary().splitlines()[1:-1]:
+            assert f">{row.split()[0]}<" in drawn, "run make docs-pictures"
+
+
+def test_both_languages_start_with_one_program():
+    english, chinese = (manual.program(manual.DOCS / f"start{x}.md") for x in ("", ".zh-CN"))
+    assert english.split() == chinese.split()
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_the_new_op_compiles_against_the_engine(tmp_path):
+    page = (manual.DOCS / "extending.md").read_text(encoding="utf-8")
+    header, *sources = re.findall(r"```cpp\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "sampan" / "ops").mkdir(parents=True)
+    (tmp_path / "sampan" / "ops" / "running_sum.h").write_text(header)
+    (tmp_path / "all.cc").write_text("".join(sources))
+    command = ["g++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", f"-I{ROOT / 'src'}", "-I."]
+    subprocess.run([*command, "all.cc"], cwd=tmp_path, check=True)
