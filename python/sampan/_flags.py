@@ -129,6 +129,8 @@ def assign(values: Mapping[str, object]) -> dict[str, float | str]:
     }
     given.update({name: (name, str(value)) for name, value in values.items()})
     flags = {name: _parse(name, source, text) for name, (source, text) in given.items()}
+    if flags.get("use_gpu") and os.environ.get("_SAMPAN_CPU_ONLY"):  # set by `sampan run --cpu`
+        flags["use_gpu"] = False
 
     if any(name in flags for name in _gpu.FLAGS):
         settings: dict[str, Any] = {name: flags.get(name, get(name)) for name in _gpu.FLAGS}

@@ -266,3 +266,10 @@ def test_libraries_write_byte_strings_in_any_locale(tmp_path):
 def test_a_fatal_message_stops_a_v2_program(tmp_path):
     program = "import logging, paddle.v2; logging.getLogger('paddle').fatal('no %s', 'model')"
     assert "no model" in run(tmp_path, "-c", program, status=1).stderr
+
+
+def test_cpu_overrules_a_program_and_its_children(tmp_path):
+    program = "import paddle.v2 as paddle; paddle.init(use_gpu=True, gpu_id=99); print 7 / 2"
+    write(tmp_path, {"a.py": program, "a.sh": "python a.py\n"})
+    assert "use_gpu is true" in run(tmp_path, "a.sh", status=1).stderr
+    assert run(tmp_path, "--cpu", "--python", "2", "a.sh").stdout == "3\n"

@@ -9,7 +9,7 @@ from typing import NoReturn
 from sampan._errors import ArgumentValueError, Error
 
 _HELP = """\
-usage: sampan run [--python 2|3] PROGRAM [ARGUMENTS]
+usage: sampan run [--python 2|3] [--cpu] PROGRAM [ARGUMENTS]
 
 Run a classic PaddlePaddle program unchanged. `paddle` and `py_paddle` can be imported, and the
 commands `python`, `python2` and `paddle` stand for Sampan. Python 2 source is translated in memory.
@@ -23,6 +23,7 @@ PROGRAM is one of:
 
 options:
   --python 2|3   take all of the program's files for this Python, instead of guessing for each
+  --cpu          compute on the CPU even where the program says use_gpu=True
   -u             do not buffer Python's output
 """
 _COMMANDS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "legacy", "_bin")
@@ -32,7 +33,11 @@ def main(arguments: list[str]) -> int:
     """Replace this process by the program, so that signals and the exit status are its own."""
     environment = dict(os.environ)
     words = list(arguments)
-    if words and words[0].partition("=")[0] == "--python":
+    while words and (words[0] == "--cpu" or words[0].partition("=")[0] == "--python"):
+        if words[0] == "--cpu":
+            environment["_SAMPAN_CPU_ONLY"] = "1"
+            del words[0]
+            continue
         _, equals, version = words.pop(0).partition("=")
         version = version if equals or not words else words.pop(0)
         if version not in ("2", "3"):
