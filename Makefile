@@ -247,7 +247,7 @@ bench-inference: build peers
 		--peer build/peers/generic/bin/python
 
 bench-cluster: build peers
-	$(NEED) openmpi-bin
+	$(NEED) iproute2 openmpi-bin
 	$(BIN)/python benchmarks/cluster.py $(ARGS) --peer build/peers/mkl/bin/python
 
 dist: build

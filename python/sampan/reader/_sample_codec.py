@@ -48,8 +48,10 @@ def encode(sample: Any) -> bytes:
     return len(text).to_bytes(8, "little") + text + data
 
 
-def decode(record: bytes, path: str, allow_pickle: bool = True) -> Any:
-    """Return the sample that `encode` was given. `path` is for messages."""
+def decode(
+    record: bytes, path: str, allow_pickle: bool = True, why_not: str = "allow_pickle is off"
+) -> Any:
+    """Return the sample that `encode` was given. `path` and `why_not` are for messages."""
     end = 8 + int.from_bytes(record[:8], "little")
     data = memoryview(record)[end:]
 
@@ -64,7 +66,7 @@ def decode(record: bytes, path: str, allow_pickle: bool = True) -> Any:
             return bytes(stored)
         if kind == "pickle":
             if not allow_pickle:
-                raise FormatError(f"{path}: holds a pickled value, and allow_pickle is off")
+                raise FormatError(f"{path}: holds a pickled value, and {why_not}")
             return pickle.loads(stored)
         array = np.frombuffer(stored, content[0]).reshape(content[1]).copy()
         return array if kind == "array" else array[()]

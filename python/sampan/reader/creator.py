@@ -1,6 +1,7 @@
 """Functions that make a reader out of arrays and files."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -76,7 +77,8 @@ def cloud_reader(
 
     ahead = whole_number("cloud_reader", "buf_size", buf_size, 0)
     timeout = _task_client.seconds("cloud_reader", "timeout_sec", timeout_sec)
-    _shards.expand(patterns := _shards.patterns(paths))  # a wrong path need not wait for a master
+    patterns = _shards.patterns(paths)
+    own = set(map(os.path.abspath, _shards.expand(patterns)))  # a wrong path waits for no master
     tasks = _task_client.TaskClient(etcd_endpoints, timeout)
     tasks.set_dataset(patterns)
     latest, unfinished = -1, False
@@ -89,7 +91,10 @@ def cloud_reader(
         unfinished = True
         with contextlib.closing(tasks.records(latest, ahead)) as records:
             for path, record in records:
-                yield _sample_codec.decode(record, path, allow_pickle)
+                if path in own:
+                    yield _sample_codec.decode(record, path, allow_pickle)
+                else:  # a name from the network must not choose what code this process runs
+                    yield _sample_codec.decode(record, path, False, "this trainer did not name it")
         unfinished = False
 
     return samples
