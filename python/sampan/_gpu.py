@@ -12,13 +12,18 @@ FLAGS = ("use_gpu", "gpu_id", "trainer_count", "parallel_nn")
 _MODULE_VARIABLE = "_SAMPAN_GPU_MODULE"
 
 
+def module_path() -> Path:
+    """Return where the CUDA module is, if this installation has one."""
+    beside_core = Path(_core.__file__).with_name("libsampan_cuda.so")
+    return Path(os.environ.get(_MODULE_VARIABLE) or beside_core)
+
+
 def choose(use_gpu: bool, gpu_id: int, trainer_count: int, parallel_nn: bool) -> None:
     """Decide where new trainers and all inference compute, or raise and change nothing."""
     if not use_gpu:
         _core.use_cpu()
         return
-    beside_core = Path(_core.__file__).with_name("libsampan_cuda.so")
-    module = Path(os.environ.get(_MODULE_VARIABLE) or beside_core)
+    module = module_path()
     if not module.exists():
         raise _refusal(
             "this installation has no CUDA module. Install Sampan again where nvcc, cuDNN and NCCL "

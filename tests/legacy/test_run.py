@@ -273,3 +273,11 @@ def test_cpu_overrules_a_program_and_its_children(tmp_path):
     write(tmp_path, {"a.py": program, "a.sh": "python a.py\n"})
     assert "use_gpu is true" in run(tmp_path, "a.sh", status=1).stderr
     assert run(tmp_path, "--cpu", "--python", "2", "a.sh").stdout == "3\n"
+
+
+def test_a_program_can_ask_whether_there_is_a_gpu_module(tmp_path):
+    program = "from py_paddle import swig_paddle; print swig_paddle.isGpuVersion()"
+    environment = {**os.environ, "_SAMPAN_GPU_MODULE": str(tmp_path / "module.so")}
+    assert run(tmp_path, "-c", program, env=environment).stdout == "False\n"
+    (tmp_path / "module.so").touch()
+    assert run(tmp_path, "-c", program, env=environment).stdout == "True\n"

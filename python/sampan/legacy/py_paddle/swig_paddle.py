@@ -2,7 +2,7 @@
 
 # ruff: noqa: N802, N803
 
-from sampan import _flags
+from sampan import _flags, _gpu
 from sampan._arguments import Arguments
 from sampan._buffers import (
     PARAMETER_GRADIENT,
@@ -14,7 +14,7 @@ from sampan._buffers import (
     Parameter,
 )
 from sampan._buffers import ParameterSettings as ParameterConfig
-from sampan._errors import ArgumentTypeError, Error
+from sampan._errors import ArgumentTypeError
 from sampan._graph.summary import ModelConfig
 from sampan._matrix import SPARSE_CSC, SPARSE_CSR, SPARSE_NON_VALUE, SPARSE_VALUE, Matrix
 from sampan._updater import ParameterUpdater
@@ -63,12 +63,8 @@ def setUseGpu(useGpu: bool) -> None:
 
 
 def isGpuVersion() -> bool:
-    """Tell whether `use_gpu` can be set."""
-    try:
-        _flags._parse("use_gpu", "use_gpu", "true")
-    except Error:
-        return False
-    return True
+    """Tell whether this installation has the CUDA module."""
+    return _gpu.module_path().exists()
 
 
 def getTrainerCount() -> int:
