@@ -36,7 +36,9 @@ set(cuda_roots ${SAMPAN_CUDA_PATH} $ENV{SAMPAN_CUDA_PATH})
 if(SAMPAN_NVCC)
   file(REAL_PATH ${SAMPAN_NVCC} nvcc_file)
   cmake_path(SET nvcc_root NORMALIZE ${nvcc_file}/../..)
-  list(APPEND cuda_roots ${nvcc_root} /usr/local/cuda)
+  # nvcc's own toolkit comes first: the other folders may hold wheels with another version's runtime.
+  list(PREPEND cuda_roots ${nvcc_root})
+  list(APPEND cuda_roots /usr/local/cuda)
 endif()
 
 if(SAMPAN_CUDA_HOST)
@@ -99,8 +101,12 @@ endif()
 # nvcc is called directly, for one file: CMake's own support for it must know the toolkit's version,
 # and tries the compiler at every first configuration.
 set(nvcc_flags -x cu -std=c++20 -O1 -DNDEBUG -DCCCL_DISABLE_NVTX --extended-lambda --expt-relaxed-constexpr
-  -Werror all-warnings -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-fvisibility=hidden
+  -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-fvisibility=hidden
   -I${PROJECT_SOURCE_DIR}/src)
+# A warning that only another version of nvcc gives must not stop an installation.
+if(SAMPAN_TESTS)
+  list(APPEND nvcc_flags -Werror all-warnings)
+endif()
 if(SAMPAN_DOUBLE)
   list(APPEND nvcc_flags -DSAMPAN_DOUBLE)
 endif()
@@ -118,7 +124,17 @@ add_custom_command(OUTPUT ${cuda_object}
 sampan_cuda_module(sampan_cuda nvidia ${cuda_object})
 target_include_directories(sampan_cuda SYSTEM PRIVATE ${cuda_includes})
 target_link_libraries(sampan_cuda PRIVATE ${cuda_libraries} rt)
+string(REGEX MATCH "^[0-9]+" oldest_number ${oldest})
+target_compile_definitions(sampan_cuda PRIVATE SAMPAN_OLDEST_GPU=${oldest_number})
 set_target_properties(sampan_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# That leaves out folders inside the source tree, where a virtual environment's wheels often lie.
+foreach(library ${cuda_libraries})
+  cmake_path(GET library PARENT_PATH folder)
+  cmake_path(IS_PREFIX PROJECT_SOURCE_DIR ${folder} NORMALIZE inside)
+  if(inside)
+    set_property(TARGET sampan_cuda APPEND PROPERTY INSTALL_RPATH ${folder})
+  endif()
+endforeach()
 if(SAMPAN_TESTS)
   set_target_properties(sampan_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
 elseif(SAMPAN_PYTHON)

@@ -40,6 +40,19 @@ TEST_CASE("the module loads, and finds a GPU or says why not") {
   }
 }
 
+#if CUDNN_MAJOR >= 9
+TEST_CASE("a refusal by cuDNN leaves the call to our kernels, and a failure is an error") {
+  for (const auto status :
+       {CUDNN_STATUS_NOT_SUPPORTED_SHAPE, CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER,
+        CUDNN_STATUS_INTERNAL_ERROR_BAD_LAUNCH_PARAM}) {
+    CHECK_THROWS_AS(dnn::check_dnn(status, "a call"), dnn::Unsupported);
+  }
+  CHECK_THROWS_AS(dnn::check_dnn(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, "a call"),
+                  MemoryError);
+  CHECK_THROWS_AS(dnn::check_dnn(CUDNN_STATUS_BAD_PARAM, "a call"), Error);
+}
+#endif
+
 TEST_CASE("cuDNN takes our strides for its channels-last format") {
   for (int choice = 0; choice < 20; ++choice) {
     const dnn::Tensor ours = describe(sample_window(choice, true), 2, 6, 4)->x;

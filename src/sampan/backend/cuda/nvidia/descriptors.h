@@ -17,14 +17,27 @@ constexpr cudnnDataType_t kDataType =
 // Leaves a call that cuDNN does not support, for the caller's own kernel.
 struct Unsupported : std::exception {};
 
-// From cuDNN 9 on, each kind of failure has a thousand codes.
+#if CUDNN_MAJOR >= 9
+// A slice of an array may be aligned to one number only, and a long axis may exceed a launch's
+// grid.
 constexpr bool is_unsupported(cudnnStatus_t status) {
-  return status == CUDNN_STATUS_NOT_SUPPORTED || status / 1000 * 1000 == CUDNN_STATUS_NOT_SUPPORTED;
+  return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED ||
+         status == CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER ||
+         status == CUDNN_STATUS_INTERNAL_ERROR_BAD_LAUNCH_PARAM;
 }
+constexpr bool lacks_memory(cudnnStatus_t status) {
+  return status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+         status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+}
+#else
+constexpr bool is_unsupported(cudnnStatus_t status) { return status == CUDNN_STATUS_NOT_SUPPORTED; }
+constexpr bool lacks_memory(cudnnStatus_t status) { return status == CUDNN_STATUS_ALLOC_FAILED; }
+#endif
 
 inline void check_dnn(cudnnStatus_t status, const char* what) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   if (is_unsupported(status)) throw Unsupported();
+  if (lacks_memory(status)) throw MemoryError(text("cuDNN: ", what, " ran out of memory"));
   throw Error(text("cuDNN: ", what, " failed: ", cudnnGetErrorString(status),
                    ". CUDNN_LOGLEVEL_DBG=2 with CUDNN_LOGDEST_DBG=stderr prints the cause"));
 }

@@ -45,8 +45,10 @@ bool attempt(const Work& work) {
     cudnnStatus_t status = cudnnCreate(&handle);
     if (status == CUDNN_STATUS_SUCCESS) status = cudnnSetStream(handle, driver::work_stream());
     if (status != CUDNN_STATUS_SUCCESS) {
-      throw Error(
-          text("cuDNN cannot start on GPU ", current_device(), ": ", cudnnGetErrorString(status)));
+      const std::string message =
+          text("cuDNN cannot start on GPU ", current_device(), ": ", cudnnGetErrorString(status));
+      if (lacks_memory(status)) throw MemoryError(message);
+      throw Error(message);
     }
     library.handle = handle;
   }

@@ -39,6 +39,27 @@ cublasHandle_t blas_of(DeviceContext& context) {
 
 std::string version_text(int version) { return text(version / 1000, ".", version % 1000 / 10); }
 
+int attribute_of(int device, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
+  return value;
+}
+
+// Otherwise an old GPU would fail only at its first kernel, with no hint of the remedy.
+void require_features(int device) {
+  const int capability = (10 * attribute_of(device, cudaDevAttrComputeCapabilityMajor)) +
+                         attribute_of(device, cudaDevAttrComputeCapabilityMinor);
+  if (capability < SAMPAN_OLDEST_GPU) {
+    throw Error(text("GPU ", device, " (", driver::device_name(), ") is an sm_", capability,
+                     ", and the CUDA module was built for sm_", SAMPAN_OLDEST_GPU,
+                     " and later. Build it with CMake's SAMPAN_CUDA_ARCHITECTURES=", capability));
+  }
+  if (attribute_of(device, cudaDevAttrMemoryPoolsSupported) == 0) {
+    throw Error(text("GPU ", device, " (", driver::device_name(),
+                     ") lacks CUDA's stream-ordered memory pools"));
+  }
+}
+
 }  // namespace
 
 void check(cudaError_t status, const char* what) {
@@ -47,6 +68,10 @@ void check(cudaError_t status, const char* what) {
   cudaGetLastError();
   const std::string message = text("CUDA: ", what, " failed: ", cudaGetErrorString(status));
   if (status == cudaErrorMemoryAllocation) throw MemoryError(message);
+  if (status == cudaErrorInitializationError) {
+    throw Error(
+        text(message, ". A process that was forked after its parent used a GPU cannot use one"));
+  }
   throw Error(message);
 }
 
@@ -83,13 +108,7 @@ void set_device(int id) { check(cudaSetDevice(id), "cudaSetDevice"); }
 
 void start_device() {
   const int id = current_device();
-  int has_pools = 0;
-  check(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, id),
-        "cudaDeviceGetAttribute");
-  if (has_pools == 0) {
-    throw Error(
-        text("GPU ", id, " (", device_name(), ") lacks CUDA's stream-ordered memory pools"));
-  }
+  require_features(id);
   DeviceContext& context = context_of(id);
   check(cudaStreamCreateWithFlags(&context.work, cudaStreamNonBlocking), "cudaStreamCreate");
   check(cudaStreamCreateWithFlags(&context.input, cudaStreamNonBlocking), "cudaStreamCreate");
