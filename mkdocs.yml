@@ -100,8 +100,10 @@ nav:
       - v1-configs.md
       - py-paddle.md
   - Reference:
-      - reference.md
-  - Benchmarks: project/benchmarks/README.md
+      - Modules: reference.md
+  - Performance:
+      - performance.md
+      - Benchmarks: project/benchmarks/README.md
   - limits.md
   - questions.md
   - Developing:
@@ -110,4 +112,5 @@ nav:
       - description.md
       - project/CONTRIBUTING.md
   - 中文:
+      - 简介: project/README.zh-CN.md
       - start.zh-CN.md

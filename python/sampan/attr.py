@@ -21,6 +21,8 @@ __all__ = [
 class Hook:
     """A rule applied to a parameter during training, given as `Param(update_hooks=)`.
 
+    Also called `HookAttr`.
+
     Args:
         type: 'pruning', which sets the elements of least magnitude to zero when training starts
             and holds them there.

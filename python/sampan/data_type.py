@@ -32,7 +32,7 @@ __all__ = [
 
 
 class SequenceType:
-    """The values of `InputType.seq_type`."""
+    """The values of `InputType.seq_type`: `NO_SEQUENCE`, `SEQUENCE` and `SUB_SEQUENCE`."""
 
     NO_SEQUENCE = 0
     SEQUENCE = 1
@@ -40,7 +40,7 @@ class SequenceType:
 
 
 class DataType:
-    """The values of `InputType.type`."""
+    """The values of `InputType.type`: `Dense`, `SparseNonValue`, `SparseValue` and `Index`."""
 
     Dense = 0
     SparseNonValue = 1
@@ -78,7 +78,10 @@ class InputType:
 
 
 def dense_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:
-    """A list or array of `dim` numbers. An array of rank 2 or 3 is an image of any size."""
+    """A list or array of `dim` numbers. An array of rank 2 or 3 is an image of any size.
+
+    Also called `dense_array`.
+    """
     return InputType(dim, seq_type, DataType.Dense)
 
 
@@ -93,7 +96,10 @@ def dense_vector_sub_sequence(dim: int) -> InputType:
 
 
 def sparse_binary_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:
-    """A vector of `dim` zeros and ones, given as the list of the indices of its ones."""
+    """A vector of `dim` zeros and ones, given as the list of the indices of its ones.
+
+    Also called `sparse_non_value_slot`.
+    """
     return InputType(dim, seq_type, DataType.SparseNonValue)
 
 
@@ -108,17 +114,23 @@ def sparse_binary_vector_sub_sequence(dim: int) -> InputType:
 
 
 def sparse_float_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:
-    """A vector of `dim` numbers, given as the (index, value) pairs of those that are not zero."""
+    """A vector of `dim` numbers, given as the (index, value) pairs of those that are not zero.
+
+    Also called `sparse_vector` and `sparse_value_slot`.
+    """
     return InputType(dim, seq_type, DataType.SparseValue)
 
 
 def sparse_float_vector_sequence(dim: int) -> InputType:
-    """A list of `sparse_float_vector` elements."""
+    """A list of `sparse_float_vector` elements. Also called `sparse_vector_sequence`."""
     return sparse_float_vector(dim, SequenceType.SEQUENCE)
 
 
 def sparse_float_vector_sub_sequence(dim: int) -> InputType:
-    """A list of lists of `sparse_float_vector` elements."""
+    """A list of lists of `sparse_float_vector` elements.
+
+    Also called `sparse_vector_sub_sequence`.
+    """
     return sparse_float_vector(dim, SequenceType.SUB_SEQUENCE)
 
 

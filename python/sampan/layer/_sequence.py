@@ -15,14 +15,24 @@ from sampan.pooling import Avg, BasePool, Max
 
 
 class AggregateLevel:
-    """What a reduction leaves: a row for each sample, or for each sub-sequence of a nested one."""
+    """What a reduction leaves.
+
+    Attributes:
+        TO_NO_SEQUENCE: A row for each sample. Also called `EACH_TIMESTEP`.
+        TO_SEQUENCE: A row for each sub-sequence of a nested one. Also called `EACH_SEQUENCE`.
+    """
 
     TO_NO_SEQUENCE = EACH_TIMESTEP = "non-seq"
     TO_SEQUENCE = EACH_SEQUENCE = "seq"
 
 
 class ExpandLevel:
-    """What `expand` starts from: a row for each sample, or for each sub-sequence."""
+    """What `expand` starts from.
+
+    Attributes:
+        FROM_NO_SEQUENCE: A row for each sample. Also called `FROM_TIMESTEP`.
+        FROM_SEQUENCE: A row for each sub-sequence.
+    """
 
     FROM_NO_SEQUENCE = FROM_TIMESTEP = "non-seq"
     FROM_SEQUENCE = "seq"
