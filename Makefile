@@ -43,6 +43,7 @@ help:
 	@echo 'make test-cuda-build compile and link the CUDA module, if there is an nvcc'
 	@echo 'make test-gpu        the same tests on a real GPU; bench-gpu times it against PyTorch'
 	@echo 'make gpu-kit         fetch what those two need on a machine with no network'
+	@echo 'make test-soak       random networks and batches, sanitized, for half an hour or ARGS= seconds'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make test-arm        the C++ tests, cross-compiled for NEON, under QEMU'
 	@echo 'make test-no-avx     train on an emulated processor that has no AVX'
@@ -166,6 +167,18 @@ test-fuzz: build sanitized
 
 fuzz: build sanitized
 	$(STAGE) "Fuzzing" scripts/fuzz.sh build/sanitize $(or $(ARGS),60)
+
+# Python itself is not sanitized, so the runtime is preloaded, and libstdc++ for it to find `throw`.
+# Python frees little at exit, so leaks are left to test-cpp.
+test-soak: environment
+	$(STAGE) "Sanitized extension" env CXX=g++ $(INSTALL) --upgrade --target build/soak/site \
+		-C build-dir=build/soak/cmake -C cmake.define.SAMPAN_SANITIZE=ON -C install.strip=false \
+		-C cmake.build-type=RelWithDebInfo -C cmake.define.CMAKE_CXX_FLAGS_RELWITHDEBINFO="-O1 -g1" .
+	$(STAGE) "Random networks and batches" env PYTHONPATH="$(CURDIR)/build/soak/site" \
+		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=3072 \
+		UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc SAMPAN_SOAK_SECONDS=$(or $(ARGS),1800) \
+		$(BIN)/pytest --quiet --capture=no tests/python/test_speech_network.py tests/python/test_soak.py
 
 test-threads: environment
 	$(NEED) doctest-dev clang-19 libclang-rt-19-dev

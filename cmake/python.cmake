@@ -10,7 +10,11 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_core PRIVATE sampan_train)
 sampan_join_sources(_core)
 
-nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi
-  PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
 install(TARGETS _core LIBRARY DESTINATION sampan)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION sampan)
+
+# The stub is made by importing the module, which a sanitized one allows only after LD_PRELOAD.
+if(NOT SAMPAN_SANITIZE)
+  nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi
+    PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION sampan)
+endif()

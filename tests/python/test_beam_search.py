@@ -143,7 +143,7 @@ def test_a_length_penalty_ranks_by_score_over_a_power_of_the_length(penalty):
     decoder.assert_finds(expected, penalty)
 
 
-def scripted(table, beam_size, **options):
+def scripted_search(table, beam_size, **options):
     """Search where row i of the table holds the probabilities that follow token i."""
     unused = layer.data("unused", data_type.dense_vector(1))
     inputs = [StaticInput(unused), GeneratedInput(len(table), "table", len(table))]
@@ -152,7 +152,12 @@ def scripted(table, beam_size, **options):
     )
     parameters = paddle.parameters.create(ids)
     parameters["table"] = np.array(table)
-    return paddle.infer(ids, parameters, [([0.0],)] * 2, field=["prob", "id"])
+    return ids, parameters
+
+
+def scripted(table, beam_size, **options):
+    search = scripted_search(table, beam_size, **options)
+    return paddle.infer(*search, [([0.0],)] * 2, field=["prob", "id"])
 
 
 @pytest.mark.parametrize("beam_size", [1, 5])
@@ -161,6 +166,9 @@ def test_a_single_result_has_its_score_at_every_beam_size(beam_size):
     scores, ids = scripted(table, beam_size, num_results_per_sample=1)
     np.testing.assert_allclose(scores, [[math.log(0.42)]] * 2, rtol=1e-6)
     assert ids.tolist() == [2, 1, 2, 1]
+    with paddle.scope():
+        model = paddle.Model(*scripted_search(table, beam_size, num_results_per_sample=1))
+    assert model.generate([([0.0],)]) == [[([2, 1], pytest.approx(-0.867501))]]
 
 
 def test_impossible_tokens_leave_spare_results():
