@@ -1,5 +1,6 @@
 import json
 import sys
+from types import SimpleNamespace
 
 import allreduce_scenarios
 import pytest
@@ -76,7 +77,7 @@ def test_the_launcher_and_the_flags_choose_the_mode(monkeypatch, variables, flag
         monkeypatch.setenv(name, value)
     paddle.init(**flags)
     monkeypatch.setattr(_modes, "_connect", lambda chosen, *_: chosen)
-    assert _modes.connect(None, False) == mode
+    assert _modes.connect(SimpleNamespace(settings={}), False) == mode
     assert (cluster.rank(), cluster.size()) == ((1, 2) if variables else (0, 1))
 
 

@@ -1,5 +1,6 @@
 """`sampan demo FILE`."""
 
+import argparse
 import json
 import re
 from pathlib import Path
@@ -22,7 +23,9 @@ def _scratch(tmp_path, monkeypatch):
 
 def load(content, *options, encoding="utf-8"):
     Path("my.csv").write_bytes(content.encode(encoding))
-    return demo.load(cli._parser().parse_args([*OPTIONS, *options]))
+    parser = argparse.ArgumentParser()
+    demo.add_arguments(parser)
+    return demo.load(parser.parse_args([*OPTIONS[1:], *options]))
 
 
 def test_the_demo_learns_a_small_table(capsys):
