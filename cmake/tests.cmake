@@ -44,7 +44,8 @@ endif()
 
 # What can be checked of the real module without a GPU.
 if(TARGET sampan_cuda)
-  add_executable(test_nvidia EXCLUDE_FROM_ALL tests/cpp/nvidia/nvidia_test.cc src/sampan/base/error.cc)
+  file(GLOB base_sources CONFIGURE_DEPENDS src/sampan/base/*.cc)
+  add_executable(test_nvidia EXCLUDE_FROM_ALL tests/cpp/nvidia/nvidia_test.cc ${base_sources})
   add_dependencies(test_nvidia sampan_cuda)
   target_include_directories(test_nvidia SYSTEM PRIVATE ${cuda_includes})
   target_link_libraries(test_nvidia PRIVATE sampan_test_main ${SAMPAN_CUDA_cudnn} ${CMAKE_DL_LIBS})

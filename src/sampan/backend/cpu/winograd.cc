@@ -72,9 +72,11 @@ HWY_INLINE void for_each_tile(const WinogradShape& shape, Range tiles, const Vis
   Index x = tiles.begin % shape.width.tiles() * kResults;
   for (Index tile = 0; tile < tiles.size(); ++tile) {
     visit(tile, image, y, x);
-    if ((x += kResults) < shape.width.target) continue;
+    x += kResults;
+    if (x < shape.width.target) continue;
     x = 0;
-    if ((y += kResults) < shape.height.target) continue;
+    y += kResults;
+    if (y < shape.height.target) continue;
     y = 0;
     ++image;
   }
