@@ -153,10 +153,12 @@ test-gradients: environment
 		$(PYTEST) tests/gradients
 
 # With Clang, so that the same build serves libFuzzer. It finds deprecated calls in libstdc++ 12.
+# The tests are so short that optimising would cost more time than it saved.
+OPTIMISE = -O0
 sanitized: environment
 	$(NEED) doctest-dev clang-19 libclang-rt-19-dev libthrust-dev
 	@$(CONFIGURE) -B build/sanitize -DSAMPAN_SANITIZE=ON -DSAMPAN_FUZZ=ON \
-		-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS="-O1 -g1 -Wno-deprecated-declarations"
+		-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS="$(OPTIMISE) -g1 -Wno-deprecated-declarations"
 	$(STAGE) "Sanitized build" cmake --build build/sanitize
 
 test-cpp: sanitized
@@ -165,6 +167,7 @@ test-cpp: sanitized
 test-fuzz: build sanitized
 	$(STAGE) "Seeded fuzzing" scripts/fuzz.sh build/sanitize
 
+fuzz: OPTIMISE = -O1
 fuzz: build sanitized
 	$(STAGE) "Fuzzing" scripts/fuzz.sh build/sanitize $(or $(ARGS),60)
 
