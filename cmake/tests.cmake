@@ -4,13 +4,18 @@ enable_testing()
 add_library(sampan_test_main OBJECT tests/cpp/main.cc)
 target_link_libraries(sampan_test_main PUBLIC doctest::doctest sampan_options)
 
+# QEMU 7.2 fails an assertion of its own when a child of fork starts a thread.
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(test_options "--test-case-exclude=a child of fork gets workers of its own")
+endif()
+
 # One program for each folder of tests/cpp.
 function(sampan_test folder library)
   file(GLOB sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cc)
   add_executable(test_${folder} ${sources} $<TARGET_OBJECTS:sampan_test_main>)
   target_link_libraries(test_${folder} PRIVATE doctest::doctest ${library})
   sampan_join_sources(test_${folder})
-  add_test(NAME ${folder} COMMAND test_${folder})
+  add_test(NAME ${folder} COMMAND test_${folder} ${test_options})
 endfunction()
 
 sampan_test(kernels sampan_kernels)
