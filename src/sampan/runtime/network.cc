@@ -14,16 +14,17 @@
 #include "sampan/runtime/team.h"
 
 namespace sampan {
-namespace {
 
-struct Compiled : Lowered {
-  Compiled(const Description& description, const Request& request, const DataTypes& types,
-           const PassOptions& passes)
+struct CompiledNetwork : Lowered {
+  CompiledNetwork(const Description& description, const Request& request, const DataTypes& types,
+                  const PassOptions& passes)
       : Lowered(lower(description, request, types, passes.hoist && passes.sink)),
         program(compile(*graph, request.gradients, passes)) {}
 
   Program program;
 };
+
+namespace {
 
 DataTypes types_of(const Batch& batch) {
   DataTypes types;
@@ -86,8 +87,8 @@ struct Run::State {
     RunEffects effects;
   };
 
-  State(std::shared_ptr<const Compiled> code, const Batch& batch, const ParameterSet& parameters,
-        RunOptions run_options, const HostLayers& host_layers)
+  State(std::shared_ptr<const CompiledNetwork> code, const Batch& batch,
+        const ParameterSet& parameters, RunOptions run_options, const HostLayers& host_layers)
       : compiled(std::move(code)),
         options(std::move(run_options)),
         delivered(compiled->ports.size()) {
@@ -209,7 +210,7 @@ struct Run::State {
     return found;
   }
 
-  std::shared_ptr<const Compiled> compiled;
+  std::shared_ptr<const CompiledNetwork> compiled;
   RunOptions options;
   std::optional<Placement> placement;  // on GPUs
   std::vector<Share> shares;
@@ -221,13 +222,13 @@ struct Run::State {
 };
 
 struct Network::State {
-  std::shared_ptr<const Compiled> compiled(const Request& request, const Batch& batch) {
+  std::shared_ptr<const CompiledNetwork> compiled(const Request& request, const Batch& batch) {
     std::pair key(request, types_of(batch));
     {
       const std::scoped_lock lock(mutex);
       if (const auto found = programs.find(key); found != programs.end()) return found->second;
     }
-    auto fresh = std::make_shared<const Compiled>(description, request, key.second, passes);
+    auto fresh = std::make_shared<const CompiledNetwork>(description, request, key.second, passes);
     const std::scoped_lock lock(mutex);
     return programs.emplace(std::move(key), std::move(fresh)).first->second;
   }
@@ -236,7 +237,7 @@ struct Network::State {
   HostLayers host_layers;
   PassOptions passes;
   std::mutex mutex;
-  std::map<std::pair<Request, DataTypes>, std::shared_ptr<const Compiled>> programs;
+  std::map<std::pair<Request, DataTypes>, std::shared_ptr<const CompiledNetwork>> programs;
 };
 
 Network::Network(Description description, PassOptions passes) : state_(std::make_unique<State>()) {
@@ -263,10 +264,10 @@ std::optional<std::string> Network::find_non_finite(const Request& request, cons
                                                     const ParameterSet& parameters,
                                                     RunOptions options) const {
   options.devices = nullptr;  // the CPU can look at every value
-  Run::State run(std::make_shared<const Compiled>(state_->description, request, types_of(batch),
-                                                  PassOptions::none()),
+  Run::State run(std::make_shared<const CompiledNetwork>(state_->description, request,
+                                                         types_of(batch), PassOptions::none()),
                  batch, parameters, std::move(options), state_->host_layers);
-  const Compiled& compiled = *run.compiled;
+  const CompiledNetwork& compiled = *run.compiled;
   const Frame& frame = run.shares.front().frame;
   for (const auto& [name, value] : compiled.data) {
     if (!is_finite(frame[value].value)) return text("the input of data layer '", name, "'");

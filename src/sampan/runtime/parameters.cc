@@ -13,8 +13,8 @@
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/graph/pack_cache.h"
 #include "sampan/runtime/initial_values.h"
+#include "sampan/runtime/stored_parameter.h"
 
 namespace sampan {
 namespace {
@@ -60,95 +60,6 @@ class DistantRows final : public RowProvider {
   Index width_;
 };
 
-// A version of a parameter on another device than its own.
-struct Replica {
-  Array<Real> values;
-  std::shared_ptr<PackCache> packs;
-};
-
-struct Parameter {
-  ParameterSpec spec;
-  std::shared_ptr<const InitialValues> initial;
-  Array<Real> values;                // not allocated until first use
-  std::shared_ptr<PackCache> packs;  // null until this version is first read
-  std::uint64_t version = 0;
-  std::vector<Replica> replicas;
-  ParameterSpec first_spec;                  // the one that `initial` follows
-  std::shared_ptr<const RowFetcher> remote;  // in place of `initial`, until values are allocated
-
-  bool is_remote() const { return remote && !values.allocated(); }
-
-  void draw() {
-    if (values.allocated()) return;
-    try {
-      const DeviceScope host(nullptr);
-      values = initial->all();
-    } catch (const MemoryError& error) {
-      throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
-    }
-  }
-
-  void start_cache() {
-    if (!packs) packs = std::make_shared<PackCache>();
-  }
-
-  bool is_here() const { return gpu_of(values) == active_gpu(); }
-
-  Replica& replica_here() {
-    const Accelerator* gpu = active_gpu();
-    for (Replica& replica : replicas) {
-      if (gpu_of(replica.values) == gpu) return replica;
-    }
-    try {
-      return replicas.emplace_back(Replica{moved_to(gpu, values), std::make_shared<PackCache>()});
-    } catch (const MemoryError& error) {
-      throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
-    }
-  }
-
-  Value current() {
-    draw();
-    start_cache();
-    Value value = Value::matrix(spec.rows(), spec.width());
-    value.reals = values;
-    value.packs = packs;
-    if (is_here()) return value;
-    const Replica& replica = replica_here();
-    value.reals = replica.values;
-    value.packs = replica.packs;
-    return value;
-  }
-
-  void unshare() {
-    draw();
-    if (!is_here()) {
-      Replica& replica = replica_here();
-      start_cache();
-      std::swap(values, replica.values);
-      std::swap(packs, replica.packs);
-    }
-    if (values.unique()) return;
-    const Array<Real> copy(values.size());
-    parallel_ranges(values.size(), 2, [&](Range part) {
-      copy_numbers(values.data() + part.begin, part.size(), copy.data() + part.begin);
-    });
-    values = copy;
-    packs.reset();  // its entries are keyed by address
-  }
-
-  void start_version() {
-    packs.reset();
-    replicas.clear();
-    ++version;
-  }
-};
-
-// Each parameter has a lock of its own, so a long write keeps nobody from the others.
-struct Slot {
-  std::mutex mutex;
-  Parameter parameter;
-};
-
 Array<Real> fetch_whole(const ParameterSpec& spec, const RowFetcher& fetcher) {
   const DeviceScope host(nullptr);
   constexpr Index kElementsAtOnce = Index{1} << 21;
@@ -173,6 +84,12 @@ std::string shape_text(const ParameterSpec& spec) {
 }  // namespace
 
 struct ParameterSet::State {
+  // Each parameter has a lock of its own, so a long write keeps nobody from the others.
+  struct Slot {
+    std::mutex mutex;
+    StoredParameter parameter;
+  };
+
   std::uint64_t seed = 0;
   std::mutex mutex;
   std::vector<std::string> names;
@@ -194,7 +111,8 @@ struct ParameterSet::State {
 
   // Null for a local parameter. A fetch waits for the network, so it must run under no lock.
   std::shared_ptr<const RowFetcher> fetcher(const std::string& name) {
-    return with(name, [](const Parameter& one) { return one.is_remote() ? one.remote : nullptr; });
+    return with(name,
+                [](const StoredParameter& one) { return one.is_remote() ? one.remote : nullptr; });
   }
 };
 
@@ -209,14 +127,14 @@ void ParameterSet::declare(const ParameterSpec& spec) {
   {
     const Lock lock(state_->mutex);
     if (!state_->slots.contains(spec.name)) {
-      Parameter fresh{spec, std::make_shared<InitialValues>(state_->seed, spec)};
+      StoredParameter fresh{spec, std::make_shared<InitialValues>(state_->seed, spec)};
       fresh.first_spec = spec;
       state_->slots[spec.name].parameter = std::move(fresh);
       state_->names.push_back(spec.name);
       return;
     }
   }
-  state_->with(spec.name, [&](Parameter& parameter) {
+  state_->with(spec.name, [&](StoredParameter& parameter) {
     if (parameter.spec.size() != spec.size()) {
       throw ModelError(text("parameter '", spec.name, "' has the shape ",
                             shape_text(parameter.spec), ", but the network needs ",
@@ -242,20 +160,20 @@ std::vector<std::string> ParameterSet::names() const {
 }
 
 ParameterSpec ParameterSet::spec(const std::string& name) const {
-  return state_->with(name, [](const Parameter& parameter) { return parameter.spec; });
+  return state_->with(name, [](const StoredParameter& parameter) { return parameter.spec; });
 }
 
 Value ParameterSet::value(const std::string& name) const {
   if (const auto fetcher = state_->fetcher(name)) {
-    Parameter copy{spec(name)};
+    StoredParameter copy{spec(name)};
     copy.values = fetch_whole(copy.spec, *fetcher);
     return copy.current();
   }
-  return state_->with(name, [](Parameter& parameter) { return parameter.current(); });
+  return state_->with(name, [](StoredParameter& parameter) { return parameter.current(); });
 }
 
 Value ParameterSet::table(const std::string& name) const {
-  return state_->with(name, [](Parameter& parameter) {
+  return state_->with(name, [](StoredParameter& parameter) {
     Value table = Value::matrix(parameter.spec.rows(), parameter.spec.width());
     if (parameter.is_remote()) {
       table.provider = std::make_shared<RemoteRows>(parameter.remote, table.width);
@@ -275,7 +193,7 @@ Value ParameterSet::table(const std::string& name) const {
 }
 
 void ParameterSet::set(const std::string& name, Array<Real> values) {
-  state_->with(name, [&](Parameter& parameter) {
+  state_->with(name, [&](StoredParameter& parameter) {
     if (values.size() != parameter.spec.size()) {
       throw ModelError(text("parameter '", name, "' has the shape ", shape_text(parameter.spec),
                             ", but was given ", values.size(), " values"));
@@ -287,7 +205,7 @@ void ParameterSet::set(const std::string& name, Array<Real> values) {
 
 void ParameterSet::make_remote(const std::string& name, RowFetcher fetcher) {
   auto held = std::make_shared<const RowFetcher>(std::move(fetcher));
-  state_->with(name, [&](Parameter& parameter) {
+  state_->with(name, [&](StoredParameter& parameter) {
     std::swap(parameter.remote, held);  // the old one ends outside the lock
     parameter.values = {};
     parameter.start_version();
@@ -299,7 +217,7 @@ bool ParameterSet::is_remote(const std::string& name) const {
 }
 
 ParameterSet::Origin ParameterSet::origin(const std::string& name) const {
-  return state_->with(name, [&](const Parameter& parameter) {
+  return state_->with(name, [&](const StoredParameter& parameter) {
     const bool untouched = !parameter.values.allocated() && !parameter.remote &&
                            parameter.first_spec.width() == parameter.spec.width();
     return Origin{state_->seed, parameter.first_spec, untouched};
@@ -308,12 +226,12 @@ ParameterSet::Origin ParameterSet::origin(const std::string& name) const {
 
 void ParameterSet::reserve_write(const std::string& name) {
   if (is_remote(name)) set(name, value(name).reals);
-  state_->with(name, [](Parameter& parameter) { parameter.unshare(); });
+  state_->with(name, [](StoredParameter& parameter) { parameter.unshare(); });
 }
 
 void ParameterSet::update(const std::string& name, FunctionRef<void(Real*)> write) {
   if (is_remote(name)) reserve_write(name);
-  state_->with(name, [&](Parameter& parameter) {
+  state_->with(name, [&](StoredParameter& parameter) {
     parameter.unshare();
     parameter.start_version();
     write(parameter.values.data());
@@ -321,14 +239,14 @@ void ParameterSet::update(const std::string& name, FunctionRef<void(Real*)> writ
 }
 
 std::uint64_t ParameterSet::version(const std::string& name) const {
-  return state_->with(name, [](const Parameter& parameter) { return parameter.version; });
+  return state_->with(name, [](const StoredParameter& parameter) { return parameter.version; });
 }
 
 std::shared_ptr<ParameterSet> ParameterSet::snapshot() const {
   auto copy = std::make_shared<ParameterSet>(state_->seed);
   copy->state_->names = names();
   for (const std::string& name : copy->state_->names) {
-    copy->state_->slots[name].parameter = state_->with(name, [](Parameter& parameter) {
+    copy->state_->slots[name].parameter = state_->with(name, [](StoredParameter& parameter) {
       if (parameter.values.allocated()) parameter.start_cache();  // for both sets to share
       return parameter;
     });

@@ -13,11 +13,9 @@
 #include "sampan/train/update/updater.h"
 
 namespace sampan {
-namespace {
 
-// A parameter in training.
-struct Trained {
-  Trained(const OptimizerSettings& settings, const ParameterSpec& parameter)
+struct TrainedParameter {
+  TrainedParameter(const OptimizerSettings& settings, const ParameterSpec& parameter)
       : spec(parameter),
         updater(ParameterSettings(settings, spec).by_rows ? make_row_updater(settings, spec)
                                                           : make_dense_updater(settings, spec)) {}
@@ -54,8 +52,6 @@ struct Trained {
   double largest = 0;
 };
 
-}  // namespace
-
 struct Optimizer::State {
   State(const Attributes& attributes, std::vector<ParameterSpec> parameters)
       : settings(attributes), specs(std::move(parameters)) {
@@ -74,14 +70,14 @@ struct Optimizer::State {
   double measure_norm() const {
     if (!(settings.clip_norm > 0)) return 0;
     double norm = 0;
-    for (const Trained& one : trained) {
+    for (const TrainedParameter& one : trained) {
       norm = std::hypot(norm, norm_of(one.gradient.reals, one.largest));
     }
     return norm;
   }
 
   void complete_sums(const ParameterSet& parameters) {
-    for (Trained& one : trained) {
+    for (TrainedParameter& one : trained) {
       const DeviceScope scope(one.gpu);
       one.updater->complete_sums(parameters.value(one.spec.name).reals.data(), progress);
     }
@@ -89,7 +85,7 @@ struct Optimizer::State {
 
   OptimizerSettings settings;
   std::vector<ParameterSpec> specs;
-  std::vector<Trained> trained;
+  std::vector<TrainedParameter> trained;
   Progress progress;
   std::optional<double> given_rate;
 
@@ -104,7 +100,7 @@ Optimizer::Optimizer(const Attributes& settings, std::vector<ParameterSpec> para
 Optimizer::~Optimizer() = default;
 
 void Optimizer::place(FunctionRef<const Accelerator*(const std::string& parameter)> gpu_for) {
-  for (Trained& one : state_->trained) one.gpu = gpu_for(one.spec.name);
+  for (TrainedParameter& one : state_->trained) one.gpu = gpu_for(one.spec.name);
 }
 
 std::vector<std::string> Optimizer::warnings() const {
@@ -112,7 +108,7 @@ std::vector<std::string> Optimizer::warnings() const {
 }
 
 void Optimizer::begin_training(ParameterSet& parameters) {
-  for (Trained& one : state_->trained) {
+  for (TrainedParameter& one : state_->trained) {
     if (!one.spec.sparsity_ratio) continue;
     one.require_in(parameters);
     if (!one.mask.chosen()) {
@@ -124,7 +120,7 @@ void Optimizer::begin_training(ParameterSet& parameters) {
   }
   state_->checked = false;
   state_->progress = state_->progress.restarted();
-  for (Trained& one : state_->trained) {
+  for (TrainedParameter& one : state_->trained) {
     const DeviceScope scope(one.gpu);
     one.updater->restart_sums(state_->progress);
     if (!one.mask.chosen()) continue;
@@ -145,14 +141,14 @@ void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Inde
     throw NumericError(text("the schedule gives the learning rate ", rate,
                             ", but it must be a finite number, 0 or more"));
   }
-  for (Trained& one : state.trained) {
+  for (TrainedParameter& one : state.trained) {
     one.require_in(parameters);
     const DeviceScope scope(one.gpu);
     one.take_gradient(gradients);
   }
   state.gradient_norm = state.measure_norm();
   clip_to_norm(state.gradient_norm);
-  for (Trained& one : state.trained) {
+  for (TrainedParameter& one : state.trained) {
     const DeviceScope scope(one.gpu);
     const std::string& name = one.spec.name;
     const ParameterSettings& own = one.updater->own();
@@ -181,7 +177,7 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
   const FlushDenormals flush;  // the state of a resting row fades through the denormals
   state.checked = false;
   state.progress = state.next_progress(samples);
-  for (Trained& one : state.trained) {
+  for (TrainedParameter& one : state.trained) {
     const DeviceScope scope(one.gpu);
     parameters.update(one.spec.name, [&](Real* weights) {
       one.updater->step(weights, one.gradient, state.gradient_scale, state.progress);
@@ -191,7 +187,7 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
   }
   if (state.averages() && state.progress.window_is_full(state.settings)) {
     state.complete_sums(parameters);
-    for (Trained& one : state.trained) {
+    for (TrainedParameter& one : state.trained) {
       const DeviceScope scope(one.gpu);
       one.updater->turn_window();
     }
@@ -202,13 +198,13 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
 void Optimizer::catch_up(ParameterSet& parameters) {
   const Progress& now = state_->progress;
   if (now.steps == 0) return;
-  for (const Trained& one : state_->trained) {
+  for (const TrainedParameter& one : state_->trained) {
     one.require_in(parameters);
     const DeviceScope scope(one.gpu);
     if (one.updater->owes_shrinking(now)) parameters.reserve_write(one.spec.name);
   }
   const FlushDenormals flush;
-  for (Trained& one : state_->trained) {
+  for (TrainedParameter& one : state_->trained) {
     if (!one.updater->owes_shrinking(now)) continue;
     const DeviceScope scope(one.gpu);
     parameters.update(one.spec.name, [&](Real* weights) { one.updater->shrink_all(weights, now); });
@@ -223,8 +219,9 @@ void Optimizer::end_pass(ParameterSet& parameters) {
 
 Array<Real> Optimizer::saved_part(const ParameterSet& parameters, const std::string& name,
                                   Range elements) const {
-  const auto one = std::find_if(state_->trained.begin(), state_->trained.end(),
-                                [&](const Trained& other) { return other.spec.name == name; });
+  const auto one =
+      std::find_if(state_->trained.begin(), state_->trained.end(),
+                   [&](const TrainedParameter& other) { return other.spec.name == name; });
   const DeviceScope scope(one != state_->trained.end() ? one->gpu : nullptr);
   const Value live = parameters.value(name);
   expect(elements.begin >= 0 && elements.begin <= elements.end && elements.end <= live.size(),
@@ -247,7 +244,7 @@ Array<Real> Optimizer::saved_part(const ParameterSet& parameters, const std::str
 OptimizerState Optimizer::state() const {
   OptimizerState saved;
   state_->progress.save(saved);
-  for (const Trained& one : state_->trained) {
+  for (const TrainedParameter& one : state_->trained) {
     one.updater->save(one.prefix(), saved);
     if (one.mask.chosen()) saved.integers[one.prefix() + "mask"] = one.mask.words();
   }
@@ -256,10 +253,10 @@ OptimizerState Optimizer::state() const {
 
 void Optimizer::restore(const OptimizerState& saved) {
   const Progress progress = Progress::restored(saved);
-  std::vector<Trained> trained;
-  for (const Trained& old : state_->trained) {
+  std::vector<TrainedParameter> trained;
+  for (const TrainedParameter& old : state_->trained) {
     const ParameterSpec& spec = old.spec;
-    Trained& one = trained.emplace_back(state_->settings, spec);
+    TrainedParameter& one = trained.emplace_back(state_->settings, spec);
     one.gpu = old.gpu;
     const DeviceScope scope(one.gpu);
     one.updater->restore(one.prefix(), saved, progress);

@@ -1,0 +1,75 @@
+#include "sampan/runtime/stored_parameter.h"
+
+#include <utility>
+
+#include "sampan/backend/accelerator.h"
+#include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
+
+namespace sampan {
+
+bool StoredParameter::is_here() const { return gpu_of(values) == active_gpu(); }
+
+Value StoredParameter::current() {
+  draw();
+  start_cache();
+  Value value = Value::matrix(spec.rows(), spec.width());
+  value.reals = values;
+  value.packs = packs;
+  if (is_here()) return value;
+  const Replica& replica = replica_here();
+  value.reals = replica.values;
+  value.packs = replica.packs;
+  return value;
+}
+
+void StoredParameter::unshare() {
+  draw();
+  if (!is_here()) {
+    Replica& replica = replica_here();
+    start_cache();
+    std::swap(values, replica.values);
+    std::swap(packs, replica.packs);
+  }
+  if (values.unique()) return;
+  const Array<Real> copy(values.size());
+  parallel_ranges(values.size(), 2, [&](Range part) {
+    copy_numbers(values.data() + part.begin, part.size(), copy.data() + part.begin);
+  });
+  values = copy;
+  packs.reset();  // its entries are keyed by address
+}
+
+void StoredParameter::start_cache() {
+  if (!packs) packs = std::make_shared<PackCache>();
+}
+
+void StoredParameter::start_version() {
+  packs.reset();
+  replicas.clear();
+  ++version;
+}
+
+void StoredParameter::draw() {
+  if (values.allocated()) return;
+  try {
+    const DeviceScope host(nullptr);
+    values = initial->all();
+  } catch (const MemoryError& error) {
+    throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
+  }
+}
+
+StoredParameter::Replica& StoredParameter::replica_here() {
+  const Accelerator* gpu = active_gpu();
+  for (Replica& replica : replicas) {
+    if (gpu_of(replica.values) == gpu) return replica;
+  }
+  try {
+    return replicas.emplace_back(Replica{moved_to(gpu, values), std::make_shared<PackCache>()});
+  } catch (const MemoryError& error) {
+    throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
+  }
+}
+
+}  // namespace sampan

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "sampan/graph/pack_cache.h"
+#include "sampan/graph/table_rows.h"
+#include "sampan/graph/value.h"
+#include "sampan/layers/description.h"
+#include "sampan/runtime/initial_values.h"
+
+namespace sampan {
+
+// One parameter of a ParameterSet, which does the locking. "Here" is the active device.
+struct StoredParameter {
+  // The current version on another device than its own.
+  struct Replica {
+    Array<Real> values;
+    std::shared_ptr<PackCache> packs;
+  };
+
+  ParameterSpec spec;
+  std::shared_ptr<const InitialValues> initial;
+  Array<Real> values;                // not allocated until first use
+  std::shared_ptr<PackCache> packs;  // null until this version is first read
+  std::uint64_t version = 0;
+  std::vector<Replica> replicas;
+  ParameterSpec first_spec;                  // the one that `initial` follows
+  std::shared_ptr<const RowFetcher> remote;  // in place of `initial`, until values are allocated
+
+  bool is_remote() const { return remote && !values.allocated(); }
+  bool is_here() const;
+
+  // The values as they are here, drawn or copied first if need be.
+  Value current();
+  // Makes `values` lie here and have no other holder, so that they can be written.
+  void unshare();
+  void start_cache();
+  void start_version();
+
+ private:
+  void draw();
+  Replica& replica_here();
+};
+
+}  // namespace sampan
