@@ -2,6 +2,7 @@
 
 #include "sampan/ops/convolution.h"
 
+#include "sampan/layers/image_inputs.h"
 #include "sampan/layers/rules.h"
 #include "sampan/ops/batch_norm.h"
 #include "sampan/ops/channels.h"
@@ -13,41 +14,20 @@ namespace {
 
 using Edge = ops::Sliding::Edge;
 
-// Keeps the product of any two far inside 64 bits.
-constexpr Index kLargestSetting = (Index{1} << 31) - 1;
 constexpr Index kTallestPyramid = 15;
 
-Index checked(const Layer& layer, std::string_view name, Index number, Index lowest,
-              Index highest = kLargestSetting) {
-  if (number < lowest || number > highest) {
-    layer.fail(name, " is ", number, ", but must be from ", lowest, " to ", highest);
-  }
-  return number;
-}
-
-Index count_of(const Layer& layer, std::string_view name) {
-  return checked(layer, name, layer.attrs().integer(name), 1);
-}
-
-std::vector<Index> axes_of(const Layer& layer, std::string_view name, Index lowest) {
-  std::vector<Index> axes = layer.attrs().integers(name);
-  if (axes.size() != 3) layer.fail(name, " has ", axes.size(), " entries, but must have 3");
-  for (const Index number : axes) checked(layer, name, number, lowest);
-  return axes;
-}
-
 ops::Sliding incoming_images(const Layer& layer) {
-  const std::vector<Index> image = axes_of(layer, "image", 1);
-  return {.channels = count_of(layer, "channels"), .declared = {image[0], image[1], image[2]}};
+  const std::vector<Index> image = extents(layer, "image", 3);
+  return {.channels = extent(layer, "channels"), .declared = {image[0], image[1], image[2]}};
 }
 
 ops::Sliding sliding_window(const Layer& layer, Edge edge) {
   ops::Sliding sliding = incoming_images(layer);
   sliding.edge = edge;
-  const std::vector<Index> size = axes_of(layer, "filter", 1);
-  const std::vector<Index> stride = axes_of(layer, "stride", 1);
-  const std::vector<Index> padding = axes_of(layer, "padding", 0);
-  const std::vector<Index> dilation = axes_of(layer, "dilation", 1);
+  const std::vector<Index> size = extents(layer, "filter", 3);
+  const std::vector<Index> stride = extents(layer, "stride", 3);
+  const std::vector<Index> padding = extents(layer, "padding", 3, 0);
+  const std::vector<Index> dilation = extents(layer, "dilation", 3);
   for (int i = 0; i < 3; ++i) sliding.window[i] = {size[i], stride[i], padding[i], dilation[i]};
   checked_product(size[0] * size[1], size[2]);
   const ImageSize result = sliding.slide(sliding.declared);
@@ -78,8 +58,8 @@ Var convolution(Layer& layer) {
   const bool transposed = layer.attrs().flag("trans");
   const ops::Sliding sliding = sliding_window(layer, transposed ? Edge::kTransposed : Edge::kFloor);
   const Index channels = sliding.channels;
-  const Index count = count_of(layer, "num_filters");
-  const Index groups = count_of(layer, "groups");
+  const Index count = extent(layer, "num_filters");
+  const Index groups = extent(layer, "groups");
   if (channels % groups != 0 || count % groups != 0) {
     layer.fail("groups is ", groups, ", but must divide both ", channels, " and ", count);
   }
@@ -110,8 +90,7 @@ Var img_pool(Layer& layer) {
 
 Var spp(Layer& layer) {
   const ops::Sliding images = incoming_images(layer);
-  const Index height =
-      checked(layer, "pyramid_height", layer.attrs().integer("pyramid_height"), 1, kTallestPyramid);
+  const Index height = extent(layer, "pyramid_height", 1, kTallestPyramid);
   const Var x = ops::to_channels_last(layer.dense(), images.channels);
   std::vector<Var> levels;
   levels.reserve(height);
@@ -123,7 +102,7 @@ Var spp(Layer& layer) {
 }
 
 Var batch_norm(Layer& layer) {
-  const Index channels = count_of(layer, "num_channels");
+  const Index channels = extent(layer, "num_channels");
   const Var scale = layer.weight(0, 1, channels);
   ops::Moments moments{layer.weight(1, 1, channels), layer.weight(2, 1, channels)};
   const Var x = ops::to_channels_last(layer.dense(), channels);
@@ -141,7 +120,7 @@ Var batch_norm(Layer& layer) {
 
 Var with_channel_bias(Layer& layer, Var x) {
   if (!layer.attrs().has("bias_channels") || layer.spec().bias.empty()) return x;
-  const Index channels = count_of(layer, "bias_channels");
+  const Index channels = extent(layer, "bias_channels");
   return ops::to_channels_first(
       ops::add_channel_bias(ops::to_channels_last(x, channels), layer.bias(channels)), channels);
 }

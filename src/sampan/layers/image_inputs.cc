@@ -1,25 +1,29 @@
 #include "sampan/layers/image_inputs.h"
 
-#include <limits>
-
 namespace sampan {
+namespace {
 
-std::vector<Index> extents(const Layer& layer, std::string_view name, Index count, Index lowest) {
-  constexpr Index kLargest = std::numeric_limits<std::int32_t>::max();
-  std::vector<Index> numbers = layer.attrs().integers(name);
-  if (std::ssize(numbers) != count) {
-    layer.fail(name, " has ", numbers.size(), " numbers, but must have ", count);
+Index checked(const Layer& layer, std::string_view name, Index number, Index lowest,
+              Index highest) {
+  if (number < lowest || number > highest) {
+    layer.fail(name, " is ", number, ", but must be from ", lowest, " to ", highest);
   }
-  for (const Index number : numbers) {
-    if (number < lowest || number > kLargest) {
-      layer.fail(name, " has the number ", number, ", but accepts ", lowest, " to ", kLargest);
-    }
-  }
-  return numbers;
+  return number;
 }
 
-Index extent(const Layer& layer, std::string_view name, Index lowest) {
-  return extents(layer, name, 1, lowest)[0];
+}  // namespace
+
+Index extent(const Layer& layer, std::string_view name, Index lowest, Index highest) {
+  return checked(layer, name, layer.attrs().integer(name), lowest, highest);
+}
+
+std::vector<Index> extents(const Layer& layer, std::string_view name, Index count, Index lowest) {
+  std::vector<Index> numbers = layer.attrs().integers(name);
+  if (std::ssize(numbers) != count) {
+    layer.fail(name, " has ", numbers.size(), " entries, but must have ", count);
+  }
+  for (const Index number : numbers) checked(layer, name, number, lowest, kLargestExtent);
+  return numbers;
 }
 
 ops::Images input_images(const Layer& layer) {

@@ -6,14 +6,18 @@
 #include "sampan/layers/layer.h"
 #include "sampan/ops/image_function.h"
 
-// What the rules of image functions and of detection read from a description.
+// What the rules of convolution, image functions and detection read from a description.
 
 namespace sampan {
 
-// An attribute that is `count` whole numbers from `lowest` to 2^31 - 1.
+// Keeps the product of any two far inside 64 bits.
+constexpr Index kLargestExtent = (Index{1} << 31) - 1;
+
+// An attribute that is one whole number, or `count` of them.
+Index extent(const Layer& layer, std::string_view name, Index lowest = 1,
+             Index highest = kLargestExtent);
 std::vector<Index> extents(const Layer& layer, std::string_view name, Index count,
                            Index lowest = 1);
-Index extent(const Layer& layer, std::string_view name, Index lowest = 1);
 
 // The first input, as `channels` and `image` describe it.
 ops::Images input_images(const Layer& layer);

@@ -272,10 +272,6 @@ Var dense(Var x) {
   return emit(std::make_unique<DenseRowsOp>(x.width()), {x}, type);
 }
 
-Var id_numbers(Var ids) {
-  return emit(std::make_unique<DenseRowsOp>(kVaries), {ids}, rows_like(ids, 1));
-}
-
 Var one_hot(Var ids, Index count) {
   return emit(std::make_unique<DenseRowsOp>(count), {ids}, rows_like(ids, count));
 }

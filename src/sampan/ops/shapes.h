@@ -28,8 +28,6 @@ Var transpose(Var x);
 
 // The dense form of sparse rows or of a row set. A dense x is returned as it is.
 Var dense(Var x);
-// Ids as numbers.
-Var id_numbers(Var ids);
 Var one_hot(Var ids, Index count);
 
 // The sum of gradients of one value; those of a parameter may be row sets.
