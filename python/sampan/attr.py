@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan._graph.checks import Checks
+from sampan._checks import Checks
 from sampan._reprs import as_call
 
 __all__ = [

@@ -8,7 +8,8 @@ from pathlib import Path
 from cluster_processes import SAMPAN, wait_until
 from etcd_cluster import assert_each_task_done_once, events, read_key
 
-from sampan.reader import _sample_codec, _shards
+from sampan import _shards
+from sampan.reader import _sample_codec
 
 TASKS, TASK_RECORDS = 10, 4
 RECORDS = TASKS * TASK_RECORDS

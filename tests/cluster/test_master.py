@@ -17,6 +17,7 @@ from cluster_processes import SAMPAN, wait_until
 from etcd_cluster import EtcdCluster, assert_each_task_done_once, events, read_key, wait_for_events
 
 import sampan
+from sampan import _shards
 from sampan.cli import main
 from sampan.cli._recovery_options import duration
 from sampan.cluster import _master_store
@@ -27,7 +28,7 @@ from sampan.cluster._security import Tls
 from sampan.cluster._task_plan import TaskPlan
 from sampan.cluster._task_queue import Limits, TaskQueue
 from sampan.cluster._transport import Channel
-from sampan.reader import _sample_codec, _shards
+from sampan.reader import _sample_codec
 from sampan.reader.creator import cloud_reader
 
 RECORDS, TASKS = 50, 10

@@ -1,4 +1,7 @@
 import gc
+import pickle
+import subprocess
+import sys
 import threading
 import weakref
 
@@ -177,6 +180,13 @@ def test_operators_make_ordinary_layers():
     ]
     assert [parent.name for parent in made[2].parents] == ["x", "__repeat_layer_0__"]
     assert Topology(x - 2)._description()["layers"][-1]["attrs"] == {"slope": 1, "intercept": -2}
+
+
+def test_operators_work_on_a_layer_that_a_fresh_process_unpickled():
+    pickled = pickle.dumps(layer.data("x", data_type.dense_vector(2)))
+    program = "import pickle, sys; print((pickle.load(sys.stdin.buffer) + 1).layer_type)"
+    printed = subprocess.check_output([sys.executable, "-c", program], input=pickled)
+    assert printed.strip() == b"slope_intercept"
 
 
 def test_a_mixed_block_is_named_on_entry_and_follows_its_inputs():

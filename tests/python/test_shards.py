@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from sampan import _shards
 from sampan._errors import DataError, FormatError
 from sampan.dataset import common
-from sampan.reader import _shards
 from sampan.reader.creator import recordio
 
 ORDINARY = [

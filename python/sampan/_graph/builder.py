@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan import _names, activation
+from sampan._checks import LARGEST_WHOLE
 from sampan._errors import ModelNotImplementedError, warn_once
 from sampan._graph.call import Call, choose_name
-from sampan._graph.checks import LARGEST_WHOLE
 from sampan._graph.layer import Holds, Layer, next_serial
 from sampan._graph.parameter import ZEROS, Normal, Parameter, declare
 from sampan.attr import ExtraLayerAttribute, ParameterAttribute

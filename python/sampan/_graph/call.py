@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sampan import _names
-from sampan._graph.checks import Checks
+from sampan._checks import Checks
 from sampan._graph.layer import Evaluator, Holds, Layer, creation_order, current_step
 
 # The width of these layers' rows depends on the batch, whatever their `size` says.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,9 @@ class Step:
 
 
 current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
+
+# Arithmetic makes layers, which are built on this module, so `sampan.layer` fills this in.
+OPERATIONS: dict[str, Callable[[Layer, object], Layer]] = {}
 
 
 class Layer:
@@ -96,6 +100,8 @@ class Layer:
         # What is known before the data arrives, to report mistakes early.
         self._level: int | None = None
         self._holds = Holds.ANY
+        # Held here so that unpickling a layer imports them.
+        self._operations = OPERATIONS
 
     @property
     def type(self) -> InputType | None:
@@ -112,32 +118,26 @@ class Layer:
     def __repr__(self) -> str:
         return f"<{self._title()}>"
 
-    def _arithmetic(self, operation: str, other: object) -> Layer:
-        # The operators are made of layers that are themselves built on this class.
-        from sampan.layer._arithmetic import OPERATIONS
-
-        return OPERATIONS[operation](self, other)
-
     def __add__(self, other: Layer | float) -> Layer:
-        return self._arithmetic("add", other)
+        return self._operations["add"](self, other)
 
     def __radd__(self, other: float) -> Layer:
-        return self._arithmetic("add", other)
+        return self._operations["add"](self, other)
 
     def __sub__(self, other: Layer | float) -> Layer:
-        return self._arithmetic("subtract", other)
+        return self._operations["subtract"](self, other)
 
     def __rsub__(self, other: float) -> Layer:
-        return self._arithmetic("subtract_from", other)
+        return self._operations["subtract_from"](self, other)
 
     def __mul__(self, other: Layer | float) -> Layer:
-        return self._arithmetic("multiply", other)
+        return self._operations["multiply"](self, other)
 
     def __rmul__(self, other: float) -> Layer:
-        return self._arithmetic("multiply", other)
+        return self._operations["multiply"](self, other)
 
     def __neg__(self) -> Layer:
-        return self._arithmetic("multiply", -1.0)
+        return self._operations["multiply"](self, -1.0)
 
 
 class Evaluator:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan import _background, _shards
 from sampan._errors import ArgumentValueError, Error, FormatError, warn_once
 from sampan.cluster import _master, _master_store
 from sampan.cluster._etcd import Etcd
@@ -23,7 +24,6 @@ from sampan.cluster._security import Tls
 from sampan.cluster._server_log import say
 from sampan.cluster._task_plan import MAX_CHUNKS, Span, fingerprint
 from sampan.cluster._transport import Channel, UnreachableError
-from sampan.reader import _background, _shards
 
 _DIRECT = "master://"
 _CALL_SECONDS = 20.0

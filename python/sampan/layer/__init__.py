@@ -16,6 +16,7 @@ Arguments that many layers share:
 """
 
 from sampan._graph.layer import Layer
+from sampan.layer import _arithmetic  # noqa: F401 (gives Layer its operators)
 from sampan.layer._convolution import conv_operator, conv_projection, img_conv, img_conv3d
 from sampan.layer._costs import (
     classification_cost,

@@ -1,12 +1,11 @@
 """The operators of `Layer`, as ordinary unnamed layers."""
 
 import numbers
-from collections.abc import Callable
 
+from sampan._checks import Checks
 from sampan._errors import ModelTypeError, warn_once
-from sampan._graph.checks import Checks
 from sampan._graph.kinds import is_cost_type
-from sampan._graph.layer import Layer
+from sampan._graph.layer import OPERATIONS, Layer
 from sampan._names import atomic
 from sampan.layer._mixed import mixed
 from sampan.layer._rows import repeat, scaling, slope_intercept
@@ -74,9 +73,4 @@ def _multiply(x: Layer, other: object) -> Layer:
     )
 
 
-OPERATIONS: dict[str, Callable[[Layer, object], Layer]] = {
-    "add": _add,
-    "subtract": _subtract,
-    "subtract_from": _subtract_from,
-    "multiply": _multiply,
-}
+OPERATIONS.update(add=_add, subtract=_subtract, subtract_from=_subtract_from, multiply=_multiply)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import evaluator
+from sampan._checks import LARGEST_WHOLE, Checks
 from sampan._errors import warn_once
 from sampan._graph.builder import Layers
 from sampan._graph.call import Call
-from sampan._graph.checks import LARGEST_WHOLE, Checks
 from sampan._graph.describe import GENERATED_IDS, reachable
 from sampan._graph.layer import Holds, Layer
 from sampan._names import atomic

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sampan import _names
-from sampan._graph.checks import Checks
+from sampan._checks import Checks
 from sampan._graph.layer import Evaluator, Layer
 from sampan._graph.summary import ModelConfig
 from sampan.topology import Topology

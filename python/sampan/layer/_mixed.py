@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import activation
+from sampan._checks import Checks
 from sampan._errors import ModelTypeError, warn_once
 from sampan._graph.builder import (
     DROPOUT_AND_CLIPPING,
@@ -15,7 +16,6 @@ from sampan._graph.builder import (
     ParamAttr,
 )
 from sampan._graph.call import choose_name
-from sampan._graph.checks import Checks
 from sampan._graph.layer import Layer
 from sampan._names import atomic
 from sampan.attr import ParameterAttribute

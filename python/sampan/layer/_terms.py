@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sampan._checks import LARGEST_WHOLE
 from sampan._errors import ModelTypeError
 from sampan._graph.builder import BiasAttr, Builder, ParamAttr
 from sampan._graph.call import Call
-from sampan._graph.checks import LARGEST_WHOLE
 from sampan._graph.layer import Holds, Layer
 from sampan._graph.parameter import ZEROS, Normal
 from sampan.attr import ParameterAttribute

@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sampan import _flags
+from sampan._checks import show
 from sampan._errors import DataError, ModelError
 from sampan._files import open_inflated, text_lines
-from sampan._graph.checks import show
 from sampan.data_type import InputType
 from sampan.legacy import _pool, _python2, _user_code
 from sampan.legacy._config.state import DataConfig, logger

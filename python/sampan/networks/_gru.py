@@ -1,9 +1,9 @@
 """Networks of GRU cells."""
 
 from sampan import layer
+from sampan._checks import Checks
 from sampan._graph.builder import Act, BiasAttr, LayerAttr, ParamAttr
 from sampan._graph.call import Call, choose_name
-from sampan._graph.checks import Checks
 from sampan._graph.layer import Layer
 from sampan._names import atomic
 from sampan.layer._recurrent import GRU_GATES, cell_size

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sampan import _files
-from sampan.reader import _sample_codec, _shards
+from sampan import _files, _shards
+from sampan.reader import _sample_codec
 from sampan.reader._checks import Reader, whole_number
 from sampan.reader.decorator import buffered
 

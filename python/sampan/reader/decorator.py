@@ -6,9 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan import cluster
+from sampan import _background, cluster
 from sampan._errors import ArgumentValueError, DataError
-from sampan.reader import _background
 from sampan.reader._checks import Reader, check_function, check_readers, whole_number
 from sampan.reader._pipe import pipe_reader
 

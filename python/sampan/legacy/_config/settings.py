@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sampan import optimizer
-from sampan._graph.checks import Checks
+from sampan._checks import Checks
 
 _WITHOUT_EFFECT = [
     "mini_batch_size",

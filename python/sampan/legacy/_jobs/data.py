@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from sampan import _core
+from sampan._background import read_ahead
 from sampan._engine import Network, Record, _all_layers
 from sampan._errors import DataError, ModelError
 from sampan._feeder import Feeder
@@ -13,7 +14,6 @@ from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._config.typed import with_types
 from sampan.legacy._pool import Sample
 from sampan.legacy._provider import Source
-from sampan.reader._background import read_ahead
 
 # A batch, and the number of samples that it counts for.
 Sized = tuple[_core.Batch, int]

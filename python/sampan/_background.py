@@ -7,11 +7,11 @@ SimpleQueue, whose `put` is re-entrant and never blocks.
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
-from sampan.reader._checks import Reader
+_Reader = Callable[[], Iterable[Any]]
 
 # A thread that is stuck in the user's code is left to end when that code returns.
 _JOIN_SECONDS = 0.5
@@ -46,7 +46,7 @@ class _Pass:
         thread.start()
         self._threads.append(thread)
 
-    def read(self, reader: Reader, put: Callable[[tuple[int, Any]], None]) -> None:
+    def read(self, reader: _Reader, put: Callable[[tuple[int, Any]], None]) -> None:
         """Number the reader's items and hand them to `put`."""
         count = 0
         try:
@@ -84,7 +84,7 @@ class _Pass:
                 thread.join(max(0.0, deadline - time.monotonic()))
 
 
-def read_ahead(reader: Reader, size: int) -> Iterator[Any]:
+def read_ahead(reader: _Reader, size: int) -> Iterator[Any]:
     """Yield the reader's items, read by another thread."""
     work = _Pass(max(size, 1))
     try:
@@ -98,7 +98,7 @@ def read_ahead(reader: Reader, size: int) -> Iterator[Any]:
 
 
 def map_ahead(
-    mapper: Callable[[Any], Any], reader: Reader, threads: int, size: int, ordered: bool
+    mapper: Callable[[Any], Any], reader: _Reader, threads: int, size: int, ordered: bool
 ) -> Iterator[Any]:
     """Yield the mapped items. An exception comes after as many items as preceded its cause."""
     work = _Pass(size + threads)

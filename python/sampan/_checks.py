@@ -1,4 +1,4 @@
-"""Checks of plain arguments, whose errors name the caller and the user's line."""
+"""Checks of the plain arguments that describe a network. Errors name the user's line."""
 
 import math
 import numbers
