@@ -1,12 +1,10 @@
 #include "sampan/base/buffer.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <new>
@@ -15,15 +13,12 @@
 #include "sampan/base/machine.h"
 #include "sampan/base/memory_limit.h"
 #include "sampan/base/spin.h"
+#include "sampan/base/system_block.h"
 
 namespace sampan {
 namespace {
 
-constexpr Index kAlignment = 64;
 constexpr Index kMebibyte = Index{1} << 20;
-constexpr Index kPage = 64 << 10;  // a multiple of every system's page
-constexpr Index kHugePage = 2 * kMebibyte;
-constexpr Index kSmallestMapped = 4 * kPage;
 constexpr Index kLargestCached = 1024 * kMebibyte;
 // Live and cached blocks together stay below 1.5 times the peak of the live ones, plus this.
 constexpr Index kCacheAllowance = 32 * kMebibyte;
@@ -32,63 +27,22 @@ constexpr int kClassesAbove = 3;
 
 // Classes are 64, 128, 192 and 256 bytes, and then four to each doubling.
 constexpr int size_class(Index bytes) {
-  const auto units = static_cast<std::uint64_t>(std::max<Index>(bytes - 1, 0) / kAlignment);
+  const auto units = static_cast<std::uint64_t>(std::max<Index>(bytes - 1, 0) / kBlockAlignment);
   const int shift = std::max(static_cast<int>(std::bit_width(units)) - 3, 0);
   return (4 * shift) + static_cast<int>(units >> shift);
 }
 
 constexpr Index class_bytes(int number) {
   const int shift = std::max((number / 4) - 1, 0);
-  return (kAlignment * (number - (4 * shift) + 1)) << shift;
+  return (kBlockAlignment * (number - (4 * shift) + 1)) << shift;
 }
 
 constexpr int kClasses = size_class(kLargestCached) + 1;
 
-void* aligned_block(Index bytes) {
-  void* block = nullptr;
-  return posix_memalign(&block, kAlignment, bytes) == 0 ? block : nullptr;
-}
-
-// Huge pages need an aligned address, so this maps too much and trims both ends.
-void* mapped_block(Index bytes) {
-  const Index excess = bytes >= kHugePage ? kHugePage : 0;
-  void* mapping =
-      mmap(nullptr, bytes + excess, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  if (excess == 0) return mapping;
-  const auto head = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(mapping) % kHugePage);
-  char* block = static_cast<char*>(mapping) + head;
-  if (head > 0) munmap(mapping, head);
-  munmap(block + bytes, excess - head);
-#ifdef MADV_HUGEPAGE
-  madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-  return block;
-}
-
-struct Block {
-  void* data = nullptr;
-  Index bytes = 0;
-};
-
 bool is_cacheable(Index bytes) { return kBuffersAreCached && bytes <= kLargestCached; }
-bool is_mapped(Index bytes) { return kBuffersAreCached && bytes >= kSmallestMapped; }
 
 Index block_bytes(Index wanted) {
-  if (is_cacheable(wanted)) return class_bytes(size_class(wanted));
-  return is_mapped(wanted) ? divide_up(wanted, kPage) * kPage : std::max<Index>(wanted, 1);
-}
-
-void* system_block(Index bytes) {
-  return is_mapped(bytes) ? mapped_block(bytes) : aligned_block(bytes);
-}
-
-void return_to_system(Block block) {
-  if (is_mapped(block.bytes)) {
-    munmap(block.data, block.bytes);
-  } else {
-    std::free(block.data);
-  }
+  return is_cacheable(wanted) ? class_bytes(size_class(wanted)) : system_block_bytes(wanted);
 }
 
 // The cached blocks of one class, linked through their own first bytes.
@@ -184,13 +138,27 @@ class Allocator {
     return {};
   }
 
+  // A large cached block that is a little too small: a longer batch than any before outgrows many.
+  Block take_outgrown(Index bytes) {
+    if (!is_cacheable(bytes)) return {};
+    const int own = size_class(bytes);
+    for (int number = own - 1; number >= std::max(own - kClassesAbove, size_class(kHugePage));
+         --number) {
+      if (lists_[number].empty()) continue;
+      statistics_.cached_bytes -= class_bytes(number);
+      return {lists_[number].pop_newest(), class_bytes(number)};
+    }
+    return {};
+  }
+
   Block take_new(Index wanted) {
     const Index room = room_for(wanted);
     const Index bytes = block_bytes(wanted);
     const Index live = cacheable_live() + (is_cacheable(bytes) ? bytes : 0);
     const Index peak = std::max(cacheable_peak_, live);
+    const Block outgrown = take_outgrown(bytes);
     shrink_cache(std::min(peak + (peak / 2) + kCacheAllowance - live, room - bytes));
-    void* data = system_block(bytes);
+    void* data = outgrown.data != nullptr ? enlarged_block(outgrown, bytes) : system_block(bytes);
     if (data == nullptr) {
       shrink_cache(0);
       data = system_block(bytes);

@@ -50,6 +50,21 @@ TEST_CASE("a repeated step asks the system for nothing" * doctest::skip(!kBuffer
   CHECK(memory_statistics().system_allocations == allocations);
 }
 
+TEST_CASE("a slightly larger request replaces the block that it outgrew" *
+          doctest::skip(!kBuffersAreCached)) {
+  // No other test leaves blocks of these sizes in the cache.
+  constexpr Index kSmaller = 320 * kMebibyte;
+  constexpr Index kLarger = 384 * kMebibyte;
+  {
+    const Buffer smaller(kSmaller, 1);
+  }
+  const Index cached = memory_statistics().cached_bytes;
+  const Array<char> larger(kLarger);
+  CHECK(memory_statistics().cached_bytes <= cached - kSmaller);
+  for (const Index at : {Index{0}, kSmaller - 1, kSmaller, kLarger - 1}) larger[at] = 'x';
+  CHECK(larger[kSmaller] == 'x');
+}
+
 TEST_CASE("ever larger requests do not pile up in the cache") {
   for (Index size = kMebibyte; size < 200 * kMebibyte; size += size / 5)
     const Buffer buffer(size, 1);
