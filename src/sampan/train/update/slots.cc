@@ -4,9 +4,21 @@
 
 #include "sampan/backend/device_batch.h"
 #include "sampan/backend/map.h"
+#include "sampan/base/system_block.h"
 #include "sampan/train/update/arrays.h"
 
 namespace sampan {
+namespace {
+
+// Threads that meet on a new huge page all wait while it is cleared, so growing state takes a page
+// for each of them at once. That at most doubles it.
+Index clear_ahead(Index items) {
+  constexpr Index kPageItems = kHugePage / sizeof(Real);
+  const Index step = kPageItems * std::min<Index>(thread_count(), items / kPageItems + 1);
+  return items < kPageItems ? items : divide_up(items, step) * step;
+}
+
+}  // namespace
 
 Slots::Slots(const OptimizerSettings& settings, const ParameterSettings& own, Index width)
     : width_(width), has_sums_(settings.average_window > 0) {
@@ -22,26 +34,33 @@ bool Slots::has_moments() const {
 }
 
 void Slots::reserve(Index capacity) {
+  if (capacity * width_ <= capacity_) return;
+  cleared_ = count_ * width_;
   const auto grow = [&](auto& array) {
     sampan::reserve(array, count_ * width_, capacity * width_);
   };
   for (Moment& moment : moments_) {
     if (moment.needed) grow(moment.items);
   }
-  if (!has_sums_) return;
-  grow(sums_);
-  grow(previous_sums_);
+  if (has_sums_) {
+    grow(sums_);
+    grow(previous_sums_);
+  }
+  capacity_ = capacity * width_;
 }
 
 void Slots::extend(Index count) {
   if (count == count_) return;
+  count_ = count;
+  if (count * width_ <= cleared_) return;
+  const Index end = std::min(capacity_, clear_ahead(count * width_));
   const auto clear = [&](auto& array) {
-    if (array.allocated()) fill_zeros(array.data() + (count_ * width_), (count - count_) * width_);
+    if (array.allocated()) fill_zeros(array.data() + cleared_, end - cleared_);
   };
   for (Moment& moment : moments_) clear(moment.items);
   clear(sums_);
   clear(previous_sums_);
-  count_ = count;
+  cleared_ = end;
 }
 
 UpdateArrays Slots::arrays(Real* weights, const Real* gradient) const {
@@ -124,9 +143,10 @@ void Slots::save(const std::string& prefix, OptimizerState& state) const {
 }
 
 void Slots::restore(const std::string& prefix, const OptimizerState& saved, Index count) {
-  count_ = count;
-  if (count == 0) return;
   const Index size = count * width_;
+  count_ = count;
+  capacity_ = cleared_ = size;
+  if (count == 0) return;
   for (Moment& moment : moments_) {
     if (moment.needed)
       moment.items = moved_to(active_gpu(), saved_array(saved.reals, prefix + moment.name, size));

@@ -19,7 +19,7 @@ class Slots {
   bool has_moments() const;
   bool has_sums() const { return has_sums_; }
 
-  // Memory beyond the slots in use is left untouched, so the system does not page it in.
+  // Memory far beyond the slots in use is left untouched, so the system does not page it in.
   void reserve(Index capacity);
   // Adds zeroed slots, within the capacity, until there are `count`.
   void extend(Index count);
@@ -47,6 +47,9 @@ class Slots {
 
   Index width_;
   Index count_ = 0;
+  // In items of each array.
+  Index capacity_ = 0;
+  Index cleared_ = 0;
   std::array<Moment, 3> moments_;
   bool has_sums_;
   Array<double> sums_;  // a float would stop growing in a long window
