@@ -67,6 +67,9 @@ struct ConvolutionKernels {
   // These are optional: the kernels above are their plain versions.
   // Lines of the result are counted through all images. It needs no padded copy.
   void (*small_depthwise)(const SmallDepthwise& job, Range lines) = nullptr;
+  // Adds to d_filters, [9][channels]. It reads only the job's sizes and its source.
+  void (*small_depthwise_gradient)(const SmallDepthwise& job, Range lines, const Real* dy,
+                                   Real* d_filters) = nullptr;
   const WinogradKernels* winograd = nullptr;
 };
 

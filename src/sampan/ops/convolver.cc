@@ -178,16 +178,23 @@ Boxes cut(const Sweep& sweep, Index shares) {
   return {sweep, std::clamp(std::min(fitting, fair), kSmallestBox, kLargestBox)};
 }
 
+SmallDepthwise small_depthwise_job(const Sweep& sweep, const Real* source) {
+  const auto axis = [&](int i) {
+    const SweepAxis& along = sweep.axes[i];
+    return SmallDepthwise::Axis{along.source_cells, along.positions, along.first, along.step};
+  };
+  return {axis(2), axis(3), sweep.source_channels, source};
+}
+
 void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* source,
                    const Real* filters, Finish finish, Real* target) {
   const Index channels = sweep.source_channels;
   if (backend.convolution->small_depthwise != nullptr && sweep.is_three_by_three()) {
-    const auto axis = [&](int i) {
-      const SweepAxis& along = sweep.axes[i];
-      return SmallDepthwise::Axis{along.source_cells, along.positions, along.first, along.step};
-    };
-    const SmallDepthwise job{axis(2), axis(3),     channels,       source,
-                             filters, finish.bias, finish.rectify, target};
+    SmallDepthwise job = small_depthwise_job(sweep, source);
+    job.filters = filters;
+    job.bias = finish.bias;
+    job.rectify = finish.rectify;
+    job.target = target;
     parallel_ranges(sweep.positions() / job.width.positions, 4 * job.width.positions * channels,
                     [&](Range lines) { backend.convolution->small_depthwise(job, lines); });
     return;
@@ -270,7 +277,18 @@ void run_pointwise(const Backend& backend, const Convolution& shape, Form form, 
 // Sets `sums`, which is [taps][channels].
 void depthwise_sums(const Backend& backend, const Convolution& shape, const Real* x, const Real* dy,
                     const Array<Real>& sums) {
-  const Boxes boxes = cut(forward_sweep(shape), 1);
+  const Sweep sweep = forward_sweep(shape);
+  if (backend.convolution->small_depthwise_gradient != nullptr && sweep.is_three_by_three()) {
+    const SmallDepthwise job = small_depthwise_job(sweep, x);
+    sum_over_rows(backend, sweep.positions() / job.width.positions,
+                  job.width.positions * sums.size() / 2, {sums.begin(), sums.end()},
+                  [&](Range lines, Real* out) {
+                    std::fill_n(out, sums.size(), 0);
+                    backend.convolution->small_depthwise_gradient(job, lines, dy, out);
+                  });
+    return;
+  }
+  const Boxes boxes = cut(sweep, 1);
   sum_over_rows(backend, boxes.count(), boxes.largest() * sums.size() / 2,
                 {sums.begin(), sums.end()}, [&](Range part, Real* out) {
                   std::fill_n(out, sums.size(), 0);

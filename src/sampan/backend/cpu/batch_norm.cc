@@ -14,6 +14,10 @@ HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 namespace {
 
+// How far ahead an input that comes from memory is asked for. The hardware's own guess loses the
+// track in a band, and at the end of each page.
+constexpr Index kAhead = 1024;
+
 // Calls body(first item, end of the items, channel, lanes) for each vector of channels in each band
 // of rows. Bands are long enough to pay for loading a channel's constants, and short enough that
 // memory is still read nearly in order.
@@ -64,6 +68,7 @@ void deviation_sums(const Real* x, Index rows, Index channels, Real* sums) {
                     Vector sum = zeros();
                     Vector squares = zeros();
                     for (; i < end; i += channels) {
+                      prefetch(x, i + kAhead);
                       const Vector d = load(x + i, count) - pivot;
                       sum += d;
                       squares = hn::MulAdd(d, d, squares);
@@ -79,6 +84,8 @@ void normalize(const Normalization& form, const Real* x, Index rows, Real* y) {
                   [=](Index i, Index end, Index c, Index count) SAMPAN_INLINE_LAMBDA {
                     const Channels these(form, c, count);
                     for (; i < end; i += channels) {
+                      prefetch(x, i + kAhead);
+                      prefetch(y, i + kAhead);
                       store(these.result(these.deviation(load(x + i, count))), y + i, count);
                     }
                   });
@@ -94,6 +101,8 @@ void gradient_sums(const Normalization& form, const Real* x, const Real* dy, Ind
                     Vector sum = zeros();
                     Vector products = zeros();
                     for (; i < end; i += channels) {
+                      prefetch(x, i + kAhead);
+                      prefetch(dy, i + kAhead);
                       const Vector d = these.deviation(load(x + i, count));
                       const Vector g = these.passed(d, load(dy + i, count));
                       sum += g;
@@ -113,6 +122,8 @@ void gradient(const Normalization& form, const Real* slope, const Real* offset, 
         const Vector slopes = load(slope + c, count);
         const Vector offsets = load(offset + c, count);
         for (; i < end; i += channels) {
+          prefetch(x, i + kAhead);
+          prefetch(dy, i + kAhead);
           const Vector d = these.deviation(load(x + i, count));
           const Vector g = these.passed(d, load(dy + i, count));
           store(hn::MulAdd(g, these.scale(), hn::MulAdd(d, slopes, offsets)), dx + i, count);

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "sampan/backend/cpu/convolution.cc"
 #include <hwy/foreach_target.h>
 
+#include "sampan/backend/cpu/small_depthwise-inl.h"
 #include "sampan/backend/cpu/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -167,59 +168,9 @@ void depthwise_gradient(const Patches& a, Index channels, const Real* dy, Real* 
   }
 }
 
-// One line of results, whose windows begin at the row `top`.
-HWY_INLINE void small_depthwise_line(const SmallDepthwise& job, Range whole, const Real* image,
-                                     Index top, Real* out) {
-  constexpr int kSide = 3;
-  const Index channels = job.channels;
-  const SmallDepthwise::Axis width = job.width;
-  const bool rectify = job.rectify;
-  for_each_vector(channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
-    // A row beyond the image is replaced by the nearest one, with weights of zero.
-    const Real* rows[kSide];
-    Vector w[kSide][kSide];
-    SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
-      const Index row = std::clamp<Index>(top + y, 0, job.height.cells - 1);
-      rows[y] = image + (row * width.cells * channels) + c;
-      SAMPAN_UNROLL for (int x = 0; x < kSide; ++x) {
-        w[y][x] = row == top + y ? load(job.filters + (((y * kSide) + x) * channels) + c, count)
-                                 : zeros();
-      }
-    }
-    const Vector bias = load_or_zeros(job.bias, c, count);
-    const auto position = [&](Index p, bool at_edge) SAMPAN_INLINE_LAMBDA {
-      const Index left = width.first + (p * width.step);
-      Vector sum = bias;
-      SAMPAN_UNROLL for (int x = 0; x < kSide; ++x) {
-        if (at_edge && (left + x < 0 || left + x >= width.cells)) continue;
-        const Index at = (left + x) * channels;
-        const Vector upper = load(rows[0] + at, count) * w[0][x];
-        sum += hn::MulAdd(load(rows[2] + at, count), w[2][x],
-                          hn::MulAdd(load(rows[1] + at, count), w[1][x], upper));
-      }
-      store(rectify ? at_least(sum, 0) : sum, out + (p * channels) + c, count);
-    };
-    for (Index p = 0; p < whole.begin; ++p) position(p, true);
-    for (Index p = whole.begin; p < whole.end; ++p) position(p, false);
-    for (Index p = whole.end; p < width.positions; ++p) position(p, true);
-  });
-}
-
-void small_depthwise(const SmallDepthwise& job, Range lines) {
-  const auto [cells, positions, first, step] = job.width;
-  // The positions whose windows lie wholly within a row.
-  Range whole{std::min(positions, divide_up(-first, step)), positions};
-  while (!whole.empty() && first + ((whole.end - 1) * step) + 3 > cells) --whole.end;
-  for (Index line = lines.begin; line < lines.end; ++line) {
-    const Index image = line / job.height.positions;
-    small_depthwise_line(job, whole, job.source + (image * job.height.cells * cells * job.channels),
-                         job.height.first + (line % job.height.positions * job.height.step),
-                         job.target + (line * positions * job.channels));
-  }
-}
-
-constexpr ConvolutionKernels kKernels{multiply, depthwise, depthwise_gradient, small_depthwise,
-                                      &kWinogradKernels};
+constexpr ConvolutionKernels kKernels{
+    multiply,         depthwise, depthwise_gradient, small_depthwise, small_depthwise_gradient,
+    &kWinogradKernels};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE
