@@ -5,6 +5,7 @@
 
 #include "sampan/backend/matrix.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/ops/packed_filters.h"
 #include "sampan/ops/product.h"
 #include "sampan/ops/sweep.h"
 #include "sampan/ops/winograd.h"
@@ -20,8 +21,6 @@ constexpr Index kBoxItems = (Index{128} << 10) / sizeof(Real);
 constexpr Index kSmallestBox = 48;
 constexpr Index kLargestBox = 1024;
 
-enum class Form : char { kForward, kTransposed, kDepthwise };
-
 bool is_depthwise(const Convolution& shape) {
   return shape.groups > 1 && shape.groups == shape.channels && shape.groups == shape.filters;
 }
@@ -33,8 +32,6 @@ bool is_pointwise(const Convolution& shape) {
          });
 }
 
-Index tap_count(const Convolution& shape) { return volume(shape.window, &WindowAxis::size); }
-
 Index pixel_count(const Convolution& shape) {
   return shape.samples * volume(shape.window, &WindowAxis::positions);
 }
@@ -43,87 +40,6 @@ std::vector<Index> all_taps(const Convolution& shape) {
   std::vector<Index> taps(tap_count(shape));
   std::iota(taps.begin(), taps.end(), 0);
   return taps;
-}
-
-// Turns [matrices][columns][all taps] into [matrices][the chosen taps][columns].
-Array<Real> pick_taps(const Real* weights, Index matrices, Index columns, Index all,
-                      const std::vector<Index>& taps) {
-  const Index size = std::ssize(taps) * columns;
-  Array<Real> picked(matrices * size);
-  parallel_ranges(matrices, 4 * size, [&](Range part) {
-    Real* to = picked.data() + (part.begin * size);
-    for (Index matrix = part.begin; matrix < part.end; ++matrix) {
-      for (const Index tap : taps) {
-        const Real* from = weights + (matrix * columns * all) + tap;
-        for (Index c = 0; c < columns; ++c) *to++ = from[c * all];
-      }
-    }
-  });
-  return picked;
-}
-
-// The panels of all groups, in a row.
-struct Panels {
-  Panels(const Backend& backend, Index group_count, Index group_columns)
-      : groups(group_count),
-        columns(group_columns),
-        per_group(all_panels(backend, columns).size()) {}
-
-  Index count() const { return groups * per_group; }
-  // One of `shares` nearly equal parts.
-  Range share(Index number, Index shares) const {
-    return {count() * number / shares, count() * (number + 1) / shares};
-  }
-  // Calls visit(group, its own panels) for the groups of a part.
-  void visit(Range part, FunctionRef<void(Index, Range)> visit) const {
-    for (Index group = part.begin / per_group; group * per_group < part.end; ++group) {
-      const Index first = group * per_group;
-      visit(group, {std::max<Index>(part.begin - first, 0), std::min(part.end - first, per_group)});
-    }
-  }
-
-  Index groups;
-  Index columns;
-  Index per_group;
-};
-
-// Packs one matrix like `view` for each group, which follow each other.
-Array<Real> pack_groups(const Backend& backend, Index groups, const WeightView& view) {
-  const MatrixKernels& kernels = *backend.matrix;
-  const Index size = kernels.packed_size(view.depth, view.columns);
-  const Panels panels(backend, groups, view.columns);
-  Array<Real> packed(checked_product(groups, size));
-  const Index stride = view.transposed ? view.depth : view.columns;
-  parallel_ranges(panels.count(), 2 * view.depth * kernels.panel_width, [&](Range part) {
-    panels.visit(part, [&](Index group, Range own) {
-      kernels.pack({view.data + (group * view.depth * view.columns), stride}, view.transposed,
-                   view.depth, view.columns, own, packed.data() + (group * size));
-    });
-  });
-  return packed;
-}
-
-// For the kernels. The depth of a product is [source channels of a group][taps].
-Array<Real> packed_filters(const Backend& backend, const Convolution& shape, Filters filters,
-                           Form form, const std::vector<Index>& taps) {
-  const Index all = tap_count(shape);
-  const Index channels = shape.channels / shape.groups;
-  const Index count = shape.filters / shape.groups;
-  const auto make = [&] {
-    if (form == Form::kDepthwise) return pick_taps(filters.weights, 1, shape.groups, all, taps);
-    if (form == Form::kForward) {
-      return pack_groups(backend, shape.groups, {filters.weights, channels * all, count, true});
-    }
-    WeightView view{filters.weights, count * std::ssize(taps), channels};
-    if (all == 1) return pack_groups(backend, shape.groups, view);
-    const Array<Real> picked = pick_taps(filters.weights, shape.filters, channels, all, taps);
-    view.data = picked.data();
-    return pack_groups(backend, shape.groups, view);
-  };
-  if (filters.cache == nullptr) return make();
-  std::vector<Index> recipe = taps;
-  recipe.insert(recipe.end(), {static_cast<Index>(form), shape.groups, channels, count});
-  return filters.cache->get(backend, std::move(recipe), make);
 }
 
 Sweep sweep_over_samples(Index samples, Index source_channels, Index target_channels) {
@@ -214,7 +130,7 @@ void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* sourc
 
 void run_products(const Backend& backend, const Sweep& sweep, Index groups, const Real* source,
                   const Real* filters, Finish finish, Real* target) {
-  const Panels panels(backend, groups, sweep.target_channels / groups);
+  const GroupPanels panels(backend, groups, sweep.target_channels / groups);
   const Boxes boxes = cut(sweep, panels.count());
   const Index channels = sweep.source_channels / groups;
   const Array<Index> items(checked_product(channels, std::ssize(boxes.taps())));
@@ -245,24 +161,24 @@ void run_products(const Backend& backend, const Sweep& sweep, Index groups, cons
   });
 }
 
-void run(const Backend& backend, const Convolution& shape, const Sweep& sweep, Form form,
+void run(const Backend& backend, const Convolution& shape, const Sweep& sweep, FilterForm form,
          const std::vector<Index>& taps, const Real* source, Filters filters, Finish finish,
          Real* target) {
-  if (is_depthwise(shape)) form = Form::kDepthwise;
+  if (is_depthwise(shape)) form = FilterForm::kDepthwise;
   const Array<Real> packed =
       taps.empty() ? Array<Real>() : packed_filters(backend, shape, filters, form, taps);
-  if (form == Form::kDepthwise) {
+  if (form == FilterForm::kDepthwise) {
     run_depthwise(backend, sweep, source, packed.data(), finish, target);
   } else {
     run_products(backend, sweep, shape.groups, source, packed.data(), finish, target);
   }
 }
 
-void run_pointwise(const Backend& backend, const Convolution& shape, Form form, const Real* source,
-                   Filters filters, Finish finish, Real* target) {
+void run_pointwise(const Backend& backend, const Convolution& shape, FilterForm form,
+                   const Real* source, Filters filters, Finish finish, Real* target) {
   const Array<Real> packed = packed_filters(backend, shape, filters, form, {0});
-  const Index depth = form == Form::kForward ? shape.channels : shape.filters;
-  const Index columns = form == Form::kForward ? shape.filters : shape.channels;
+  const Index depth = form == FilterForm::kForward ? shape.channels : shape.filters;
+  const Index columns = form == FilterForm::kForward ? shape.filters : shape.channels;
   multiply_parallel(backend, Product{.rows = pixel_count(shape),
                                      .depth = depth,
                                      .columns = columns,
@@ -305,7 +221,7 @@ void depthwise_sums(const Backend& backend, const Convolution& shape, const Real
 // Sets `sums`, which is [groups][channels of a group][taps][filters of a group].
 void product_sums(const Backend& backend, const Convolution& shape, const Real* x, const Real* dy,
                   const Array<Real>& sums) {
-  const Panels panels(backend, shape.groups, shape.filters / shape.groups);
+  const GroupPanels panels(backend, shape.groups, shape.filters / shape.groups);
   const Index channels = shape.channels / shape.groups;
   const Index taps = tap_count(shape);
   const Index rows = channels * taps;
@@ -359,12 +275,12 @@ void convolve(const Backend& backend, const Convolution& shape, const Real* x, F
               Finish finish, Real* y) {
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
-    run_pointwise(backend, shape, Form::kForward, x, filters, finish, y);
+    run_pointwise(backend, shape, FilterForm::kForward, x, filters, finish, y);
   } else if (winograd::suits(backend, shape)) {
     winograd::convolve(backend, shape, x, filters, finish, y);
   } else {
-    run(backend, shape, forward_sweep(shape), Form::kForward, all_taps(shape), x, filters, finish,
-        y);
+    run(backend, shape, forward_sweep(shape), FilterForm::kForward, all_taps(shape), x, filters,
+        finish, y);
   }
 }
 
@@ -372,7 +288,7 @@ void convolve_transposed(const Backend& backend, const Convolution& shape, const
                          Filters filters, Finish finish, Real* x) {
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
-    run_pointwise(backend, shape, Form::kTransposed, y, filters, finish, x);
+    run_pointwise(backend, shape, FilterForm::kTransposed, y, filters, finish, x);
     return;
   }
   if (winograd::suits(backend, shape)) {
@@ -388,7 +304,7 @@ void convolve_transposed(const Backend& backend, const Convolution& shape, const
     for (Index rest = number, i = 0; i < 3; rest /= phases(i++)) {
       sweep.axes[i + 1] = phase_of(shape.window[i], rest % phases(i), taps);
     }
-    run(backend, shape, sweep, Form::kTransposed, taps, y, filters, finish, x);
+    run(backend, shape, sweep, FilterForm::kTransposed, taps, y, filters, finish, x);
   }
 }
 
