@@ -126,12 +126,12 @@ def test_checkgrad_marks_a_wrong_gradient():
 @pytest.mark.parametrize("fresh", [False, True])
 def test_the_time_job_trains_on_one_batch_or_on_fresh_ones(work, fresh):
     work.write(CLASSIFIER, TEXTS)
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     log = work.train("--job=time", "--test_period=6", "--log_period=16", f"--feed_data={fresh}")
     assert f"Batch=16 samples={30 if fresh else 32} " in log
     assert re.search(r"Stat=FwdBwd +total=\S+ +avg=\S+ +max=\S+ +min=\S+ +count=6", log)
     assert log.splitlines()[-1].split()[7] == re.findall(r"avg=\S+", log)[0]
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
 
 
 def test_a_table_that_servers_saved_in_parts_loads_as_a_whole_one(work):
@@ -264,3 +264,9 @@ def test_a_translator_generates_with_the_parameters_that_it_trained(work):
     flags = ["--job=test", "--test_pass=60", "--num_passes=61", "--config_args=generates=1"]
     work.train(*flags, "--log_error_clipping", "--show_layer_stat")
     assert Path("result").read_text() == "0\t 2 1\n1\t 3 1\n2\t 4 1\n"
+
+
+def test_predict_file_points_to_the_flag_that_writes_scores(work):
+    work.write_line()
+    assert "--predict_output_dir writes" in work.train("--predict_file=scores")
+    assert "--predict_output_dir" not in work.train()

@@ -15,10 +15,10 @@ from typing import Any
 from sampan import _flags
 from sampan._checks import show
 from sampan._errors import DataError, ModelError
-from sampan._files import open_inflated, text_lines
 from sampan.data_type import InputType
 from sampan.legacy import _pool, _python2, _user_code
 from sampan.legacy._config.state import DataConfig, logger
+from sampan.legacy._list_files import list_lines
 from sampan.legacy._pool import Sample
 from sampan.legacy._sample_checks import problem_of
 from sampan.legacy.trainer.PyDataProvider2 import CacheType, _Provider
@@ -26,13 +26,6 @@ from sampan.legacy.trainer.PyDataProvider2 import CacheType, _Provider
 _SHUFFLE_WORDS = dict.fromkeys(["1", "t", "true", "on"], True) | dict.fromkeys(
     ["0", "f", "false", "off"], False
 )
-
-
-def list_lines(path: str) -> list[str]:
-    """Return a list file's lines without their ends. Empty ones count only if all are."""
-    with open_inflated(path) as stream:
-        lines = [line.removesuffix("\n") for line in text_lines(stream, path, None)]
-    return [line for line in lines if line.strip()] or lines[:1]
 
 
 class Source:

@@ -7,6 +7,7 @@ from typing import Any
 from sampan import _flags
 from sampan._errors import ArgumentValueError
 from sampan.legacy import _flag_syntax
+from sampan.legacy._jobs import log
 
 _HELP = {
     "What to run": {
@@ -92,6 +93,8 @@ class Flags:
             _flags.assign(given)
         except ArgumentValueError as error:
             raise ArgumentValueError(str(error).removeprefix("init: ")) from None
+        if given.get("predict_file"):
+            log.warning("--predict_file has no effect; --predict_output_dir writes the scores")
         flags = cls()
         for name in [*_CHOICES, *_LEAST]:  # the environment may have set them
             _check(name, getattr(flags, name))

@@ -16,7 +16,7 @@ from sampan.legacy._jobs import folders, log
 from sampan.legacy._jobs.data import Data
 from sampan.legacy._jobs.flags import Flags
 from sampan.legacy._jobs.model import Model, Totals, log_merged, results_of
-from sampan.legacy._provider import list_lines
+from sampan.legacy._list_files import list_lines
 
 _SECONDS_BETWEEN_REMINDERS = 60
 
