@@ -14,6 +14,10 @@ Feeding = Mapping[str, int] | Sequence[str] | None
 Samples = Iterable[Any] | Mapping[str, Any]
 
 _ELEMENTS = ("dense", "sparse_binary", "sparse_float", "index")
+_BARE_COLUMN = (
+    "A sample is a tuple of columns: write (x,) for one column, and use batch(reader, size) to "
+    "make batches"
+)
 
 
 class Feeder:
@@ -39,7 +43,12 @@ class Feeder:
         if not samples:
             return None
         batch = _core.Batch()
-        batch.add_samples(self._slots, self._columns, samples)
+        try:
+            batch.add_samples(self._slots, self._columns, samples)
+        except DataError as error:
+            if self._is_bare_column(samples[0]):
+                error.args = (f"{error}. {_BARE_COLUMN}",)
+            raise
         if isinstance(first := samples[0], list | tuple):
             for described, column in zip(self._inputs.values(), self._columns, strict=True):
                 if described.extent:
@@ -51,6 +60,15 @@ class Feeder:
         batch = _core.Batch()
         batch.add_samples(self._slots, self._columns, [])
         return batch
+
+    def _is_bare_column(self, sample: object) -> bool:
+        """Tell whether a sample is plain numbers, though some data layer needs more than one."""
+        if not isinstance(sample, list) and getattr(sample, "ndim", 0) != 1:
+            return False
+        items: Any = sample
+        return all(isinstance(item, numbers.Number) for item in items) and any(
+            one.level or (one.kind != "index" and one.dim > 1) for one in self._inputs.values()
+        )
 
     def _convert_columns(self, columns: Mapping[str, Any]) -> _core.Batch | None:
         batch = _core.Batch()

@@ -115,3 +115,15 @@ def test_a_description_with_rows_of_no_numbers_is_refused(recut):
     model._inference._network = type(model._network)(description)
     with pytest.raises(ModelError, match="rows of 0 numbers"):
         model.predict([([[1.0, 2.0]],)])
+
+
+@pytest.mark.parametrize("batch", [[[1, 2]], np.ones((3, 2), int), ([1, 2], 0)])
+@pytest.mark.parametrize("kind", [data_type.dense_vector, data_type.integer_value_sequence])
+def test_a_sample_without_its_tuple_or_its_batch_is_told_so(kind, batch):
+    x = layer.data("x", kind(2 if kind is data_type.dense_vector else 3))
+    output = layer.fc(x, 1) if kind is data_type.dense_vector else layer.embedding(x, 1)
+    with pytest.raises(DataError, match=r"'x': sample 0.*\(x,\).*batch\(reader, size\)"):
+        infer(output, batch)
+    with pytest.raises(DataError) as caught:
+        infer(output, [([1, "two"],)])
+    assert "(x,)" not in str(caught.value)
