@@ -44,6 +44,7 @@ help:
 	@echo 'make test-gpu        the same tests on a real GPU; bench-gpu times it against PyTorch'
 	@echo 'make gpu-kit         fetch what those two need on a machine with no network'
 	@echo 'make test-soak       random networks and batches, sanitized, for half an hour or ARGS= seconds'
+	@echo 'make test-large      full-size cases: a table of 9 GB, DeepSpeech2, 200,000 batches'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make test-arm        the C++ tests, cross-compiled for NEON, under QEMU'
 	@echo 'make test-no-avx     train on an emulated processor that has no AVX'
@@ -80,6 +81,10 @@ test-slow: test-gradients test-cpp test-fuzz test-cuda test-cuda-build
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
 	$(STAGE) "Python tests" $(PYTEST) tests/python
+
+# One at a time, since the largest needs 9 GB of memory and as much disk.
+test-large: build
+	$(STAGE) "Full-size cases" env SAMPAN_LARGE=1 $(BIN)/pytest --quiet -m large tests/python $(ARGS)
 
 test-cuda: build
 	$(NEED) libthrust-dev

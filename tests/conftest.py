@@ -1,3 +1,37 @@
+"""What keeps every suite's results apart from chance, the order of tests and the machine's load."""
+
+import contextlib
+import os
+import random
+import signal
+
+import numpy as np
+import pytest
+
+# A shell starts background jobs with Ctrl-C ignored. Python leaves it so, and children inherit it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+with contextlib.suppress(ImportError):  # the kit for a GPU has none
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "steady",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    settings.load_profile("steady")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("large") and not os.environ.get("SAMPAN_LARGE"):
+        pytest.skip("takes minutes or gigabytes: make test-large")
+    # Readers shuffle with the first of these, and images are cropped with the second.
+    random.seed(1)
+    np.random.seed(1)
+
+
 def pytest_make_parametrize_id(val, argname):
     """Keep bytes out of test names: archives hold the time, and workers must agree on the names."""
     return argname if isinstance(val, bytes) else None

@@ -26,11 +26,17 @@ MPI_ON_LOOPBACK = {
 _handed_out = set()
 
 
+def _own_ports():
+    """Return this pytest worker's share of the ports below those of outgoing connections."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    share = 22000 // max(int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")), worker + 1)
+    return range(10000 + worker * share, 10000 + (worker + 1) * share)
+
+
 def free_ports(count=1):
     """Return the first of so many consecutive free ports on loopback."""
     while True:
-        # Below the ports that the system gives to outgoing connections.
-        first = random.SystemRandom().randrange(10000, 32000 - count)
+        first = random.SystemRandom().choice(_own_ports()[:-count])
         ports = range(first, first + count)
         if _handed_out.isdisjoint(ports) and all(map(_is_free, ports)):
             _handed_out.update(ports)

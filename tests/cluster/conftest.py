@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import uuid
 
@@ -8,9 +7,6 @@ from etcd_cluster import EtcdCluster
 
 import sampan
 import sampan._flags
-
-# A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

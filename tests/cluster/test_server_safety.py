@@ -115,7 +115,7 @@ def test_damaged_bytes_are_an_error_and_never_a_pickle():
             decode([data])
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100)
 @given(st.integers(1, 60), st.integers(1, 9), st.integers(1, 5), st.data())
 def test_stripes_deal_every_unit_to_one_place(units, block, hands, data):
     stripes = Stripes(units, block, hands)

@@ -1,12 +1,9 @@
-import signal
+import gc
 
 import pytest
 
 import sampan
 import sampan._flags
-
-# A shell starts background jobs with Ctrl-C ignored, and Python then leaves it so.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -16,3 +13,9 @@ def _fresh_names_and_settings(monkeypatch):
     sampan.init(seed=1, threads=0)
     with sampan.scope():
         yield
+
+
+@pytest.fixture
+def no_garbage():
+    """For tests that count the engine's bytes, some of which earlier tests' garbage would hold."""
+    gc.collect()

@@ -28,11 +28,11 @@ def test_train_raises_a_reader_s_error_with_its_traceback(wrap):
         yield from [(1, 1)] * 2
         raise ValueError("row 3 is bad")
 
-    model, threads = line(), threading.active_count()
+    model, threads = line(), set(threading.enumerate())
     with pytest.raises(ValueError, match="row 3 is bad") as caught:
         model.trainer.train(paddle.batch(wrap(broken_source), 1))
     assert traceback.extract_tb(caught.tb)[-1].name == "broken_source"
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
     assert model.w() == pytest.approx(0.36)
     model.trainer.train(paddle.batch(wrap(lambda: [(1, 1)]), 1))
     assert model.w() == pytest.approx(0.488)
@@ -41,13 +41,13 @@ def test_train_raises_a_reader_s_error_with_its_traceback(wrap):
 @each_wrapper
 @pytest.mark.parametrize("method", ["train", "test"])
 def test_a_bad_batch_ends_the_reader_s_threads_though_the_error_is_kept(wrap, method):
-    model, threads, errors = line(), threading.active_count(), []
+    model, threads, errors = line(), set(threading.enumerate()), []
     endless = paddle.batch(wrap(lambda: itertools.cycle([(1, 1), ("cat", 1)])), 1)
     for _ in range(100):
         with pytest.raises(paddle.DataError) as caught:
             getattr(model.trainer, method)(endless)
         errors.append(caught.value)  # as a notebook does; its traceback holds the trainer's frames
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
 
 
 def test_a_reader_runs_while_the_engine_computes():
@@ -93,11 +93,8 @@ def usage(*objects):
     return exact, np.array([sys.getallocatedblocks(), sys.getrefcount(None), resident])
 
 
-LARGE = pytest.mark.skipif(not os.environ.get("SAMPAN_LARGE"), reason="slow; set SAMPAN_LARGE=1")
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("total", [1_000, pytest.param(200_000, marks=LARGE)])
+@pytest.mark.parametrize("total", [1_000, pytest.param(200_000, marks=pytest.mark.large)])
 def test_a_long_run_through_seven_nested_readers_leaks_nothing(total, tmp_path):
     frames = layer.data("frames", data_type.dense_vector_sequence(3))
     states = paddle.networks.simple_gru(frames, 4)

@@ -25,7 +25,6 @@ from conformance.feed import Feed
 from sampan.event import BeginIteration, EndForwardBackward, EndIteration, EndPass
 
 STATEFUL = "^evaluators/|^optimizers/(default|model_average|sparse)|ctc_error|detection_map"
-LARGE = pytest.mark.skipif(not os.environ.get("SAMPAN_LARGE"), reason="slow; set SAMPAN_LARGE=1")
 
 
 def run(model, passes, also=lambda event: None, **options):
@@ -284,7 +283,7 @@ def test_checkpoints_work_off_the_main_thread(tmp_path):
     assert names_in(tmp_path) == ["checkpoint-00001-00000000.sampan"]
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=LARGE)])
+@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.large)])
 def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(kills, tmp_path):
     passes, rng = 4 * kills, random.Random(0)
     command = [sys.executable, resumable_run.__file__, tmp_path, str(passes)]

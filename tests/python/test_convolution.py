@@ -84,6 +84,7 @@ def clip_model():
     return layer.spp(layer.img_pool(x, 2, padding=1), pyramid_height=2)
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_memory_does_not_grow_with_the_sizes_seen(case):
     y = clip_model()
     inference = paddle.inference.Inference(paddle.parameters.create(y), y)

@@ -296,13 +296,16 @@ def test_other_threads_run_during_a_search_and_can_interrupt_it():
     def stop(*details):
         raise InterruptedError
 
+    def search_until_stopped():
+        timer.start()
+        ctc.beam_search(frames, 1000)
+
     frames = np.full((8, 5000, 4), 0.25, np.float32)
     timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGUSR1])
     handler = signal.signal(signal.SIGUSR1, stop)
-    timer.start()
     try:
         with pytest.raises(InterruptedError):
-            ctc.beam_search(frames, 1000)
+            search_until_stopped()
     finally:
         timer.cancel()
         timer.join()

@@ -73,6 +73,7 @@ def test_attention_copies_no_source_rows(attention):
     assert int(peak) < one_narrow_copy_for_each_step
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_steady_step_of_nested_groups_asks_the_system_for_no_memory():
     def outer(part, source):
         state = memory("end", 8)

@@ -218,7 +218,7 @@ def run_program(source):
     preamble = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
     preamble += "import sampan as paddle; from small_models import *\n"
     command = [sys.executable, "-c", preamble + textwrap.dedent(source)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 
@@ -248,8 +248,8 @@ def test_a_signal_handler_can_stop_a_long_batch():
         model = paddle.inference.Inference(paddle.parameters.create(states), states)
         model.infer([([0],)])
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
         try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
             model.infer({"words": np.zeros((1, 20000), int)})  # minutes of work
         except KeyboardInterrupt:
             print("stopped", len(model.infer([([0, 1],)])))

@@ -19,7 +19,7 @@ from sampan._engine import Network
 from sampan._feeder import Feeder
 
 DIM = 3
-QUICK = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+QUICK = settings(max_examples=25)
 INDICES, REALS = st.integers(0, DIM - 1), st.integers(-8, 8).map(lambda n: n / 4)
 ELEMENTS = {
     "dense_vector": st.lists(REALS, min_size=DIM, max_size=DIM),

@@ -172,6 +172,7 @@ def test_a_batch_that_does_not_fit_is_refused():
         output(case, layer.switch_order(images, reshape_axis=2))
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_memory_does_not_grow_with_the_sizes_seen():
     x = layer.data("x", data_type.dense_array(16))
     y = layer.pad(layer.img_conv(x, 1, 2, num_channels=1), [1, 1])

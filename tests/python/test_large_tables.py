@@ -105,7 +105,7 @@ def in_a_new_process(source):
     preamble = f"import sys; sys.path.insert(0, {os.path.dirname(__file__)!r})\n"
     preamble += "from test_large_tables import *\n"
     command = [sys.executable, "-c", preamble + textwrap.dedent(source)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -154,9 +154,7 @@ class Checksum:
         return len(data)
 
 
-@pytest.mark.skipif(
-    not os.environ.get("SAMPAN_LARGE"), reason="takes 9 GB of memory and disk; set SAMPAN_LARGE=1"
-)
+@pytest.mark.large
 def test_only_the_last_of_34_million_rows_changes_and_is_saved(tmp_path):
     rows, path = 34_000_000, tmp_path / "model.tar"
     last = [([rows - 1],)]

@@ -58,6 +58,7 @@ def test_eight_threads_share_a_model_while_another_comes_and_goes(tmp_path):
         assert list(answers) == [[answer] * 30 for answer in expected]
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_steady_predictions_take_no_buffer_from_the_system():
     paddle.init(threads=1)  # on several, the largest number of live buffers depends on timing
     model = Model(*recurrent_classifier())

@@ -5,6 +5,7 @@ import shutil
 import nbclient
 import nbformat
 import pytest
+from traitlets.config import Config
 
 CELLS = {
     "data": """
@@ -33,9 +34,12 @@ def shown(tmp_path_factory):
     cells = {name: [nbformat.v4.new_code_cell(code) for _ in "12"] for name, code in CELLS.items()}
     notebook = nbformat.v4.new_notebook(cells=[cell for pair in cells.values() for cell in pair])
     with pytest.MonkeyPatch.context() as patch:
+        # Socket files, since another process may take a TCP port before the kernel binds it.
+        patch.chdir(tmp_path_factory.mktemp("kernel"))
+        config = Config(KernelManager={"transport": "ipc"})
         for variable in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):
             patch.setenv(variable, str(tmp_path_factory.mktemp("jupyter")))
-        nbclient.NotebookClient(notebook, timeout=300, startup_timeout=300).execute()
+        nbclient.NotebookClient(notebook, timeout=300, startup_timeout=300, config=config).execute()
     outputs = [cell.outputs for cell in notebook.cells]
     return {name: outputs[2 * i : 2 * i + 2] for i, name in enumerate(CELLS)}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import sampan
 from sampan import Ragged
 
-QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+QUICK = settings(max_examples=40)
 ROWS = st.lists(st.floats(-4, 4), min_size=2, max_size=2)
 
 

@@ -1,7 +1,6 @@
 """DeepSpeech2, which crashed the original in batch norm's backward pass when the width changed."""
 
 import math
-import os
 import resource
 
 import numpy as np
@@ -44,7 +43,7 @@ def test_it_trains_on_widths_that_grow_shrink_and_are_minimal():
     train(size=16, filters=4, batches=[*growing, growing[1], [1] * 8, [33]])
 
 
-@pytest.mark.skipif(not os.environ.get("SAMPAN_LARGE"), reason="takes minutes; set SAMPAN_LARGE=1")
+@pytest.mark.large
 def test_it_trains_at_full_size_on_clips_of_a_minute():
     seconds = [[1] * 8, [4] * 8, [60] * 8, [2]]
     train(1024, 32, [[FRAMES_IN_A_SECOND * length for length in batch] for batch in seconds])

@@ -6,7 +6,6 @@ import gzip
 import io
 import json
 import lzma
-import os
 import subprocess
 import sys
 import tarfile
@@ -288,7 +287,7 @@ def test_limits_and_missing_things(read, monkeypatch):
         read(ALIKE["parquet"])
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150)
 @given(
     st.lists(st.tuples(*[st.text('a\xe9 ,;"\n|', max_size=6)] * 2).filter(any), max_size=4),
     st.sampled_from(",;\t"),
@@ -299,7 +298,7 @@ def test_what_the_csv_module_writes_is_read_back(read, rows, delimiter):
     assert read(text.getvalue(), ["x", "y"]) == rows
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.sampled_from(sorted(ALIKE)), st.integers(0, 2000), st.integers(0, 255))
 def test_a_changed_byte_gives_rows_or_a_format_error(read, form, position, byte):
     content = ALIKE[form]
@@ -339,7 +338,7 @@ print(count, early, peak(), time.process_time())
 """
 
 
-@pytest.mark.skipif(not os.environ.get("SAMPAN_LARGE"), reason="writes 1 GB; set SAMPAN_LARGE=1")
+@pytest.mark.large
 def test_a_gigabyte_streams_in_flat_memory(tmp_path):
     path = tmp_path / "large.csv"
     block = (LINE * 1000).encode()
