@@ -49,7 +49,7 @@ help:
 	@echo 'make test-arm        the C++ tests, cross-compiled for NEON, under QEMU'
 	@echo 'make test-no-avx     train on an emulated processor that has no AVX'
 	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
-	@echo 'make lint            check formatting, types and common faults'
+	@echo 'make lint            lint-quick (formatting and types) and lint-tidy (clang-tidy)'
 	@echo 'make format          format the Python and C++ sources'
 	@echo 'make hooks           format and check the files of each commit'
 	@echo 'make docs            build the manual into build/manual; make docs-serve shows it'
@@ -209,16 +209,20 @@ test-no-avx: build
 	$(STAGE) "Without AVX" qemu-x86_64 -cpu Nehalem $(BIN)/python scripts/train_tiny.py
 
 linters: environment
-	$(NEED) clang-format-19 clang-tidy-19 doctest-dev
+	$(NEED) clang-format-19 clang-tidy-19 doctest-dev libthrust-dev
 
-# mypy reads the extension's stub, which the build generates. build/tidy is never compiled: it only
-# gives clang-tidy the flags of every source file.
-lint: linters build
+lint: lint-quick lint-tidy
+
+# mypy reads the extension's stub, which the build generates.
+lint-quick: linters build
 	$(STAGE) "ruff check" $(BIN)/ruff check
 	$(STAGE) "ruff format" $(BIN)/ruff format --check
 	@cp build/release/_core.pyi python/sampan/
 	$(STAGE) "mypy" $(BIN)/mypy
 	$(STAGE) "clang-format" clang-format-19 --dry-run --Werror $(CXX_FILES) $(PUBLIC_FILES)
+
+# build/tidy is never compiled: it only gives clang-tidy the flags of every source file.
+lint-tidy: linters
 	@$(CONFIGURE) -B build/tidy -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 	@sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/tidy/compile_commands.json | grep -v /nanobind/ | \
 		scripts/stage.sh "clang-tidy" xargs -d '\n' -P $(JOBS) -n 1 clang-tidy-19 -p build/tidy --quiet \
