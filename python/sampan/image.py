@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sampan import _files
+from sampan._data_checks import whole_number
 from sampan._errors import ArgumentValueError, FormatError
 from sampan._extras import require
-from sampan.reader._checks import whole_number
 
 __all__ = [
     "batch_images_from_tar",

@@ -8,11 +8,11 @@ from collections.abc import Generator, Iterable, Sequence
 from typing import Any
 
 from sampan import _files
+from sampan._data_checks import whole_number
 from sampan._errors import ArgumentValueError, Error
 from sampan.cluster import _master_store, _task_client
 from sampan.cluster._etcd import Etcd
 from sampan.cluster._patience import logger, wait_for
-from sampan.reader._checks import whole_number
 
 __all__ = ["client", "history"]
 

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from sampan._data_checks import whole_number
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
-from sampan.reader._checks import whole_number
 
 __all__ = ["Vocabulary", "tokenize"]
 

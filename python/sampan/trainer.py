@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from sampan import _archive, _core, _flags, _model_file, _profile, _progress, event
 from sampan._checkpoints import Checkpointer
+from sampan._data_checks import whole_number
 from sampan._display import printable
 from sampan._engine import Network, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, Error, warn_once
@@ -26,7 +27,6 @@ from sampan.cluster import _modes
 from sampan.layer import Layer
 from sampan.optimizer import Optimizer
 from sampan.parameters import Parameters
-from sampan.reader._checks import whole_number
 from sampan.topology import Topology, _Nodes
 
 __all__ = ["SGD"]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sampan import _files
+from sampan._data_checks import Reader
 from sampan.dataset import _archives, _cifar_batch, common
 from sampan.dataset._samples import SHARD_SAMPLES
-from sampan.reader._checks import Reader
 
 __all__ = ["convert", "fetch", "test10", "test100", "train10", "train100"]
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from sampan import _files, _shards
+from sampan._data_checks import Reader, check_function, check_readers, whole_number
 from sampan._errors import ArgumentValueError, warn_once
 from sampan.dataset import _download
 from sampan.reader import _sample_codec
-from sampan.reader._checks import Reader, check_function, check_readers, whole_number
 
 __all__ = [
     "DATA_HOME",

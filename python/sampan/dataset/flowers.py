@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sampan import image
+from sampan._data_checks import Reader
 from sampan._errors import FormatError
 from sampan._extras import require
 from sampan.dataset import _archives, common
 from sampan.reader import map_readers, xmap_readers
-from sampan.reader._checks import Reader
 
 __all__ = ["fetch", "test", "test_mapper", "train", "train_mapper", "valid"]
 

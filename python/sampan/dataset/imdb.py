@@ -5,9 +5,9 @@ import string
 from collections.abc import Iterator, Mapping
 
 from sampan import _files
+from sampan._data_checks import Reader
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES, alternate, required_id
-from sampan.reader._checks import Reader
 
 __all__ = ["build_dict", "convert", "fetch", "test", "tokenize", "train", "word_dict"]
 

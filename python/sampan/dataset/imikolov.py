@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sampan import _files
+from sampan._data_checks import Reader, whole_number
 from sampan._errors import ArgumentAssertionError
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES, required_id
-from sampan.reader._checks import Reader, whole_number
 
 __all__ = ["DataType", "build_dict", "convert", "fetch", "test", "train"]
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from sampan import _files
+from sampan._data_checks import Reader
 from sampan._errors import FormatError
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES
-from sampan.reader._checks import Reader
 
 __all__ = [
     "MovieInfo",

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _files
+from sampan._data_checks import Reader
 from sampan._errors import FormatError
 from sampan.dataset import common
 from sampan.dataset._samples import SHARD_SAMPLES
-from sampan.reader._checks import Reader
 from sampan.reader.creator import text_file
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from sampan import _files
+from sampan._data_checks import Reader
 from sampan._errors import FormatError
 from sampan._extras import require
 from sampan.dataset import _archives, common
-from sampan.reader._checks import Reader
 
 __all__ = ["test", "train", "val"]
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from sampan import _files
+from sampan._data_checks import Reader, whole_number
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES
-from sampan.reader._checks import Reader, whole_number
 
 if TYPE_CHECKING:
     from sampan.parameters import Parameters

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sampan import _files
+from sampan._data_checks import Reader, whole_number
 from sampan._errors import ArgumentTypeError, ArgumentValueError, FormatError
 from sampan.reader import _columns, _delimited, _numbers, _typed_tables
-from sampan.reader._checks import Reader, whole_number
 from sampan.reader._typed_tables import Row
 
 _SAMPLE_ROWS = 1000  # searched for the decimal mark before the first row is given

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sampan import _files, _shards
+from sampan._data_checks import Reader, whole_number
 from sampan.reader import _sample_codec
-from sampan.reader._checks import Reader, whole_number
 from sampan.reader.decorator import buffered
 
 __all__ = ["cloud_reader", "np_array", "recordio", "text_file"]

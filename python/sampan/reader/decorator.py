@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sampan import _background, cluster
+from sampan._data_checks import Reader, check_function, check_readers, whole_number
 from sampan._errors import ArgumentValueError, DataError
-from sampan.reader._checks import Reader, check_function, check_readers, whole_number
 from sampan.reader._pipe import pipe_reader
 
 __all__ = [

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sampan import _files, image
+from sampan._data_checks import whole_number
 from sampan._errors import ArgumentValueError, FormatError
 from sampan._extras import require
 from sampan.legacy._python2 import pickles, to_bytes
-from sampan.reader._checks import whole_number
 
 __all__ = [
     "Image",

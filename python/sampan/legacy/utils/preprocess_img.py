@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _files
+from sampan._data_checks import whole_number
 from sampan._errors import FormatError
 from sampan.legacy.utils import preprocess_util
 from sampan.legacy.utils.image_util import crop_img, load_image, resize_image
 from sampan.legacy.utils.preprocess_util import Dataset, Label
-from sampan.reader._checks import whole_number
 
 __all__ = ["DiskImage", "ImageClassificationDatasetCreater", "resize_image"]
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan import _files
+from sampan._data_checks import whole_number
 from sampan._errors import DataError
-from sampan.reader._checks import whole_number
 
 __all__ = [
     "Dataset",

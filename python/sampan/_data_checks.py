@@ -1,4 +1,4 @@
-"""Checks of the arguments that readers share."""
+"""Checks of the arguments that readers, data tools and the trainer share."""
 
 import numbers
 from collections.abc import Callable, Iterable
