@@ -206,3 +206,14 @@ def test_folded_batch_norm_follows_every_write_to_its_parameters(
         parameters.set(name, random.uniform(0.5, 1.5, parameters.get_shape(name)))
         folded, plain = (trainer.test(lambda: [batch]).cost for trainer in trainers)
         assert folded == pytest.approx(plain, rel=1e-5)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_infinity_at_the_edge_of_a_depthwise_filter_stays_one(case, stride):
+    x = layer.data("x", data_type.dense_vector(2 * 4 * 4), height=4, width=4)
+    y = layer.img_conv(x, 3, 2, act=LINEAR, groups=2, stride=stride, padding=1)
+    image = np.zeros((2, 4, 4))
+    image[0, 0, 0] = image[1, 3, 3] = np.inf
+    result = infer(y, [image.ravel()])
+    assert not np.isnan(result).any()
+    assert np.isinf(result).sum() == 2 * (2 // stride) ** 2

@@ -18,12 +18,11 @@ namespace sampan::cpu::HWY_NAMESPACE {
 
 constexpr int kSide = 3;
 
-// The rows of the source that one line of windows reads. A row beyond the image is replaced by the
-// nearest one.
+// The rows of the source that one line of windows reads. A row beyond the image has the address of
+// the nearest one, and must not count.
 struct WindowRows {
   HWY_INLINE WindowRows(const SmallDepthwise& job, Index line) {
     const Index top = job.height.first + (line % job.height.positions * job.height.step);
-    ahead = job.height.step * job.width.cells * job.channels;
     const Index first_row = line / job.height.positions * job.height.cells;
     SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
       const Index row = std::clamp<Index>(top + y, 0, job.height.cells - 1);
@@ -34,7 +33,6 @@ struct WindowRows {
 
   const Real* starts[kSide];
   bool inside[kSide];
-  Index ahead;  // from an item to the one that the next line reads in its place
 };
 
 // Calls visit(position, whether its window may leave the row) along a row.
@@ -62,13 +60,13 @@ class DepthwiseLine {
         width_(job.width),
         channels_(job.channels),
         count_(count),
-        ahead_(rows.ahead),
+        ahead_(job.height.step * job.width.cells * job.channels),
         rectify_(job.rectify) {
     SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
       rows_[y] = rows.starts[y] + c;
+      inside_[y] = rows.inside[y];
       SAMPAN_UNROLL for (int x = 0; x < kSide; ++x) {
-        const Real* const weights = job.filters + (((y * kSide) + x) * channels_) + c;
-        weights_[y][x] = rows.inside[y] ? load(weights, count) : zeros();
+        weights_[y][x] = load(job.filters + (((y * kSide) + x) * channels_) + c, count);
       }
     }
   }
@@ -112,7 +110,7 @@ class DepthwiseLine {
 
  private:
   HWY_INLINE Vector cell(int y, Index column) const {
-    return load(rows_[y] + (column * channels_), count_);
+    return inside_[y] ? load(rows_[y] + (column * channels_), count_) : zeros();
   }
 
   HWY_INLINE void write(Vector sum, Index position, Real* out) const {
@@ -123,10 +121,11 @@ class DepthwiseLine {
   Vector weights_[kSide][kSide];
   Vector bias_;
   const Real* rows_[kSide];
+  bool inside_[kSide];
   SmallDepthwise::Axis width_;
   Index channels_;
   Index count_;
-  Index ahead_;
+  Index ahead_;  // from an item to the one that the next line reads in its place
   bool rectify_;
 };
 
