@@ -15,10 +15,10 @@ class RandomStack:
         self._case, self._random = case, random
         self._samples = random.choice([1, 2, 3, 7])
         self._usual_shape = self._any_shape()
-        families = [self._rows, self._sequences, self._images, self._volumes]
-        family = random.choices(families, [3, 3, 5, 1])[0]
-        first = {self._images: self._image, self._volumes: self._volume}.get(family, self._input)
-        x = first()
+        families = [self._rows, self._sequences, self._groups, self._images, self._volumes]
+        family = random.choices(families, [3, 3, 3, 5, 1])[0]
+        first = {self._groups: self._words, self._images: self._image, self._volumes: self._volume}
+        x = first.get(family, self._input)()
         for _ in range(random.randint(1, 3)):
             x = random.choice((family if self._chance(0.85) else random.choice(families))(x))()
         self.outputs, self.costs = [x], [random.choice(self._costs(x))()]
@@ -36,12 +36,12 @@ class RandomStack:
     def _act(self):
         return self._one_of(*ACTIVATIONS)()
 
-    def _any_shape(self):
-        def lengths(count):
-            return [self._random.randint(0, 5) for _ in range(count)]
+    def _lengths(self, count):
+        return [self._random.randint(0, 5) for _ in range(count)]
 
-        steps = lengths(self._samples)
-        return self._one_of([None] * self._samples, *[steps] * 4, list(map(lengths, steps)))
+    def _any_shape(self):
+        steps = self._lengths(self._samples)
+        return self._one_of([None] * self._samples, *[steps] * 4, list(map(self._lengths, steps)))
 
     def _shape(self):
         return self._usual_shape if self._chance(0.93) else self._any_shape()
@@ -61,6 +61,12 @@ class RandomStack:
             lambda: layer.fc(self._case.sparse(9, self._shape(), self._chance(0.5)), width),
             lambda: self._one_of(self._case.sparse, self._case.ids)(width, self._shape()),
         )()
+
+    def _words(self):
+        """An embedding, of widths on both sides of the one from which passes treat it apart."""
+        if self._chance(0.6):
+            self._usual_shape = [self._lengths(n) for n in self._lengths(self._samples)]
+        return layer.embedding(self._ids(9), self._one_of(4, 64, 64))
 
     def _picture(self, channels, **extent):
         self._usual_shape = self._usual_shape if self._chance(0.1) else [None] * self._samples
@@ -146,6 +152,42 @@ class RandomStack:
             lambda: layer.grumemory(layer.fc(x, 3 * n(20)), reverse=back),
             lambda: layer.lstmemory(layer.fc(x, 4 * n(20)), reverse=back),
             lambda: layer.recurrent_group(lambda row: self._one_of(*self._rows(row))(), x, back),
+        ]
+
+    def _groups(self, x):
+        """Groups whose steps work on sequences: the parts of `x`, or the whole of it."""
+        name = f"state{self._random.getrandbits(32)}"
+
+        def summary(sequence):
+            if self._chance(0.7):
+                sequence = layer.fc(sequence, 3)
+            if self._chance(0.6):
+                sequence = self._one_of(*self._sequences(sequence), *self._rows(sequence))()
+            return layer.pooling(sequence, self._one_of(pooling.Max, pooling.Avg, pooling.Sum)())
+
+        def over_parts(part):
+            summaries = [summary(part) for _ in range(self._one_of(1, 2))]
+            return layer.fc([*summaries, layer.memory(name, 3)], 3, name=name)
+
+        def attending(row, whole):
+            state = layer.memory(name, 3)
+            keys = whole if self._chance(0.5) else layer.fc(whole, x.size or 1)
+            query = layer.expand(layer.fc(state, x.size or 1), self._one_of(whole, keys))
+            scores = self._one_of(
+                lambda: layer.fc(layer.addto([keys, query], activation.Tanh()), 1),
+                lambda: layer.dot_prod(keys, query),
+            )()
+            weights = layer.addto(scores, self._one_of(activation.SequenceSoftmax(), self._act()))
+            context = layer.pooling(layer.scaling(whole, weights), pooling.Sum())
+            return layer.fc([row, context, summary(self._one_of(scores, weights))], 3, name=name)
+
+        def steps():
+            return self._case.values(2, self._lengths(self._samples))
+
+        return [
+            *[lambda: layer.recurrent_group(over_parts, layer.SubsequenceInput(x))] * 2,
+            lambda: layer.recurrent_group(attending, [steps(), layer.StaticInput(x)]),
+            self._one_of(*self._rows(x)),
         ]
 
     def _images(self, x):

@@ -60,7 +60,10 @@ std::vector<Var> Graph::add(std::unique_ptr<const Op> op, const std::vector<Var>
 std::vector<Var> Graph::add_shared(std::shared_ptr<const Op> op, const std::vector<Var>& inputs,
                                    const std::vector<Type>& outputs) {
   Node node{std::move(op), {}, {}, layer_, backward_};
-  for (const Var& input : inputs) node.inputs.push_back(input.id);
+  for (const Var& input : inputs) {
+    expect(!input || nodes_[producer(input.id)].op != nullptr, "an op reads no removed value");
+    node.inputs.push_back(input.id);
+  }
   std::vector<Var> results;
   for (Type type : outputs) {
     const int id = value_count();
@@ -113,7 +116,16 @@ void Graph::replace(int old, int value) {
     *std::find(inputs.begin(), inputs.end(), old) = value;
     values_[value].readers.push_back(reader);
   }
-  values_[old].replacement = value;
+  // What was made from `old` still names its layout, which may now lose its last reader. A
+  // successor is left without one of its own, so that no chain of them is a circle.
+  const auto succeed = [&](int from, int to) {
+    values_[from].replacement = to;
+    values_[to].replacement = kNone;
+  };
+  const int layout = type(old).layout;
+  const int successor = type(value).layout;
+  if (layout != old && layout != successor) succeed(layout, successor);
+  succeed(old, value);
 }
 
 void Graph::remove(int node) { rewrite(node, nullptr, {}, {}); }
@@ -156,7 +168,9 @@ void Graph::prune() {
 
 Type Graph::type(int value) const {
   Type type = values_[value].type;
-  while (values_[type.layout].replacement != kNone) type.layout = values_[type.layout].replacement;
+  while (values_[type.layout].replacement != kNone && !nodes_[producer(type.layout)].op) {
+    type.layout = values_[type.layout].replacement;
+  }
   return type;
 }
 
