@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from sampan._errors import warn_once
 from sampan._optimizer import Keywords, L2Regularization, ModelAverage, Optimizer, spell_out
 from sampan._optimizer_checks import BELOW_ONE, NOT_NEGATIVE, POSITIVE, UP_TO_ONE, flag, number
 
@@ -43,11 +44,17 @@ class Momentum(Optimizer):
         )
 
 
-def _betas(owner: object, beta1: float, beta2: float) -> dict[str, float]:
-    return {
+def _betas(owner: object, beta1: float, beta2: float, others: Keywords) -> dict[str, float]:
+    betas = {
         "beta1": number(owner, "beta1", beta1, BELOW_ONE),
         "beta2": number(owner, "beta2", beta2, BELOW_ONE),
     }
+    if 0 < betas["beta1"] <= 0.1 and "learning_rate" not in others:
+        warn_once(
+            f"{type(owner).__name__}: the first argument is beta1, which is usually 0.9; if "
+            f"{beta1} is the rate, write learning_rate={beta1}"
+        )
+    return betas
 
 
 def _running_mean(owner: object, rho: float, epsilon: float) -> dict[str, float]:
@@ -81,7 +88,7 @@ class Adam(Optimizer):
             method="adam",
             epsilon=number(self, "epsilon", epsilon, POSITIVE),
             lazy=flag(self, "lazy", lazy),
-            **_betas(self, beta1, beta2),
+            **_betas(self, beta1, beta2, kwargs),
         )
 
 
@@ -105,7 +112,7 @@ class AdamW(Optimizer):
             method="adamw",
             epsilon=number(self, "epsilon", epsilon, POSITIVE),
             weight_decay=number(self, "weight_decay", weight_decay, NOT_NEGATIVE),
-            **_betas(self, beta1, beta2),
+            **_betas(self, beta1, beta2, kwargs),
         )
 
 
@@ -121,7 +128,7 @@ class Adamax(Optimizer):
     def __init__(
         self, beta1: float = 0.9, beta2: float = 0.999, **kwargs: "Unpack[Keywords]"
     ) -> None:
-        self._use_rule(kwargs, method="adamax", **_betas(self, beta1, beta2))
+        self._use_rule(kwargs, method="adamax", **_betas(self, beta1, beta2, kwargs))
 
 
 class AdaGrad(Optimizer):

@@ -127,3 +127,13 @@ def test_a_sample_without_its_tuple_or_its_batch_is_told_so(kind, batch):
     with pytest.raises(DataError) as caught:
         infer(output, [([1, "two"],)])
     assert "(x,)" not in str(caught.value)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adamax"])
+def test_a_rate_in_the_place_of_beta1_gets_a_warning(name):
+    rule = getattr(paddle.optimizer, name)
+    rule(0.5)
+    rule(0.01, learning_rate=0.001)
+    with pytest.warns(UserWarning, match=rf"{name}: .*learning_rate=0\.01"):
+        rule(0.01)
