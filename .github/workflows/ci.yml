@@ -5,6 +5,8 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 0"
 
 permissions:
   contents: read
@@ -21,6 +23,18 @@ jobs:
       fail-fast: false
       matrix:
         target: [test, test-slow, lint, docs]
+    steps:
+      - uses: actions/checkout@v4
+      - run: make ${{ matrix.target }}
+
+  weekly:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-soak, fuzz, test-large, test-threads, test-kills, test-arm, test-no-avx]
     steps:
       - uses: actions/checkout@v4
       - run: make ${{ matrix.target }}
