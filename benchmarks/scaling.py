@@ -31,9 +31,8 @@ def best_runs(*settings):
 
 def threads(cores):
     print(f"ms a step on 1, {cores} and {8 * cores} threads")
-    for name in ("lstm-short", "seq2seq", "resnet-20", "mobilenet", "tagger-crf", "ctr-sparse"):
-        w = {**WORKLOADS[name]}
-        w["steps"] = max(2, w["steps"] // 4)
+    for name, sizes in WORKLOADS.items():
+        w = {**sizes, "steps": max(2, sizes["steps"] // 4)}
         one, all_cores, surplus = best_runs((w, 1), (w, cores), (w, 8 * cores))
         times = " ".join(f"{run.seconds * 1e3:8.1f}" for run in (one, all_cores, surplus))
         print(
@@ -43,12 +42,18 @@ def threads(cores):
         )
 
 
-def sizes(cores):
-    base = {**WORKLOADS["lstm-fixed"], "batch": 16, "lengths": 40, "steps": 2}
-    changes = {"base": {}, "10x length": {"lengths": 400}, "10x batch": {"batch": 160}}
-    runs = best_runs(*(({**base, **change}, cores) for change in changes.values()))
-    for name, run in zip(changes, runs, strict=True):
-        print(f"{name:12} {run.seconds * 1e3:8.1f} ms {run.mebibytes:5.0f} MiB", flush=True)
+def growth(cores):
+    print("ms a step and MiB: a small batch, ten times its length, ten times its samples")
+    for name in ("lstm-fixed", "custom-cell", "tagger-crf", "ctr-sparse", "mobilenet"):
+        w = {**WORKLOADS[name], "steps": 2}
+        w["batch"] //= 4
+        longer = [{**w, "ids": 10 * w["ids"]}] if "ids" in w else []
+        if "lengths" in w:
+            w["lengths"] = 40
+            longer = [{**w, "lengths": 400}]
+        runs = best_runs(*((each, cores) for each in (w, *longer, {**w, "batch": 10 * w["batch"]})))
+        figures = [f"{run.seconds * 1e3:8.1f} {run.mebibytes:5.0f}" for run in runs]
+        print(f"{name:12} {figures[0]} {figures[1] if longer else '':14} {figures[-1]}", flush=True)
 
 
 def seconds_to_run(code):
@@ -67,4 +72,4 @@ def start_up():
 if __name__ == "__main__":
     start_up()
     threads(len(os.sched_getaffinity(0)))
-    sizes(len(os.sched_getaffinity(0)))
+    growth(len(os.sched_getaffinity(0)))
