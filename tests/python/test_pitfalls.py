@@ -137,3 +137,24 @@ def test_a_rate_in_the_place_of_beta1_gets_a_warning(name):
     rule(0.01, learning_rate=0.001)
     with pytest.warns(UserWarning, match=rf"{name}: .*learning_rate=0\.01"):
         rule(0.01)
+
+
+def outer_output():
+    return layer.recurrent_group(lambda row: layer.fc(row, 2, name="first"), sequence("x"))
+
+
+def test_arithmetic_in_a_step_on_another_groups_output():
+    first = outer_output()
+    second = layer.recurrent_group(lambda row: -row * 2.0, first)
+    parameters = paddle.parameters.create(second)
+    batch = [([[1.0, 2.0], [3.0, 4.0]],)]
+    expected = -2 * paddle.infer(first, parameters, batch)
+    assert np.allclose(paddle.infer(second, parameters, batch), expected)
+
+
+def test_a_namesake_of_another_groups_output_in_a_step_is_named():
+    def step(row):
+        return layer.addto([row, layer.fc(row, 2, name="first")])
+
+    with pytest.raises(ModelError, match="first"):
+        Topology(layer.recurrent_group(step, outer_output()))

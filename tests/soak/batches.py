@@ -2,6 +2,7 @@
 
 import enum
 import math
+import pickle
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +68,9 @@ def one_sample(samples, columns, random):
 
 def many_samples(samples, columns, random):
     count = random.choice([17, 33, 65, 130] * 3 + [1025])
-    return random.choices(samples, k=count), Expect.REFERENCE
+    # Plain kernels under a sanitizer need many minutes for a thousand images.
+    most = max(17, 2**19 // len(pickle.dumps(samples[0])))
+    return random.choices(samples, k=min(count, most)), Expect.REFERENCE
 
 
 def one_empty_sample(samples, columns, random):

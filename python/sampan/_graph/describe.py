@@ -34,7 +34,7 @@ def _needs(layer: Layer) -> list[Layer]:
 
 
 def _cure_for_namesakes(*layers: Layer) -> str:
-    returned = [x._record["attrs"]["output"] for x in layers if x.layer_type == "group_output"]
+    returned = [x._record["attrs"]["output"] for x in layers if x._record["type"] == "group_output"]
     if any(x._record["type"] == "step_input" for x in returned):
         return "a step that returns its own argument must return a copy, layer.addto(argument)"
     if returned:

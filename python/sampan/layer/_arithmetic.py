@@ -11,10 +11,13 @@ from sampan.layer._mixed import mixed
 from sampan.layer._rows import repeat, scaling, slope_intercept
 from sampan.layer._terms import identity_projection
 
+# The layers that only carry another across the edge of a group, and the attribute that names it.
+_LINKS = {"group_output": "output", "step_input": "outer"}
+
 
 def _is_cost(x: Layer) -> bool:
-    while x.layer_type == "group_output":
-        x = x._record["attrs"]["output"]
+    while x._record["type"] in _LINKS:
+        x = x._record["attrs"][_LINKS[x._record["type"]]]
     return is_cost_type(x.layer_type)
 
 
