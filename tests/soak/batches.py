@@ -16,6 +16,7 @@ class Expect(enum.Enum):
     SAME = "what the good batch gives"
     REFUSAL = "an error"
     REFERENCE = "what the reference gives, be it an error"
+    REFERENCE_OR_REFUSAL = "the result of the reference, or an error"
     SURVIVAL = "any result or error, as rounding or overflow decides"
 
 
@@ -149,7 +150,8 @@ def ids_out_of_range(samples, columns, random):
         if column.type.type == DataType.Index:
             far = [column.type.dim, *FAR_IDS]
             _replace_rows([random.choice(samples)], column, lambda _, far=far: random.choice(far))
-            break
+            # A pass may take a lookup out of a group, and so meet an id that no step would.
+            return samples, Expect.REFERENCE_OR_REFUSAL
     return samples, Expect.REFERENCE
 
 

@@ -72,7 +72,8 @@ class _Worker:
 def compare(found, expected):
     """Assert that an outcome is right, given that of the reference."""
     assert found.title == expected.title
-    if found.expect is not Expect.REFERENCE:
+    may_differ = found.expect is Expect.REFERENCE_OR_REFUSAL and isinstance(found.result, str)
+    if may_differ or found.expect not in (Expect.REFERENCE, Expect.REFERENCE_OR_REFUSAL):
         return
     errors = [x.result if isinstance(x.result, str) else None for x in (found, expected)]
     assert errors.count(None) != 1, f"{found.title}: only one run was refused: {errors}"
