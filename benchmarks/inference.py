@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compare import timed
+from compare import run_script
 
 # The wanted ratio of ONNX Runtime's time to Sampan's.
 GOALS = {"lstm-short": 1.3, "tagger-crf": 1.3, "mobilenet": 0.9}
@@ -25,12 +25,13 @@ def measure(args, folder):
     """Return {system: {"workload/batch": (seconds, variant)}}, and the outputs that differ."""
     job = {key: getattr(args, key) for key in ("names", "batches", "threads", "seconds")}
     job = json.dumps({**job, "folder": folder})
-    timed(sys.executable, "time_inference.py", "prepare", job)
+    run_script(sys.executable, "time_inference.py", "prepare", job)
     times, wrong = {}, []
     for system in list(args.systems) * args.rounds:
         for python in args.peer if system == "pytorch" else [sys.executable]:
             best = times.setdefault(system, {})
-            for case, found in timed(python, "time_inference.py", system, job).items():
+            reported, _ = run_script(python, "time_inference.py", system, job)
+            for case, found in reported.items():
                 best[case] = min(tuple(found), best.get(case, tuple(found)))
             for name in args.names:
                 expected = np.load(Path(folder, f"{name}.expected.npy"))
