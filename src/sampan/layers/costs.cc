@@ -15,9 +15,13 @@
 namespace sampan {
 namespace {
 
+Var residual(const Layer& layer) {
+  const auto [x, label] = ops::equally_wide(layer.dense("input"), layer.dense("label"));
+  return x - ops::stop_gradient(label);
+}
+
 Var square_error(Layer& layer) {
-  const Var difference = layer.dense("input") - ops::stop_gradient(layer.dense("label"));
-  return layer.cost(ops::row_sums(ops::activate(difference, Activation::kSquare)));
+  return layer.cost(ops::row_sums(ops::activate(residual(layer), Activation::kSquare)));
 }
 
 Var cross_entropy(Layer& layer) {
@@ -35,7 +39,8 @@ Var cross_entropy_with_selfnorm(Layer& layer) {
 Var multi_binary_label_cross_entropy(Layer& layer) {
   const Var p = layer.sized(layer.position("input"));
   const Var label = layer.any("label");
-  const Var marks = label.kind() == Kind::kIds ? ops::one_hot(label, p.width()) : ops::dense(label);
+  const Var marks = label.kind() == Kind::kIds ? ops::one_hot(label, p.width())
+                                               : ops::require_width(ops::dense(label), p.width());
   const Var set =
       ops::within(ops::with_layout(ops::stop_gradient(marks), p),
                   std::nextafter(Real{0.5}, Real{1}), std::numeric_limits<Real>::infinity());
@@ -69,7 +74,7 @@ Var huber(Var a, Real delta) {
 }
 
 Var huber_regression(Layer& layer) {
-  const Var difference = layer.dense("input") - ops::stop_gradient(layer.dense("label"));
+  const Var difference = residual(layer);
   const auto delta = static_cast<Real>(layer.attrs().real("delta", 1));
   return layer.cost(ops::row_sums(huber(ops::activate(difference, Activation::kAbs), delta)));
 }

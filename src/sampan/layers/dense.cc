@@ -5,6 +5,7 @@
 #include "sampan/ops/end_to_end.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/product.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/sequence.h"
 #include "sampan/ops/shapes.h"
 #include "sampan/ops/table.h"
@@ -41,8 +42,12 @@ std::vector<Var> operands(const Layer& layer) {
 }
 
 Var add_up(Layer& layer) {
-  Var sum;
-  for (const Var& term : operands(layer)) sum = sum ? sum + term : term;
+  const std::vector<Var> terms = operands(layer);
+  Var sum = terms[0];
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    const auto [so_far, term] = ops::equally_wide(sum, terms[i]);
+    sum = so_far + term;
+  }
   return with_channel_bias(layer, sum);
 }
 
@@ -70,9 +75,14 @@ Var trans_full_matrix_projection(Layer& layer) {
       layer.rows(), layer.weight(0, layer.size(), layer.input_spec(0).size), layer.size());
 }
 
+Var dotmul_projection(Layer& layer) {
+  const auto [x, weights] = ops::equally_wide(layer.dense(), layer.weight(0, 1, layer.size()));
+  return x * weights;
+}
+
 Var dotmul_operator(Layer& layer) {
-  return ops::affine(layer.dense(0) * layer.dense(1),
-                     static_cast<Real>(layer.attrs().real("scale", 1)));
+  const auto [a, b] = ops::equally_wide(layer.dense(0), layer.dense(1));
+  return ops::affine(a * b, static_cast<Real>(layer.attrs().real("scale", 1)));
 }
 
 Var context_projection(Layer& layer) {
@@ -99,8 +109,7 @@ Rules dense_rules() {
       {"trans_full_matrix_projection", trans_full_matrix_projection},
       {"table_projection", embedding},
       {"identity_projection", identity_projection},
-      {"dotmul_projection",
-       [](Layer& layer) { return layer.dense() * layer.weight(0, 1, layer.size()); }},
+      {"dotmul_projection", dotmul_projection},
       {"scaling_projection", [](Layer& layer) { return layer.dense() * layer.weight(0, 1, 1); }},
       {"dotmul_operator", dotmul_operator},
       {"context_projection", context_projection},

@@ -1,8 +1,11 @@
 #include "sampan/layers/evaluators.h"
 
+#include <tuple>
+
 #include "sampan/ops/columns.h"
 #include "sampan/ops/decisions.h"
 #include "sampan/ops/map.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/shapes.h"
 
 namespace sampan {
@@ -12,14 +15,17 @@ Var row_errors(const Layer& evaluator, Var scores, const LayerOutput& label) {
   if (label.ids) return ops::misses(scores, label.ids, evaluator.attrs().integer("top_k", 1));
   const auto threshold = static_cast<Real>(evaluator.attrs().real("threshold", 0.5));
   const auto above = [](Var x, Real bound) { return ops::less(ops::fill(x, 1, bound), x); };
-  const auto differences = [](Var a, Var b) {
+  const Index size = evaluator.input_spec(evaluator.position("input")).size;
+  const bool same_size = size == evaluator.input_spec(evaluator.position("label")).size;
+  const auto differences = [same_size](Var a, Var b) {
+    if (same_size) std::tie(a, b) = ops::equally_wide(a, b);
     return ops::row_sums(ops::activate(a - b, Activation::kAbs));
   };
   if (label.value.kind() == Kind::kDense) {
     return differences(above(scores, threshold), above(label.value, threshold));
   }
   const Var predicted = ops::affine(ops::less(scores, ops::fill(scores, 1, threshold)), -1, 1);
-  const auto width = static_cast<Real>(evaluator.input_spec(evaluator.position("input")).size);
+  const auto width = static_cast<Real>(size);
   return ops::affine(differences(predicted, above(ops::dense(label.value), 0)), 1 / width);
 }
 

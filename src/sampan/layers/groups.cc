@@ -6,6 +6,7 @@
 #include "sampan/ops/beam_search.h"
 #include "sampan/ops/ends.h"
 #include "sampan/ops/map.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/shapes.h"
 #include "sampan/ops/steps.h"
 
@@ -120,6 +121,9 @@ class StepLowering {
                  holds_ids ? "vectors" : "ids. Start it with boot_with_const_id");
     }
     if (!holds_ids) source = ops::dense(source);
+    if (const Index width = memory.value.width(); !holds_ids && width != kVaries) {
+      source = ops::require_width(source, width);
+    }
     if (source.level() == 2) {
       layer.fail("it holds a row or a sequence, but ", lowering_.spec(name).title(), " gives ",
                  level_name(2));

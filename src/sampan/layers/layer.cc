@@ -69,6 +69,8 @@ Var Layer::sized(int input) const {
   return ops::require_width(dense(input), input_spec(input).size);
 }
 
+Var Layer::row_weight() const { return ops::require_width(dense("weight"), 1); }
+
 Var Layer::ids(int input) const {
   const Var x = input_parts(input).ids;
   if (!x) {
@@ -122,7 +124,7 @@ Activation Layer::activation(std::string_view attribute, const char* otherwise) 
 }
 
 Var Layer::cost(Var values) const {
-  if (has("weight")) values = values * ops::stop_gradient(dense("weight"));
+  if (has("weight")) values = values * ops::stop_gradient(row_weight());
   return ops::cost(values, static_cast<Real>(attrs().real("coeff", 1)));
 }
 

@@ -66,6 +66,8 @@ class Layer {
   Var dense(int input = 0) const;
   // The same, checked to be as wide as the input's layer reports.
   Var sized(int input) const;
+  // The input with the role "weight", checked to be one number for each row.
+  Var row_weight() const;
   Var ids(int input = 0) const;
   // any(), made dense unless it is ids; it must be a sequence of at least that level.
   Var sequence(int input = 0, int level = 1) const;

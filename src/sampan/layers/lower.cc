@@ -3,6 +3,7 @@
 #include "sampan/ops/ends.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/random.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/shapes.h"
 #include "sampan/ops/steps.h"
 
@@ -98,12 +99,10 @@ LayerOutput NetworkLowering::data(const Layer& layer) {
     throw DataError(text(layer.spec().title(), " is needed, but the batch has nothing for it"));
   }
   const DataType& type = found->second;
-  // Ops spread a value of width 1 over the columns of a wider one, so that must not be a surprise.
-  const bool fixed = layer.size() == 1 || (type.width == kVaries && layer.attrs().has("height"));
-  const Var x =
-      ops::given(graph(), {type.kind, fixed && type.kind != Kind::kIds ? layer.size() : type.width,
-                           type.level, kBatch});
+  // Ops rely on a width that is known, so it is the batch's, whatever the layer declares.
+  Var x = ops::given(graph(), {type.kind, type.width, type.level, kBatch});
   result_.data[name] = x.id;
+  if (type.width == kVaries && layer.attrs().has("height")) x = ops::require_width(x, layer.size());
   LayerOutput parts;
   (type.kind == Kind::kIds ? parts.ids : parts.value) = x;
   return parts;

@@ -4,6 +4,7 @@
 #include "sampan/ops/cells.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/product.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/sequence.h"
 #include "sampan/ops/shapes.h"
 #include "sampan/ops/steps.h"
@@ -83,8 +84,8 @@ Var recurrent(Layer& layer) {
   const Index size = layer.size();
   const Scan scan(layer);
   const Memory memory = scan.memory("h");
-  const Var z =
-      scan.row() + ops::product(memory.before, layer.weight(0, size, size), layer.bias(size));
+  const Var z = ops::require_width(scan.row(), size) +
+                ops::product(memory.before, layer.weight(0, size, size), layer.bias(size));
   const Var h = apply_activation(layer, z, layer.attrs().string("act", "tanh"));
   scan.remember(memory, h);
   return scan.collect(h);

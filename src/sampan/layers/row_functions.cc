@@ -7,6 +7,7 @@
 #include "sampan/ops/map.h"
 #include "sampan/ops/print.h"
 #include "sampan/ops/random.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/shapes.h"
 
 namespace sampan {
@@ -22,14 +23,20 @@ Var structured_like(Var y, Var weight) {
 }
 
 Var power(Layer& layer) {
-  const Var weight = layer.dense("weight");
+  const Var weight = layer.row_weight();
   return structured_like(ops::power(layer.dense("input"), weight), weight);
 }
 
 Var interpolation(Layer& layer) {
-  const Var weight = layer.dense("weight");
+  const Var weight = layer.row_weight();
   const int first = layer.position("input");
-  return (weight * layer.dense(first)) + (ops::affine(weight, -1, 1) * layer.dense(first + 1));
+  const auto [a, b] = ops::equally_wide(layer.dense(first), layer.dense(first + 1));
+  return (weight * a) + (ops::affine(weight, -1, 1) * b);
+}
+
+Var dot_prod(Layer& layer) {
+  const auto [a, b] = ops::equally_wide(layer.dense(0), layer.dense(1));
+  return ops::row_sums(a * b);
 }
 
 Var repeat(Layer& layer) {
@@ -56,7 +63,8 @@ Var multiplex(Layer& layer) {
   const Var chosen = ops::one_hot(layer.ids(0), layer.input_count() - 1);
   Var y = layer.dense(1);
   for (int i = 2; i < layer.input_count(); ++i) {
-    y = ops::select(ops::columns(chosen, i - 1, 1), layer.dense(i), y);
+    const auto [next, earlier] = ops::equally_wide(layer.dense(i), y);
+    y = ops::select(ops::columns(chosen, i - 1, 1), next, earlier);
   }
   return y;
 }
@@ -76,11 +84,11 @@ Rules row_function_rules() {
        [](Layer& layer) {
          return ops::affine(layer.dense(), real(layer, "slope"), real(layer, "intercept"));
        }},
-      {"scaling", [](Layer& layer) { return layer.dense("weight") * layer.dense("input"); }},
+      {"scaling", [](Layer& layer) { return layer.row_weight() * layer.dense("input"); }},
       {"power", power},
       {"interpolation", interpolation},
       {"repeat", repeat},
-      {"dot_prod", [](Layer& layer) { return ops::row_sums(layer.dense(0) * layer.dense(1)); }},
+      {"dot_prod", dot_prod},
       {"clip",
        [](Layer& layer) {
          return ops::clamp(layer.dense(), real(layer, "min"), real(layer, "max"));

@@ -5,6 +5,7 @@
 #include "sampan/ops/map.h"
 #include "sampan/ops/pieces.h"
 #include "sampan/ops/product.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/squared_product.h"
 
 namespace sampan {
@@ -28,6 +29,11 @@ Var cos_sim(Layer& layer) {
   return ops::affine(cosines, static_cast<Real>(layer.attrs().real("scale", 1)));
 }
 
+Var l2_distance(Layer& layer) {
+  const auto [a, b] = ops::equally_wide(layer.dense(0), layer.dense(1));
+  return ops::piece_norms(a - b, 1);
+}
+
 Var factorization_machine(Layer& layer) {
   const Var x = layer.rows();
   const Var factors =
@@ -48,8 +54,7 @@ Rules row_product_rules() {
       {"out_prod", [](Layer& layer) { return ops::outer(layer.sized(0), layer.sized(1)); }},
       {"conv_shift",
        [](Layer& layer) { return ops::circular_correlation(layer.sized(0), layer.sized(1)); }},
-      {"l2_distance",
-       [](Layer& layer) { return ops::piece_norms(layer.dense(0) - layer.dense(1), 1); }},
+      {"l2_distance", l2_distance},
   };
 }
 

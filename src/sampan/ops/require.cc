@@ -74,4 +74,9 @@ Var require_width(Var x, Index width) {
   return emit(std::make_unique<RequireWidthOp>(width), {x}, rows_like(x, width));
 }
 
+std::pair<Var, Var> equally_wide(Var a, Var b) {
+  if (a.width() != 1 && b.width() != 1) return {a, b};
+  return {require_width(a, 1), require_width(b, 1)};
+}
+
 }  // namespace sampan::ops

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <string>
+#include <utility>
 
 #include "sampan/graph/graph.h"
 
-// Each of these is x itself, once it has passed a check.
+// Each of these gives its arguments back, once they have passed a check.
 
 namespace sampan::ops {
 
@@ -13,5 +14,8 @@ namespace sampan::ops {
 Var require_within(Var x, Real low, Real high, std::string what, std::string must);
 // For rows whose width is otherwise known only when the data comes.
 Var require_width(Var x, Index width);
+// For operands that pair up column by column. A map checks their widths itself, unless one is a
+// single number, which it would spread over the other.
+std::pair<Var, Var> equally_wide(Var a, Var b);
 
 }  // namespace sampan::ops

@@ -7,6 +7,7 @@
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/ops/map.h"
+#include "sampan/ops/require.h"
 #include "sampan/ops/selection.h"
 #include "sampan/ops/table.h"
 
@@ -318,7 +319,8 @@ Var concat_sequences(Var a, Var b) {
     return select_rows(x, {other}, restructured(x, 1, x.width()),
                        {[before](const Call& call) { return leave_room(call, before); }});
   };
-  return spaced(a, b, false) + spaced(b, a, true);
+  const auto [first, second] = equally_wide(a, b);
+  return spaced(first, second, false) + spaced(second, first, true);
 }
 
 Var context_window(Var x, Index start, Index length, Var padding) {
@@ -337,7 +339,8 @@ Var context_window(Var x, Index start, Index length, Var padding) {
   if (!padding) return inside;
   const Var ids =
       emit(std::make_unique<PaddingIdsOp>(window), {x.layout()}, rows_like(x, length, Kind::kIds));
-  return inside + lookup(ids, padding);
+  const auto [own, padded] = equally_wide(inside, lookup(ids, padding));
+  return own + padded;
 }
 
 }  // namespace sampan::ops

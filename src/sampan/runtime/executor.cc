@@ -30,6 +30,14 @@ void release(const Graph& graph, const Stage& stage, Frame& frame) {
 
 }  // namespace
 
+void expect_known_widths(const Call& call) {
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const Index known = call.context->graph->type(call.node->outputs[i]).width;
+    expect(known == kVaries || known == call.outputs[i]->width,
+           "a value has the width of its type");
+  }
+}
+
 GpuWork::GpuWork(const Call& call, bool timed) : gpu_(call.context->gpu), timed_(timed) {
   gpu_->kernels().push_range(call.title().c_str());
 }
@@ -56,6 +64,7 @@ void Executor::run(const Block& block, Frame& frame) const {
         compute_with_gpu(stage.node, call);
       } else {
         op.compute(call);
+        expect_known_widths(call);
       }
       if (profile_ != nullptr) profile_->add(graph(), *call.node, Profile::now() - start);
       if (watcher_) watcher_(call);

@@ -69,6 +69,9 @@ class Executor {
   Profile* profile_ = Profile::current();
 };
 
+// Asserts that each output is as wide as its type says, since the ops that read it rely on that.
+void expect_known_widths(const Call& call);
+
 // The loops are independent of each other.
 void run_tape_loops(const Executor& executor, std::span<const Stage> stages, Frame& frame);
 void run_step_loop(const Executor& executor, const Loop& loop, Frame& frame);

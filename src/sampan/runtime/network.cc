@@ -26,11 +26,21 @@ struct CompiledNetwork : Lowered {
 
 namespace {
 
-DataTypes types_of(const Batch& batch) {
+// An image of one pixel is an ordinary number to a layer of size 1.
+bool is_image(const Description& description, const std::string& name, const Value& value) {
+  if (value.image.height == 0) return false;
+  const auto takes_number = [&](const LayerSpec& layer) {
+    return layer.size == 1 && layer.name == name;
+  };
+  return value.width != 1 ||
+         std::none_of(description.layers.begin(), description.layers.end(), takes_number);
+}
+
+DataTypes types_of(const Description& description, const Batch& batch) {
   DataTypes types;
   for (const auto& [name, value] : batch) {
     types[name] = {value.kind, value.structure->level(),
-                   value.image.height > 0 ? kVaries : value.width};
+                   is_image(description, name, value) ? kVaries : value.width};
   }
   return types;
 }
@@ -223,7 +233,7 @@ struct Run::State {
 
 struct Network::State {
   std::shared_ptr<const CompiledNetwork> compiled(const Request& request, const Batch& batch) {
-    std::pair key(request, types_of(batch));
+    std::pair key(request, types_of(description, batch));
     {
       const std::scoped_lock lock(mutex);
       if (const auto found = programs.find(key); found != programs.end()) return found->second;
@@ -264,9 +274,10 @@ std::optional<std::string> Network::find_non_finite(const Request& request, cons
                                                     const ParameterSet& parameters,
                                                     RunOptions options) const {
   options.devices = nullptr;  // the CPU can look at every value
-  Run::State run(std::make_shared<const CompiledNetwork>(state_->description, request,
-                                                         types_of(batch), PassOptions::none()),
-                 batch, parameters, std::move(options), state_->host_layers);
+  Run::State run(
+      std::make_shared<const CompiledNetwork>(
+          state_->description, request, types_of(state_->description, batch), PassOptions::none()),
+      batch, parameters, std::move(options), state_->host_layers);
   const CompiledNetwork& compiled = *run.compiled;
   const Frame& frame = run.shares.front().frame;
   for (const auto& [name, value] : compiled.data) {

@@ -130,6 +130,7 @@ Body shape_body(const Executor& executor, const Loop& loop, Frame& frame) {
     executor.bind(body.ops[i], loop.body[i].node, frame);
     body.ops[i].donors = loop.body[i].donors;
     range_op(body.ops[i]).shape(body.ops[i]);
+    expect_known_widths(body.ops[i]);
   }
   for (const Call& call : body.memories) call.check_width(kMemorySource, call.out().width);
   return body;
