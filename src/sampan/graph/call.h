@@ -36,6 +36,10 @@ struct Call {
   Array<Index> index;
   // Alternates from step to step; see Product::backwards.
   bool odd_step = false;
+  // Masks that hold at one end of a scan, and let an op leave work out: the inputs that are still a
+  // memory's first zeros, and the outputs that only a further step would read.
+  unsigned zero_inputs = 0;
+  unsigned unread_outputs = 0;
 
   // The kernels of the GPU that holds the call's dense values; null on the CPU.
   const GpuModule* gpu() const {

@@ -219,6 +219,7 @@ class GruGradientOp final : public GruBase {
     multiply(
         product(call, kCandidateWeights, count, {dz + (2 * h), 3 * h}, h, {}, {d_reset, h}, h));
     kernels.gru_gates_gradient(cell(), count, gates, before, d_reset, dz, d_before);
+    if ((call.unread_outputs & input_bit(1)) != 0) return;
     multiply(
         product(call, kGateWeights, count, {dz, 3 * h}, 2 * h, {d_before, h}, {d_before, h}, h));
   }
@@ -299,9 +300,11 @@ class GruOp final : public GruBase {
     const Real* before = call.in(kBefore).row(rows.begin);
     Real* gates = call.out(1).row(rows.begin);
     Real* reset = call.out(2).row(rows.begin);
-    multiply(product(call, kGateWeights, count, {before, h}, h, {x, 3 * h}, {gates, 3 * h}, 2 * h));
+    const Index depth = (call.zero_inputs & input_bit(kBefore)) != 0 ? 0 : h;
+    multiply(
+        product(call, kGateWeights, count, {before, h}, depth, {x, 3 * h}, {gates, 3 * h}, 2 * h));
     call.backend().cells->gru_gates(biased, count, gates, before, reset);
-    multiply(product(call, kCandidateWeights, count, {reset, h}, h, {x + (2 * h), 3 * h},
+    multiply(product(call, kCandidateWeights, count, {reset, h}, depth, {x + (2 * h), 3 * h},
                      {gates + (2 * h), 3 * h}, h));
     call.backend().cells->gru_output(biased, count, gates, before, call.out(0).row(rows.begin));
   }

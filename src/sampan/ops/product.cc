@@ -42,7 +42,7 @@ Product describe(const Call& call, Range rows) {
   const Value& x = call.in(ProductOp::kX);
   const Value& y = call.out();
   return {.rows = rows.size(),
-          .depth = x.width,
+          .depth = (call.zero_inputs & input_bit(ProductOp::kX)) != 0 ? 0 : x.width,
           .columns = y.width,
           .a = {x.row(rows.begin), x.width},
           .packed = call.prepared.empty() ? nullptr : call.prepared[0].data(),

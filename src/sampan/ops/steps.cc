@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
@@ -19,15 +20,16 @@ const std::vector<Index>& step_starts(const Structure& x) {
 
 class PlanOp final : public Op {
  public:
-  explicit PlanOp(bool single_lane)
+  explicit PlanOp(std::optional<int> twins)
       : Op("plan", {.boundary = true, .differentiable = false, .shape_only = input_bit(0)}),
-        single_lane_(single_lane) {}
+        twins_(twins) {}
 
   void compute(Call& call) const override {
     StructurePtr steps = call.in(0).structure;
     if (steps->level() == 2) steps = Structure::sequences(steps->first_parts(), steps->origins());
+    const int threads = running_thread_count();
     auto schedule =
-        std::make_shared<const Schedule>(steps, single_lane_ ? 1 : running_thread_count());
+        std::make_shared<const Schedule>(steps, twins_ ? threads / std::gcd(threads, *twins_) : 1);
     Value& plan = call.out();
     plan = Value::id_column(schedule->slots());
     plan.ids = schedule->owners();
@@ -37,7 +39,7 @@ class PlanOp final : public Op {
   bool runs_on_gpu() const override { return true; }
 
  private:
-  bool single_lane_;
+  std::optional<int> twins_;  // nothing for a single lane
 };
 
 // The rows of the given runs, run after run, and the starts that they then have.
@@ -249,14 +251,14 @@ Type inside(Var x, Var plan, int level) {
 int add_steps(Var x) {
   Graph& graph = *x.graph;
   const int domain = graph.add_domain(x.domain());
-  const Var plan = graph.add_shared(plan_op(false), {x.layout()}, {{Kind::kIds, 1, 0, domain}})[0];
+  const Var plan = graph.add_shared(plan_op(1), {x.layout()}, {{Kind::kIds, 1, 0, domain}})[0];
   graph.domain(domain).plan = plan.id;
   return domain;
 }
 
-std::shared_ptr<const Op> plan_op(bool single_lane) {
-  return std::make_unique<PlanOp>(single_lane);
-}
+std::shared_ptr<const Op> plan_op(int twins) { return std::make_unique<PlanOp>(twins); }
+
+std::shared_ptr<const Op> single_lane_plan_op() { return std::make_unique<PlanOp>(std::nullopt); }
 
 Var to_steps(Var x, int domain, bool reverse) {
   const Var plan = plan_of(*x.graph, domain);

@@ -11,8 +11,11 @@ namespace sampan::ops {
 
 // A new domain, with a step for each row of x, or for each sub-sequence if it is nested.
 int add_steps(Var x);
-// The op that makes a domain's plan. Loops that must see whole steps take a single lane.
-std::shared_ptr<const Op> plan_op(bool single_lane);
+// The op that makes a domain's plan. Its lanes are the fewest with which that many equal loops,
+// side by side, keep all threads equally busy: a lane of more samples reads its weights less often.
+std::shared_ptr<const Op> plan_op(int twins);
+// For a loop that must see whole steps.
+std::shared_ptr<const Op> single_lane_plan_op();
 
 // Carries a sequence in, or a tape out. Inputs: the value, the plan.
 class StepsOp : public Op {

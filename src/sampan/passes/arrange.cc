@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "sampan/graph/op.h"
 #include "sampan/passes/cycles.h"
@@ -11,6 +12,34 @@ namespace {
 
 // Sets of nodes that stay together.
 using Units = std::vector<std::vector<int>>;
+
+// Units from `first_loop` on are loops. Each brings forward the later ones that wait for nothing
+// that is still to come, so that they can run side by side.
+std::vector<int> with_loops_together(const Edges& producers, int first_loop) {
+  const std::vector<int> order = topological_order(producers);
+  std::vector<int> waiting(order.size());
+  std::ranges::transform(producers, waiting.begin(), [](const auto& own) { return own.size(); });
+  const Edges readers = reversed(producers);
+  std::set<int> ready_loops;
+  for (int unit = first_loop; unit < std::ssize(order); ++unit) {
+    if (waiting[unit] == 0) ready_loops.insert(unit);
+  }
+  std::vector<int> result;
+  const auto place = [&](int unit) {
+    result.push_back(unit);
+    for (const int reader : readers[unit]) {
+      if (--waiting[reader] == 0 && reader >= first_loop) ready_loops.insert(reader);
+    }
+  };
+  for (const int unit : order) {
+    if (unit < first_loop) {
+      place(unit);
+    } else if (ready_loops.contains(unit)) {
+      for (const int loop : std::exchange(ready_loops, {})) place(loop);
+    }
+  }
+  return result;
+}
 
 class Arranger {
  public:
@@ -39,7 +68,7 @@ class Arranger {
     units.insert(units.begin(), nodes.size(), {});
     for (int i = 0; i < first_loop; ++i) units[i] = {nodes[i]};
     Block block;
-    for (const int unit : topological_order(producers(units))) {
+    for (const int unit : with_loops_together(producers(units), first_loop)) {
       Stage& stage = block.emplace_back();
       if (unit >= first_loop) {
         stage.loop = make_loop(units[unit], domains[unit - first_loop]);

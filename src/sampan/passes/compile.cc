@@ -1,4 +1,4 @@
-#include "sampan/ops/steps.h"
+#include "sampan/graph/op.h"
 #include "sampan/passes/passes.h"
 
 namespace sampan {
@@ -12,16 +12,6 @@ void drop_markers(Graph& graph) {
     graph.remove(id);
   }
   graph.prune();
-}
-
-void give_step_loops_one_lane(Graph& graph, const Block& block) {
-  for (const Stage& stage : block) {
-    if (!stage.loop) continue;
-    give_step_loops_one_lane(graph, stage.loop->body);
-    if (stage.loop->style != Loop::Style::kStep) continue;
-    const int plan = graph.producer(graph.domain(stage.loop->domain).plan);
-    graph.rewrite(plan, ops::plan_op(true), graph.node(plan).inputs, graph.node(plan).outputs);
-  }
 }
 
 }  // namespace
@@ -46,9 +36,12 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options) {
     fuse(graph, program);
     program = arrange(graph, options.hoist, options.sink);
   }
-  give_step_loops_one_lane(graph, program.forward);
-  give_step_loops_one_lane(graph, program.backward);
   plan_storage(graph, program, options.in_place);
+  if (options.fuse) {
+    trim_loop_ends(graph, program.forward);
+    trim_loop_ends(graph, program.backward);
+  }
+  choose_lanes(graph, program);
   return program;
 }
 

@@ -18,6 +18,10 @@ struct Stage {
   bool beside_previous = false;  // a tape loop that may run at the same time as those before it
   std::vector<int> donors;       // see Call::donors
   std::vector<int> releases;     // values whose data nothing reads afterwards
+  // In a tape loop: Call::zero_inputs at its first step, and Call::unread_outputs at its last.
+  unsigned zero_at_first = 0;
+  unsigned unread_at_last = 0;
+  bool idle_at_last = false;  // none of its outputs is read then
 };
 
 using Block = std::vector<Stage>;

@@ -58,6 +58,7 @@ void remember(const Call& call, Range before, Range slots) {
 struct Body {
   std::vector<Call> memories;
   std::vector<Call> ops;
+  std::span<const Stage> stages;  // of the ops
 };
 
 // One thread's view of the loop. In place of a tape, a short-lived value has a window: room for one
@@ -75,7 +76,7 @@ class Lane {
     for (Call& call : body_.ops) redirect(call);
   }
 
-  void step(Range before, Range slots) {
+  void step(Range before, Range slots, bool is_last) {
     for (const Call& call : body_.memories) {
       // The sources' windows still hold the step before. Tapes, which lanes share, stay as they
       // are.
@@ -89,7 +90,10 @@ class Lane {
       const RangeOp& op = range_op(call);
       const Range range = op.split() == Split::kRows ? call.out().structure->rows_of(slots) : slots;
       call.odd_step = !call.odd_step;
-      if (range.empty()) continue;
+      const Stage& stage = body_.stages[&call - body_.ops.data()];
+      if (range.empty() || (is_last && stage.idle_at_last)) continue;
+      call.zero_inputs = before.empty() ? stage.zero_at_first : 0;
+      call.unread_outputs = is_last ? stage.unread_at_last : 0;
       const double start = seconds_ != nullptr ? Profile::now() : 0;
       if (call.gpu() != nullptr) {
         const GpuWork work(call, seconds_ != nullptr);
@@ -121,7 +125,8 @@ class Lane {
 };
 
 Body shape_body(const Executor& executor, const Loop& loop, Frame& frame) {
-  Body body{std::vector<Call>(loop.memories.size()), std::vector<Call>(loop.body.size())};
+  Body body{std::vector<Call>(loop.memories.size()), std::vector<Call>(loop.body.size()),
+            loop.body};
   for (std::size_t i = 0; i < body.memories.size(); ++i) {
     executor.bind(body.memories[i], loop.memories[i], frame);
     shape_memory(body.memories[i]);
@@ -194,7 +199,7 @@ class TapeLoop {
     Range before;
     for (std::size_t i = 0; i < steps.size() && goes_on(); ++i) {
       const Range slots = steps[backward_ ? steps.size() - 1 - i : i];
-      lane.step(before, slots);
+      lane.step(before, slots, i + 1 == steps.size());
       before = slots;
     }
   }
@@ -245,8 +250,10 @@ void run_tape_loops(const Executor& executor, std::span<const Stage> stages, Fra
     return !interrupted.load(std::memory_order_relaxed);
   };
   std::vector<std::pair<TapeLoop*, Index>> lanes;
+  const bool has_idle_threads = std::ssize(loops) < running_thread_count();
   for (TapeLoop& loop : loops) {
-    if (loop.lane_count() == 1 && (loops.size() == 1 || loop.has_large_weights())) {
+    if (loop.lane_count() == 1 &&
+        (loops.size() == 1 || (has_idle_threads && loop.has_large_weights()))) {
       loop.run_lane(0, /*alone=*/true, goes_on);
       continue;
     }

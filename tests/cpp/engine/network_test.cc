@@ -76,7 +76,7 @@ void check_passes_change_nothing(const Sketch& sketch, const Request& request) {
     const Batch batch = batch_of(steps);
     set_thread_count(1);
     const Numbers expected = run(plain, request, batch);
-    for (const int threads : {1, 3}) {
+    for (const int threads : {1, 2, 3, 4}) {
       set_thread_count(threads);
       const Numbers found = run(fast, request, batch);
       REQUIRE(found.size() == expected.size());
@@ -102,6 +102,12 @@ TEST_CASE("network: stacked LSTMs over embeddings") {
   Sketch s = with_data();
   const std::string top = s.lstm("top", s.lstm("bottom", s.embedding("vectors", "words")));
   check_training(s, s.add("most", "pooling", {top}));
+}
+
+TEST_CASE("network: two levels of GRUs that read both ways") {
+  Sketch s = with_data();
+  const std::string both = s.fc("both", {s.gru("a", "x"), s.gru("b", "x", true)});
+  check_training(s, s.fc("top", {s.gru("c", both), s.gru("d", both, true)}));
 }
 
 TEST_CASE("network: a reversed cell with a boot layer, attention and dropout") {

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
+#include "sampan/graph/schedule.h"
 #include "sampan/layers/lower.h"
 #include "sampan/passes/passes.h"
 #include "sketch.h"
@@ -30,12 +32,45 @@ class Compiled {
     }));
   }
 
+  // With eight threads and many samples.
+  Index lanes() const {
+    const Graph& graph = *lowered_.graph;
+    std::vector<Index> starts;
+    for (Index row = 0; row <= 1000; row += 10) starts.push_back(row);
+    const Value sequences = Value::dense(Structure::sequences(starts), Sketch::kWidth);
+    Value plan;
+    Call call{.inputs = {&sequences}, .outputs = {&plan}};
+    allow_oversubscription(true);
+    set_thread_count(8);
+    graph.node(graph.producer(graph.domain(kBatch + 1).plan)).op->compute(call);
+    set_thread_count(0);
+    allow_oversubscription(false);
+    return plan.schedule->lane_count();
+  }
+
+  // The ops that do less at an end of their loop.
+  std::string trimmed() const {
+    std::string listing;
+    for (const Block* block : {&program_.forward, &program_.backward}) {
+      for (const Stage& stage : *block) {
+        if (!stage.loop) continue;
+        for (const Stage& inner : stage.loop->body) {
+          const std::string_view name = lowered_.graph->node(inner.node).op->name();
+          if (inner.zero_at_first != 0) listing += text(name, " from zeros; ");
+          if (inner.idle_at_last) listing += text(name, " idle; ");
+        }
+      }
+    }
+    return listing;
+  }
+
  private:
-  // Such as "tape(product lstm)".
+  // Such as "tape(product lstm)". A + joins loops that run side by side.
   std::string loops_of(const Block& block) const {
     std::string listing;
     for (const Stage& stage : block) {
       if (!stage.loop) continue;
+      if (stage.beside_previous) listing += '+';
       listing += stage.loop->style == Loop::Style::kTape ? "tape(" : "step(";
       for (const Stage& inner : stage.loop->body) {
         listing += text(inner.loop ? "loop" : lowered_.graph->node(inner.node).op->name(), " ");
@@ -72,6 +107,41 @@ TEST_CASE("program: a step of an LSTM is a product and a cell, and a stack stays
         "tape(map lstm_gradient product)tape(map lstm_gradient product)");
   CHECK(compiled.count("plan") == 1);
   CHECK(compiled.count("to_steps") == 2);  // the input, and the gradient of the output
+}
+
+TEST_CASE("program: the two directions run side by side, each on half of the threads") {
+  Sketch s;
+  s.add("x", "data", {});
+  s.cost(s.fc("both", {s.gru("ahead", "x"), s.gru("back", "x", true)}));
+  const Compiled compiled(s, {});
+  CHECK(compiled.forward_loops() == "tape(gru)+tape(gru)");
+  CHECK(compiled.backward_loops() == "tape(map gru_gradient)+tape(map gru_gradient)");
+  CHECK(compiled.lanes() == 4);
+}
+
+TEST_CASE("program: loops of unequal work, or in a row, each have a lane for every thread") {
+  Sketch unequal;
+  unequal.add("x", "data", {});
+  unequal.cost(unequal.fc("both", {unequal.gru("gru", "x"), unequal.lstm("lstm", "x")}));
+  CHECK(Compiled(unequal, {}).forward_loops().find(")+tape(") != std::string::npos);
+  CHECK(Compiled(unequal, {}).lanes() == 8);
+
+  Sketch topped;
+  topped.add("x", "data", {});
+  topped.cost(topped.gru("top", topped.fc("both", {topped.gru("a", "x"), topped.gru("b", "x")})));
+  CHECK(Compiled(topped, {}).lanes() == 8);
+}
+
+TEST_CASE("program: a first state of zeros is not multiplied, and gets no gradient") {
+  CHECK(Compiled(user_cell(false), {}).trimmed() == "product from zeros; product idle; ");
+
+  Sketch booted;
+  booted.add("x", "data", {});
+  booted.fc("boot", {booted.add("last", "last_seq", {"x"})});
+  booted.begin_step();
+  booted.fc("h", {booted.step_input("step", "x", false), booted.memory("h", "boot")});
+  booted.cost(booted.end_group("x", "h"));
+  CHECK(Compiled(booted, {}).trimmed().empty());
 }
 
 TEST_CASE("program: only what lies on a cycle stays in a user's step") {

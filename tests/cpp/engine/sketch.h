@@ -49,6 +49,13 @@ class Sketch {
                R"("weights":)" + quoted({parameter(name + "/table", kWidth, kWidth)}));
   }
 
+  std::string gru(const std::string& name, const std::string& x, bool reverse = false) {
+    return add(name, "grumemory", {fc(name + "/in", {x}, "linear", 3 * kWidth)},
+               reverse ? R"("reverse":true)" : "",
+               text(R"("weights":)", quoted({parameter(name + "/w", kWidth, 3 * kWidth)}),
+                    R"(,"bias":")", parameter(name + "/bias", 1, 3 * kWidth), "\""));
+  }
+
   std::string lstm(const std::string& name, const std::string& x) {
     return add(name, "lstmemory", {fc(name + "/in", {x}, "linear", 4 * kWidth)}, "",
                text(R"("weights":)", quoted({parameter(name + "/w", kWidth, 4 * kWidth)}),
