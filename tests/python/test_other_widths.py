@@ -163,3 +163,21 @@ def test_an_evaluator_does_not_compare_an_image_with_one_label():
     cost = layer.sum_cost(layer.concat([scores, label]))
     with pytest.raises(paddle.Error, match="needs rows of 1 numbers"):
         Stepper(case, [cost], case.parameters([cost])).step()
+
+
+def test_a_layer_of_fixed_width_is_trained_beside_images():
+    """Its gradient comes from a sum whose width varies, and once lost its own known width."""
+
+    def gradients(flat):
+        case = Case()
+        paddle.init(seed=1)
+        with paddle.scope():
+            fixed = layer.linear_comb(*(case.values(width, LENGTHS) for width in (3, 18)))
+            cost = layer.sum_cost(
+                layer.addto([fixed, fed(case, 6, (2, 3), flat)], activation.Tanh())
+            )
+        return Stepper(case, [cost], case.parameters([cost])).step().gradients
+
+    found = gradients(False)
+    for parameter, gradient in gradients(True).items():
+        assert_close(found[parameter], gradient, 1e-5, parameter)

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "sampan/ops/require.h"
 #include "sampan/ops/shapes.h"
 #include "sampan/ops/steps.h"
 #include "sampan/passes/passes.h"
@@ -92,6 +93,10 @@ class GradientPass final : public Backward {
     const Var x = in(input);
     if (gradient.level() != x.level() || (x.level() == 2 && gradient.layout() != x.layout())) {
       gradient = ops::with_layout(gradient, x);
+    }
+    // Likewise it may have the varying width of an image, where the rule of x counts on its own.
+    if (gradient.width() == kVaries && x.width() != kVaries && x.domain() != kGlobal) {
+      gradient = ops::require_width(gradient, x.width());
     }
     terms_[x.id].push_back(gradient);
   }
