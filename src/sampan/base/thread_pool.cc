@@ -14,6 +14,7 @@
 #include <mutex>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 #include "sampan/base/buffer.h"
 #include "sampan/base/error.h"
@@ -248,6 +249,34 @@ int find_default_threads() {
   return count;
 }
 
+// Nearly equal parts of [0, count), which begin at multiples of `multiple`.
+class EvenParts {
+ public:
+  EvenParts(Index count, Index item_cost, Index multiple, Index most)
+      : count_(count),
+        multiple_(multiple),
+        units_(divide_up(count, multiple)),
+        fewest_items_(
+            divide_up(kSmallestRangeCost, std::clamp<Index>(item_cost, 1, kSmallestRangeCost))),
+        parts_(std::max<Index>(1, std::min({most, count / fewest_items_, units_}))) {}
+
+  Index size() const { return parts_; }
+  Index fewest_items() const { return fewest_items_; }
+  Range operator[](Index part) const { return {boundary(part), boundary(part + 1)}; }
+
+ private:
+  Index boundary(Index part) const {
+    return std::min(count_,
+                    ((units_ / parts_ * part) + std::min(part, units_ % parts_)) * multiple_);
+  }
+
+  Index count_;
+  Index multiple_;
+  Index units_;
+  Index fewest_items_;
+  Index parts_;
+};
+
 }  // namespace
 
 int thread_count() {
@@ -282,30 +311,39 @@ void parallel_tasks(Index count, FunctionRef<void(Index)> task) {
 
 void parallel_ranges(Index count, Index item_cost, FunctionRef<void(Range)> task, Index multiple) {
   if (count <= 0) return;
-  const Index fewest_items =
-      divide_up(kSmallestRangeCost, std::clamp<Index>(item_cost, 1, kSmallestRangeCost));
-  const Index units = divide_up(count, multiple);
-  const Index parts = std::min<Index>({thread_count(), count / fewest_items, units});
-  if (parts <= 1) {
-    task({0, count});
-    return;
-  }
-  const auto boundary = [&](Index part) {
-    return std::min(count, ((units / parts * part) + std::min(part, units % parts)) * multiple);
-  };
-  parallel_tasks(parts, [&](Index part) { task({boundary(part), boundary(part + 1)}); });
+  const EvenParts parts(count, item_cost, multiple, thread_count());
+  parallel_tasks(parts.size(), [&](Index part) { task(parts[part]); });
 }
 
-void parallel_pieces(Index count, Index item_cost, FunctionRef<void(Range)> task) {
-  constexpr Index kPiecesPerThread = 8;
+void parallel_pieces(Index count, Index item_cost, FunctionRef<void(Range)> task, Index multiple) {
+  constexpr Index kPiecesPerPart = 8;
+  constexpr Index kFewestUnits = 8;
   if (count <= 0) return;
-  const Index fewest_items =
-      divide_up(kSmallestRangeCost, std::clamp<Index>(item_cost, 1, kSmallestRangeCost));
-  const Index threads = running_thread_count();
-  const Index size =
-      threads == 1 ? count : std::max(fewest_items, divide_up(count, kPiecesPerThread * threads));
-  parallel_tasks(divide_up(count, size),
-                 [&](Index piece) { task({piece * size, std::min(count, (piece + 1) * size)}); });
+  const EvenParts parts(count, item_cost, multiple, running_thread_count());
+  const Index longest = parts[0].size();
+  const Index pieces =
+      std::min(kPiecesPerPart, longest / std::max(parts.fewest_items(), kFewestUnits * multiple));
+  if (parts.size() == 1 || pieces <= 1) {
+    parallel_tasks(parts.size(), [&](Index part) { task(parts[part]); });
+    return;
+  }
+  struct alignas(kCacheLine) Taken {
+    std::atomic<Index> items = 0;
+  };
+  std::vector<Taken> taken(parts.size());
+  const Index length = divide_up(longest, pieces * multiple) * multiple;
+  // A thread begins with its own part, whose data it is likely to have in cache.
+  parallel_tasks(parts.size(), [&](Index own) {
+    for (Index i = 0; i < parts.size(); ++i) {
+      const Index part = (own + i) % parts.size();
+      const Range whole = parts[part];
+      while (taken[part].items.load(std::memory_order_relaxed) < whole.size()) {
+        const Index begin =
+            whole.begin + taken[part].items.fetch_add(length, std::memory_order_relaxed);
+        if (begin < whole.end) task({begin, std::min(whole.end, begin + length)});
+      }
+    }
+  });
 }
 
 FlushDenormals::FlushDenormals() : saved_mode_(float_mode()) {

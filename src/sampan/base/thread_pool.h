@@ -28,9 +28,11 @@ void parallel_tasks(Index count, FunctionRef<void(Index)> task);
 void parallel_ranges(Index count, Index item_cost, FunctionRef<void(Range)> task,
                      Index multiple = 1);
 
-// The same for items of unequal cost, whose results do not depend on the split: threads take
-// several short ranges each, as they come free.
-void parallel_pieces(Index count, Index item_cost, FunctionRef<void(Range)> task);
+// The same for work whose results and errors do not depend on the split. A thread that is done
+// takes pieces of the others' ranges, which evens out items of unequal cost and cores of unequal
+// speed.
+void parallel_pieces(Index count, Index item_cost, FunctionRef<void(Range)> task,
+                     Index multiple = 1);
 
 // Flushes denormals to zero on this thread while it lives. Tasks run in their caller's mode.
 class FlushDenormals {

@@ -25,7 +25,7 @@ class BlockSums {
         channels_(channels),
         length_(std::clamp<Index>((Index{1} << 14) / channels, 32, 256)),
         sums_(checked_product(count(), 2 * channels)) {
-    parallel_ranges(count(), 2 * length_ * channels, [&](Range blocks) {
+    parallel_pieces(count(), 2 * length_ * channels, [&](Range blocks) {
       for (Index block = blocks.begin; block < blocks.end; ++block)
         sum(pixels_of(block), of(block));
     });
@@ -205,7 +205,7 @@ class NormalizeGradientOp final : public Op {
       offset[c] = static_cast<Real>(-share * form.scale[c] * totals[c]);
     }
     if (!wants_x) return;
-    parallel_ranges(pixels, 3 * channels, [&](Range part) {
+    parallel_pieces(pixels, 3 * channels, [&](Range part) {
       const Index at = part.begin * channels;
       kernels.gradient(form, slope.data(), offset.data(), x + at, dy + at, part.size(),
                        call.out(2).row(0) + at);
@@ -252,7 +252,7 @@ class NormalizeOp final : public RangeOp {
       run(call, rows);
       return;
     }
-    parallel_ranges(pixels_in(call, rows), 2 * call.in(kScale).width,
+    parallel_pieces(pixels_in(call, rows), 2 * call.in(kScale).width,
                     [&](Range part) { run_pixels(call, rows.begin, part); });
   }
 

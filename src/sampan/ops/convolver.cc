@@ -111,7 +111,7 @@ void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* sourc
     job.bias = finish.bias;
     job.rectify = finish.rectify;
     job.target = target;
-    parallel_ranges(sweep.positions() / job.width.positions, 4 * job.width.positions * channels,
+    parallel_pieces(sweep.positions() / job.width.positions, 4 * job.width.positions * channels,
                     [&](Range lines) { backend.convolution->small_depthwise(job, lines); });
     return;
   }

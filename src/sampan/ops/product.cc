@@ -35,7 +35,8 @@ bool splits_by_rows(const Product& product) {
 }
 
 Index row_cost(const Product& product) {
-  return divide_up(product.depth * product.columns, kFusedPerNumber);
+  // Fewer columns than a vector holds take as long as a whole one.
+  return divide_up(product.depth * std::max(product.columns, kFusedPerNumber), kFusedPerNumber);
 }
 
 Product describe(const Call& call, Range rows) {
@@ -159,7 +160,7 @@ void ProductOp::run_parallel(const Call& call, Range rows) const {
     return Range{rows.begin + part.begin, rows.begin + part.end};
   };
   if (splits_by_rows(product)) {
-    parallel_ranges(
+    parallel_pieces(
         rows.size(), row_cost(product), [&](Range part) { run(call, shifted(part)); },
         kRowMultiple);
     return;
@@ -207,7 +208,7 @@ Range all_panels(const Backend& backend, Index columns) {
 
 void multiply_parallel(const Backend& backend, const Product& product) {
   if (splits_by_rows(product)) {
-    parallel_ranges(
+    parallel_pieces(
         product.rows, row_cost(product),
         [&](Range rows) { backend.matrix->multiply(rows_of(product, rows)); }, kRowMultiple);
     return;
@@ -254,13 +255,20 @@ void multiply_parallel(const Backend& backend, const TransposedProduct& product)
 void sum_over_rows(const Backend& backend, Index rows, Index row_cost, std::span<Real> sums,
                    FunctionRef<void(Range, Real*)> part) {
   constexpr Index kLeastWork = Index{1} << 15;
-  const Index count =
-      std::clamp<Index>(std::min(rows, rows * row_cost / kLeastWork), 1, thread_count());
+  // Several parts for each thread let a fast one take more, if adding them up costs next to
+  // nothing.
+  constexpr Index kMostRounds = 4;
+  constexpr Index kWorkPerSum = 64;
+  const Index threads = thread_count();
+  const Index size = std::ssize(sums);
+  const Index work = rows * row_cost;
+  const Index round_cost = threads * std::max(kLeastWork, kWorkPerSum * size);
+  const Index rounds = threads == 1 ? 1 : std::clamp<Index>(work / round_cost, 1, kMostRounds);
+  const Index count = std::clamp<Index>(std::min(rows, work / kLeastWork), 1, threads * rounds);
   if (count == 1) {
     part({0, rows}, sums.data());
     return;
   }
-  const Index size = std::ssize(sums);
   const Array<Real> parts(checked_product(count, size));
   parallel_tasks(count, [&](Index i) {
     part({rows * i / count, rows * (i + 1) / count}, parts.data() + (i * size));

@@ -140,12 +140,35 @@ TEST_CASE("a child of fork gets workers of its own") {
 TEST_CASE("pieces cover every item once") {
   const Threads threads(3);
   for (const Index count : {0, 1, 23, 5000}) {
-    std::vector<std::atomic<int>> calls(count);
-    parallel_pieces(count, 1000, [&](Range part) {
-      for (Index i = part.begin; i < part.end; ++i) ++calls[i];
-    });
-    CHECK(std::count(calls.begin(), calls.end(), 1) == count);
+    for (const Index multiple : {1, 12}) {
+      std::vector<std::atomic<int>> calls(count);
+      std::atomic<int> misplaced = 0;
+      parallel_pieces(
+          count, 1000,
+          [&](Range part) {
+            if (part.begin % multiple != 0) ++misplaced;
+            for (Index i = part.begin; i < part.end; ++i) ++calls[i];
+          },
+          multiple);
+      CHECK(std::count(calls.begin(), calls.end(), 1) == count);
+      CHECK(misplaced == 0);
+    }
   }
+}
+
+TEST_CASE("the others finish the range of a thread that is held up") {
+  const Threads threads(2);
+  constexpr Index kCount = 5000;
+  std::atomic<Index> done = 0;
+  Index held_up = 0;
+  parallel_pieces(kCount, 1000, [&](Range part) {
+    done += part.size();
+    if (part.begin != 0) return;
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    while (done < kCount && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    held_up = done == kCount ? part.size() : kCount;
+  });
+  CHECK(held_up < kCount / 4);
 }
 
 TEST_CASE("no more threads run than there are cores") {

@@ -193,6 +193,7 @@ HWY_INLINE void scale_row(const Real* in, Real scale, Index width, Real* out) {
 }
 
 void softmax(const Real* in, Index rows, Index width, Real* out) {
+  if (width < kNarrow) return plain().softmax(in, rows, width, out);
   // Each pass covers a band of narrow rows, so that their long chains overlap.
   constexpr Index kMaxBand = 16;
   const Index band = std::clamp<Index>(2048 / std::max<Index>(width, 1), 1, kMaxBand);
