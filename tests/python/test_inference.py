@@ -139,3 +139,31 @@ def test_one_beam_result_is_bare_tokens_with_a_score():
         "id": [7, 1, 1],
         "prob": [[-1], [-2]],
     }
+
+
+DECISIONS = {
+    "max_id": layer.max_id,
+    "sampling_id": layer.sampling_id,
+    "crf_decoding": lambda scores: layer.crf_decoding(scores, size=scores.size),
+}
+
+
+@pytest.mark.parametrize("decision", DECISIONS)
+@pytest.mark.parametrize("sparse", [False, True])
+def test_ids_chosen_among_nans_come_with_a_warning(decision, sparse, recwarn):
+    name = f"{decision}_{sparse}"
+    kind = data_type.sparse_float_vector_sequence if sparse else data_type.dense_vector_sequence
+    scores = layer.fc(layer.data(name, kind(2)), 3, act=paddle.activation.Softmax())
+    ids = DECISIONS[decision](scores)
+    parameters = paddle.parameters.create(ids)
+
+    def batch(number):
+        rows = [[1.0, 2.0], [3.0, number]]
+        rows = [list(enumerate(row)) for row in rows] if sparse else rows
+        return [(rows[:1],), (rows,)]
+
+    paddle.infer(ids, parameters, batch(4.0), field="id")
+    assert np.isnan(paddle.infer(scores, parameters, batch(np.nan))[-1]).all()
+    assert not recwarn
+    with pytest.warns(UserWarning, match=f"data layer '{name}': sample 1 holds a NaN"):
+        paddle.infer(ids, parameters, batch(np.nan), field="id")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <mutex>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "sampan/ops/table.h"
 #include "sampan/passes/passes.h"
 #include "sampan/runtime/executor.h"
+#include "sampan/runtime/hidden_nans.h"
 #include "sampan/runtime/team.h"
 
 namespace sampan {
@@ -266,7 +268,11 @@ Run Network::forward(const Request& request, const Batch& batch, const Parameter
                                           std::move(options), state_->host_layers);
   run->run(run->compiled->program.forward, [](const std::string&, const Value&) {});
   run->can_go_backward = request.gradients;
-  if (!request.gradients) run->shares.clear();
+  if (!request.gradients) {
+    run->shares.clear();
+    std::ranges::move(hidden_nan_warnings(batch, run->outputs),
+                      std::back_inserter(run->effects.warnings));
+  }
   return Run(std::move(run));
 }
 
