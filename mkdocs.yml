@@ -101,9 +101,8 @@ nav:
       - py-paddle.md
   - Reference:
       - Modules: reference.md
-  - Performance:
-      - performance.md
-      - Benchmarks: project/benchmarks/README.md
+  - performance.md
+  - Benchmarks: project/benchmarks/README.md
   - limits.md
   - questions.md
   - Developing:
