@@ -39,6 +39,7 @@ class Network:
         self.layers = {layer["name"]: layer for layer in _all_layers(description["layers"])}
         # Nothing reads a printer, so it runs only if it is asked for.
         self.printers = [name for name, layer in self.layers.items() if layer["type"] == "printer"]
+        self.picks_images = any(map(_picks_images, self.layers.values()))
 
     def fields(self, name: str, result: _core.LayerResult) -> Fields:
         """Lay out a layer's result as the classic `value`, `id` and `prob` arrays."""
@@ -64,6 +65,12 @@ class Network:
         if layer["type"] != "beam_search":
             return None
         return int(layer["attrs"].get("num_results_per_sample") or layer["attrs"]["beam_size"])
+
+
+def _picks_images(layer: Record) -> bool:
+    """Tell whether a layer is told images' places in the batch, which a cut would change."""
+    kind: str = layer["type"]
+    return kind == "roi_pool" or (kind == "crop" and not (layer.get("attrs") or {}).get("axis"))
 
 
 def _all_layers(layers: Iterable[Record]) -> Iterator[Record]:

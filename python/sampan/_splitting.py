@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sampan import _arrow
 from sampan._columns import as_columns
-from sampan._engine import Network, Record
+from sampan._engine import Network
 from sampan._feeder import Feeder, Samples
 from sampan._ragged import Ragged
 
@@ -27,7 +27,7 @@ def split(
     """
     levels = {name: described.level for name, described in feeder._inputs.items()}
     data = as_columns(data, levels)
-    if batch_size is None and any(map(_picks_images, network.layers.values())):
+    if batch_size is None and network.picks_images:
         yield 0, data
         return
     if isinstance(data, Mapping):
@@ -56,12 +56,6 @@ def split(
         for begin, end in _cuts(columns, levels, len(block), batch_size, network):
             yield done + begin, block[begin:end]
         done += len(block)
-
-
-def _picks_images(layer: Record) -> bool:
-    """Tell whether a layer is told images' places in the batch, which a cut would change."""
-    kind: str = layer["type"]
-    return kind == "roi_pool" or (kind == "crop" and not layer["attrs"]["axis"])
 
 
 def _steps_per_batch(network: Network) -> int:

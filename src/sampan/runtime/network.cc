@@ -58,19 +58,19 @@ bool is_read_by_row(const Graph& graph, int table, bool remote) {
 
 Value fetch(const ParameterSet& parameters, const std::string& name, const Graph& graph,
             const Lowered::Parameter& wanted) {
-  if (!parameters.contains(name)) {
+  const std::optional<ParameterSet::Outline> found = parameters.outline(name);
+  if (!found) {
     throw ModelError(text(graph.source_title(wanted.value), " needs parameter '", name,
                           "', which is not among the given parameters. Automatic names go on "
                           "counting when a network is built again; build it in sampan.scope()"));
   }
-  const ParameterSpec found = parameters.spec(name);
-  if (found.size() != wanted.rows * wanted.width) {
-    throw ModelError(text("parameter '", name, "' is ", found.rows(), " by ", found.width(),
-                          ", but ", graph.source_title(wanted.value), " needs ", wanted.rows,
-                          " by ", wanted.width));
+  if (found->rows * found->width != wanted.rows * wanted.width) {
+    throw ModelError(text("parameter '", name, "' is ", found->rows, " by ", found->width, ", but ",
+                          graph.source_title(wanted.value), " needs ", wanted.rows, " by ",
+                          wanted.width));
   }
-  const bool by_row = found.rows() == wanted.rows && wanted.rows > 1 &&
-                      is_read_by_row(graph, wanted.value, parameters.is_remote(name));
+  const bool by_row = found->rows == wanted.rows && wanted.rows > 1 &&
+                      is_read_by_row(graph, wanted.value, found->remote);
   Value value = by_row ? parameters.table(name) : parameters.value(name);
   value.rows = wanted.rows;
   value.width = wanted.width;

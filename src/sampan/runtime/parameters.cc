@@ -95,11 +95,15 @@ struct ParameterSet::State {
   std::vector<std::string> names;
   std::unordered_map<std::string, Slot> slots;  // never erased, so references to them last
 
-  Slot& slot(const std::string& name) {
+  Slot* find(const std::string& name) {
     const Lock lock(mutex);
     const auto found = slots.find(name);
-    if (found == slots.end()) throw ModelError(text("there is no parameter '", name, "'"));
-    return found->second;
+    return found == slots.end() ? nullptr : &found->second;
+  }
+
+  Slot& slot(const std::string& name) {
+    if (Slot* found = find(name)) return *found;
+    throw ModelError(text("there is no parameter '", name, "'"));
   }
 
   template <class Use>
@@ -107,12 +111,6 @@ struct ParameterSet::State {
     Slot& found = slot(name);
     const Lock lock(found.mutex);
     return use(found.parameter);
-  }
-
-  // Null for a local parameter. A fetch waits for the network, so it must run under no lock.
-  std::shared_ptr<const RowFetcher> fetcher(const std::string& name) {
-    return with(name,
-                [](const StoredParameter& one) { return one.is_remote() ? one.remote : nullptr; });
   }
 };
 
@@ -149,10 +147,7 @@ void ParameterSet::declare(const ParameterSpec& spec) {
   });
 }
 
-bool ParameterSet::contains(const std::string& name) const {
-  const Lock lock(state_->mutex);
-  return state_->slots.contains(name);
-}
+bool ParameterSet::contains(const std::string& name) const { return state_->find(name) != nullptr; }
 
 std::vector<std::string> ParameterSet::names() const {
   const Lock lock(state_->mutex);
@@ -163,13 +158,25 @@ ParameterSpec ParameterSet::spec(const std::string& name) const {
   return state_->with(name, [](const StoredParameter& parameter) { return parameter.spec; });
 }
 
+std::optional<ParameterSet::Outline> ParameterSet::outline(const std::string& name) const {
+  State::Slot* const found = state_->find(name);
+  if (found == nullptr) return std::nullopt;
+  const Lock lock(found->mutex);
+  const StoredParameter& parameter = found->parameter;
+  return Outline{parameter.spec.rows(), parameter.spec.width(), parameter.is_remote()};
+}
+
 Value ParameterSet::value(const std::string& name) const {
-  if (const auto fetcher = state_->fetcher(name)) {
-    StoredParameter copy{spec(name)};
-    copy.values = fetch_whole(copy.spec, *fetcher);
-    return copy.current();
-  }
-  return state_->with(name, [](StoredParameter& parameter) { return parameter.current(); });
+  std::shared_ptr<const RowFetcher> fetcher;
+  Value local = state_->with(name, [&](StoredParameter& parameter) {
+    if (parameter.is_remote()) fetcher = parameter.remote;
+    return fetcher ? Value() : parameter.current();
+  });
+  if (!fetcher) return local;
+  // A fetch waits for the network, so it must run under no lock.
+  StoredParameter copy{spec(name)};
+  copy.values = fetch_whole(copy.spec, *fetcher);
+  return copy.current();
 }
 
 Value ParameterSet::table(const std::string& name) const {
@@ -213,7 +220,7 @@ void ParameterSet::make_remote(const std::string& name, RowFetcher fetcher) {
 }
 
 bool ParameterSet::is_remote(const std::string& name) const {
-  return state_->fetcher(name) != nullptr;
+  return state_->with(name, [](const StoredParameter& parameter) { return parameter.is_remote(); });
 }
 
 ParameterSet::Origin ParameterSet::origin(const std::string& name) const {

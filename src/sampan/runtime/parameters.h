@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,14 @@ class ParameterSet {
   bool contains(const std::string& name) const;
   std::vector<std::string> names() const;  // in order of declaration
   ParameterSpec spec(const std::string& name) const;
+
+  // What a run asks of each of its parameters, in one look. Nothing for an unknown name.
+  struct Outline {
+    Index rows = 0;
+    Index width = 0;
+    bool remote = false;
+  };
+  std::optional<Outline> outline(const std::string& name) const;
 
   // The current values, dense, with their cache of packed forms. They never change under a holder:
   // a later write copies them first.
