@@ -87,6 +87,14 @@ TEST_CASE("sums of rows and columns agree with the plain loops") {
   });
 }
 
+TEST_CASE("the plain sum of a long column does not drift") {
+  constexpr Index kLong = 1'000'000;
+  const std::vector<Real> tenths(kLong, static_cast<Real>(0.1));
+  Real sum = 0;
+  cpu_backends().back()->rows->column_sums({tenths.data(), 1}, kLong, 1, &sum);
+  CHECK(sum == doctest::Approx(kLong / 10.0).epsilon(1e-6));
+}
+
 TEST_CASE("softmax agrees with the plain loops") {
   compare_widths({32 * kSumSlack, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Index size = kRows * width;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <vector>
 
 #include "sampan/backend/cpu/tables.h"
 #include "sampan/backend/rows.h"
@@ -94,8 +95,11 @@ void row_sums(const Real* in, Index rows, Index width, Real* out) {
 }
 
 void column_sums(ConstMatrix in, Index rows, Index width, Real* out) {
-  std::fill_n(out, width, 0);
-  for (Index r = 0; r < rows; ++r) add_scaled(in.data + (r * in.stride), 1, width, out);
+  std::vector<double> sums(width);
+  for (Index r = 0; r < rows; ++r) {
+    for (Index j = 0; j < width; ++j) sums[j] += in.data[(r * in.stride) + j];
+  }
+  std::transform(sums.begin(), sums.end(), out, [](double sum) { return static_cast<Real>(sum); });
 }
 
 void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* columns) {
