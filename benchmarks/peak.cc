@@ -24,7 +24,12 @@ constexpr int kRounds = 20'000'000;
 
 using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
 
-void multiply_and_add() {
+// Left to the scheduler, two new threads may share a core for the whole of a short run.
+void multiply_and_add(int core) {
+  cpu_set_t own;
+  CPU_ZERO(&own);
+  CPU_SET(core, &own);
+  sched_setaffinity(0, sizeof own, &own);
   volatile float opaque = 0.5F;
   const Vector factor = Vector{} + opaque;
   Vector sums[kChains];
@@ -45,11 +50,13 @@ int main() {
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
   const int cores = CPU_COUNT(&allowed);
   double best = 0;
-  for (int attempt = 0; attempt < 5; ++attempt) {
+  for (int attempt = 0; attempt < 30; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
     {
-      std::vector<std::jthread> threads(cores);
-      for (std::jthread& thread : threads) thread = std::jthread(multiply_and_add);
+      std::vector<std::jthread> threads;
+      for (int core = 0; core < CPU_SETSIZE; ++core) {
+        if (CPU_ISSET(core, &allowed)) threads.emplace_back(multiply_and_add, core);
+      }
     }
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
     best = std::max(best, 2e-9 * kLanes * kChains * kRounds * cores / seconds.count());
