@@ -99,12 +99,8 @@ def one_long_sample(samples, columns, random):
 
 
 def mismatched_lengths(samples, columns, random):
-    sample, resized = random.choice(samples), random.choice(columns)
-    _resize([sample], [resized], random.randint(0, 9))
-    # A group takes no step for an empty sequence, so the reference never pairs its static inputs.
-    others = [column for column in columns if column.type.seq_type and column is not resized]
-    may_go_unread = any(len(sample[column.position]) == 0 for column in others)
-    return samples, Expect.REFERENCE_OR_REFUSAL if may_go_unread else Expect.REFERENCE
+    _resize([random.choice(samples)], [random.choice(columns)], random.randint(0, 9))
+    return samples, Expect.REFERENCE
 
 
 def shuffled_column(samples, columns, random):

@@ -16,8 +16,6 @@ from soak.batches import Batch, Column, Expect, mutated
 from soak.stacks import RandomStack
 
 BATCHES = 5
-# Plain kernels under a sanitizer need minutes for each batch through a wider layer.
-WIDEST_LAYER = 1 << 20
 
 
 class Subject(NamedTuple):
@@ -136,15 +134,12 @@ class _Training:
 
 def _outcomes(mode, subject, chooser):
     runner = mode(subject)
-    topology = paddle.topology.Topology(runner.layers)
-    types = topology.data_type()
+    types = paddle.topology.Topology(runner.layers).data_type()
     columns = [Column(subject.feeding[name], type) for name, type in types]
     runner.start()
     good = _attempt(runner.run, subject.samples)
     title = f"{subject.title}, {mode.__name__[1:].lower()}"
     outcomes = [Outcome(f"{title}, good batch", Expect.REFERENCE, good)]
-    if any((layer.get("size") or 0) > WIDEST_LAYER for layer in topology._description()["layers"]):
-        return outcomes
     batches = [mutated(subject.samples, columns, chooser) for _ in range(BATCHES)]
     for batch in [Batch("no_samples", [], Expect.SURVIVAL)] * (chooser.random() < 0.1) + batches:
         where = f"{title}, {batch.title}"
