@@ -20,6 +20,8 @@ from conformance.feed import Feed
 HERE = Path(__file__).parent
 LEARNING_RATE = 0.05
 PROBE = "probe"
+# Their records hold wrong results of the original, so they are compared with references instead.
+CORRECTED = frozenset((HERE / "corrected.txt").read_text().split())
 
 # (pattern, low, high): a parameter is drawn from the first range that matches.
 DEFAULT_RANGES = (

@@ -7,7 +7,12 @@ from conformance import compare, harness
 from sampan import _core
 
 TOPICS = sorted(path.name for path in (harness.HERE / "expected").iterdir())
-CASES = {name: function for topic in TOPICS for name, function in harness.discover(topic).items()}
+CASES = {
+    name: function
+    for topic in TOPICS
+    for name, function in harness.discover(topic).items()
+    if name not in harness.CORRECTED
+}
 
 # The only ops that may leave the GPU; docs/gpu.md lists their layers.
 HOST_OPS = """

@@ -28,7 +28,7 @@ def assert_agree(seen, expected):
     assert not problems, "\n".join(problems)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in harness.CORRECTED])
 def test_case(name):
     assert_agree(harness.observe(paddle, name, CASES[name]), harness.recorded(name))
 
