@@ -1,5 +1,5 @@
-# Both libraries are headers only. The system's copy is preferred; without one, a pinned release
-# is downloaded and checked.
+# Both libraries are headers only. The system's copy is preferred; if it is missing or too old, a
+# pinned release is downloaded and checked.
 include(FetchContent)
 find_package(Threads REQUIRED)
 
@@ -9,13 +9,30 @@ FetchContent_Declare(nlohmann_json
   FIND_PACKAGE_ARGS 3.11)
 FetchContent_MakeAvailable(nlohmann_json)
 
+# Highway's CMake package would bring its library, and a copy of the headers alone has no package.
+function(sampan_highway_version folder result)
+  set(definitions)
+  foreach(header highway.h base.h) # The version moved to the second in 1.2.
+    if(EXISTS "${folder}/hwy/${header}")
+      file(STRINGS "${folder}/hwy/${header}" lines REGEX "^#define HWY_(MAJOR|MINOR|PATCH) ")
+      list(APPEND definitions ${lines})
+    endif()
+  endforeach()
+  string(REGEX MATCHALL "[0-9]+" numbers "${definitions}")
+  list(JOIN numbers . version)
+  set(${result} "${version}" PARENT_SCOPE)
+endfunction()
+
+set(highway_oldest 1.0.3)
 find_path(SAMPAN_HIGHWAY_INCLUDE hwy/highway.h)
-if(SAMPAN_HIGHWAY_INCLUDE)
+sampan_highway_version("${SAMPAN_HIGHWAY_INCLUDE}" highway_version)
+if(highway_version VERSION_GREATER_EQUAL highway_oldest)
   set(highway_include ${SAMPAN_HIGHWAY_INCLUDE})
 else()
+  message(STATUS "No Highway ${highway_oldest} or later is installed, so it is downloaded")
   # hwy/ has no CMakeLists.txt, so naming it keeps Highway's own libraries out of the build.
   FetchContent_Declare(highway
-    URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
+    URL https://github.com/google/highway/archive/refs/tags/${highway_oldest}.tar.gz
     URL_HASH SHA256=566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e
     SOURCE_SUBDIR hwy)
   FetchContent_MakeAvailable(highway)

@@ -7,20 +7,21 @@
 
 #include "sampan/backend/cpu/tables.h"
 
+// Each release of Highway knows more targets, so all are disabled but those that are used.
 #if defined(__x86_64__)
 // Calling SSSE3 the baseline only spares a scalar copy: backends.cc still checks for it.
 #define HWY_BASELINE_TARGETS HWY_SSSE3
-#define HWY_DISABLED_TARGETS (HWY_SSE4 | HWY_AVX3_DL)
+#define HWY_DISABLED_TARGETS (~(HWY_SSSE3 | HWY_AVX2 | HWY_AVX3))
 #define SAMPAN_WIDE_KERNELS                          \
   if (isa == Isa::kAvx512) return &N_AVX3::kKernels; \
   if (isa == Isa::kAvx2) return &N_AVX2::kKernels;
 #else
 #if defined(__aarch64__)
 #define HWY_BASELINE_TARGETS HWY_NEON
+#define HWY_DISABLED_TARGETS (~HWY_NEON)
 #else
 #define HWY_COMPILE_ONLY_SCALAR
 #endif
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #define SAMPAN_WIDE_KERNELS
 #endif
 
