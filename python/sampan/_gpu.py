@@ -34,8 +34,7 @@ def choose(use_gpu: bool, gpu_id: int, trainer_count: int, parallel_nn: bool) ->
     except Error as error:
         raise _refusal(str(error)) from None
     warn_once(
-        "Sampan's CUDA back end has not yet run on a GPU: it has been tested only in an emulation "
-        "on the CPU. Compare a short run with use_gpu=False before you rely on it"
+        "Sampan's CUDA back end has not yet run on a GPU: its tests run in an emulation on the CPU"
     )
     if trainer_count > 1:
         warn_once("Sampan has not yet run on several GPUs either, and neither has its use of NCCL")

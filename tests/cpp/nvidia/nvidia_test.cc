@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include "sampan/backend/cuda/kernels/windows.h"
+#include "sampan/backend/cuda/nvidia/algorithms.h"
 #include "sampan/backend/cuda/nvidia/descriptors.h"
 #include "sampan/backend/device.h"
 
@@ -51,7 +52,59 @@ TEST_CASE("a refusal by cuDNN leaves the call to our kernels, and a failure is a
                   MemoryError);
   CHECK_THROWS_AS(dnn::check_dnn(CUDNN_STATUS_BAD_PARAM, "a call"), Error);
 }
+
+TEST_CASE("a wrong driver or a missing library is an error, and no refusal of a shape") {
+  for (int number = 3000; number <= 3012; ++number) {
+    const auto status = static_cast<cudnnStatus_t>(number);
+    if (number >= 3005 && number <= 3009) {
+      CHECK_THROWS_WITH_AS(dnn::check_dnn(status, "a call"), doctest::Contains("Install"), Error);
+    } else {
+      CHECK_THROWS_AS(dnn::check_dnn(status, "a call"), dnn::Unsupported);
+    }
+  }
+}
+
+TEST_CASE("a bad installation is an error if it leaves no algorithm") {
+  using Offer = cudnnConvolutionFwdAlgoPerf_t;
+  const auto usable = [](const std::vector<cudnnStatus_t>& offered, cudnnStatus_t measured) {
+    const auto ask = [&](int /*room*/, int* count, Offer* offers) {
+      for (const cudnnStatus_t status : offered) offers[(*count)++].status = status;
+      return CUDNN_STATUS_SUCCESS;
+    };
+    return dnn::rank<Offer>(ask, [&](auto...) { return measured; }).size();
+  };
+  constexpr auto kFine = CUDNN_STATUS_SUCCESS;
+  constexpr auto kShape = CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+  constexpr auto kMissing = CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
+  CHECK(usable({kShape, kShape}, kFine) == 0);
+  CHECK(usable({kMissing, kFine}, kFine) == 1);
+  CHECK_THROWS_AS(usable({kMissing, kShape}, kFine), Error);
+  CHECK_THROWS_AS(usable({kFine}, kMissing), Error);
+}
 #endif
+
+TEST_CASE("a workspace that does not fit gives way to a smaller one") {
+  const std::vector<dnn::Algorithm> algorithms{{0, 500}, {1, 900}, {2, 300}, {3, 200}, {4, 100}};
+  std::vector<int> tried;
+  const auto run_with = [&](std::size_t free_bytes, cudnnStatus_t status) {
+    tried.clear();
+    dnn::run_first_that_works(algorithms, [&](const dnn::Algorithm& algorithm) {
+      tried.push_back(algorithm.number);
+      if (algorithm.workspace_bytes > free_bytes) throw MemoryError("no room");
+      return status;
+    });
+  };
+  run_with(1000, CUDNN_STATUS_SUCCESS);
+  CHECK(tried == std::vector{0});
+  run_with(250, CUDNN_STATUS_SUCCESS);
+  CHECK(tried == std::vector{0, 2, 3});
+  CHECK_THROWS_WITH_AS(run_with(50, CUDNN_STATUS_SUCCESS), "no room", MemoryError);
+  CHECK_THROWS_AS(run_with(250, CUDNN_STATUS_NOT_SUPPORTED), MemoryError);
+  CHECK_THROWS_AS(run_with(1000, CUDNN_STATUS_NOT_SUPPORTED), dnn::Unsupported);
+  CHECK(tried.size() == algorithms.size());
+  CHECK_THROWS_AS(run_with(1000, CUDNN_STATUS_EXECUTION_FAILED), Error);
+  CHECK(tried == std::vector{0});
+}
 
 TEST_CASE("cuDNN takes our strides for its channels-last format") {
   for (int choice = 0; choice < 20; ++choice) {

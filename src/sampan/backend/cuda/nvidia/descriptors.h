@@ -18,10 +18,21 @@ constexpr cudnnDataType_t kDataType =
 struct Unsupported : std::exception {};
 
 #if CUDNN_MAJOR >= 9
+// cuDNN files these under "not supported", but no other shape would fare better.
+constexpr bool is_bad_installation(cudnnStatus_t status) {
+  return status == CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDART ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE ||
+         status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
+         status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED;
+}
 // A slice of an array may be aligned to one number only, and a long axis may exceed a launch's
 // grid.
 constexpr bool is_unsupported(cudnnStatus_t status) {
-  return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED ||
+  return (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED &&
+          !is_bad_installation(status)) ||
          status == CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER ||
          status == CUDNN_STATUS_INTERNAL_ERROR_BAD_LAUNCH_PARAM;
 }
@@ -30,6 +41,11 @@ constexpr bool lacks_memory(cudnnStatus_t status) {
          status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
 }
 #else
+constexpr bool is_bad_installation(cudnnStatus_t status) {
+  return status == CUDNN_STATUS_ARCH_MISMATCH ||
+         status == CUDNN_STATUS_RUNTIME_PREREQUISITE_MISSING ||
+         status == CUDNN_STATUS_VERSION_MISMATCH;
+}
 constexpr bool is_unsupported(cudnnStatus_t status) { return status == CUDNN_STATUS_NOT_SUPPORTED; }
 constexpr bool lacks_memory(cudnnStatus_t status) { return status == CUDNN_STATUS_ALLOC_FAILED; }
 #endif
@@ -38,7 +54,10 @@ inline void check_dnn(cudnnStatus_t status, const char* what) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   if (is_unsupported(status)) throw Unsupported();
   if (lacks_memory(status)) throw MemoryError(text("cuDNN: ", what, " ran out of memory"));
-  throw Error(text("cuDNN: ", what, " failed: ", cudnnGetErrorString(status),
+  const char* cure = is_bad_installation(status)
+                         ? ". Install the whole of a cuDNN that suits this GPU, driver and CUDA"
+                         : "";
+  throw Error(text("cuDNN: ", what, " failed: ", cudnnGetErrorString(status), cure,
                    ". CUDNN_LOGLEVEL_DBG=2 with CUDNN_LOGDEST_DBG=stderr prints the cause"));
 }
 

@@ -1,11 +1,11 @@
 #include "sampan/backend/cuda/dnn.h"
 
-#include <algorithm>
 #include <map>
 #include <vector>
 
 #include "sampan/backend/cuda/driver.h"
 #include "sampan/backend/cuda/gpu.h"
+#include "sampan/backend/cuda/nvidia/algorithms.h"
 #include "sampan/backend/cuda/nvidia/context.h"
 #include "sampan/backend/cuda/nvidia/descriptors.h"
 
@@ -16,16 +16,10 @@ namespace {
 constexpr Real kOne = 1;
 constexpr Real kZero = 0;
 
-constexpr std::size_t kMostWorkspaceBytes = std::size_t{1} << 30;
 // Images of varying sizes would otherwise fill the host's memory with plans.
 constexpr std::size_t kMostPlans = 4096;
 
 enum class Pass : char { kForward, kData, kFilter };
-
-struct Algorithm {
-  int number = 0;
-  std::size_t workspace_bytes = 0;
-};
 
 // A handle serves one device, and one thread at a time.
 struct Library {
@@ -60,27 +54,6 @@ bool attempt(const Work& work) {
   }
 }
 
-// The usable algorithms in the order of cuDNN's heuristics, but the deterministic ones first.
-// Timing them instead would make results differ from run to run.
-template <class Performance, class Ask, class Measure>
-std::vector<Algorithm> rank(const Ask& ask, const Measure& measure) {
-  std::vector<Performance> offers(32);
-  int count = 0;
-  check_dnn(ask(static_cast<int>(offers.size()), &count, offers.data()), "choosing an algorithm");
-  offers.resize(count);
-  std::stable_partition(offers.begin(), offers.end(), [](const Performance& offer) {
-    return offer.determinism == CUDNN_DETERMINISTIC;
-  });
-  std::vector<Algorithm> usable;
-  for (const Performance& offer : offers) {
-    std::size_t bytes = 0;
-    if (offer.status != CUDNN_STATUS_SUCCESS || measure(offer.algo, &bytes) != CUDNN_STATUS_SUCCESS)
-      continue;
-    if (bytes <= kMostWorkspaceBytes) usable.push_back({offer.algo, bytes});
-  }
-  return usable;
-}
-
 // The three passes' functions differ in the order of their operands, given here as cuDNN takes
 // them: two arguments and the result.
 template <class Performance, class First, class Second, class Result>
@@ -101,15 +74,12 @@ void convolve(Library& library, const std::pair<Pass, Convolution>& key,
                                  }))
                .first;
   }
-  for (const Algorithm& algorithm : plan->second) {
+  run_first_that_works(plan->second, [&](const Algorithm& algorithm) {
     const Scratch<char> workspace(static_cast<Index>(algorithm.workspace_bytes));
-    const cudnnStatus_t status =
-        run(handle, &kOne, first, first_data.data(), second, second_data.data(), sums,
-            static_cast<decltype(Performance::algo)>(algorithm.number), workspace.view().data(),
-            algorithm.workspace_bytes, &kZero, result, result_data.data());
-    if (!is_unsupported(status)) return check_dnn(status, "a convolution");
-  }
-  throw Unsupported();
+    return run(handle, &kOne, first, first_data.data(), second, second_data.data(), sums,
+               static_cast<decltype(Performance::algo)>(algorithm.number), workspace.view().data(),
+               algorithm.workspace_bytes, &kZero, result, result_data.data());
+  });
 }
 
 }  // namespace
