@@ -73,6 +73,30 @@ def test_a_users_own_copy_is_kept_and_can_be_accepted(server, tmp_path, monkeypa
     assert len(list(uci_housing.test()())) == 1
 
 
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        (
+            dataset.conll05,
+            ["conll05st-tests.tar.gz", "emb", "targetDict.txt", "verbDict.txt", "wordDict.txt"],
+        ),
+        (dataset.wmt14, ["wmt14.tgz"]),
+    ],
+)
+def test_moved_data_sets_keep_their_names_in_the_cache(module, names, monkeypatch, tmp_path):
+    asked = []
+
+    def record(url, *_):
+        asked.append(url)
+        return tmp_path / "empty"
+
+    (tmp_path / "empty").touch()
+    monkeypatch.setattr(common, "download", record)
+    module.fetch()
+    assert all(url.startswith("https://paddlemodels.bj.bcebos.com/") for url in asked)
+    assert sorted(url.rpartition("/")[2] for url in asked) == names
+
+
 def test_fetch_all_visits_every_module(monkeypatch):
     calls = []
     for name in set(dataset.__all__) - {"common", "voc2012"}:

@@ -213,6 +213,7 @@ def test_wmt14(cache):
     files["wmt14/src.dict"] = "<s>\n<e>\n<unk>\nle\nchat\n"
     files["wmt14/trg.dict"] = "<s>\n<e>\n<unk>\ncat\nthe\n"
     cache.put(wmt14, "URL_TRAIN", tar(files))
+    wmt14.fetch()  # without the model, which is no longer online
     assert wmt14.get_dict(4)[0] == {0: "<s>", 1: "<e>", 2: "<unk>", 3: "le"}
     assert wmt14.get_dict(9, reverse=False)[1]["the"] == 4
     short, longest = wmt14.gen(4)()

@@ -17,8 +17,8 @@ from sampan.dataset._samples import SHARD_SAMPLES
 
 __all__ = ["convert", "fetch", "get_dict", "get_embedding", "test"]
 
-_SITE = "http://paddlepaddle.bj.bcebos.com/demo/srl_dict_and_embedding/"
-DATA_URL = "http://www.cs.upc.edu/~srlconll/conll05st-tests.tar.gz"
+_SITE = "https://paddlemodels.bj.bcebos.com/conll05st/"
+DATA_URL = _SITE + "conll05st-tests.tar.gz"
 DATA_MD5 = "387719152ae52d60422c016e92a742fc"
 WORDDICT_URL = _SITE + "wordDict.txt"
 WORDDICT_MD5 = "ea7fb7d4c75cc6254716f0177a506baa"

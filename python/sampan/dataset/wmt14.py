@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = ["convert", "fetch", "gen", "get_dict", "model", "test", "train"]
 
-URL_TRAIN = "http://paddlepaddle.cdn.bcebos.com/demo/wmt_shrinked_data/wmt14.tgz"
+URL_TRAIN = "https://paddlemodels.bj.bcebos.com/wmt/wmt14.tgz"
 MD5_TRAIN = "0791583d57d5beb693b9414c5b36798c"
 URL_MODEL = "http://paddlepaddle.bj.bcebos.com/demo/wmt_14/wmt14_model.tar.gz"
 MD5_MODEL = "0cb4a5366189b6acba876491c8724fa3"
@@ -79,7 +79,11 @@ def gen(dict_size: int) -> Reader:
 
 
 def model() -> "Parameters":
-    """Return the published parameters of an attention model."""
+    """Return the published parameters of an attention model.
+
+    They are no longer online. Save a copy as `wmt14/wmt14_model.tar.gz` in `common.DATA_HOME`, or
+    set `URL_MODEL` to its address.
+    """
     from sampan.parameters import Parameters
 
     with _files.open_inflated(common.download(URL_MODEL, "wmt14", MD5_MODEL)) as stream:
@@ -87,9 +91,8 @@ def model() -> "Parameters":
 
 
 def fetch() -> None:
-    """Download the corpus and the model."""
+    """Download the corpus."""
     common.download(URL_TRAIN, "wmt14", MD5_TRAIN)
-    common.download(URL_MODEL, "wmt14", MD5_MODEL)
 
 
 def convert(path: _files.Path) -> None:
