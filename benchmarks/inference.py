@@ -53,12 +53,15 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.3, help="for each variant of each case")
     parser.add_argument("--rounds", type=int, default=3, help="how often the systems take turns")
     args = parser.parse_args()
+    if "pytorch" in args.systems and not args.peer:
+        parser.error("pytorch needs --peer; or leave it out of --systems")
     args.names = args.names or list(GOALS)
     if unknown := set(args.names) - set(GOALS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
     with tempfile.TemporaryDirectory() as folder:
-        times, failures = measure(args, folder)
+        times, wrong = measure(args, folder)
+    missed = []
     for name in args.names:
         for batch in args.batches:
             case = f"{name}/{batch}"
@@ -70,10 +73,15 @@ def main():
                 ratio = best[case][0] / times["sampan"][case][0]
                 line += f" {ratio:.2f}x"
                 if system == "onnxruntime" and ratio < GOALS[name]:
-                    failures.append(f"{name} at batch {batch} {ratio:.2f}x of {GOALS[name]}x")
+                    missed.append(f"{name} at batch {batch} {ratio:.2f}x of {GOALS[name]}x")
             print(line)
-    print("missed: " + "; ".join(failures) if failures else "outputs agree, and no goal is missed")
-    return bool(failures)
+    if wrong:
+        print("wrong: " + "; ".join(wrong))
+    elif others := [system for system in times if system != "sampan"]:
+        print(f"the outputs of {' and '.join(others)} agree with Sampan's")
+    if times.keys() >= {"sampan", "onnxruntime"}:
+        print("missed: " + "; ".join(missed) if missed else "every goal met")
+    return bool(wrong or missed)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,54 @@
-"""The benchmarks run. What they measure is not judged here."""
+"""The benchmarks run, and notice wrong outputs. Their times are not judged here."""
 
+import argparse
+import importlib
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
-def test_the_inference_benchmark_runs():
-    options = "tagger-crf --systems sampan --batches 32 --threads 1 --rounds 1 --seconds 0.01"
+def inference(options):
+    options = f"tagger-crf --batches 32 --threads 1 --rounds 1 --seconds 0.01 {options}"
     command = [sys.executable, "-B", BENCHMARKS / "inference.py", *options.split()]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_inference_agrees_with_onnx_runtime():
+    run = inference("--systems sampan onnxruntime")
+    assert "the outputs of onnxruntime agree with Sampan's" in run.stdout, run.stdout + run.stderr
+    assert run.returncode == ("missed: " in run.stdout)
+
+
+def test_one_system_is_not_said_to_agree():
+    run = inference("--systems sampan")
     assert run.returncode == 0, run.stderr
-    assert "outputs agree" in run.stdout
+    assert [line.split()[0] for line in run.stdout.splitlines()] == ["tagger-crf"]
+
+
+def test_pytorch_is_not_left_out_for_lack_of_a_peer():
+    run = inference("")
+    assert run.returncode == 2
+    assert "pytorch needs --peer" in run.stderr
+
+
+def test_outputs_that_differ_are_reported(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    benchmark = importlib.import_module("inference")
+    outputs = {"prepare": 1.0, "sampan": 1.0, "onnxruntime": 1.001, "pytorch": np.nan}
+
+    def run_script(_python, _script, system, _job):
+        kind = "expected" if system == "prepare" else "seen"
+        np.save(tmp_path / f"net.{kind}.npy", [outputs[system]])
+        return {}, 0
+
+    monkeypatch.setattr(benchmark, "run_script", run_script)
+    job = {"names": ["net"], "batches": [1], "threads": [1], "seconds": 0, "rounds": 1}
+    options = argparse.Namespace(**job, systems=benchmark.SYSTEMS, peer=["python"])
+    assert benchmark.measure(options, str(tmp_path))[1] == [
+        "net differs by 1.0e-03 in onnxruntime",
+        "net differs by nan in pytorch",
+    ]
