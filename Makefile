@@ -6,14 +6,19 @@ ARGS ?=
 KIT ?= build/gpu-kit
 KIT_PYTHONS ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 PEER ?= $(PYTHON)
+SAMPAN_DATA ?= $(abspath ../shared/data)
 
 BIN := .venv/bin
 STAGE := @scripts/stage.sh
 NEED := @scripts/system-packages.sh
 # Without isolation the build folder stays valid, so only what changed is compiled again.
-INSTALL := $(BIN)/pip install --quiet --no-build-isolation --no-deps --no-index
+IN_PLACE := --quiet --no-build-isolation --no-deps --no-index
+INSTALL := $(BIN)/pip install $(IN_PLACE)
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DSAMPAN_TESTS=ON -DSAMPAN_UNITY=ON
 PYTEST := $(BIN)/pytest --quiet --numprocesses=2
+# For tests that were asked for by name, where a skip would pass for a success.
+STRICT := env SAMPAN_NO_SKIPS=1
+CLUSTER_PACKAGES := etcd-server iproute2 openmpi-bin openssh-client openssh-server openssl
 # On the path, ruff lays out the signatures. The notice is about a version that is not used.
 MKDOCS := env PATH="$(CURDIR)/$(BIN):$(PATH)" NO_MKDOCS_2_WARNING=1 mkdocs
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
@@ -22,6 +27,8 @@ PUBLIC_FILES = $(shell find include examples -name '*.c' -o -name '*.cc' -o -nam
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 # nvcc takes minutes, so here the CUDA module is built only on request: make build SAMPAN_CUDA=ON
 export SAMPAN_CUDA ?= OFF
+# The tests with these markers have targets of their own, whose -m replaces this one.
+export PYTEST_ADDOPTS += -m 'not (kenlm or kubernetes or large or partition or real_data or torch)'
 
 .NOTPARALLEL:
 # No target makes a file of its own name.
@@ -29,7 +36,8 @@ export SAMPAN_CUDA ?= OFF
 
 help:
 	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
-	@echo 'make build           compile Sampan and install it in .venv'
+	@echo 'make install         compile Sampan and install it in .venv'
+	@echo 'make build           the same, with the extras and the development tools'
 	@echo 'make test            test-python, test-legacy, test-cluster and test-c (the C library)'
 	@echo 'make test-slow       what needs other builds: test-gradients (in double), test-cpp'
 	@echo '                     (sanitized), test-fuzz (seeded), test-cuda and test-cuda-build'
@@ -45,6 +53,12 @@ help:
 	@echo 'make gpu-kit         fetch what those two need on a machine with no network'
 	@echo 'make test-soak       random networks and batches, sanitized, for half an hour or ARGS= seconds'
 	@echo 'make test-large      full-size cases: a table of 9 GB, DeepSpeech2, 200,000 batches'
+	@echo 'make test-torch      compare layers and a published ResNet-50 with PyTorch'
+	@echo 'make test-data       read the real data sets in the folder SAMPAN_DATA'
+	@echo 'make test-kenlm      compare the n-gram scores of CTC decoding with KenLM'
+	@echo 'make test-lowest     the lowest allowed versions of all dependencies, on Python 3.10'
+	@echo 'make test-optimised  the C++ tests, compiled as for a release'
+	@echo 'make test-avx512     those and the conformance tests on AVX-512; fails without it'
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make test-arm        the C++ tests, cross-compiled for NEON, under QEMU'
 	@echo 'make test-no-avx     train on an emulated processor that has no AVX'
@@ -63,14 +77,24 @@ help:
 	@echo 'make package-check   install a wheel, an sdist and a git URL on old and new Pythons'
 	@echo 'make clean           remove .venv, build/ and dist/'
 
-environment:
+minimal-environment:
 	$(NEED) g++ cmake ninja-build libhwy-dev nlohmann-json3-dev python3-dev python3-venv
-	$(STAGE) "Python environment" scripts/venv.sh $(PYTHON)
+	$(STAGE) "Python environment" scripts/venv.sh $(PYTHON) .venv minimal
 
-build: environment
+environment: minimal-environment
+	$(STAGE) "Extras and development tools" scripts/venv.sh $(PYTHON) .venv dev
+
+install: minimal-environment
+ifeq ($(origin PYTHON),command line)
+	@test "$$($(PYTHON) --version)" = "$$($(BIN)/python --version)" || { \
+		echo ".venv has $$($(BIN)/python --version). To use $(PYTHON), run make clean first." >&2; \
+		exit 1; }
+endif
 	$(STAGE) "Build (the first takes some minutes)" $(INSTALL) -C build-dir=build/release .
 
-demo: build
+build: environment install
+
+demo: install
 	$(NEED) wordnet-base || echo "The demo will download WordNet instead."
 	@$(BIN)/sampan demo $(ARGS)
 
@@ -84,7 +108,38 @@ test-python: build
 
 # One at a time, since the largest needs 9 GB of memory and as much disk.
 test-large: build
-	$(STAGE) "Full-size cases" env SAMPAN_LARGE=1 $(BIN)/pytest --quiet -m large tests/python $(ARGS)
+	$(STAGE) "Full-size cases" $(STRICT) SAMPAN_LARGE=1 \
+		$(BIN)/pytest --quiet -m large tests/python $(ARGS)
+
+resnet-weights: build
+	$(STAGE) "Hugging Face's client" $(BIN)/pip install --quiet --group weights
+	$(STAGE) "Weights of ResNet-50" env PYTHONPATH=examples $(BIN)/python -B -c \
+		'import pretrained_resnet; pretrained_resnet.download("build/resnet-50")'
+
+test-torch: resnet-weights peer-generic
+	$(STAGE) "Comparisons with PyTorch" $(STRICT) SAMPAN_RESNET="$(CURDIR)/build/resnet-50" \
+		SAMPAN_TORCH_PYTHON="$(CURDIR)/build/peers/generic/bin/python" $(PYTEST) -m torch tests/python
+
+test-data: resnet-weights
+	$(STAGE) "Real data sets" $(STRICT) SAMPAN_RESNET="$(CURDIR)/build/resnet-50" \
+		SAMPAN_DATA="$(SAMPAN_DATA)" $(PYTEST) -m real_data tests/python
+
+test-kenlm: build
+	$(STAGE) "KenLM" $(BIN)/pip install --quiet \
+		"$$($(BIN)/python scripts/requirements.py --extras | grep ^kenlm)"
+	$(STAGE) "Comparisons with KenLM" $(STRICT) $(BIN)/pytest --quiet -m kenlm tests/python
+
+LOWEST := build/lowest/venv
+LOWEST_PYTEST := $(STRICT) $(LOWEST)/bin/pytest --quiet --numprocesses=2
+test-lowest: minimal-environment
+	$(NEED) graphviz $(CLUSTER_PACKAGES)
+	$(STAGE) "Python 3.10" scripts/conda-env.sh build/pythons/oldest python=3.10
+	$(STAGE) "Lowest versions" scripts/venv.sh build/pythons/oldest/bin/python $(LOWEST) lowest
+	$(STAGE) "Build" $(LOWEST)/bin/pip install $(IN_PLACE) -C build-dir=build/lowest/cmake .
+	$(STAGE) "Python tests" $(LOWEST_PYTEST) tests/python
+	$(STAGE) "Comparisons with KenLM" $(LOWEST_PYTEST) -m kenlm tests/python
+	$(STAGE) "Tests of classic programs" $(LOWEST_PYTEST) tests/legacy
+	$(STAGE) "Cluster tests" $(LOWEST_PYTEST) --dist=loadfile tests/cluster
 
 test-cuda: build
 	$(NEED) libthrust-dev
@@ -94,7 +149,7 @@ test-cuda: build
 	$(STAGE) "Tests on emulated GPUs" \
 		env _SAMPAN_GPU_MODULE="$(CURDIR)/build/cuda-host/libsampan_cuda_host.so" $(PYTEST) tests/gpu
 
-test-cuda-build: environment
+test-cuda-build: minimal-environment
 	$(NEED) doctest-dev
 	$(STAGE) "CUDA module for sm_80 and sm_90" scripts/cuda-build.sh build/cuda
 
@@ -122,7 +177,7 @@ confirm-python2: build
 		$(PYTEST) tests/legacy/test_python2_idioms.py
 
 test-cluster: build
-	$(NEED) etcd-server iproute2 openmpi-bin openssh-client openssh-server openssl
+	$(NEED) $(CLUSTER_PACKAGES)
 	$(STAGE) "Cluster tests" $(PYTEST) --dist=loadfile tests/cluster
 
 test-kills: build
@@ -133,14 +188,14 @@ test-kills: build
 # The test runs in a network namespace of its own, so the machine's network is never touched.
 test-partition: build
 	$(NEED) etcd-server iproute2 util-linux
-	$(STAGE) "Partition" env SAMPAN_TEST_PARTITION=1 unshare --net \
-		$(BIN)/pytest --quiet --capture=no tests/cluster/test_kills.py -k partition
+	$(STAGE) "Partition" $(STRICT) SAMPAN_TEST_PARTITION=1 unshare --net \
+		$(BIN)/pytest --quiet --capture=no tests/cluster/test_kills.py -m partition
 
 test-kubernetes: build
 	$(NEED) etcd-server openssl
 	$(STAGE) "Kubernetes" scripts/conda-env.sh build/kubernetes kubernetes-server kubernetes-client
-	$(STAGE) "Manifests" env SAMPAN_KUBERNETES_BIN="$(CURDIR)/build/kubernetes/bin" \
-		$(PYTEST) tests/cluster/test_kubernetes.py
+	$(STAGE) "Manifests" $(STRICT) SAMPAN_KUBERNETES_BIN="$(CURDIR)/build/kubernetes/bin" \
+		$(PYTEST) -m kubernetes tests/cluster
 
 # The C library is linked from the objects that the Python extension was.
 test-c: build
@@ -168,6 +223,19 @@ sanitized: environment
 
 test-cpp: sanitized
 	$(STAGE) "C++ tests" ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
+
+# The sanitized build has no cache of buffers, so the tests of that cache run here.
+test-optimised: minimal-environment
+	$(NEED) doctest-dev
+	@$(CONFIGURE) -B build/optimised -DSAMPAN_CUDA_HOST=OFF -DCMAKE_BUILD_TYPE=Release \
+		-DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
+	$(STAGE) "Optimised build" cmake --build build/optimised --target test_kernels test_engine test_capi
+	$(STAGE) "C++ tests" ctest --test-dir build/optimised --parallel $(JOBS) --output-on-failure
+
+# The engine refuses an instruction set that the processor lacks. QEMU cannot emulate this one.
+test-avx512: export SAMPAN_ISA = avx512
+test-avx512: build test-optimised
+	$(STAGE) "Conformance on AVX-512" $(STRICT) $(PYTEST) tests/python/test_conformance.py
 
 test-fuzz: build sanitized
 	$(STAGE) "Seeded fuzzing" scripts/fuzz.sh build/sanitize
@@ -253,9 +321,11 @@ docs-pictures: build
 	$(NEED) graphviz
 	$(STAGE) "Pictures" $(BIN)/python scripts/manual/programs.py
 
-peers:
+peers: peer-generic
 	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh build/peers/mkl \
 		python numpy 'pytorch[version=">=2.13",build=cpu_mkl*]'
+
+peer-generic:
 	$(STAGE) "PyTorch on a generic BLAS" scripts/conda-env.sh build/peers/generic \
 		python numpy 'pytorch[version=">=2.13",build=cpu_generic*]'
 

@@ -80,11 +80,11 @@ def prepare(path):
     return paddle.image.to_chw((rgb / 255 - MEAN) / DEVIATION).astype(np.float32)
 
 
-def download():
+def download(folder=None):
     from huggingface_hub import snapshot_download
 
     files = ["config.json", "model.safetensors"]
-    return Path(snapshot_download("microsoft/resnet-50", allow_patterns=files))
+    return Path(snapshot_download("microsoft/resnet-50", allow_patterns=files, local_dir=folder))
 
 
 def main(options):

@@ -9,13 +9,13 @@ mkdir -p "$kit"/{include,share/cmake,wheels}
 cp -r /usr/include/{hwy,nlohmann} "$kit/include/"
 cp -r /usr/share/cmake/nlohmann_json "$kit/share/cmake/"
 
-"$python" - >"$kit/requirements.txt" <<'END'
+"$python" scripts/requirements.py >"$kit/requirements.txt"
+"$python" - >>"$kit/requirements.txt" <<'END'
 import tomli
 
 with open("pyproject.toml", "rb") as stream:
-    settings = tomli.load(stream)
-tests = [name for name in settings["dependency-groups"]["dev"] if str(name).startswith("pytest>")]
-print(*settings["build-system"]["requires"], *settings["project"]["dependencies"], *tests, sep="\n")
+    tools = tomli.load(stream)["dependency-groups"]["test"]
+print(next(name for name in tools if name.startswith("pytest>")))
 END
 
 machine=${KIT_MACHINE:-x86_64}

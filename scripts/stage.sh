@@ -5,6 +5,6 @@ shift
 echo "==> $title"
 "$@"
 status=$?
-if ((status)); then outcome=failed; else outcome=done; fi
+if ((status)); then outcome=failed; else outcome='done'; fi
 echo "<== ${title% (*}: $outcome in $SECONDS s"
 exit $status

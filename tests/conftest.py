@@ -32,6 +32,23 @@ def pytest_runtest_setup(item):
     np.random.seed(1)
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped((yield))
+
+
+def _failed_if_skipped(report):
+    if report.skipped and os.environ.get("SAMPAN_NO_SKIPS") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]} (a failure under SAMPAN_NO_SKIPS)"
+    return report
+
+
 def pytest_make_parametrize_id(val, argname):
     """Keep bytes out of test names: archives hold the time, and workers must agree on the names."""
     return argname if isinstance(val, bytes) else None

@@ -70,7 +70,7 @@ class NGram:
                 f"ctc.NGram: the separator {separator!r} is not in the alphabet; for a model whose "
                 "tokens are single labels, pass separator=None"
             )
-        self._kenlm = require("kenlm", "ngrams", "ctc.NGram")
+        self._kenlm = require("kenlm", "ngrams", "ctc.NGram", "on Python 3.12 or earlier")
         self._model = self._kenlm.Model(os.fspath(path))
 
     def __repr__(self) -> str:

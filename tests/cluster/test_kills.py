@@ -110,6 +110,7 @@ def hosts(processes):
     return {f"10.77.0.{n + 1}": ("ip", "netns", "exec", name) for n, name in enumerate(names)}
 
 
+@pytest.mark.partition
 @pytest.mark.skipif("SAMPAN_TEST_PARTITION" not in os.environ, reason="run by make test-partition")
 def test_the_job_outlives_a_partition(processes, hosts):
     etcd = EtcdCluster(processes, 3, list(hosts), list(hosts.values()))

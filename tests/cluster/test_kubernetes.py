@@ -186,6 +186,7 @@ def test_an_impossible_job_gets_no_manifests(arguments, problem, capsys):
     assert not printed.out
 
 
+@pytest.mark.kubernetes
 @pytest.mark.skipif(not TOOLS, reason="needs kube-apiserver; run make test-kubernetes")
 def test_a_real_api_server_accepts_the_jobs_and_lets_pods_find_each_other(manifests, processes):
     folder, port = processes.folder, free_ports()

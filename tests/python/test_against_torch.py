@@ -1,6 +1,6 @@
 """Values and gradients against PyTorch on seeded random shapes.
 
-These run only if SAMPAN_TORCH_PYTHON names a Python that has torch.
+`make test-torch` runs these, with SAMPAN_TORCH_PYTHON naming a Python that has torch.
 """
 
 import json
@@ -18,7 +18,10 @@ from sampan import activation, attr, data_type, layer, pooling
 PYTHON = os.environ.get("SAMPAN_TORCH_PYTHON")
 LINEAR = activation.Identity()
 
-pytestmark = pytest.mark.skipif(not PYTHON, reason="SAMPAN_TORCH_PYTHON is not set")
+pytestmark = [
+    pytest.mark.torch,
+    pytest.mark.skipif(not PYTHON, reason="SAMPAN_TORCH_PYTHON is not set"),
+]
 
 
 class Comparison(Case):

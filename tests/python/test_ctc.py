@@ -237,6 +237,7 @@ ngram 2=2
 """
 
 
+@pytest.mark.kenlm
 @pytest.mark.parametrize("separator", [" ", None])
 def test_an_n_gram_model_gives_the_scores_of_kenlm(tmp_path, separator):
     kenlm = pytest.importorskip("kenlm")
@@ -256,7 +257,7 @@ def test_an_n_gram_model_gives_the_scores_of_kenlm(tmp_path, separator):
 
 def test_an_n_gram_model_names_what_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "kenlm", None)
-    with pytest.raises(ImportError, match=r"sampan\[ngrams\]"):
+    with pytest.raises(ImportError, match=r"sampan\[ngrams\].*Python 3\.12 or earlier"):
         ctc.NGram("words.arpa", "ab ")
     with pytest.raises(ValueError, match="separator=None"):
         ctc.NGram("words.arpa", "ab")

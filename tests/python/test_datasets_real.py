@@ -13,6 +13,8 @@ from sampan.dataset import cifar, imdb, imikolov, mnist, mq2007, sentiment, uci_
 
 DATA = Path(os.environ.get("SAMPAN_DATA", Path(__file__).parents[2].parent / "shared" / "data"))
 
+pytestmark = pytest.mark.real_data
+
 
 def real(name):
     if not (DATA / name).exists():

@@ -25,9 +25,7 @@ PHOTOS = {
     "rocket": {657, 744},
     "china": {698, 663, 832},
 }
-real_weights = pytest.mark.skipif(
-    not (WEIGHTS and (DATA / "photos").is_dir()), reason="needs SAMPAN_RESNET and SAMPAN_DATA"
-)
+real_weights = pytest.mark.skipif(not WEIGHTS, reason="SAMPAN_RESNET is not set")
 
 
 def test_it_ranks_classes_and_saves_features(tmp_path, capsys):
@@ -48,21 +46,29 @@ def test_it_ranks_classes_and_saves_features(tmp_path, capsys):
     assert np.load(features).shape == (1, 16)
 
 
-def real_logits():
-    photos = np.stack([resnet.prepare(DATA / "photos" / f"{name}.jpg") for name in PHOTOS])
+def real_logits(paths):
+    photos = np.stack([resnet.prepare(path) for path in paths])
     return photos, resnet.load(Path(WEIGHTS)).predict([(photo,) for photo in photos])[0]
 
 
+@pytest.mark.real_data
 @real_weights
+@pytest.mark.skipif(not (DATA / "photos").is_dir(), reason="SAMPAN_DATA has no photos")
 def test_photos_get_their_classes():
-    for row, expected in zip(real_logits()[1], PHOTOS.values(), strict=True):
+    _, logits = real_logits(DATA / "photos" / f"{name}.jpg" for name in PHOTOS)
+    for row, expected in zip(logits, PHOTOS.values(), strict=True):
         assert expected & set(np.argsort(-row)[:5].tolist())
 
 
+@pytest.mark.torch
 @real_weights
 @pytest.mark.skipif(not TORCH, reason="set SAMPAN_TORCH_PYTHON to a Python with PyTorch")
 def test_logits_equal_those_of_pytorch(tmp_path):
-    photos, logits = real_logits()
+    paths = {side: tmp_path / f"{side}.png" for side in (4, 16, 64, 256)}
+    for side, path in paths.items():
+        pixels = np.random.default_rng(side).integers(256, size=(side, side, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(path)
+    photos, logits = real_logits(paths.values())
     np.savez(tmp_path / "inputs.npz", photos=photos, **load_file(f"{WEIGHTS}/model.safetensors"))
     subprocess.run([TORCH, Path(__file__).with_name("torch_resnet.py"), tmp_path], check=True)
     difference = np.abs(logits - np.load(tmp_path / "logits.npy")).max()

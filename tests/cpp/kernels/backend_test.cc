@@ -2,7 +2,12 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <set>
+#include <string>
 
 #include "sampan/backend/cpu/backends.h"
 #include "sampan/base/error.h"
@@ -18,6 +23,24 @@ TEST_CASE("a back end is chosen by name, and the best is the default") {
   const char* variable = std::getenv("SAMPAN_ISA");
   CHECK(&cpu_backend() == &cpu::backend_named(variable == nullptr ? "" : variable));
 }
+
+#if defined(__x86_64__)
+// The kernels' tests go through cpu_backends(), and would pass if one were missing from it.
+TEST_CASE("every instruction set that Linux reports has a back end") {
+  std::ifstream file("/proc/cpuinfo");
+  const std::set<std::string> flags(std::istream_iterator<std::string>{file}, {});
+  const auto has = [&](const std::set<std::string>& wanted) {
+    return std::ranges::includes(flags, wanted);
+  };
+  REQUIRE(has({"sse2"}));
+  std::string expected = "baseline plain ";
+  if (has({"avx2", "bmi1", "bmi2", "fma"})) expected.insert(0, "avx2 ");
+  if (has({"avx512bw", "avx512dq", "avx512f", "avx512vl"})) expected.insert(0, "avx512 ");
+  std::string found;
+  for (const Backend* backend : cpu_backends()) found += text(backend->name, " ");
+  CHECK(found == expected);
+}
+#endif
 
 TEST_CASE("an unknown back end is refused with the accepted names") {
   CHECK_THROWS_WITH_AS(cpu::backend_named("mmx"), doctest::Contains("SAMPAN_ISA is 'mmx'"), Error);
