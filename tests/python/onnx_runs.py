@@ -4,11 +4,12 @@ import os
 
 import numpy as np
 import onnx
+import pytest
 
 import sampan
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
+onnxruntime = pytest.importorskip("onnxruntime")
 
 # Padding must never be read, so it holds what would show.
 JUNK = {"tensor(float)": np.float32("nan"), "tensor(int64)": np.int64(10**9)}

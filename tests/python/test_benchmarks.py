@@ -1,12 +1,13 @@
 """The benchmarks run, and notice wrong outputs. Their times are not judged here."""
 
 import argparse
-import importlib
+import importlib.util
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -17,6 +18,7 @@ def inference(options):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("onnxruntime"), reason="needs ONNX Runtime")
 def test_inference_agrees_with_onnx_runtime():
     run = inference("--systems sampan onnxruntime")
     assert "the outputs of onnxruntime agree with Sampan's" in run.stdout, run.stdout + run.stderr

@@ -1,6 +1,7 @@
 """The code of the manual. CONTRIBUTING.md says how a page marks its blocks."""
 
 import html
+import importlib.util
 import re
 import runpy
 import shutil
@@ -17,6 +18,8 @@ PAGES = [*sorted(manual.DOCS.rglob("*.md")), *ROOT.glob("README.*.md")]
 
 @pytest.mark.parametrize("page", list(filter(manual.program, PAGES)), ids=lambda page: page.stem)
 def test_a_page_runs_and_prints_what_it_says(page, capsys):
+    if "import onnxruntime" in manual.program(page) and not importlib.util.find_spec("onnxruntime"):
+        pytest.skip("needs ONNX Runtime")
     names = manual.run(page)
     printed = iter(capsys.readouterr().out.splitlines())
     for promised in re.findall(r"^print\(.*\)  # (.*)", manual.program(page), re.MULTILINE):
