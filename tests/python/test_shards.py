@@ -1,5 +1,6 @@
 """Dividing a data set into files, and reading it back."""
 
+import collections
 import fractions
 import json
 import pickle
@@ -7,6 +8,7 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
+from file_layout import VERSION_1
 
 from sampan import _shards
 from sampan._errors import DataError, FormatError
@@ -91,3 +93,15 @@ def test_split_and_each_trainers_share(tmp_path, monkeypatch):
         common.split(list, 2, dumper=None)
     with pytest.raises(ValueError, match="trainer_id must be below 2"):
         common.cluster_files_reader("*", 2, 2)
+
+
+def test_shards_of_version_1():
+    folder = VERSION_1 / "shards"
+    plain = [(np.arange(3, dtype=np.float32) + i, [i, "é"], {"id": b"\xff"}) for i in range(3)]
+    assert repr(sorted(recordio(folder / "plain-*")(), key=lambda x: x[1])) == repr(plain)
+    assert repr(list(common.cluster_files_reader(folder / "split-*", 1, 0)())) == repr(plain)
+    ragged = np.array([[1], [2, 3]], object)
+    containers = (collections.OrderedDict(a=np.arange(2)), range(3), ragged, 1j)
+    assert repr(list(recordio(folder / "containers-*")())) == repr([containers])
+    objects = recordio(folder / "objects-*", allow_pickle=True)
+    assert list(objects()) == [(fractions.Fraction(1, 3), 1)]
