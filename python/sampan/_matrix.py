@@ -54,11 +54,12 @@ class Matrix:
     def createDense(
         cls, data: ArrayLike, height: int, width: int, useGpu: bool = False
     ) -> "Matrix":
-        """Return a dense matrix of a flat list's numbers, row by row."""
+        """Return a dense matrix of a flat list's numbers, row by row, and then zeros."""
         items = reals_of("Matrix", data)
-        if len(items) != size_of("Matrix", height) * size_of("Matrix", width):
+        room = size_of("Matrix", height) * size_of("Matrix", width)
+        if len(items) > room:
             raise RangeError(f"Matrix: got {len(items)} numbers for {height} rows of {width}")
-        return cls(items.reshape(height, width).copy())
+        return cls(np.pad(items, (0, room - len(items))).reshape(height, width))
 
     @classmethod
     def createDenseFromNumpy(

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any
 
 from sampan._display import route
@@ -17,6 +17,12 @@ __all__ = ["Topology"]
 
 _Nodes = Layer | Evaluator | Sequence[Layer | Evaluator]
 _FORMAT_VERSION = 1
+# The settings of a parameter that an optimizer has too, with their names there.
+_OPTIMIZER_KEYS = {
+    "decay_rate": "l2_rate",
+    "gradient_clipping_threshold": "gradient_clipping_threshold",
+    "momentum": "momentum",
+}
 
 
 def _split(call: Call, argument: str, nodes: object) -> tuple[list[Layer], list[Layer]]:
@@ -84,6 +90,15 @@ class Topology:
         """Write the structure and input types, without values, for `Inference(fileobj=)`."""
         text = json.dumps({"version": _FORMAT_VERSION, **self._description()})
         stream.write(text if isinstance(stream, io.TextIOBase) else text.encode())
+
+    def _proto_under(self, optimizer: Mapping[str, Any]) -> ModelConfig:
+        """Return `proto()`, with an optimizer's settings for the parameters that give none."""
+        description = self._description()
+        for record in description["parameters"]:
+            for own, shared in _OPTIMIZER_KEYS.items():
+                if record.get(own) is None and shared in optimizer:
+                    record[own] = optimizer[shared]
+        return ModelConfig(json.dumps(description))
 
     def _description(self) -> dict[str, Any]:
         """Return a fresh copy of the description."""

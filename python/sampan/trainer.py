@@ -246,8 +246,8 @@ class SGD:
         return result
 
     def get_topology_proto(self) -> Any:
-        """Return the description of the network, as `Topology.proto` does."""
-        return self._topology.proto()
+        """Return `Topology.proto()`, with the optimizer's settings where a parameter has none."""
+        return self._topology._proto_under(self._settings)
 
     def _warn_if_unrelated(self) -> None:
         needed = [record["name"] for record in self._network.description["parameters"]]

@@ -309,7 +309,7 @@ def with_starts(starts):
         (lambda m: optimizer.Adam(clip_norm=1).create_local_updater(), ValueError, "clip_norm"),
         (lambda m: api.initPaddle("--use_gpus=0"), ValueError, "use_gpu"),
         (lambda m: api.Matrix.createZero(2, 2).get(2, 0), api.RangeError, "no row 2"),
-        (lambda m: api.Matrix.createDense([1], 2, 2), api.RangeError, "1 numbers"),
+        (lambda m: api.Matrix.createDense([1] * 5, 2, 2), api.RangeError, "5 numbers"),
         (lambda m: api.Matrix.createDenseFromNumpy(np.ones(2)), TypeError, "2 dimension"),
         (lambda m: api.Matrix.createDenseFromNumpy([[1]], False), api.UnsupportError, "copy"),
         (lambda m: api.Matrix.createSparse(1, 2, 1).sparseCopyFrom([0, 1], [2]), IndexError, "2"),
@@ -407,3 +407,21 @@ def test_the_command_carries_state_in_training_and_in_the_test_job(stream, capsy
     assert apart != joined
     assert costs("--prev_batch_state") == joined
     assert costs("--prev_batch_state", "--job=test", "--test_pass=0") == joined
+
+
+def test_a_matrix_may_be_given_fewer_numbers_than_it_holds():
+    assert api.Matrix.createDense([1, 2, 3, 4], 2, 3).getData() == [1, 2, 3, 4, 0, 0]
+
+
+def test_a_trainers_description_gives_each_parameters_settings():
+    x = layer.data("x", sampan.data_type.dense_vector(2))
+    own = sampan.attr.Param("own", l2_rate=0.25, momentum=0.5, learning_rate=2)
+    cost = layer.sum_cost(layer.fc(x, 1, param_attr=own, bias_attr=sampan.attr.Param("plain")))
+    rule = optimizer.Momentum(
+        0.75, regularization=optimizer.L2Regularization(0.5), gradient_clipping_threshold=3
+    )
+    trainer = sampan.trainer.SGD(cost, sampan.parameters.create(cost), rule)
+    assert [
+        (p.name, p.decay_rate, p.momentum, p.gradient_clipping_threshold, p.learning_rate)
+        for p in trainer.get_topology_proto().parameters
+    ] == [("own", 0.25, 0.5, 3, 2), ("plain", 0.5, 0.75, 3, 1)]

@@ -143,6 +143,9 @@ def test_imdb(cache):
     ids = imdb.build_dict(re.compile(".*/(pos|neg)/"), 1)
     assert ids == {"bad": 0, "its": 1, "<unk>": 2}
     assert list(imdb.train(ids)()) == [([1, 2, 1], 0), ([2, 0], 1), ([0], 1), ([], 1)]
+    # Programs for PaddlePaddle 0.10 take the result for the samples themselves.
+    assert list(imdb.train(ids)) == list(imdb.train(ids)())
+    assert list(imdb.test(ids)) == [([2], 0)]
     assert shards(imdb, cache) == {"imdb_train": 4, "imdb_test": 1}
 
 

@@ -135,15 +135,17 @@ def test_scale_sub_region_refuses_a_box_outside_the_image(columns):
         scaled([[1] * 6, [1, 1, 1, 1, *columns]])
 
 
-def pooled_regions(regions):
+def pooled_regions(regions, width=5):
     case = Case()
     x, images = batch(case, 6, 8, count=len(regions))
-    rois = case.given(data_type.dense_vector_sequence(5), regions)
+    rois = case.given(data_type.dense_vector_sequence(width), regions)
     return x, output(case, layer.roi_pool(images, rois, 2, 1, 0.5))
 
 
-def test_roi_pool_of_sequences_of_regions():
-    x, found = pooled_regions([[[1, 1, 3, 9, 7], [0, 12, -9, 25, 0]], []])
+@pytest.mark.parametrize("unread", [[], [99, -1]])
+def test_roi_pool_of_sequences_of_regions(unread):
+    regions = [[1, 1, 3, 9, 7, *unread], [0, 12, -9, 25, 0, *unread]]
+    x, found = pooled_regions([regions, []], len(regions[0]))
     first = [x[1, :, 2:5, 1:4].max((1, 2)), x[1, :, 2:5, 3:6].max((1, 2))]
     second = [x[0, :, 0, 6:].max(1), np.zeros(CHANNELS)]
     np.testing.assert_array_equal(found.values, [np.stack(r, 1).ravel() for r in (first, second)])

@@ -1,10 +1,11 @@
 """A description as an object with attributes, which is how classic programs read it."""
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+
+from sampan._parameter_config import ParameterConfig
 
 
 @dataclass(frozen=True)
@@ -18,15 +19,6 @@ class LayerConfig:
     active_type: str
 
 
-@dataclass(frozen=True)
-class ParameterConfig:
-    """One parameter: its name, number of elements and shape."""
-
-    name: str
-    size: int
-    dims: list[int]
-
-
 def _with_steps(records: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for record in records:
         yield record
@@ -38,7 +30,7 @@ class ModelConfig:
 
     Attributes:
         layers: Each has `name`, `type` and `size`. The layers of a step follow their group.
-        parameters: Each has `name`, `size` and `dims`.
+        parameters: Each has `name`, `size`, `dims`, and its settings, such as `decay_rate`.
         input_layer_names: The data layers, in default feeding order.
         output_layer_names: The outputs, in the order requested.
     """
@@ -57,7 +49,7 @@ class ModelConfig:
             for record in _with_steps(description["layers"])
         ]
         self.parameters = [
-            ParameterConfig(record["name"], math.prod(record["dims"]), record["dims"])
+            ParameterConfig.from_description(record)
             for record in description.get("parameters") or []
         ]
         self.input_layer_names: list[str] = description["inputs"]

@@ -5,9 +5,8 @@ import string
 from collections.abc import Iterator, Mapping
 
 from sampan import _files
-from sampan._data_checks import Reader
 from sampan.dataset import _archives, common
-from sampan.dataset._samples import SHARD_SAMPLES, alternate, required_id
+from sampan.dataset._samples import SHARD_SAMPLES, Samples, alternate, required_id
 
 __all__ = ["build_dict", "convert", "fetch", "test", "tokenize", "train", "word_dict"]
 
@@ -39,7 +38,7 @@ def word_dict() -> dict[str, int]:
     return build_dict(r"aclImdb/(train|test)/(pos|neg)/.*\.txt$", 150)
 
 
-def _reader(part: str, word_idx: Mapping[str, int]) -> Reader:
+def _reader(part: str, word_idx: Mapping[str, int]) -> Samples:
     unknown = required_id("imdb", word_idx, "<unk>")
     path = common.download(URL, "imdb", MD5)
 
@@ -50,16 +49,16 @@ def _reader(part: str, word_idx: Mapping[str, int]) -> Reader:
             by_label[label].append(([word_idx.get(word, unknown) for word in words], label))
         yield from alternate(*by_label)
 
-    return samples
+    return Samples(samples)
 
 
-def train(word_idx: Mapping[str, int]) -> Reader:
-    """Return a reader of the 25,000 training reviews, positive and negative in turn."""
+def train(word_idx: Mapping[str, int]) -> Samples:
+    """Return the 25,000 training reviews, positive and negative in turn: an iterator and reader."""
     return _reader("train", word_idx)
 
 
-def test(word_idx: Mapping[str, int]) -> Reader:
-    """Return a reader of the 25,000 test reviews, positive and negative in turn."""
+def test(word_idx: Mapping[str, int]) -> Samples:
+    """Return the 25,000 test reviews, as `train` does."""
     return _reader("test", word_idx)
 
 

@@ -168,13 +168,15 @@ def roi_pool(
 ) -> Layer:
     """For each region of interest, the maxima of a grid of `pooled_height` by `pooled_width` bins.
 
-    A row of `rois` is (the image's index in the batch, left, top, right, bottom). The corners are
-    inclusive, and `spatial_scale` turns them into pixels of `input`. An empty bin gives 0.
+    A row of `rois` is (the image's index in the batch, left, top, right, bottom), and may go on
+    with columns that are not read, such as a score. The corners are inclusive, and `spatial_scale`
+    turns them into pixels of `input`. An empty bin gives 0.
     """
     build = Builder("roi_pool", name, "roi_pool")
     source = image_of(build, build.read("input", input), num_channels)
     regions = build.read("rois", rois)
-    build.need_size("rois", regions, 5)
+    if regions.size < 5:
+        build.need_size("rois", regions, 5)
     height = build.whole("pooled_height", pooled_height, 1, LARGEST_EXTENT)
     width = build.whole("pooled_width", pooled_width, 1, LARGEST_EXTENT)
     attrs = {

@@ -22,7 +22,8 @@ class RoiPoolOp final : public PlainOp {
   void compute(Call& call) const override {
     const Planes in = checked_planes(call, 0, declared_);
     const Value& regions = call.in(1);
-    call.check_width(1, kRegionWidth);
+    // Further columns, such as a score, are not read.
+    if (regions.width < kRegionWidth) call.check_width(1, kRegionWidth);
     call.out() = Value::dense(regions.structure, out_.size());
     call.out(1) = Value::id_column(regions.structure, out_.size());
     call.allocate();

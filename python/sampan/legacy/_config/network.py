@@ -8,19 +8,41 @@ from sampan._graph.layer import Evaluator, Layer, creation_order
 from sampan.legacy._config.state import State, logger
 from sampan.topology import Topology
 
+# The arguments that classic PaddlePaddle's walk follows, in its order, for the layers where that
+# is not all of them as they are written. Providers' columns depend on it.
+_WALKED = {
+    "detection_output": ("priorbox", "input_loc", "input_conf"),
+    "interpolation": ("weight", "input"),
+    "multibox_loss": ("priorbox", "label", "input_loc", "input_conf"),
+    "scaling": ("weight", "input"),
+    "seq_slice": ("input",),
+    "sub_nested_seq": ("input",),
+}
+
 
 def data_layers_of(outputs: Sequence[Layer]) -> list[str]:
-    """Name the data layers that `outputs` need, as a depth-first walk meets them."""
+    """Name the data layers that `outputs` need, as a depth-first walk meets them.
+
+    Those that it does not meet come last.
+    """
     met: dict[Layer, None] = {}
     pending = list(reversed(outputs))
     while pending:
         layer = pending.pop()
         if layer not in met:
             met[layer] = None
-            # A group is walked through its step, so the order of its own inputs does not count.
-            leaves = layer._record["type"] == "group_output"
-            pending += reversed([layer._record["attrs"]["output"]] if leaves else layer.parents)
+            pending += reversed(_walked(layer))
     return _data_names([*met, *sorted(reachable(outputs, _needs), key=creation_order)])
+
+
+def _walked(layer: Layer) -> list[Layer]:
+    record = layer._record
+    if record["type"] == "group_output":  # through the step, whatever the order of the group's inputs
+        return [record["attrs"]["output"]]
+    if record["type"] not in _WALKED:
+        return layer.parents
+    links = list(zip(record["roles"], record["inputs"], strict=True))
+    return [x for wanted in _WALKED[record["type"]] for role, x in links if role == wanted]
 
 
 def _data_names(layers: Iterable[Layer]) -> list[str]:

@@ -195,7 +195,8 @@ def _batch_size(size: int) -> int:
 
 
 def _shape_of(model: ModelConfig) -> object:
-    return model.input_layer_names, model.output_layer_names, model.parameters
+    shapes = [(parameter.name, parameter.dims) for parameter in model.parameters]
+    return model.input_layer_names, model.output_layer_names, shapes
 
 
 def _require(who: str, given: object, kind: type[_Kind], words: str) -> _Kind:
