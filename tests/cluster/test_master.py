@@ -90,14 +90,14 @@ def test_trainers_share_each_record_once_per_pass(processes, endpoints, shards):
 
 
 def test_a_trainer_unpickles_only_the_shards_that_it_named(processes, shards):
-    _shards.write(path := f"{processes.folder}/unusual", [_sample_codec.encode(range(3))])
+    _shards.write(path := f"{processes.folder}/unusual", [_sample_codec.encode(slice(3))])
     master = f"master://{address_of(start_master(processes, ''))}"
-    first = cloud_reader(path, master)
+    first = cloud_reader(path, master, allow_pickle=True)
     with pytest.warns(UserWarning, match="already has a data set"):
-        other = cloud_reader(shards, master)
-    with pytest.raises(sampan.FormatError, match="pickled value, and this trainer did not name it"):
+        other = cloud_reader(shards, master, allow_pickle=True)
+    with pytest.raises(sampan.FormatError, match="run code; this trainer did not name it"):
         list(other())
-    assert list(first()) == [range(3)]
+    assert list(first()) == [slice(3)]
 
 
 def test_a_second_master_waits_and_resumes_where_a_killed_one_was(processes, endpoints, shards):

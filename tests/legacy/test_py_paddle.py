@@ -414,13 +414,13 @@ def test_a_matrix_may_be_given_fewer_numbers_than_it_holds():
 
 
 def test_a_trainers_description_gives_each_parameters_settings():
-    x = layer.data("x", sampan.data_type.dense_vector(2))
-    own = sampan.attr.Param("own", l2_rate=0.25, momentum=0.5, learning_rate=2)
-    cost = layer.sum_cost(layer.fc(x, 1, param_attr=own, bias_attr=sampan.attr.Param("plain")))
+    x = layer.data("x", paddle.data_type.dense_vector(2))
+    own = paddle.attr.Param("own", l2_rate=0.25, momentum=0.5, learning_rate=2)
+    cost = layer.sum_cost(layer.fc(x, 1, param_attr=own, bias_attr=paddle.attr.Param("plain")))
     rule = optimizer.Momentum(
         0.75, regularization=optimizer.L2Regularization(0.5), gradient_clipping_threshold=3
     )
-    trainer = sampan.trainer.SGD(cost, sampan.parameters.create(cost), rule)
+    trainer = paddle.trainer.SGD(cost, paddle.parameters.create(cost), rule)
     assert [
         (p.name, p.decay_rate, p.momentum, p.gradient_clipping_threshold, p.learning_rate)
         for p in trainer.get_topology_proto().parameters

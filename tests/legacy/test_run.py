@@ -281,3 +281,46 @@ def test_a_program_can_ask_whether_there_is_a_gpu_module(tmp_path):
     assert run(tmp_path, "-c", program, env=environment).stdout == "False\n"
     (tmp_path / "module.so").touch()
     assert run(tmp_path, "-c", program, env=environment).stdout == "True\n"
+
+
+def test_np_load_runs_code_only_if_allowed(tmp_path):
+    program = """
+        import cPickle, os
+        import numpy as np
+        from paddle.utils.image_util import load_meta
+
+        class Call(object):
+            def __reduce__(self):
+                return os.mkdir, ("made",)
+
+        def files(value):
+            cPickle.dump(value, open("a.pickle", "w"))
+            np.save("a.npy", np.array([value]))
+            np.savez("a.npz", a=np.array([value]))
+            return [
+                lambda *a, **k: np.load("a.pickle", *a, **k),
+                lambda *a, **k: np.load(open("a.npy"), *a, **k)[0],
+                lambda *a, **k: np.load("a.npz", *a, **k)["a"][0],
+            ]
+
+        def outcome(load, *arguments, **options):
+            try:
+                value = load(*arguments, **options)
+            except ValueError:
+                value = "refused"
+            if os.path.exists("made"):
+                os.rmdir("made")
+                return "ran"
+            return value
+
+        for value in {"a": 1}, Call():
+            for load in files(value):
+                print outcome(load), outcome(load, None, False), outcome(load, allow_pickle=True)
+        print outcome(load_meta, "a.pickle", 1, 1)
+        """
+    write(tmp_path, {"job.py": program})
+    assert run(tmp_path, "job.py").stdout.splitlines() == [
+        *["{'a': 1} refused {'a': 1}"] * 3,
+        *["refused refused ran"] * 3,
+        "refused",
+    ]

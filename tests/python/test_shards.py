@@ -2,6 +2,7 @@
 
 import collections
 import fractions
+import glob
 import json
 import pickle
 
@@ -27,16 +28,16 @@ ORDINARY = [
 @pytest.mark.parametrize("sample", ORDINARY)
 def test_ordinary_samples_come_back_exactly_without_pickle(tmp_path, sample):
     common.convert(tmp_path, lambda: [sample], 5, "part")
-    (loaded,) = recordio(tmp_path / "part-*", allow_pickle=False)()
+    (loaded,) = recordio(tmp_path / "part-*")()
     assert repr(loaded) == repr(sample)
 
 
 def test_other_samples_are_pickled_or_refused(tmp_path):
     sample = (fractions.Fraction(1, 3), 1)
     common.convert(tmp_path, lambda: [sample], 5, "part")
-    assert list(recordio(tmp_path / "part-*")()) == [sample]
-    with pytest.raises(FormatError, match="part-00000: holds a pickled value"):
-        list(recordio(tmp_path / "part-*", allow_pickle=False)())
+    assert list(recordio(tmp_path / "part-*", allow_pickle=True)()) == [sample]
+    with pytest.raises(FormatError, match=r"part-00000: holds a pickled value.*allow_pickle=True"):
+        list(recordio(tmp_path / "part-*")())
     with pytest.raises(DataError, match="cannot be stored"):
         common.convert(tmp_path, lambda: [lambda: 0], 5, "other")
     assert [path.name for path in tmp_path.iterdir()] == ["part-00000"]
@@ -52,8 +53,53 @@ def test_convert_divides_shuffles_and_chunks(tmp_path):
     assert len(list(_shards.read(paths[0], [2]))) == 51
     assert list(recordio(",".join(paths))()) == list(recordio(paths)()) == parts[0] + parts[1]
     assert pa.ipc.open_file(paths[0]).read_all().num_rows == 251
-    with pytest.warns(UserWarning, match="n-00001 and any later shards"):
-        common.convert(tmp_path / "new", lambda: range(3), 250, "n")
+
+
+@pytest.fixture(params=["convert", "split"])
+def stored(request, tmp_path):
+    """A function that writes a reader's samples, and the reader of what is in the folder."""
+    folder = tmp_path / "100% [new]"
+    folder.mkdir()
+    everything = f"{glob.escape(str(folder))}/t-*"
+    if request.param == "convert":
+        return folder, lambda x: common.convert(folder, x, 10, "t"), recordio([everything])
+    pattern = str(folder).replace("%", "%%") + "/t-%05d"
+    read = common.cluster_files_reader(everything, 1, 0)
+    return folder, lambda x: common.split(x, 10, pattern), read
+
+
+def test_a_data_set_written_again_replaces_all_of_the_old_one(stored):
+    folder, write, read = stored
+    (folder / "notes").touch()
+    write(lambda: range(100))
+    write(lambda: (x for x in read() if x % 5 == 0))  # from the files that it replaces
+    assert sorted(read()) == list(range(0, 100, 5))
+    assert sorted(path.name for path in folder.iterdir()) == ["notes", "t-00000", "t-00001"]
+
+
+def test_a_failure_leaves_the_old_data_set(stored):
+    folder, write, read = stored
+    write(lambda: range(50))
+    names = set(folder.iterdir())
+    with pytest.raises(ZeroDivisionError):
+        write(lambda: (1 / (30 - x) for x in range(50)))
+    assert (sorted(read()), set(folder.iterdir())) == (list(range(50)), names)
+
+
+def test_a_numbered_file_of_unknown_origin_is_neither_deleted_nor_left_to_be_read(stored):
+    folder, write, _ = stored
+    (folder / "t-02017").touch()
+    with pytest.raises(ValueError, match="t-02017 would be read with the new files"):
+        write(lambda: range(20))
+    assert [path.name for path in folder.iterdir()] == ["t-02017"]
+
+
+def test_the_files_of_split_run_code_only_if_allowed(tmp_path):
+    third = fractions.Fraction(1, 3)
+    common.split(lambda: [third], 5, f"{tmp_path}/%d")
+    with pytest.raises(FormatError, match=r"Fraction, which could run code.*allow_pickle=True"):
+        list(common.cluster_files_reader(tmp_path / "*", 1, 0)())
+    assert list(common.cluster_files_reader(tmp_path / "*", 1, 0, allow_pickle=True)()) == [third]
 
 
 def test_damage_never_gives_other_samples(tmp_path):

@@ -7,10 +7,10 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from sampan import _files, _shards
+from sampan import _files, _pickles, _shards
 from sampan._data_checks import Reader, check_function, check_readers, whole_number
-from sampan._errors import ArgumentValueError, warn_once
-from sampan.dataset import _download
+from sampan._errors import ArgumentValueError
+from sampan.dataset import _download, _numbered_files
 from sampan.reader import _sample_codec
 
 __all__ = [
@@ -68,7 +68,10 @@ def split(
     suffix: str = "%05d.pickle",
     dumper: Callable[[list[Any], IO[bytes]], object] = pickle.dump,
 ) -> None:
-    """Write lists of `line_count` samples (the first has one more) to the files `suffix % k`."""
+    """Write lists of `line_count` samples (the first has one more) to the files `suffix % k`.
+
+    They replace all the files that an earlier call wrote under the same `suffix`.
+    """
     check_readers("split", reader)
     check_function("split", "dumper", dumper)
     line_count = whole_number("split", "line_count", line_count, 1)
@@ -79,24 +82,32 @@ def split(
         raise ArgumentValueError(
             f"split: suffix needs one place for a number, as in '%05d.pickle', got {pattern!r}"
         ) from None
-    for index, block in enumerate(_blocks(reader(), line_count)):
-        if block:
-            with _files.replacing(pattern % index) as stream:
-                dumper(block, stream)
+
+    def save(path: str, block: list[Any]) -> None:
+        with _files.replacing(path) as stream:
+            dumper(block, stream)
+
+    _numbered_files.write("split", pattern, filter(None, _blocks(reader(), line_count)), save)
 
 
 def cluster_files_reader(
     files_pattern: str,
     trainer_count: int,
     trainer_id: int,
-    loader: Callable[[IO[bytes]], Iterable[Any]] = pickle.load,
+    loader: Callable[[IO[bytes]], Iterable[Any]] | None = None,
+    *,
+    allow_pickle: bool = False,
 ) -> Reader:
     """Return a reader of one trainer's share of the files: every `trainer_count`-th, by name.
 
-    The default loader can run code, so use it only on files that you trust.
+    `loader(file)` gives a file's samples. Without one the files are pickles, of which only arrays
+    and plain containers are read, unless `allow_pickle` lets them run code to make other objects.
     """
     who = "cluster_files_reader"
-    check_function(who, "loader", loader)
+    if loader is not None:
+        check_function(who, "loader", loader)
+    elif allow_pickle:
+        loader = pickle.load
     pattern = _files.path_name(who, files_pattern)
     count = whole_number(who, "trainer_count", trainer_count, 1)
     first = whole_number(who, "trainer_id", trainer_id, 0)
@@ -106,7 +117,10 @@ def cluster_files_reader(
     def samples() -> Iterator[Any]:
         for path in _shards.expand([pattern])[first::count]:
             with open(path, "rb") as stream:
-                yield from loader(stream)
+                if loader is None:
+                    yield from _pickles.load_plain(stream, path, _pickles.IF_TRUSTED)
+                else:
+                    yield from loader(stream)
 
     return samples
 
@@ -114,18 +128,21 @@ def cluster_files_reader(
 def convert(output_path: _files.Path, reader: Reader, line_count: int, name_prefix: str) -> None:
     """Write the shards `output_path/name_prefix-00000` and on, for `reader.creator.recordio`.
 
-    Samples are divided as by `split`, and shuffled within a shard. The last may be empty.
+    Samples are divided as by `split`, and shuffled within a shard. The last may be empty. They
+    replace all the shards that an earlier call wrote under the same name.
     """
     check_readers("convert", reader)
     line_count = whole_number("convert", "line_count", line_count, 1)
     folder = _files.path_name("convert", output_path)
     os.makedirs(folder or ".", exist_ok=True)
-    prefix = os.path.join(folder, name_prefix)
-    for index, block in enumerate(_blocks(map(_sample_codec.encode, reader()), line_count)):
+    pattern = os.path.join(folder, name_prefix).replace("%", "%%") + "-%05d"
+
+    def save(path: str, block: list[bytes]) -> None:
         random.shuffle(block)
-        _shards.write(f"{prefix}-{index:05}", block)
-    if os.path.exists(stale := f"{prefix}-{index + 1:05}"):
-        warn_once(f"convert: {stale} and any later shards are left from before; delete them")
+        _shards.write(path, block)
+
+    blocks = _blocks(map(_sample_codec.encode, reader()), line_count)
+    _numbered_files.write("convert", pattern, blocks, save)
 
 
 def _modules_with(function: str) -> Iterator[tuple[str, Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan import _pickles
 from sampan._errors import DataError, Error, FormatError
 
 _PLAIN = frozenset([type(None), bool, int, float, str])
@@ -49,9 +50,9 @@ def encode(sample: Any) -> bytes:
 
 
 def decode(
-    record: bytes, path: str, allow_pickle: bool = True, why_not: str = "allow_pickle is off"
+    record: bytes, path: str, allow_pickle: bool = False, cure: str = _pickles.IF_TRUSTED
 ) -> Any:
-    """Return the sample that `encode` was given. `path` and `why_not` are for messages."""
+    """Return the sample that `encode` was given. `path` and `cure` are for messages."""
     end = 8 + int.from_bytes(record[:8], "little")
     data = memoryview(record)[end:]
 
@@ -65,9 +66,9 @@ def decode(
         if kind == "bytes":
             return bytes(stored)
         if kind == "pickle":
-            if not allow_pickle:
-                raise FormatError(f"{path}: holds a pickled value, and {why_not}")
-            return pickle.loads(stored)
+            if allow_pickle:
+                return pickle.loads(stored)
+            return _pickles.loads_plain(stored, path, cure)
         array = np.frombuffer(stored, content[0]).reshape(content[1]).copy()
         return array if kind == "array" else array[()]
 

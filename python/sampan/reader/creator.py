@@ -42,12 +42,12 @@ def text_file(path: _files.Path, encoding: str | None = None) -> Reader:
 
 
 def recordio(
-    paths: _files.Path | Iterable[_files.Path], buf_size: int = 100, *, allow_pickle: bool = True
+    paths: _files.Path | Iterable[_files.Path], buf_size: int = 100, *, allow_pickle: bool = False
 ) -> Reader:
     """Return a reader of the shards that `dataset.common.convert` wrote, read `buf_size` ahead.
 
-    `paths` is a list or a comma-separated string, and may hold globs. Samples of unusual classes
-    are stored as pickles, which can run code: turn `allow_pickle` off for a stranger's shards.
+    `paths` is a list or a comma-separated string, and may hold globs. Values other than arrays
+    and plain containers are pickles that can run code, and are refused without `allow_pickle`.
     """
     patterns = _shards.patterns(paths)
 
@@ -65,7 +65,7 @@ def cloud_reader(
     timeout_sec: float = 5,
     buf_size: int = 64,
     *,
-    allow_pickle: bool = True,
+    allow_pickle: bool = False,
 ) -> Reader:
     """Return a reader of the samples that a job's master gives this trainer.
 

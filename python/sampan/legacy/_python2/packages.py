@@ -1,15 +1,15 @@
 """How NumPy, other packages and Sampan's own functions must look to programs of 2017."""
 
 import bz2
-import contextlib
 import gzip
+import importlib
 import math
 import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan.legacy._python2 import files, operators, pickles
+from sampan.legacy._python2 import files, operators
 from sampan.legacy._python2.strings import native, over_bytes, to_bytes, to_text
 
 Names = dict[str, Any]
@@ -59,15 +59,6 @@ def _numpy(np: Any) -> Names:
             return np.fromstring(string, dtype, count, sep=sep)
         return np.frombuffer(to_bytes(string), dtype, count).copy()
 
-    def load(file: Any, *arguments: Any, **options: Any) -> Any:
-        is_path = isinstance(file, (str, os.PathLike))
-        with open(file, "rb") if is_path else contextlib.nullcontext(file) as stream:
-            magic = stream.read(6)
-            stream.seek(-len(magic), os.SEEK_CUR)
-            if not magic.startswith((b"\x93NUMPY", b"PK")):
-                return pickles.load(stream)
-        return np.load(file, *arguments, **{"allow_pickle": True, "encoding": "latin1"} | options)
-
     def loadtxt(fname: Any, *arguments: Any, **options: Any) -> Any:
         if not isinstance(fname, str) or not os.path.isfile(fname) or "encoding" in options:
             return np.loadtxt(fname, *arguments, **options)
@@ -107,7 +98,7 @@ def _numpy(np: Any) -> Names:
         "linspace": lambda start, stop, num=50, *rest, **named: np.linspace(
             start, stop, operators.to_int(num), *rest, **named
         ),
-        "load": load,
+        "load": importlib.import_module("sampan.legacy._python2.array_files").load,
         "loadtxt": loadtxt,
         "math": math,
         "reshape": lambda a, newshape, order="C": np.reshape(a, newshape, order=order),

@@ -76,3 +76,17 @@ def dump(obj: Any, file: Any, protocol: int | None = 0) -> None:
 def dumps(obj: Any, protocol: int | None = 0) -> Any:
     """Return one object's pickle as a byte string."""
     return from_bytes(pickle.dumps(obj, protocol or 0))
+
+
+class Pickler(pickle.Pickler):
+    """`pickle.Pickler`, with the default protocol of `dump`."""
+
+    def __init__(self, file: Any, protocol: int | None = 0) -> None:
+        super().__init__(file, protocol or 0)
+
+
+class Unpickler(_Careful):
+    """`pickle.Unpickler`."""
+
+    def __init__(self, file: Any) -> None:
+        super().__init__(file, **_STRINGS)

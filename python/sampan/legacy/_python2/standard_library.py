@@ -220,7 +220,7 @@ def _element_tree(module: Any) -> Names:
 
 
 def _pickle(_: Any) -> Names:
-    names = ("dump", "dumps", "load", "loads")
+    names = ("Pickler", "Unpickler", "dump", "dumps", "load", "loads")
     return {name: getattr(pickles, name) for name in names} | {"HIGHEST_PROTOCOL": 2}
 
 

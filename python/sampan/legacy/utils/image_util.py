@@ -14,7 +14,7 @@ from sampan import _files, image
 from sampan._data_checks import whole_number
 from sampan._errors import ArgumentValueError, FormatError
 from sampan._extras import require
-from sampan.legacy._python2 import pickles, to_bytes
+from sampan.legacy._python2 import array_files, to_bytes
 
 __all__ = [
     "Image",
@@ -107,16 +107,12 @@ def preprocess_img(
 def load_meta(
     meta_path: _files.Path, mean_img_size: int, crop_size: int, color: bool = True
 ) -> _Array:
-    """Return the centre of the mean image, `data_mean`, in a pickle or an `.npz` file.
-
-    A pickle can run code, so read only your own.
-    """
+    """Return the centre of the mean image, `data_mean`, in a pickle or an `.npz` file."""
     path = _files.path_name("load_meta", meta_path)
     size = whole_number("load_meta", "mean_img_size", mean_img_size, 1)
     with open(path, "rb") as file:
         try:
-            is_npz = file.peek(2)[:2] == b"PK"
-            mean = np.asarray((np.load if is_npz else pickles.load)(file)["data_mean"], "f")
+            mean = np.asarray(array_files.load(file)["data_mean"], "f")
         except Exception as error:  # a damaged pickle may raise anything
             raise FormatError(
                 f"load_meta: {path!r} is not a pickle or .npz file with a data_mean ({error!r})"
