@@ -6,6 +6,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,8 @@ def sections(output):
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_prints_what_python_2_did(program, tmp_path, subtests):
     real = os.environ.get("SAMPAN_REAL_PYTHON2")
+    if program.stem == "sounds" and not real and sys.version_info >= (3, 13):
+        pytest.skip("its modules have left the standard library")
     done = subprocess.run(
         [*([real, "-E"] if real else COMMAND), program],
         cwd=tmp_path,

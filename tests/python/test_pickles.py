@@ -35,7 +35,9 @@ def loaded(data):
 @pytest.mark.parametrize("values", PLAIN)
 def test_plain_values_load_as_pickle_loads_them(values, protocol):
     data = pickle.dumps(values, protocol)
-    assert repr(loaded(data)) == repr(loaded(pickletools.optimize(data))) == repr(pickle.loads(data))
+    assert (
+        repr(loaded(data)) == repr(loaded(pickletools.optimize(data))) == repr(pickle.loads(data))
+    )
 
 
 def test_a_shared_array_stays_one_and_can_be_written():

@@ -37,7 +37,9 @@ def data_layers_of(outputs: Sequence[Layer]) -> list[str]:
 
 def _walked(layer: Layer) -> list[Layer]:
     record = layer._record
-    if record["type"] == "group_output":  # through the step, whatever the order of the group's inputs
+    if (
+        record["type"] == "group_output"
+    ):  # through the step, whatever the order of the group's inputs
         return [record["attrs"]["output"]]
     if record["type"] not in _WALKED:
         return layer.parents

@@ -101,12 +101,41 @@ def _giving(convert: Getter) -> Getter:
 _giving_str = _giving(strings.from_bytes)
 
 
-def _is_socket(owner: Any) -> bool:
-    return _is_a(owner, "socket", "socket")
+def _is_of(*modules: str) -> Getter:
+    """Return a test for the objects of some modules' classes, which imports none of them."""
+
+    @functools.lru_cache(maxsize=256)
+    def holds(kind: type) -> bool:
+        return any(base.__module__ in modules for base in kind.__mro__)
+
+    return lambda owner: holds(type(owner))
+
+
+def _taking_data(position: int, name: str) -> Getter:
+    """Return an adapter for a method of which one argument is bytes, and others are text."""
+
+    def call(method: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        given = [strings.to_bytes(x) if at == position else x for at, x in enumerate(arguments)]
+        if name in keywords:
+            keywords[name] = strings.to_bytes(keywords[name])
+        return method(*given, **keywords)
+
+    return lambda method: functools.partial(call, method)
+
+
+def _writing_lines(method: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda lines: method(map(strings.to_bytes, lines))
+
+
+def _making_file(method: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda mode="r", bufsize=-1: files.File(method(files.binary_mode(mode), bufsize))
+
+
+_is_secure_socket = _is_of("ssl")
 
 
 def _is_binary(owner: Any) -> bool:
-    return isinstance(owner, (io.RawIOBase, io.BufferedIOBase))
+    return isinstance(owner, (io.RawIOBase, io.BufferedIOBase)) or _is_secure_socket(owner)
 
 
 def _tostring(owner: Any) -> Any:
@@ -124,6 +153,11 @@ def _textsize(draw: Any) -> Callable[..., Any]:
     return lambda text, font=None: measure((0, 0), strings.to_text(text), font)[2:]
 
 
+def _assert_subset(case: Any) -> Callable[..., Any]:
+    equal = case.assertEqual
+    return lambda expected, actual, msg=None: equal({**actual, **expected}, actual, msg)
+
+
 def _ptp(array: Any) -> Callable[..., Any]:
     if not operators.is_numpy(array):
         raise AttributeError
@@ -131,6 +165,22 @@ def _ptp(array: Any) -> Callable[..., Any]:
 
 
 _RENAMED = {
+    "assertAlmostEquals": "assertAlmostEqual",
+    "assertEquals": "assertEqual",
+    "assertItemsEqual": "assertCountEqual",
+    "assertNotAlmostEquals": "assertNotAlmostEqual",
+    "assertNotEquals": "assertNotEqual",
+    "assertNotRegexpMatches": "assertNotRegex",
+    "assertRaisesRegexp": "assertRaisesRegex",
+    "assertRegexpMatches": "assertRegex",
+    "assert_": "assertTrue",
+    "failIf": "assertFalse",
+    "failIfAlmostEqual": "assertNotAlmostEqual",
+    "failIfEqual": "assertNotEqual",
+    "failUnless": "assertTrue",
+    "failUnlessAlmostEqual": "assertAlmostEqual",
+    "failUnlessEqual": "assertEqual",
+    "failUnlessRaises": "assertRaises",
     "func_closure": "__closure__",
     "func_code": "__code__",
     "func_defaults": "__defaults__",
@@ -143,35 +193,85 @@ _RENAMED = {
     "im_self": "__self__",
     "isAlive": "is_alive",
     "next": "__next__",
+    "readfp": "read_file",
     "viewitems": "items",
     "viewkeys": "keys",
     "viewvalues": "values",
 }
 _VIEWS = ("items", "keys", "values")
 _GIVING_BYTES = ("SerializeToString", "getvalue", "read", "readline", "recv", "tobytes")
+_SOUNDS = ("aifc", "sunau", "wave")
+_PARSERS = ("pyexpat", "xml.etree.ElementTree", "xml.sax.xmlreader")
+# Methods that take and give bytes, with the modules whose classes have them.
+_OVER_BYTES = {
+    "Parse": _PARSERS,
+    "feed": _PARSERS,
+    "readframes": _SOUNDS,
+    "recv_bytes": ("multiprocessing.connection",),
+    "recvfrom": ("socket",),
+    "send": ("http.client", "socket"),
+    "send_bytes": ("multiprocessing.connection",),
+    "sendall": ("socket",),
+    "sendto": ("socket",),
+    "setpassword": ("zipfile",),
+    "setsockopt": ("socket",),
+    "writeframes": _SOUNDS,
+    "writeframesraw": _SOUNDS,
+}
+# Methods that take text and give bytes.
+_TO_BYTES = {
+    "get_payload": ("email.message",),
+    "getsockopt": ("socket",),
+    "peek": ("_io", "gzip"),
+    "read1": ("_io", "gzip"),
+    "toprettyxml": ("xml.dom.minidom",),
+    "toxml": ("xml.dom.minidom",),
+}
+# Attributes that hold bytes.
+_HOLDING_BYTES = {
+    "bytes": ("uuid",),
+    "bytes_le": ("uuid",),
+    "comment": ("zipfile",),
+    "data": ("xmlrpc.client",),
+    "output": ("subprocess",),
+    "raw": ("_ctypes",),
+    "value": ("_ctypes",),
+}
 
 GETTERS: dict[str, Getter] = {
     **{old: _removed(old, operator.attrgetter(new)) for old, new in _RENAMED.items()},
     **{name: _adapted(name, _giving(_listed), _is_method(name)) for name in _VIEWS},
     **{f"iter{name}": _removed(f"iter{name}", _iterating(name)) for name in _VIEWS},
     **{name: _adapted(name, _giving_str, _is_method(name)) for name in _GIVING_BYTES},
-    **{name: _adapted(name, strings.over_bytes, _is_socket) for name in ("send", "sendall")},
+    **{n: _adapted(n, strings.over_bytes, _is_of(*homes)) for n, homes in _OVER_BYTES.items()},
+    **{
+        n: _adapted(n, _giving_str, _is_of(*homes, files.__name__))
+        for n, homes in _TO_BYTES.items()
+    },
+    **{n: _adapted(n, strings.from_bytes, _is_of(*homes)) for n, homes in _HOLDING_BYTES.items()},
+    "assertDictContainsSubset": _removed("assertDictContainsSubset", _assert_subset),
     "decode": _replaced("decode", str, strings.decode),
     "encode": _replaced("encode", str, strings.encode),
+    "extend": _replaced("extend", bytearray, strings.over_bytes(bytearray.extend)),
     "extractfile": _adapted(
         "extractfile", files.opening, lambda owner: _is_a(owner, "tarfile", "TarFile")
     ),
     "format": _replaced("format", str, printing.format_text),
     "fromstring": _removed("fromstring", lambda owner: strings.over_bytes(owner.frombytes)),
     "getchildren": _removed("getchildren", lambda owner: functools.partial(owner.findall, "*")),
+    "makefile": _adapted("makefile", _making_file, _is_of("socket")),
     "message": _removed("message", _message),
     "open": _adapted("open", files.opening, lambda owner: _is_a(owner, "zipfile", "ZipFile")),
     "ptp": _removed("ptp", _ptp),
     "readlines": _adapted("readlines", _giving(_lines), _is_method("readlines")),
+    "request": _adapted("request", _taking_data(2, "body"), _is_of("http.client")),
     "resize": _adapted("resize", _resizing, lambda owner: _is_a(owner, "PIL.Image", "Image")),
+    "rfile": _adapted("rfile", files.adapt, _is_of("socketserver")),
     "sort": _replaced("sort", list, _sort),
     "textsize": _removed("textsize", _textsize),
     "tostring": _tostring,
     "translate": _replaced("translate", str, strings.translate),
     "write": _adapted("write", strings.over_bytes, _is_binary),
+    "writelines": _adapted("writelines", _writing_lines, _is_binary),
+    "writestr": _adapted("writestr", _taking_data(1, "data"), _is_of("zipfile")),
 }

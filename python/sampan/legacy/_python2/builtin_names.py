@@ -31,7 +31,7 @@ def _to_unicode(value: Any = "", encoding: Any = None, errors: str = "strict") -
     if hasattr(value, "__unicode__"):
         value = value.__unicode__()
     text = printing.show(value)
-    return text if strings.is_wide(text) else strings.decode(text, encoding or "utf-8", errors)
+    return text if strings.is_wide(text) else strings.decode(text, encoding, errors)
 
 
 # ASCII text is both a `str` and a `unicode`: either way, it behaves the same.
@@ -41,6 +41,11 @@ _unicode = _Virtual(
     {"make": _to_unicode, "holds": lambda x: isinstance(x, str) and not strings.has_escapes(x)},
 )
 _basestring = _Virtual("basestring", (), {"holds": lambda x: isinstance(x, (str, bytes))})
+_memoryview = _Virtual(
+    "memoryview",
+    (),
+    {"make": lambda x: memoryview(strings.to_bytes(x)), "holds": lambda x: type(x) is memoryview},
+)
 _file = _Virtual(
     "file", (), {"make": files.open_file, "holds": lambda x: isinstance(x, files.File)}
 )
@@ -105,7 +110,7 @@ NAMES: dict[str, Any] = {
     "__import__": modules.import_module,
     "apply": lambda function, arguments=(), keywords={}: function(*arguments, **keywords),
     "basestring": _basestring,
-    "buffer": lambda data: memoryview(strings.to_bytes(data)),
+    "buffer": strings.to_buffer,
     "bytes": str,
     "chr": lambda code: strings.from_bytes(bytes([code])),
     "cmp": operators.compare,
@@ -121,6 +126,7 @@ NAMES: dict[str, Any] = {
     "long": int,
     "map": _map,
     "max": operators.extreme(max),
+    "memoryview": _memoryview,
     "min": operators.extreme(min),
     "open": files.open_file,
     "ord": _ord,

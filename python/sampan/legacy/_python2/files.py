@@ -94,6 +94,11 @@ def binary_mode(mode: str) -> str:
     return (access if access in "rwa" else "r") + "+" * ("+" in mode) + "b"
 
 
+def with_newlines(data: bytes) -> bytes:
+    """Turn every line end into a newline."""
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
 def open_file(name: Any, mode: str = "r", buffering: int = -1, **text_options: Any) -> Any:
     """Do `open`, of a path or a descriptor."""
     if text_options:  # `encoding=`, in a branch for Python 3 that `six` has chosen
@@ -103,8 +108,7 @@ def open_file(name: Any, mode: str = "r", buffering: int = -1, **text_options: A
     stream = open(name, binary_mode(mode), 0 if unbuffered else -1)  # noqa: SIM115
     if "U" in mode:
         with stream:
-            data = stream.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return StringIO(data)
+            return StringIO(with_newlines(stream.read()))
     return File(stream)
 
 

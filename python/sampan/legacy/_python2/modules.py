@@ -12,10 +12,12 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from sampan.legacy._python2 import files, origins, packages, standard_library
+from sampan.legacy._python2 import binary_data, files, origins, packages, standard_library
 
 # For each changed module, a function that gives the names to put over its own.
-_CHANGES: dict[str, Callable[[Any], dict[str, Any]]] = standard_library.CHANGES | packages.CHANGES
+_CHANGES: dict[str, Callable[[Any], dict[str, Any]]] = (
+    standard_library.CHANGES | binary_data.CHANGES | packages.CHANGES
+)
 _PARENTS = {name.rsplit(".", n)[0] for name in _CHANGES for n in range(1, name.count(".") + 1)}
 # An old module, and the modules that hold its names today.
 _RENAMED: dict[str, tuple[str, ...]] = {
@@ -32,6 +34,7 @@ _RENAMED: dict[str, tuple[str, ...]] = {
     "UserDict": ("collections",),
     "UserList": ("collections",),
     "__builtin__": ("builtins",),
+    "anydbm": ("dbm",),
     "cPickle": ("pickle",),
     "cStringIO": (),
     "commands": ("subprocess",),
@@ -39,11 +42,13 @@ _RENAMED: dict[str, tuple[str, ...]] = {
     "copy_reg": ("copyreg",),
     "distutils": (),
     "distutils.util": (),
+    "dumbdbm": ("dbm.dumb",),
     "exceptions": ("builtins",),
     "htmlentitydefs": ("html.entities",),
     "httplib": ("http.client",),
     "imp": (),
     "md5": ("hashlib",),
+    "sha": ("hashlib",),
     "thread": ("_thread",),
     "urllib": ("urllib.request", "urllib.parse", "urllib.error", "urllib"),
     "urllib2": ("urllib.request", "urllib.error", "urllib.parse"),

@@ -42,6 +42,7 @@ _NOT_EXPORTED = {"abs", "bool", "long", "max", "min", "pow", "round"}
 
 def _numpy(np: Any) -> Names:
     def array(object: Any, dtype: Any = None, copy: Any = True, *rest: Any, **named: Any) -> Any:
+        named.update(zip(("order", "subok", "ndmin"), rest, strict=False))
         if not copy and np.lib.NumpyVersion(np.__version__) >= "2.0.0":
             copy = None
         try:

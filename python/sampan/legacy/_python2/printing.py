@@ -11,6 +11,7 @@ from typing import Any
 
 from sampan.legacy._python2 import files
 from sampan.legacy._python2.operators import is_numpy, scalar
+from sampan.legacy._python2 import strings
 from sampan.legacy._python2.strings import from_bytes, is_wide, native, to_bytes, to_text
 
 _FIELD = re.compile(r"%(?:\(([^)]*)\))?([-+ #0]*(?:\*|\d*)(?:\.(?:\*|\d*))?)[hlL]?(.)", re.DOTALL)
@@ -32,12 +33,15 @@ def show(value: Any) -> str:
         return format(value, ".12")
     if kind in _BRACKETS:
         return to_repr(value)
-    return str(from_bytes(value))
+    return str(from_bytes(bytes(value) if kind in (bytearray, memoryview) else value))
 
 
 def to_str(value: Any = "") -> Any:
     """Do `str(value)`."""
-    return native(show(value))
+    text = show(value)
+    if strings.default_encoding() != "utf-8" and strings.is_wide(text):
+        return strings.encode(text)
+    return native(text)
 
 
 def to_repr(value: Any, _within: tuple[int, ...] = ()) -> str:

@@ -1,7 +1,9 @@
 """Python 2's child processes, whose pipes carried byte strings."""
 
+import io
 import os
 import subprocess
+from collections.abc import Iterator
 from typing import Any
 
 from sampan.legacy._python2 import files
@@ -14,15 +16,32 @@ class Popen(subprocess.Popen):  # type: ignore[type-arg]
     """`subprocess.Popen`."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        keywords.pop("universal_newlines", None)
+        self._translates = keywords.pop("universal_newlines", False)
         super().__init__(*arguments, **keywords)
         for name in ("stdin", "stdout", "stderr"):
             if (pipe := getattr(self, name)) is not None:
-                setattr(self, name, (_Unbuffered if name == "stdin" else files.File)(pipe))
+                output = _AnyLineEnds if self._translates else files.File
+                setattr(self, name, (_Unbuffered if name == "stdin" else output)(pipe))
 
     def communicate(self, input: Any = None, timeout: float | None = None) -> Any:
         """Send `input`, and return all that the process writes."""
-        return tuple(map(from_bytes, super().communicate(to_bytes(input), timeout)))
+        outputs = super().communicate(to_bytes(input), timeout)
+        if self._translates:
+            outputs = [data and files.with_newlines(data) for data in outputs]
+        return tuple(map(from_bytes, outputs))
+
+
+class _AnyLineEnds(files.File):
+    """A pipe from which every line end is read as a newline."""
+
+    def __init__(self, pipe: Any) -> None:
+        super().__init__(io.TextIOWrapper(pipe, "ascii", "surrogateescape"))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stream)
+
+    def read(self, size: int = -1) -> Any:
+        return to_bytes(self._stream.read(size))
 
 
 class _Unbuffered(files.File):

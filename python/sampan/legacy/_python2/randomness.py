@@ -33,7 +33,7 @@ class Random(random.Random):
         """Choose one item."""
         return seq[self._randbelow(len(seq))]
 
-    def sample(self, population: Any, k: int, **options: Any) -> list[Any]:
+    def sample(self, population: Any, k: int) -> list[Any]:  # type: ignore[override]
         """Choose `k` different items, of a set, a dict or an array too."""
         return super().sample(population if type(population) is range else list(population), k)
 

@@ -18,6 +18,7 @@ from sampan.legacy._python2.operators import (
     to_int,
 )
 from sampan.legacy._python2.printing import modulo, print_statement, to_repr, to_str
+from sampan.legacy._python2.strings import over_bytes
 
 __all__ = [
     "GETTERS",
@@ -26,6 +27,7 @@ __all__ = [
     "divide_in_place",
     "divide_item",
     "modulo",
+    "over_bytes",
     "print_statement",
     "store_item",
     "to_repr",
@@ -69,8 +71,14 @@ def exception(kind: Any, value: Any = None, traceback: TracebackType | None = No
     return error.with_traceback(traceback) if traceback else error
 
 
-def compile_source(source: Any, filename: str, mode: str, *_flags: Any) -> CodeType:
-    """Do `compile`."""
+def compile_source(
+    source: Any, filename: str, mode: str, flags: int = 0, dont_inherit: int = 0
+) -> CodeType:
+    """Do `compile`, which here never inherits the caller's `__future__` imports."""
+    if flags:
+        raise ValueError(
+            "compile: flags are not translated; put the __future__ import in the source"
+        )
     text, encoding = translation.read_source(strings.to_bytes(source), filename)
     text = text.lstrip(" \t") if mode == "eval" else text
     return translation.compile_text(text, encoding, filename, mode)

@@ -136,6 +136,8 @@ class Operations(ast.NodeTransformer):
                 node.func = _call("conversion", function, function)
             else:
                 node.func = ast.copy_location(_runtime(_CONVERSIONS[function.id]), function)
+        elif "c_char_p" in (getattr(function, "id", None), getattr(function, "attr", None)):
+            node.func = _call("over_bytes", function, function)  # ctypes needs its very own type
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:

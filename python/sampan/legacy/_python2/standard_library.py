@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.legacy._python2 import (
+    binary_data,
     files,
     operators,
     patterns,
@@ -18,9 +19,10 @@ from sampan.legacy._python2 import (
     printing,
     processes,
     randomness,
+    strings,
     syntax,
 )
-from sampan.legacy._python2.strings import from_bytes, native, over_bytes, to_bytes, to_text
+from sampan.legacy._python2.strings import native, over_bytes, to_bytes, to_text
 
 Names = dict[str, Any]
 
@@ -32,8 +34,9 @@ def _sys(_: Any) -> Names:
     return {
         "exc_clear": lambda: None,
         "executable": processes.PYTHON2 if "SAMPAN_PYTHON" in os.environ else sys.executable,
+        "getdefaultencoding": strings.default_encoding,
         "maxint": sys.maxsize,
-        "setdefaultencoding": lambda encoding: None,  # it is UTF-8 already
+        "setdefaultencoding": strings.set_default_encoding,
         "version": f"2.7.18 (translated by Sampan for {sys.version})",
         "version_info": _Version(2, 7, 18, "final", 0),
     }
@@ -56,56 +59,22 @@ def _walk(*arguments: Any, **keywords: Any) -> Any:
 def _os(module: Any) -> Names:
     return {
         **{name: _with_native_names(getattr(os, name)) for name in ("getcwd", "getenv", "listdir")},
-        **_over_bytes("read urandom write")(module),
+        **binary_data.functions("read urandom write")(module),
         "fdopen": files.open_file,
         "getcwdu": os.getcwd,
         "popen": processes.open_pipe,
+        "tmpfile": lambda: files.File(importlib.import_module("tempfile").TemporaryFile()),
         "walk": _walk,
     }
 
 
-def _over_bytes(names: str) -> Callable[[Any], Names]:
-    return lambda module: {name: over_bytes(getattr(module, name)) for name in names.split()}
-
-
-class _OverBytes:
-    """An object whose methods take and give bytes, such as a hash or a `Struct`."""
-
-    def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
-        self._object = make(*arguments)
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._object, name)
-        if name == "copy":
-            return functools.partial(_OverBytes, value)
-        return over_bytes(value) if callable(value) else value
-
-
-def _hashlib(module: Any) -> Names:
-    def new(name: str, string: Any = b"") -> _OverBytes:
-        return _OverBytes(module.new, name, to_bytes(string))
-
-    return {"new": new} | {n: functools.partial(new, n) for n in module.algorithms_guaranteed}
-
-
-def _struct(module: Any) -> Names:
-    def pack(layout: str, *values: Any) -> Any:
-        values = tuple(to_bytes(operators.scalar(value)) for value in values)
-        try:
-            return from_bytes(module.pack(layout, *values))
-        except module.error:  # a float was accepted for an integer
-            whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-            return from_bytes(module.pack(layout, *whole))
-
-    made = functools.partial(_OverBytes, module.Struct)
-    return {**_over_bytes("unpack unpack_from")(module), "Struct": made, "pack": pack}
-
-
-def _as_text(value: Any) -> Any:
+def _as_text(value: Any, encoding: str | None) -> Any:
     if isinstance(value, dict):
-        return {_as_text(key): _as_text(item) for key, item in value.items()}
+        return {_as_text(key, encoding): _as_text(item, encoding) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return list(map(_as_text, value))
+        return [_as_text(item, encoding) for item in value]
+    if encoding and isinstance(value, str) and strings.has_escapes(value):
+        return strings.decode(value, encoding)
     return (
         int(value) if getattr(value, "shape", None) == () and value.dtype == int else to_text(value)
     )
@@ -114,7 +83,7 @@ def _as_text(value: Any) -> Any:
 def _json(module: Any) -> Names:
     def dumps(obj: Any, encoding: Any = None, **options: Any) -> Any:
         options.setdefault("separators", (", ", ": "))
-        return module.dumps(_as_text(obj), **options)
+        return module.dumps(_as_text(obj, encoding), **options)
 
     def loads(s: Any, encoding: Any = None, **options: Any) -> Any:
         return module.loads(to_bytes(s).decode(encoding) if encoding else to_text(s), **options)
@@ -178,6 +147,23 @@ def _math(module: Any) -> Names:
     }
 
 
+def _gcd(a: Any, b: Any) -> Any:
+    while b:  # unlike `math.gcd`, it takes fractions and has the sign of `b`
+        a, b = b, a % b
+    return a
+
+
+def _unittest(module: Any) -> Names:
+    loader = module.defaultTestLoader
+    return {
+        "_TextTestResult": module.TextTestResult,
+        "findTestCases": loader.loadTestsFromModule,
+        "makeSuite": lambda case, prefix="test": module.TestSuite(
+            case(name) for name in dir(case) if name.startswith(prefix)
+        ),
+    }
+
+
 def _strtobool(val: str) -> int:
     for truth, words in enumerate(["n no f false off 0", "y yes t true on 1"]):
         if val.lower() in words.split():
@@ -212,28 +198,32 @@ def _tarfile(module: Any) -> Names:
     return {"open": open_archive}
 
 
-def _element_tree(module: Any) -> Names:
-    def tostring(*arguments: Any, **keywords: Any) -> Any:
-        return from_bytes(module.tostring(*arguments, **keywords))
-
-    return {**_over_bytes("XML fromstring")(module), "tostring": tostring}
-
-
 def _pickle(_: Any) -> Names:
     names = ("Pickler", "Unpickler", "dump", "dumps", "load", "loads")
     return {name: getattr(pickles, name) for name in names} | {"HIGHEST_PROTOCOL": 2}
+
+
+def _urlparse(module: Any) -> Names:
+    names = ("parse_qs", "parse_qsl", "unquote", "unquote_plus")
+    return {
+        name: functools.partial(getattr(module, name), encoding="ascii", errors="surrogateescape")
+        for name in names
+    }
 
 
 def _urllib(module: Any) -> Names:
     def urlopen(url: Any, data: Any = None, *arguments: Any, **keywords: Any) -> files.File:
         return files.File(module.urlopen(url, to_bytes(data), *arguments, **keywords))
 
+    parse = importlib.import_module("urllib.parse")
     return {
+        **_urlparse(parse),
         "Request": lambda url, data=None, *rest, **named: module.Request(
             url, to_bytes(data), *rest, **named
         ),
-        "quote": lambda text, safe="/": module.quote(to_bytes(text), safe),
-        "unquote": lambda text: native(module.unquote(text, errors="surrogateescape")),
+        "quote": lambda s, safe="/": module.quote(to_bytes(s), safe),
+        "quote_plus": lambda s, safe="": parse.quote_plus(to_bytes(s), safe),
+        "urlencode": functools.partial(parse.urlencode, errors="surrogateescape"),
         "urlopen": urlopen,
     }
 
@@ -248,19 +238,8 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
     "StringIO": lambda _: {"StringIO": files.StringIO},
     "argparse": _argparse,
     "ast": lambda _: {"literal_eval": _literal_eval},
-    "base64": lambda module: {
-        **_over_bytes("b64decode b64encode urlsafe_b64decode urlsafe_b64encode")(module),
-        "decodestring": over_bytes(module.decodebytes),
-        "encodestring": over_bytes(module.encodebytes),
-    },
-    "binascii": _over_bytes("a2b_base64 a2b_hex b2a_base64 b2a_hex crc32 hexlify unhexlify"),
-    "bz2": lambda module: {
-        **_over_bytes("compress decompress")(module),
-        "BZ2File": files.opening(module.BZ2File),
-    },
     "cPickle": _pickle,
     "cStringIO": lambda _: {"StringIO": files.StringIO},
-    "codecs": lambda module: {"BOM_UTF8": from_bytes(module.BOM_UTF8), "open": files.open_decoded},
     "collections": _collections,
     "commands": lambda _: {
         "getoutput": lambda cmd: processes.status_and_output(cmd)[1],
@@ -272,12 +251,12 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
             *arguments, **{"encoding": "ascii", "errors": "surrogateescape"} | keywords
         )
     },
+    "fractions": lambda _: {"gcd": _gcd},
     "glob": lambda module: {"glob": _with_native_names(module.glob)},
     "gzip": lambda module: {
         "GzipFile": files.opening_binary(module.GzipFile),
         "open": files.opening_binary(module.GzipFile),
     },
-    "hashlib": _hashlib,
     "imp": lambda _: {"load_source": _load_source, "reload": lambda module: module},
     "inspect": lambda module: {"getargspec": lambda f: _ArgSpec(*module.getfullargspec(f)[:4])},
     "io": lambda module: {"BytesIO": files.StringIO, "open": files.opening(module.open)},
@@ -291,7 +270,6 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
     "json": _json,
     "logging": _logging,
     "math": _math,
-    "md5": lambda module: dict.fromkeys(["md5", "new"], _hashlib(module)["md5"]),
     "multiprocessing": _multiprocessing,
     "operator": lambda _: {"div": operators.divide, "idiv": operators.divide_in_place},
     "os": _os,
@@ -303,13 +281,12 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
     "random": randomness.names,
     "re": patterns.names,
     "string": _string,
-    "struct": _struct,
     "subprocess": lambda _: {"Popen": processes.Popen, "check_output": processes.check_output},
     "sys": _sys,
     "tarfile": _tarfile,
     "tempfile": lambda module: {
         name: files.opening(getattr(module, name))
-        for name in ("NamedTemporaryFile", "TemporaryFile")
+        for name in ("NamedTemporaryFile", "SpooledTemporaryFile", "TemporaryFile")
     },
     "time": lambda _: {"clock": time.process_time},
     "types": lambda _: {
@@ -320,9 +297,8 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
         "StringTypes": (str,),
         "UnicodeType": str,
     },
+    "unittest": _unittest,
     "urllib": _urllib,
     "urllib2": _urllib,
-    "xml.etree.ElementTree": _element_tree,
-    "xml.etree.cElementTree": _element_tree,
-    "zlib": _over_bytes("adler32 compress crc32 decompress"),
+    "urlparse": _urlparse,
 }

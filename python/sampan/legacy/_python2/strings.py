@@ -12,6 +12,18 @@ from typing import Any
 
 _ESCAPE = re.compile("[\udc80-\udcff]")
 _WIDE = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_default_encoding = "utf-8"  # it was ASCII, which programs changed to this
+
+
+def default_encoding() -> str:
+    """Do `sys.getdefaultencoding`."""
+    return _default_encoding
+
+
+def set_default_encoding(encoding: str) -> None:
+    """Do `sys.setdefaultencoding`."""
+    global _default_encoding  # noqa: PLW0603
+    _default_encoding = codecs.lookup(encoding).name
 
 
 def from_bytes(value: Any) -> Any:
@@ -31,6 +43,12 @@ def to_text(value: Any) -> Any:
     return value
 
 
+def to_buffer(data: Any, offset: int = 0, size: int = -1) -> memoryview:
+    """Do `buffer`."""
+    rest = memoryview(to_bytes(data)).cast("B")[offset:]
+    return rest if size < 0 else rest[:size]
+
+
 def native(value: Any) -> Any:
     """Turn bytes, or Unicode that a Python 3 library made of them, into a byte string."""
     if isinstance(value, str) and value.isascii():
@@ -46,9 +64,9 @@ def _is_string_escape(name: str) -> bool:
     return name.lower().replace("-", "_") == "string_escape"
 
 
-def decode(text: Any, encoding: str = "utf-8", errors: str = "strict") -> Any:
+def decode(text: Any, encoding: str | None = None, errors: str = "strict") -> Any:
     """Do `str.decode`, whose codecs included such as `hex` and `zlib`."""
-    data = to_bytes(text)
+    data, encoding = to_bytes(text), encoding or _default_encoding
     if _is_string_escape(encoding):
         return from_bytes(codecs.escape_decode(data)[0])
     if _is_text_codec(encoding):
@@ -56,14 +74,15 @@ def decode(text: Any, encoding: str = "utf-8", errors: str = "strict") -> Any:
     return from_bytes(codecs.decode(text if "rot" in encoding else data, encoding))
 
 
-def encode(text: str, encoding: str = "utf-8", errors: str = "strict") -> Any:
+def encode(text: str, encoding: str | None = None, errors: str = "strict") -> Any:
     """Do `str.encode` and `unicode.encode`."""
+    encoding = encoding or _default_encoding
     if _is_string_escape(encoding):
         return from_bytes(codecs.escape_encode(to_bytes(text))[0])
     if not _is_text_codec(encoding):
         return from_bytes(codecs.encode(text if "rot" in encoding else to_bytes(text), encoding))
-    if has_escapes(text):  # bytes were decoded first, and programs made UTF-8 the default for it
-        text = to_bytes(text).decode("utf-8")
+    if has_escapes(text):  # bytes were decoded first
+        text = decode(text)
     return from_bytes(text.encode(encoding, errors))
 
 
@@ -88,7 +107,8 @@ def over_bytes(function: Callable[..., Any]) -> Callable[..., Any]:
     """Adapt a function that takes and gives bytes to byte strings."""
 
     def adapted(*arguments: Any, **keywords: Any) -> Any:
-        result = function(*map(to_bytes, arguments), **keywords)
+        named = {name: to_bytes(value) for name, value in keywords.items()}
+        result = function(*map(to_bytes, arguments), **named)
         return tuple(map(from_bytes, result)) if type(result) is tuple else from_bytes(result)
 
     return adapted
