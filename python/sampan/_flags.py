@@ -85,6 +85,7 @@ _DEFAULTS = {
     "sock_send_buf_size": 40 << 20,
     "test_pass": -1,
     "trainer_count": 1,
+    "with_cost": True,
 }
 
 # Flags that cannot be switched on, with the way out.

@@ -91,6 +91,7 @@ def test_defaults_reach_only_later_parameters_that_set_nothing(work):
     ("name", "arguments"),
     [
         ("Adam", {"beta1": 0.5, "epsilon": 1e-3}),
+        ("Adam", {"lazy": True}),
         ("Adamax", {"beta2": 0.9}),
         ("AdaGrad", {}),
         ("AdaDelta", {"rho": 0.5}),
@@ -158,6 +159,10 @@ def test_config_arguments():
         ("", "n", "must read k1=v1,k2=v2"),
         ("Settings(batchsize=1)", "", "did you mean batch_size"),
         ("Settings(learning_method='sgd')", "", "must be one of 'momentum'"),
+        ("Settings(l2weight=0, l1weight=0.1)", "", r"l1weight is 0.1.*ParamAttr\(l1_rate"),
+        ("Settings(usage_ratio=0.5)", "", "usage_ratio is 0.5, but can only be 1"),
+        ("default_num_batches_regularization(4)", "", "can only be 1"),
+        ("model_type('multi_nn')", "", "must be one of 'nn'"),
         ("settings(0)", "", "batch_size is 0"),
         ("settings(1, learning_rate=-1)", "", r"settings \(config.py:2\): learning_rate is -1"),
         ("Outputs('y')", "", "output 'y' is not"),

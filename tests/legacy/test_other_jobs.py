@@ -11,6 +11,9 @@ from v1_runs import figures, messages, values
 import sampan
 from sampan import _flags
 from sampan.legacy._jobs import gradient_check, testing
+from sampan.legacy.py_paddle import DataProviderConverter
+from sampan.legacy.py_paddle import swig_paddle as api
+from sampan.legacy.trainer.config_parser import parse_config
 
 CLASSIFIER = """
 predicts = get_config_arg('predict', bool, False)
@@ -270,3 +273,52 @@ def test_predict_file_points_to_the_flag_that_writes_scores(work):
     work.write_line()
     assert "--predict_output_dir writes" in work.train("--predict_file=scores")
     assert "--predict_output_dir" not in work.train()
+
+
+def test_an_evaluator_without_data_is_refused_only_where_it_would_run(work):
+    work.write_line()
+    with Path("config.py").open("a") as config:
+        config.write("sum_evaluator(fc_layer(data_layer('z', 1), 1), name='starved')")
+    assert re.search("'starved' .* needs the data layer 'z'", work.refusal())
+    machine = api.GradientMachine.createFromConfigProto(parse_config("config.py").model_config)
+    convert = DataProviderConverter([sampan.data_type.dense_vector(1)] * 2)
+    assert machine.forwardTest(convert([([0], [3])]))[0]["value"].shape == (1, 1)
+    with pytest.raises(sampan.ModelError, match="starved"):
+        machine.makeEvaluator()
+
+
+def test_evaluators_of_one_name_all_report(work):
+    work.write_line()
+    with Path("config.py").open("a") as config:
+        config.write("for n, k in ('s', 1), ('s', 2), ('s_1', 3): sum_evaluator(x * 0 + k, n)")
+    assert "Eval: s=1 s_2=2 s_1=3 " in work.train()
+
+
+def test_a_config_sees_some_flags(work):
+    work.write_line()
+    with Path("config.py").open("a") as config:
+        config.write("print([get_config_arg(name, int, 9) for name in ('with_cost', 'use_gpu')])")
+    assert "[1, 0]" in work.train()
+    assert "[0, 5]" in work.train("--nowith_cost", "--config_args=use_gpu=5")
+
+
+def test_a_configs_adagrad_takes_its_epsilon(work):
+    work.write(
+        """
+        define_py_data_sources2(['1'], None, 'data', 'process')
+        Settings(batch_size=1, learning_method='adagrad', ada_epsilon=16)
+        weight = ParamAttr(name='w', initial_std=0)
+        outputs(sum_cost(fc_layer(data_layer('x', 1), 1, LinearActivation(), None, weight, False)))
+        """,
+        "process = provider([dense_vector(1)])(lambda settings, line: [[3]])",
+    )
+    work.train()
+    assert values("out/pass-00000/w") == pytest.approx([-3 / (3**2 + 16) ** 0.5])
+
+
+def test_a_beam_size_that_a_prediction_would_not_follow_is_refused(work):
+    work.write_line()
+    with Path("config.py").open("a") as config:
+        config.write("outputs(maxid_layer(y))")
+    flags = ["--job=test", "--init_model_path=none", "--predict_output_dir=.", "--beam_size=2"]
+    assert "keeps one id" in work.refusal(*flags)

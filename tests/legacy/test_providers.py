@@ -41,12 +41,20 @@ def ids(source, size=7):
 @pytest.mark.parametrize(
     ("wish", "train", "shuffles"),
     [(None, True, True), (None, False, False), ("OFF", True, False), (1, False, True),
-     ("maybe", False, False), (False, True, False)],
+     (False, True, False)],
 )  # fmt: skip
 def test_who_shuffles(source, wish, train, shuffles):
     found = ids(source(hundred, should_shuffle=wish, train=train))
     assert sorted(found) == list(range(200))
     assert (found != sorted(found)) == shuffles
+
+
+@pytest.mark.parametrize(
+    "options", [{"should_shuffle": "maybe"}, {"cache": "all"}, {"shuffle": False}]
+)
+def test_an_option_that_is_not_understood_is_refused(source, options):
+    with pytest.raises((sampan.ModelError, TypeError), match=next(iter(options))):
+        source(hundred, **options)
 
 
 @pytest.mark.parametrize(

@@ -324,3 +324,9 @@ def test_np_load_runs_code_only_if_allowed(tmp_path):
         *["refused refused ran"] * 3,
         "refused",
     ]
+
+
+def test_options_of_the_interpreter_count(tmp_path):
+    program = "import warnings; assert 0; warnings.warn('old')"
+    assert "AssertionError" in run(tmp_path, "python", "-c", program, status=1).stderr
+    assert "UserWarning" in run(tmp_path, "python", "-O", "-Werror", "-c", program, status=1).stderr

@@ -241,17 +241,25 @@ def test_mq2007(cache, tmp_path):
         f"{grade} qid:{query} {' '.join(f'{k + 1}:{i}' for k in range(46))} #docid = x\n"
         for i, (grade, query) in enumerate(documents)
     )
-    files = {"../../MQ2007/Fold1/train.txt": text, "MQ2007/Fold1/test.txt": text + "1 qid:3\n"}
+    files = {"../../MQ2007/Fold1/train.txt": text, "MQ2007/Fold1/test.txt": text + "1 qid:3 2:7"}
     cache.put(mq2007, "URL", rar(files), "MQ2007")
     pairs = [(label[0], a[0], b[45]) for label, a, b in mq2007.train(shuffle=False)]
     assert pairs == [(1, 1, 0), (1, 1, 2)]
     grades, features = next(mq2007.train("listwise", shuffle=False))
     assert (grades.tolist(), features[:, 0].tolist()) == ([[2], [0], [0]], [1, 0, 2])
     assert sorted((grade, x[0]) for grade, x in mq2007.train("pointwise")()) == [(1, 4), (2, 1)]
-    with pytest.warns(UserWarning, match="do not have 48 fields"):
-        assert sorted(item[:2] for item in mq2007.test("plain_txt")) == [(10, 2), (12, 1)]
+    assert sorted(item[:2] for item in mq2007.test("plain_txt")) == [(3, 1), (10, 2), (12, 1)]
+    *_, (_, sparse) = mq2007.test("pointwise", shuffle=False, fill_missing=0.5)
+    assert sparse.tolist() == [0.5, 7] + [0.5] * 44
     written = {str(path.parent.relative_to(cache.path)) for path in tmp_path.rglob("*.txt")}
     assert written == {"MQ2007/MQ2007/MQ2007/Fold1"}
+
+
+@pytest.mark.parametrize("line", ["1", "1 qid:3", "1 qid:3 1:2 1:3", "1 qid:3 47:1", "1 qid:3 1:"])
+def test_mq2007_skips_no_line(cache, line):
+    cache.put(mq2007, "URL", rar({"Fold1/train.txt": f"1 qid:1 1:0\n{line}\n"}), "MQ2007")
+    with pytest.raises(FormatError, match=r"train\.txt, line 2"):
+        list(mq2007.train())
 
 
 def test_flowers(cache):

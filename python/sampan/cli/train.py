@@ -48,4 +48,4 @@ def main(arguments: list[str]) -> int | None:
 
 def _run(flags: Flags) -> None:
     with log.taking_over():
-        _JOBS[flags.job](parse_config(flags.config, flags.config_args), flags)
+        _JOBS[flags.job](parse_config(flags.config, flags.config_arguments()), flags)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _files
-from sampan._errors import ArgumentValueError, FormatError, warn_once
+from sampan._errors import ArgumentValueError, FormatError
 from sampan._extras import require
 from sampan.dataset import common
 from sampan.dataset._samples import Samples
@@ -60,20 +60,26 @@ def _unpacked(part: str) -> str:
     return paths[0]
 
 
-def _documents(path: str) -> Iterator[_Document]:
+def _documents(path: str, fill_missing: float) -> Iterator[_Document]:
     for number, line in enumerate(text_file(path)(), 1):
-        fields = line.partition("#")[0].split()
-        if len(fields) != _FEATURES + 2:
-            if fields:
-                warn_once(f"{path}: skipped the lines that do not have {_FEATURES + 2} fields")
+        if not (fields := line.partition("#")[0].split()):
             continue
         try:
-            values = [field.split(":")[1] for field in fields[1:]]
-            yield _Document(int(values[0]), int(fields[0]), np.array(values[1:], np.float64))
-        except (ValueError, IndexError):
+            yield _document(fields, fill_missing)
+        except ValueError:
             raise FormatError(
-                f"{path}, line {number}: expected 'GRADE qid:N 1:VALUE ...', got {line[:80]!r}"
+                f"{path}, line {number}: expected 'GRADE qid:N 1:VALUE ...' with features from 1 "
+                f"to {_FEATURES}, each at most once, got {line[:80]!r}"
             ) from None
+
+
+def _document(fields: list[str], fill_missing: float) -> _Document:
+    grade, query, *pairs = fields
+    given = {int(key): value for key, value in (pair.split(":") for pair in pairs)}
+    if not 0 < len(pairs) == len(given) or min(given) < 1 or max(given) > _FEATURES:
+        raise ValueError
+    features = [given.get(key, fill_missing) for key in range(1, _FEATURES + 1)]
+    return _Document(int(query.removeprefix("qid:")), int(grade), np.array(features, np.float64))
 
 
 def _items(documents: list[_Document], format: str) -> Iterator[tuple[Any, ...]]:
@@ -90,7 +96,7 @@ def _items(documents: list[_Document], format: str) -> Iterator[tuple[Any, ...]]
         yield documents[0][1:] if format == "pointwise" else tuple(documents[0])
 
 
-def _samples(part: str, format: str, shuffle: bool) -> Samples:
+def _samples(part: str, format: str, shuffle: bool, fill_missing: float) -> Samples:
     if format not in _FORMATS:
         raise ArgumentValueError(f"mq2007: format must be one of {_FORMATS}, got {format!r}")
 
@@ -98,7 +104,7 @@ def _samples(part: str, format: str, shuffle: bool) -> Samples:
         path = _unpacked(part)
         queries = [
             sorted(documents, key=lambda document: -document.relevance)
-            for _, documents in itertools.groupby(_documents(path), lambda d: d.query)
+            for _, documents in itertools.groupby(_documents(path, fill_missing), lambda d: d.query)
         ]
         if not queries:
             raise FormatError(f"{path}: no line is a document with {_FEATURES} features")
@@ -116,14 +122,15 @@ def train(format: str = "pairwise", shuffle: bool = True, fill_missing: float = 
 
     "pairwise" gives `([1], better, worse)` for each pair of unequal grades, and "listwise" a
     query's `(grades, features)`, best first. "pointwise" gives `(grade, features)` and "plain_txt"
-    `(query, grade, features)`, of each query's best document only. `fill_missing` has no effect.
+    `(query, grade, features)`, of each query's best document only. A feature that a line
+    leaves out is `fill_missing`.
     """
-    return _samples("train", format, shuffle)
+    return _samples("train", format, shuffle, fill_missing)
 
 
 def test(format: str = "pairwise", shuffle: bool = True, fill_missing: float = -1) -> Samples:
     """Return the test queries, as `train` does."""
-    return _samples("test", format, shuffle)
+    return _samples("test", format, shuffle, fill_missing)
 
 
 def fetch() -> None:

@@ -17,8 +17,8 @@ from sampan.legacy import _aliases, _python2
 from sampan.legacy._python2 import loader, origins, strings
 
 _USAGE = "usage: python [-u] [-c CODE | -m MODULE | FILE | -] [ARGUMENTS]"
-# Options that change nothing here: bytecode, optimisation, site folders and Python 2's warnings.
-_IGNORED = "3BEORSdbstv"
+# Options that change nothing here: bytecode, site folders and Python 2's warnings.
+_IGNORED = "3BERSdbstv"
 _OWN_FOLDERS = (os.path.dirname(loader.__file__), __file__, "<frozen ")
 
 
@@ -46,7 +46,7 @@ def _split(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
         size = 2 if rest[0][1] != "-" and re.fullmatch(r"-[^cmW]*[cmW]", rest[0]) else 1
         try:
             found, _ = getopt.getopt(
-                rest[:size], f"c:m:W:huV{_IGNORED}", ["help", "version", "prefer-python-2"]
+                rest[:size], f"c:m:W:huOV{_IGNORED}", ["help", "version", "prefer-python-2"]
             )
         except getopt.GetoptError as error:
             _fail(f"{error}\n{_USAGE}")
@@ -63,10 +63,12 @@ def _run(arguments: list[str]) -> None:
     if {"-V", "--version"} & set(options):
         print(f"Python 2.7.18 (translated by Sampan {__version__})", file=sys.stderr)
         return
+    if "-O" in options and not sys.flags.optimize:  # only a new interpreter can be told
+        os.execv(sys.executable, [sys.executable, "-O", *sys.orig_argv[1:]])
     if "-u" in options:
         _unbuffer()
-    if options.get("-W", "").startswith("i"):
-        warnings.simplefilter("ignore")
+    if "-W" in options:
+        warnings._processoptions([options["-W"]])  # type: ignore[attr-defined]
     _python2.install()
     module = ModuleType("__main__")
     if "-c" in options:

@@ -52,6 +52,11 @@ class Source:
         self.types = self._types(self._settings.input_types, input_order)
         self._takes_dicts = isinstance(self._settings.input_types, Mapping)
         self.shuffles = self._shuffles(self._settings.should_shuffle, is_train)
+        if self._settings.cache not in (None, CacheType.NO_CACHE, CacheType.CACHE_PASS_IN_MEM):
+            raise ModelError(
+                f"{self.title}: cache is {show(self._settings.cache)}, but must be "
+                "CacheType.NO_CACHE or CacheType.CACHE_PASS_IN_MEM"
+            )
         self._rng = random.Random(f"{_flags.seed()} {_flags.get('start_pass')} {is_train}")
         self._cache: list[Sample] | None = None
 
@@ -108,9 +113,9 @@ class Source:
                     yield sample
                     continue
                 message = f"{self.title}, sample {number} of {line!r}: {problem}"
-                logger.warning("%s", message)
                 if not settings.check_fail_continue:
                     raise DataError(message)
+                logger.warning("%s; check_fail_continue drops it", message)
 
     def _columns(self, item: Any) -> Sample:
         if isinstance(item, dict):
@@ -190,5 +195,7 @@ class Source:
 
     def _shuffles(self, wish: object, is_train: bool) -> bool:
         if wish is not None and str(wish).lower() not in _SHUFFLE_WORDS:
-            logger.warning("%s: should_shuffle=%r is not understood, and ignored", self.title, wish)
+            raise ModelError(
+                f"{self.title}: should_shuffle is {show(wish)}, but must be True, False or None"
+            )
         return _SHUFFLE_WORDS.get(str(wish).lower(), is_train)

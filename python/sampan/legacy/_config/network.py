@@ -1,11 +1,13 @@
 """The network of a config: all its layers, with inputs and outputs in its own order."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from sampan._errors import ModelError
 from sampan._graph.describe import Network, _needs, reachable
 from sampan._graph.layer import Evaluator, Layer, creation_order
-from sampan.legacy._config.state import State, logger
+from sampan.legacy._config.state import State
 from sampan.topology import Topology
 
 # The arguments that classic PaddlePaddle's walk follows, in its order, for the layers where that
@@ -83,9 +85,7 @@ def topology_of(state: State) -> Topology:
             layer in read or layer in unfed or layer in outputs or layer._record["type"] in idle
         )
     ]
-    description["evaluators"] = [
-        network._plain(evaluator._record) for evaluator in _fed_evaluators(state.layers, unfed)
-    ]
+    description["evaluators"] = [network._plain(record) for record in _evaluators(state.layers)]
     return Topology._of(description, network, [by_name[name] for name in inputs])
 
 
@@ -99,13 +99,33 @@ def _unfed(layers: Iterable[Layer], inputs: Sequence[str]) -> set[Layer]:
     return reachable(sources, readers.__getitem__)
 
 
-def _fed_evaluators(layers: Sequence[Layer], unfed: set[Layer]) -> Iterator[Evaluator]:
-    """Yield the first evaluator of each name, if there is data for it."""
+def _evaluators(layers: Sequence[Layer]) -> Iterator[dict[str, Any]]:
+    """Yield the record of every evaluator. Later ones of a name get `_1`, `_2` and so on."""
     found = [one for layer in layers for one in layer._watchers if isinstance(one, Evaluator)]
-    names = set()
+    taken = {evaluator.name for evaluator in found}
+    numbers: dict[str, Iterator[int]] = {}
     for evaluator in sorted(found, key=creation_order):
-        if unfed.intersection(evaluator.parents):
-            logger.warning("%r is left out, since it reads data that is no input", evaluator)
-        elif evaluator.name not in names:
-            names.add(evaluator.name)
-            yield evaluator
+        name = evaluator.name
+        if name in numbers:
+            names = (f"{evaluator.name}_{number}" for number in numbers[name])
+            name = next(itertools.filterfalse(taken.__contains__, names))
+        else:
+            numbers[name] = itertools.count(1)
+        yield {**evaluator._record, "name": name}
+
+
+def require_fed_evaluators(description: dict[str, Any]) -> None:
+    """Refuse to run a config's evaluators if one depends on a data layer that is no input."""
+    missing: dict[str, str] = {}  # by layer, a data layer that it lacks
+    for record in description["layers"]:
+        if record["type"] == "data" and record["name"] not in description["inputs"]:
+            missing[record["name"]] = record["name"]
+        for name in filter(missing.__contains__, record.get("inputs") or ()):
+            missing[record["name"]] = missing[name]
+    for record in description["evaluators"]:
+        for name in filter(missing.__contains__, record["inputs"]):
+            raise ModelError(
+                f"the evaluator {record['name']!r} ({record['where']}) needs the data layer "
+                f"{missing[name]!r}, but the inputs are {description['inputs']}; name it in "
+                "inputs(...), or make the evaluator only when there is such data"
+            )

@@ -7,20 +7,24 @@ from typing import Any
 from sampan import optimizer
 from sampan._checks import Checks
 
+# A limit on memory, and the line search of OWL-QN, which is no `algorithm` here.
 _WITHOUT_EFFECT = [
     "mini_batch_size",
-    "center_parameter_update_method",
-    "delta_add_rate",
-    "shrink_parameter_value",
-    "l1weight",
-    "l2weight",
     "l2weight_zero_iter",
     "c1",
     "backoff",
     "owlqn_steps",
     "max_backoff",
-    "usage_ratio",
 ]
+# Settings that are accepted only with the value that asks for nothing, and what does their job.
+_FIXED = {
+    "center_parameter_update_method": ("average", "servers average their trainers' values"),
+    "delta_add_rate": (1, "servers add their trainers' changes whole"),
+    "l1weight": (0, "use ParamAttr(l1_rate=)"),
+    "l2weight": (0, "use L2Regularization"),
+    "shrink_parameter_value": (0, "use ParamAttr(l1_rate=)"),
+    "usage_ratio": (1, "have the provider yield fewer samples"),
+}
 
 DEFAULTS: dict[str, Any] = {
     "batch_size": None,
@@ -40,13 +44,14 @@ DEFAULTS: dict[str, Any] = {
     "adam_beta1": 0.9,
     "adam_beta2": 0.999,
     "adam_epsilon": 1e-8,
+    "adam_lazy": False,
     "num_batches_per_send_parameter": 1,
     "num_batches_per_get_parameter": 1,
     "async_lagged_grad_discard_ratio": 1.5,
     "save_dir": "./output/model",
     "init_model_path": None,
     "start_pass": 0,
-    **dict.fromkeys(_WITHOUT_EFFECT),
+    **dict.fromkeys([*_WITHOUT_EFFECT, *_FIXED]),
 }
 
 _BETAS = {"beta1": "adam_beta1", "beta2": "adam_beta2"}
@@ -59,7 +64,7 @@ _METHODS: dict[str, tuple[type[optimizer.Optimizer], dict[str, str]]] = {
     "adadelta": (optimizer.AdaDelta, _RUNNING_MEAN),
     "rmsprop": (optimizer.RMSProp, _RUNNING_MEAN),
     "decayed_adagrad": (optimizer.DecayedAdaGrad, _RUNNING_MEAN),
-    "adam": (optimizer.Adam, {**_BETAS, "epsilon": "adam_epsilon"}),
+    "adam": (optimizer.Adam, {**_BETAS, "epsilon": "adam_epsilon", "lazy": "adam_lazy"}),
     "adamax": (optimizer.Adamax, _BETAS),
 }
 # Of the keys that every optimizer takes under the same name.
@@ -83,6 +88,9 @@ def checked(checks: Checks, given: Mapping[str, Any]) -> dict[str, Any]:
     for key, least in _LEAST.items():
         if key in values:
             values[key] = checks.whole(key, values[key], least)
+    for key, (only, cure) in _FIXED.items():
+        if values.get(key, only) != only:
+            raise checks.error(f"{key} is {values[key]!r}, but can only be {only!r}; {cure}")
     for key, options in (("learning_method", list(_METHODS)), ("algorithm", ["sgd", "async_sgd"])):
         if key in values:
             checks.choice(key, values[key], options)
@@ -104,7 +112,7 @@ def optimizer_of(settings: Mapping[str, Any]) -> optimizer.Optimizer:
     if settings["learning_method"] == "sparse_momentum":
         arguments["sparse"] = True
     shared = [key for key in DEFAULTS if key.startswith(_SHARED_PREFIXES)]
-    return kind(
+    made = kind(
         **arguments,
         **{key: settings[key] for key in shared},
         is_async=settings["algorithm"] == "async_sgd",
@@ -112,3 +120,7 @@ def optimizer_of(settings: Mapping[str, Any]) -> optimizer.Optimizer:
             settings["average_window"], settings["max_average_window"]
         ),
     )
+    if kind is optimizer.AdaGrad and settings["ada_epsilon"] != DEFAULTS["ada_epsilon"]:
+        # Only a config can set this one's epsilon.
+        made._rule["epsilon"] = Checks("Settings").real("ada_epsilon", settings["ada_epsilon"], 0)
+    return made

@@ -63,6 +63,7 @@ _HELP = {
         "distribute_test": "also report the tests of all trainers as one",
     },
 }
+_SEEN_BY_CONFIGS = ("local", "parallel_nn", "trainer_id", "use_gpu", "use_mkldnn", "with_cost")
 _CHOICES = {
     "job": ("train", "test", "checkgrad", "time"),
     "load_missing_parameter_strategy": ("fail", "rand", "zero"),
@@ -93,12 +94,19 @@ class Flags:
             _flags.assign(given)
         except ArgumentValueError as error:
             raise ArgumentValueError(str(error).removeprefix("init: ")) from None
-        if given.get("predict_file"):
-            log.warning("--predict_file has no effect; --predict_output_dir writes the scores")
+        for name in filter(given.get, ("feat_file", "predict_file")):
+            log.warning(
+                f"--{name} names a file that no config writes; --predict_output_dir writes outputs"
+            )
         flags = cls()
         for name in [*_CHOICES, *_LEAST]:  # the environment may have set them
             _check(name, getattr(flags, name))
         return flags
+
+    def config_arguments(self) -> str:
+        """Return `config_args`, after the flags that a config may ask `get_config_arg` for."""
+        flags = [f"{name}={int(getattr(self, name))}" for name in _SEEN_BY_CONFIGS]
+        return ",".join([*flags, self.config_args])
 
     def __getattr__(self, name: str) -> Any:
         if name not in _flags._TYPES:

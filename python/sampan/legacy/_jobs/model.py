@@ -12,6 +12,7 @@ from sampan._exchange import Exchange, Trainee
 from sampan._graph.kinds import is_cost_type
 from sampan._steps import Stepper
 from sampan.cluster import _modes
+from sampan.legacy._config.network import require_fed_evaluators
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import log
 from sampan.parameters import Parameters
@@ -30,6 +31,7 @@ class Model:
         self.outputs: list[str] = self.description["outputs"]
         if not self.outputs:
             raise ModelError("the config has no outputs; end it with outputs(cost)")
+        require_fed_evaluators(self.description)
         self.network = Network(self.description)
         layers = self.network.layers
         self.costs = [name for name in self.outputs if is_cost_type(layers[name]["type"])]

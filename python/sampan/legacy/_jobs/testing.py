@@ -30,6 +30,7 @@ def evaluate(config: TrainerConfig, flags: Flags) -> None:
     with contextlib.ExitStack() as stack:
         predictions = None
         if flags.predict_output_dir:
+            _check_beam_size(model, flags.beam_size)
             os.makedirs(flags.predict_output_dir, exist_ok=True)
             path = os.path.join(flags.predict_output_dir, f"rank-{_ranks.rank():05}")
             predictions = stack.enter_context(_files.replacing(path))
@@ -46,6 +47,15 @@ def evaluate(config: TrainerConfig, flags: Flags) -> None:
             log.info(f" Pass={pass_id} {figures}")
             if job is not None:
                 log_merged(job, test)
+
+
+def _check_beam_size(model: Model, size: int) -> None:
+    for name in model.outputs:
+        if size != 1 and model.network.layers[name]["type"] == "max_id":
+            raise ArgumentValueError(
+                f"--beam_size is {size}, but the output {name!r} keeps one id of each row; to rank "
+                "more, make the probabilities an output"
+            )
 
 
 def _models(config: TrainerConfig, flags: Flags) -> Iterator[tuple[int, str]]:

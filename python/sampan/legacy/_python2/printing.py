@@ -9,9 +9,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from sampan.legacy._python2 import files
+from sampan.legacy._python2 import files, strings
 from sampan.legacy._python2.operators import is_numpy, scalar
-from sampan.legacy._python2 import strings
 from sampan.legacy._python2.strings import from_bytes, is_wide, native, to_bytes, to_text
 
 _FIELD = re.compile(r"%(?:\(([^)]*)\))?([-+ #0]*(?:\*|\d*)(?:\.(?:\*|\d*))?)[hlL]?(.)", re.DOTALL)

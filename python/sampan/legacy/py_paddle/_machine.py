@@ -17,6 +17,7 @@ from sampan._graph.summary import ModelConfig
 from sampan._latest_run import LatestRun
 from sampan._parameter_config import ParameterConfig
 from sampan._vectors import index_within
+from sampan.legacy._config.network import require_fed_evaluators
 from sampan.legacy._jobs import folders
 from sampan.legacy._jobs.flags import Flags
 from sampan.legacy.py_paddle import _batches
@@ -194,6 +195,7 @@ class GradientMachine:
 
     def makeEvaluator(self) -> Evaluator:
         """Return fresh counts for the network's evaluators."""
+        require_fed_evaluators(self._network.description)
         self._evaluates = True
         return Evaluator(self._network)
 

@@ -54,7 +54,7 @@ class TrainerConfig:
     @staticmethod
     def createFromTrainerConfigFile(configPath: str) -> "TrainerConfig":
         """Parse a config with the flag `config_args`."""
-        return TrainerConfig(parse_config(configPath, Flags().config_args))
+        return TrainerConfig(parse_config(configPath, Flags().config_arguments()))
 
     @staticmethod
     def createFromProto(protoObj: result.TrainerConfig) -> "TrainerConfig":

@@ -89,7 +89,9 @@ def provider(
     check: bool = False,
     check_fail_continue: bool = False,
     init_hook: Callable[..., object] | None = None,
-    **ignored: Any,
+    *,
+    slots: _Types | None = None,
+    use_seq: bool = False,
 ) -> Callable[[_Generator], _Provider]:
     """Decorate `f(settings, line)`, which yields the samples for one line of a list file.
 
@@ -105,12 +107,13 @@ def provider(
         check_fail_continue: Drop a sample that fails the check, instead of stopping.
         init_hook: Called first, as `hook(settings, file_list=, is_train=, input_order=, **args)`.
             It may set `settings.input_types`, and any option above.
-        ignored: Have no effect, except that `slots` is an older name for `input_types`.
+        slots: An older name for `input_types`.
+        use_seq: Once said that samples are sequences, which `input_types` now says.
     """
     if callable(input_types):
         raise ArgumentTypeError("provider needs brackets: write @provider(input_types=...)")
     options = {
-        "input_types": ignored.get("slots") if input_types is None else input_types,
+        "input_types": slots if input_types is None else input_types,
         "should_shuffle": should_shuffle,
         "pool_size": pool_size,
         "min_pool_size": min_pool_size,

@@ -158,7 +158,11 @@ default_initial_smart = _default("initial_smart", 0)
 
 
 def default_num_batches_regularization(value: int) -> None:
-    """Has no effect: parameters are regularised in every batch."""
+    """Accept 1: parameters are regularised in every batch."""
+    if value != 1:
+        raise Checks("default_num_batches_regularization").error(
+            f"the value is {value!r}, but can only be 1, since every batch is regularised"
+        )
 
 
 def default_device(device: int) -> None:
@@ -168,8 +172,9 @@ def default_device(device: int) -> None:
 
 
 def cluster_config(**options: object) -> None:
-    """Has no effect."""
+    """Accept the settings of a launcher, which never reached the trainer."""
 
 
 def model_type(name: str) -> None:
-    """Has no effect: the type follows from the layers."""
+    """Accept 'nn' and 'recurrent_nn', between which the layers decide."""
+    Checks("model_type").choice("the name", name, ["nn", "recurrent_nn"])
