@@ -88,3 +88,12 @@ def test_inspect(kind, shown, capsys):
     assert (status, Path("file.dot").exists()) == (
         (1, False) if kind == "parameters" else (0, True)
     )
+
+
+def test_a_demo_model_of_version_1_predicts_as_it_did(capsys):
+    """Its words were made by a tokenizer that spelled out signs such as the trade mark."""
+    recorded = (VERSION_1 / "demo_predictions.tsv").read_text(encoding="utf-8")
+    texts = [line.split("\t")[2] for line in recorded.splitlines()]
+    Path("a.txt").write_text("\n".join(texts), encoding="utf-8")
+    assert cli.main(["predict", str(VERSION_1 / "demo.sampan"), "a.txt"]) == 0
+    assert capsys.readouterr().out == recorded
