@@ -17,6 +17,8 @@ import zipfile
 import zlib
 from pathlib import Path
 
+import webencodings
+
 import sampan as paddle
 
 DECOMPRESSORS = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress}
@@ -96,14 +98,13 @@ def _uncompressed(name):
 
 
 def _decode(name, content, encoding):
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    try:
-        text = content.decode(encoding)
+    try:  # a byte-order mark outranks the encoding
+        fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        text, _ = webencodings.decode(content, fallback, "strict")
     except (UnicodeError, LookupError) as error:
         raise paddle.DataError(f"{name}: {error}; name its encoding with --encoding") from None
     # Not splitlines(): it also breaks at characters that occur inside sentences.
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(options, pattern):

@@ -36,8 +36,8 @@ def read(options):
     paths = list(tables) if options.data.is_dir() else [options.data]
     if len(paths) != 1:
         raise paddle.DataError(f"{options.data} must hold one *.csv file, but has {len(paths)}")
-    encoding = None if options.encoding == "utf-8" else options.encoding
-    table = paddle.reader.table(paths[0], ["x", "y"], {"x": float, "y": float}, encoding=encoding)
+    types = {"x": float, "y": float}
+    table = paddle.reader.table(paths[0], ["x", "y"], types, encoding=options.encoding)
     points = np.array(list(table()), np.float32).reshape(-1, 2)
     if len(points) < 2 or not np.isfinite(points).all() or not points.std(axis=0).all():
         raise paddle.DataError(f"{paths[0]}: both x and y must be finite numbers that vary")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sampan import _core
 from sampan._diagnostics import with_clipping_printers
-from sampan._errors import warn_once
+from sampan._errors import warn_once, without_controls
 
 Record = dict[str, Any]
 Fields = dict[str, NDArray[Any] | None]
@@ -110,7 +110,7 @@ def _beam_fields(parts: dict[str, Rows], results_per_sample: int) -> Fields:
 def show(messages: tuple[list[str], list[str]]) -> None:
     """Pass on a run's printed lines and warnings."""
     lines, warnings = messages
-    for line in lines:
+    for line in map(without_controls, lines):
         if _logger.hasHandlers():
             _logger.info("%s", line)
         elif _logger.isEnabledFor(logging.INFO):

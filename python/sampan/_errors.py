@@ -1,18 +1,28 @@
 """The exceptions that Sampan raises, and its one-time warnings."""
 
 import os
+import re
 import sys
 import threading
 import warnings
 from types import FrameType
 
 _PACKAGE_DIR = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def without_controls(text: str) -> str:
+    """Spell out the characters that would steer a terminal. Tabs and line feeds stay."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class Error(Exception):
     """The base of every error that Sampan raises."""
 
     __module__ = "sampan"
+
+    def __str__(self) -> str:
+        return without_controls(super().__str__())  # messages quote users' names and files
 
 
 class ModelError(Error, ValueError):
@@ -66,8 +76,8 @@ class ModelNotImplementedError(ModelError, NotImplementedError):
 class DataKeyError(DataError, KeyError):
     """A data layer that nothing feeds."""
 
-    # KeyError would show the message as a quoted key.
-    __str__ = Exception.__str__
+    def __str__(self) -> str:
+        return without_controls(Exception.__str__(self))  # KeyError would quote it as a key
 
 
 def user_frame() -> tuple[FrameType, int]:
@@ -88,4 +98,4 @@ def warn_once(message: str) -> None:
         if message in _warned:
             return
         _warned.add(message)
-    warnings.warn(message, UserWarning, stacklevel=user_frame()[1])
+    warnings.warn(without_controls(message), UserWarning, stacklevel=user_frame()[1])

@@ -2,11 +2,13 @@
 
 import codecs
 import contextlib
+import errno
+import filecmp
 import io
+import itertools
 import os
-import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, FormatError
@@ -16,26 +18,11 @@ Path = str | os.PathLike[str]
 
 MAX_LINE = 64 << 20  # characters
 
-# UTF-32's little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
 _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 
 # Undecodable bytes become a character that no valid text holds, to be reported with their line.
-_UNDECODABLE = "\udfff"
-codecs.register_error("sampan", lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
-
-# Western text has its accents among ASCII letters. Other scripts, misread as Windows-1252, give
-# long runs or whole words of them.
-_ACCENT = "[^\0-\x7f\xa0\xab\xb0\xbb\u2013-\u2026]"
-_NOT_WESTERN = (
-    f"{_ACCENT}{{4}}|(?<![A-Za-z\x80-\uffff])({_ACCENT})(?!\\1){_ACCENT}+(?![A-Za-z\x80-\uffff])"
-)
+UNDECODABLE = "\udfff"
+codecs.register_error("sampan", lambda error: (UNDECODABLE, getattr(error, "end", 0)))
 
 
 def path_name(who: str, path: Any) -> str:
@@ -60,11 +47,51 @@ def is_special(path: str) -> bool:
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
+def check_not_protected(path: str) -> None:
+    """Refuse a write-protected file, which a rename would replace all the same."""
+    if os.path.isfile(path) and not os.stat(path).st_mode & 0o222:
+        raise PermissionError(errno.EACCES, "The file is write-protected", path)
+
+
+def check_not_input(output: Path, *inputs: Path | None) -> None:
+    """Refuse to write a command's result over a file that the command reads."""
+    for path in filter(None, inputs):
+        if os.path.isfile(output) and os.path.isfile(path) and os.path.samefile(output, path):
+            raise ArgumentValueError(
+                f"the output would overwrite the input, {os.fspath(path)}; give it another name"
+            )
+
+
+@contextlib.contextmanager
+def keeping_old(path: str) -> Iterator[str | None]:
+    """Copy a file that the block replaces to NAME.1.SUFFIX, or the next free number.
+
+    The block gets the copy's path. The copy is removed if the file's contents stay the same.
+    """
+    if not os.path.isfile(path):
+        yield None
+        return
+    stem, suffix = os.path.splitext(path)
+    copies = (f"{stem}.{number}{suffix}" for number in itertools.count(1))
+    copy = next(name for name in copies if not os.path.lexists(name))
+    with open(path, "rb") as old, replacing(copy) as stream:
+        with contextlib.suppress(OSError):  # a file system without modes
+            os.fchmod(stream.fileno(), os.stat(path).st_mode)
+        shutil.copyfileobj(old, stream)
+    try:
+        yield copy
+    finally:
+        filecmp.clear_cache()
+        if filecmp.cmp(path, copy, shallow=False):
+            os.unlink(copy)
+
+
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
     """Open a hidden file that takes the place of `path` if the block ends without an exception."""
     if is_special(path):
         raise ArgumentValueError(f"{path!r} is not a regular file, so it cannot be replaced")
+    check_not_protected(path)
     target = os.path.realpath(path) if os.path.islink(path) else path
     partial = os.path.join(os.path.dirname(target), f".sampan-{os.urandom(8).hex()}.partial")
     try:
@@ -152,63 +179,53 @@ def _only_member(file: IO[bytes], path: str, stack: contextlib.ExitStack) -> IO[
         raise FormatError(f"{path}: {error}; unpack it first") from None
 
 
-def text_lines(stream: io.BufferedReader, path: str, encoding: str | None) -> Iterator[str]:
+def text_lines(
+    stream: io.BufferedReader, path: str, encoding: str | None = None, option: str = ""
+) -> Iterator[str]:
     r"""Yield the lines, without byte-order marks and ending in "\n" however they were ended.
 
-    With no mark and no `encoding`, the first line that is not ASCII decides between UTF-8 and
-    Windows-1252.
+    A byte-order mark gives the encoding, or else `encoding` does, or else it is UTF-8. `option` is
+    how the user names an encoding, if there is a way.
     """
-    head = stream.peek(4096)[:4096]
-    marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-    known = marked or encoding or _unmarked_utf16(head)
-    guesser = _Guesser(path)
-    with io.TextIOWrapper(stream, known or "latin-1", errors="sampan") as text:
-        number = 0
-        while line := text.readline(MAX_LINE + 1):
-            number += 1
+    import webencodings
+
+    cure = "save the file as UTF-8" + (option and f", or name its encoding with {option}")
+    codec = codecs.lookup(encoding or "utf-8")
+    blocks = iter(lambda: stream.read1(8192), b"")
+    try:
+        text, used = webencodings.iter_decode(
+            blocks, webencodings.Encoding(codec.name, codec), "sampan"
+        )
+        for number, line in enumerate(_split_lines(text), 1):
             if len(line) > MAX_LINE:
                 raise FormatError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
-            if not line.isascii():
-                if known is None:
-                    line = guesser.decode(line.encode("latin-1"), number)
-                elif _UNDECODABLE in line:
-                    raise FormatError(f"{path}, line {number}: has bytes that are not {known}")
-                if not (line := line.lstrip("\ufeff")):
-                    continue
-            yield line
+            if UNDECODABLE in line:
+                raise FormatError(
+                    f"{path}, line {number}: has bytes that are not {used.name.upper()}; {cure}"
+                )
+            # Zeros are valid UTF-8. Further on they may be a cell's padding.
+            if "\0" in (line if number == 1 else line[0]):
+                raise FormatError(
+                    f"{path}, line {number}: has NUL characters, so it is binary data, UTF-32, or "
+                    f"UTF-16 without a byte-order mark; {cure}"
+                )
+            if line := line.lstrip("\ufeff"):  # as where files were joined end to end
+                yield line
+    except UnicodeError as error:  # "utf-16" leaves the order of bytes open
+        raise FormatError(f"{path}, line 1: not {codec.name} ({error}); {cure}") from None
 
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) // 16, 4 * min(even, odd), 1):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-class _Guesser:
-    """Decodes lines as UTF-8 or as Windows-1252, but not some of each."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._first: tuple[str, int] | None = None
-
-    def decode(self, data: bytes, number: int) -> str:
-        try:
-            line, encoding = data.decode(), "UTF-8"
-        except UnicodeDecodeError:
-            line, encoding = data.decode("cp1252", "sampan"), "Windows-1252"
-        self._first = self._first or (encoding, number)
-        if encoding != self._first[0]:
-            problem = f"is not {self._first[0]}, unlike line {self._first[1]}"
-        elif encoding == "UTF-8":
-            return line
-        elif _UNDECODABLE in line or re.search(_NOT_WESTERN, line):
-            problem = "is not UTF-8, and does not look like Windows-1252"
-        elif not data.decode("utf-8", "ignore").isascii() and re.search("[\xc2\xc3\xe2]", line):
-            problem = "mixes UTF-8 with other bytes"
-        else:
-            return line
-        raise FormatError(
-            f"{self._path}, line {number}: the text {problem}; save the file as UTF-8, or name "
-            "its encoding (such as gbk, shift_jis, cp1251 or cp1252)"
-        )
+def _split_lines(text: Iterable[str]) -> Iterator[str]:
+    """Yield whole lines, and the start of one that has outgrown MAX_LINE."""
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    parts: list[str] = []
+    size = 0
+    for block in itertools.chain(text, [""]):
+        for part in io.StringIO(line_ends.decode(block, final=not block)):
+            parts.append(part)
+            size += len(part)
+            if part[-1] == "\n" or size > MAX_LINE:
+                yield "".join(parts)
+                parts, size = [], 0
+    if parts:
+        yield "".join(parts)

@@ -9,7 +9,7 @@ from typing import Any
 
 from sampan import _core
 from sampan._errors import ArgumentTypeError, ArgumentValueError, FormatError
-from sampan._files import Path, is_special, path_name
+from sampan._files import Path, check_not_protected, is_special, path_name
 
 KIND_NAMES = {
     _core.FileKind.model: "a model",
@@ -63,6 +63,7 @@ def target(who: str, path: Path) -> bytes:
     name = path_name(who, path)
     if is_special(name):
         raise ArgumentValueError(f"{who}: {name!r} is not a regular file, so it cannot be replaced")
+    check_not_protected(name)
     return os.fsencode(name)
 
 

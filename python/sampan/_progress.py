@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sized
 from typing import Any
 
 from sampan import _core
+from sampan._display import printable
 
 
 def is_watched() -> bool:
@@ -50,4 +51,4 @@ class PassBar:
             figures.append(f"{label} {value:.4g}")
         if seconds := self._bar.format_dict["elapsed"]:
             figures.append(f"{(total.samples() - self._earlier_samples) / seconds:,.0f} samples/s")
-        self._bar.set_postfix_str(", ".join(figures))
+        self._bar.set_postfix_str(printable(", ".join(figures)))

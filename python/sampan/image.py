@@ -9,9 +9,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sampan import _files
+from sampan import _files, _pictures
 from sampan._data_checks import whole_number
-from sampan._errors import ArgumentValueError, FormatError
+from sampan._errors import ArgumentValueError
 from sampan._extras import require
 
 __all__ = [
@@ -31,7 +31,7 @@ _Array = NDArray[Any]
 
 
 def load_image(file: _files.Path, is_color: bool = True) -> _Array:
-    """Return a file's picture as uint8, turned upright if the camera recorded a rotation."""
+    """Return a file's picture as uint8, as a viewer shows it: upright, in sRGB and over white."""
     path = _files.path_name("load_image", file)
     with open(path, "rb") as stream:
         return _decode(stream, is_color, path)
@@ -43,21 +43,7 @@ def load_image_bytes(bytes: bytes, is_color: bool = True) -> _Array:
 
 
 def _decode(stream: IO[bytes], is_color: bool, source: str) -> _Array:
-    pillow = require("PIL.Image", "images", "sampan.image")
-    operations = require("PIL.ImageOps", "images", "sampan.image")
-    try:
-        picture = operations.exif_transpose(pillow.open(stream))
-        if picture.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
-            picture = pillow.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
-        elif picture.mode == "P":
-            picture = picture.convert("RGBA")
-        pixels = np.asarray(picture.convert("RGB" if is_color else "L"))
-    except pillow.UnidentifiedImageError:
-        raise FormatError(
-            f"{source}: not an image in a known format, such as JPEG or PNG"
-        ) from None
-    except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
-        raise FormatError(f"{source}: the image is damaged or too large ({error})") from None
+    pixels = np.asarray(_pictures.as_shown(stream, source).convert("RGB" if is_color else "L"))
     return (pixels[:, :, ::-1] if is_color else pixels).copy()
 
 

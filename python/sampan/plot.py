@@ -1,14 +1,21 @@
 """Curves drawn while a network trains."""
 
+import contextlib
 import io
 import os
 import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 from sampan import _files
-from sampan._errors import ArgumentAssertionError, warn_once
+from sampan._display import printable
+from sampan._errors import ArgumentAssertionError, ArgumentValueError, warn_once
 from sampan._extras import require
 
 __all__ = ["Ploter"]
+
+_drawn: dict[str, int] = {}  # a hash of what this process last drew into each file
 
 
 class Ploter:
@@ -30,7 +37,10 @@ class Ploter:
         self._curves[title].append((step, value))
 
     def plot(self, path: _files.Path | None = None) -> None:
-        """Draw the curves into a file, or else in place of the notebook cell's output."""
+        """Draw the curves into a file, or else in place of the notebook cell's output.
+
+        A file that this program did not draw is kept, as `cost.1.png` for `cost.png`.
+        """
         if os.environ.get("DISABLE_PLOT", "").lower() in ("true", "1"):
             return
         ipython = sys.modules.get("IPython")
@@ -43,9 +53,9 @@ class Ploter:
         curves = {title: points for title, points in self._curves.items() if points}
         lines = [axes.plot(*zip(*points, strict=True))[0] for points in curves.values()]
         if lines:
-            axes.legend(lines, list(curves), loc="upper left")
+            _legend(axes, lines, curves, "upper left")
         if path is not None:
-            figure.savefig(path)
+            _save(figure, path)
             return
         display = require("IPython.display", "plots", "Ploter.plot")
         picture = io.BytesIO()
@@ -57,3 +67,30 @@ class Ploter:
         """Empty every curve."""
         for points in self._curves.values():
             points.clear()
+
+
+def _legend(axes: Any, lines: list[Any], titles: Iterable[str], place: str) -> None:
+    """Label the lines with text that Matplotlib neither takes for TeX nor hides for a first `_`."""
+    legend = axes.legend(lines, ["title"] * len(lines), loc=place)
+    for label, title in zip(legend.get_texts(), titles, strict=True):
+        label.set(text=printable(title), parse_math=False, usetex=False)
+
+
+def _save(figure: Any, file: Any) -> None:
+    if hasattr(file, "write"):
+        figure.savefig(file)
+        return
+    path = _files.path_name("Ploter.plot", file)
+    kind = os.path.splitext(path)[1][1:].lower()
+    if not kind:
+        kind = figure.canvas.get_default_filetype()
+        path = f"{path.rstrip('.')}.{kind}"
+    if kind not in (kinds := figure.canvas.get_supported_filetypes()):
+        raise ArgumentValueError(f"Ploter.plot: {path!r} must end in one of .{', .'.join(kinds)}")
+    picture, key = io.BytesIO(), os.path.realpath(path)
+    figure.savefig(picture, format=kind)
+    with contextlib.ExitStack() as stack:
+        if os.path.isfile(path) and _drawn.get(key) != hash(Path(path).read_bytes()):
+            stack.enter_context(_files.keeping_old(path))
+        stack.enter_context(_files.replacing(path)).write(picture.getvalue())
+    _drawn[key] = hash(picture.getvalue())

@@ -1,13 +1,13 @@
 """Turning text into the ids that a network reads."""
 
-import functools
-import itertools
 import numbers
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import regex
 
 from sampan._data_checks import whole_number
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
@@ -16,42 +16,49 @@ __all__ = ["Vocabulary", "tokenize"]
 
 _UNKNOWN = "<unk>"
 
-# Scripts written without spaces: Thai and Lao, Myanmar, Khmer, kana, and Chinese characters.
-_UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff"
-    "\uf900-\ufaff\U00020000-\U0003ffff"
+# Terminals' colour codes, and marks that only affect how text is drawn. A joiner counts between
+# letters and in emoji, and after a mark, where it changes the letter in India's scripts.
+_INVISIBLE = regex.compile(
+    r"\x1b\[[0-9;]*m|[\p{Bidi_Control}\xad\u2060\ufe0f\ufeff]"
+    r"|(?<!\p{M})[\u200c\u200d](?![\p{L}\p{M}\p{ExtPict}])"
 )
-# Terminals' colour codes, control characters, and marks that only affect how text is drawn.
-_INVISIBLE = re.compile(
-    "\x1b\\[[0-9;]*m|[\0-\x08\x0e-\x1b\x7f\xad\u200e\u200f\u202a-\u202e\u2060\ufe0f\ufeff]"
+# Other shapes of the same character: wide, narrow, bold, joined and so on. The rest of NFKC spells
+# signs out, which would make 10 cubed into 103.
+_SHAPES = regex.compile(
+    r"[[\p{dt=Wide}\p{dt=Narrow}\p{dt=Font}\p{dt=Small}\p{dt=Vertical}\p{dt=Initial}\p{dt=Medial}"
+    r"\p{dt=Final}\p{dt=Isolated}[\p{dt=Compat}&&[\p{LC}\p{P}\p{Radical}]]]--\p{ExtPict}]+",
+    regex.VERSION1,
 )
-_ASCII_TOKEN = re.compile(r"\w+(?:'\w+)*|\S")
+_APOSTROPHE = regex.compile(r"\u2019|(?<=\p{L})\xb4(?=\p{L})")
+# \X is a character as a reader sees it. Scripts that are written without spaces have no words here.
+_UNSPACED = r"\p{Line_Break=SA}\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Bopomofo}"
+_LETTER = rf"(?=[[\p{{L}}\p{{Nd}}\p{{Nl}}_]--[{_UNSPACED}\p{{ExtPict}}]](?!\u20e3))\X\p{{M}}*"
+_TOKEN = regex.compile(
+    rf"{_LETTER}(?:'?{_LETTER})*+|\p{{RI}}{{2}}|(?![\s\p{{Cc}}\p{{M}}\u200b-\u200d])\X\p{{M}}*",
+    regex.VERSION1,
+)
+_ASCII_TOKEN = re.compile(r"\w+(?:'\w+)*|[!-~]")  # the same, several times faster
 
 
-@functools.cache
-def _unicode_token() -> re.Pattern[str]:
-    # `\w` leaves out combining marks, and with them most vowels of India's scripts.
-    codes = itertools.chain(range(0x300, 0x1F000), range(0xE0100, 0xE01F0))
-    marks = "".join(c for c in map(chr, codes) if unicodedata.category(c)[0] == "M")
-    letter = rf"[^\W{_UNSPACED}]"
-    word = rf"{letter}(?:{letter}|[{marks}]|['\u200c\u200d](?={letter}))*"
-    flag = "[\U0001f1e6-\U0001f1ff]{2}"
-    other = rf"[^\s\u200b-\u200d](?:[{marks}\U0001f3fb-\U0001f3ff]|\u200d[^\s\w])*"
-    return re.compile(f"{word}|{flag}|{other}")
+def _normalized(text: str) -> str:
+    text = _SHAPES.sub(lambda run: unicodedata.normalize("NFKC", run[0]), _INVISIBLE.sub("", text))
+    return _APOSTROPHE.sub("'", unicodedata.normalize("NFC", text))
 
 
 def tokenize(text: str, *, lower: bool = True, punctuation: bool = True) -> list[str]:
-    """Split text into words, punctuation marks and symbols, after Unicode (NFKC) normalisation.
+    """Split text into words, punctuation marks and symbols.
 
-    Chinese, Japanese, Thai and other scripts without spaces give one token per character. An
-    apostrophe inside a word stays there, and an emoji is one token.
+    Accents are composed, and full-width letters, ligatures and the like become plain ones. Chinese,
+    Japanese, Thai and other scripts without spaces give one token per character. An apostrophe
+    inside a word stays there, and an emoji is one token.
     """
     if not isinstance(text, str):
         raise ArgumentTypeError(f"tokenize: expected a str, got {type(text).__name__}")
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\u2019", "'")
-    if lower:
-        text = text.lower()
-    tokens = (_ASCII_TOKEN if text.isascii() else _unicode_token()).findall(text)
+    if not text.isascii() or "\x1b" in text:
+        text = _normalized(text)
+    if lower:  # Python gives the Turkish capital's dot to an i that has one already
+        text = unicodedata.normalize("NFC", text.replace("\u0130", "i").lower())
+    tokens: list[str] = (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
     if punctuation:
         return tokens
     return [token for token in tokens if len(token) > 1 or unicodedata.category(token)[0] != "P"]

@@ -1,5 +1,4 @@
 import itertools
-import os
 import pickle
 import sys
 import types
@@ -10,7 +9,7 @@ import pytest
 
 import sampan
 from sampan.legacy import _pool
-from sampan.legacy._config.state import DataConfig, logger
+from sampan.legacy._config.state import DataConfig
 from sampan.legacy._list_files import list_lines
 from sampan.legacy._provider import Source
 from sampan.legacy.trainer import PyDataProvider2 as P
@@ -187,34 +186,12 @@ def test_list_files(work, contents, lines):
     assert list_lines("list") == lines
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding"),
-    [
-        *itertools.product(["训练数据.txt", "part表1.txt"], ["gbk", "utf-16", "utf-16-be"]),
-        ("café.txt", "cp1252"),
-    ],
-)
-def test_a_list_in_another_encoding_names_the_same_files(work, name, encoding):
+@pytest.mark.parametrize(("name", "encoding"), [("训练数据.txt", "gbk"), ("café.txt", "cp1252")])
+def test_a_list_s_encoding_is_not_guessed(work, name, encoding):
     Path(name).touch()
     Path("list").write_bytes(f"plain\r\n{name}\r\n".encode(encoding))
-    assert list_lines("list") == ["plain", name]
-
-
-def test_a_list_may_hold_the_very_bytes_of_a_file_s_name(work):
-    Path(name := os.fsdecode("训练.txt".encode("gbk"))).touch()
-    Path("list").write_bytes(os.fsencode(name))
-    assert list_lines("list") == [name]
-
-
-def test_a_list_whose_encoding_no_file_confirms_says_so(work, monkeypatch):
-    Path("list").write_bytes("训练数据.txt".encode("gbk"))
-    with pytest.raises(sampan.FormatError, match=r"list is not UTF-8.*save it as UTF-8$"):
+    with pytest.raises(sampan.FormatError, match=r"list, line 2: .*save the file as UTF-8$"):
         list_lines("list")
-    warned = []
-    monkeypatch.setattr(logger, "warning", lambda text, *parts: warned.append(text % parts))
-    Path("list").write_bytes("café 3".encode("cp1252"))
-    assert list_lines("list") == ["café 3"]
-    assert "read as Windows-1252" in warned[0]
 
 
 @pytest.mark.parametrize(("sign", "length"), [("print 'old'", 6), ("f'new'", 2)])

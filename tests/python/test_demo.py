@@ -12,6 +12,7 @@ import threading
 
 import pooch
 import pytest
+from file_layout import VERSION_1
 
 import sampan as paddle
 from sampan import cli
@@ -59,7 +60,6 @@ def nouns(tmp_path, monkeypatch):
         pytest.param(TEXT.encode(), id="clean"),
         pytest.param(TEXT.encode("utf-8-sig"), id="bom"),
         pytest.param(TEXT.encode("utf-16"), id="utf-16"),
-        pytest.param(TEXT.encode("utf-16-le"), id="utf-16 without bom"),
         pytest.param(("\ufeff" + TEXT).encode("utf-16-be"), id="big-endian utf-16"),
         pytest.param(TEXT.replace("\n", "\r\n").encode(), id="crlf"),
         pytest.param(TEXT.replace("\n", "\r").encode(), id="cr"),
@@ -189,14 +189,31 @@ def test_accents_do_not_stop_a_run_in_an_ascii_terminal(nouns, monkeypatch):
     assert rb"f\xfcrry" in printed
 
 
+def test_an_earlier_model_is_kept(nouns, tmp_path, capsys):
+    path, saved = tmp_path / "sampan-demo.sampan", []
+    for passes in "1123":
+        assert run_demo("--passes", passes) == 0
+        saved.append(path.read_bytes())
+    assert capsys.readouterr().out.count("The model that was there is now sampan-demo.") == 2
+    path.chmod(0o444)
+    assert run_demo() == 1
+    assert "write-protected" in capsys.readouterr().err
+    assert {file.name: file.read_bytes() for file in tmp_path.glob("*.sampan")} == {
+        "sampan-demo.1.sampan": saved[0],
+        "sampan-demo.2.sampan": saved[2],
+        "sampan-demo.sampan": saved[3],
+    }
+
+
 def test_an_interrupted_run_leaves_the_old_model(nouns, tmp_path, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(demo, "train", interrupt)
-    (tmp_path / "sampan-demo.sampan").write_text("old")
+    old = (VERSION_1 / "demo.sampan").read_bytes()
+    (tmp_path / "sampan-demo.sampan").write_bytes(old)
     assert run_demo() == 130
-    assert (tmp_path / "sampan-demo.sampan").read_text() == "old"
+    assert (tmp_path / "sampan-demo.sampan").read_bytes() == old
     assert {path.name for path in tmp_path.iterdir()} == {"data.noun", "sampan-demo.sampan"}
 
 
@@ -207,6 +224,10 @@ def test_an_interrupted_run_leaves_the_old_model(nouns, tmp_path, monkeypatch):
         (["--wordnet", "empty"], "empty: found 0 noun definitions, expected at least 10"),
         (["--output", "absent/model"], "absent/model: No such file or directory"),
         (["--output", "."], ".: Not a regular file"),
+        (
+            ["--output", "data.noun"],
+            "data.noun exists and is not a model; name another with --output",
+        ),
     ],
 )
 def test_a_failure_is_one_line_and_comes_before_training(nouns, capsys, options, message):

@@ -87,3 +87,31 @@ def test_a_failure_is_one_line(capsys, content, options, message):
 def test_columns_without_a_file_are_refused(capsys):
     assert cli.main(["demo", "--text", "review"]) == 1
     assert "name the table" in capsys.readouterr().err
+
+
+def test_the_cures_are_given_as_flags_that_work(capsys):
+    content = "Films, by me\n" + HEADER + BODY + "Total,40\n"
+    Path("my.csv").write_bytes(content.encode("gbk"))
+    for options, cure in (
+        ([], "name its encoding with --encoding\n"),
+        (["--encoding", "gbk"], "pass --skip-lines 1\n"),
+    ):
+        assert cli.main([*OPTIONS, *options]) == 1
+        assert capsys.readouterr().err.endswith(cure)
+    assert load(content, "--skip-lines", "1,43") == load(HEADER + BODY)
+    with pytest.raises(ValueError, match="--skip-lines 42 to skip it, or --skip-lines none to"):
+        load(HEADER + BODY + "Total,40\n")
+    assert "40" in load(HEADER + BODY + "Total,40\n", "--skip-lines", "none")[1]
+
+
+def test_labels_that_only_look_alike_stay_apart():
+    assert len(load(HEADER + "a,10\xb3\nb,103\n" * 5)[1]) == 2
+
+
+def test_escape_codes_do_not_reach_the_terminal(capsys):
+    Path("my.csv").write_text(HEADER + "\x1b[31mred,\x1b[2Jx\nplain\x07,\x1b]0;y\n" * 20)
+    assert cli.main([*OPTIONS, "--passes", "1", "--output", "\x1b[1m"]) == 0
+    assert cli.main(["demo", "\x1b[2J.csv"]) == 1
+    printed = "".join(capsys.readouterr())
+    assert "\\x1b[2J" in printed
+    assert printed.replace("\n", "").isprintable()

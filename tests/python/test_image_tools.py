@@ -2,13 +2,15 @@
 
 import io
 import pickle
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from data_files import picture, tar
-from PIL import Image
+from PIL import Image, ImageCms
 
 from sampan import image
 from sampan._errors import FormatError
@@ -31,6 +33,106 @@ def test_a_cameras_rotation_is_applied():
     exif[0x112] = 6
     Image.fromarray(RGB).save(stream, "PNG", exif=exif)
     assert np.array_equal(image.load_image_bytes(stream.getvalue()), np.rot90(RGB, -1)[:, :, ::-1])
+
+
+GREY, ALPHA = RGB[:, :, 0], RGB[:, :, 1]
+DEEP = GREY.astype("u2") * 257
+PALETTE = np.random.default_rng(1).integers(0, 256, (256, 4), np.uint8)
+
+
+def saved(pixels, kind, mode=None, **options):
+    made = Image.frombytes(mode, (9, 6), pixels.tobytes()) if mode else Image.fromarray(pixels)
+    if mode in ("P", "PA"):
+        made.putpalette(PALETTE[:, :3].tobytes())
+    made.save(stream := io.BytesIO(), kind, **options)
+    return stream.getvalue()
+
+
+def png(values, bits, key):
+    """Return a PNG with a transparent colour, at a depth that Pillow does not write."""
+
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    digits = values.reshape(6, -1, 1) >> np.arange(bits)[::-1] & 1
+    rows = b"".join(b"\0" + np.packbits(row).tobytes() for row in digits)
+    header = struct.pack(">IIBB3x", 9, 6, bits, 2 * (values.ndim == 3))
+    parts = [
+        b"IHDR" + header,
+        b"tRNS" + np.array(key, ">u2").tobytes(),
+        b"IDAT" + zlib.compress(rows),
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [*parts, b"IEND"]))
+
+
+def over_white(colours, alpha=255):
+    share = np.atleast_3d(alpha) / 255
+    return np.broadcast_to(np.atleast_3d(colours) * share + 255 * (1 - share), RGB.shape)
+
+
+def keyed(colours):
+    """The first pixel's colour is the transparent one."""
+    return over_white(colours, 255 * np.atleast_3d(colours != colours[0, 0]).any(axis=2))
+
+
+FORMATS = {
+    "RGBA": (saved(np.dstack([RGB, ALPHA]), "PNG"), over_white(RGB, ALPHA)),
+    "WebP": (saved(np.dstack([RGB, ALPHA]), "WEBP", lossless=True), over_white(RGB, ALPHA)),
+    "grey and alpha": (saved(np.dstack([GREY, ALPHA]), "PNG"), over_white(GREY, ALPHA)),
+    "palette with alpha": (
+        saved(GREY, "PNG", "P", transparency=PALETTE[:, 3].tobytes()),
+        over_white(PALETTE[GREY, :3], PALETTE[GREY, 3]),
+    ),
+    "palette and alpha": (
+        saved(np.dstack([GREY, ALPHA]), "TIFF", "PA"),
+        over_white(PALETTE[GREY, :3], ALPHA),
+    ),
+    "GIF": (saved(GREY, "GIF", "P", transparency=int(GREY[0, 0])), keyed(PALETTE[GREY, :3])),
+    "RGB with a key": (png(RGB, 8, RGB[0, 0]), keyed(RGB)),
+    "16-bit RGB with a key": (
+        png(RGB * np.uint16(257), 16, RGB[0, 0] * np.uint16(257)),
+        keyed(RGB),
+    ),
+    "16-bit grey with a key": (png(DEEP, 16, DEEP[0, 0]), keyed(GREY)),
+    "grey with a key": (png(GREY, 8, GREY[0, 0]), keyed(GREY)),
+    "4-bit grey with a key": (png(GREY >> 4, 4, GREY[0, 0] >> 4), keyed((GREY >> 4) * 17)),
+    "1 bit": (saved(GREY > 99, "PNG"), over_white(255 * (GREY > 99))),
+    "big-endian TIFF": (saved(DEEP.astype(">u2"), "TIFF"), over_white(GREY)),
+    "16-bit PGM": (b"P5 9 6 65535\n" + DEEP.astype(">u2").tobytes(), over_white(GREY)),
+    "reals": (saved(GREY / np.float32(255), "TIFF"), over_white(GREY)),
+    "CMYK": (saved(np.dstack([255 - RGB, 0 * GREY]), "TIFF", "CMYK"), RGB),
+    "damaged profile": (saved(RGB, "PNG", icc_profile=b"none"), RGB),
+}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_every_pixel_format_looks_as_in_a_viewer(form):
+    data, expected = FORMATS[form]
+    assert np.abs(image.load_image_bytes(data)[:, :, ::-1] - expected.astype(float)).max() <= 1
+    assert np.abs(image.load_image_bytes(data, False) - expected @ [0.299, 0.587, 0.114]).max() < 2
+
+
+def test_a_colour_profile_is_applied():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    assert np.array_equal(
+        image.load_image_bytes(saved(RGB, "PNG", icc_profile=srgb)), RGB[..., ::-1]
+    )
+    swapped = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+    swapped = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+    shown = image.load_image_bytes(saved(RGB, "PNG", icc_profile=swapped))
+    assert np.abs(shown - RGB.astype(int)).max() <= 1
+
+
+def test_lab_colours_give_grey_too():
+    middle = np.zeros_like(RGB)
+    middle[:, :, 0] = 128  # a lightness of 50 is 119 in sRGB
+    assert np.abs(image.load_image_bytes(saved(middle, "TIFF", "LAB"), False) - 119.0).max() <= 1
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.float32])
+def test_numbers_that_have_no_white_are_refused(kind):
+    with pytest.raises(FormatError, match="no level that is white"):
+        image.load_image_bytes(saved(GREY.astype(kind), "TIFF"))
 
 
 def test_faults_are_named(monkeypatch):

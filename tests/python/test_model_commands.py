@@ -29,7 +29,13 @@ def _scratch(tmp_path, monkeypatch):
     [
         ("a.txt", "One!\none, zwö".encode(), []),
         ("a.txt", "\r\n One!\r\n\r\none,\tzwo\u0308\r\n".encode("utf-16"), []),
-        ("a.gz", gzip.compress("One!\none, zwö\n".encode("cp1252")), []),
+        (
+            "a.gz",
+            gzip.compress("One!\none, zwö\n".encode("cp1252"), mtime=0),
+            ["--encoding=cp1252"],
+        ),
+        ("a.txt", "Notes\nOne!\none, zwö".encode(), ["--skip-lines", "1"]),
+        ("a.txt", "Films\n\nid\treview\n1\tOne!\n2\tone, zwö\n\t\n\t\n".encode(), []),
         ("a.csv", "One!\none, zwö".encode(), ["--lines"]),
         ("a.csv", 'id,review\n1,One!\n2,"one, zwö"\n'.encode(), []),
         ("a.txt", "id;Review\n1;One!\n2;one, zwö\n".encode(), []),
@@ -54,15 +60,48 @@ def test_an_empty_cell_keeps_its_line(capsys):
 
 
 @pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.csv", 'review\none\n""\nreview\n', ["one", "", "review"]),
+        ("a.csv", "id,review\n1,one\n,\nid,review\n,\n", ["one", "", "review"]),
+        ("a.csv", "id,review\nkg,\n1,one\n", ["", "one"]),
+        ("a.jsonl", '{"id": 1}\n{"review": null}\n{"review": "one"}\n', ["", "", "one"]),
+        ("a.txt", "Good\nRead, review, rate\nlast\n", ["Good", "Read, review, rate", "last"]),
+        ("a.txt", "Read, review, rate\nlast\n", ["Read, review, rate", "last"]),
+        ("a.txt", "Good\nRead, review, rate\n", ["Good", "Read, review, rate"]),
+        ("a.txt", '=1+1\n@a\n-a\n"=1"\n-1\na=1\n', ["'=1+1", "'@a", "'-a", '\'"=1"', "-1", "a=1"]),
+    ],
+)
+def test_predict_gives_a_line_of_plain_text_for_every_row(name, content, texts, capsys):
+    Path(name).write_text(content)
+    assert cli.main(["predict", "model", name]) == 0
+    assert [line.split("\t")[2] for line in capsys.readouterr().out.splitlines()] == texts
+
+
+@pytest.mark.parametrize(
     ("model", "name", "data", "message"),
     [
         ("model", "a.csv", b"id,body\n1,one\n", "no column 'review'; the columns are 'id', 'body'"),
+        ("model", "a.csv", b",type,body\n0,review,one\n1,review,two\n", "line 1: no column"),
+        ("model", "a.csv", b"id,review\n1,one,two\n", "if each line is a text, pass --lines"),
+        ("model", "a.txt", b"Read, review, rate\nOne, two, three\n", "pass --lines, or --text"),
+        ("model", "a.txt", b"one\nzw\xf6\n", "line 2: has bytes that are not UTF-8"),
         ("model", "a.txt", b"\n \n", "holds no text"),
         ("model", "a.txt", b"one two three four five six seven\0 eight", "binary data"),
         ("a.txt", "a.txt", b"one two three", "not a Sampan model"),
         (str(VERSION_1 / "model.sampan"), "a.txt", b"one", "lacks the lists 'words' and 'classes'"),
     ],
-    ids=["column", "blank", "binary", "no model", "another model"],
+    ids=[
+        "column",
+        "row",
+        "width",
+        "doubt",
+        "encoding",
+        "blank",
+        "binary",
+        "no model",
+        "another model",
+    ],
 )
 def test_predict_fails_in_one_line(model, name, data, message, capsys):
     Path(name).write_bytes(data)
@@ -97,3 +136,16 @@ def test_a_demo_model_of_version_1_predicts_as_it_did(capsys):
     Path("a.txt").write_text("\n".join(texts), encoding="utf-8")
     assert cli.main(["predict", str(VERSION_1 / "demo.sampan"), "a.txt"]) == 0
     assert capsys.readouterr().out == recorded
+
+
+def test_predict_splits_words_as_the_model_s_demo_did(capsys):
+    Path("a.txt").write_text("one\none\u2122\nonetm\n", encoding="utf-8")
+    parts, scores = bag(), {}
+    for tokenizer in (1, 2, 3):
+        names = {"words": ["<unk>", "one"], "classes": ["=a", "=b"], "tokenizer": tokenizer}
+        paddle.Model(parts.scores, parts.parameters, names).save("model")
+        assert cli.main(["predict", "model", "a.txt"]) == (tokenizer == 3)
+        scores[tokenizer] = [line.split("\t")[:2] for line in capsys.readouterr().out.splitlines()]
+    assert scores[1][1] == scores[1][2]
+    assert scores[2][1] != scores[2][2]
+    assert scores[2][0][0].startswith("'=")

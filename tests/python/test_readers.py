@@ -231,4 +231,9 @@ def test_np_array_slices_the_first_axis():
 def test_text_file_gives_the_lines_as_they_are(scratch, encoding, end):
     lines = [" caf\xe9 ", "", "form\x0cfeed\u2026"]
     (scratch / "text").write_bytes(end.join(lines).encode(encoding))
-    assert list(reader.creator.text_file("text")()) == lines
+    assert list(reader.creator.text_file("text", encoding)()) == lines
+    if encoding == "cp1252":
+        with pytest.raises(FormatError, match=r"text, line 1: .*encoding="):
+            list(reader.creator.text_file("text")())
+    else:
+        assert list(reader.creator.text_file("text")()) == lines

@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 from sampan import _files, reader
 from sampan._errors import Error, FormatError
+from sampan.reader import _columns
 
 COLUMNS = ["id", "text", "price"]
 ROWS = [("007", 'a "caf\xe9", then\nhome', 1234.5), ("NA", "plain", -2.0)]
@@ -62,8 +63,8 @@ def parquet(records):
 
 ALIKE = {
     "clean": CLEAN,
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
-    **{name: CLEAN.encode(name) for name in ("utf-32", "cp1252")},
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16")},
+    "big-endian utf-16": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "decomposed accents": CLEAN.replace("\xe9", "e\u0301"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -71,16 +72,16 @@ ALIKE = {
     "tabs": delimited("\t"),
     "bars": delimited("|"),
     "decimal commas": delimited(";").replace("1234.5", "1.234,5"),
-    "spaces": " id , text , price \n" + BODY.replace('7,"', '7 , "').replace('",1', '" , 1'),
+    "spaces": " id , text , price \n" + BODY.replace('7,"', '7 , "').replace('",1', '",  1'),
     "header case": HEADER.upper() + BODY,
     "empty rows": "\n" + HEADER + ",,\n  \n" + BODY + ",,\n\n",
     "title": 'Prices; "draft,,\n,,\n# by: me\n' + CLEAN,
     "title with an open quote": '"Prices\n' + CLEAN,
     "separator hint": "sep=:\n" + delimited(":"),
-    "code fence": f"```csv\n{CLEAN}```\n",
+    "names of groups": "Film,Film,\n" + CLEAN,
+    "export details": "# by: a, b, c, d\nDate,today\n" + CLEAN,
     "delimiter after the header": "id,text,price,\n" + BODY,
     "delimiter after a row": CLEAN.replace("-2", "-2,,"),
-    "joined files": CLEAN.replace("NA,", f"\ufeff{HEADER}NA,"),
     "gzip": gzip.compress(CLEAN.encode("utf-16"), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -101,10 +102,10 @@ def test_every_way_of_saving_reads_alike(read, form):
 
 
 BROKEN = {
-    "empty": ("", "empty; expected a header"),
+    "empty": ("", "empty; expected the columns"),
     "no column": ("Title\nid,body,price\n", "line 2: no column 'text'; .* 'id', 'body', 'price'"),
     "two columns": ("id,Text,TEXT,price\n", "line 1: 2 columns could be 'text'"),
-    "long row": (CLEAN + "1,a,b,2\n", "line 5: 4 cells, but line 1 has 3"),
+    "long row": (CLEAN + "1,a,b,2\n", "line 5: 4 cells .* but line 1 has 3"),
     "short row": (CLEAN + "1,a\n", "line 5: 2 cells"),
     "open quote": (CLEAN + '1,"a,2\n2,b,3\n', "line 5: a quote .* not closed"),
     "inner quote": (CLEAN + '1,"a "b" c",2\n', "line 5: text follows"),
@@ -112,9 +113,15 @@ BROKEN = {
     "missing": (CLEAN + "1,a,NaN\n", "line 5, column 'price': .* pass missing="),
     "two marks": (CLEAN + '1,a,"2,5"\n', "line 5, .* decimal mark"),
     "totals": (CLEAN + "Total,,1232.5\n", "line 5: .* looks like totals"),
-    "two encodings": (CLEAN.encode() + b"1,\xe9,2\n", "line 5: .* not UTF-8, unlike line 2"),
+    "two encodings": (CLEAN.encode() + b"1,\xe9,2\n", "line 5: .* not UTF-8.* encoding="),
     "gbk": (HEADER.encode() + "1,\u597d,2".encode("gbk"), "line 2: .* name its encoding"),
-    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 4: has bytes that are not utf-16"),
+    "unmarked utf-16": (HEADER.encode("utf-16-le"), "line 1: .* name its encoding"),
+    "utf-32": (CLEAN.encode("utf-32"), "line 1: .*UTF-32.* save the file as UTF-8"),
+    "units": (HEADER + ",,EUR\n" + BODY, r"line 2, .*'EUR' is not a number.*skip_lines=\[2\]"),
+    "joined files": (CLEAN + CLEAN, r"line 5, .*'price' is not a number.*skip_lines=\[5\]"),
+    "code fence": (f"```csv\n{CLEAN}```\n", r"line 6: 1 cell \('```'\).*skip_lines=\[6\]"),
+    "raised digit": (CLEAN + "1,a,10\xb3\n", "line 5, .* is not a number"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 4: has bytes that are not UTF-16LE"),
     "cut gzip": (ALIKE["gzip"][:-9], "cut short"),
     "cut parquet": (ALIKE["parquet"][:-9], "not a readable Parquet"),
     "workbook": (zipped(**{"[Content_Types].xml": ""}), "save it as CSV"),
@@ -165,7 +172,10 @@ def test_an_int_is_never_rounded_or_huge(read, cell):
 
 def test_missing_stands_for_absent_numbers_and_nulls(read):
     assert read(HEADER + "NA,,\n1,a,n/a", missing=0) == [("NA", "", 0), ("1", "a", 0)]
-    assert read('{"id": 1, "text": null}', missing=-1) == [(1, -1, -1)]
+    sparse = '{"id": 1, "text": null}\n{}\n{"price": 2}'
+    assert read(sparse, missing=-1) == [(1, -1, -1), (-1, -1, -1), (-1, -1, 2)]
+    with pytest.raises(FormatError, match="no column 'prize'"):
+        read(sparse, ["id", "prize"], missing=-1)
     assert read(parquet([{"id": [1, 2], "text": None, "price": 3}])) == [([1, 2], None, 3.0)]
 
 
@@ -192,7 +202,6 @@ def test_a_doubtful_delimiter_needs_the_option(read):
 
 def test_the_header_of_numpy_savetxt(read):
     assert read("# x,y\n1,2\n", ["x", "y"]) == [("1", "2")]
-    assert read("# x,y\nx,y\n1,2\n", ["x", "y"]) == [("1", "2")]
 
 
 def test_an_assumed_decimal_mark_cannot_change_later(read):
@@ -213,15 +222,15 @@ def test_a_tar_archive_is_not_read_as_text(read, form):
     member.size = len(CLEAN.encode())
     with tarfile.open(fileobj=stream, mode="w:gz", format=form) as archive:
         archive.addfile(member, io.BytesIO(CLEAN.encode()))
-    with pytest.raises(FormatError, match="a tar archive"):
+    with pytest.raises(FormatError, match="binary data"):
         read(stream.getvalue(), ["text", "price"])
 
 
-def test_an_arrow_file_is_named(read):
+def test_an_arrow_file_is_not_read_as_text(read):
     stream, table = io.BytesIO(), pa.Table.from_pylist(RECORDS)
     with pa.ipc.new_file(stream, table.schema) as writer:
         writer.write_table(table)
-    with pytest.raises(FormatError, match="save it as CSV or Parquet"):
+    with pytest.raises(FormatError, match="data, line 1: "):
         read(stream.getvalue())
 
 
@@ -233,19 +242,137 @@ def test_one_name_is_not_confused_with_a_title_or_a_cell(read):
 
 
 def test_quotation_marks_in_tsv(read):
-    assert read('a\tb\n"Hi" he said\t5" disk\n', ["a", "b"]) == [('"Hi" he said', '5" disk')]
+    speech = 'a\tb\n"Hi" he said\t5" disk\n'
+    with pytest.raises(FormatError, match=r"line 2: .*quoted=False"):
+        read(speech, ["a", "b"])
+    assert read(speech, ["a", "b"], quoted=False) == [('"Hi" he said', '5" disk')]
     stray = 'a\tb\n"one\t1\ntwo"\t2\n'
     with pytest.raises(FormatError, match=r"line 2: .*quoted=False"):
         read(stray, ["a"])
     assert read(stray, ["a"], quoted=False) == [('"one',), ('two"',)]
+    assert read(stray, ["a"], quoted=True) == [("one\t1\ntwo",)]
 
 
-def test_rows_that_are_not_data(read):
-    with pytest.warns(UserWarning, match="line 2: skipped a row of units"):
-        assert read(HEADER + ",,EUR\n" + BODY) == ROWS
-    assert read(CLEAN + "Total,,1\nSource: me\n", skip_footer=2) == ROWS
+@pytest.mark.parametrize("gap", ["", "\n"])
+@pytest.mark.parametrize("delimiter", "\t,;|")
+@pytest.mark.parametrize("order", [1, -1])
+def test_stray_quotes_do_not_merge_rows(read, gap, delimiter, order):
+    rows = [row[::order] for row in [("word", "tag"), ('"', "MARK"), ("Go", "VERB"), ('"', "MARK")]]
+    lines = [delimiter.join(row) + "\n" for row in rows]
+    content = "".join([*lines[:3], gap, lines[3]])
+    with pytest.raises(FormatError, match=r"line 2: .*quoted=False"):
+        read(content, rows[0])
+    assert read(content, rows[0], quoted=False) == rows[1:]
+
+
+def test_a_cell_of_several_lines_is_not_taken_for_rows(read):
+    assert read('a,b\n"Well, yes\nand no",1\n', ["a"]) == [("Well, yes\nand no",)]
+    assert read('a\tb\n"Yes\n\nand no"\t1\n', ["a"]) == [("Yes\n\nand no",)]
+
+
+def test_only_bare_cells_lose_their_spaces(read):
+    assert read('a,b,c\n x , " ""x"" ", x \n', ["a", "b", "c"]) == [("x", ' "x" ', "x")]
+
+
+def test_rows_that_are_not_data_are_skipped_only_on_request(read):
+    assert read(HEADER + ",,EUR\n" + BODY, skip_lines=[2]) == ROWS
+    assert read(HEADER + ",,EUR\n1,a,2\n", ["price"]) == [("EUR",), ("2",)]
+    assert read(CLEAN + "Total,,1\nSource: me\n,,\n", skip_footer=2) == ROWS
     assert read(CLEAN + "Total,,1\n", skip_footer=0)[-1] == ("Total", "", 1)
+    assert read(CLEAN + "Total,,1\n", skip_lines=[])[-1] == ("Total", "", 1)
     assert read("word,n\ntotal,1\n", ["word"]) == [("total",)]
+
+
+def test_skipping_holds_for_every_format(read):
+    assert read(JSON_LINES, skip_lines=[1]) == ROWS[1:]
+    assert read(JSON_LINES, skip_footer=1) == read(ALIKE["parquet"], skip_footer=1) == ROWS[:1]
+    with pytest.raises(FormatError, match="has no lines"):
+        read(ALIKE["parquet"], skip_lines=[1])
+
+
+def test_a_row_that_equals_the_header_is_data(read):
+    assert read("0,1\n1,1\n0,1\n", ["0", "1"]) == [("1", "1"), ("0", "1")]
+    assert read("text\ntext\ngood\n", ["text"]) == [("text",), ("good",)]
+
+
+@pytest.mark.parametrize("names", [["dose"], ["dose", "age"]])
+def test_a_row_of_missing_cells_is_a_row(read, names):
+    text = io.StringIO()
+    csv.writer(text).writerows([names, *([value] * len(names) for value in (1.5, None, 4, None))])
+    rows = read(text.getvalue(), names, dict.fromkeys(names, float), missing=-1)
+    assert rows == [(value,) * len(names) for value in (1.5, -1, 4, -1)]
+
+
+def test_a_quoted_empty_cell_makes_a_row(read):
+    assert read('a,b\n"",""\n,\n\n1,2\n', ["a"]) == [("",), ("1",)]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        (",type,body\n0,text,Great\n1,text,Bad\n", ["text"]),
+        (",type,body\n\n0,text,Great\n\n1,text,Bad\n", ["text"]),
+        ("type,body\n0,text,Great\n", ["text"]),
+        ("body\ngood\n\ntext\nbad\n", ["text"]),
+        ("body\nCall, text, or write\n", ["text"]),
+        ("question,answer\ntext,label\nyes,no\n", ["text", "label"]),
+    ],
+)
+def test_a_row_is_not_taken_for_the_header(read, content, columns):
+    with pytest.raises(FormatError, match="line 1: no column 'text'"):
+        read(content, columns)
+
+
+def test_a_title_as_wide_as_the_header_needs_the_option(read):
+    content = "Prices, in euros, by me\n" + CLEAN
+    with pytest.raises(FormatError, match=r"If the header is line 2, pass skip_lines=\[1\]"):
+        read(content)
+    assert read(content, skip_lines=[1]) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "\u015awietny film, gor\u0105co"),
+        ("cp1252", "\u201cCAF\xc9\u201d g\xe2teau"),
+        ("shift_jis", "\u30c6\u30b9\u30c8"),
+    ],
+)
+def test_an_encoding_is_never_guessed(read, encoding, text):
+    content = f"text;label\n{text};a\n"
+    with pytest.raises(FormatError, match=r"line 2: .*encoding="):
+        read(content.encode(encoding), ["text"])
+    for saved_as in (encoding, "utf-8-sig", "utf-16"):  # a mark outranks the option
+        assert read(content.encode(saved_as), ["text"], encoding=encoding) == [(text,)]
+
+
+def test_utf16_without_a_mark_needs_its_byte_order(read):
+    assert read(CLEAN.encode("utf-16-be"), encoding="utf-16-be") == ROWS
+    with pytest.raises(FormatError, match=r"line 1: .*encoding="):
+        read(CLEAN.encode("utf-16-be"), encoding="utf-16")
+
+
+def test_characters_and_line_ends_may_straddle_blocks(read):
+    rows = read("a\r\n" + "\u597d\r\n" * 70_000 + "x" * 70_000, ["a"])
+    assert rows == [("\u597d",)] * 70_000 + [("x" * 70_000,)]
+    with pytest.raises(FormatError, match="line 70002: "):
+        read(("a\r\n" + "\u597d\r\n" * 70_000).encode() + b"\xff", ["a"])
+
+
+def test_a_point_may_divide_thousands(read):
+    for content, kind in (("n\tx\n12.000\ta\n999\tb\n", int), ("n\tx\n12.000\t0,5\n", float)):
+        with pytest.raises(FormatError, match=r"could be 12\.000 or 12000"):
+            read(content, ["n"], {"n": kind})
+        assert read(content, ["n"], {"n": kind}, decimal=",")[0] == (12000,)
+
+
+def test_finding_columns_takes_linear_work(read, monkeypatch):
+    names, folded = [f"Col{i}" for i in range(200)], []
+    monkeypatch.setattr(_columns, "fold", lambda name: folded.append(name) or name.lower())
+    wanted = [name.lower() for name in names]
+    content = (json.dumps(dict.fromkeys(names, 1)) + "\n") * 50
+    assert read(content, wanted, dict.fromkeys(names, int)) == [(1,) * 200] * 50
+    assert len(folded) < 10 * len(names)
 
 
 def test_options_for_what_cannot_be_found_out(read):
@@ -268,6 +395,8 @@ def test_options_for_what_cannot_be_found_out(read):
         {"columns": ["a"], "delimiter": "::"},
         {"columns": ["a"], "encoding": "hex"},
         {"columns": ["a"], "decimal": ";"},
+        {"columns": ["a"], "skip_lines": 2},
+        {"columns": ["a"], "skip_lines": [0]},
     ],
 )
 def test_bad_arguments_fail_at_once(options):
@@ -289,13 +418,13 @@ def test_limits_and_missing_things(read, monkeypatch):
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.tuples(*[st.text('a\xe9 ,;"\n|', max_size=6)] * 2).filter(any), max_size=4),
+    st.lists(st.tuples(*[st.text('a\xe9 ,;"\n|', max_size=6)] * 2), max_size=4),
     st.sampled_from(",;\t"),
 )
 def test_what_the_csv_module_writes_is_read_back(read, rows, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows([("x", "y"), *rows])
-    assert read(text.getvalue(), ["x", "y"]) == rows
+    assert read(text.getvalue(), ["x", "y"], quoted=True) == rows
 
 
 @settings(max_examples=200)

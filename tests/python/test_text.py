@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sampan._errors import DataError, Error
 from sampan.text import Vocabulary, tokenize
@@ -21,10 +23,33 @@ from sampan.text import Vocabulary, tokenize
         ("ok👍🏽👨\u200d🔬🇩🇪", "ok 👍🏽 👨\u200d🔬 🇩🇪"),
         ("\x1b[1;32mgreen\x1b[0m", "green"),
         (" \n", ""),
+        ("\u0130yi I\u0307Y\u0130 iyi", "iyi iyi iyi"),
+        (
+            "Brewmax\u2122 1\xbd 10\xb3 CO\u2082 5\u2103",
+            "brewmax \u2122 1 \xbd 10 \xb3 co \u2082 5 \u2103",
+        ),
+        ("\u2460\u2461 3\u338f 1\xaa \u2116\u216b", "\u2460 \u2461 3 \u338f 1\xaa \u2116 \u217b"),
+        ("isn\xb4t \xa8 \u0301a", "isn't \xa8 a"),
+        ("1\x002 a\x7fb \xe9\x08\xe9", "1 2 a b \xe9 \xe9"),
+        ("\ufb01ne \U0001d401\U0001d428 \uff76\uff9e\u2026", "fine bo \u30ac . . ."),
+        ("\u0e19\u0e49\u0e33\u0e14\u0e35", "\u0e19\u0e49\u0e33 \u0e14\u0e35"),
+        ("a1\ufe0f\u20e32\ufe0f\u20e3", "a 1\u20e3 2\u20e3"),
+        ("\u0d28\u0d4d\u200d \u0d28\u0d4d ok\u200d", "\u0d28\u0d4d\u200d \u0d28\u0d4d ok"),
+        ("\u3131\u314f \u039f\u0394\u039f\u03a3", "\u3131\u314f \u03bf\u03b4\u03bf\u03c2"),
     ],
 )
 def test_tokenize(text, tokens):
     assert tokenize(text) == tokens.split()
+
+
+def test_a_flag_made_of_tags_is_one_token():
+    wales = "\U0001f3f4" + "".join(chr(0xE0000 + ord(c)) for c in "gbwls\x7f")
+    assert tokenize(f"go{wales}{wales}") == ["go", wales, wales]
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_the_fast_path_for_ascii_changes_nothing(text):
+    assert [*tokenize(text), "\xe9"] == tokenize(f"{text} \xe9")
 
 
 def test_tokenize_options():

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sampan._errors import ModelError
+from sampan._errors import ModelError, without_controls
 
 if TYPE_CHECKING:
     from sampan._graph.parameter import Parameter
@@ -116,7 +116,7 @@ class Layer:
         return f"{self.layer_type} layer '{self.full_name}' (size {self.size}, {self._where})"
 
     def __repr__(self) -> str:
-        return f"<{self._title()}>"
+        return without_controls(f"<{self._title()}>")
 
     def __add__(self, other: Layer | float) -> Layer:
         return self._operations["add"](self, other)
@@ -155,7 +155,8 @@ class Evaluator:
         self._serial = next_serial()
 
     def __repr__(self) -> str:
-        return f"<{self._record['type']} evaluator '{self.name}' ({self._record['where']})>"
+        kind, where = self._record["type"], self._record["where"]
+        return without_controls(f"<{kind} evaluator '{self.name}' ({where})>")
 
 
 def creation_order(node: Layer | Evaluator) -> int:

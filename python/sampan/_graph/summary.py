@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sampan._errors import without_controls
 from sampan._parameter_config import ParameterConfig
 
 
@@ -77,4 +78,4 @@ class ModelConfig:
         lines += [f"  {parameter.name}: {tuple(parameter.dims)}" for parameter in self.parameters]
         lines.append(f"inputs: {', '.join(self.input_layer_names)}")
         lines.append(f"outputs: {', '.join(self.output_layer_names)}")
-        return "\n".join(lines)
+        return without_controls("\n".join(lines))

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from sampan._errors import Error
+from sampan._errors import Error, without_controls
 from sampan._version import __version__
 
 __all__ = ["main"]
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (Error, OSError) as error:
-        print(f"sampan {command}: {_one_line(error)}", file=sys.stderr)
+        print(f"sampan {command}: {without_controls(_one_line(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"sampan {command}: interrupted", file=sys.stderr)

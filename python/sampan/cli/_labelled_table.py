@@ -9,12 +9,24 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from sampan import reader
+from sampan import _files
 from sampan._errors import ArgumentValueError, FormatError
+from sampan.cli._options import at_least
 from sampan.cli._wordnet import MIN_DEFINITIONS, Definition
+from sampan.reader import _rows
+from sampan.text import _normalized
 
 MAX_ROWS = 2_000_000  # they are all held in memory
 MAX_CLASSES = 1000
+
+_FLAGS = {
+    "encoding=": "--encoding",
+    "quoted=False": "--unquoted",
+    "quoted=True": "--quoted",
+    "skip_footer=1 or ": "",
+    "skip_lines=[]": "--skip-lines none",
+    "skip_lines=": "--skip-lines ",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,16 +42,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_format_arguments(group: argparse._ActionsContainer) -> None:
     """Declare the options that `cells` reads."""
-    group.add_argument("--encoding", metavar="NAME", help="if not Unicode or Windows-1252")
     group.add_argument(
-        "--unquoted", action="store_true", help="quotation marks are ordinary text, as in some TSV"
+        "--encoding", metavar="NAME", help="if it is not UTF-8 and there is no byte-order mark"
     )
+    group.add_argument(
+        "--unquoted",
+        dest="quoted",
+        action="store_false",
+        default=None,
+        help="quotation marks are ordinary text, as in some TSV",
+    )
+    group.add_argument(
+        "--quoted",
+        action="store_true",
+        default=None,
+        help="quotation marks enclose cells, even where those look like rows",
+    )
+    group.add_argument(
+        "--skip-lines",
+        type=_line_numbers,
+        metavar="N,N",
+        help="lines that are not data, such as units or totals; or none",
+    )
+
+
+def _line_numbers(text: str) -> set[int]:
+    return set() if text == "none" else set(map(at_least(1), text.split(",")))
 
 
 def is_requested(options: argparse.Namespace) -> bool:
     """Say whether the options name a table, and refuse those that contradict each other."""
     if options.file is None:
-        if options.text or options.label or options.encoding or options.unquoted:
+        given = (options.text, options.label, options.encoding, options.quoted, options.skip_lines)
+        if any(value is not None for value in given):
             raise ArgumentValueError("name the table, as in: sampan demo FILE --text A --label B")
         return False
     if options.wordnet:
@@ -52,7 +87,8 @@ def is_requested(options: argparse.Namespace) -> bool:
 def load(options: argparse.Namespace) -> tuple[list[Definition], list[str]]:
     """Return the rows in a fixed random order (at most `--limit`), and the classes' names."""
     column = options.label or "label"
-    rows = _sample(_rows(options, [options.text or "text", column]), options.limit, options.file)
+    labelled = _labelled_rows(options, [options.text or "text", column])
+    rows = _sample(labelled, options.limit, options.file)
     if len(rows) < MIN_DEFINITIONS:
         raise FormatError(
             f"{options.file}: found {len(rows)} rows with a text and a label, "
@@ -75,11 +111,11 @@ def load(options: argparse.Namespace) -> tuple[list[Definition], list[str]]:
     return [Definition(text, ids[label]) for text, label in rows], [c[0] for c in classes]
 
 
-def _rows(options: argparse.Namespace, columns: list[str]) -> Iterator[tuple[str, str]]:
+def _labelled_rows(options: argparse.Namespace, columns: list[str]) -> Iterator[tuple[str, str]]:
     if columns[0].casefold() == columns[1].casefold():
         raise ArgumentValueError(f"--text and --label are both {columns[0]!r}")
     skipped = 0
-    for text, label in cells(options.file, columns, options):
+    for text, label in filter(None, cells(options.file, columns, options)):
         if text and label:
             yield text, label
         else:
@@ -89,23 +125,40 @@ def _rows(options: argparse.Namespace, columns: list[str]) -> Iterator[tuple[str
 
 
 def cells(path: Path | str, columns: list[str], options: argparse.Namespace) -> Iterator[list[str]]:
-    """Yield the given columns of each row as text, with single spaces."""
-    table = reader.table(
-        path, columns, missing="", encoding=options.encoding, quoted=not options.unquoted
+    """Yield the given columns of each row as text, or no cells for a line of bare delimiters."""
+    _files.check_encoding("--encoding", options.encoding)
+    name = _files.path_name("FILE", path)
+    layout = _rows.Layout(
+        options.encoding, None, True, options.quoted, options.skip_lines, None, True
     )
     try:
-        for number, row in enumerate(table(), 1):
-            for column, cell in zip(columns, row, strict=True):
-                if isinstance(cell, list | dict | bytes):
-                    raise FormatError(
-                        f"{path}, row {number}: column {column!r} holds "
-                        f"{type(cell).__name__} values; expected a text or a number"
-                    )
-            # NaN, which differs from itself, is how pandas writes an empty cell.
-            yield [" ".join(str(cell).split()) if cell == cell else "" for cell in row]
-    except FormatError as error:  # give the cures in the command's own terms
-        message = re.sub(r", or pass skip_footer.*", "", str(error))
-        raise FormatError(message.replace("quoted=False", "--unquoted")) from None
+        with _rows.open_rows(name, columns, layout) as (rows, unit, _):
+            for number, row in rows:
+                for column, cell in zip(columns, row, strict=False):
+                    if isinstance(cell, list | dict | bytes):
+                        raise FormatError(
+                            f"{path}, {unit} {number}: column {column!r} holds "
+                            f"{type(cell).__name__} values; expected a text or a number"
+                        )
+                # NaN, which differs from itself, is how pandas writes an empty cell.
+                yield [tidy(str(cell)) if cell is not None and cell == cell else "" for cell in row]
+    except FormatError as error:
+        raise FormatError(_in_flags(str(error))) from None
+
+
+def tidy(text: str) -> str:
+    """Return text with single spaces and composed accents."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def _in_flags(message: str) -> str:
+    """Give the cures that `reader.table` offers in the command's own terms."""
+    message = re.sub(
+        r"(?<=skip_lines)=\[(\d[\d, ]*)\]", lambda found: "=" + found[1].replace(" ", ""), message
+    )
+    for option, flag in _FLAGS.items():
+        message = message.replace(option, flag)
+    return message
 
 
 def _sample(
@@ -124,5 +177,5 @@ def _sample(
 
 def _class_key(label: str) -> str:
     """Return the same for "Spam", "spam" and "spam.", and for "1" and "1.0"."""
-    key = unicodedata.normalize("NFKC", label).casefold()
+    key = _normalized(label).casefold()
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", key).removesuffix(".") or key

@@ -1,16 +1,31 @@
-"""Checks on the files that a command is going to write."""
+"""What commands write: files, and lines that a spreadsheet may read."""
 
 import errno
 import os
+import re
 import tempfile
 from pathlib import Path
+
+from sampan import _files
+from sampan._display import printable
+
+# How formulas begin, and the quote that would make a spreadsheet take a cell apart.
+_ACTIVE = re.compile(r'[=+\-@"\uff1d\uff0b\uff0d\uff20]')
+_NUMBER = re.compile(r"[+-](\d+\.?\d*)?")
 
 
 def require_writable(path: Path) -> None:
     """Fail now if `path` cannot be replaced, before any work is spent on its contents."""
     if path.exists() and not path.is_file():
         raise OSError(errno.EINVAL, "Not a regular file", str(path))
+    _files.check_not_protected(str(path))
     try:
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def cell(value: object) -> str:
+    """Return text that neither steers a terminal nor, behind an apostrophe, is a formula."""
+    text = printable(value)
+    return f"'{text}" if _ACTIVE.match(text.lstrip()) and not _NUMBER.fullmatch(text) else text

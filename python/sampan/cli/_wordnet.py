@@ -1,12 +1,13 @@
 """WordNet's noun definitions, each with the class that its lexicographers filed it under."""
 
-import codecs
+import io
 import re
 import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
 from sampan._errors import FormatError
+from sampan._files import text_lines
 
 INSTALLED = Path("/usr/share/wordnet/data.noun")
 URL = "https://wordnetcode.princeton.edu/3.0/WNdb-3.0.tar.gz"
@@ -70,7 +71,7 @@ def _parse(data: bytes, source: str) -> list[Definition]:
     if len(data) > MAX_BYTES:
         raise FormatError(f"{source}: over {MAX_BYTES:,} bytes, too large for WordNet's data.noun")
     definitions: list[Definition] = []
-    for number, line in enumerate(_lines(_decode(data, source)), start=1):
+    for number, line in enumerate(text_lines(io.BufferedReader(io.BytesIO(data)), source), 1):
         line = " ".join(line.split())
         if line and (definitions or not _LICENCE_LINE.fullmatch(line)):
             definitions.append(_definition(line, f"{source}, line {number}"))
@@ -93,28 +94,3 @@ def _definition(line: str, place: str) -> Definition:
     if not 0 <= label < len(CLASSES):
         raise FormatError(f"{place}: class {entry[1]} is not a class of nouns (03 to 28)")
     return Definition(entry[2], label)
-
-
-def _lines(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-
-
-def _decode(data: bytes, source: str) -> str:
-    encoding = _encoding(data)
-    try:
-        return data.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        number = len(_lines(data[: error.start].decode(encoding)))
-        raise FormatError(
-            f"{source}, line {number}: expected the text of WordNet's data.noun, "
-            f"got bytes that are not {encoding.upper()}"
-        ) from None
-
-
-def _encoding(data: bytes) -> str:
-    # The file starts with ASCII, so a zero byte gives away UTF-16 that has no byte-order mark.
-    if data.startswith(codecs.BOM_UTF16_LE) or data[1:2] == b"\0":
-        return "utf-16-le"
-    if data.startswith((codecs.BOM_UTF16_BE, b"\0")):
-        return "utf-16-be"
-    return "utf-8"

@@ -17,6 +17,9 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 import sampan as paddle
+from sampan import _files
+from sampan._display import printable
+from sampan._errors import ArgumentValueError
 from sampan.cli import _labelled_table, _wordnet
 from sampan.cli._options import at_least
 from sampan.cli._output import require_writable
@@ -37,6 +40,7 @@ MIN_BATCHES = 100  # a small table gets more passes, to make up this many
 LEARNING_RATE = 5e-3
 MIN_WORD_COUNT = 2  # rarer words share the id of "<unk>"
 SEED = 1
+TOKENIZER = 2  # saved with a model, whose words fit only the tokenizer that made them
 
 Sample = tuple[list[int], int]  # word ids, as many as there are, and a class
 
@@ -105,9 +109,11 @@ def report(
     accuracy = sum(truth.label == guess for truth, guess in results) / len(results)
     commonest = Counter(label for _, label in training).most_common(1)[0][0]
     baseline = sum(label == commonest for _, label in held_out) / len(held_out)
+    classes = [printable(name) for name in classes]
     print(f'Held-out accuracy: {accuracy:.1%} (always "{classes[commonest]}": {baseline:.1%})')
     print(f"\n  {'predicted':15}{'actual':15}text")
     for (text, label), guess in random.sample(results, min(8, len(results))):
+        text = printable(text)
         shown = text if len(text) <= 66 else text[:63] + "..."
         print(f"  {classes[guess]:14.14} {classes[label]:14.14} {shown}")
 
@@ -124,9 +130,19 @@ def load(options: argparse.Namespace) -> tuple[list[Definition], Sequence[str]]:
     return definitions, _wordnet.CLASSES
 
 
+def check_output(path: Path) -> None:
+    """Refuse a place where the model cannot go, or where another kind of file is."""
+    from sampan import _model_file  # it loads the engine, which `--help` need not
+
+    require_writable(path)
+    if path.exists() and path.stat().st_size and not _model_file.starts_as_safetensors(str(path)):
+        raise ArgumentValueError(f"{path} exists and is not a model; name another with --output")
+
+
 def run(options: argparse.Namespace) -> None:
     """Read the data, train, test and save."""
     definitions, classes = load(options)
+    check_output(options.output)
     held_out = definitions[::10]
     training = [definition for i, definition in enumerate(definitions) if i % 10]
     vocabulary = Vocabulary.build((words(text) for text, _ in training), MIN_WORD_COUNT)
@@ -139,7 +155,6 @@ def run(options: argparse.Namespace) -> None:
 
     random.seed(SEED)
     paddle.init(seed=SEED)
-    require_writable(options.output)
     with paddle.scope():
         scores = classifier(len(vocabulary), len(classes))
         samples = encode(training, vocabulary)
@@ -147,11 +162,15 @@ def run(options: argparse.Namespace) -> None:
         parameters = train(scores, len(classes), samples, passes)
     print(f"Trained in {time.perf_counter() - start:.1f} s")
     names = {"words": list(vocabulary), "classes": classes, "text_column": options.text}
-    model = paddle.Model(scores, parameters, metadata=names)
+    model = paddle.Model(scores, parameters, metadata={**names, "tokenizer": TOKENIZER})
     guesses = model.predict(encode(held_out, vocabulary)).argmax(axis=1)
     report(classes, training, held_out, guesses.tolist())
-    model.save(options.output)
-    print(f"\nSaved the model. To use it: sampan predict {shlex.quote(str(options.output))} FILE")
+    with _files.keeping_old(str(options.output)) as copy:
+        model.save(options.output)
+    if copy and Path(copy).exists():
+        print(f"\nThe model that was there is now {printable(copy)}", end="")
+    shown = printable(shlex.quote(str(options.output)))
+    print(f"\nSaved the model. To use it: sampan predict {shown} FILE")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -180,5 +199,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default="sampan-demo.sampan",
         metavar="FILE",
-        help="where to save the model, with its words and classes (default: %(default)s)",
+        help="where to save the model; one that is there is kept under a numbered name "
+        "(default: %(default)s)",
     )

@@ -32,9 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Print the network if the file has one, and otherwise its parameters."""
     # These load the engine, which `sampan --help` need not.
-    from sampan import _core, _description_checks, _display, _model_file
+    from sampan import _core, _description_checks, _display, _files, _model_file
 
     path = options.model
+    _files.check_not_input(options.diagram or "", path)
     is_ours = os.path.isfile(path) and _model_file.starts_as_safetensors(path)
     file = _model_file.read(path) if is_ours else None
     if file is not None and file.kind != _core.FileKind.parameters:

@@ -8,10 +8,9 @@ import itertools
 from collections.abc import Mapping
 
 import sampan as paddle
-from sampan._display import printable
 from sampan._errors import FormatError
-from sampan.cli import _labelled_table, _texts
-from sampan.cli.demo import words
+from sampan.cli import _first_tokenizer, _labelled_table, _texts, demo
+from sampan.cli._output import cell
 from sampan.text import Vocabulary
 
 __all__: list[str] = []
@@ -41,6 +40,10 @@ def run(options: argparse.Namespace) -> None:
     """Print a line for each text."""
     model = paddle.Model.load(options.model)
     vocabulary, classes = _names(model, options.model)
+    tokenizer = model.metadata.get("tokenizer", 1)
+    if tokenizer not in (1, demo.TOKENIZER):
+        raise FormatError(f"{options.model}: has the tokenizer {tokenizer!r}; upgrade Sampan")
+    words = _first_tokenizer.words if tokenizer == 1 else demo.words
     texts = _texts.read(options, str(model.metadata.get("text_column") or "text"))
     found = False
     while block := list(itertools.islice(texts, _TEXTS_AT_ONCE)):
@@ -50,7 +53,7 @@ def run(options: argparse.Namespace) -> None:
             raise FormatError(f"{options.model}: does not give each text a score for each class")
         for text, row in zip(block, scores, strict=True):
             if text:
-                print(f"{printable(classes[row.argmax()])}\t{row.max():.3f}\t{printable(text)}")
+                print(f"{cell(classes[row.argmax()])}\t{row.max():.3f}\t{cell(text)}")
             else:  # an empty cell keeps its line, so that the output lines up with the table
                 print("\t\t")
     if not found:

@@ -1,7 +1,6 @@
 """Members of archives, read in memory: nothing is unpacked, and links are never followed."""
 
 import codecs
-import contextlib
 import functools
 import re
 from collections import Counter
@@ -72,10 +71,12 @@ def lines(path: str, ending: str) -> Iterator[str]:
 
 def decode(data: bytes) -> str:
     """Return text as UTF-8. Other bytes stay distinct, so that they never merge two words."""
-    if data.startswith(_UTF16_MARKS):
-        with contextlib.suppress(UnicodeDecodeError):
-            return data.decode("utf-16")
-    return data.removeprefix(codecs.BOM_UTF8).decode("utf-8", "surrogateescape")
+    import webencodings
+
+    try:
+        return webencodings.decode(data, webencodings.UTF8, "surrogateescape")[0]
+    except UnicodeDecodeError as error:
+        raise FormatError(f"a text has UTF-16's mark but is not in UTF-16 ({error})") from None
 
 
 def split_lines(data: bytes) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sampan import _files
 from sampan._data_checks import Reader
+from sampan._display import printable
 from sampan._errors import FormatError
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES
@@ -54,7 +55,8 @@ class MovieInfo:
         return _movie_value(self, _catalogue())
 
     def __repr__(self) -> str:
-        return f"<MovieInfo id({self.index}), title({self.title}), categories({self.categories})>"
+        title = printable(self.title)
+        return f"<MovieInfo id({self.index}), title({title}), categories({self.categories})>"
 
 
 class UserInfo:

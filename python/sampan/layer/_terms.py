@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan._checks import LARGEST_WHOLE
-from sampan._errors import ModelTypeError
+from sampan._errors import ModelTypeError, without_controls
 from sampan._graph.builder import BiasAttr, Builder, ParamAttr
 from sampan._graph.call import Call
 from sampan._graph.layer import Holds, Layer
@@ -66,7 +66,7 @@ class Term(Call):
         }
 
     def __repr__(self) -> str:
-        return f"{self.kind} of '{self.inputs[0].full_name}' ({self.where})"
+        return without_controls(f"{self.kind} of '{self.inputs[0].full_name}' ({self.where})")
 
 
 def _sized(kind: str, size: int | None) -> Term:

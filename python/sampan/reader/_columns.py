@@ -12,41 +12,41 @@ def fold(name: str) -> str:
     return " ".join(plain.replace("_", " ").replace("-", " ").split())
 
 
-def shown(value: object) -> str:
-    """Return a value's repr, cut to fit in a message."""
-    text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+def shown(*values: object) -> str:
+    """Return the first few values' reprs, cut to fit in a message."""
+    texts = (text if len(text) <= 60 else text[:57] + "..." for text in map(repr, values[:30]))
+    return ", ".join(texts) + ", ..." * (len(values) > 30) or "none"
 
 
-def listed(names: Iterable[object]) -> str:
-    """Return the first few names, for a message."""
-    parts = [shown(name) for name in names]
-    return ", ".join(parts[:30]) + (", ..." if len(parts) > 30 else "") or "none"
+def matches(columns: Iterable[str | int], names: Sequence[object]) -> list[list[int]]:
+    """Return the positions that each column could have. An exact name wins over a like one."""
+    exact: dict[object, list[int]] = {}
+    alike: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+        alike.setdefault(fold(str(name)), []).append(position)
+    if names:  # numpy.savetxt writes its header as a comment
+        alike.setdefault(fold(str(names[0]).lstrip("#")), [0])
+    return [exact.get(column) or alike.get(fold(str(column)), []) for column in columns]
 
 
-def find(column: str | int, names: Sequence[str], place: str) -> int | None:
-    """Return a column's position, or None. An exact name wins over one that is spelt alike."""
-    if isinstance(column, int):
-        return column if column < len(names) else None
-    matches = [i for i, name in enumerate(names) if name == column]
-    if not matches:
-        key = fold(column)
-        matches = [i for i, name in enumerate(names) if fold(name) == key]
-        if not matches and names and fold(names[0].lstrip("#")) == key:
-            matches = [0]  # numpy.savetxt writes its header as a comment
-    if len(matches) > 1:
-        raise FormatError(
-            f"{place}: {len(matches)} columns could be {column!r} "
-            f"({listed(names[i] for i in matches)}); rename one"
-        )
-    return matches[0] if matches else None
-
-
-def locate(columns: Sequence[str | int], names: Sequence[str], place: str) -> list[int]:
-    """Return the position of every column."""
-    positions = []
-    for column in columns:
-        if (position := find(column, names, place)) is None:
-            raise FormatError(f"{place}: no column {column!r}; the columns are {listed(names)}")
-        positions.append(position)
+def locate(columns: Sequence[str | int], names: Sequence[str], place: str) -> list[int | None]:
+    """Return each column's position, or None if it is absent."""
+    positions: list[int | None] = []
+    for column, found in zip(columns, matches(columns, names), strict=True):
+        if isinstance(column, int):
+            found = [column] if column < len(names) else []
+        if len(found) > 1:
+            rivals = shown(*(names[i] for i in found))
+            raise FormatError(f"{place}: {len(found)} columns could be {column!r} ({rivals})")
+        positions.append(found[0] if found else None)
     return positions
+
+
+def require(columns: Sequence[str | int], names: Sequence[str], place: str) -> list[int]:
+    """Return each column's position."""
+    positions = locate(columns, names, place)
+    if None in positions:
+        absent = columns[positions.index(None)]
+        raise FormatError(f"{place}: no column {absent!r}; the columns are {shown(*names)}")
+    return [position for position in positions if position is not None]

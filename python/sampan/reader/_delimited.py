@@ -1,194 +1,150 @@
-"""The layout of CSV and TSV files: the delimiter, the header, and the rows that are not data."""
+"""CSV and TSV files: where the table starts, and its rows as the csv module splits them."""
 
-import itertools
+import csv
 import re
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from sampan._errors import FormatError, warn_once
+from sampan._errors import FormatError
+from sampan._files import MAX_LINE, UNDECODABLE
 from sampan.reader import _columns, _numbers
-from sampan.reader._records import NO_DELIMITER, Record, records
 
+Row = tuple[int, list[Any]]  # the line on which it starts, and its cells
+
+ONE_COLUMN = UNDECODABLE  # as a delimiter, since no text holds it
 _DELIMITERS = "\t;|,"  # the less likely one is to occur in a cell, the earlier
-_HEAD_LINES = 100
-_TITLE_LINES = 3
-_TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|totale|\u5408\u8ba1|\u603b\u8ba1", re.I)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What the caller says about a file. None leaves it to be found out."""
-
-    delimiter: str | None
-    header: bool
-    quoted: bool
-    skip_footer: int | None
-
-
-def read(
-    lines: Iterator[str], path: str, columns: Sequence[str | int], layout: Layout
-) -> tuple[str, Iterator[Record]]:
-    """Return the delimiter, and the rows cut down to `columns`."""
-    head = list(itertools.islice(lines, _HEAD_LINES))
-    delimiters = layout.delimiter or _DELIMITERS
-    start = 0
-    if head and (hint := re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0], re.I)):
-        delimiters, start = layout.delimiter or hint[1], 1
-    names = [column for column in columns if isinstance(column, str)]
-    if names:
-        start, delimiter = _find_header(head, start, names, delimiters, layout.quoted, path)
-    else:
-        delimiter = layout.delimiter or _commonest(head[start:], delimiters, layout.quoted, path)
-        if layout.header:
-            start = _below_title(head, start, delimiter, layout.quoted)
-    body = itertools.chain(head[start:], lines)
-    rows = records(body, delimiter, layout.quoted, path, start + 1)
-    return delimiter, _select(rows, path, columns, layout)
+def _parser(lines: Iterable[str], delimiter: str, quoted: bool | None, strict: bool = False) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # the process has only one limit
+    quoting: Any = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
+    skip = delimiter != " "
+    return csv.reader(
+        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=skip, strict=strict
+    )
 
 
-def _first_rows(lines: Iterable[str], delimiter: str, quoted: bool, count: int) -> list[list[str]]:
-    rows = []
-    try:
-        for _, cells in itertools.islice(records(lines, delimiter, quoted, ""), count):
-            rows.append(cells)
-    except FormatError:
-        pass  # the wrong delimiter, or a fault that the real pass will report
-    return rows
-
-
-def _find_header(
-    head: list[str], start: int, names: list[str], delimiters: str, quoted: bool, path: str
+def find_start(
+    head: list[str], path: str, names: list[str] | None, delimiter: str | None, quoted: bool | None
 ) -> tuple[int, str]:
-    """Return the index and delimiter of the first line with all the names, or else the nearest."""
-    wanted = {_columns.fold(name) for name in names}
-    best: tuple[tuple[int, int], int, str] | None = None
-    filled_above = 0
-    for index in range(start, len(head)):
-        options = []
-        for delimiter in delimiters if head[index].strip(delimiters + " \n") else "":
-            for cells in _first_rows(head[index : index + 10], delimiter, quoted, 1):
-                found = len(wanted & {_columns.fold(cell) for cell in cells})
-                options.append((found, sum(map(bool, cells)), len(cells), delimiter))
-        found, filled, width, delimiter = max(options, key=lambda o: o[:3], default=(0, 0, 0, ""))
-        if width == 1 and len(delimiters) > 1:
-            delimiter = NO_DELIMITER
-        # One name alone may be a cell of data, if the line above is as full, or it may be a title,
-        # if nothing stands beside it and a wider header comes soon.
-        is_data = len(wanted) == 1 and filled_above >= max(filled, 2)
-        filled_above = filled
-        if best and best[0][0] == len(wanted) and index > best[1] + _TITLE_LINES:
+    """Return where the table starts among a file's first lines, and its delimiter.
+
+    `names` are those that the header must have, or None if there is no header.
+    """
+    head = [line.replace("\0", "") for line in head]  # Python 3.10's parser refuses them
+    first = 0
+    if head and (hint := re.fullmatch(r'"?sep=([^"\n])"?[,;\s]*', head[0], re.I)):
+        first, delimiter = 1, delimiter or hint[1]
+    if not names:
+        delimiter = delimiter or _commonest(head[first:], path, quoted)
+    filled = [i for i in range(first, len(head)) if head[i].strip(f"{delimiter or _DELIMITERS} \n")]
+    if names is None or not filled:
+        return first, delimiter or ONE_COLUMN
+
+    def split(index: int, at: str) -> list[str]:
+        return [cell.strip() for cell in next(_parser(head[index : index + 10], at, quoted))]
+
+    def rating(index: int, at: str) -> tuple[int, bool, int]:
+        cells = split(index, at)
+        return sum(map(bool, _columns.matches(names, cells))), reach(cells) > 1, len(cells)
+
+    best, start, found = (-1, False), first, ONE_COLUMN
+    for order, index in enumerate(filled):
+        # A header of one cell yields only to the next line, since it may be that line's title.
+        if best == (len(names), True) or (best[0] == len(names) > 0 and order > 1):
             break
-        if is_data or not filled:
-            continue
-        if found == len(wanted) and filled > 1:
-            return index, delimiter
-        score = (found, min(filled, 2))
-        if best is None or score > best[0]:
-            best = (score, index, delimiter)
-    if best is None:
-        if any(line.strip(_DELIMITERS + " \n") for line in head[start:]):
-            return start, delimiters[-1]
-        raise FormatError(f"{path}: empty; expected a header with {_columns.listed(names)}")
-    return best[1:]
-
-
-def _below_title(head: list[str], start: int, delimiter: str, quoted: bool) -> int:
-    """Return where a header of unknown names is: below lines with one text, in the first cell."""
-    for index in range(start, len(head)):
-        for cells in _first_rows(head[index : index + 10], delimiter, quoted, 1):
-            if any(cells[1:]):
-                return index
-    return start
-
-
-def _commonest(head: list[str], delimiters: str, quoted: bool, path: str) -> str:
-    """Return the delimiter that gives the most rows one width."""
-    votes = {}
-    for delimiter in delimiters:
-        rows = _first_rows(head, delimiter, quoted, _HEAD_LINES)
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        if widths and 2 * widths.total() > len(rows):
-            votes[delimiter] = max(widths.values())
-    best = max(votes, key=votes.__getitem__, default=NO_DELIMITER)
-    if best in ";|" and votes.get(",") == votes[best]:
-        # Decimal commas, and commas that a space follows, are no reason for doubt.
-        rows = _first_rows(head, best, quoted, _HEAD_LINES)
-        if all(any(map(_has_dividing_comma, cells)) for cells in rows if len(cells) > 1):
-            raise FormatError(
-                f"{path}: the rows divide alike at {best!r} and at ','; pass delimiter={best!r} "
-                "or delimiter=','"
+        if not (order and len(names) == 1 and ", " in head[index]):  # a sentence with that word
+            at = max(delimiter or ONE_COLUMN + _DELIMITERS, key=lambda at: rating(index, at))
+            best, start, found = max(
+                (best, start, found), (rating(index, at)[:2], index, at), key=lambda r: r[0]
             )
+    # Titles are narrower than the header, or else it may be a row of data that holds the names.
+    width, titles = reach(split(start, found)), [i for i in filled if i < start]
+    room = width - 1 if len(names) > 1 or start - 1 not in titles else min(width - 1, 1)
+    for index in titles:
+        cells = next(_parser([head[index]], found, quoted))
+        if reach(cells) > room and not head[index].startswith("# "):
+            raise FormatError(
+                f"{path}, line {index + 1}: no column {_columns.shown(*names)}; the columns are "
+                f"{_columns.shown(*map(str.strip, cells))}. If the header is line {start + 1}, "
+                f"pass skip_lines={[i + 1 for i in titles]}"
+            )
+    return start, found
+
+
+def reach(cells: list[str]) -> int:
+    """Count the cells up to the last that is filled."""
+    return max((i for i, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _commonest(head: list[str], path: str, quoted: bool | None) -> str:
+    """Return the delimiter that gives the most rows one width."""
+    tables, votes = {at: [*filter(reach, _parser(head, at, quoted))] for at in _DELIMITERS}, {}
+    for at, table in tables.items():
+        widths = Counter(len(cells) for cells in table if len(cells) > 1)
+        votes[at] = max(widths.values()) if 2 * widths.total() > len(table) else 0
+    if not votes[best := max(votes, key=votes.__getitem__)]:
+        return ONE_COLUMN
+    # Decimal commas, and commas that a space follows, are no reason for doubt.
+    commas = (cell for cells in tables[best] for cell in cells if re.search(",(?! )", cell))
+    if best in ";|" and votes[","] == votes[best] and not all(map(_numbers.readings, commas)):
+        raise FormatError(f"{path}: the rows divide alike at {best!r} and ','; pass delimiter=")
     return best
 
 
-def _has_dividing_comma(cell: str) -> bool:
-    return bool(re.search(",(?! )", cell)) and not _numbers.readings(cell)
+def rows(
+    lines: Iterable[str], path: str, number: int, delimiter: str, quoted: bool | None
+) -> Iterator[Row]:
+    """Yield the rows from line `number` on. One of bare delimiters has no cells."""
+    source: list[str] = []  # the current row's lines
+
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            source.append(line)
+            if len(source) > MAX_LINE // 64:  # short lines take more memory than their characters
+                return
+            yield line
+
+    try:
+        for cells in _parser(recorded(), delimiter, quoted, strict=True):
+            text = "".join(source)
+            if len(source) > 1 and quoted is None and _has_stray_quotes(text, cells, delimiter):
+                raise FormatError(
+                    f"{path}, line {number}: a quoted cell spans lines that look like rows; pass "
+                    "quoted=False if no cell is quoted, or quoted=True if they are one cell"
+                )
+            bare = [cell.strip() for cell in cells]
+            if quoted is not False and '"' in text:
+                yield number, cells if bare == cells else _trimmed(cells, text, delimiter)
+            elif any(bare) or len(bare) > 1:
+                yield number, bare if any(bare) else []
+            number += len(source)
+            source.clear()
+    except csv.Error as error:
+        cause = "text follows a cell's closing quote" if "expected after" in str(error) else error
+        cause = "a quote opens a cell and is not closed" if "of data" in str(error) else cause
+        raise FormatError(
+            f'{path}, line {number}: {cause}; write a quotation mark in a quoted cell as "", or '
+            "pass quoted=False if no cell is quoted"
+        ) from None
 
 
-def _select(
-    rows: Iterator[Record], path: str, columns: Sequence[str | int], layout: Layout
-) -> Iterator[Record]:
-    if (first := next(rows, None)) is None:
-        raise FormatError(f"{path}: empty; expected rows of cells")
-    first_line, names = first
-    positions = _columns.locate(columns, names, f"{path}, line {first_line}")
-    width = needed = len(names)
-    if layout.header:
-        # A delimiter at the end of the header does not make a column that rows must have.
-        needed = max(*positions, *(i for i, name in enumerate(names) if name)) + 1
-        rows = _without_units(rows, path)
-    else:
-        rows = itertools.chain([first], rows)
-    for number, cells in _without_footer(rows, path, layout.skip_footer):
-        if len(cells) != width and (len(cells) < needed or any(cells[width:])):
-            cure = "quote any cell that holds the delimiter"
-            if len(cells) < needed:
-                cure = "quote any cell that holds a line break, and write empty cells too"
-            raise FormatError(
-                f"{path}, line {number}: {len(cells)} cell{'s' * (len(cells) > 1)}, but line "
-                f"{first_line} has {needed}; {cure}"
-            )
-        if cells == names and layout.header and needed > 1:
-            continue  # files joined end to end repeat their header
-        yield number, [cells[i] for i in positions]
+def _has_stray_quotes(text: str, cells: list[str], delimiter: str) -> bool:
+    """Tell whether the quotation marks around a row's line breaks may be text in other rows."""
+    if delimiter in "\t|" and any(delimiter in cell and "\n" in cell for cell in cells):
+        return True  # many such files have no quoting
+    plain = text.replace(delimiter, "\n").split("\n")
+    return all(cell.strip() == '"' for cell in plain if '"' in cell)
 
 
-def _without_units(rows: Iterator[Record], path: str) -> Iterator[Record]:
-    """Drop a first row that has only short words, and those only above numbers."""
-    top = list(itertools.islice(rows, 2))
-    if len(top) == 2 and len(top[0][1]) == len(top[1][1]):
-        (number, cells), (_, below) = top
-        units = [(cell, under) for cell, under in zip(cells, below, strict=True) if cell]
-        if (
-            1 < len(cells) > len(units)
-            and all(len(cell) <= 8 and not _numbers.readings(cell) for cell, _ in units)
-            and all(_numbers.readings(under) for _, under in units)
-            and not all(_numbers.is_missing(cell) for cell, _ in units)
-        ):
-            warn_once(f"{path}, line {number}: skipped a row of units ({_columns.listed(cells)})")
-            del top[0]
-    return itertools.chain(top, rows)
-
-
-def _without_footer(rows: Iterator[Record], path: str, count: int | None) -> Iterator[Record]:
-    held = deque(itertools.islice(rows, 1 if count is None else count))
-    for row in rows:
-        held.append(row)
-        yield held.popleft()
-    if count is None and held:
-        number, cells = held[0]
-        label, *others = filter(None, cells)
-        if label.startswith("```") and not others:
-            return  # the end of a block copied from Markdown
-        if (
-            _TOTAL.fullmatch(label.rstrip(": "))
-            and not (label.islower() and all(cells))
-            and all(map(_numbers.readings, others))
-            and len(cells) > 1
-        ):
-            raise FormatError(
-                f"{path}, line {number}: the last row ({label!r}) looks like totals; delete it, or "
-                "pass skip_footer=1 to skip it or skip_footer=0 to keep it"
-            )
-        yield held[0]
+def _trimmed(cells: list[str], text: str, delimiter: str) -> list[str]:
+    """Strip the cells that are not quoted, which the parser does not tell apart."""
+    result, position = [], 0
+    for cell in cells:
+        while delimiter != " " and text.startswith(" ", position):
+            position += 1
+        is_quoted = text.startswith('"', position)
+        result.append(cell if is_quoted else cell.strip())
+        position += len(cell) + 1 + is_quoted * (2 + cell.count('"'))
+    return result

@@ -1,76 +1,61 @@
-"""Rows of the formats whose values have types of their own: JSON Lines and Parquet."""
+"""Rows of the formats whose values have types of their own: JSON and Parquet."""
 
 import contextlib
 import io
-import itertools
 import json
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sampan._errors import FormatError
 from sampan._extras import require
 from sampan._files import MAX_LINE
 from sampan.reader import _columns
+from sampan.reader._delimited import Row
 
-Row = tuple[int, list[Any]]
-
-COMMENTS = ("//", "#", "```")  # how lines that JSON Lines skips begin
-
-_PARQUET_ROWS = 4096
+COMMENTS = ("//", "#", "```")  # how the lines that are no part of the JSON begin
 
 
-def json_lines(
-    lines: Iterator[str], path: str, columns: Sequence[str | int], lenient: bool
-) -> Iterator[Row]:
-    """Yield each line's values. If `lenient`, a key that is absent counts as null."""
+def json_objects(lines: Iterable[str], path: str, is_array: bool) -> Iterator[tuple[int, Any]]:
+    """Yield the value on each line, or each in a file that is one array and cannot be streamed."""
+    array = io.StringIO()
     for number, line in enumerate(lines, 1):
-        if (text := line.strip().removesuffix(",")) and not text.startswith(COMMENTS):
-            record = _parse(text, path, number)
-            yield number, _values(record, columns, lenient, f"{path}, line {number}")
-
-
-def json_array(
-    lines: Iterator[str], path: str, columns: Sequence[str | int], lenient: bool
-) -> Iterator[Row]:
-    """Yield the values of each object in a file that is one array, which cannot be streamed."""
-    text = io.StringIO()
-    for line in lines:
-        text.write("\n" if line.lstrip().startswith(COMMENTS) else line)
-        if text.tell() > MAX_LINE:
-            raise FormatError(
-                f"{path}: a JSON array of over {MAX_LINE:,} characters; save it as JSON Lines"
-            )
-    for number, record in enumerate(_parse(text.getvalue(), path, 1), 1):
-        yield number, _values(record, columns, lenient, f"{path}, row {number}")
+        text = "" if line.lstrip().startswith(COMMENTS) else line.strip()
+        if not is_array:
+            yield from [(number, _parse(text.removesuffix(","), path, number))] if text else ()
+        elif array.write(line if text else "\n") and array.tell() > MAX_LINE:
+            raise FormatError(f"{path}: over {MAX_LINE:,} characters; save it as JSON Lines")
+    yield from enumerate(_parse(array.getvalue(), path, 1), 1) if is_array else ()
 
 
 def _parse(text: str, path: str, number: int) -> Any:
     try:
         return json.loads(text, strict=False)
-    except json.JSONDecodeError as error:
-        number += error.lineno - 1
-        cause = f"{error.msg} at character {error.colno}"
-    except (ValueError, RecursionError):
-        cause = "a number too long or lists too deep"
-    raise FormatError(f"{path}, line {number}: not JSON ({cause}); expected one object per line")
+    except (ValueError, RecursionError) as error:
+        number += getattr(error, "lineno", 1) - 1
+        cause = getattr(error, "msg", "a number too long or lists too deep")
+        raise FormatError(f"{path}, line {number}: not JSON ({cause})") from None
 
 
-def _values(record: Any, columns: Sequence[str | int], lenient: bool, place: str) -> list[Any]:
-    if not isinstance(record, dict):
-        raise FormatError(f"{place}: expected a JSON object, got {_columns.shown(record)}")
-    with contextlib.suppress(KeyError):
-        return [record[column] for column in columns]
-    names, values = list(record), list(record.values())
-    if lenient:
-        found = [_columns.find(column, names, place) for column in columns]
-        if any(position is not None for position in found):
-            return [None if position is None else values[position] for position in found]
-    return [values[position] for position in _columns.locate(columns, names, place)]
+def json_rows(
+    objects: Iterable[tuple[int, Any]], place: str, columns: Sequence[str | int], lenient: bool
+) -> Iterator[Row]:
+    """Yield each object's values. If `lenient`, a key that only some objects have may be null."""
+    keys, unseen = None, set(columns)
+    for number, record in objects:
+        if not isinstance(record, dict):
+            raise FormatError(f"{place} {number}: expected a JSON object, got {record!r:.60}")
+        if keys != list(record):
+            keys, find = list(record), _columns.locate if lenient else _columns.require
+            positions = find(columns, keys, f"{place} {number}")
+            unseen -= {c for c, i in zip(columns, positions, strict=True) if i is not None}
+        yield number, [None if i is None else record[keys[i]] for i in positions]
+    if keys is not None:
+        _columns.require([c for c in columns if c in unseen], keys, f"{place} {number} and above")
 
 
 def parquet(stream: io.BufferedReader, path: str, columns: Sequence[str | int]) -> Iterator[Row]:
     """Yield each row's values, reading only the columns asked for."""
-    import shutil
     import tempfile
 
     arrow = require("pyarrow", "tables", f"{path}: reading Parquet")
@@ -83,10 +68,9 @@ def parquet(stream: io.BufferedReader, path: str, columns: Sequence[str | int]) 
         try:
             file = stack.enter_context(parquet_file(source, buffer_size=1 << 20, pre_buffer=False))
             names = file.schema_arrow.names
-            wanted = [names[i] for i in _columns.locate(columns, names, path)]
-            numbers = itertools.count(1)
-            for batch in file.iter_batches(_PARQUET_ROWS, columns=list(dict.fromkeys(wanted))):
-                for values in zip(*[batch.column(n).to_pylist() for n in wanted], strict=True):
-                    yield next(numbers), list(values)
+            wanted = [names[i] for i in _columns.require(columns, names, path)]
+            batches = file.iter_batches(4096, columns=list(dict.fromkeys(wanted)))
+            lists = ([batch.column(name).to_pylist() for name in wanted] for batch in batches)
+            yield from enumerate((list(r) for part in lists for r in zip(*part, strict=True)), 1)
         except (arrow.ArrowException, UnicodeDecodeError) as error:
             raise FormatError(f"{path}: not a readable Parquet file ({error})") from None

@@ -28,14 +28,14 @@ def np_array(x: Any) -> Reader:
 def text_file(path: _files.Path, encoding: str | None = None) -> Reader:
     """Return a reader of a file's lines, without their line ends.
 
-    Compression and encoding are found as by `reader.table`.
+    Compression and `encoding` are as for `reader.table`.
     """
     name = _files.path_name("text_file", path)
     _files.check_encoding("text_file", encoding)
 
     def lines() -> Iterator[str]:
         with _files.open_inflated(name) as stream:
-            for line in _files.text_lines(stream, name, encoding):
+            for line in _files.text_lines(stream, name, encoding, "encoding="):
                 yield line.removesuffix("\n")
 
     return lines

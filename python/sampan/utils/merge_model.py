@@ -7,7 +7,7 @@ from typing import IO
 
 from sampan import _files
 from sampan._engine import Network
-from sampan._errors import ModelError
+from sampan._errors import ModelError, without_controls
 from sampan.layer import Layer
 from sampan.parameters import Parameters
 from sampan.topology import Topology
@@ -30,10 +30,11 @@ def merge_v2_model(
     topology = Topology(net)
     target = _files.path_name("merge_v2_model", output_file)
     source = _files.path_name("merge_v2_model", param_file)
+    _files.check_not_input(target, source)
     parameters = Parameters.load(source)
     with _files.replacing(target) as stream:
         _write_merged(topology, parameters, stream)
-    print("Generate ", target, " success!")
+    print("Generate ", without_controls(target), " success!")
 
 
 def _write_merged(topology: Topology, parameters: Parameters, stream: IO[bytes]) -> None:

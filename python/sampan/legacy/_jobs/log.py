@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from sampan import _core
 from sampan._engine import Network
+from sampan._errors import without_controls
 from sampan._steps import metrics_of
 
 _after_dots = False
@@ -84,6 +85,7 @@ def _caller() -> str:
 
 def _write(severity: str, text: str, place: str) -> None:
     end_dots()
+    text = without_controls(text)
     now, thread = datetime.datetime.now(), threading.get_native_id()
     sys.stderr.write(f"{severity}{now:%m%d %H:%M:%S.%f} {thread:5} {place}] {text}\n")
     sys.stderr.flush()

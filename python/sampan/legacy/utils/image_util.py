@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sampan import _files, image
+from sampan import _files, _pictures, image
 from sampan._data_checks import whole_number
 from sampan._errors import ArgumentValueError, FormatError
 from sampan._extras import require
@@ -61,12 +61,7 @@ def resize_image(img: Any, target_size: int) -> Any:
 
 def decode_jpeg(jpeg_string: bytes | str) -> _Array:
     """Return the picture in an image file's contents. A grey one has no axis of channels."""
-    contents, pillow = to_bytes(jpeg_string), _pillow()
-    try:
-        with pillow.open(io.BytesIO(contents)) as picture:
-            pixels = np.array(picture if picture.mode in ("L", "RGB") else picture.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
-        raise FormatError(f"decode_jpeg: this is no image, or a damaged one ({error})") from None
+    pixels = np.array(_pictures.as_shown(io.BytesIO(to_bytes(jpeg_string)), "decode_jpeg"))
     return pixels.transpose(2, 0, 1) if pixels.ndim == 3 else pixels
 
 

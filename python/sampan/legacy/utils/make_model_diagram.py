@@ -17,6 +17,7 @@ __all__ = ["main", "make_diagram", "make_diagram_from_proto"]
 
 def make_diagram(config_file: str, dot_file: _files.Path, config_arg_str: str = "") -> None:
     """Write the diagram of a config."""
+    _files.check_not_input(dot_file, config_file)
     make_diagram_from_proto(parse_config(config_file, config_arg_str).model_config, dot_file)
 
 

@@ -9,7 +9,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
-from sampan import _archive, _files
+import webencodings
+
+from sampan import _archive, _files, plot
 from sampan._errors import ArgumentValueError
 from sampan._extras import require
 from sampan.legacy._python2 import to_text
@@ -60,13 +62,14 @@ def plot_paddle_curve(
     lines = [
         axes.plot(*zip(*sorted(c.items()), strict=True), marker=".")[0] for c in curves.values()
     ]
-    axes.legend(lines, [label.replace("$", r"\$") for label in curves])
+    plot._legend(axes, lines, curves, "best")
     axes.set_xlabel("pass")
     axes.locator_params(axis="x", integer=True)
     picture = io.BytesIO()
     figure.savefig(picture, format=kind, bbox_inches="tight")
     if isinstance(outputfile, str | bytes | os.PathLike):
-        with open(outputfile, "wb") as stream:
+        path = _files.path_name("plotcurve", outputfile)
+        with open(path, "wb") if _files.is_special(path) else _files.replacing(path) as stream:
             stream.write(picture.getvalue())
     else:
         _archive.binary(outputfile, "write").write(picture.getvalue())
@@ -122,13 +125,14 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("-o", "--output", help="the picture (standard output)")
     parser.add_argument("--format", help=f"{', '.join(_FORMATS)} (the output's suffix, or png)")
     options = parser.parse_intermixed_args(argv)
+    _files.check_not_input(options.output or "", options.input)
     kind = options.format or os.path.splitext(options.output or "")[1]
     with contextlib.ExitStack() as stack:
         path = options.input
         stream = stack.enter_context(_files.open_inflated(path)) if path else sys.stdin.buffer
-        # A log may hold any bytes that a provider printed. Only its ASCII matters, which in UTF-16
-        # has zeros in between.
-        lines = (piece for line in stream for piece in line.replace(b"\0", b"").splitlines())
+        # A log may hold any bytes that a provider printed, but only its ASCII matters.
+        text, _ = webencodings.decode(stream.read(), webencodings.UTF8, "replace")
+        lines = text.splitlines()
         plot_paddle_curve(options.key, lines, options.output or sys.stdout, kind)
 
 

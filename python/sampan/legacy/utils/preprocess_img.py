@@ -69,7 +69,7 @@ class ImageClassificationDatasetCreater(preprocess_util.DatasetCreater):
         """Return the images of a file with a path and a class's name on each line."""
         files = []
         with _files.open_inflated(path) as stream:
-            for number, line in enumerate(_files.text_lines(stream, path, None), start=1):
+            for number, line in enumerate(_files.text_lines(stream, path), start=1):
                 words = line.strip().rsplit(maxsplit=1)
                 if len(words) == 1:
                     raise FormatError(f"{path}, line {number}: needs a path, a space and a class")

@@ -1,0 +1,106 @@
+"""A table's numbered rows, cut down to the wanted columns, whatever the file's format."""
+
+import contextlib
+import itertools
+import re
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from sampan import _files
+from sampan._errors import FormatError
+from sampan.reader import _columns, _delimited, _numbers, _typed_tables
+from sampan.reader._delimited import Row
+
+HEAD_LINES = 100  # searched for the header and the delimiter
+PARQUET_START = re.compile(b"PAR1[^\n -~]")
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|\u5408\u8ba1|\u603b\u8ba1):?", re.I)
+
+
+class Layout(NamedTuple):
+    """What the caller says about a file, as in `table`. `lenient` is for having `missing`."""
+
+    encoding: str | None
+    delimiter: str | None
+    header: bool
+    quoted: bool | None
+    skip_lines: Collection[int] | None
+    skip_footer: int | None
+    lenient: bool
+
+
+@contextlib.contextmanager
+def open_rows(
+    path: str, columns: Sequence[str | int], layout: Layout
+) -> Iterator[tuple[Iterator[Row], str, bool]]:
+    """Give the rows, what their numbers count, and whether 1.234 may be over a thousand."""
+    with _files.open_inflated(path) as stream:
+        if PARQUET_START.match(stream.peek(5)):
+            if layout.skip_lines:
+                raise FormatError(f"{path}: a Parquet file has no lines; leave out skip_lines=")
+            rows = _typed_tables.parquet(stream, path, columns)
+            yield _without_footer(rows, layout), "row", False
+            return
+        numbered = enumerate(_files.text_lines(stream, path, layout.encoding, "encoding="), 1)
+        rest = ("\n" if n in (layout.skip_lines or ()) else line for n, line in numbered)
+        head = list(itertools.islice(rest, HEAD_LINES))
+        texts = (line.lstrip()[:100] for line in head)
+        opening = "".join(text for text in texts if not text.startswith(_typed_tables.COMMENTS))
+        if layout.delimiter is None and re.match(r"""\{\s*["'}]|\[\s*\{""", opening):
+            unit = "row" if opening[0] == "[" else "line"
+            objects = _typed_tables.json_objects(itertools.chain(head, rest), path, unit == "row")
+            rows = _typed_tables.json_rows(objects, f"{path}, {unit}", columns, layout.lenient)
+            yield _without_footer(rows, layout), unit, False
+            return
+        names = [column for column in columns if isinstance(column, str)] if layout.header else None
+        start, delimiter = _delimited.find_start(head, path, names, layout.delimiter, layout.quoted)
+        lines = itertools.chain(head[start:], rest)
+        rows = _delimited.rows(lines, path, start + 1, delimiter, layout.quoted)
+        # Spreadsheets write semicolons where the decimal mark is a comma.
+        cells = (
+            cell.strip('"\n') for line in head for cell in line.split(delimiter) if "," in cell
+        )
+        in_doubt = delimiter == ";" or _numbers.decimal_mark(cells) == ","
+        yield _select(rows, path, columns, layout), "line", in_doubt
+
+
+def _select(
+    rows: Iterator[Row], path: str, columns: Sequence[str | int], layout: Layout
+) -> Iterator[Row]:
+    rows, ahead = itertools.tee(rows)
+    first, names = next((row for row in ahead if row[1]), (0, []))
+    del ahead  # or it would keep every row
+    if not names:
+        raise FormatError(f"{path}: empty; expected the columns {_columns.shown(*columns)}")
+    positions = _columns.require(columns, names, f"{path}, line {first}")
+    # A delimiter at the end of the header does not make a column that rows must have.
+    needed = max(max(positions) + 1, _delimited.reach(names)) if layout.header else len(names)
+    last, texts = first, [""]
+    for number, cells in _without_footer(rows, layout):
+        if cells and (len(cells) < needed or any(cells[len(names) :])):
+            raise FormatError(
+                f"{path}, line {number}: {len(cells)} cell{'s' * (len(cells) > 1)} "
+                f"({_columns.shown(*cells)}), but line {first} has {needed}; quote any cell that "
+                f"holds the delimiter or a line break, or pass skip_lines=[{number}] to skip it"
+            )
+        if number > first or not layout.header:
+            last, texts = (number, cells) if any(cells) else (last, texts)
+            yield number, cells and [cells[i] for i in positions]
+    label, *sums = [*filter(None, texts)] or [""]
+    # "total" in a full row is a word like any other, as in a table of words and their counts.
+    is_totals = _TOTAL.fullmatch(label) and not (label.islower() and all(texts))
+    is_unsaid = layout.skip_lines is None and layout.skip_footer is None
+    if is_totals and is_unsaid and sums and all(map(_numbers.readings, sums)):
+        raise FormatError(
+            f"{path}, line {last}: the last row ({label!r}) looks like totals; pass "
+            f"skip_footer=1 or skip_lines=[{last}] to skip it, or skip_lines=[] to keep it"
+        )
+
+
+def _without_footer(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
+    held: deque[Row] = deque()
+    for row in rows:
+        if row[1] or layout.lenient:
+            held.append(row)
+        if len(held) > (layout.skip_footer or 0):
+            yield held.popleft()
