@@ -97,7 +97,7 @@ def _array(kind: str, *_: object) -> _Unfinished:
             data = bytes(_raw(data))
         elif len(data) != math.prod(shape):
             raise ValueError(f"an array of shape {shape} has {len(data)} items")
-        array = np.empty(0).view({"ndarray": np.ndarray, "matrix": np.matrix}[kind])
+        array: Any = np.empty(0).view({"ndarray": np.ndarray, "matrix": np.matrix}[kind])
         array.__setstate__((1, shape, dtype, by_column, data))
         return array
 

@@ -108,7 +108,7 @@ def _is_of(*modules: str) -> Getter:
     def holds(kind: type) -> bool:
         return any(base.__module__ in modules for base in kind.__mro__)
 
-    return lambda owner: holds(type(owner))
+    return lambda owner: holds(type(owner))  # type: ignore[arg-type]
 
 
 def _taking_data(position: int, name: str) -> Getter:

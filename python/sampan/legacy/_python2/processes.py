@@ -25,7 +25,7 @@ class Popen(subprocess.Popen):  # type: ignore[type-arg]
 
     def communicate(self, input: Any = None, timeout: float | None = None) -> Any:
         """Send `input`, and return all that the process writes."""
-        outputs = super().communicate(to_bytes(input), timeout)
+        outputs: Any = super().communicate(to_bytes(input), timeout)
         if self._translates:
             outputs = [data and files.with_newlines(data) for data in outputs]
         return tuple(map(from_bytes, outputs))
@@ -38,7 +38,7 @@ class _AnyLineEnds(files.File):
         super().__init__(io.TextIOWrapper(pipe, "ascii", "surrogateescape"))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._stream)
+        return map(str, self._stream)
 
     def read(self, size: int = -1) -> Any:
         return to_bytes(self._stream.read(size))
