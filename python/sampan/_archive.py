@@ -105,6 +105,7 @@ class Source:
 
     def __init__(self, file: Any, path: str | None = None) -> None:
         self._stream = binary(file, "read")
+        self._ahead = b""
         self.found_end_mark = False  # of a tar archive
         name = path or getattr(file, "name", None)
         self._title = f"the file {name!r}" if name and isinstance(name, str) else "the file"
@@ -115,7 +116,8 @@ class Source:
 
     def read_some(self, count: int) -> bytes:
         """Return `count` bytes, or fewer at the end of the file."""
-        parts = []
+        parts, self._ahead = [self._ahead[:count]], self._ahead[count:]
+        count -= len(parts[0])
         try:
             while count > 0 and (part := self._stream.read(count)):
                 parts.append(part)
@@ -132,6 +134,14 @@ class Source:
         if len(data) < count:
             self.refuse(f"is cut short: it ends inside {name!r}")
         return data
+
+    def holds_config(self, name: str, size: int) -> bool:
+        """Tell whether the member ahead has settings. A parameter's name may have their suffix."""
+        if not name.endswith(CONFIG_SUFFIX):
+            return False
+        self._ahead = self.read(min(size, 8), name)
+        # A value file's layout, 0, and its width. No protobuf message begins with a zero.
+        return self._ahead not in (struct.pack("<II", 0, 4), struct.pack("<II", 0, 8))
 
     def skip(self, count: int, name: str) -> None:
         """Pass over `count` bytes of the member `name`."""
@@ -196,7 +206,7 @@ def read_archive(file: Any, path: str | None = None) -> list[Entry]:
     configs: dict[str, ParameterConfig] = {}
     values: dict[str, _core.Value | str] = {}
     for name, size in _members(source):
-        if name.endswith(CONFIG_SUFFIX):
+        if source.holds_config(name, size):
             config = read_config(source, name, size)
             if config.name in configs:
                 source.refuse(f"describes parameter {config.name!r} twice")

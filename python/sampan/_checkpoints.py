@@ -15,8 +15,12 @@ import numpy as np
 from sampan import _core, _model_file
 from sampan._engine import Record
 from sampan._errors import FormatError, ModelError, user_frame
+from sampan._locks import FolderLock, UpdateLock
+from sampan._network_difference import first_difference
 
 _KEPT = 3
+# Sampan 0.1 wrote no revision, and recorded some layers' arguments in other ways.
+_REVISION = 2
 _NAME = re.compile(r"checkpoint-([0-9]+)-([0-9]+)\.sampan")
 _UNFINISHED = re.compile(r"\.sampan-[-0-9]+\.partial")
 
@@ -55,32 +59,50 @@ class Checkpointer:
     """Saves and restores one trainer."""
 
     def __init__(
-        self, core: _core.Trainer, description: Record, values: _core.ParameterSet, rule: str
+        self,
+        core: _core.Trainer,
+        description: Record,
+        values: _core.ParameterSet,
+        rule: str,
+        lock: UpdateLock,
     ) -> None:
+        self._lock = lock
         self._core, self._description, self._values, self._rule = core, description, values, rule
 
     def save(self, path: bytes, place: Place | None, extra: Record | None = None) -> None:
         """Write a checkpoint. There is no place before the first `train`."""
         description = json.dumps(self._description, separators=(",", ":"))
         file = _core.ModelFile(_core.FileKind.checkpoint, description, self._values, "null")
-        training: Record = {"optimizer": self._rule, **(extra or {})}
+        training: Record = {"optimizer": self._rule, "revision": _REVISION, **(extra or {})}
         if place is not None:
             generators = place.generators or generator_states()
             training.update({"pass": place.pass_id, "generators": generators})
         file.training = _model_file.to_json("SGD", training)
-        self._core.save(file, self._core.empty_tally() if place is None else place.total, path)
+        with self._lock.held:
+            self._core.save(file, self._core.empty_tally() if place is None else place.total, path)
 
     def restore(self, file: _core.ModelFile, path: str) -> Place | None:
         """Take over a checkpoint, or raise and change nothing."""
         with _model_file.interpreting(f"the file {path!r}"):
             training = json.loads(file.training)
             rule, pass_id = training["optimizer"], training.get("pass")
-            saved = {one["name"]: one for one in json.loads(file.description)["parameters"]}
+            network = json.loads(file.description)
+            saved = {one["name"]: one for one in network["parameters"]}
+            difference = None
+            if _shapes(network) == _shapes(self._description):  # or the engine names the parameter
+                difference = first_difference(
+                    network, self._description, common_only="revision" not in training
+                )
             if pass_id is not None:
                 if type(pass_id) is not int or not 0 <= pass_id < 2**62:
                     raise ValueError(f"its pass is {pass_id!r}")
                 trial = random.Random(0), np.random.RandomState(0)
                 set_generator_states(training["generators"], *trial)
+        if difference is not None:
+            raise ModelError(
+                f"the checkpoint {path!r} comes from another network: {difference}. Name another "
+                "checkpoint_dir; to take only its values, use Parameters.load"
+            )
         if rule != self._rule:
             raise ModelError(
                 f"the checkpoint {path!r} was trained with the optimizer {rule!r}, but this "
@@ -96,16 +118,23 @@ class Checkpointer:
                     "Parameters.load"
                 )
         try:
-            total = self._core.restore(file)
+            with self._lock.held:
+                total = self._core.restore(file)
         except (ModelError, FormatError) as error:
             raise type(error)(f"cannot resume from {path!r}: {error}") from None
         return None if pass_id is None else Place(pass_id, total, training["generators"])
 
 
+def _shapes(description: Record) -> dict[str, list[int]]:
+    return {record["name"]: record["dims"] for record in description["parameters"]}
+
+
 class Checkpoints(Protocol):
     """What a run needs of its `checkpoint_dir`. `Folder` describes the methods."""
 
-    def resume(self) -> tuple[str, Place | None] | None: ...
+    def newest(self) -> tuple[_core.ModelFile, str] | None: ...
+    def restore(self, file: _core.ModelFile, path: str) -> Place | None: ...
+    def close(self) -> None: ...
     def follow(self, place: Place) -> None: ...
     def stop(self, place: Place) -> str: ...
     def save(self, place: Place) -> str: ...
@@ -117,13 +146,17 @@ class Folder:
     def __init__(self, path: str, checkpointer: Checkpointer) -> None:
         self._path = os.path.abspath(path)  # a handler may change the working directory
         self._checkpointer = checkpointer
-        os.makedirs(self._path, exist_ok=True)
-        tempfile.TemporaryFile(dir=self._path).close()  # fail now, not after a pass
-        for name in filter(_UNFINISHED.fullmatch, os.listdir(self._path)):
-            _remove(os.path.join(self._path, name))
+        self._lock = FolderLock(self._path, "checkpoint_dir")
+        try:
+            tempfile.TemporaryFile(dir=self._path).close()  # fail now, not after a pass
+            for name in filter(_UNFINISHED.fullmatch, os.listdir(self._path)):
+                _remove(os.path.join(self._path, name))
+        except BaseException:
+            self.close()
+            raise
 
-    def resume(self) -> tuple[str, Place | None] | None:
-        """Restore the newest sound checkpoint, if there are any, and return its path and place."""
+    def newest(self) -> tuple[_core.ModelFile, str] | None:
+        """Return the newest sound checkpoint, if there are any, with its path."""
         problems = []
         for _, path in self._newest_first():
             try:
@@ -135,13 +168,21 @@ class Folder:
                 warnings.warn(
                     f"SGD: passing over a checkpoint: {problem}", stacklevel=user_frame()[1]
                 )
-            return path, self._checkpointer.restore(file, path)
+            return file, path
         if problems:
             raise FormatError(
                 f"no checkpoint in {self._path!r} is sound: {'; '.join(problems)}. To start "
                 "afresh, name another checkpoint_dir"
             )
         return None
+
+    def restore(self, file: _core.ModelFile, path: str) -> Place | None:
+        """Take over what `newest` found, and return its place."""
+        return self._checkpointer.restore(file, path)
+
+    def close(self) -> None:
+        """Leave the folder to other runs."""
+        self._lock.close()
 
     def follow(self, place: Place) -> None:
         """Hear of the place that training goes on from. A lone trainer has no use for it."""
@@ -154,7 +195,7 @@ class Folder:
         """Add a checkpoint, then remove the oldest. Return its path."""
         position = (place.pass_id, place.total.batches())
         path = os.path.join(self._path, "checkpoint-{:05}-{:08}.sampan".format(*position))
-        os.makedirs(self._path, exist_ok=True)  # someone's tidying up must not end the run
+        self._lock.renew()  # someone's tidying up must not end the run
         self._checkpointer.save(os.fsencode(path), place, extra)
         # Later ones were found damaged, and must not push out those that are sound.
         for old in [name for other, name in self._newest_first() if other <= position][_KEPT:]:

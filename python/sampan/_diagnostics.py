@@ -62,7 +62,7 @@ class Diagnostics:
         if _flags.get("log_clipping"):
             key = "gradient_clipping_threshold"
             for record in description["parameters"]:
-                limit = record[key] if (record.get(key) or 0) > 0 else settings.get(key, 0)
+                limit = record.get(key, settings.get(key, 0))
                 if limit > 0:
                     self._limits[record["name"]] = limit
 

@@ -12,6 +12,8 @@ from sampan._checkpoints import Checkpointer, Checkpoints, Folder
 from sampan._engine import Network
 from sampan._errors import ArgumentValueError
 
+_CHUNK = 1 << 20  # values
+
 
 @dataclass(frozen=True)
 class Trainee:
@@ -49,6 +51,7 @@ class Exchange:
     """
 
     rank = 0  # among the job's trainers
+    has_peers = False  # then this trainer's share of the data may be empty
     expects_empty_passes = False  # as when other trainers may take all of a pass's data
     # Sees each gradient as the backward pass finishes it, so that sending can overlap that pass.
     # Where there is one, a step's gradients must not be replaced before `update`.
@@ -58,7 +61,7 @@ class Exchange:
         self.trainee = trainee
 
     def begin_training(self, resumes: bool) -> None:
-        """Give all trainers the same values. Unless a run resumes, restart the schedule."""
+        """Give all trainers the same values. Unless a run resumes, prune them."""
         if not resumes:
             self.trainee.core.begin_training()
 
@@ -91,6 +94,13 @@ class Exchange:
     def saved_part(self, name: str, begin: int, count: int) -> Any:
         """Return elements of a parameter as they are saved: their average, if averaging is on."""
         return self.trainee.core.saved_part(name, begin, begin + count).items()
+
+    def saved_value(self, name: str, begin: int, count: int) -> _core.Value:
+        """Return what `saved_part` does, for any count, in the engine's memory."""
+        value = _core.Value.uninitialised(count)
+        for done in range(0, count, _CHUNK):
+            value.write(done, self.saved_part(name, begin + done, min(_CHUNK, count - done)))
+        return value
 
     def merge_test(self, total: _core.Tally) -> _core.Tally:
         """Return the tests of all trainers as one. Each must call it."""

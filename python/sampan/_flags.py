@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sampan import _core, _gpu
-from sampan._errors import ArgumentAssertionError, ArgumentValueError, warn_once
+from sampan._errors import ArgumentAssertionError, ArgumentValueError
 
 _ENVIRONMENT_PREFIX = "PADDLE_INIT_"
 
@@ -92,10 +92,6 @@ _DEFAULTS = {
 _REFUSED = {
     "diy_beam_search_prob_so": "Sampan loads no scoring libraries; rescore the results in Python",
 }
-# Flags that do nothing, with what does.
-_SILENT = {
-    "prev_batch_state": "`sampan train`, or a memory's boot_layer, to carry a state on",
-}
 
 _given: dict[str, float | str] = {}  # by keyword or on the command line
 _seed = 1
@@ -108,16 +104,19 @@ def init(**kwargs: object) -> None:
     `seed` (default 1; 0 takes it from the clock) decides initial values, dropout and sampling.
     `threads` is the number of threads that compute (0 means `SAMPAN_NUM_THREADS`, or else every
     core). With `use_gpu=True`, inference and the trainers made afterwards run on `trainer_count`
-    GPUs, from `gpu_id` on. The other classic flags, and `trainer_count` on the CPU, are accepted
+    GPUs, from `gpu_id` on. With `prev_batch_state=True`, those trainers carry recurrent state from
+    batch to batch. The other classic flags, and `trainer_count` on the CPU, are accepted
     and never change a result; `pservers`, `trainer_id` and their like steer `SGD(is_local=False)`.
     A variable `PADDLE_INIT_<NAME>` gives a flag that no keyword does.
     """
     if "parallel_nn" in kwargs:
         raise ArgumentAssertionError("init: parallel_nn cannot be used with the v2 API")
-    flags = assign(kwargs)
-    for name, alternative in _SILENT.items():
-        if flags.get(name):
-            warn_once(f"init: {name} has no effect; use {alternative}")
+    if kwargs.get("init_model_path") and not kwargs.get("start_pserver"):
+        raise ArgumentValueError(
+            "init: only `sampan train` loads init_model_path; give the trainer "
+            "Parameters.load(path)"
+        )
+    assign(kwargs)
 
 
 def assign(values: Mapping[str, object]) -> dict[str, float | str]:

@@ -32,7 +32,7 @@ class Model:
     Args:
         outputs: A layer, or a list of layers.
         parameters: Must hold every parameter that the outputs need. Later changes to it do not
-            reach the model.
+            reach the model. After training with `model_average`, the model gets the averages.
         metadata: Any JSON value, such as a vocabulary and the names of the classes.
 
     Attributes:
@@ -62,7 +62,8 @@ class Model:
             },
         )
         self._network = Network(description)
-        self._inference = Inference._over(self._network, parameters._snapshot_for(self._network))
+        values = parameters._snapshot_for(self._network, averaged=True)
+        self._inference = Inference._over(self._network, values)
 
     def predict(
         self, batch: Samples, feeding: Feeding = None, batch_size: int | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from sampan._buffers import PARAMETER_GRADIENT, PARAMETER_MOMENTUM, PARAMETER_VALUE
-from sampan._errors import ArgumentTypeError
+from sampan._errors import ArgumentTypeError, ArgumentValueError
 from sampan._optimizer_checks import ANY, COUNT, NOT_NEGATIVE, POSITIVE, Settings, number, schedule
 from sampan._reprs import as_call
 from sampan._updater import ParameterUpdater
@@ -22,8 +22,9 @@ class L2Regularization:
 
 
 class ModelAverage:
-    """Make `save_parameter_to_tar` write the mean of the parameters over recent batches.
+    """Keep the mean of the parameters over recent batches.
 
+    `Model`, `Parameters.save` and `save_parameter_to_tar` take it in place of the live values.
     The window is `average_window` times the batches trained so far, and at most
     `max_average_window` batches (by default, one pass). `do_average_in_cpu` has no effect.
     """
@@ -57,8 +58,8 @@ class Optimizer:
         learning_rate_decay_a: The first number of a named schedule.
         learning_rate_decay_b: The second number of a named schedule.
         learning_rate_schedule: 'constant', 'poly', 'caffe_poly', 'exp', 'discexp', 'linear',
-            'manual' or 'pass_manual'; or a function from the batch's number in this call of
-            `train`, counted from 0, to the learning rate itself.
+            'manual' or 'pass_manual'; or a function from the batch's number, counted from 0
+            over all calls of `train`, to the learning rate itself.
         learning_rate_args: For the manual schedules, "end:factor,end:factor,...".
         learning_method: Another optimizer, whose update rule is used with these settings.
         regularization: An `L2Regularization`, or a list of them of which the last counts.
@@ -155,6 +156,11 @@ class Optimizer:
         if method is None:
             return {"method": "momentum"}
         if isinstance(method, Optimizer):
+            if method._common != Optimizer()._common:
+                raise ArgumentValueError(
+                    f"{type(self).__name__}: learning_method is {method!r}, but gives only its "
+                    "update rule; pass the other settings beside it"
+                )
             return dict(method._rule)
         raise ArgumentTypeError(
             f"{type(self).__name__}: learning_method is {method!r}, but must be an optimizer"

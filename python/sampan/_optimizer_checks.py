@@ -1,10 +1,12 @@
 """Checks of optimizers' arguments. Each error begins with the class of `owner`."""
 
+import functools
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
 
-from sampan._errors import ArgumentTypeError, ArgumentValueError
+from sampan._errors import ArgumentTypeError, ArgumentValueError, ModelError
 
 Settings = dict[str, float | int | bool | str | list[float]]
 
@@ -42,6 +44,34 @@ def flag(owner: object, name: str, value: object) -> bool:
             f"{type(owner).__name__}: {name} is {value!r}, but must be True or False"
         )
     return bool(value)
+
+
+_Init = TypeVar("_Init", bound=Callable[..., None])
+
+
+def first_is_no_rate(init: _Init) -> _Init:
+    """Make a rule refuse `Adam(0.001)`: other libraries take the learning rate first."""
+    name = init.__code__.co_varnames[1]
+
+    @functools.wraps(init)
+    def checked(owner: object, /, *args: Any, **kwargs: Any) -> None:
+        init(owner, *args, **kwargs)
+        if args and 0 < (args[0] or 0) <= 0.1 and "learning_rate" not in kwargs:
+            raise ArgumentValueError(
+                f"{type(owner).__name__}: the first argument is {name}, which is usually 0.9 or "
+                f"more; write learning_rate={args[0]} if it is the rate, or else {name}={args[0]}"
+            )
+
+    return cast(_Init, checked)
+
+
+def require_lazy_rows(settings: Mapping[str, object], has_sparse_update: bool) -> None:
+    """Refuse `lazy` where no parameter could be updated so."""
+    if settings.get("lazy") and not has_sparse_update:
+        raise ModelError(
+            "Adam(lazy=True) needs a parameter with sparse_update; give the table "
+            "Param(sparse_update=True), or drop lazy"
+        )
 
 
 def schedule(owner: object, name: object, a: object, b: object, segments: object) -> Settings:

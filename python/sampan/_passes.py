@@ -1,5 +1,6 @@
 """The loop of `SGD.train`: passes and batches, with their events, log and checkpoints."""
 
+import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from sampan import _core, _progress, event
 from sampan._checkpoints import Checkpoints, Place, generator_states, set_generator_states
 from sampan._engine import show
-from sampan._errors import ArgumentTypeError, DataError, warn_once
+from sampan._errors import ArgumentTypeError, DataError
 from sampan._feeder import Feeder, Samples
 from sampan._scalar_log import ScalarLog
 from sampan._signals import HeldSignals
@@ -16,6 +17,8 @@ from sampan.parameters import Parameters
 
 Reader = Callable[[], Iterable[Samples]]
 Handler = Callable[[Any], object]
+
+_SAME_DATA = "resume with the data and the batch size of the run that saved it"
 
 
 @dataclass
@@ -39,16 +42,26 @@ class Passes:
     def __init__(self, stepper: Stepper, parameters: Parameters) -> None:
         self._stepper, self._parameters = stepper, parameters
         self._core, self._latest = stepper.trainee.core, stepper.latest
+        self._lock = parameters._lock
+        averages = stepper.trainee.settings.get("average_window", 0) > 0
+        self._averagers = {
+            record["name"]: stepper.exchange if averages else None
+            for record in stepper.trainee.network.description["parameters"]
+            if not record.get("is_static") and record.get("learning_rate") != 0
+        }
         self.place: Place | None = None
         self.log: ScalarLog | None = None
 
     def run(self, job: Job, resumes: bool) -> None:
         """Train to the job's end, from the start or from the present place."""
-        with self._stepper.training(resumes and self.place is not None):
-            if self.place is None or not resumes:
-                self.place = Place(0, self._core.empty_tally(), generator_states())
-            elif self.place.generators is not None:
-                set_generator_states(self.place.generators)
+        self._stepper.keeps_weights = job.handler is not None
+        with contextlib.ExitStack() as stack:
+            with self._lock.held:
+                stack.enter_context(self._stepper.training(resumes and self.place is not None))
+                if self.place is None or not resumes:
+                    self.place = Place(0, self._core.empty_tally(), generator_states())
+                elif self.place.generators is not None:
+                    set_generator_states(self.place.generators)
             try:
                 while self.place.pass_id < job.end and not job.signals.received:
                     if self._train_pass(job, self.place):
@@ -66,14 +79,21 @@ class Passes:
         total, batches = place.total, batches_of(job.reader)
         title = f"pass {place.pass_id + 1}/{job.end}"
         bar = _progress.PassBar(title, batches, job.pass_length, total) if job.progress else None
-        count, done = 0, total.batches()
+        count, done, skipped, is_empty = 0, total.batches(), 0, True
         try:
             for data in batches:
                 if job.signals.received:  # by ending the reader's subprocess, it may cut this short
                     break
-                batch = job.feeder.convert(data)
+                batch, is_empty = job.feeder.convert(data), False
                 count += batch is not None
-                if batch is not None and count > done:
+                if batch is not None and count <= done:
+                    skipped += batch.samples()
+                    if count == done and skipped != total.samples():
+                        raise DataError(
+                            f"SGD: the checkpoint is at {place}, after {total.samples()} samples, "
+                            f"but the reader's first {done} batches hold {skipped}; {_SAME_DATA}"
+                        )
+                elif batch is not None:
                     self._train_batch(batch, place.pass_id, count - 1, total, job.handler)
                     if bar is not None:
                         bar.advance(total)
@@ -90,19 +110,23 @@ class Passes:
         if count < done:
             raise DataError(
                 f"SGD: the checkpoint is at {place}, but the reader gave only {count} batches; "
-                "resume with the data and the batch size of the run that saved it"
+                + _SAME_DATA
             )
-        if count == 0 and not self._stepper.exchange.expects_empty_passes:
-            warn_once(
-                "SGD: the reader gave no samples in a pass. It must return a fresh iterable each "
-                "time it is called; a generator can be read only once"
+        exchange = self._stepper.exchange
+        has_no_share = exchange.has_peers and not job.pass_length
+        if is_empty and not (has_no_share or exchange.expects_empty_passes):
+            raise DataError(
+                f"SGD: the reader gave no batches in pass {place.pass_id}. It must return a fresh "
+                "iterable with samples each time it is called: a generator or a file can be read "
+                "only once, so make it inside the reader"
             )
         job.pass_length = count
         return True
 
     def _end_pass(self, job: Job, place: Place) -> None:
-        self._stepper.exchange.end_pass(place.pass_id)
-        self.place = following = Place(place.pass_id + 1, self._core.empty_tally())
+        with self._lock.held:
+            self._stepper.exchange.end_pass(place.pass_id)
+            self.place = following = Place(place.pass_id + 1, self._core.empty_tally())
         self.log_tally("pass", place.total)
         if job.handler is not None:
             job.handler(event.EndPass(place.pass_id, metrics_of(place.total), self._latest))
@@ -110,6 +134,10 @@ class Passes:
         following.generators = generator_states()
         if job.folder is not None:
             job.folder.save(following)
+
+    def claim_averages(self) -> None:
+        """Tell the parameters that this trainer wrote them last, so that its averages count."""
+        self._parameters._averagers.update(self._averagers)
 
     def log_tally(self, group: str, tally: _core.Tally) -> None:
         """Write a cost and its metrics to the log, if there is one."""
@@ -140,7 +168,10 @@ class Passes:
                 handler(event.EndForwardBackward(pass_id, batch_id, self._latest))
             finally:
                 self._parameters._gradients = {}
-        self._stepper.update(step, total)
+        with self._lock.held:
+            self._stepper.update(step, total)
+            self._parameters._updates += 1
+            self.claim_averages()
         self.log_tally("batch", step.tally())
         if handler is not None:
             tally = step.tally()

@@ -22,7 +22,8 @@ class Stepper:
         self.exchange = exchange
         self.trainee: Trainee = exchange.trainee
         self.other_outputs = list(other_outputs)
-        self.latest = LatestRun(self.trainee.network, self.trainee.core)
+        self.latest = LatestRun(self.trainee)
+        self.keeps_weights = False  # whether `latest` may be asked for layers after an update
         self._diagnostics = Diagnostics(self.trainee.network.description, self.trainee.settings)
         self.latest._wanted += self._diagnostics.layers
 
@@ -40,12 +41,12 @@ class Stepper:
     def forward(self, batch: _core.Batch, training: bool, pass_id: int, number: int) -> _core.Step:
         """Begin a step."""
         latest = self.latest
-        latest._step = None  # its memory can serve the new step
+        latest._step = latest._weights = None  # their memory can serve the new step
         self.exchange.before_forward(batch, training)
         outputs = self.other_outputs + latest._wanted
         rank = self.exchange.rank
         step = self.trainee.core.forward(batch, training, pass_id, number, outputs, rank)
-        latest._step, latest._weights_moved = step, False
+        latest._step, latest._weights = step, self.trainee.values
         show(step.take_messages())
         show((self._diagnostics.layer_lines(step), []))
         return step
@@ -58,8 +59,9 @@ class Stepper:
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """End a training step, and count it in `total`."""
+        weights = self.latest._weights_to_keep() if self.keeps_weights else None
         self.exchange.update(step, total)
-        self.latest._weights_moved = True
+        self.latest._weights = weights
 
     def test(self, batch: _core.Batch, number: int, total: _core.Tally) -> _core.Step:
         """Count a batch in `total` without training on it."""

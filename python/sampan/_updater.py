@@ -9,6 +9,7 @@ from sampan import _core
 from sampan._buffers import PASS_TRAIN, Buffers, Parameter
 from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, warn_once
 from sampan._exchange import rate_at
+from sampan._optimizer_checks import require_lazy_rows
 from sampan._vectors import size_of
 
 
@@ -48,6 +49,7 @@ class ParameterUpdater:
             raise ArgumentTypeError(
                 f"ParameterUpdater.init: got a {type(gm).__name__}, but needs a GradientMachine"
             )
+        require_lazy_rows(self._settings, any(c.sparse_update for c in buffers.configs.values()))
         rules = {
             name: _core.ParameterOptimizer(buffers.values, name, self._settings)
             for name, config in buffers.configs.items()

@@ -17,9 +17,10 @@ def read(folder: str) -> list[_archive.Entry]:
     for name in names:
         if name.endswith(_archive.CONFIG_SUFFIX) and not name.startswith("._"):
             with open(os.path.join(folder, name), "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                config = _archive.read_config(_archive.Source(file), name, size)
-            configs[config.name] = config
+                source, size = _archive.Source(file), os.fstat(file.fileno()).st_size
+                if source.holds_config(name, size):
+                    config = _archive.read_config(source, name, size)
+                    configs[config.name] = config
     if missing := configs.keys() - set(names):
         raise FormatError(f"the folder {folder!r} has no values for parameter {min(missing)!r}")
 
@@ -33,8 +34,10 @@ def read(folder: str) -> list[_archive.Entry]:
             value = source.read_value_member(name, os.fstat(file.fileno()).st_size)
         if isinstance(value, str):
             source.refuse(value)
+        if name != os.fsencode(name).decode(errors="replace"):
+            source.refuse("has a name that is not UTF-8, and so cannot be a parameter; rename it")
         config = configs.get(name) or ParameterConfig(name, value.width)
-        if value.width != config.size or not config.size or not name.isprintable():
+        if value.width != config.size or not config.size:
             source.refuse(f"has {value.width} values for {name!r}, whose shape is {config.shape}")
         entries.append((config, value))
     if not entries:

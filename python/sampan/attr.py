@@ -47,17 +47,19 @@ class ParameterAttribute:
     1 / sqrt(rows). That holds for a bias too: give `initial_std=0` to start one at zero.
 
     Args:
-        name: Layers that give the same name share one parameter.
+        name: Layers that give the same name share one parameter. A setting that any of them gives
+            holds for all, and two different values are an error.
         is_static: Never update the parameter.
         initial_std: Of a normal distribution; 0.01 if only the mean is given.
         initial_mean: Of a normal distribution; 0 if only the deviation is given.
         initial_max: The upper end of a uniform distribution.
         initial_min: The lower end of a uniform distribution.
         l1_rate: The strength of L1 regularisation.
-        l2_rate: Replaces the optimizer's L2 rate, unless it is 0.
+        l2_rate: Replaces the optimizer's L2 rate; 0 exempts the parameter.
         learning_rate: Multiplies the optimizer's rate.
-        momentum: Replaces the optimizer's momentum, unless it is 0.
-        gradient_clipping_threshold: Limits the magnitude of each element of the gradient.
+        momentum: Replaces the optimizer's momentum; 0 gives the parameter none.
+        gradient_clipping_threshold: Limits the magnitude of each element of the gradient, in place
+            of the optimizer's threshold; 0 turns clipping off.
         sparse_update: Update only the rows that a batch uses.
         update_hooks: A `Hook`, or a list of them of which the last counts.
         initializer: A function from the parameter's name to an array of its initial values.

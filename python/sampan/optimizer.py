@@ -2,9 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from sampan._errors import warn_once
 from sampan._optimizer import Keywords, L2Regularization, ModelAverage, Optimizer, spell_out
-from sampan._optimizer_checks import BELOW_ONE, NOT_NEGATIVE, POSITIVE, UP_TO_ONE, flag, number
+from sampan._optimizer_checks import (
+    BELOW_ONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    UP_TO_ONE,
+    first_is_no_rate,
+    flag,
+    number,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,6 +40,7 @@ class Momentum(Optimizer):
     next used. Other keywords are those of `Optimizer`.
     """
 
+    @first_is_no_rate
     def __init__(
         self, momentum: float | None = None, sparse: bool = False, **kwargs: "Unpack[Keywords]"
     ) -> None:
@@ -44,17 +52,11 @@ class Momentum(Optimizer):
         )
 
 
-def _betas(owner: object, beta1: float, beta2: float, others: Keywords) -> dict[str, float]:
-    betas = {
+def _betas(owner: object, beta1: float, beta2: float) -> dict[str, float]:
+    return {
         "beta1": number(owner, "beta1", beta1, BELOW_ONE),
         "beta2": number(owner, "beta2", beta2, BELOW_ONE),
     }
-    if 0 < betas["beta1"] <= 0.1 and "learning_rate" not in others:
-        warn_once(
-            f"{type(owner).__name__}: the first argument is beta1, which is usually 0.9; if "
-            f"{beta1} is the rate, write learning_rate={beta1}"
-        )
-    return betas
 
 
 def _running_mean(owner: object, rho: float, epsilon: float) -> dict[str, float]:
@@ -70,10 +72,11 @@ class Adam(Optimizer):
         f = beta1 * f + (1 - beta1) * g;  s = beta2 * s + (1 - beta2) * g * g
         w -= rate * sqrt(1 - beta2 ** t) / (1 - beta1 ** t) * f / (sqrt(s) + epsilon)
 
-    L2 regularisation has no effect; see `AdamW`. With `lazy`, only the rows in the batch of a
-    `sparse_update` parameter are updated. Other keywords are those of `Optimizer`.
+    L2 regularisation adds l2_rate * w to g; see also `AdamW`. With `lazy`, only the rows in the
+    batch of a `sparse_update` parameter are updated. Other keywords are those of `Optimizer`.
     """
 
+    @first_is_no_rate
     def __init__(
         self,
         beta1: float = 0.9,
@@ -88,7 +91,7 @@ class Adam(Optimizer):
             method="adam",
             epsilon=number(self, "epsilon", epsilon, POSITIVE),
             lazy=flag(self, "lazy", lazy),
-            **_betas(self, beta1, beta2, kwargs),
+            **_betas(self, beta1, beta2),
         )
 
 
@@ -99,6 +102,7 @@ class AdamW(Optimizer):
     keywords are those of `Optimizer`.
     """
 
+    @first_is_no_rate
     def __init__(
         self,
         beta1: float = 0.9,
@@ -112,7 +116,7 @@ class AdamW(Optimizer):
             method="adamw",
             epsilon=number(self, "epsilon", epsilon, POSITIVE),
             weight_decay=number(self, "weight_decay", weight_decay, NOT_NEGATIVE),
-            **_betas(self, beta1, beta2, kwargs),
+            **_betas(self, beta1, beta2),
         )
 
 
@@ -122,13 +126,14 @@ class Adamax(Optimizer):
         f = beta1 * f + (1 - beta1) * g;  s = max(beta2 * s, abs(g))
         w -= rate / (1 - beta1 ** t) * f / s
 
-    L2 regularisation and named schedules have no effect. Other keywords are those of `Optimizer`.
+    L2 regularisation adds l2_rate * w to g. Other keywords are those of `Optimizer`.
     """
 
+    @first_is_no_rate
     def __init__(
         self, beta1: float = 0.9, beta2: float = 0.999, **kwargs: "Unpack[Keywords]"
     ) -> None:
-        self._use_rule(kwargs, method="adamax", **_betas(self, beta1, beta2, kwargs))
+        self._use_rule(kwargs, method="adamax", **_betas(self, beta1, beta2))
 
 
 class AdaGrad(Optimizer):
@@ -136,7 +141,7 @@ class AdaGrad(Optimizer):
 
         s += g * g;  w -= rate * g / sqrt(s + 1e-6)
 
-    Named schedules have no effect. The keywords are those of `Optimizer`.
+    The keywords are those of `Optimizer`.
     """
 
     def __init__(self, **kwargs: "Unpack[Keywords]") -> None:
@@ -151,6 +156,7 @@ class DecayedAdaGrad(Optimizer):
     Other keywords are those of `Optimizer`.
     """
 
+    @first_is_no_rate
     def __init__(
         self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
     ) -> None:
@@ -167,6 +173,7 @@ class AdaDelta(Optimizer):
     keywords are those of `Optimizer`.
     """
 
+    @first_is_no_rate
     def __init__(
         self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
     ) -> None:
@@ -182,6 +189,7 @@ class RMSProp(Optimizer):
     Other keywords are those of `Optimizer`.
     """
 
+    @first_is_no_rate
     def __init__(
         self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
     ) -> None:

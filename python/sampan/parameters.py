@@ -1,7 +1,9 @@
 """The named values that training changes and inference reads."""
 
+import functools
 import io
 import json
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
@@ -11,9 +13,10 @@ from numpy.typing import NDArray
 
 from sampan import _archive, _core, _display, _flags, _model_file, _v1_folder
 from sampan._engine import REAL, Network
-from sampan._errors import ArgumentValueError, ModelError, warn_once
+from sampan._errors import ArgumentValueError, ModelError
 from sampan._exchange import Exchange
 from sampan._files import Path, open_inflated, path_name
+from sampan._locks import UpdateLock
 from sampan._parameter_config import ParameterConfig
 from sampan.layer import Layer
 from sampan.topology import Topology
@@ -35,6 +38,7 @@ class Parameters:
     """A set of named arrays. Trainers built on it change it in place.
 
     Initial values are drawn on first use, from the seed that `init` had set when the set was made.
+    Any thread may save or copy a set while it is trained, and gets the values of one update.
     """
 
     def __init__(self) -> None:
@@ -42,6 +46,11 @@ class Parameters:
         self._values = _core.ParameterSet(_flags.seed())
         self._gradients: dict[str, _core.Value] = {}  # only during EndForwardBackward
         self._exchange: Exchange | None = None  # of a trainer in a cluster
+        self._lock = UpdateLock()
+        # By parameter: the trainer that wrote it last, if that keeps an average.
+        self._averagers: dict[str, Exchange | None] = {}
+        self._updates = 0  # by all trainers
+        self._folders: dict[str, int] = {}  # that count, when each checkpoint_dir was last used
 
     def names(self) -> list[str]:
         """Return the names, in order of creation."""
@@ -102,7 +111,7 @@ class Parameters:
 
     def set(self, parameter_name: str, value: NDArray[Any]) -> None:
         """Copy an array of the parameter's shape into it."""
-        self._values.set(parameter_name, _staged(self._config(parameter_name), value))
+        self._assign(parameter_name, _staged(self._config(parameter_name), value))
 
     def get_grad(self, key: str) -> NDArray[Any]:
         """Return the flat gradient, summed over the batch, during `EndForwardBackward`.
@@ -116,19 +125,24 @@ class Parameters:
     def serialize(self, name: str, f: IO[Any]) -> None:
         """Write one parameter to a file object, as a classic value file."""
         size = self._config(name).size
-        self._fetch(name)
-        _archive.write_values(_archive.binary(f, "write"), size, self._reader(name))
+        with self._lock.held:
+            self._fetch(name)
+            _archive.write_values(_archive.binary(f, "write"), size, self._reader(name))
 
     def deserialize(self, name: str, f: IO[Any]) -> None:
         """Read one parameter from a classic value file."""
         size = self._config(name).size
-        self._values.set(name, _archive.Source(f).read_value_file(name, size))
+        self._assign(name, _archive.Source(f).read_value_file(name, size))
 
     def to_tar(self, f: IO[Any]) -> None:
-        """Write all parameters to a file object, as a classic tar archive, and leave it open."""
-        self._fetch(None)
-        configs = list(self.__param_conf__.values())
-        _archive.write_archive(f, ((config, self._reader(config.name)) for config in configs))
+        """Write the live values to a file object, as a classic tar archive, and leave it open."""
+        with self._lock.held:
+            self._fetch(None)
+            entries = [(one, self._reader(one.name)) for one in self.__param_conf__.values()]
+            if self._exchange is not None:  # tables may be read from servers as they are written
+                _archive.write_archive(f, entries)
+                return
+        _archive.write_archive(f, entries)
 
     @staticmethod
     def from_tar(f: IO[Any]) -> "Parameters":
@@ -136,12 +150,19 @@ class Parameters:
         return _holding(_archive.read_archive(f))
 
     def save(self, path: Path) -> None:
-        """Write all parameters as one file with a checksum, whole or not at all."""
-        self._fetch(None)
-        records = [config.to_description() for config in self.__param_conf__.values()]
-        description = json.dumps({"layers": [], "parameters": records}, separators=(",", ":"))
-        file = _core.ModelFile(_core.FileKind.parameters, description, self._values, "null")
-        file.save(_model_file.target("Parameters.save", path))
+        """Write all parameters as one file with a checksum, whole or not at all.
+
+        After training with `model_average`, it holds the averages.
+        """
+        target = _model_file.target("Parameters.save", path)
+        with self._lock.held:
+            self._fetch(None)
+            records = [config.to_description() for config in self.__param_conf__.values()]
+            description = json.dumps({"layers": [], "parameters": records}, separators=(",", ":"))
+            file = _core.ModelFile(_core.FileKind.parameters, description, self._values, "null")
+            for name, exchange in self._settled_averagers(self.names()).items():
+                file.read_in_parts(name, functools.partial(exchange.saved_value, name))
+            file.save(target)
 
     @staticmethod
     def load(path: Path) -> "Parameters":
@@ -183,10 +204,23 @@ class Parameters:
                     "archive; pass skip_mismatched=True to load only those that fit"
                 )
             skipped.append(config.name)
-        for config, value in shared:
-            if config.shape == self.get_shape(config.name):
-                self._values.set(config.name, value)
+        with self._lock.held:
+            for config, value in shared:
+                if config.shape == self.get_shape(config.name):
+                    self._assign(config.name, value)
         return skipped
+
+    def _assign(self, name: str, value: _core.Value) -> None:
+        with self._lock.held:
+            self._values.set(name, value)
+            self._averagers.pop(name, None)  # the average is that of other values
+
+    def _settled_averagers(self, names: Iterable[str]) -> dict[str, Exchange]:
+        """Under the lock: return where the averages of these parameters can now be read."""
+        found = {name: one for name in names if (one := self._averagers.get(name)) is not None}
+        for exchange in dict.fromkeys(found.values()):
+            exchange.before_save()
+        return found
 
     def _fetch(self, name: str | None) -> None:
         if self._exchange is not None:
@@ -208,26 +242,30 @@ class Parameters:
         return f"the set holds {', '.join(names[:_NAMES_SHOWN]) or 'none'}{more}"
 
     def _match(self, network: Network) -> list[ParameterConfig]:
-        """Return the network's parameters. Those that are here must have the right size."""
+        """Return the network's parameters. Those that are here must fit."""
         configs = [
             ParameterConfig.from_description(record) for record in network.description["parameters"]
         ]
         for config in configs:
-            held = self.__param_conf__.get(config.name, config)
-            if held.shape == config.shape:
-                continue
-            problem = (
-                f"parameter {config.name!r} has the shape {held.shape}, but the network needs "
-                f"{config.shape}"
-            )
-            if held.size != config.size:
-                raise ModelError(problem)
-            if held.size not in held.shape and config.size not in config.shape:  # neither is flat
-                warn_once(f"{problem}; its values are taken row by row, and not transposed")
+            if config.name in self:
+                self._require_fit(config.name, config.shape)
         return configs
 
-    def _snapshot_for(self, network: Network) -> _core.ParameterSet:
-        """Return the current values of a network's parameters, which must all be here."""
+    def _require_fit(self, name: str, shape: tuple[int, ...]) -> None:
+        """Classic files store some parameters flat, so those need only the right size."""
+        held = self.__param_conf__[name]
+        problem = f"parameter {name!r} has the shape {held.shape}, but the network needs {shape}"
+        if held.size != math.prod(shape):
+            raise ModelError(problem)
+        if held.shape != shape and held.size not in held.shape + shape:
+            cure = "old[name].T" if held.shape == shape[::-1] else f"old[name].reshape{shape}"
+            raise ModelError(
+                f"{problem}; if that is meant, make a new set with parameters.create and assign "
+                f"new[name] = {cure}"
+            )
+
+    def _snapshot_for(self, network: Network, averaged: bool = False) -> _core.ParameterSet:
+        """Return one update's values, or averages, of a network's parameters. All must be here."""
         for config in self._match(network):
             if config.name not in self:
                 raise ModelError(
@@ -235,7 +273,12 @@ class Parameters:
                     "Automatic names count up with each layer made: if the network was built "
                     "twice, build each inside `with sampan.scope():`"
                 )
-        values = self._values.snapshot()
+        names = [record["name"] for record in network.description["parameters"]]
+        with self._lock.held:
+            averagers = self._settled_averagers(names if averaged else ())
+            values = self._values.snapshot()
+            for name, exchange in averagers.items():
+                values.set(name, exchange.saved_value(name, 0, self._config(name).size))
         values.declare_all(network.core)
         return values
 
@@ -248,10 +291,11 @@ class Parameters:
             for config in configs
             if config.name in initializers and config.name not in self
         }
-        self._values.declare_all(network.core)
-        for name, value in given.items():
-            self._values.set(name, value)
-        self.__param_conf__.update({config.name: config for config in configs})
+        with self._lock.held:
+            self._values.declare_all(network.core)
+            for name, value in given.items():
+                self._values.set(name, value)
+            self.__param_conf__.update({config.name: config for config in configs})
 
 
 def _holding(entries: Iterable[_archive.Entry]) -> Parameters:

@@ -4,21 +4,30 @@ import contextlib
 import itertools
 import math
 import numbers
+import os
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 from sampan import _archive, _core, _flags, _model_file, _profile, _progress, event
-from sampan._checkpoints import Checkpointer
+from sampan._checkpoints import Checkpointer, Checkpoints, Place
 from sampan._data_checks import whole_number
 from sampan._display import printable
 from sampan._engine import Network, show
-from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, Error, warn_once
+from sampan._errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    DataError,
+    Error,
+    ModelError,
+    warn_once,
+)
 from sampan._exchange import Trainee
 from sampan._feeder import Feeder, Feeding
 from sampan._files import Path, path_name
 from sampan._graph.kinds import is_cost_type
+from sampan._optimizer_checks import require_lazy_rows
 from sampan._passes import Handler, Job, Passes, Reader, batches_of
 from sampan._scalar_log import ScalarLog
 from sampan._signals import HeldSignals
@@ -75,7 +84,11 @@ class SGD:
         ]
         self._settings = update_equation._settings()
         self._core = self._make_core(parameters._values)
-        self._warn_if_unrelated()
+        self._refuse_unrelated()
+        self._carries_state = bool(_flags.get("prev_batch_state"))
+        if self._carries_state:
+            self._core.carry_state()
+        require_lazy_rows(self._settings, self._topology.use_sparse_updater())
         if not any(is_cost_type(layer["type"]) for layer in self._network.layers.values()):
             warn_once(
                 "SGD: the network has no cost layer, so nothing will be trained; wrap the value to "
@@ -100,9 +113,11 @@ class SGD:
         self._training = threading.Lock()
         rule = ("lazy " if self._settings.get("lazy") else "") + str(self._settings["method"])
         self._checkpointer = Checkpointer(
-            self._core, self._network.description, parameters._values, rule
+            self._core, self._network.description, parameters._values, rule, parameters._lock
         )
         self._resumes = False  # whether the next `train` goes on from the place of the passes
+        # By checkpoint_dir: the place and the updates at the end of the latest run in it.
+        self._left: dict[str, tuple[Place | None, int]] = {}
 
     def __repr__(self) -> str:
         costs = ", ".join(self._network.description["outputs"])
@@ -124,6 +139,7 @@ class SGD:
         """Make an update for each batch of `reader()`, `num_passes` times over.
 
         A bad batch raises DataError or NumericError and changes nothing. An empty one is skipped.
+        A later call goes on with the optimizer's schedule, state and average.
 
         Args:
             reader: Returns the batches of a pass: lists of samples, or dicts of whole columns.
@@ -137,6 +153,7 @@ class SGD:
             checkpoint_dir: A folder that gets a checkpoint after each pass, and keeps the last
                 three. If it has any, training resumes from the newest sound one, and `num_passes`
                 includes the passes done. Ctrl-C and SIGTERM finish the batch, save, and stop.
+                Only one run at a time may use it.
             checkpoint_every: Also save after each so many batches of a pass.
         """
         _require_reader(reader)
@@ -161,21 +178,27 @@ class SGD:
             job = Job(reader, feeder, event_handler, progress, first + num_passes, HeldSignals())
             resumes = self._resumes  # what a folder finds must not outlast this call
             if checkpoint_dir is not None:
-                job.folder = self._exchange.checkpoints(
-                    path_name("checkpoint_dir", checkpoint_dir), self._checkpointer
-                )
+                self._refuse_carried_state("checkpoint_dir")
+                path = os.path.realpath(path_name("checkpoint_dir", checkpoint_dir))
+                job.folder = self._exchange.checkpoints(path, self._checkpointer)
+                stack.callback(job.folder.close)
                 job.checkpoint_every = checkpoint_every
-                if found := job.folder.resume():
-                    self._passes.place, self._resumes, resumes = found[1], False, True
-                    show(([f"Resuming from {found[0]}: {self._passes.place or 'the start'}"], []))
+                if self._resume(job.folder, path):
+                    self._resumes, resumes = False, True
+                stack.callback(self._leave, path)
                 stack.enter_context(job.signals)
             if log_dir is not None:
                 resumed_at = self._core.commits() if resumes else None
                 self._passes.log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
                 stack.callback(self._passes.close_log)
+            commits = self._core.commits()
+            try:
+                self._passes.run(job, resumes)
+            except BaseException:
+                self._resumes &= self._core.commits() == commits  # the next call may try again
+                raise
             if first < job.end or job.folder is not None:
                 self._resumes = False
-            self._passes.run(job, resumes)
 
     def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
         """Return the cost and the metrics over all batches of `reader()`, without training."""
@@ -195,13 +218,14 @@ class SGD:
     def save_parameter_to_tar(self, f: IO[Any]) -> None:
         """Like `Parameters.to_tar`, but with pending decay applied, and averages if they are on."""
         _archive.binary(f, "write")  # a bad argument must change nothing
-        self._exchange.before_save()
-        configs = list(self._parameters.__param_conf__.values())
 
         def saved(name: str) -> _archive.Read:
             return lambda begin, count: self._exchange.saved_part(name, begin, count)
 
-        _archive.write_archive(f, ((config, saved(config.name)) for config in configs))
+        with self._parameters._lock.held:
+            self._exchange.before_save()
+            configs = list(self._parameters.__param_conf__.values())
+            _archive.write_archive(f, [(config, saved(config.name)) for config in configs])
 
     def save_checkpoint(self, path: Path) -> None:
         """Write all that training needs to go on from here, whole or not at all.
@@ -209,7 +233,12 @@ class SGD:
         It changes nothing, and may be called from an event handler.
         """
         self._exchange.refuse_checkpoint("save_checkpoint")
-        self._checkpointer.save(_model_file.target("SGD.save_checkpoint", path), self._passes.place)
+        target = _model_file.target("SGD.save_checkpoint", path)
+        with self._parameters._lock.held:
+            place = self._passes.place
+            if place is not None and place.total.batches():
+                self._refuse_carried_state("save_checkpoint within a pass")
+            self._checkpointer.save(target, place)
 
     def load_checkpoint(self, path: Path) -> None:
         """Take over the values and the state that a trainer of the same network saved.
@@ -221,7 +250,11 @@ class SGD:
         self._exchange.refuse_checkpoint("load_checkpoint")
         with self._alone("load_checkpoint"):
             file = _model_file.read(name, _core.FileKind.checkpoint)
-            self._passes.place, self._resumes = self._checkpointer.restore(file, name), True
+            with self._parameters._lock.held:
+                self._passes.place, self._resumes = self._checkpointer.restore(file, name), True
+                self._passes.claim_averages()
+            self._left.clear()
+            self._parameters._folders.clear()
 
     def profile(
         self, reader: Reader, batches: int = 10, feeding: Feeding = None
@@ -240,7 +273,8 @@ class SGD:
                 values.value(record["name"])
                 static_numbers += math.prod(record["dims"])
         chosen = itertools.islice(batches_of(reader), count)
-        copy = self._make_core(values.snapshot())
+        with self._parameters._lock.held:
+            copy = self._make_core(values.snapshot())
         result = _profile.measure(copy, feeder, chosen, self._other_outputs, self._network)
         result.peak_bytes += static_numbers * _core.real_bytes
         return result
@@ -249,14 +283,51 @@ class SGD:
         """Return `Topology.proto()`, with the optimizer's settings where a parameter has none."""
         return self._topology._proto_under(self._settings)
 
-    def _warn_if_unrelated(self) -> None:
+    def _resume(self, folder: Checkpoints, key: str) -> bool:
+        """Go to where the run in a folder has come. Return whether it has any checkpoint."""
+        if (found := folder.newest()) is None:
+            return False
+        file, path = found
+        saved, own = _core.Trainer.commits_in(file), self._core.commits()
+        place, reached = self._left.get(key, (None, 0))
+        if place is not None and saved <= reached:  # the run is this trainer's, which is no older
+            self._passes.place = place
+            if saved < own:
+                folder.save(place)
+            return True
+        parameters = self._parameters
+        if saved < own or parameters._updates > parameters._folders.get(key, math.inf):
+            raise Error(
+                f"SGD: resuming from {path!r}, at update {saved:,}, would undo later training of "
+                "these parameters. Name another checkpoint_dir to go on from here, or call "
+                "load_checkpoint first to go back"
+            )
+        with parameters._lock.held:
+            self._passes.place = folder.restore(file, path)
+            self._passes.claim_averages()
+        show(([f"Resuming from {path}: {self._passes.place or 'the start'}"], []))
+        return True
+
+    def _leave(self, key: str) -> None:
+        self._left[key] = self._passes.place, self._core.commits()
+        self._parameters._folders[key] = self._parameters._updates
+
+    def _refuse_carried_state(self, what: str) -> None:
+        if self._carries_state:
+            raise ArgumentValueError(
+                f"SGD: {what} cannot be used with prev_batch_state, since a checkpoint does not "
+                "hold the carried state; call save_checkpoint at EndPass"
+            )
+
+    def _refuse_unrelated(self) -> None:
         needed = [record["name"] for record in self._network.description["parameters"]]
         automatic = [name for name in needed if name.startswith("___")]
         if automatic and self._parameters and not any(name in self._parameters for name in needed):
-            warn_once(
-                f"SGD: the network's parameters, such as {automatic[0]}, all start afresh, because "
+            raise ModelError(
+                f"SGD: the network needs parameters such as {automatic[0]}, but "
                 f"{self._parameters._contents()}. If the network was built twice, build each "
-                "inside `with sampan.scope():` so that their automatic names match"
+                "inside `with sampan.scope():` so that their automatic names match. For one set "
+                "that serves two networks, use parameters.create([cost, other_cost])"
             )
 
     def _make_core(self, values: _core.ParameterSet) -> _core.Trainer:

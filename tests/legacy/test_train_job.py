@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ from v1_runs import LINE_PROVIDER, figures, messages, values
 
 import sampan
 from sampan import _archive
+from sampan._locks import FolderLock
 
 X = np.arange(20) % 10 * 0.1
 
@@ -191,6 +193,13 @@ def test_the_reports_on_parameters_layers_and_clipping(work):
     )
     work.write_line("gradient_clipping_threshold=99", extra=extra.replace("0.01", "99"))
     assert "clipping" not in work.train(*flags)
+
+
+def test_a_save_dir_that_another_run_uses_is_refused(work):
+    work.write_line()
+    with contextlib.closing(FolderLock("out", "--save_dir")):
+        assert "another run is saving" in work.refusal("--num_passes=1")
+    assert not os.listdir("out")
 
 
 def test_prev_batch_state_joins_the_batches_of_a_pass(work):

@@ -115,3 +115,18 @@ def test_a_bad_batch_leaves_the_state(bad, error, message, training):
 def test_a_reversed_layer_carries_nothing():
     rig = Rig("lstmemory", reverse=True)
     assert_same(rig.run(batch_of(2, 3), 0), rig.run(batch_of(2, 3), 1))
+
+
+def test_a_trainer_follows_the_flag(monkeypatch, tmp_path):
+    output = layer.recurrent(layer.data("x", data_type.dense_vector_sequence(2)))
+    cost, (whole,) = layer.sum_cost(output), batch_of(4)
+    parameters = paddle.parameters.create(cost)
+    expected = paddle.infer(output, parameters, [(whole,)]).sum()
+    monkeypatch.setenv("PADDLE_INIT_PREV_BATCH_STATE", "1")
+    trainer = paddle.trainer.SGD(cost, parameters, paddle.optimizer.Optimizer(0))
+    halves, costs = [[(whole[:2],)], [(whole[2:],)]], []
+    trainer.train(lambda: halves, 1, lambda event: costs.append(getattr(event, "cost", 0)))
+    assert sum(costs) == pytest.approx(expected, rel=1e-4)
+    assert 2 * trainer.test(lambda: halves).cost == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(ValueError, match="checkpoint_dir cannot be used with prev_batch_state"):
+        trainer.train(lambda: halves, checkpoint_dir=tmp_path)

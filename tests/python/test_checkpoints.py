@@ -1,6 +1,7 @@
 """Checkpoints: a resumed run equals an unbroken one, however it was stopped."""
 
 import io
+import json
 import multiprocessing
 import os
 import random
@@ -16,12 +17,13 @@ import numpy as np
 import pytest
 import resumable_run
 from resumable_run import BATCHES, adam, averaged_adagrad, build, reader
-from small_models import bag, line, train, values_of
+from small_models import bag, line, plain_descent, train, values_of
 from test_conformance import CASES
 
 import sampan as paddle
 from conformance import harness
 from conformance.feed import Feed
+from sampan._network_difference import first_difference
 from sampan.event import BeginIteration, EndForwardBackward, EndIteration, EndPass
 
 STATEFUL = "^evaluators/|^optimizers/(default|model_average|sparse)|ctc_error|detection_map"
@@ -228,6 +230,124 @@ def test_a_reader_that_is_too_short_to_resume_is_refused(tmp_path):
         run(build(), 1, at(EndIteration, 0, 4, crash), checkpoint_dir=tmp_path, checkpoint_every=4)
     with pytest.raises(paddle.DataError, match="batch 4, but the reader gave only 3"):
         build().trainer.train(paddle.reader.firstn(reader, 3), checkpoint_dir=tmp_path)
+
+
+def fit(act=paddle.activation.Tanh, drop_rate=None, cost=paddle.layer.square_error_cost):
+    """Automatic names differ from call to call, except those of the parameters."""
+    x, y = (paddle.layer.data(name, paddle.data_type.dense_vector(1)) for name in "xy")
+    extra = paddle.attr.Extra(drop_rate=drop_rate)
+    weight = paddle.attr.Param("w")
+    total = cost(paddle.layer.fc(x, 1, act(), None, weight, False, extra), y)
+    return paddle.trainer.SGD(total, paddle.parameters.create(total), plain_descent())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"act": paddle.activation.Relu}, "the act of fc layer .* is 'relu', but was 'tanh'"),
+        ({"drop_rate": 0.5}, "the drop_rate of fc layer .* is 0.5"),
+        ({"cost": paddle.layer.smooth_l1_cost}, "the type of .* but was 'square_error_cost'"),
+    ],
+)
+def test_a_checkpoint_of_another_network_is_refused(change, message, tmp_path):
+    fit().train(lambda: [[(1, 1)]], checkpoint_dir=tmp_path)
+    with pytest.raises(paddle.ModelError, match=message):
+        fit(**change).train(lambda: [[(1, 1)]], checkpoint_dir=tmp_path)
+    with pytest.raises(paddle.ModelError, match=message):
+        fit(**change).load_checkpoint(next(tmp_path.iterdir()))
+    fit().train(lambda: [[(1, 1)]], 2, checkpoint_dir=tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_names_and_source_lines_make_no_other_network():
+    def described(name):
+        case = CASES[name](paddle, Feed(paddle, np.random.RandomState(0)))
+        description = paddle.topology.Topology(case.outputs + case.costs)._description()
+        text = json.dumps(description)
+        for number, record in enumerate(description["parameters"]):
+            text = text.replace(json.dumps(record["name"]), f'"parameter {number}"')
+        return json.loads(text)
+
+    for name in CASES:
+        assert first_difference(described(name), described(name), False) is None, name
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_another_batch_size_is_refused_within_a_pass(size, tmp_path):
+    def batches(size):
+        return paddle.batch(lambda: [(1, i) for i in range(12)], size)
+
+    with paddle.scope():
+        first = line()
+    save = at(EndIteration, 0, 1, lambda: first.trainer.save_checkpoint(tmp_path / "c"))
+    first.trainer.train(batches(2), 1, save)
+    second = line()
+    second.trainer.load_checkpoint(tmp_path / "c")
+    with pytest.raises(paddle.DataError, match=f"after 4 samples.* 2 batches hold {2 * size}"):
+        second.trainer.train(batches(size))
+    second.trainer.train(batches(2))
+    assert second.w() == first.w()
+
+
+def test_a_second_train_on_a_folder_goes_on_from_later_training(tmp_path):
+    model = line()
+    train(model, [(1, 1)], checkpoint_dir=tmp_path)
+    train(model, [(1, 1)])
+    train(model, [(1, 1)], checkpoint_dir=tmp_path)
+    assert model.w() == pytest.approx(0.36)
+    model.parameters[model.name] = np.array([[0.5]])
+    train(model, [(1, 1)], num_passes=2, checkpoint_dir=tmp_path)
+    assert model.w() == pytest.approx(0.6)
+
+
+def test_a_trainer_goes_on_in_its_folder_after_an_exception(tmp_path):
+    events, result = run(build(), 2)
+    model = build()
+    with pytest.raises(RuntimeError):
+        run(model, 2, at(EndIteration, 1, 2, crash), checkpoint_dir=tmp_path)
+    assert run(model, 2, checkpoint_dir=tmp_path) == (events[BATCHES + 4 :], result)
+
+
+def test_a_folder_that_would_undo_later_training_is_refused(tmp_path):
+    with paddle.scope():
+        first = line()
+    train(first, [(1, 1)], checkpoint_dir=tmp_path)
+    train(first, [(1, 1)])
+    first.trainer = paddle.trainer.SGD(first.cost, first.parameters, plain_descent())
+    second = line()
+    train(second, [(1, 1)], [(1, 1)])
+    for model in (first, second):
+        with pytest.raises(paddle.Error, match="would undo later training"):
+            train(model, [(1, 1)], checkpoint_dir=tmp_path)
+        assert model.w() == pytest.approx(0.36)
+        model.trainer.load_checkpoint(next(tmp_path.iterdir()))
+        train(model, [(1, 1)], num_passes=0, checkpoint_dir=tmp_path)
+        assert model.w() == pytest.approx(0.2)
+
+
+def test_a_second_run_in_a_folder_is_refused_until_the_first_is_killed(tmp_path):
+    """The first run's forked worker outlives it."""
+    program = f"""
+import os, sys
+sys.path.insert(0, {os.path.dirname(__file__)!r})
+from small_models import *
+def reader():
+    if os.fork() == 0:
+        print(flush=True)
+    sys.stdin.read()
+    os._exit(0)
+line().trainer.train(reader, checkpoint_dir=sys.argv[1])
+"""
+    command = [sys.executable, "-c", program, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        (tmp_path / ".sampan-1-2.partial").touch()
+        with pytest.raises(paddle.Error, match="another run is saving"):
+            train(line(), [(1, 1)], checkpoint_dir=tmp_path)
+        assert names_in(tmp_path) == [".sampan-1-2.partial"]
+        process.kill()
+        process.wait()
+        train(line(), [(1, 1)], checkpoint_dir=tmp_path)
 
 
 def test_bad_options_are_refused_before_training(tmp_path):

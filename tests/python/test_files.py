@@ -79,7 +79,11 @@ def test_files_are_as_documented_and_safetensors_opens_them(kind, tmp_path):
     }[kind](path)
     assert sealed(*take_apart(path.read_bytes())) == path.read_bytes()
     tensors = safetensors.numpy.load_file(path)
-    assert {name: tensors[name].tolist() for name in BAG} == values_of(model.parameters)
+    averages = io.BytesIO()
+    model.trainer.save_parameter_to_tar(averages)
+    averages.seek(0)
+    expected = model.parameters if kind == "checkpoint" else Parameters.from_tar(averages)
+    assert {name: tensors[name].tolist() for name in BAG} == values_of(expected)
     with safetensors.safe_open(path, "numpy") as file:
         assert (file.metadata()["kind"], file.metadata()["sampan_format"]) == (kind, "1")
 

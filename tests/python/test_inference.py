@@ -66,7 +66,7 @@ def test_values_are_those_at_construction():
     assert paddle.infer(model.output, model.parameters, [(1,)]).item() == pytest.approx(0.2)
 
 
-def test_only_a_parameter_s_number_of_elements_must_agree():
+def test_a_parameter_s_shape_must_agree_unless_it_is_flat():
     def project(width, size):
         x = layer.data(name="x", type=data_type.dense_vector(width))
         return layer.fc(
@@ -75,8 +75,9 @@ def test_only_a_parameter_s_number_of_elements_must_agree():
 
     parameters = paddle.parameters.create(project(2, 3))
     parameters["_f.w0"] = np.arange(6).reshape(2, 3)
-    with pytest.warns(UserWarning, match="not transposed"):
-        assert paddle.infer(project(3, 2), parameters, [([0, 0, 1],)]).tolist() == [[4, 5]]
+    with pytest.raises(paddle.ModelError, match=r"\(2, 3\), but the network needs \(3, 2\).*\.T$"):
+        Inference(parameters, project(3, 2))
+    assert paddle.infer(project(6, 1), parameters, [([0, 0, 1, 0, 0, 0],)]).tolist() == [[2]]
     assert parameters.get_shape("_f.w0") == (2, 3)
     with pytest.raises(paddle.ModelError, match=r"\(2, 3\), but the network needs \(3, 3\)"):
         Inference(parameters, project(3, 3))

@@ -123,6 +123,8 @@ def test_a_table_is_never_held_twice(optimizer, tmp_path):
     peaks = json.loads(in_a_new_process(f"print_peaks({optimizer!r}, {path!r})"))
     assert peaks["create"] < 0.1
     assert peaks["train"] > 0.9
+    if optimizer == "average":  # a Model holds the averages beside the trainer's live weights
+        assert max(peaks.pop("save a Model"), peaks.pop("load a Model")) < 2.5
     assert max(peaks.values()) < 1.5, peaks
 
 

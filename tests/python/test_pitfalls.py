@@ -39,13 +39,9 @@ def test_a_static_sequence_that_is_not_pooled_is_named():
         infer(output, [(np.ones((2, 2)), np.ones((3, 2)))])
 
 
-def test_prev_batch_state_is_accepted_and_carries_nothing():
-    with pytest.warns(UserWarning, match="prev_batch_state has no effect"):
-        paddle.init(prev_batch_state=True)
-    output = layer.recurrent(sequence("x"))
-    inference = paddle.inference.Inference(paddle.parameters.create(output), output)
-    batch = [(np.ones((3, 2)),)]
-    np.testing.assert_array_equal(inference.infer(batch), inference.infer(batch))
+def test_a_model_path_that_only_the_command_would_load_is_refused():
+    with pytest.raises(ValueError, match=r"Parameters\.load"):
+        paddle.init(init_model_path="output/pass-00000")
 
 
 @pytest.mark.parametrize("scale", [lambda c: 2 * c, lambda c: -c, lambda c: c - c])
@@ -130,12 +126,21 @@ def test_a_sample_without_its_tuple_or_its_batch_is_told_so(kind, batch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adamax"])
-def test_a_rate_in_the_place_of_beta1_gets_a_warning(name):
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        *((name, "beta1") for name in ("Adam", "AdamW", "Adamax")),
+        *((name, "rho") for name in ("RMSProp", "AdaDelta", "DecayedAdaGrad")),
+        ("Momentum", "momentum"),
+    ],
+)
+def test_a_rate_as_the_first_argument_is_refused(name, first):
     rule = getattr(paddle.optimizer, name)
     rule(0.5)
+    rule(0)
     rule(0.01, learning_rate=0.001)
-    with pytest.warns(UserWarning, match=rf"{name}: .*learning_rate=0\.01"):
+    rule(**{first: 0.01})
+    with pytest.raises(paddle.Error, match=rf"{name}: .*learning_rate=0\.01.* {first}=0\.01"):
         rule(0.01)
 
 

@@ -127,7 +127,7 @@ def test_initial_distributions():
     assert named.attr == {"initial_smart": True, "learning_rate": 2}
 
 
-def test_the_first_declaration_of_a_shared_parameter_holds():
+def test_a_shared_parameter_has_the_settings_of_all_its_declarations():
     def fill(name):
         return np.ones((4, 4))
 
@@ -138,7 +138,7 @@ def test_the_first_declaration_of_a_shared_parameter_holds():
     )
     (record,) = topology._description()["parameters"]
     assert record["sparsity_ratio"] == 0.6
-    assert "is_static" not in record
+    assert record["is_static"]
     assert topology.use_sparse_updater()
     assert topology._initializers() == {"w": fill}
 

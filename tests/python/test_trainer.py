@@ -85,10 +85,29 @@ def test_layer_outputs_are_those_of_the_forward_pass():
     def look(happened):
         seen.append(happened.gm.getLayerOutputs(name)[name])
 
-    with pytest.warns(UserWarning, match="computed again"):
-        model.trainer.train(lambda: [[(1, 1)]] * 3, event_handler=on(event.EndIteration, look))
-    assert [fields["value"].item() for fields in seen] == pytest.approx([0.2, 0.2, 0.36])
+    model.trainer.train(lambda: [[(1, 1)]] * 3, event_handler=on(event.EndIteration, look))
+    assert [fields["value"].item() for fields in seen] == pytest.approx([0, 0.2, 0.36])
     assert seen[0]["id"] is None
+
+
+@pytest.mark.parametrize(("size", "batch_id"), [(10, 2), (100_000, 0), (100_000, 2)])
+def test_a_late_request_for_an_output_never_gets_that_of_the_new_weights(size, batch_id):
+    x = layer.data("x", paddle.data_type.dense_vector(1))
+    zeros = paddle.attr.Param(initial_std=0)
+    wide = layer.fc(x, size, paddle.activation.Linear(), "wide", zeros, bias_attr=False)
+    cost, seen = layer.sum_cost(wide), []
+    trainer = SGD(cost, paddle.parameters.create(cost), plain_descent())
+
+    def look(happened):
+        if happened.batch_id >= batch_id:
+            seen.append(happened.gm.getLayerOutputs("wide")["wide"]["value"][0, 0])
+
+    if size > 10 and batch_id > 0:
+        with pytest.raises(paddle.ModelError, match=r"not kept.*extra_layers"):
+            trainer.train(lambda: [[([1],)]] * 3, 1, on(event.EndIteration, look))
+    else:
+        trainer.train(lambda: [[([1],)]] * 3, 1, on(event.EndIteration, look))
+        assert seen == pytest.approx([0, -0.1, -0.2][batch_id:])
 
 
 def test_an_unknown_layer_has_no_outputs():
@@ -153,9 +172,9 @@ def test_missing_parameters_are_added_and_a_misfit_changes_nothing():
     assert values_of(other.parameters) == {"table": [[0]]}
 
 
-def test_a_set_that_matches_no_name_gives_a_warning():
+def test_a_set_that_matches_no_name_is_refused():
     first, second = line(), line()
-    with pytest.warns(UserWarning, match=r"start afresh.*scope\(\)"):
+    with pytest.raises(paddle.ModelError, match=r"the set holds.*scope\(\)"):
         SGD(second.cost, first.parameters, plain_descent())
 
 
@@ -208,8 +227,11 @@ def test_denormals_work_again_after_a_step():
 
 
 def test_a_reader_without_samples():
-    with pytest.warns(UserWarning, match="no samples in a pass"):
-        line().trainer.train(list)
+    once, model = iter([(1, 1)]), line()
+    for pass_id in (1, 0):
+        with pytest.raises(paddle.DataError, match=f"no batches in pass {pass_id}.*only once"):
+            model.trainer.train(paddle.batch(lambda: once, 4), 2)
+    assert model.w() == pytest.approx(0.2)
     with pytest.raises(paddle.DataError, match="no samples"):
         line().trainer.test(list)
 

@@ -1,5 +1,6 @@
 """`log_dir` and `profile`."""
 
+import resource
 import struct
 import threading
 
@@ -38,9 +39,19 @@ def test_the_log_has_batches_passes_and_tests(tmp_path):
         "pass/cost": pytest.approx({2: 0.82, 3: 0.4096}),
         "test/cost": pytest.approx({2: 0.4096}),
     }
-    for thread in set(threading.enumerate()) - threads:
-        thread.join(20)  # the writer's queue ends its own thread a moment later
-        assert not thread.is_alive(), thread.name
+    assert set(threading.enumerate()) <= threads
+
+
+@pytest.mark.parametrize("room", [0, 100, 10_000])
+def test_training_goes_on_when_the_log_has_no_room(room, tmp_path):
+    model, limits = line(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.warns(UserWarning, match=r"the log in .* stopped.*training goes on"):  # noqa: PT031
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            model.trainer.train(lambda: [[(1, 1)]] * 500, log_dir=tmp_path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "at update 500" in repr(model.trainer)
 
 
 def test_a_resumed_log_goes_on_counting(tmp_path):

@@ -5,7 +5,7 @@ from typing import Any
 
 from sampan._errors import ModelError, warn_once
 from sampan._graph.layer import Evaluator, Layer, creation_order
-from sampan._graph.parameter import Parameter
+from sampan._graph.parameter import Parameter, merge
 
 GENERATED_IDS = "__beam_search_predict__"
 
@@ -61,18 +61,25 @@ class Network:
                 self._add_evaluator(watcher)
 
         self.layers: dict[str, Layer] = {}
-        self._parameters: dict[str, tuple[Parameter, Layer]] = {}
+        uses: dict[str, list[tuple[Parameter, Layer]]] = {}
         for layer in sorted(self._members, key=creation_order):
             self._add_layer(layer)
             for parameter in layer._parameters:
-                self._add_parameter(parameter, layer)
+                uses.setdefault(parameter.name, []).append((parameter, layer))
+        self._parameters = {
+            name: merge([(parameter, layer._title()) for parameter, layer in found])
+            for name, found in uses.items()
+        }
+        self._frozen = set(filter(self._is_frozen, self.layers.values()))
+        for found in uses.values():
+            self._check_statistic(found)
         self._names = {layer: name for name, layer in self.layers.items()}
 
     def initializers(self) -> dict[str, Callable[[str], Any]]:
         """Return the users' functions for initial values, by parameter."""
         return {
             name: parameter.initializer
-            for name, (parameter, _) in self._parameters.items()
+            for name, parameter in self._parameters.items()
             if parameter.initializer is not None
         }
 
@@ -83,6 +90,8 @@ class Network:
             steps.setdefault(None if layer._step is None else layer._step.group, []).append(layer)
 
         def record(layer: Layer) -> dict[str, Any]:
+            if layer in self._frozen:
+                return {**layer._record, "attrs": {**layer._record["attrs"], "frozen": True}}
             if layer not in steps:
                 return layer._record
             return {**self._pruned_group(layer, steps[layer]), "step": [*map(record, steps[layer])]}
@@ -90,7 +99,7 @@ class Network:
         description: dict[str, Any] = self._plain(
             {
                 "layers": [record(layer) for layer in steps[None]],
-                "parameters": [parameter.record for parameter, _ in self._parameters.values()],
+                "parameters": [parameter.record for parameter in self._parameters.values()],
                 "evaluators": [evaluator._record for evaluator in self._evaluators.values()],
                 "inputs": [layer for layer in steps[None] if layer._record["type"] == "data"],
                 "outputs": list(self._outputs),
@@ -121,14 +130,27 @@ class Network:
                 f"{layer._title()}; {_cure_for_namesakes(other, layer)}"
             )
 
-    def _add_parameter(self, parameter: Parameter, layer: Layer) -> None:
-        first, owner = self._parameters.setdefault(parameter.name, (parameter, layer))
-        shapes = tuple(first.record["dims"]), tuple(parameter.record["dims"])
-        if shapes[0] != shapes[1]:
+    def _is_frozen(self, layer: Layer) -> bool:
+        """Tell whether a batch norm is to use its moving statistics in training too."""
+        return layer._asks_global_stats and all(
+            self._parameters[parameter.name].is_frozen() for parameter in layer._parameters
+        )
+
+    def _check_statistic(self, uses: Sequence[tuple[Parameter, Layer]]) -> None:
+        """Refuse a parameter that one layer freezes while a batch norm would move it."""
+        movers: list[Layer] = []
+        freezers: list[Layer] = []
+        for parameter, layer in uses:
+            record = layer._record
+            if record["type"] == "batch_norm" and parameter.name in record["weights"][1:]:
+                (freezers if layer in self._frozen else movers).append(layer)
+            elif parameter.is_frozen():
+                freezers.append(layer)
+        if movers and freezers:
             raise ModelError(
-                f"parameter '{parameter.name}' has the shape {shapes[0]} in {owner._title()}, but "
-                f"{shapes[1]} in {layer._title()}; layers that share a parameter need equal sizes, "
-                "and others need different names"
+                f"parameter '{uses[0][0].name}' is frozen in {freezers[0]._title()}, but is a "
+                f"moving statistic of {movers[0]._title()}; give that use_global_stats=True and a "
+                "static scale and shift, or other mean_var_names"
             )
 
     def _pruned_group(self, group: Layer, step: Sequence[Layer]) -> dict[str, Any]:

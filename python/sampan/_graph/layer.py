@@ -93,6 +93,7 @@ class Layer:
         # The entry in the description, with layers in the place of their names.
         self._record: dict[str, Any] = {}
         self._parameters: list[Parameter] = []
+        self._asks_global_stats = False  # a batch norm with use_global_stats=True
         # A model with this layer has these too.
         self._needs: list[Layer] = []
         # Evaluators and printers whose newest input this is.

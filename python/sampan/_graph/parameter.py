@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan import _names
+from sampan._errors import ModelError
 from sampan.attr import ParameterAttribute
 
 # The mean and the standard deviation of initial values.
@@ -22,6 +23,13 @@ _UPDATE_SETTINGS = (
     "gradient_clipping_threshold",
     "sparse_update",
 )
+_INITIAL = ("initial_mean", "initial_std", "initial_strategy")
+# For messages, where the record's key is not the argument of `Param`.
+_ARGUMENTS = {
+    "decay_rate": "l2_rate",
+    "decay_rate_l1": "l1_rate",
+    "initial_strategy": "the initial distribution (0 is normal, 1 uniform)",
+}
 _DEFAULT_STD = 0.01
 _DEFAULT_SPARSITY = 0.6
 
@@ -33,6 +41,11 @@ class Parameter:
     name: str
     record: dict[str, Any]
     initializer: Callable[[str], Any] | None
+    given: dict[str, Any]  # the part of the record that the user asked for
+
+    def is_frozen(self) -> bool:
+        """Tell whether the optimizer leaves the values alone."""
+        return bool(self.record.get("is_static")) or self.record.get("learning_rate") == 0
 
 
 def declare(
@@ -47,10 +60,8 @@ def declare(
     `omitted` is the distribution when there is no `attr`. `smart` replaces the usual
     1 / sqrt(rows) wherever no distribution is given.
     """
-    settings: dict[str, Any] = {"initial_smart": True} if attr is None else attr.attr
-    # A rate of zero counts as not given.
-    given = {key: value for key, value in settings.items() if value or key not in _UPDATE_SETTINGS}
-    settings = {**settings, **_names.namespace().parameter_defaults, **given}
+    asked: dict[str, Any] = {"initial_smart": True} if attr is None else attr.attr
+    settings = {**_names.namespace().parameter_defaults, **asked}
     is_smart = bool(settings.get("initial_smart"))
     own = omitted if attr is None and omitted is not None else smart
     if not is_smart:
@@ -72,4 +83,53 @@ def declare(
     for hook in settings.get("update_hooks", ()):
         ratio = hook.sparsity_ratio
         record["sparsity_ratio"] = _DEFAULT_SPARSITY if ratio is None else ratio
-    return Parameter(name, record, settings.get("initializer"))
+    given = {key: record[key] for key in (*_INITIAL, *_UPDATE_SETTINGS) if key in asked}
+    if "sparsity_ratio" in record:
+        given["sparsity_ratio"] = record["sparsity_ratio"]
+    return Parameter(name, record, settings.get("initializer"), given)
+
+
+def merge(uses: Sequence[tuple[Parameter, str]]) -> Parameter:
+    """Join the declarations of a shared parameter, each with the title of its layer."""
+    first, first_title = uses[0]
+    record = dict(first.record)
+    given: dict[str, Any] = {}
+    givers: dict[str, str] = {}
+    for use, title in uses:
+        if use.record["dims"] != record["dims"]:
+            raise ModelError(
+                f"parameter '{first.name}' has the shape {tuple(record['dims'])} in {first_title}, "
+                f"but {tuple(use.record['dims'])} in {title}; layers that share a parameter need "
+                "equal sizes, and others need different names"
+            )
+        if "initial_strategy" in use.given and "initial_strategy" not in given:
+            record.update({key: use.record[key] for key in (*_INITIAL, "initial_smart")})
+        for key, value in use.given.items():
+            givers.setdefault(key, title)
+            if given.setdefault(key, value) != value:
+                raise ModelError(
+                    f"parameter '{first.name}' is shared, and {_ARGUMENTS.get(key, key)} is "
+                    f"{given[key]} in {givers[key]}, but {value} in {title}; give it only once"
+                )
+    functions = [
+        *{id(use.initializer): use.initializer for use, _ in uses if use.initializer}.values()
+    ]
+    initializer = _agreeing(functions) if len(functions) > 1 else next(iter(functions), None)
+    return Parameter(first.name, record | given, initializer, given)
+
+
+def _agreeing(functions: Sequence[Callable[[str], Any]]) -> Callable[[str], Any]:
+    """Each call of a helper makes a new lambda, so only their results can be compared."""
+
+    def initializer(name: str) -> Any:
+        import numpy as np
+
+        values = functions[0](name)
+        if not all(np.array_equal(values, other(name)) for other in functions[1:]):
+            raise ModelError(
+                f"parameter '{name}' is shared, and its initializers give different values; give "
+                "only one"
+            )
+        return values
+
+    return initializer

@@ -72,6 +72,8 @@ def _share_cores(world: World) -> None:
 class AllReduce(Exchange):
     """Every rank holds the whole model and runs the optimizer, on the same sums."""
 
+    has_peers = True
+
     def __init__(self, trainee: Trainee, meetings: Meetings) -> None:
         super().__init__(trainee)
         self._meetings, self._world, self._number = meetings, meetings.world, next(_trainers)

@@ -159,11 +159,11 @@ class HeldModel:
             self._moving.add(name)
 
     def batches(self) -> int:
-        """Count the steps of this call of `train`."""
+        """Count the steps so far."""
         return self._core.batches()
 
     def begin_training(self, call: int) -> None:
-        """Restart the schedule, when the first trainer comes to this call of `train`."""
+        """Count passes from 0 again, when the first trainer comes to this call of `train`."""
         if call > self._call:
             self._core.begin_training()
             self._call, self._passes = call, 0

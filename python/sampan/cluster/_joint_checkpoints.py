@@ -28,15 +28,15 @@ class JointCheckpoints:
         self._place: Place | None = None
         self._latest = "nothing"
 
-    def resume(self) -> tuple[str, Place | None] | None:
-        """Restore on every rank the newest sound checkpoint that rank 0 finds."""
+    def newest(self) -> tuple[_core.ModelFile, str] | None:
+        """Give every rank the newest sound checkpoint that rank 0 finds."""
         path, contents = None, np.empty(0, np.uint8)
         self._meetings.meet(Seat(Topic.RESUME, self._trainer))
         if self._world.rank == 0:
             try:
                 self._folder = Folder(self._path, self._checkpointer)
-                if found := self._folder.resume():
-                    path, contents = found[0], np.fromfile(found[0], np.uint8)
+                if found := self._folder.newest():
+                    path, contents = found[1], np.fromfile(found[1], np.uint8)
             except Exception as error:
                 self._meetings.fail(error)
                 raise
@@ -46,11 +46,17 @@ class JointCheckpoints:
             if self._world.rank != 0:
                 contents = np.empty(size, np.uint8)
             self._world.broadcast(contents)
-        if path is None:
-            return None
-        file = _core.ModelFile.from_bytes(contents.tobytes())
+        return None if path is None else (_core.ModelFile.from_bytes(contents.tobytes()), path)
+
+    def restore(self, file: _core.ModelFile, path: str) -> Place | None:
+        """Take over what `newest` found, and return this rank's place."""
         place = self._checkpointer.restore(file, path)
-        return path, place and self._own_place(place, file, path)
+        return place and self._own_place(place, file, path)
+
+    def close(self) -> None:
+        """Leave the folder to other runs."""
+        if self._folder is not None:
+            self._folder.close()
 
     def follow(self, place: Place) -> None:
         """Keep the place, for when other ranks want to save."""

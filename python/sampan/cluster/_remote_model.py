@@ -25,7 +25,7 @@ class RemoteModel:
     def __init__(self, values: _core.ParameterSet, plan: Plan, group: ServerGroup) -> None:
         self.plan, self.attached = plan, False
         self.tables = [name for name, spread in plan.spreads.items() if spread.is_table]
-        self.batches = 0  # the servers' steps in this call of `train`, as last heard
+        self.batches = 0  # the servers' steps so far, as last heard
         self.folder_to_load: str | None = None  # gives the tables their initial values
         self._values, self._group = values, group
         self._versions: dict[str, int] = {}

@@ -63,6 +63,8 @@ class Unsent:
 class ServerExchange(Exchange):
     """Asynchronous training: the servers apply each update as it arrives."""
 
+    has_peers = True
+
     def __init__(self, trainee: Trainee, group: ServerGroup, plan: Plan, elect: Elect) -> None:
         super().__init__(trainee)
         self.group = group

@@ -60,7 +60,8 @@ def batch_norm(
         epsilon: At least 1e-5.
         moving_average_fraction: The share of an average that each batch leaves in place.
         use_global_stats: If False, testing and inference also use the batch's statistics.
-            They leave the moving averages as they are.
+            They leave the moving averages as they are. If True, and the scale and the shift are
+            static, the layer is frozen: training too uses the averages, and leaves them alone.
         mean_var_names: Names for `w1` and `w2`.
     """
     build = Builder("batch_norm", name, "batch_norm")
@@ -77,6 +78,7 @@ def batch_norm(
     build.extra(layer_attr, DROPOUT_AND_CLIPPING)
     build.pass_on_image(x)
     build.result.num_filters = channels
+    build.result._asks_global_stats = bool(use_global_stats)
     fraction = build.real("moving_average_fraction", moving_average_fraction, 0, 1)
     attrs = {
         "img3D": bool(img3D),

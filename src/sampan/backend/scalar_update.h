@@ -56,6 +56,7 @@ SAMPAN_SHARED inline Real advance(const UpdateStep& step, const UpdateSpan& span
     v = (span.keep * v) - (step.rate * g);
     return 1;
   }
+  if (step.rule == UpdateRule::kAdam || step.rule == UpdateRule::kAdamax) g += step.decay * w;
   if (step.rule == UpdateRule::kAdamax) {
     f = (step.first_keep * f) + (step.first_add * g);
     s = at_least(span.keep * s, std::abs(g));

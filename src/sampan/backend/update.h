@@ -10,7 +10,7 @@ namespace sampan {
 // With w the weights, g the gradient, v the velocity, f and s the first and second accumulators,
 // and `keep` and `add` those of the span. The first four rules find an element's rate r, and then
 //     v = momentum * v - rate * r * (g + decay * w);  w += v
-// For the others r is 1.
+// For the others r is 1. kAdam and kAdamax begin with g += decay * w.
 enum class UpdateRule : char {
   kMomentum,      // r = 1
   kAdaGrad,       // s = keep * s + add * g^2;  r = 1 / sqrt(s + epsilon)

@@ -1,5 +1,6 @@
 #include "sampan/bindings/files.h"
 
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
@@ -49,6 +50,15 @@ void bind_files(nb::module_& module) {
       .def_ro("metadata", &ModelFile::metadata)
       .def_rw("training", &ModelFile::training)
       .def("parameters", [](const ModelFile& file) { return file.parameters; })
+      .def(
+          "read_in_parts",
+          [](ModelFile& file, const std::string& name,
+             const std::function<Value(Index, Index)>& read) {
+            file.in_parts[name] = [read](Range part) {
+              return read(part.begin, part.size()).reals;
+            };
+          },
+          "Makes saving take a parameter from `read(begin, count)`.")
       .def_static("load",
                   [](const nb::bytes& path) {
                     const std::string name(view(path));

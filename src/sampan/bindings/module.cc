@@ -234,6 +234,10 @@ void bind_feeding(nb::module_& module) {
              for (const nb::object& level : offsets) levels.push_back(level.ptr());
              return add(batch, slot, convert_column(slot, levels, items.ptr(), weights.ptr()));
            })
+      .def("samples",
+           [](const FedBatch& batch) {
+             return batch.values.empty() ? 0 : batch.values.begin()->second.structure->samples();
+           })
       .def("value",
            [](const FedBatch& batch, const std::string& name) { return batch.values.at(name); });
 }

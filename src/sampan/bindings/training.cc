@@ -117,6 +117,7 @@ void bind_trainer(nb::module_& module) {
       .def("batches", &Trainer::batches)
       .def("commits", &Trainer::commits, Unlocked())
       .def("restore", &Trainer::restore, Unlocked())
+      .def_static("commits_in", &Trainer::commits_in)
       .def("save",
            [](const Trainer& trainer, const ModelFile& file, Tally& pass, const nb::bytes& path) {
              const std::string name(path.c_str(), path.size());

@@ -128,6 +128,15 @@ void Weights::check_covers(const Description& description) const {
       fail(kPD_NOT_SUPPORTED, "parameter '", wanted.name, "' has ", size,
            " values in the origin, but the description needs ", wanted.size());
     }
+    const ParameterSpec held = set_->spec(wanted.name);
+    const auto is_flat = [](const ParameterSpec& one) {
+      return one.rows() == 1 || one.width() == 1;
+    };
+    if (held.dims != wanted.dims && !is_flat(held) && !is_flat(wanted)) {
+      fail(kPD_NOT_SUPPORTED, "parameter '", wanted.name, "' is ", held.rows(), " by ",
+           held.width(), " in the origin, but the description needs ", wanted.rows(), " by ",
+           wanted.width());
+    }
   }
 }
 

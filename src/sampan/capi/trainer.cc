@@ -24,18 +24,20 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 struct Setting {
   std::string_view name;
   double bound;
+  std::string_view methods;  // those that read it, each between spaces; empty for all
 };
 
-constexpr std::array<Setting, 10> kSettings{{{"learning_rate", kUnbounded},
-                                             {"momentum", 1},
-                                             {"l2_rate", kUnbounded},
-                                             {"weight_decay", kUnbounded},
-                                             {"gradient_clipping_threshold", kUnbounded},
-                                             {"clip_norm", kUnbounded},
-                                             {"rho", 1},
-                                             {"beta1", 1},
-                                             {"beta2", 1},
-                                             {"epsilon", kUnbounded}}};
+constexpr std::array<Setting, 10> kSettings{
+    {{"learning_rate", kUnbounded, ""},
+     {"momentum", 1, " momentum adagrad decayed_adagrad rmsprop adadelta "},
+     {"l2_rate", kUnbounded, ""},
+     {"weight_decay", kUnbounded, " adam adamw "},
+     {"gradient_clipping_threshold", kUnbounded, ""},
+     {"clip_norm", kUnbounded, ""},
+     {"rho", 1, " decayed_adagrad rmsprop adadelta "},
+     {"beta1", 1, " adam adamw adamax "},
+     {"beta2", 1, " adam adamw adamax "},
+     {"epsilon", kUnbounded, " adagrad decayed_adagrad rmsprop adadelta adam adamw "}}};
 
 Attributes::Entry read_setting(std::string_view name, std::string_view value) {
   if (name == "method") return {.strings = {std::string(value)}};
@@ -65,6 +67,18 @@ Attributes read_settings(const char* const* settings, Index count) {
         read_setting(name, setting.substr(std::min(name.size() + 1, setting.size())));
   }
   return {"the optimizer", std::move(entries)};
+}
+
+void require_all_read(const Attributes& settings) {
+  const std::string method = settings.string("method", "momentum");
+  for (const Setting& setting : kSettings) {
+    if (setting.methods.empty() || settings.real(setting.name, 0) == 0 ||
+        setting.methods.find(text(" ", method, " ")) != std::string_view::npos) {
+      continue;
+    }
+    fail(kPD_OUT_OF_RANGE, "the method ", method, " has no ", setting.name, "; only",
+         setting.methods, "take it");
+  }
 }
 
 // Adds a label, as the last layer but one, and a cost that compares the layer with it.
@@ -106,6 +120,7 @@ class Training {
         trainer_(std::make_unique<Trainer>(network_, model.weights->values(),
                                            std::vector{cost != nullptr ? kCost : layer.name},
                                            settings, seed())) {
+    require_all_read(settings);
     if (cost != nullptr) inputs_.push_back(&network_->description().layers.end()[-2]);
     messages_.show_all({.warnings = trainer_->warnings()});
     trainer_->begin_training();

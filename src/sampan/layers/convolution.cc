@@ -106,7 +106,8 @@ Var batch_norm(Layer& layer) {
   const Var scale = layer.weight(0, 1, channels);
   ops::Moments moments{layer.weight(1, 1, channels), layer.weight(2, 1, channels)};
   const Var x = ops::to_channels_last(layer.dense(), channels);
-  if (layer.training() || !layer.attrs().flag("use_global_stats", true)) {
+  const bool measures = layer.training() || !layer.attrs().flag("use_global_stats", true);
+  if (measures && !layer.attrs().flag("frozen")) {
     const auto fraction = static_cast<Real>(layer.attrs().real("moving_average_fraction", 0.9));
     const std::vector<std::string>& names = layer.spec().weights;
     moments = ops::batch_moments(x, channels, {names[1], names[2], fraction});

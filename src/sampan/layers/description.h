@@ -76,10 +76,11 @@ struct ParameterSpec {
   bool initial_uniform = false;  // on mean +- std
   bool is_static = false;
   double learning_rate = 1;
-  double momentum = 0;
-  double decay_rate = 0;
+  // Each that is given, even as 0, replaces the optimizer's.
+  std::optional<double> momentum;
+  std::optional<double> decay_rate;
+  std::optional<double> gradient_clipping_threshold;
   double decay_rate_l1 = 0;
-  double gradient_clipping_threshold = 0;
   bool sparse_update = false;
   std::optional<double> sparsity_ratio;
 

@@ -27,6 +27,10 @@ void read(const Json& record, const char* name, T& target) {
   if (const Json* found = field(record, name)) found->get_to(target);
 }
 
+void read(const Json& record, const char* name, std::optional<double>& target) {
+  if (const Json* found = field(record, name)) target = found->get<double>();
+}
+
 const Json::array_t& list(const Json& record, const char* name) {
   static const Json::array_t kEmpty;
   const Json* found = field(record, name);
@@ -124,9 +128,7 @@ ParameterSpec parse_parameter(const Json& record) {
   read(record, "decay_rate_l1", parameter.decay_rate_l1);
   read(record, "gradient_clipping_threshold", parameter.gradient_clipping_threshold);
   read(record, "sparse_update", parameter.sparse_update);
-  if (const Json* ratio = field(record, "sparsity_ratio")) {
-    parameter.sparsity_ratio = ratio->get<double>();
-  }
+  read(record, "sparsity_ratio", parameter.sparsity_ratio);
   return parameter;
 }
 

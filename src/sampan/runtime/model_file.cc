@@ -91,6 +91,10 @@ void write(const ModelFile& file, TensorWriter::Sink sink) {
     if (spec.name.starts_with(kState) || !taken.insert(spec.name).second) {
       throw ModelError(text("a parameter named '", spec.name, "' cannot be saved; rename it"));
     }
+    if (const auto found = file.in_parts.find(spec.name); found != file.in_parts.end()) {
+      writer.add_in_parts(spec.name, spec.dims, spec.size(), found->second);
+      continue;
+    }
     const Array<Real>& values = held.emplace_back(file.parameters->value(spec.name).reals);
     if (values.size() != spec.size()) {
       throw ModelError(text("parameter '", spec.name, "' has ", values.size(),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -31,6 +32,9 @@ struct ModelFile {
   std::map<std::string, Array<double>> doubles;
   std::map<std::string, Array<Index>> integers;
   std::string training = "null";
+
+  // For saving: the parameters whose values come from a function, a range at a time.
+  std::map<std::string, std::function<Array<Real>(Range)>> in_parts;
 
   // These take any kind of file, in either precision. They throw FormatError if it is damaged,
   // foreign or too new, and FileError (base/file.h) if it cannot be read.

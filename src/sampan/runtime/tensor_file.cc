@@ -59,6 +59,7 @@ void TensorWriter::add(const std::string& name, std::vector<Index> shape, const 
   }
   tensors_.push_back({{name, type_name<T>(), std::move(shape)},
                       sizeof(T),
+                      items.size(),
                       {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)}});
 }
 
@@ -66,18 +67,26 @@ template void TensorWriter::add(const std::string&, std::vector<Index>, const Ar
 template void TensorWriter::add(const std::string&, std::vector<Index>, const Array<double>&);
 template void TensorWriter::add(const std::string&, std::vector<Index>, const Array<Index>&);
 
+void TensorWriter::add_in_parts(const std::string& name, std::vector<Index> shape, Index size,
+                                std::function<Array<Real>(Range)> read) {
+  add(name, std::move(shape), Array<Real>());
+  tensors_.back().size = size;
+  tensors_.back().read = std::move(read);
+}
+
 void TensorWriter::write(Sink sink) const {
   TensorHeader header{metadata_};
   header.metadata[kChecksumKey] = hexadecimal(0);
   header.metadata[kVersionKey] = text(kVersion);
-  std::vector<std::string_view> pieces(1);
+  std::vector<const Tensor*> ordered;
   Index end = 0;
   for (const std::size_t item_bytes : {8, 4}) {  // in this order, every item is aligned
     for (const Tensor& tensor : tensors_) {
       if (tensor.item_bytes != item_bytes) continue;
-      header.tensors.emplace_back(tensor.entry).offsets = {end, end + std::ssize(tensor.bytes)};
-      end += std::ssize(tensor.bytes);
-      pieces.push_back(tensor.bytes);
+      const Index bytes = tensor.size * static_cast<Index>(item_bytes);
+      header.tensors.emplace_back(tensor.entry).offsets = {end, end + bytes};
+      end += bytes;
+      ordered.push_back(&tensor);
     }
   }
 
@@ -89,16 +98,26 @@ void TensorWriter::write(Sink sink) const {
                            " bytes, but a file can hold ", TensorHeader::kMaxBytes));
   }
   std::memcpy(head.data(), &length, kLengthBytes);
-  pieces.front() = head;
 
   std::uint32_t checksum = 0;
   std::size_t offset = 0;
-  for (const std::string_view piece : pieces) {
+  const auto put = [&](std::string_view piece) {
     for (std::size_t begin = 0; begin < piece.size(); begin += kChunkBytes) {
       const std::string_view chunk = piece.substr(begin, kChunkBytes);
       checksum = crc32(chunk, checksum);
       sink(offset, chunk);
       offset += chunk.size();
+    }
+  };
+  put(head);
+  constexpr Index kPartItems = kChunkBytes / sizeof(Real);
+  for (const Tensor* tensor : ordered) {
+    put(tensor->bytes);
+    for (Index begin = 0; tensor->read && begin < tensor->size; begin += kPartItems) {
+      const Range wanted{begin, std::min(begin + kPartItems, tensor->size)};
+      const Array<Real> part = tensor->read(wanted);
+      expect(part.size() == wanted.size(), "a part has the size that was asked for");
+      put({reinterpret_cast<const char*>(part.data()), part.size() * sizeof(Real)});
     }
   }
   sink(kLengthBytes + kSignature.size(), hexadecimal(checksum));

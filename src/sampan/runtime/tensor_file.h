@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -26,6 +27,9 @@ class TensorWriter {
   // Copies nothing: the items must stay as they are until they are written.
   template <class T>
   void add(const std::string& name, std::vector<Index> shape, const Array<T>& items);
+  // For `size` reals that are nowhere held whole: `read` gives a range of them when it is written.
+  void add_in_parts(const std::string& name, std::vector<Index> shape, Index size,
+                    std::function<Array<Real>(Range)> read);
 
   void write(Sink sink) const;
 
@@ -33,7 +37,9 @@ class TensorWriter {
   struct Tensor {
     TensorEntry entry;
     std::size_t item_bytes = 0;
+    Index size = 0;
     std::string_view bytes;
+    std::function<Array<Real>(Range)> read;  // in place of the bytes
   };
 
   std::map<std::string, std::string, std::less<>> metadata_;

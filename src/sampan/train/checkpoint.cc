@@ -48,11 +48,15 @@ void Trainer::save(ModelFile file, Tally& pass, const std::string& path) const {
   file.save(path);
 }
 
+Index Trainer::commits_in(const ModelFile& file) {
+  return saved_counts({.integers = file.integers}, kCommits, 1, Index{1} << 60)[0];
+}
+
 Tally Trainer::restore(const ModelFile& file) {
   const Description& network = network_->description();
   require_same_parameters(network, *file.parameters);
   const OptimizerState state{file.reals, file.doubles, file.integers};
-  const Index commits = saved_counts(state, kCommits, 1, Index{1} << 60)[0];
+  const Index commits = commits_in(file);
   const RandomKey key(std::bit_cast<std::uint64_t>(saved_array(state.integers, kSeed, 1)[0]));
   Tally pass = empty_tally();
   pass.restore(state.doubles);

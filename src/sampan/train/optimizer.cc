@@ -119,11 +119,10 @@ void Optimizer::begin_training(ParameterSet& parameters) {
     parameters.reserve_write(one.spec.name);
   }
   state_->checked = false;
-  state_->progress = state_->progress.restarted();
+  state_->progress.pass_batches = 0;  // of a pass that was abandoned
   for (TrainedParameter& one : state_->trained) {
-    const DeviceScope scope(one.gpu);
-    one.updater->restart_sums(state_->progress);
     if (!one.mask.chosen()) continue;
+    const DeviceScope scope(one.gpu);
     parameters.update(one.spec.name,
                       [&](Real* weights) { one.mask.apply(weights, one.spec.size()); });
   }

@@ -34,12 +34,12 @@ class Optimizer {
   // may come from anywhere, and all that this class gives out is on the host.
   void place(FunctionRef<const Accelerator*(const std::string& parameter)> gpu_for);
 
-  // Settings that are accepted but do not do what the user evidently wanted.
+  // See setting_warnings.
   std::vector<std::string> warnings() const;
 
-  // At the start of each `train` call: restarts the counters, and prunes.
+  // At the start of each `train` call: prunes. The counters and the average go on.
   void begin_training(ParameterSet& parameters);
-  // The batches committed since begin_training, which is the number of the next one.
+  // The batches committed so far, which is the number of the next one.
   Index batches() const;
   // Gives the learning rate of the steps from now on, in place of the schedule's.
   void set_rate(double rate);

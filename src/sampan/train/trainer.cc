@@ -229,12 +229,13 @@ void Trainer::close(Step& step) {
   step.phase = Step::Phase::kFinished;
 }
 
-std::vector<LayerResult> Trainer::replay(const Step& step, std::vector<std::string> outputs) const {
+std::vector<LayerResult> Trainer::replay(const Step& step, std::vector<std::string> outputs,
+                                         const ParameterSet& values) const {
   const FlushDenormals flush;
   const Request request{.mode = step.request.mode,
                         .outputs = std::move(outputs),
                         .carries_state = step.request.carries_state};
-  return network_->forward(request, step.batch, *parameters_, step.options).outputs();
+  return network_->forward(request, step.batch, values, step.options).outputs();
 }
 
 double Trainer::total_cost(const Step& step) const {

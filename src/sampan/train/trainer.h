@@ -88,6 +88,8 @@ class Trainer {
   // Takes over a checkpoint's arrays and returns the counts of its pass; the next step goes on from
   // there, with no begin_training. Throws ModelError or FormatError, and then changes nothing.
   Tally restore(const ModelFile& file);
+  // The updates that a checkpoint has behind it. Throws FormatError.
+  static Index commits_in(const ModelFile& file);
 
   Step forward(Batch batch, StepOptions options) const;
   // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the tally.
@@ -108,8 +110,9 @@ class Trainer {
   // Ends a test step: like backward, without gradients. Adds the batch to `total`.
   void evaluate(Step& step, Tally& total) const;
 
-  // Runs the step's batch again, with its random numbers and the current values, for other layers.
-  std::vector<LayerResult> replay(const Step& step, std::vector<std::string> outputs) const;
+  // Runs the step's batch again, with its random numbers and these values, for other layers.
+  std::vector<LayerResult> replay(const Step& step, std::vector<std::string> outputs,
+                                  const ParameterSet& values) const;
   // Throws the NumericError of a step, with its place and the first thing that was not finite.
   [[noreturn]] void refuse(const Step& step, const std::string& problem) const;
 

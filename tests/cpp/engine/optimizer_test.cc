@@ -62,15 +62,15 @@ TEST_CASE("a given rate replaces the schedule, even for AdaGrad") {
   CHECK_THROWS_WITH_AS(rig.step(dense_gradient({1})), Contains("rate -1"), NumericError);
 }
 
-TEST_CASE("a new training restarts counters and averages but keeps the velocity") {
+TEST_CASE("a new training goes on with the counters, the average and the velocity") {
   OptimizerRig rig({"momentum", {{"learning_rate", 1}, {"momentum", 0.5}, {"average_window", 1}}},
                    table_spec(1, 1), {0});
   rig.step(dense_gradient({-1}));
   rig.optimizer.begin_training(rig.parameters);
-  CHECK(rig.optimizer.batches() == 0);
+  CHECK(rig.optimizer.batches() == 1);
   CHECK(rig.saved()[0] == 1);
   rig.step(dense_gradient({0}));
-  CHECK(rig.saved()[0] == 1.5);
+  CHECK(rig.saved()[0] == 1.25);
 }
 
 TEST_CASE("clip_norm scales all gradients together, even if their squares overflow") {
@@ -246,10 +246,9 @@ TEST_CASE("settings that cannot work are refused, and idle ones draw a warning")
   };
   CHECK(warning({"adam"}, dense).empty());
   CHECK(warning({"adam", {{"l2_rate", 1}}}, lasso).empty());
-  CHECK(warning({"adam", {{"l2_rate", 1}}}, dense).find("AdamW") != std::string::npos);
+  CHECK(warning({"adam", {{"l2_rate", 1}}}, dense).empty());
   CHECK(warning({"adam"}, sparse).find("lazy=True") != std::string::npos);
-  CHECK(warning({"adam", {{"lazy", 1}}}, dense).find("sparse_update") != std::string::npos);
-  CHECK(warning({"adagrad", {}, "manual"}, dense).find("function") != std::string::npos);
+  CHECK(warning({"adagrad", {}, "manual"}, dense).empty());
   CHECK(warning({"momentum", {{"learning_rate_decay_a", 1}}}, dense).find("decay_a") !=
         std::string::npos);
 }

@@ -16,7 +16,7 @@ class Formulas {
       : choice_(choice),
         spec_(spec),
         adam_like_(choice.method.starts_with("adam")),
-        l2_(spec.decay_rate != 0 ? spec.decay_rate : choice.get("l2_rate")),
+        l2_(spec.decay_rate.value_or(choice.get("l2_rate"))),
         shrinks_(spec.decay_rate_l1 > 0 || (spec.sparse_update && !adam_like_ && l2_ > 0)),
         longest_window_(choice.get("max_average_window", 1e18)),
         shortest_window_(std::min(10000.0, longest_window_)) {
@@ -30,7 +30,7 @@ class Formulas {
     const double base = choice_.get("learning_rate") * spec_.learning_rate;
     const double poly = std::pow(1 + (choice_.get("learning_rate_decay_a") * t_ * 4),
                                  -choice_.get("learning_rate_decay_b"));
-    rate_ = is("adagrad") || is("adamax") ? base : base * poly;
+    rate_ = base * poly;
     shrink_rate_ = adam_like_ ? base : rate_;
     if (choice_.get("sparse") != 0) {
       tau_ += 1 / alpha_;
@@ -77,6 +77,7 @@ class Formulas {
   bool is(const char* method) const { return choice_.method == method; }
 
   void update(Element& e, double g) const {
+    if (adam_like_ && !shrinks_) g += l2_ * e.w;
     if (choice_.get("sparse") != 0) {
       if (e.touched_at == 0) e.base = e.w;
       e.u -= alpha_ * rate_ * g;
@@ -94,7 +95,7 @@ class Formulas {
              (std::sqrt(e.s) + 1e-8);
     } else {
       adapt(e, g);
-      e.v = (choice_.get("momentum", spec_.momentum) * e.v) -
+      e.v = (spec_.momentum.value_or(choice_.get("momentum")) * e.v) -
             (rate_ * e.r * (g + (shrinks_ ? 0 : l2_ * e.w)));
       e.w += e.v;
     }

@@ -61,7 +61,7 @@ def load(
         name, size = record["name"], math.prod(record["dims"])
         if name in skip:
             continue
-        value = _read(folder, record) if held is None else _take(held, folder, name, size)
+        value = _read(folder, record) if held is None else _take(held, folder, record)
         if value is not None:
             found[name] = value
         elif strategy == "rand":
@@ -90,11 +90,13 @@ def _read(folder: str, record: Record) -> _core.Value | None:
         return _archive.Source(file).read_value_file(name, rows * width)
 
 
-def _take(held: Parameters, path: str, name: str, size: int) -> _core.Value | None:
+def _take(held: Parameters, path: str, record: Record) -> _core.Value | None:
+    name, size = record["name"], math.prod(record["dims"])
     if name not in held:
         return None
     if (count := math.prod(held.get_shape(name))) != size:
         raise FormatError(f"{path!r} holds {count} values, but parameter {name!r} has {size}")
+    held._require_fit(name, tuple(record["dims"]))
     return held._values.value(name)
 
 

@@ -18,8 +18,6 @@ from sampan.legacy._jobs.model import Model, Totals, log_merged
 if TYPE_CHECKING:
     from sampan.cluster._server_exchange import ServerExchange
 
-_CHUNK = 1 << 20  # values
-
 
 class Session:
     """One run of passes on a config's network.
@@ -202,10 +200,7 @@ class Session:
         exchange.before_save()
         values = self.values.snapshot()
         for name, size in self.model.trained().items():
-            value = _core.Value.uninitialised(size)
-            for begin in range(0, size, _CHUNK):
-                value.write(begin, exchange.saved_part(name, begin, min(_CHUNK, size - begin)))
-            values.set(name, value)
+            values.set(name, exchange.saved_value(name, 0, size))
         return self.model.stepper(values)
 
     def _save(self, part: int | None) -> bool:

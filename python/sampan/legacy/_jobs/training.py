@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import os
 import threading
 import time
 from collections.abc import Generator, Iterator
 
 from sampan._errors import DataError
+from sampan._locks import FolderLock
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import folders, log
 from sampan.legacy._jobs.data import Data, Sized
@@ -34,12 +36,14 @@ def _running(config: TrainerConfig, flags: Flags) -> Iterator[Session]:
 
 def train(config: TrainerConfig, flags: Flags) -> None:
     """Train for `num_passes`, testing and saving after each."""
-    with _running(config, flags) as session:
+    with _running(config, flags) as session, contextlib.ExitStack() as stack:
         data = Data(config, is_train=True)
         if config.test_data_config is not None:
             session.test_data = Data(config, is_train=False)
         if session.stepper.exchange.rank == 0:
             folders.prepare(session.save_dir, session.model.description)
+            lock = FolderLock(os.path.abspath(session.save_dir), "--save_dir")
+            stack.callback(lock.close)
         for _ in range(flags.num_passes):
             session.start_pass()
             with data.batches() as batches:

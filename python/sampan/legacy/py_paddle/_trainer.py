@@ -84,6 +84,7 @@ class Trainer:
             )
         with machine._buffers.in_engine() as values:
             self._session = Session(config, Flags(), values)
+            self._session.stepper.keeps_weights = True
             if initialized := config._topology()._initializers():
                 fresh = self._session.model.fresh_values()
                 for name in initialized:

@@ -74,6 +74,7 @@ template <UpdateRule rule>
 HWY_INLINE Vector advance(const UpdateStep& step, const UpdateSpan& span, Vector g, Lanes& lanes) {
   auto& [w, v, f, s] = lanes;
   const Vector rate = splat(step.rate);
+  if constexpr (rule == kAdam || rule == kAdamax) g = hn::MulAdd(splat(step.decay), w, g);
   if constexpr (uses_second(rule) && rule != kAdamax) s = blend(span.keep, s, span.add, g * g);
   if constexpr (rule == kAdam || rule == kAdamax) f = blend(step.first_keep, f, step.first_add, g);
   if constexpr (rule == kRmsProp) f = blend(span.keep, f, step.first_add, g);

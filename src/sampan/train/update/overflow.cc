@@ -23,22 +23,23 @@ void OverflowGuard::check(const OptimizerSettings& settings, const Updater& upda
   const double speed = rate * (adaptive && !adam_like ? 1 / std::sqrt(settings.epsilon) : 1);
   const double push = adam_like ? 1 : largest;
   // AdamW's decay makes a weight grow only if it overshoots zero by more than the weight.
-  const double decay = rate * settings.weight_decay > 2 ? settings.weight_decay : own.decay;
+  const double decay = own.decay + (rate * settings.weight_decay > 2 ? settings.weight_decay : 0);
   bounds_weights_ = decay > 0;
 
   const auto is_safe = [&] {
     const double pull = bounds_weights_ ? decay * bounds_.weight : 0;
     after_step_.velocity = (own.momentum * bounds_.velocity) + (speed * (push + pull));
     after_step_.weight = bounds_.weight + after_step_.velocity;
-    return after_step_.velocity < kLargestStep && speed < kLargestStep && pull < kLargestStep;
+    const double squared = largest + (adam_like ? own.decay * bounds_.weight : 0);
+    return after_step_.velocity < kLargestStep && speed < kLargestStep && pull < kLargestStep &&
+           (!adaptive || squared < std::sqrt(kLargest) / 4);
   };
-  const bool square_fits = !adaptive || largest < std::sqrt(kLargest) / 4;
   const bool bounds_hold = !bounds_weights_ || version_ == parameters.version(name);
-  if (square_fits && bounds_hold && is_safe()) return;
+  if (bounds_hold && is_safe()) return;
 
   bounds_.velocity = largest_of(updater.slots().velocity());
   if (bounds_weights_) bounds_.weight = largest_of(parameters.value(name).reals);
-  if (square_fits && is_safe()) return;
+  if (is_safe()) return;
   throw NumericError(text("the step for parameter '", name,
                           "' would overflow: its gradient reaches ", largest,
                           bounds_weights_ ? text(", its decayed values ", bounds_.weight) : "",

@@ -27,10 +27,6 @@ constexpr std::array kCounters{
 
 }  // namespace
 
-Progress Progress::restarted() const {
-  return {.steps = steps, .rate = rate, .shrink_rate = shrink_rate};
-}
-
 Progress Progress::advanced(const OptimizerSettings& settings, Index batch_samples) const {
   Progress next = *this;
   ++next.steps;
@@ -39,8 +35,7 @@ Progress Progress::advanced(const OptimizerSettings& settings, Index batch_sampl
   ++next.window_batches;
   next.samples += batch_samples;
   const double base = settings.learning_rate;
-  next.rate =
-      settings.follows_schedule() ? settings.schedule.rate(base, next.samples, passes) : base;
+  next.rate = settings.schedule.rate(base, next.samples, passes);
   next.shrink_rate = settings.is_adam_like() ? base : next.rate;
   return next;
 }

@@ -7,8 +7,8 @@ namespace sampan {
 
 // The counters that all parameters share.
 struct Progress {
-  Index steps = 0;  // never restarts: rows record in it when they were last touched
-  // Since the start of this `train` call.
+  Index steps = 0;  // rows record in it when they were last touched
+  // The schedule's and Adam's count. It is behind `steps` in some checkpoints of Sampan 0.1.
   Index batches = 0;
   Index samples = 0;
   Index passes = 0;
@@ -24,7 +24,6 @@ struct Progress {
   double rate = 0;
   double shrink_rate = 0;
 
-  Progress restarted() const;
   // The counters once another batch is in, with the rates of its step.
   Progress advanced(const OptimizerSettings& settings, Index batch_samples) const;
   void end_pass();

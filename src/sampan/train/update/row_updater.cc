@@ -105,11 +105,6 @@ class RowUpdater final : public Updater {
     summed_at_ = now.steps;
   }
 
-  void restart_sums(const Progress& now) override {
-    Updater::restart_sums(now);
-    summed_at_ = now.steps;
-  }
-
   void write_average(const Real* weights, Range elements, Index batches, Real* out) const override {
     for (Index at = elements.begin; at < elements.end;) {
       const Index column = at % width_;
@@ -138,7 +133,8 @@ class RowUpdater final : public Updater {
 
   void restore(const std::string& prefix, const OptimizerState& saved,
                const Progress& now) override {
-    const Index count = saved_counts(saved, prefix + "row_count", 1, has_slots() ? rows_ : 0)[0];
+    // State that today's settings do not need is dropped.
+    const Index count = has_slots() ? saved_counts(saved, prefix + "row_count", 1, rows_)[0] : 0;
     const Array<Index> settled_at = saved_counts(saved, prefix + "settled_at", 3, now.steps);
     shrunk_at_ = settled_at[0];
     summed_at_ = settled_at[1];

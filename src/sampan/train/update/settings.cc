@@ -120,10 +120,6 @@ bool OptimizerSettings::is_adam_like() const {
   return method == Method::kAdam || method == Method::kAdamW || method == Method::kAdamax;
 }
 
-bool OptimizerSettings::follows_schedule() const {
-  return method != Method::kAdaGrad && method != Method::kAdamax;
-}
-
 bool OptimizerSettings::updates_rows() const {
   if (method == Method::kAdam) return lazy;
   return method != Method::kAdamax && method != Method::kAdaDelta;
@@ -132,13 +128,13 @@ bool OptimizerSettings::updates_rows() const {
 ParameterSettings::ParameterSettings(const OptimizerSettings& settings, const ParameterSpec& spec)
     : by_rows(spec.sparse_update && settings.updates_rows()),
       rate_factor(spec.learning_rate),
-      momentum(spec.momentum != 0 ? spec.momentum : settings.momentum),
-      clip(spec.gradient_clipping_threshold > 0 ? spec.gradient_clipping_threshold : settings.clip),
+      momentum(spec.momentum.value_or(settings.momentum)),
+      clip(spec.gradient_clipping_threshold.value_or(settings.clip)),
       shrink_l1(spec.decay_rate_l1) {
   require_not_negative(spec, "learning_rate", rate_factor);
   require_not_negative(spec, "momentum", momentum);
   require_not_negative(spec, "l1_rate", spec.decay_rate_l1);
-  require_not_negative(spec, "l2_rate", spec.decay_rate);
+  require_not_negative(spec, "l2_rate", spec.decay_rate.value_or(0));
   if (spec.sparsity_ratio && !(*spec.sparsity_ratio >= 0 && *spec.sparsity_ratio <= 1)) {
     throw ModelError(text("parameter '", spec.name, "': sparsity_ratio is ", *spec.sparsity_ratio,
                           ", but must be from 0 to 1"));
@@ -147,17 +143,14 @@ ParameterSettings::ParameterSettings(const OptimizerSettings& settings, const Pa
     clip = std::numeric_limits<double>::infinity();
   }
 
-  const double l2_rate = spec.decay_rate != 0 ? spec.decay_rate : settings.l2_rate;
-  if (shrink_l1 > 0) {
-    shrink_l2 = l2_rate;
-  } else if (!settings.is_adam_like()) {
-    (by_rows ? shrink_l2 : decay) = l2_rate;
-  }
+  // Shrinking at Adam's plain rate would be no L2, so its rows take the term when they step.
+  const bool shrinks_by_l2 = shrink_l1 > 0 || (by_rows && !settings.is_adam_like());
+  (shrinks_by_l2 ? shrink_l2 : decay) = spec.decay_rate.value_or(settings.l2_rate);
   if (shrinks() && momentum != 0) {
     throw ModelError(text("parameter '", spec.name, "' has momentum ", momentum,
                           ", which cannot be combined with ",
                           shrink_l1 > 0 ? "l1_rate" : "L2 regularisation under sparse_update",
-                          "; use momentum 0, or drop the regularisation"));
+                          "; give it Param(momentum=0), or drop the regularisation"));
   }
   if (settings.is_adam_like()) momentum = 0;
   late_momentum = by_rows && settings.late_momentum && momentum > 0;
@@ -170,43 +163,24 @@ std::vector<std::string> setting_warnings(const OptimizerSettings& settings,
     const auto found = std::find_if(parameters.begin(), parameters.end(), holds);
     return found == parameters.end() ? nullptr : &*found;
   };
-  const auto* decayed =
-      first([](const auto& p) { return p.decay_rate > 0 && p.decay_rate_l1 == 0; });
-  const auto* without_l1 = first([](const auto& p) { return p.decay_rate_l1 == 0; });
-  const auto* with_momentum = first([](const auto& p) { return p.momentum != 0; });
+  const auto* with_momentum = first([](const auto& p) { return p.momentum.value_or(0) != 0; });
   const auto* sparse = first([](const auto& p) { return p.sparse_update; });
 
   std::vector<std::string> warnings;
-  if (settings.is_adam_like()) {
-    const char* cure = "; to decay weights, use AdamW(weight_decay=...)";
-    if (settings.l2_rate > 0 && without_l1 != nullptr) {
-      warnings.push_back(text("L2Regularization has no effect with ", title, cure));
-    } else if (decayed != nullptr) {
-      warnings.push_back(
-          text("the l2_rate of parameter '", decayed->name, "' has no effect with ", title, cure));
-    }
-    if (with_momentum != nullptr) {
-      warnings.push_back(text("the momentum of parameter '", with_momentum->name,
-                              "' has no effect with ", title, "; its beta1 plays that part"));
-    }
+  if (settings.is_adam_like() && with_momentum != nullptr) {
+    warnings.push_back(text(title, " has beta1 in place of momentum, such as that of parameter '",
+                            with_momentum->name, "'"));
   }
-  if (settings.schedule.varies() && !settings.follows_schedule()) {
-    warnings.push_back(text("a named learning rate schedule has no effect with ", title,
-                            "; give learning_rate_schedule a function of the batch number"));
-  } else if (const char* setting = settings.schedule.unread_setting()) {
+  if (const char* setting = settings.schedule.unread_setting()) {
     warnings.push_back(text(setting,
-                            " has no effect with this learning_rate_schedule; 'poly' "
+                            " is not in the formula of this learning_rate_schedule; 'poly' "
                             "needs both decay values, and only 'manual' and "
                             "'pass_manual' read learning_rate_args"));
   }
   if (sparse != nullptr && !settings.updates_rows()) {
-    warnings.push_back(text("parameter '", sparse->name, "' has sparse_update, but ", title,
-                            " updates all its rows at every step; use Adam(lazy=True), AdamW or "
-                            "AdaGrad to update only the rows in the batch"));
-  }
-  if (sparse == nullptr && settings.lazy) {
-    warnings.emplace_back(
-        "Adam(lazy=True) has no effect here; give the table Param(sparse_update=True)");
+    warnings.push_back(text(title, " visits all rows of parameter '", sparse->name,
+                            "' at every step, which is slow; Adam(lazy=True), AdamW and AdaGrad "
+                            "visit only the rows in the batch"));
   }
   return warnings;
 }

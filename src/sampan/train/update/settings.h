@@ -56,9 +56,8 @@ class RateSchedule {
 struct OptimizerSettings {
   explicit OptimizerSettings(const Attributes& settings);
 
-  // Adam and its relatives have no velocity, and no L2 term in their step.
+  // Adam and its relatives have no velocity, and add the L2 term to the gradient itself.
   bool is_adam_like() const;
-  bool follows_schedule() const;
   // Whether a parameter with sparse_update has only the rows of the batch updated.
   bool updates_rows() const;
 
@@ -96,7 +95,7 @@ struct ParameterSettings {
   double shrink_l2 = 0;  // L2 as shrinking after the step
 };
 
-// Settings that are accepted but do not do what the user evidently wanted.
+// Settings that are slow, or that the formulas of this rule and schedule do not have.
 std::vector<std::string> setting_warnings(const OptimizerSettings& settings,
                                           const std::vector<ParameterSpec>& parameters);
 

@@ -124,12 +124,6 @@ void Slots::turn_window() {
   });
 }
 
-void Slots::clear_sums() {
-  if (!has_sums_) return;
-  fill_zeros(sums_.data(), count_ * width_);
-  fill_zeros(previous_sums_.data(), count_ * width_);
-}
-
 void Slots::save(const std::string& prefix, OptimizerState& state) const {
   if (count_ == 0) return;
   const Range used{0, count_ * width_};

@@ -33,7 +33,6 @@ class Slots {
   void set_previous_sums(Index slot, const Real* weights, Index times);
   void write_average(Range elements, Index batches, Real* out) const;
   void turn_window();
-  void clear_sums();
 
   void save(const std::string& prefix, OptimizerState& state) const;
   void restore(const std::string& prefix, const OptimizerState& saved, Index count);

@@ -37,8 +37,6 @@ Updater::Updater(const OptimizerSettings& settings, const ParameterSpec& spec)
       width_(spec.width()),
       slots_(settings, own_, width_) {}
 
-void Updater::restart_sums(const Progress& /*now*/) { slots_.clear_sums(); }
-
 UpdateStep Updater::step_constants(double gradient_scale, const Progress& now) const {
   const UpdateRule rule = rule_of(settings_.method, own_.late_momentum);
   const double rate = now.rate * own_.rate_factor;

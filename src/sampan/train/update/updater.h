@@ -33,7 +33,6 @@ class Updater {
 
   // Makes the sums cover every step so far.
   virtual void complete_sums(const Real* /*weights*/, const Progress& /*now*/) {}
-  virtual void restart_sums(const Progress& now);
   void turn_window() { slots_.turn_window(); }
   // The mean over `batches` steps, from complete sums.
   virtual void write_average(const Real* weights, Range elements, Index batches,
