@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -167,9 +168,10 @@ def batch_images_from_tar(
 ) -> str:
     """Copy the members named in `img2label` into pickles of `{"data": [...], "label": [...]}`.
 
-    They go in `<data_file>_batch/<dataset_name>/`, unless that exists. The result is the path of
-    a text file that lists them.
+    They go in `<data_file>_batch/<dataset_name>/`, unless an earlier call made the same ones. The
+    result is the path of a text file that lists them.
     """
+    import hashlib
     import itertools
     import tarfile
     import tempfile
@@ -177,8 +179,19 @@ def batch_images_from_tar(
     path = _files.path_name("batch_images_from_tar", data_file)
     count = whole_number("batch_images_from_tar", "num_per_batch", num_per_batch, 1)
     folder = os.path.join(f"{path}_batch", dataset_name)
+    # An archive that was deleted to save room cannot have changed.
+    request = hashlib.sha256(repr((count, sorted(img2label.items()))).encode()).hexdigest()
+    status = os.stat(path) if os.path.exists(path) else None
+    source = request + (f" {status.st_size} {status.st_mtime_ns}\n" if status else "")
+    record = Path(f"{folder}.source")
     if os.path.exists(folder):
-        return f"{folder}.txt"
+        if record.read_text().startswith(source) if record.exists() else not status:
+            return f"{folder}.txt"
+        if others := [name for name in os.listdir(folder) if not name.startswith("batch_")]:
+            raise ArgumentValueError(
+                f"batch_images_from_tar: {folder} must be made again, but also holds "
+                f"{others[0]!r}; move that away, or give another dataset_name"
+            )
     with _files.reporting_damage(path), tarfile.open(path) as archive:
         images = (
             (stream.read(), img2label[member.name])
@@ -196,6 +209,9 @@ def batch_images_from_tar(
                 data, labels = map(list, zip(*batch, strict=True))
                 with open(os.path.join(partial, names[-1]), "wb") as output:
                     pickle.dump({"data": data, "label": labels}, output)
+            if os.path.exists(folder):
+                os.rename(folder, os.path.join(scratch, "old"))
+            record.write_text(source)
             with _files.replacing(f"{folder}.txt") as listing:
                 for name in names:
                     listing.write(os.fsencode(os.path.abspath(os.path.join(folder, name))) + b"\n")

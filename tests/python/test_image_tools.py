@@ -174,10 +174,14 @@ def test_the_transforms():
 def test_batches_from_a_tar(tmp_path):
     path = tmp_path / "images.tar"
     path.write_bytes(tar({name: name for name in "abcd"}))
-    listing = image.batch_images_from_tar(path, "train", {"a": 0, "c": 1, "d": 2}, 2)
+    labels = {"a": 0, "c": 1, "d": 2}
+    image.batch_images_from_tar(path, "train", {"a": 5, "b": 6, "c": 7}, 1)  # these go stale
+    listing = image.batch_images_from_tar(path, "train", labels, 2)
     assert listing == f"{path}_batch/train.txt"
     path.unlink()
-    assert image.batch_images_from_tar(path, "train", {}) == listing
+    assert image.batch_images_from_tar(path, "train", labels, 2) == listing
+    with pytest.raises(FileNotFoundError):
+        image.batch_images_from_tar(path, "train", {"a": 1})
     names = Path(listing).read_text().splitlines()
     assert [pickle.loads(Path(name).read_bytes()) for name in names] == [
         {"data": [b"a", b"c"], "label": [0, 1]},

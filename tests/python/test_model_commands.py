@@ -64,7 +64,7 @@ def test_an_empty_cell_keeps_its_line(capsys):
     [
         ("a.csv", 'review\none\n""\nreview\n', ["one", "", "review"]),
         ("a.csv", "id,review\n1,one\n,\nid,review\n,\n", ["one", "", "review"]),
-        ("a.csv", "id,review\nkg,\n1,one\n", ["", "one"]),
+        ("a.txt", "Read,\xa0review,\xa0rate\nlast\n", ["Read, review, rate", "last"]),
         ("a.jsonl", '{"id": 1}\n{"review": null}\n{"review": "one"}\n', ["", "", "one"]),
         ("a.txt", "Good\nRead, review, rate\nlast\n", ["Good", "Read, review, rate", "last"]),
         ("a.txt", "Read, review, rate\nlast\n", ["Read, review, rate", "last"]),
@@ -73,7 +73,7 @@ def test_an_empty_cell_keeps_its_line(capsys):
     ],
 )
 def test_predict_gives_a_line_of_plain_text_for_every_row(name, content, texts, capsys):
-    Path(name).write_text(content)
+    Path(name).write_bytes(content.encode())
     assert cli.main(["predict", "model", name]) == 0
     assert [line.split("\t")[2] for line in capsys.readouterr().out.splitlines()] == texts
 
@@ -149,3 +149,14 @@ def test_predict_splits_words_as_the_model_s_demo_did(capsys):
     assert scores[1][1] == scores[1][2]
     assert scores[2][1] != scores[2][2]
     assert scores[2][0][0].startswith("'=")
+
+
+def test_a_command_does_not_overwrite_its_input(capsys):
+    shutil.copy("model", "model.svg")
+    assert cli.main(["inspect", "model.svg", "--diagram", "./model.svg"]) == 1
+    Path("conf.py").write_text("precious")
+    assert cli.main(["make_diagram", "conf.py", "conf.py"]) == 1
+    flags = ["--config_file=conf.py", "--model_dir=.", "--model_file=conf.py"]
+    assert cli.main(["merge_model", *flags]) == 1
+    assert capsys.readouterr().err.count("would overwrite the input") == 3
+    assert Path("model.svg").read_bytes() == Path("model").read_bytes()

@@ -117,7 +117,7 @@ BROKEN = {
     "gbk": (HEADER.encode() + "1,\u597d,2".encode("gbk"), "line 2: .* name its encoding"),
     "unmarked utf-16": (HEADER.encode("utf-16-le"), "line 1: .* name its encoding"),
     "utf-32": (CLEAN.encode("utf-32"), "line 1: .*UTF-32.* save the file as UTF-8"),
-    "units": (HEADER + ",,EUR\n" + BODY, r"line 2, .*'EUR' is not a number.*skip_lines=\[2\]"),
+    "units": (HEADER + ",,EUR\n" + BODY, r"line 2: .* looks like units.*skip_lines=\[2\]"),
     "joined files": (CLEAN + CLEAN, r"line 5, .*'price' is not a number.*skip_lines=\[5\]"),
     "code fence": (f"```csv\n{CLEAN}```\n", r"line 6: 1 cell \('```'\).*skip_lines=\[6\]"),
     "raised digit": (CLEAN + "1,a,10\xb3\n", "line 5, .* is not a number"),
@@ -276,7 +276,7 @@ def test_only_bare_cells_lose_their_spaces(read):
 
 def test_rows_that_are_not_data_are_skipped_only_on_request(read):
     assert read(HEADER + ",,EUR\n" + BODY, skip_lines=[2]) == ROWS
-    assert read(HEADER + ",,EUR\n1,a,2\n", ["price"]) == [("EUR",), ("2",)]
+    assert read(HEADER + ",,EUR\n1,a,2\n", ["price"], skip_lines=[]) == [("EUR",), ("2",)]
     assert read(CLEAN + "Total,,1\nSource: me\n,,\n", skip_footer=2) == ROWS
     assert read(CLEAN + "Total,,1\n", skip_footer=0)[-1] == ("Total", "", 1)
     assert read(CLEAN + "Total,,1\n", skip_lines=[])[-1] == ("Total", "", 1)

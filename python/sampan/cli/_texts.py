@@ -88,7 +88,7 @@ def _is_table(path: str, options: argparse.Namespace, column: str) -> bool:
         names = [fold(cell.strip('" ')) for cell in re.split("[\t;|,]", line)]
         # Alone on a later line, the column's name is just a short text.
         if fold(column) in names and (index == 0 or len(names) > 1):
-            if not (mark := re.search("[,;] ", line)):
+            if not (mark := re.search(r"[,;][^\S\t]", line)):
                 return True
             # That is how a sentence looks, unless every line below has as many parts.
             below = (re.sub('"[^"]*"', "", row) for row in head[index + 1 :])

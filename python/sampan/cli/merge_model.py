@@ -3,9 +3,7 @@
 Join a config's network and a model folder's values in one file, which the C library loads.
 --config_args=k1=v1,k2=v2 gives the config its arguments."""
 
-import glob
 import math
-import os
 import struct
 import sys
 
@@ -32,8 +30,7 @@ def main(arguments: list[str]) -> int | None:
 
 
 def _merge(given: dict[str, str]) -> None:
-    folder = glob.glob(os.path.join(glob.escape(given["model_dir"]), "*"))
-    _files.check_not_input(given["model_file"], given["config_file"], *folder)
+    _files.check_not_input(given["model_file"], given["config_file"])
     config = parse_config(given["config_file"], given.get("config_args"))
     model = Model(config)
     values = model.fresh_values()

@@ -11,7 +11,7 @@ import warnings
 from types import ModuleType, TracebackType
 from typing import NoReturn
 
-from sampan._errors import Error
+from sampan._errors import Error, without_controls
 from sampan._version import __version__
 from sampan.legacy import _aliases, _python2
 from sampan.legacy._python2 import loader, origins, strings
@@ -34,7 +34,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int = 2) -> NoReturn:
-    print(f"sampan run: {message}", file=sys.stderr)
+    print(f"sampan run: {without_controls(message)}", file=sys.stderr)
     sys.exit(status)
 
 

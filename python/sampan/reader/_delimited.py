@@ -32,7 +32,8 @@ def find_start(
 
     `names` are those that the header must have, or None if there is no header.
     """
-    head = [line.replace("\0", "") for line in head]  # Python 3.10's parser refuses them
+    # Only the real pass reports what the parser refuses: huge cells, and NUL before Python 3.11.
+    head = [line[: MAX_LINE // len(head)].replace("\0", "") for line in head]
     first = 0
     if head and (hint := re.fullmatch(r'"?sep=([^"\n])"?[,;\s]*', head[0], re.I)):
         first, delimiter = 1, delimiter or hint[1]

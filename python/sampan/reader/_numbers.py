@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-_MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
+MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
 _MAX_DIGITS = 100  # of a whole number, so that "1e99999" cannot fill the memory
 _PLAIN = re.compile(r"-?\d{1,18}(\.\d+)?")
 _SHORTENED = re.compile(r"-?\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)")  # Excel, from 12 digits on
@@ -48,7 +48,7 @@ def number(cell: Any, kind: type, mark: str | None, assume_point: bool) -> Any:
     if isinstance(cell, str):
         if (plain := _PLAIN.fullmatch(cell)) and (not plain[1] or (kind, mark) == (float, ".")):
             return kind(cell)
-        if cell.strip().lower() in _MISSING:
+        if cell.strip().lower() in MISSING:
             return None
         if kind is int and _SHORTENED.fullmatch(cell):
             raise ValueError("has lost its last digits in a spreadsheet; save the column as text")

@@ -68,10 +68,13 @@ def _select(
     rows: Iterator[Row], path: str, columns: Sequence[str | int], layout: Layout
 ) -> Iterator[Row]:
     rows, ahead = itertools.tee(rows)
-    first, names = next((row for row in ahead if row[1]), (0, []))
+    top = list(itertools.islice((row for row in ahead if row[1]), 3))
     del ahead  # or it would keep every row
-    if not names:
+    if not top:
         raise FormatError(f"{path}: empty; expected the columns {_columns.shown(*columns)}")
+    first, names = top[0]
+    if layout.header and layout.skip_lines is None and top[2:] and _is_units(top[1][1], top[2][1]):
+        raise _doubt(path, top[1][0], "units")
     positions = _columns.require(columns, names, f"{path}, line {first}")
     # A delimiter at the end of the header does not make a column that rows must have.
     needed = max(max(positions) + 1, _delimited.reach(names)) if layout.header else len(names)
@@ -91,10 +94,23 @@ def _select(
     is_totals = _TOTAL.fullmatch(label) and not (label.islower() and all(texts))
     is_unsaid = layout.skip_lines is None and layout.skip_footer is None
     if is_totals and is_unsaid and sums and all(map(_numbers.readings, sums)):
-        raise FormatError(
-            f"{path}, line {last}: the last row ({label!r}) looks like totals; pass "
-            f"skip_footer=1 or skip_lines=[{last}] to skip it, or skip_lines=[] to keep it"
-        )
+        raise _doubt(path, last, "totals", "skip_footer=1 or ")
+
+
+def _is_units(cells: list[str], below: list[str]) -> bool:
+    """Tell whether a row has gaps, and otherwise only short words above numbers."""
+    pairs = [
+        (a, b) for a, b in zip(cells, below, strict=False) if a.lower() not in _numbers.MISSING
+    ]
+    units = (len(a) <= 8 and not _numbers.readings(a) and _numbers.readings(b) for a, b in pairs)
+    return "" in cells and bool(pairs) and all(units)
+
+
+def _doubt(path: str, number: int, kind: str, cure: str = "") -> FormatError:
+    return FormatError(
+        f"{path}, line {number}: the row looks like {kind}; pass {cure}skip_lines=[{number}] to "
+        "skip it, or skip_lines=[] to keep it"
+    )
 
 
 def _without_footer(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
