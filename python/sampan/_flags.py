@@ -16,11 +16,11 @@ _ENVIRONMENT_PREFIX = "PADDLE_INIT_"
 _NAMES_BY_TYPE = {
     bool: """
         allow_only_one_model_on_one_gpu check_sparse_distribution_in_pserver distribute_test
-        feed_data loadsave_parameters_in_pserver local log_barrier_abstract log_barrier_show_log
-        log_clipping log_error_clipping logtostderr parallel_nn prev_batch_state rnn_use_batch
-        save_only_one show_check_sparse_distribution_log show_layer_stat small_messages
-        start_pserver test_all_data_in_one_period thread_local_rand_use_global_seed use_gpu
-        use_mkldnn use_old_updater version with_cost""",
+        feed_data insecure loadsave_parameters_in_pserver local log_barrier_abstract
+        log_barrier_show_log log_clipping log_error_clipping logtostderr parallel_nn
+        prev_batch_state rnn_use_batch save_only_one show_check_sparse_distribution_log
+        show_layer_stat small_messages start_pserver test_all_data_in_one_period
+        thread_local_rand_use_global_seed use_gpu use_mkldnn use_old_updater version with_cost""",
     int: """
         async_count average_test_period beam_size check_sparse_distribution_batches
         cudnn_conv_workspace_limit_in_mb dot_period enable_grad_share enable_parallel_vector gpu_id

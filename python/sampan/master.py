@@ -43,7 +43,7 @@ class client:  # noqa: N801
         return f"<master.client, {'released' if self._tasks is None else 'open'}>"
 
     def set_dataset(self, paths: _files.Path | Iterable[_files.Path]) -> None:
-        """Report the job's shards, as paths or globs. Only the first report of a job counts."""
+        """Report the job's shards, as paths or globs. They must be those of any earlier report."""
         self._connected().set_dataset(paths)
 
     def paddle_start_get_records(self, pass_id: int) -> None:

@@ -10,9 +10,12 @@ from sampan.cluster._transport import UnreachableError
 
 
 class EtcdCluster:
-    """`prefixes` go before each member's command; `tls` are flags that make clients use https."""
+    """`prefixes` go before each member's command; with the files `tls`, clients need theirs."""
 
-    def __init__(self, processes, size=1, hosts=None, prefixes=None, tls=()):
+    def __init__(self, processes, size=1, hosts=None, prefixes=None, tls=None, flags=()):
+        if tls:
+            files = {"cert": tls["cert"], "key": tls["key"], "trusted-ca": tls["ca"]}
+            flags = [*flags, "--client-cert-auth", *(f"--{k}-file={v}" for k, v in files.items())]
         self._processes = processes
         hosts, first = hosts or ["127.0.0.1"] * size, free_ports(2 * size)
         scheme = "https" if tls else "http"
@@ -29,7 +32,7 @@ class EtcdCluster:
                 f"--listen-peer-urls={peers[i]}",
                 f"--initial-advertise-peer-urls={peers[i]}",
                 "--initial-cluster=" + ",".join(f"m{j}={peer}" for j, peer in enumerate(peers)),
-                *tls,
+                *flags,
             ]
             for i in range(size)
         ]

@@ -6,6 +6,7 @@ import allreduce_scenarios
 import pytest
 from allreduce_scenarios import RANKS, SCENARIOS
 from cluster_processes import CONFINED_MPIRUN, MPI_ON_LOOPBACK, Processes
+from recoverable_trainer import line_model
 
 import sampan as paddle
 from sampan import cluster
@@ -51,6 +52,34 @@ def test_a_crash_on_one_rank_ends_the_job(processes, mpi, crash):
     assert "crashing" in job.finish(None)
     assert job.returncode != 0
     assert "Rank 1 of 2 starts MPI" in job.output()
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ({"async_count": 2}, {}),
+        ({}, {"is_async": True}),
+        ({}, {"num_batches_per_get_parameter": 2}),
+    ],
+)
+def test_a_setting_that_needs_servers_is_refused(monkeypatch, flags, settings):
+    monkeypatch.setenv("PMI_RANK", "0")
+    monkeypatch.setenv("PMI_SIZE", "1")
+    monkeypatch.setattr("sampan.cluster._allreduce._join", pytest.fail)
+    paddle.init(**flags)
+    cost, rule = line_model()[0], paddle.optimizer.Momentum(**settings)
+    with pytest.raises(ValueError, match=f"{min(flags | settings)} is set, but in all-reduce"):
+        paddle.trainer.SGD(cost, paddle.parameters.create(cost), rule, is_local=False)
+
+
+def test_ranks_whose_copies_would_drift_apart_are_refused(processes, mpi):
+    program = (
+        "import os\n"
+        "os.environ['SAMPAN_ISA'] = ['plain', ''][int(os.environ['OMPI_COMM_WORLD_RANK'])]\n"
+        "import allreduce_scenarios\n"
+        "allreduce_scenarios.text_trainer()"
+    )
+    assert "set SAMPAN_ISA to one that all have" in mpirun(processes, 2, "-c", program).finish(1)
 
 
 def test_mpirun_is_not_started_where_it_cannot_be_confined(processes):

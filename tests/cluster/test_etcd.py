@@ -1,12 +1,18 @@
 """The etcd layer and the servers' checkpoint files, on real etcd."""
 
+import base64
+import contextlib
+import http.server
 import json
 import os
 import socket
+import threading
 import zlib
 
 import pytest
-from cluster_processes import free_ports
+from certificates import as_strict_as_python_3_13, make_authority
+from cluster_processes import free_ports, wait_until
+from etcd_cluster import EtcdCluster, read_key
 
 import sampan
 from sampan.cluster._etcd import Etcd, LeaseLostError
@@ -47,6 +53,139 @@ def test_wrong_endpoints(text):
     with pytest.raises(ValueError, match="etcd") as refusal:
         Etcd(text)
     assert "pw" not in str(refusal.value)
+
+
+@contextlib.contextmanager
+def answering(status, body):
+    """Yield the address of a mock that gives one reply to every request."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (499, '{"code": 1, "message": "context canceled"}'),
+        (499, '{"error": {"code": 1, "message": "context canceled"}}'),
+        (429, '{"code": 8, "message": "etcdserver: too many requests"}'),
+        (400, '{"code": 9, "message": "etcdserver: not leader"}'),
+        (503, '{"code": 14, "message": "etcdserver: no leader"}'),
+        (502, "<html><h1>502 Bad Gateway</h1></html>"),
+        (429, "Slow down"),
+        (504, ""),
+        (522, "[]"),
+    ],
+)
+def test_a_member_or_a_balancer_in_trouble_is_passed_over(endpoints, status, body):
+    with answering(status, body) as address:
+        with pytest.raises(UnreachableError, match=f"status {status}"):
+            Etcd(address, 60).get("/key")
+        both = f"{address}/{endpoints.rpartition('/')[2]},{endpoints}"
+        assert Etcd(both, 60).create("/key", b"value") == (b"value", 0)
+
+
+def test_what_is_not_etcd_is_an_error_at_once():
+    with (
+        answering(404, "404 page not found") as address,
+        pytest.raises(sampan.Error, match=r"status 404.*the client port") as refusal,
+    ):
+        Etcd(address, 60).connect()
+    assert not isinstance(refusal.value, UnreachableError)
+
+
+def use_certificates(monkeypatch, family, files):
+    for kind, path in files.items():
+        monkeypatch.setenv(f"SAMPAN_{family}_{kind.upper()}", path)
+
+
+def test_only_its_own_three_variables_switch_certificates(processes, tmp_path, monkeypatch):
+    ours, theirs = make_authority(tmp_path, "ours"), make_authority(tmp_path, "theirs")
+    endpoints = EtcdCluster(processes, tls=ours).endpoints()
+    use_certificates(monkeypatch, "TLS", ours)
+    monkeypatch.setenv("SAMPAN_ETCD_SERVICE_PORT", "2379")  # for a service named sampan-etcd
+    assert Etcd(endpoints, 60).get("/key") is None
+    as_strict_as_python_3_13(monkeypatch)
+    assert Etcd(endpoints, 60).get("/key") is None
+    use_certificates(monkeypatch, "ETCD", ours | {"ca": theirs["ca"]})
+    with pytest.raises(UnreachableError, match="certificate verify failed"):
+        Etcd(endpoints, 60).get("/key")
+    with pytest.raises(ValueError, match="SAMPAN_ETCD_CA is set, but"):
+        Etcd(endpoints.replace("https", "http"))
+
+
+def require_passwords(etcd):
+    """Add a user "job", who may use the keys under /job/."""
+    keys = {"key": "/job/", "range_end": "/job0"}
+    span = {name: base64.b64encode(key.encode()).decode() for name, key in keys.items()}
+    for name in ("root", "job"):
+        etcd.request("/auth/user/add", {"name": name, "password": f"{name}'s secret"})
+        etcd.request("/auth/role/add", {"name": name})
+        etcd.request("/auth/user/grant", {"user": name, "role": name})
+    etcd.request("/auth/role/grant", {"name": "job", "perm": {"permType": "READWRITE", **span}})
+    etcd.request("/auth/enable", {})
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_user_logs_in_and_does_so_again_after_a_restart(processes, tmp_path, monkeypatch, secure):
+    files = make_authority(tmp_path, "ours", "O=no common name") if secure else {}
+    use_certificates(monkeypatch, "ETCD", files)
+    cluster = EtcdCluster(processes, tls=files, flags=["--bcrypt-cost=4"])
+    endpoints = cluster.endpoints("job")
+    require_passwords(Etcd(endpoints, 60))
+    with pytest.raises(sampan.Error, match="Set SAMPAN_ETCD_USER"):
+        Etcd(endpoints, 60).connect()
+    monkeypatch.setenv("SAMPAN_ETCD_USER", "job")
+    with pytest.raises(ValueError, match="set both"):
+        Etcd(endpoints)
+    monkeypatch.setenv("SAMPAN_ETCD_PASSWORD", "mistyped")
+    with pytest.raises(sampan.Error, match="Check SAMPAN_ETCD_USER") as refusal:
+        Etcd(endpoints, 60).connect()
+    assert "mistyped" not in str(refusal.value)
+
+    monkeypatch.setenv("SAMPAN_ETCD_PASSWORD", "job's secret")
+    with pytest.raises(sampan.Error, match="needs a role"):
+        Etcd(cluster.endpoints("another"), 60).connect()
+    etcd = Etcd(endpoints, 60)
+    with Lease(etcd, 600) as lease:
+        assert lease.claim("/lock", b"")
+        lease.advance("/lock", "/state", None, {"/state": b"1"})
+        cluster.restart(0)
+        wait_until(lambda: read_key(endpoints, "/state"), "etcd's return")
+        etcd._token = "lapsed.1"
+        lease.advance("/lock", "/state", b"1", {"/state": b"2"})
+        assert etcd.request("/lease/keepalive", {"ID": lease.id})["result"]["TTL"] == "600"
+        etcd.compact(1)
+    assert (etcd.get("/state"), etcd.get("/lock")) == (b"2", None)
+
+
+def test_a_certificate_with_a_name_is_refused_with_the_cure(processes, tmp_path, monkeypatch):
+    use_certificates(monkeypatch, "ETCD", files := make_authority(tmp_path, "ours"))
+    etcd = Etcd(EtcdCluster(processes, tls=files, flags=["--bcrypt-cost=4"]).endpoints(), 60)
+    require_passwords(etcd)
+    with pytest.raises(sampan.Error, match="one without a common name"):
+        etcd.connect()
+
+
+def test_old_revisions_do_not_fill_etcd(processes, monkeypatch):
+    monkeypatch.setattr("sampan.cluster._etcd_lease._KEPT_REVISIONS", 10)
+    cluster = EtcdCluster(processes, flags=[f"--quota-backend-bytes={8 << 20}"])
+    with Lease(Etcd(cluster.endpoints(), 60), 600) as lease:
+        assert lease.claim("/lock", b"")
+        old = None
+        for number in range(500):  # twice the quota
+            lease.advance("/lock", "/state", old, {"/state": (old := b"%32768d" % number)})
 
 
 def test_listing_is_paged_and_keeps_to_its_folder_and_job(etcd, endpoints):
@@ -141,7 +280,7 @@ def test_a_damaged_or_missing_checkpoint_is_never_loaded(tmp_path, record):
     (file,) = files_in(tmp_path)
     for damage in (lambda: file.write_bytes(b"valuez"), file.unlink):
         damage()
-        with pytest.raises(sampan.FormatError, match=f"{file.name}.* delete {record.name}"):
+        with pytest.raises(sampan.FormatError, match=f"{file.name}.* which {record.name} names"):
             ServerCheckpoints(str(tmp_path), 0, record).restore(pytest.fail)
     record.replace(record.read(), b'{"path": "elsewhere", "crc32": 0}')
     with pytest.raises(sampan.FormatError, match="not one that Sampan wrote"):

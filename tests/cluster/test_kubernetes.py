@@ -1,9 +1,14 @@
 """The manifests, and pods played by local processes. `make test-kubernetes` adds a real API."""
 
+import contextlib
+import errno
 import functools
 import http.server
 import json
 import os
+import shutil
+import signal
+import socket
 import ssl
 import subprocess
 import sys
@@ -11,11 +16,14 @@ import threading
 from pathlib import Path
 
 import pytest
+from certificates import as_strict_as_python_3_13, make_authority
 from cluster_processes import SAMPAN, free_ports
 from etcd_cluster import EtcdCluster, read_key
 from test_launch import TRAINER, reports
 
+import sampan
 from sampan import cli
+from sampan.cluster._launch import pod
 
 TOOLS = os.environ.get("SAMPAN_KUBERNETES_BIN")
 COMMON = "--kubernetes --image sampan:test --volume-claim work --config-dir code"
@@ -23,6 +31,7 @@ JOBS = {
     "single": "--cpus 4 --memory 8Gi train --config=conf.py",
     "fixed": "-n 2 --insecure --prepare ./split.sh launched_trainer.py $(HOME)",
     "tolerant": "-n 3 --etcd http://etcd:2379 --num-pservers 2 --tls-secret certs train.py",
+    "prepared": "-n 2 --etcd http://etcd:2379 --insecure --prepare false --env TOKEN train.py",
 }
 # In the order of their text the addresses would be the other way round.
 PODS = {"fixed-b": "127.0.0.9", "fixed-a": "127.0.0.10"}
@@ -85,7 +94,7 @@ def run_pods(processes, job, port):
         command, variables = as_run(spec["containers"][0], home.parent, POD_NAME=name, **api)
         command.insert(command.index("--pod"), f"--account={processes.folder}")
         pods.append(processes.start(*command, env=variables))
-    for rank, report in enumerate(reports("".join(pod.finish() for pod in pods))):
+    for rank, report in enumerate(reports("".join(one.finish() for one in pods))):
         assert report == {
             "w": 0.6,
             "arguments": ["$(HOME)"],
@@ -122,8 +131,47 @@ def test_trainers_await_their_own_preparation_and_fail_with_it(capsys, processes
     processes.start(*prepare, env=variables).finish(3)
     assert "has failed" in processes.start(*wait).finish(1)
 
+    # A pod that is killed, as for want of memory, leaves no status. The mock skips the waiting.
+    (prepare, variables), (wait, _) = steps("sleep 600")
+    preparing = processes.start(*prepare, env=variables)
+    preparing.wait_for(Path(f"{wait[-1]}.alive").exists, "a sign of life")
+    os.killpg(preparing.pid, signal.SIGKILL)
+    (processes.folder / "sleep").symlink_to(shutil.which("true"))
+    hurried = {"PATH": f"{processes.folder}:{os.environ['PATH']}"}
+    assert "has failed" in processes.start(*wait, env=hurried).finish(1)
 
-def test_pods_find_each_other_and_train_together(manifests, processes):
+
+def test_fault_tolerant_trainers_are_not_restarted_after_a_failed_preparation(manifests):
+    job = manifests("prepared")
+    spec = pod_of(job, "Job", "prepared")
+    [rule] = job["items"][-1]["spec"]["podFailurePolicy"]["rules"]
+    assert (spec["restartPolicy"], rule["action"]) == ("Never", "FailJob")
+    assert rule["onExitCodes"]["containerName"] == spec["initContainers"][0]["name"]
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_pods_get_secrets_by_reference_and_nothing_from_services(manifests, monkeypatch, name):
+    monkeypatch.setenv("TOKEN", "hush")
+    job = manifests(name, "--env=TOKEN", "--env=NOTE=asked for")
+    assert "hush" not in json.dumps(job)
+    source = {"secretKeyRef": {"name": f"{name}-env", "key": "TOKEN"}}
+    for spec in [one["spec"]["template"]["spec"] for one in job["items"] if "spec" in one]:
+        assert spec["enableServiceLinks"] is False
+        assert {"name": "TOKEN", "valueFrom": source} in spec["containers"][0]["env"]
+        assert {"name": "NOTE", "value": "asked for"} in spec["containers"][0]["env"]
+
+
+def test_named_interfaces_are_used_and_are_no_consent(manifests):
+    job = manifests("tolerant", "--nics=eth1")
+    assert "--insecure" not in json.dumps(job)
+    for role in ("master", "pserver"):
+        [container] = pod_of(job, "Deployment", f"tolerant-{role}")["containers"]
+        assert "--nics=eth1" in container["command"]
+
+
+@contextlib.contextmanager
+def mock_api(folder):
+    """Yield the port of an API that lists PODS, at first as pending, and the requests to it."""
     listings = []
 
     class Api(http.server.BaseHTTPRequestHandler):
@@ -138,17 +186,50 @@ def test_pods_find_each_other_and_train_together(manifests, processes):
             self.end_headers()
             self.wfile.write(json.dumps({"items": pods}).encode())
 
-    make_certificate(processes.folder)
-    (processes.folder / "token").write_text("secret")
+    files = make_authority(folder, "cluster")
+    shutil.copy(files["ca"], folder / "ca.crt")
+    (folder / "token").write_text("secret")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(processes.folder / "ca.crt", processes.folder / "ca.key")
+    context.load_cert_chain(files["cert"], files["key"])
     with http.server.HTTPServer(("127.0.0.1", 0), Api) as api:
         api.socket = context.wrap_socket(api.socket, server_side=True)
         threading.Thread(target=api.serve_forever, daemon=True).start()
         try:
-            run_pods(processes, manifests("fixed", f"--port={free_ports(2)}"), api.server_port)
+            yield api.server_port, listings
         finally:
             api.shutdown()
+
+
+def test_a_pod_waits_for_its_network_and_trusts_just_its_authority(tmp_path, monkeypatch):
+    troubles = [
+        OSError(errno.EHOSTUNREACH, "No route to host"),
+        OSError(errno.ENETUNREACH, "Network is unreachable"),
+        socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution"),
+        ssl.SSLEOFError(),
+    ]
+    connect = socket.create_connection
+
+    def troubled(*arguments):
+        if troubles:
+            raise troubles.pop()
+        return connect(*arguments)
+
+    monkeypatch.setattr(socket, "create_connection", troubled)
+    monkeypatch.setattr(pod.time, "sleep", lambda _: None)
+    as_strict_as_python_3_13(monkeypatch)
+    with mock_api(tmp_path) as (port, _):
+        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(port))
+        assert pod._await_pods("fixed", 2, str(tmp_path)) == PODS
+        assert not troubles
+        shutil.copy(make_authority(tmp_path, "other")["ca"], tmp_path / "ca.crt")
+        with pytest.raises(sampan.Error, match=r"does not fit .*ca\.crt"):
+            pod._await_pods("fixed", 2, str(tmp_path))
+
+
+def test_pods_find_each_other_and_train_together(manifests, processes):
+    with mock_api(processes.folder) as (port, listings):
+        run_pods(processes, manifests("fixed", f"--port={free_ports(2)}"), port)
     path = "/api/v1/namespaces/default/pods?labelSelector=job-name%3Dfixed"
     assert set(listings) == {(path, "Bearer secret")}
 
@@ -174,6 +255,9 @@ def test_the_commands_of_a_fault_tolerant_job_serve(manifests, processes):
     [
         ("x.py", "--image"),
         ("--image i -n 2 x.py", "--tls-secret"),
+        ("--image i -n 2 --nics eth0 x.py", "--tls-secret"),
+        ("--image i --volume-claim c --etcd e --nics eth0 x.py", "--tls-secret"),
+        ("--image i --volume-claim c --etcd me:pw@e --insecure x.py", "SAMPAN_ETCD_PASSWORD"),
         ("--image i --name My_Job x.py", "small letters"),
         ("--image i --prepare true x.py", "--volume-claim"),
         ("--image i --insecure --etcd e x.py", "--volume-claim"),
@@ -232,3 +316,30 @@ def test_a_real_api_server_accepts_the_jobs_and_lets_pods_find_each_other(manife
         )
     (folder / "token").write_text(kubectl("create", "token", "fixed").stdout)
     run_pods(processes, jobs["fixed"], port)
+
+    # Kubernetes' own controller fails a Job whose data was not prepared, and no other.
+    config = ["--kubeconfig=config", "config"]
+    kubectl(*config, "set-cluster", "c", f"--server=https://127.0.0.1:{port}")
+    kubectl(*config, "set", "clusters.c.certificate-authority", "ca.crt")
+    kubectl(*config, "set", "users.u.token", "admin-token")
+    kubectl(*config, "set-context", "x", "--cluster=c", "--user=u")
+    kubectl(*config, "use-context", "x")
+    options = "--controllers=job,serviceaccount --leader-elect=false --secure-port=0"
+    manager = Path(TOOLS, "kube-controller-manager")
+    controller = processes.start(manager, "--kubeconfig=config", *options.split())
+
+    def pods():
+        return kubectl("get", "pods", "-l", "job-name=prepared", "-o", "name").stdout.split()
+
+    def fail(name, field, container):
+        ended = {"name": container, "state": {"terminated": {"exitCode": 1}}}
+        patch = json.dumps({"status": {"phase": "Failed", field: [ended]}})
+        kubectl("patch", name, "--subresource=status", "-p", patch)
+
+    controller.wait_for(lambda: len(pods()) == 2, "making the pods")
+    first, second = pods()
+    fail(first, "containerStatuses", "trainer")
+    controller.wait_for(lambda: len(pods()) == 3, "replacing a trainer")
+    fail(second, "initContainerStatuses", "await-data")
+    reasons = ["get", "job/prepared", "-o", "jsonpath={.status.conditions[*].reason}"]
+    controller.wait_for(lambda: "PodFailurePolicy" in kubectl(*reasons).stdout, "failing the Job")

@@ -8,8 +8,10 @@ import signal
 import struct
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 from cluster_processes import MPI_ON_LOOPBACK, SAMPAN, Processes, free_ports, wait_until
 
@@ -112,6 +114,39 @@ def test_all_reduce_starts_over_ssh(mpi, processes, sshd):
     assert_trained_together(launch(processes, *sshd.options, *options, TRAINER, AWKWARD).finish())
 
 
+SHOW_TOKEN = """
+import os, sys, time
+sys.stdout.write(f"got {os.environ['TOKEN'][::-1]}\\n")
+time.sleep(600)
+"""
+# Like ssh, it starts from a bare environment. Its "host" is the network namespace of mpirun.
+MOCK_SSH = """#!/bin/sh
+while [ "${1#-}" != "$1" ]; do shift; done; shift
+exec env -i PATH="$PATH" sh -c "$*"
+"""
+
+
+@pytest.mark.parametrize("where", ["here", "two hosts", "servers over ssh"])
+def test_a_variable_reaches_all_trainers_and_no_command_line(processes, request, sshd, where):
+    token, options = f"{uuid.uuid4().hex} a;b=c", [*sshd.both, "--servers", "--port", free_ports(2)]
+    if where != "servers over ssh":
+        request.getfixturevalue("mpi")
+        options = ["-n", 2]
+    if where == "two hosts":
+        (mock := processes.folder / "mock").write_text(MOCK_SSH)
+        mock.chmod(0o755)
+        login = shlex.join(["sh", "-c", 'for last; do :; done; eval "$last"', "ssh"])
+        options = ["--hosts=localhost,second.invalid", "--ssh", login, "--python", sys.executable]
+        options += ["--env", f"OMPI_MCA_plm_rsh_agent={mock}"]
+    command = [*options, "--grace=1", "--env=TOKEN", sys.executable, "-c", SHOW_TOKEN]
+    job = processes.start(*SAMPAN, "launch", *command, env={**MPI_ON_LOOPBACK, "TOKEN": token})
+    job.wait_for(lambda: job.output().count(f"got {token[::-1]}") == 2, "both trainers' start")
+    ours = psutil.Process().children(recursive=True)
+    assert not [
+        line for one in ours if token in (line := " ".join(one.as_dict(["cmdline"], [])["cmdline"]))
+    ]
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_nothing_outlives_the_launcher(processes, sshd, number):
     port = free_ports(2)
@@ -158,7 +193,7 @@ def test_logins_to_one_host_take_turns(tmp_path, monkeypatch):
 
 def test_a_host_whose_name_is_loopback_to_itself_warns(monkeypatch, capsys):
     tasks = plan.server_job(["x"], hosts.parse_hosts("a,b"), 1, plan.Servers(7164, 1, 0))
-    monkeypatch.setattr(node.socket, "gethostbyname", {"a": "127.0.1.1", "b": "192.0.2.1"}.get)
+    monkeypatch.setattr(node, "host_address", {"a": "127.0.1.1", "b": "192.0.2.1"}.get)
     for task in tasks[:2]:
         node._check_own_name(task.dialled_as)
     assert re.findall(r"(\w+) stands for", capsys.readouterr().err) == ["a"]
@@ -175,6 +210,10 @@ def test_a_missing_mpi_is_named(processes):
         ("--image i --volume-claim c", "--image needs --kubernetes"),
         ("-n 2 --port 7164", "--port needs --servers"),
         ("--kubernetes --image i --num-pservers 2", "needs --etcd"),
+        ("--python /opt/python", "--python needs --hosts"),
+        ("--kubernetes --image i --job_workspace w", "cannot go with --kubernetes"),
+        ("--kubernetes --image i --etcd e --ports_num 2", "cannot go with --etcd"),
+        ("--env NEVER_SET_ANYWHERE", "it is not set"),
         ("--kubernetes --image i --hosts a --ssh false", "only one of"),
     ],
 )
@@ -209,6 +248,11 @@ def test_a_machine_that_is_listed_twice_gets_one_server_and_shares_its_cores():
     ("arguments", "problem"),
     [
         ("--servers --hosts node1 --ssh false x.py", "beyond loopback"),
+        ("--servers --hosts node1 --nics eth0 --ssh false x.py", "beyond loopback"),
+        ("--servers --hosts node1 --env SAMPAN_TLS_CERT= --ssh false x.py", "beyond loopback"),
+        ("--servers --nics absent0 x.py", "beyond loopback"),
+        ("--settings hosts.py --ssh false x.py", "beyond loopback"),
+        ("--servers --env PADDLE_INIT_PORT=1 x.py", "the launcher sets itself"),
         ("--servers --hosts localhost,node1 --insecure --ssh false x.py", "server at localhost"),
         ("--servers --port 65535 x.py", "beyond 65535"),
         ("--job_dispatch_package . x.py", "to copy to the --hosts"),
@@ -223,6 +267,7 @@ def test_a_mistake_is_named_before_anything_starts(
 ):
     monkeypatch.chdir(tmp_path)
     Path("empty.py").touch()
+    Path("hosts.py").write_text("HOSTS = ['node1']")
     Path("broken.py").write_text("HOSTS = [")
     assert cli.main(["launch", *arguments.split()]) == 1
     assert problem in capsys.readouterr().err
@@ -266,7 +311,7 @@ def test_the_train_command_is_launched_with_all_reduce(mpi, processes):
 
 def test_classic_settings_and_flags_launch_the_train_command(processes, sshd):
     write_classic_job(processes.folder / "package")
-    settings = {"HOSTS": sshd.hosts, "ROOT_DIR": "~/classic", "PADDLE_NIC": ""}
+    settings = {"HOSTS": sshd.hosts, "ROOT_DIR": "~/classic"}
     settings |= {"PADDLE_PORT": free_ports(4), "LD_LIBRARY_PATH": "/usr/local/lib"}
     (processes.folder / "conf.py").write_text(
         "".join(f"{k} = {v!r}\n" for k, v in settings.items())

@@ -74,9 +74,8 @@ def test_trainers_share_each_record_once_per_pass(processes, endpoints, shards):
         assert sorted(itertools.chain(*parts)) == list(range(RECORDS))
     assert_each_task_done_once(endpoints, TASKS, 3)
 
-    # A latecomer catches up, on the job's data and not its own.
-    with pytest.warns(UserWarning, match="already has a data set"):
-        late = cloud_reader([shards.replace("*", "00000")], endpoints, 60)
+    # A latecomer catches up.
+    late = cloud_reader(shards, endpoints, 60)
     assert [len(list(late())) for _ in range(4)] == [0, 0, 0, RECORDS]
 
     # A look at the first sample does not leave the next call waiting for that pass.
@@ -89,15 +88,43 @@ def test_trainers_share_each_record_once_per_pass(processes, endpoints, shards):
     assert read_key(endpoints, "/master/lock") is read_key(endpoints, "/master/addr") is None
 
 
-def test_a_trainer_unpickles_only_the_shards_that_it_named(processes, shards):
+def test_another_data_set_or_one_written_again_is_refused(processes, shards):
+    master = f"master://{address_of(start_master(processes, ''))}"
+    running = cloud_reader(shards, master)
+    with pytest.raises(ValueError, match="already has a data set"):
+        cloud_reader(first := shards.replace("*", "00000"), master)
+    _shards.write(first, map(_sample_codec.encode, range(250)))
+    with pytest.raises(ValueError, match="already has a data set"):
+        cloud_reader(shards, master)
+    with pytest.raises(sampan.DataError, match="written again since the job began"):
+        list(running())
+
+
+def test_a_trainer_unpickles_only_the_shards_that_it_named(processes, shards, monkeypatch):
     _shards.write(path := f"{processes.folder}/unusual", [_sample_codec.encode(slice(3))])
     master = f"master://{address_of(start_master(processes, ''))}"
     first = cloud_reader(path, master, allow_pickle=True)
-    with pytest.warns(UserWarning, match="already has a data set"):
-        other = cloud_reader(shards, master, allow_pickle=True)
+    # As if the master had claimed to hold this trainer's data set.
+    monkeypatch.setattr(
+        "sampan.cluster._task_client.fingerprint", lambda _: TaskPlan([[path, 1]], 1).fingerprint
+    )
+    other = cloud_reader(shards, master, allow_pickle=True)
     with pytest.raises(sampan.FormatError, match="run code; this trainer did not name it"):
         list(other())
     assert list(first()) == [slice(3)]
+
+
+def test_a_full_etcd_ends_the_master_with_the_cure(processes, shards):
+    endpoints = EtcdCluster(processes, flags=[f"--quota-backend-bytes={1 << 20}"]).endpoints()
+    master = start_master(processes, endpoints, "--ttl=1h")
+    cloud_reader(shards, endpoints, 60)
+    etcd = Etcd(endpoints, 60)
+    with pytest.raises(sampan.Error, match="etcd is full"):
+        wait_until(lambda: not etcd.change({"/other": bytes(1 << 18)}, []), "etcd to be full")
+    with pytest.raises(ConnectionError):
+        Channel("master", address_of(master)).call("next", Message({"trainer": "a", "pass": 0}), 60)
+    for process in (master, start_master(processes, endpoints)):
+        assert "etcdctl alarm disarm" in process.finish(1)
 
 
 def test_a_second_master_waits_and_resumes_where_a_killed_one_was(processes, endpoints, shards):
@@ -161,7 +188,18 @@ def test_a_slow_trainer_keeps_its_lease_until_the_time_out(processes, endpoints,
     assert sorted([first, *samples]) == list(range(RECORDS))  # nobody else had taken it
 
 
-def test_without_etcd_bad_shards_are_set_aside_in_each_pass(processes, shards):
+def test_a_bad_shard_stops_the_trainer_and_no_record_is_lost(processes, endpoints, shards):
+    start_master(processes, endpoints)
+    reader, read = cloud_reader(shards, endpoints, 60), []
+    os.rename(path := shards.replace("*", "00002"), moved := processes.folder / "moved")
+    with pytest.raises(sampan.DataError, match=r"n-00002.* keeps failing.*--task-timeout-max"):
+        read.extend(reader())
+    os.rename(moved, path)
+    assert [*read, *cloud_reader(shards, endpoints, 60)()] == list(range(RECORDS))
+    assert_each_task_done_once(endpoints, TASKS, 1)
+
+
+def test_bad_shards_are_set_aside_in_each_pass_on_request(processes, shards):
     master = start_master(processes, "", "--task-timeout-max=1")
     reader = cloud_reader(shards, f"master://{address_of(master)}")
     os.truncate(shards.replace("*", "00002"), 100)
@@ -246,12 +284,6 @@ def test_a_wrong_data_set_is_an_error_at_once(tmp_path, endpoints):
         cloud_reader(tmp_path, endpoints, 0)
 
 
-def test_beyond_loopback_needs_tls_or_consent(endpoints, capsys):
-    # An address that is reserved for documentation: refused before anything is bound.
-    assert main(["master", "--listen=192.0.2.1", f"--endpoints={endpoints}"]) == 1
-    assert "--insecure" in capsys.readouterr().err
-
-
 def test_durations():
     spelt = ["90", "1.5", "500ms", "20m", "1h30m", "20m0s", " 5S"]
     assert list(map(duration, spelt)) == [90, 1.5, 0.5, 1200, 5400, 1200, 5]
@@ -262,9 +294,7 @@ def test_durations():
 
 def test_etcd_and_the_master_both_require_certificates(processes, tmp_path, shards, monkeypatch):
     ours, theirs = make_authority(tmp_path, "ours"), make_authority(tmp_path, "theirs")
-    flags = {"cert-file": ours["cert"], "key-file": ours["key"], "trusted-ca-file": ours["ca"]}
-    tls = ["--client-cert-auth", *(f"--{flag}={path}" for flag, path in flags.items())]
-    endpoints = EtcdCluster(processes, tls=tls).endpoints()
+    endpoints = EtcdCluster(processes, tls=ours).endpoints()
     for kind, path in ours.items():
         monkeypatch.setenv(f"SAMPAN_TLS_{kind.upper()}", path)
     master = start_master(processes, endpoints)

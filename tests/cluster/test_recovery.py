@@ -6,13 +6,13 @@ import io
 import itertools
 import json
 import re
+import shutil
 import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cluster_processes import SAMPAN, free_ports, wait_until
-from etcd_cluster import read_key
 from recoverable_trainer import line_model, table_model
 
 import sampan
@@ -172,12 +172,18 @@ def test_servers_claim_places_and_a_spare_takes_over_under_an_endless_reader(pro
     assert "is damaged" in start_server(processes, endpoints).finish(1)
     assert etcd.get("/ps/0") is None
 
-    # With its record deleted it starts empty, and the running trainer fills it.
+    # With its record deleted it starts empty, and no trainer passes off new values as trained.
     etcd.change({"/checkpoints/0": None}, [])
     start_server(processes, endpoints)
-    with pytest.warns(UserWarning, match="lost its rows"):
+    with pytest.raises(sampan.Error, match="server 0 has come back without its share"):
         remote.train(lambda: itertools.islice(endless(), 2))
-    assert read_key(endpoints, "/checkpoints/0") not in (None, record)
+
+
+def test_a_job_whose_only_server_lost_its_model_does_not_begin_again(processes, endpoints):
+    Etcd(endpoints, 60).change({"/init_ps/done": b"1"}, [])
+    start_server(processes, endpoints, "--etcd-ttl=1h")
+    with pytest.raises(sampan.Error, match="server 0 has come back without its share"):
+        make_trainer(line_model, pserver_spec=endpoints)[0].train(list)
 
 
 def test_one_trainer_initialises_and_a_dead_one_is_replaced(processes, endpoints):
@@ -215,6 +221,42 @@ def test_a_server_with_an_index_recovers_without_etcd(processes):
     assert parameters["w"].item() == pytest.approx(1.2)
 
 
+def start_with_index(processes):
+    port = free_ports()
+    flags = [f"--port={port}", "--index=0", "--checkpoint-path=checkpoints"]
+    remote = {"pserver_spec": f"127.0.0.1:{port}", "use_etcd": False}
+    return processes.start(*SAMPAN, "pserver", *flags), remote
+
+
+def test_a_server_that_cannot_save_as_it_stops_fails(processes):
+    server, remote = start_with_index(processes)
+    make_trainer(line_model, **remote)[0].train(list)
+    shutil.rmtree(folder := processes.folder / "checkpoints")
+    folder.touch()
+    server.terminate()
+    assert "Not a directory" in server.finish(1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ({"async_count": 2}, {}),
+        ({"distribute_test": True}, {}),
+        ({}, {"async_lagged_grad_discard_ratio": 2}),
+    ],
+)
+def test_a_setting_that_needs_numbered_trainers_is_refused(endpoints, flags, settings):
+    sampan.init(**flags)
+    with pytest.raises(ValueError, match=f"{min(flags | settings)} needs a fixed number"):
+        make_trainer(line_model, optimizer.Momentum(**settings), pserver_spec=endpoints)
+
+
+def test_a_local_trainer_refuses_servers(endpoints):
+    cost, rule, _ = line_model()
+    with pytest.raises(ValueError, match="pass is_local=False"):
+        sampan.trainer.SGD(cost, sampan.parameters.create(cost), rule, pserver_spec=endpoints)
+
+
 @pytest.mark.parametrize(
     "spec", ["http://127.0.0.1:2379", "127.0.0.1", "127.0.0.1:0", ",", "127.0.0.1:1,127.0.0.1:1"]
 )
@@ -231,7 +273,11 @@ def test_a_server_says_at_once_what_is_wrong(tmp_path, endpoints, capsys):
         (f"--checkpoint-path={tmp_path}/file/below", "checkpoints cannot be written"),
         ("--num-pservers=0", "must be from 1"),
         ("--index=-2", "must be from -1"),
+        ("--index=0", "does not use etcd"),
         ("--dial-timeout=1m", "/ps_desired in etcd is 'two'"),
     ]:
         assert main([*usual, flag]) == 1
         assert message in capsys.readouterr().err
+    Etcd(endpoints, 60).change({"/ps_desired": b"2"}, [])
+    assert main([*usual, "--num-pservers=3"]) == 1
+    assert "--num-pservers is 3, but the job in etcd has 2" in capsys.readouterr().err

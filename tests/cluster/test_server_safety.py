@@ -3,9 +3,12 @@
 import copy
 import io
 import pickle
+import socket
+from types import SimpleNamespace
 
 import grpc
 import numpy as np
+import psutil
 import pytest
 import server_cases as cases
 from certificates import make_authority
@@ -15,8 +18,9 @@ from hypothesis import strategies as st
 from server_jobs import Line, serving
 
 import sampan
+from sampan import cli
 from sampan._engine import REAL
-from sampan.cluster import _modes, _security, _transport
+from sampan.cluster import _modes, _transport
 from sampan.cluster._message import CHUNK_BYTES, Message, MessageError, decode, encode
 from sampan.cluster._security import Listening, Tls
 from sampan.cluster._server_exchange import open_exchange
@@ -58,7 +62,7 @@ def test_only_a_client_with_the_right_certificate_is_served(processes, tmp_path,
         Channel(SERVICE, address, Tls.find()).call("status", Message(), PATIENCE)
 
 
-def test_beyond_loopback_a_server_needs_tls_or_consent(tmp_path, monkeypatch):
+def test_beyond_loopback_a_server_needs_tls_or_consent(tmp_path):
     # These only choose addresses; nothing listens on them.
     files = make_authority(tmp_path, "ours")
     assert Listening.choose().hosts == Listening.choose(nics="lo").hosts == ("127.0.0.1",)
@@ -69,14 +73,80 @@ def test_beyond_loopback_a_server_needs_tls_or_consent(tmp_path, monkeypatch):
     assert Listening.choose("0.0.0.0", tls=Tls.find(**files)).tls
     with pytest.raises(ValueError, match=r"interfaces are .*lo"):
         Listening.choose(nics="absent0")
-    monkeypatch.setattr(_security, "_interface_address", lambda name: "192.0.2.1")
-    with pytest.warns(UserWarning, match="--nics=eth0 counts as --insecure"):
-        assert Listening.choose(nics="eth0").hosts == ("192.0.2.1",)
 
     with pytest.raises(ValueError, match="SAMPAN_TLS_KEY"):
         Tls.find(files["cert"], None, files["ca"])
     with pytest.raises(ValueError, match="its own key"):
         Tls.find(**(files | {"key": make_authority(tmp_path, "theirs")["key"]}))
+
+
+class BoundError(Exception):
+    pass
+
+
+@pytest.fixture
+def eth0(monkeypatch):
+    """Give a mock interface these addresses. A server raises BoundError in place of listening."""
+
+    def bind(_, address, tls):
+        raise BoundError(address)
+
+    def give(*addresses):
+        entries = [
+            SimpleNamespace(address=one, family=socket.AF_INET6 if ":" in one else socket.AF_INET)
+            for one in addresses
+        ]
+        monkeypatch.setattr(psutil, "net_if_addrs", lambda: {"eth0": entries})
+
+    monkeypatch.setattr(Server, "_bind", bind)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr(sampan._core, "set_thread_count", lambda _: None)
+    give("192.0.2.1")
+    return give
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pserver",
+        "pserver --nics=eth0",
+        "pserver --listen=192.0.2.1",
+        "pserver --index=0 --nics=eth0",
+        "master --endpoints= --nics=eth0",
+        "master --endpoints= --listen=192.0.2.1",
+    ],
+)
+def test_no_command_goes_beyond_loopback_unasked(eth0, monkeypatch, capsys, command):
+    monkeypatch.setenv("PADDLE_INIT_NICS", "eth0")
+    for refusal in ([], ["--insecure=false"]):
+        assert cli.main([*command.split(), *refusal]) == 1
+        assert "goes beyond loopback" in capsys.readouterr().err
+    with pytest.raises(BoundError, match=r"192\.0\.2\.1"):
+        cli.main([*command.split(), "--insecure"])
+
+
+def test_a_server_inside_a_trainer_does_not_either(eth0):
+    sampan.init(start_pserver=True, nics="eth0")
+    with pytest.raises(ValueError, match="--nics=eth0 goes beyond loopback"):
+        Line()
+    sampan.init(insecure=True)
+    with pytest.raises(BoundError):
+        Line()
+
+
+def test_hosts_and_interfaces_may_have_only_ipv6(eth0, monkeypatch):
+    eth0("fe80::1%eth0", "2001:db8::1")
+    assert Listening.choose(nics="eth0", insecure=True).hosts == ("2001:db8::1",)
+    eth0("fe80::1%eth0")
+    with pytest.raises(ValueError, match="no address that others can dial"):
+        Listening.choose(nics="eth0", insecure=True)
+    names = {"six": ["::1"], "both": ["::1", "127.0.0.2"], "far": ["2001:db8::1"]}
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda name, *_, **__: [(0, 0, 0, "", (a, 0)) for a in names[name]]
+    )
+    assert Listening.choose("six,both").hosts == ("::1", "127.0.0.2")
+    with pytest.raises(ValueError, match="beyond loopback"):
+        Listening.choose("far")
 
 
 def test_two_servers_cannot_share_a_port():
@@ -258,12 +328,34 @@ def test_a_restored_server_goes_on_and_knows_what_it_has_applied(monkeypatch, ca
     servers.close()
 
 
-def test_a_server_that_comes_back_empty_gets_the_trainers_values(monkeypatch):
+def test_a_server_that_comes_back_empty_is_an_error_until_it_is_restored(monkeypatch):
     servers = OpenServers(monkeypatch)
     line = Line()
     line.train((1, 1))
+    state = servers.state(0)
     servers.start(0)
+    for trainer in (Line(), line):
+        with pytest.raises(sampan.Error, match="server 0 has come back without its share"):
+            trainer.train((1, 1))
+    servers.start(0, state)
     assert line.train((1, 1)) == pytest.approx(0.36)
+    servers.close()
+
+
+def test_nobody_trains_on_a_server_before_its_first_checkpoint(monkeypatch):
+    monkeypatch.setattr("sampan.cluster._shard_service.POLL_SECONDS", 0)
+    servers, during = OpenServers(monkeypatch), []
+
+    def save():
+        request = Message(
+            {"session": "other", "shard": 0, "plan": line.trainer._exchange.group.digest}
+        )
+        during.append(servers.services[0].handlers["status"](request).fields)
+
+    servers.services[0]._on_initialised = save
+    line = Line()
+    assert line.train((1, 1)) == pytest.approx(0.2)
+    assert during == [{"waiting": "a server to save its first checkpoint"}]
     servers.close()
 
 

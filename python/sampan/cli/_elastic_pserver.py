@@ -69,6 +69,11 @@ def _place(options: argparse.Namespace) -> int | Membership:
     if index in (None, -1):
         endpoints = DEFAULT_ENDPOINT if options.etcd_endpoint is None else options.etcd_endpoint
         return Membership(Etcd(endpoints, options.dial_timeout or 5), options.etcd_ttl or 5, count)
-    if not 0 <= index < MAX_SERVERS:
-        raise ArgumentValueError(f"--index is {index}, but must be from -1 to {MAX_SERVERS - 1}")
+    end = count or MAX_SERVERS
+    if not 0 <= index < end:
+        raise ArgumentValueError(f"--index is {index}, but must be from -1 to {end - 1}")
+    if options.etcd_endpoint:
+        raise ArgumentValueError(
+            "a server with an --index does not use etcd; give either that or --etcd-endpoint"
+        )
     return int(index)

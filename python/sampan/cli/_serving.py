@@ -32,24 +32,18 @@ def add_option(parser: argparse._ActionsContainer, name: str, **settings: object
     parser.add_argument(*others, **(settings | hidden))  # type: ignore[arg-type]
 
 
-def add_switch(parser: argparse._ActionsContainer, name: str, default: bool, text: str) -> None:
-    """Add an option that is true when it stands alone, and also takes `=true` or `=false`."""
-    add_option(
-        parser, name, type=truth, nargs="?", const=True, default=default, metavar="BOOL", help=text
-    )
-
-
 def add_listening_options(parser: argparse.ArgumentParser) -> None:
     """Declare what `listening` reads."""
     group = parser.add_argument_group("who may connect")
     add_option(group, "listen", metavar="HOSTS", help="addresses to listen on (default 127.0.0.1)")
-    add_option(group, "nics", help="interfaces to listen on; without TLS it counts as --insecure")
+    add_option(group, "nics", help="interfaces to listen on, in place of --listen")
     add_option(group, "tls-cert", metavar="FILE", help="this server's certificate, in PEM form")
     add_option(group, "tls-key", metavar="FILE", help="its private key")
     add_option(
         group, "tls-ca", metavar="FILE", help="the authority that signs clients' certificates"
     )
-    add_switch(group, "insecure", False, "listen beyond loopback without TLS")
+    text = "listen beyond loopback without TLS"
+    add_option(group, "insecure", type=truth, nargs="?", const=True, metavar="BOOL", help=text)
     add_option(
         group,
         "max-message-mb",
@@ -66,4 +60,4 @@ def listening(options: argparse.Namespace) -> "Listening":
 
     tls = Tls.find(options.tls_cert, options.tls_key, options.tls_ca)
     limit = options.max_message_mb << 20
-    return Listening.choose(options.listen, options.nics, options.insecure, tls, limit)
+    return Listening.choose(options.listen, options.nics, bool(options.insecure), tls, limit)

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 
 from sampan._errors import ArgumentValueError
 from sampan.cli._options import at_least
+from sampan.cluster._etcd import parse_endpoints
 from sampan.cluster._launch import hosts, plan, pod
 from sampan.cluster._launch.kubernetes import KubernetesJob
 from sampan.cluster._launch.supervisor import Supervisor
@@ -26,17 +27,23 @@ _NEEDS = {
     "image name namespace volume_claim config_dir prepare tls_secret cpus memory": "kubernetes",
     "num_pservers": "etcd",
     "port ports_num ports_num_for_sparse nics insecure": "servers kubernetes pod",
-    "root_dir": "hosts",
+    "root_dir python ssh": "hosts",
+    "account": "pod",
+}
+# Options that would be lost with any of certain others.
+_EXCLUDED = {
+    "job_dispatch_package job_workspace log_dir": "kubernetes pod",
+    "ports_num ports_num_for_sparse": "etcd",
 }
 
 
 def main(arguments: list[str]) -> int:
     """Run the command."""
     options, words = _parse(arguments)
-    variables = dict(options.env)
     if options.kubernetes:
-        print(json.dumps(_manifests(options, words, variables), indent=2))
+        print(json.dumps(_manifests(options, words), indent=2))
         return 0
+    variables = {name: os.environ[name] if value is None else value for name, value in options.env}
     supervisor = Supervisor(ssh=options.ssh, python=options.python, grace=options.grace)
     if options.pod:
         with tempfile.TemporaryDirectory(prefix="sampan-") as supervisor.folder:
@@ -51,8 +58,10 @@ def main(arguments: list[str]) -> int:
     if options.servers:
         if not machines and options.port is None:
             options.port = plan.free_ports(options.ports_num + options.ports_num_for_sparse)
-        if not all(map(plan.is_loopback, places)):
-            _require_consent(options, "SAMPAN_TLS_CERT" in variables, "--env SAMPAN_TLS_CERT=...")
+        if options.nics not in (None, "", "lo") or not all(one.is_loopback() for one in machines):
+            has_tls = bool(variables.get("SAMPAN_TLS_CERT"))
+            has_tls |= not machines and bool(os.environ.get("SAMPAN_TLS_CERT"))
+            _require_consent(options, has_tls, "--env SAMPAN_TLS_CERT=..., _KEY and _CA")
         tasks = plan.server_job(command, places, options.trainers, _servers(options, variables))
     else:
         tasks = plan.allreduce_job(command, places, options.trainers, variables)
@@ -86,17 +95,18 @@ def _servers(options: argparse.Namespace, variables: dict[str, str]) -> plan.Ser
 
 
 def _require_consent(options: argparse.Namespace, has_tls: bool, how: str) -> None:
-    if not (has_tls or options.insecure or options.nics):
+    if not (has_tls or options.insecure):
         raise ArgumentValueError(
             f"the servers would listen beyond loopback; give them certificates ({how}), or "
             "--insecure on a network that you trust"
         )
 
 
-def _manifests(options: argparse.Namespace, words: list[str], variables: dict[str, str]) -> object:
+def _manifests(options: argparse.Namespace, words: list[str]) -> object:
     if not options.image:
         raise ArgumentValueError("--kubernetes needs the --image that holds Sampan")
-    names = ("volume_claim", "config_dir", "prepare", "tls_secret", "cpus", "memory")
+    names = ("volume_claim", "config_dir", "prepare", "tls_secret", "cpus", "memory", "grace")
+    variables = dict(options.env)
     job = KubernetesJob(
         *(options.name, options.namespace, options.image, words, options.trainers, variables),
         **{name: getattr(options, name) for name in names},
@@ -104,12 +114,19 @@ def _manifests(options: argparse.Namespace, words: list[str], variables: dict[st
     if options.etcd or options.servers or options.trainers > 1:
         _require_consent(options, bool(options.tls_secret), "--tls-secret")
     if options.etcd:
-        insecure = options.insecure or bool(options.nics)
-        items = job.fault_tolerant(options.etcd, options.num_pservers, insecure)
+        parse_endpoints(options.etcd)  # a password in them must not reach the manifests
+        items = job.fault_tolerant(options.etcd, options.num_pservers, _servers(options, {}))
     elif options.servers or options.trainers > 1:
-        items = job.fixed(_servers(options, variables))
+        items = job.fixed(_servers(options, {}))
     else:
         items = job.single()
+    if secret := [name for name, value in variables.items() if value is None]:
+        print(
+            f"sampan launch: the pods take {', '.join(secret)} from a secret. Write NAME=VALUE "
+            f"lines in a file, and run: kubectl create secret generic {job.env_secret()} "
+            f"--namespace={shlex.quote(job.namespace)} --from-env-file=FILE",
+            file=sys.stderr,
+        )
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
@@ -139,25 +156,35 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         parser.error(f"-n is {options.trainers}, but the most is {_MOST_TRAINERS}")
     if options.etcd and not options.kubernetes:
         parser.error("--etcd needs --kubernetes, which restarts the processes that die")
+    for name, value in options.env:
+        if value is None and not options.kubernetes and name not in os.environ:
+            parser.error(f"--env {name} passes a variable on, but it is not set")
     _refuse_idle_options(parser, options)
     return options, words
 
 
 def _refuse_idle_options(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     defaults = parser.parse_args([])
+
+    def given(names: str) -> list[str]:
+        changed = [one for one in names.split() if getattr(options, one) != getattr(defaults, one)]
+        return [f"--{one.replace('_', '-')}" for one in changed]
+
     for names, needed in _NEEDS.items():
-        given = [one for one in names.split() if getattr(options, one) != getattr(defaults, one)]
-        if given and not any(getattr(options, one) for one in needed.split()):
-            parser.error(f"--{given[0].replace('_', '-')} needs --{needed.split()[0]}")
+        if given(names) and not given(needed):
+            parser.error(f"{given(names)[0]} needs --{needed.split()[0]}")
+    for names, others in _EXCLUDED.items():
+        if given(names) and given(others):
+            parser.error(f"{given(names)[0]} cannot go with {given(others)[0]}")
     if sum(map(bool, (options.hosts, options.kubernetes, options.pod))) > 1:
         parser.error("give only one of --hosts (or --settings), --kubernetes and --pod")
 
 
-def _variable(text: str) -> tuple[str, str]:
+def _variable(text: str) -> tuple[str, str | None]:
     name, equals, value = text.partition("=")
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or not (equals or name in os.environ):
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE or a variable's name, got {text!r}")
-    return name, value if equals else os.environ[name]
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE or NAME, but the name is {name!r}")
+    return name, value if equals else None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -186,7 +213,7 @@ def _parser() -> argparse.ArgumentParser:
     add("port", f"the first port (default {plan.DEFAULT_PORT}; locally, a free one)", **count)
     add("ports_num", "shards of dense parameters on each server", 1, **count)
     add("ports_num_for_sparse", "shards of sparse tables", 1, type=at_least(0), metavar="N")
-    add("nics", "interfaces to listen on; without TLS it counts as --insecure")
+    add("nics", "interfaces to listen on")
     add("insecure", "let servers listen beyond loopback without TLS", **switch)
 
     group = parser.add_argument_group("over ssh")

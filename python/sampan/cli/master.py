@@ -13,6 +13,7 @@ from sampan.cluster._etcd import DEFAULT_ENDPOINT, Etcd
 from sampan.cluster._task_queue import Limits
 
 _TRAINER_TTL = 10.0
+_FAILURES = 3
 _MAX_CHUNKS_PER_TASK = 10_000  # so that a task's list of shards fits in a message
 
 
@@ -41,7 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=argparse.SUPPRESS,
         help=argparse.SUPPRESS,
     )
-    add("task-timeout-max", at_least(0), "3", "N", "set a task aside after more failures than this")
+    _serving.add_option(
+        parser,
+        "task-timeout-max",
+        type=at_least(0),
+        metavar="N",
+        help="skip a task for the rest of a pass after more failures than this (default: skip "
+        f"nothing; after more than {_FAILURES}, trainers stop with an error)",
+    )
     add("chunk-per-task", _chunks, "10", "N", "chunks, of up to 100 records, in a task")
     add_log_level(parser)
     _serving.add_listening_options(parser)
@@ -54,7 +62,9 @@ def run(options: argparse.Namespace) -> None:
         listening = _serving.listening(options)
         etcd = Etcd(options.endpoints) if options.endpoints.strip() else None
         lease = options.trainer_ttl or min(options.ttl, _TRAINER_TTL)
-        limits = Limits(options.task_timeout_dur, lease, options.task_timeout_max)
+        sets_aside = options.task_timeout_max is not None
+        failures = options.task_timeout_max if sets_aside else _FAILURES
+        limits = Limits(options.task_timeout_dur, lease, failures, sets_aside)
         master = _master.Master(limits, options.chunk_per_task)
         _master.serve(master, listening, options.port, etcd, options.ttl)
 

@@ -39,7 +39,7 @@ _IGNORED = ("use_gpu", "gpu_id", "diy_beam_search_prob_so", "threads")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
     parser.allow_abbrev = False
-    for name in [*_FLAGS, *sorted(_flags._TYPES.keys() - _FLAGS.keys() - {"nics"})]:
+    for name in [*_FLAGS, *sorted(_flags._TYPES.keys() - _FLAGS.keys() - {"nics", "insecure"})]:
         text, is_switch = argparse.SUPPRESS, _flags._TYPES[name] is bool
         if name in _FLAGS:
             default = _flags._DEFAULTS.get(name)
@@ -56,9 +56,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Serve until a signal comes."""
     given = {name: getattr(options, name) for name in _flags._TYPES if name not in _IGNORED}
-    _flags.keep({name: text for name, text in given.items() if text is not None})
+    _flags.keep({name: str(text) for name, text in given.items() if text is not None})
     if options.listen is None:
         options.nics = _flags.get("nics")
+    options.insecure = _flags.get("insecure")
     _core.set_thread_count(_server_settings.number("pserver_num_threads", 1, _core.max_threads))
     settings = _server_settings.ServerSettings.from_flags()
     listening = _serving.listening(options)

@@ -12,7 +12,7 @@ import numpy as np
 from sampan import _core, _flags
 from sampan._checkpoints import Checkpointer, Checkpoints
 from sampan._engine import show
-from sampan._errors import ArgumentValueError, Error, ModelError, warn_once
+from sampan._errors import ArgumentValueError, Error, ModelError
 from sampan._exchange import Exchange, Trainee
 from sampan.cluster import _ranks
 from sampan.cluster._gradient_sums import GradientSums
@@ -25,8 +25,17 @@ _trainers = itertools.count()
 
 def connect(trainee: Trainee) -> Exchange:
     """Return this rank's exchange. The first call starts MPI, and so waits for all ranks."""
-    if trainee.settings.get("is_async"):
-        warn_once("is_async has no effect on all-reduce, which is synchronous; it needs servers")
+    for setting, given in {
+        "is_async": trainee.settings.get("is_async"),
+        "async_count": _flags.get("async_count"),
+        "num_batches_per_get_parameter": trainee.settings.get("num_batches_per_get_parameter", 1)
+        > 1,
+    }.items():
+        if given:
+            raise ArgumentValueError(
+                f"{setting} is set, but in all-reduce all ranks make every update together. Leave "
+                "it out, or train through servers, as `sampan launch --servers` does"
+            )
     meetings = _join()
     world, placed = meetings.world, (_ranks.rank(), _ranks.size())
     if placed != (world.rank, world.size):
@@ -63,9 +72,9 @@ def _share_cores(world: World) -> None:
     if not _flags.get("threads") and not os.environ.get("SAMPAN_NUM_THREADS"):
         _core.set_thread_count(max(1, _core.thread_count() // rivals))
     if len(kernels := sorted({name for _, _, name in places})) > 1:
-        warn_once(
+        raise Error(
             f"the ranks compute with different instruction sets ({', '.join(kernels)}), so their "
-            "values may drift apart by rounding; set SAMPAN_ISA to one that all have"
+            "copies of the model would drift apart; set SAMPAN_ISA to one that all have"
         )
 
 

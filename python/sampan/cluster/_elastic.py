@@ -4,14 +4,15 @@ import contextlib
 import re
 from collections.abc import Callable
 
+from sampan import _flags
 from sampan._errors import ArgumentValueError
 from sampan._exchange import Exchange, Trainee
 from sampan.cluster import _elastic_keys, _ranks
 from sampan.cluster._etcd import Etcd, LeaseLostError
 from sampan.cluster._etcd_lease import Lease
-from sampan.cluster._patience import logger, wait_for
+from sampan.cluster._patience import wait_for
 from sampan.cluster._server_exchange import open_exchange
-from sampan.cluster._server_group import ServerGroup
+from sampan.cluster._server_group import LostShareError, ServerGroup
 
 _LOCK_SECONDS = 10  # how long the others wait for a trainer that dies while initialising
 
@@ -21,6 +22,16 @@ _Initialise = Callable[[list[int]], None]
 
 def connect(trainee: Trainee, pserver_spec: str, use_etcd: bool) -> Exchange:
     """Return the exchange with the servers that the spec lists, or that its etcd knows of."""
+    for setting, given in {
+        "async_count": _flags.get("async_count"),
+        "async_lagged_grad_discard_ratio": "async_lagged_grad_discard_ratio" in trainee.settings,
+        "distribute_test": _flags.get("distribute_test"),
+    }.items():
+        if given:
+            raise ArgumentValueError(
+                f"SGD: {setting} needs a fixed number of trainers, but those of a job with "
+                "pserver_spec come and go; leave it out, or use servers in fixed mode"
+            )
     if use_etcd:
         directory = _Directory(Etcd(pserver_spec))
         group = ServerGroup(directory.wait_for_servers(), directory.address)
@@ -69,11 +80,7 @@ class _Directory:
         if not (servers := blank()):
             return
         if lease.wait_for("etcd", lambda: self._etcd.get(_elastic_keys.INITIALISED) is not None):
-            logger.warning(
-                "Servers %s came back without a checkpoint; their share of the model starts again "
-                "from this trainer's values",
-                servers,
-            )
+            raise LostShareError(servers)
         initialise(servers)
 
 

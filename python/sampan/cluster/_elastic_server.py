@@ -70,10 +70,16 @@ class ElasticServer:
                 self._stopping.set()
                 server.stop()
                 saver.join()
-                self.save(service)
+                self._save(service)  # if this fails, the exit status must tell of the loss
 
     def save(self, service: ShardService) -> None:
-        """Write a checkpoint, if there is anything to save. A failure is logged."""
+        """Write a checkpoint while serving. A failure is logged: the model is still in memory."""
+        try:
+            self._save(service)
+        except (Error, OSError, MemoryError) as error:
+            logger.error("No checkpoint was saved, and any older one still counts: %s", error)
+
+    def _save(self, service: ShardService) -> None:
         if self._checkpoints is None or not service.initialised:
             return
         try:
@@ -83,8 +89,7 @@ class ElasticServer:
         except LeaseLostError as error:
             if self._lease is not None:
                 self._lease.lose(str(error))
-        except (Error, OSError, MemoryError) as error:
-            logger.error("No checkpoint was saved, and any older one still counts: %s", error)
+            raise
 
     def _restore(self, service: ShardService, index: int) -> None:
         if self._folder is None:
@@ -104,7 +109,10 @@ def _claim_index(lease: Lease, wanted: int | None, address: str) -> int:
     stored = lease.wait_for("etcd", lambda: lease.etcd.create(_elastic_keys.DESIRED, proposal))[0]
     count = _elastic_keys.server_count(stored)
     if wanted not in (None, count):
-        logger.warning("The job has %d servers, so --num-pservers=%d is ignored", count, wanted)
+        raise ArgumentValueError(
+            f"--num-pservers is {wanted}, but the job in etcd has {count}, which cannot change; "
+            "give a new job its own path in etcd, as in http://host:2379/job2"
+        )
 
     def claim() -> int | None:
         for index in range(count):

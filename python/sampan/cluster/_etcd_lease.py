@@ -8,8 +8,11 @@ from typing import TypeVar
 
 from sampan._errors import Error
 from sampan.cluster._etcd import Etcd, LeaseLostError
-from sampan.cluster._patience import wait_for
+from sampan.cluster._patience import logger, wait_for
 from sampan.cluster._transport import UnreachableError
+
+# etcd keeps every old value until a client says otherwise, and would be full after some millions.
+_KEPT_REVISIONS = 1000
 
 _T = TypeVar("_T")
 
@@ -29,6 +32,7 @@ class Lease:
         self.seconds = int(reply["TTL"])  # etcd has a minimum
         self._loss: str | None = None
         self._closed = threading.Event()
+        self._writes = 0
         threading.Thread(target=self._renew, name="sampan-lease", daemon=True).start()
 
     def __enter__(self) -> "Lease":
@@ -89,6 +93,12 @@ class Lease:
             raise LeaseLostError(
                 f"this process no longer holds {held} in etcd, or another has changed {key}"
             )
+        self._writes += 1
+        if self._writes % _KEPT_REVISIONS == 0:
+            try:
+                etcd.compact(_KEPT_REVISIONS)
+            except Error as error:  # another has done it, or the next try will
+                logger.debug("etcd was not compacted: %s", error)
 
     def _renew(self) -> None:
         heard, pause = time.monotonic(), self.seconds / 4

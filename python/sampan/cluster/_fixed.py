@@ -102,7 +102,6 @@ class FixedExchange(ServerExchange):
 
     def close(self) -> None:
         """Leave the job, so that nobody waits for this trainer."""
-        super().close()
         if self._joined:
             self._joined = False
             self.group.try_once("leave", self.group.to_all())
@@ -116,7 +115,7 @@ class FixedExchange(ServerExchange):
         self._joined = True
         if self._balance is None and replies[0].fields.get("balance"):
             self._balance = BalanceCheck(replies[0].get("balance", dict))
-        self._see_initialised()
+        super()._connect()
 
     def _first_initialises(
         self, blank: Callable[[], list[int]], initialise: Callable[[list[int]], None]

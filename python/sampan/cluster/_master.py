@@ -124,6 +124,8 @@ class Master:
                     spans=self._plan.spans(entry.task),
                     lease=queue.limits.lease_seconds,
                 )
+                if queue.stops_trainer(entry):
+                    reply.fields["fatal"] = entry.reason
             return reply
 
     def _renew(self, request: Message) -> Message:

@@ -16,6 +16,11 @@ def connect(
 ) -> Exchange:
     """Return the exchange of the mode that the arguments, the flags and the launcher ask for."""
     if is_local:
+        if pserver_spec:
+            raise ArgumentValueError(
+                "SGD: pserver_spec names servers, but is_local is true; pass is_local=False to "
+                "train through them, or leave pserver_spec out"
+            )
         _refuse_server_settings(trainee)
         return Exchange(trainee)
     if pserver_spec is not None and not isinstance(pserver_spec, str):

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from sampan import _core
 from sampan._engine import REAL
-from sampan._errors import warn_once
 from sampan.cluster._message import Message, MessageError
-from sampan.cluster._server_group import BlankError, ServerGroup
+from sampan.cluster._server_group import BlankError, LostShareError, ServerGroup
 from sampan.cluster._shard_plan import Ids, Plan, Spread
 
 Requests = dict[int, Message]
@@ -36,9 +35,12 @@ class RemoteModel:
             group.pull_bytes[shard] = sum(one.held_by(shard) for one in dense) * REAL.itemsize
 
     def blank_shards(self) -> list[int]:
-        """Return the shards that are not initialised."""
-        replies = self._group.ask("status", self._group.to_all())
-        return sorted(shard for shard, one in replies.items() if not one.get("initialised", bool))
+        """Return the shards that are not initialised. Raises if the others have been trained."""
+        blank, trained = self._status()
+        # Asked again, since training may have begun between the replies of two shards.
+        if blank and trained and (blank := self._status()[0]):
+            raise LostShareError(blank)
+        return blank
 
     def initialise(self, shards: Collection[int], call: int) -> None:
         """Give the model to those of these shards that have none. Each takes all of it or none."""
@@ -143,6 +145,11 @@ class RemoteModel:
                 ].ravel()
         return requests
 
+    def _status(self) -> tuple[list[int], bool]:
+        replies = self._group.ask("status", self._group.to_all())
+        blank = sorted(shard for shard, one in replies.items() if not one.get("initialised", bool))
+        return blank, any(one.fields.get("trained") for one in replies.values())
+
     def _initialise(self, shards: Collection[int], call: int) -> None:
         group = self._group
         # An earlier trainer of these parameters may have left their tables on the same servers.
@@ -160,9 +167,7 @@ class RemoteModel:
 
     def _supply(self, spread: Spread, shards: Collection[int]) -> None:
         untouched, seed, mean, std, uniform = _core.initial_values(self._values, spread.name)
-        if spread.is_table and self.attached:
-            warn_once(f"a server has lost its rows of table {spread.name!r}; they start afresh")
-        if spread.is_table and (self.attached or (untouched and not spread.is_pruned)):
+        if spread.is_table and untouched and not spread.is_pruned:
             origin = {"seed": seed, "mean": mean, "std": std, "uniform": uniform}
             request = Message({"name": spread.name, "draft": True, **origin})
             self._group.change("draw", dict.fromkeys(shards, request))

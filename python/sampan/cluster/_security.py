@@ -1,14 +1,14 @@
 """Where servers listen, and the certificates with which both sides prove who they are."""
 
-import fcntl
+import contextlib
 import ipaddress
 import os
 import socket
 import ssl
-import struct
 from dataclasses import dataclass
 
-from sampan._errors import ArgumentValueError, warn_once
+from sampan._errors import ArgumentValueError
+from sampan._extras import require
 from sampan.cluster._message import DEFAULT_LIMIT
 
 _TLS_FILES = {
@@ -16,7 +16,6 @@ _TLS_FILES = {
     "key": "its private key",
     "ca": "the authority that signs the job's certificates",
 }
-_GET_INTERFACE_ADDRESS = 0x8915  # SIOCGIFADDR
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +67,15 @@ def _require_usable(paths: dict[str, str]) -> None:
         ) from None
 
 
+def client_context(ca: str | None) -> ssl.SSLContext:
+    """Return a context that checks a cluster's service against an authority, or the system's."""
+    context = ssl.create_default_context(cafile=ca)
+    # Python 3.13 demands extensions that many clusters' authorities lack, and that neither gRPC
+    # nor Kubernetes does. Signatures, dates and names are still checked.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
 @dataclass(frozen=True)
 class Listening:
     """How a server may be reached. `choose` applies the policy."""
@@ -88,19 +96,15 @@ class Listening:
         if listen and nics:
             raise ArgumentValueError("--listen and --nics both say where to listen; give one")
         named = [_interface_address(name) for name in _items(nics)]
-        named += [_host_address(name) for name in _items(listen)]
+        named += [host_address(name) for name in _items(listen)]
         hosts = tuple(dict.fromkeys(named)) or ("127.0.0.1",)
         exposed = [host for host in hosts if not ipaddress.ip_address(host).is_loopback]
         if exposed and tls is None and not insecure:
-            risk = f"anyone who can reach {exposed[0]} could read and change the job's data"
-            if not nics:
-                raise ArgumentValueError(
-                    f"--listen={listen} goes beyond loopback, so {risk}; give --tls-cert, "
-                    "--tls-key and --tls-ca, or --insecure on a network that you trust"
-                )
-            warn_once(
-                f"--nics={nics} counts as --insecure: {risk}. Give --tls-cert, --tls-key and "
-                "--tls-ca to require certificates"
+            option = f"--nics={nics}" if nics else f"--listen={listen}"
+            raise ArgumentValueError(
+                f"{option} goes beyond loopback, so anyone who can reach {exposed[0]} could read "
+                "and change the job's data; name certificates with SAMPAN_TLS_CERT, SAMPAN_TLS_KEY "
+                "and SAMPAN_TLS_CA, or give --insecure on a network that you trust"
             )
         return Listening(hosts, tls, max_message_bytes)
 
@@ -108,7 +112,7 @@ class Listening:
         """Return the address that other processes should dial."""
         host = self.hosts[0]
         if ipaddress.ip_address(host).is_unspecified:
-            return _host_address(socket.gethostname())
+            return host_address(socket.gethostname())
         return host
 
 
@@ -121,26 +125,35 @@ def _items(text: str | None) -> list[str]:
     return [item.strip() for item in (text or "").split(",") if item.strip()]
 
 
-def _host_address(name: str) -> str:
-    try:
+def host_address(name: str) -> str:
+    """Return a host's IPv4 address if it has one, or else its IPv6 address."""
+    with contextlib.suppress(ValueError):
         return str(ipaddress.ip_address(name.strip("[]")))
-    except ValueError:
-        pass
     try:
-        return socket.gethostbyname(name)
+        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise ArgumentValueError(f"the host {name!r} has no address: {error}") from None
+    return _preferred([str(address[0]) for *_, address in found])
 
 
 def _interface_address(name: str) -> str:
-    known = [interface for _, interface in socket.if_nameindex()]
-    if name not in known:
+    interfaces = require("psutil", "cluster", "--nics").net_if_addrs()
+    if name not in interfaces:
         raise ArgumentValueError(
-            f"--nics names {name!r}, but this machine's interfaces are {', '.join(known)}"
+            f"--nics names {name!r}, but this machine's interfaces are {', '.join(interfaces)}"
         )
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        try:
-            reply = fcntl.ioctl(probe, _GET_INTERFACE_ADDRESS, struct.pack("256s", name.encode()))
-        except OSError:
-            raise ArgumentValueError(f"--nics names {name!r}, which has no IPv4 address") from None
-    return socket.inet_ntoa(reply[20:24])
+    usable = [
+        one.address
+        for one in interfaces[name]
+        # A link-local address ends in %interface, which means nothing on another machine.
+        if one.family in (socket.AF_INET, socket.AF_INET6) and "%" not in one.address
+    ]
+    if not usable:
+        raise ArgumentValueError(
+            f"--nics names {name!r}, which has no address that others can dial"
+        )
+    return _preferred(usable)
+
+
+def _preferred(addresses: list[str]) -> str:
+    return min(addresses, key=lambda address: ipaddress.ip_address(address).version)

@@ -98,8 +98,8 @@ class ServerCheckpoints:
                 load(file)
         except (FormatError, OSError) as error:
             raise FormatError(
-                f"this server's checkpoint cannot be used ({error}). Put the file back, or delete "
-                f"{self._record.name} to give up this server's share of the model"
+                f"this server's checkpoint cannot be used ({error}). Put back the file which "
+                f"{self._record.name} names, or begin a new job from parameters that were saved"
             ) from None
         return path
 

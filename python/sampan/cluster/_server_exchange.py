@@ -167,19 +167,11 @@ class ServerExchange(Exchange):
             "Save with save_parameter_to_tar, or use fault-tolerant servers, which keep checkpoints"
         )
 
-    def close(self) -> None:
-        """Let go of the model. Copies of it can still read their tables."""
-        self.group.on_blank = None
-
     def _is_on_servers(self, name: str) -> bool:
         model = self._model
         return model.attached and name in model.plan.spreads and name not in model.edited()
 
     def _connect(self) -> None:
-        self._see_initialised()
-        self.group.on_blank = self._see_initialised
-
-    def _see_initialised(self) -> None:
         model = self._model
         self._elect(model.blank_shards, lambda shards: model.initialise(shards, self._call))
 

@@ -21,7 +21,18 @@ _FIRST_NOTICE_SECONDS, _NOTICE_SECONDS = 3, 30
 
 
 class BlankError(Error):
-    """A server has no model, or has lost the one that this trainer was initialising."""
+    """A server has lost the model that this trainer was initialising."""
+
+
+class LostShareError(Error):
+    """Servers have lost what the job had learnt, which no trainer can give back."""
+
+    def __init__(self, shards: list[int]) -> None:
+        super().__init__(
+            f"server {shards[0]} has come back without its share of the model and of the "
+            "optimizer's state. Start it with the job's --checkpoint-path, or begin a new job from "
+            "parameters that were saved"
+        )
 
 
 def patience() -> float:
@@ -54,7 +65,6 @@ class ServerGroup:
         self.session = secrets.token_hex(12)
         self.digest = ""  # of the plan
         self.pull_bytes: dict[int, int] = {}  # of the dense values on each shard
-        self.on_blank: Callable[[], None] | None = None  # must get all shards initialised
         self._resolve, self._options, self._tls = resolve, options, Tls.find()
         self._patience = math.inf if patience is None else patience
         self._channels: dict[int, Channel] = {}
@@ -136,17 +146,12 @@ class ServerGroup:
                     del pending[shard]
             if refusal is not None:
                 raise refusal
-            wait.after(failure)
+            if blank and pending[blank[0]].fields.get("draft"):
+                raise BlankError("a parameter server was restarted while it was being initialised")
             if blank:
-                self._mend(pending)
-            for shard in blank if numbered else ():  # initialising has used up higher numbers
-                stamps[shard] = {"number": next(self._numbers)}
+                raise LostShareError(blank)
+            wait.after(failure)
         return replies
-
-    def _mend(self, pending: Mapping[int, Message]) -> None:
-        if self.on_blank is None or any(one.fields.get("draft") for one in pending.values()):
-            raise BlankError("a parameter server has lost its parameters")
-        self.on_blank()
 
     def _stamped(self, shard: int, request: Message, **more: object) -> Message:
         fields = {"session": self.session, "plan": self.digest, "shard": shard, **more}

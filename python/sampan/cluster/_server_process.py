@@ -66,7 +66,7 @@ def start_inside_trainer(exchange: Exchange) -> None:
     _exchanges.add(exchange)
     if (ports := _server_settings.ports()) not in _inside:
         settings = dataclasses.replace(ServerSettings.from_flags(), trainers=_ranks.size())
-        listening = Listening.choose(nics=_flags.get("nics"), tls=Tls.find())
+        listening = Listening.choose(None, _flags.get("nics"), _flags.get("insecure"), Tls.find())
         _inside[ports] = HostShards(settings, listening)
         atexit.register(_end, _inside[ports], os.getpid())
 

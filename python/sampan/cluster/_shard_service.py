@@ -48,6 +48,7 @@ class ShardService:
         self._changed = threading.Condition()  # its lock guards all the rest
         self._lobby, self._open_job = Lobby(settings), Job(settings)
         self._closed = False
+        self._first_saves = 0  # under way; until they end, a crash would leave the server blank
         self._last_request = time.monotonic()
         actions: dict[str, _Action] = {
             "write": self._write,
@@ -180,7 +181,11 @@ class ShardService:
                 raise Error(f"trainer 0 {job.gone[0]} before it initialised the parameters")
             if job.model is None:
                 return Message({"waiting": "the first trainer to initialise the parameters"})
-        return Message({"initialised": job.model is not None})
+        self._wait(lambda: not self._first_saves)
+        if self._first_saves:
+            return Message({"waiting": "a server to save its first checkpoint"})
+        trained = job.model is not None and job.model.batches() > 0
+        return Message({"initialised": job.model is not None, "trained": trained})
 
     def _create(self, request: Message) -> Message:
         job, session = self._job_of(request), request.get("session", str)
@@ -203,11 +208,17 @@ class ShardService:
                 job.begin(job.draft[1])
                 self._lobby.keep_only(job)
                 self._changed.notify_all()
+            self._first_saves += self._on_initialised is not None
             return Message()
 
         reply = self._locked(finish, request)
         if self._on_initialised is not None and not reply.fields:
-            self._on_initialised()
+            try:
+                self._on_initialised()
+            finally:
+                with self._changed:
+                    self._first_saves -= 1
+                    self._changed.notify_all()
         return reply
 
     def _act(self, action: _Action, request: Message) -> Message:

@@ -10,12 +10,12 @@ import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from sampan import _background, _shards
-from sampan._errors import ArgumentValueError, Error, FormatError, warn_once
+from sampan._errors import ArgumentValueError, DataError, Error, FormatError
 from sampan.cluster import _master, _master_store
 from sampan.cluster._etcd import Etcd
 from sampan.cluster._message import Message, MessageError
@@ -46,6 +46,7 @@ class TaskClient:
             self._etcd.connect()
         self._channel: Channel | None = None
         self._dataset: str | None = None  # the job's fingerprint, since addresses get reused
+        self._chunks: dict[str, int] = {}  # of each shard, as it was reported
         self._connecting = threading.Lock()
 
     def close(self) -> None:
@@ -60,20 +61,20 @@ class TaskClient:
         return self._call("status", Message()).count("pass")
 
     def set_dataset(self, paths: Any) -> None:
-        """Report the shards. Only the job's first report counts."""
+        """Report the shards. The job's first report counts, and later ones must equal it."""
         names = list(map(os.path.abspath, _shards.expand(_shards.patterns(paths))))
+        shards = [(name, _shards.count_chunks(name)) for name in names]
         known = self._call("status", Message()).get("dataset", str)
         if not known:
-            shards = json.dumps([[name, _shards.count_chunks(name)] for name in names]).encode()
-            request = Message({}, {"shards": np.frombuffer(shards, np.uint8)})
+            request = Message({}, {"shards": np.frombuffer(json.dumps(shards).encode(), np.uint8)})
             known = self._call("set_dataset", request).get("dataset", str)
-        self._dataset = known
-        if known != fingerprint(names):
-            warn_once(
-                f"the job already has a data set, which is read in place of {names[0]} and the "
-                "rest. Read test data with reader.creator.recordio; give a new job its own path "
-                "in etcd, as in http://host:2379/job2"
+        if known != fingerprint(shards):
+            raise ArgumentValueError(
+                f"the job already has a data set, which is not {names[0]} and the rest as they are "
+                "now. Read test data with reader.creator.recordio; give a new job its own path in "
+                "etcd, as in http://host:2379/job2"
             )
+        self._dataset, self._chunks = known, dict(shards)
 
     def elect_saver(self, trainer: str, seconds: float) -> bool:
         """Say whether this trainer is the one to save the model."""
@@ -91,9 +92,11 @@ class TaskClient:
         rest = 0.0
         while (task := self._next_task(trainer, pass_id, report)) is not None:
             report = {"task": task.count("task"), "ticket": task.count("ticket")}
+            if "fatal" in task.fields:
+                self._give_up(trainer, task, report)
             try:
                 with self._renewing(Message(dict(report)), task.get("lease", float)):
-                    yield from _read(_spans(task), ahead)
+                    yield from _read(_spans(task), self._chunks, ahead)
                 rest = 0.0
             except (FormatError, OSError) as error:
                 logger.warning("Task %d of pass %d failed: %s", report["task"], pass_id, error)
@@ -108,6 +111,16 @@ class TaskClient:
 
     def _request(self, trainer: str, fields: dict[str, Any]) -> Message:
         return Message({"trainer": trainer, "dataset": self._dataset, **fields})
+
+    def _give_up(self, trainer: str, task: Message, report: dict[str, Any]) -> NoReturn:
+        reason = task.get("fatal", str)
+        self._call("next", self._request(trainer, report | {"failure": reason}))
+        path, first, _ = _spans(task)[0]
+        raise DataError(
+            f"task {report['task']} (from chunk {first} of {path!r}) keeps failing: {reason!r}. "
+            "Mend that, and start the trainers again. The master's --task-timeout-dur gives tasks "
+            "more time, and --task-timeout-max skips those that fail"
+        )
 
     def _abandon(self, trainer: str, report: dict[str, Any]) -> None:
         """Give a task back without waiting for its lease to lapse, if that is quickly done.
@@ -185,9 +198,11 @@ def _spans(task: Message) -> list[Span]:
     return spans
 
 
-def _read(spans: list[Span], ahead: int) -> Iterator[tuple[str, bytes]]:
+def _read(spans: list[Span], chunks: dict[str, int], ahead: int) -> Iterator[tuple[str, bytes]]:
     def records() -> Iterator[tuple[str, bytes]]:
         for path, first, stop in spans:
+            if path in chunks and _shards.count_chunks(path) != chunks[path]:
+                raise FormatError(f"{path} has been written again since the job began")
             for record in _shards.read(path, range(first, stop)):
                 yield path, record
 

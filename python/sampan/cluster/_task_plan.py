@@ -15,9 +15,9 @@ _MAX_PATH = 4096
 Span = tuple[str, int, int]  # a shard, its first chunk, and the one after its last
 
 
-def fingerprint(paths: Sequence[str]) -> str:
-    """Return a short name for a set of shards."""
-    return hashlib.sha256(json.dumps(sorted(paths)).encode()).hexdigest()
+def fingerprint(shards: Sequence[tuple[str, int]]) -> str:
+    """Return a short name for a set of shards, each with its number of chunks."""
+    return hashlib.sha256(json.dumps(sorted(shards)).encode()).hexdigest()
 
 
 class TaskPlan:
@@ -33,7 +33,7 @@ class TaskPlan:
         self.chunks_per_task = chunks_per_task
         self._starts = [0, *itertools.accumulate(chunks for _, chunks in self.shards)]
         self.tasks = -(-self._starts[-1] // chunks_per_task)
-        self.fingerprint = fingerprint([path for path, _ in self.shards])
+        self.fingerprint = fingerprint(self.shards)
         if not self.tasks:
             raise ArgumentValueError("the data set has no records")
 

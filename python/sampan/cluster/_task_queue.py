@@ -19,7 +19,8 @@ class Limits:
 
     task_seconds: float
     lease_seconds: float
-    failures: int
+    failures: int  # in a pass, that a task may have
+    sets_aside: bool = True  # past those; or else it stays, and stops the trainer that gets it
 
 
 @dataclass
@@ -43,6 +44,7 @@ class OpenTask:
     trainer: str
     pending: bool = True
     failures: int = 0
+    reason: str = ""  # for the latest
 
 
 class TaskQueue:
@@ -81,12 +83,18 @@ class TaskQueue:
                 progress.cursor += 1
             else:
                 return None
-            failures = self.open[task].failures if returned else 0
-            held = self.open[task] = OpenTask(task, progress.events, trainer, True, failures)
+            held = OpenTask(task, progress.events, trainer)
+            if returned:
+                held.failures, held.reason = self.open[task].failures, self.open[task].reason
+            self.open[task] = held
             self._handed_at[task] = now
             self._record("taken", task=task, trainer=trainer)
         self._renewed_at[held.task] = now
         return dataclasses.replace(held)
+
+    def stops_trainer(self, entry: OpenTask) -> bool:
+        """Tell whether a task has used up its tries. It then gets as many again, for a new run."""
+        return entry.failures > 0 and entry.failures % (self.limits.failures + 1) == 0
 
     def renew(self, task: int, ticket: int, now: float) -> None:
         """Note that the holder of a hand-out is alive."""
@@ -106,7 +114,8 @@ class TaskQueue:
             return
         entry.pending = False
         entry.failures += 1
-        spent = entry.failures > self.limits.failures
+        entry.reason = reason
+        spent = self.limits.sets_aside and entry.failures > self.limits.failures
         self._record(
             "discarded" if spent else "returned",
             task=task,

@@ -1,5 +1,7 @@
 """The hosts of a job, and the settings file that lists them."""
 
+import contextlib
+import ipaddress
 import re
 import runpy
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ _HOST = re.compile(
 # A settings file's names, with the option that each gives and its default.
 _SETTINGS = {
     "ROOT_DIR": ("root_dir", None),
-    "PADDLE_NIC": ("nics", "eth0"),
+    "PADDLE_NIC": ("nics", None),
     "PADDLE_PORT": ("port", 7164),
     "PADDLE_PORTS_NUM": ("ports_num", 2),
     "PADDLE_PORTS_NUM_FOR_SPARSE": ("ports_num_for_sparse", 2),
@@ -39,6 +41,12 @@ class Host:
         if match is None or not (port is None or 0 < port < 65536):
             raise ArgumentValueError(f"the host {text!r} is not of the form [user@]host[:ssh port]")
         return Host(match["name"] or match["ipv6"], match["user"], port)
+
+    def is_loopback(self) -> bool:
+        """Tell whether the name itself says that the host is this machine."""
+        with contextlib.suppress(ValueError):
+            return self.name == "localhost" or ipaddress.ip_address(self.name).is_loopback
+        return False
 
     def ssh_arguments(self) -> list[str]:
         """Return what tells ssh where to go."""
@@ -73,6 +81,8 @@ def read_settings(path: str) -> dict[str, str]:
             f"the settings file {path!r} must set HOSTS to a list such as ['me@node1', 'me@node2']"
         )
     options = {"hosts": ",".join(hosts)}
+    if "PADDLE_NIC" not in names and not all(Host.parse(host).is_loopback() for host in hosts):
+        options["nics"] = "eth0"
     for name, (option, default) in _SETTINGS.items():
         if (value := names.get(name, default)) not in (None, ""):
             options[option] = str(value)

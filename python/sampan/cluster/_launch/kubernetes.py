@@ -16,14 +16,19 @@ _VOLUME, _SECRET = "/job", "/tls"
 _GROUP = 1000  # as in the Dockerfile
 # A label holds 63 characters, of which the roles' suffixes and Kubernetes' own take some.
 _NAME = re.compile(r"[a-z]([-a-z0-9]{0,43}[a-z0-9])?")
-# The preparation leaves its exit status in a file, for which the trainers wait.
+# The preparation leaves its exit status in a file, for which the trainers wait. A pod that is
+# killed leaves none, so it also counts in a second file, and has failed if that stands still.
 _PREPARE = (
     'mkdir -p "$OUT_DIR" && cd "$OUT_DIR" || exit; rm -f .prepared-*; '
-    'sh -c "$0"; status=$?; echo $status > "$1"; exit $status'
+    'while :; do count=$((count + 1)); echo $count > "$1.alive"; sleep 5; done & '
+    'sh -c "$0"; status=$?; echo $status > "$1"; kill $!; exit $status'
 )
 _AWAIT_DATA = (
-    'until [ -s "$0" ]; do echo "waiting for the data"; sleep 5; done; '
-    '[ "$(cat "$0")" = 0 ] || { echo "the Job that prepares the data has failed"; exit 1; }'
+    'still=0; until [ -s "$0" ] || [ $still -ge 60 ]; do echo "waiting for the data"; sleep 5; '
+    'last=$count; count=$(cat "$0.alive" 2>/dev/null) && [ "$count" = "$last" ] '
+    "&& still=$((still + 1)) || still=0; done; "
+    '[ "$(cat "$0" 2>/dev/null)" = 0 ] '
+    '|| { echo "the Job that prepares the data has failed"; exit 1; }'
 )
 _TLS_FILES = {"CERT": "tls.crt", "KEY": "tls.key", "CA": "ca.crt"}
 
@@ -37,13 +42,14 @@ class KubernetesJob:
     image: str
     words: list[str]  # the trainers' command, as typed
     trainers: int
-    variables: dict[str, str]
+    variables: dict[str, str | None]  # None takes the value from the secret `<name>-env`
     volume_claim: str | None = None
     config_dir: str | None = None  # in the job's folder on the volume
     prepare: str | None = None  # a shell command that splits the data
     tls_secret: str | None = None
     cpus: int | None = None
     memory: str | None = None
+    grace: int = 30  # seconds from SIGTERM to SIGKILL
     # The volume may still hold what an earlier job of this name prepared.
     _run: str = field(default_factory=lambda: secrets.token_hex(4))
 
@@ -67,7 +73,7 @@ class KubernetesJob:
         variables[pod.OPTIONS["ports_num_for_sparse"]] = str(servers.ports_num_for_sparse)
         if self.config_dir:
             variables["TRAIN_CONFIG_DIR"] = self.config_dir
-        options = ["--insecure"] if servers.insecure else []
+        options = [f"--grace={self.grace}", *(["--insecure"] if servers.insecure else [])]
         command = ["sampan", "launch", "--pod", *options, "--", *self.words]
         spec = self._pod("trainer", _literal(command), variables)
         spec |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}
@@ -89,28 +95,38 @@ class KubernetesJob:
             self._job(self.name, spec, self.trainers),
         ]
 
-    def fault_tolerant(self, etcd: str, count: int, insecure: bool) -> list[Manifest]:
+    def fault_tolerant(self, etcd: str, count: int, servers: Servers) -> list[Manifest]:
         """Return a master, `count` servers and trainers, all of which are restarted."""
         if self.volume_claim is None:
             raise ArgumentValueError("--etcd needs a --volume-claim, for the servers' checkpoints")
         if self.words[0] == "train":
             raise ArgumentValueError("a fault-tolerant job runs a Python program, not sampan train")
-        listening = ["--listen=$(POD_IP)", *(["--insecure"] if insecure else [])]
+        listening = _literal([f"--nics={servers.nics}"]) if servers.nics else ["--listen=$(POD_IP)"]
+        listening += ["--insecure"] if servers.insecure else []
         master = ["sampan", "master", f"--endpoints={etcd}"]
         server = ["sampan", "pserver", f"--etcd-endpoint={etcd}", f"--num-pservers={count}"]
-        server.append(f"--checkpoint-path={self._home()}/checkpoints")
+        server += [f"--port={servers.port}", f"--checkpoint-path={self._home()}/checkpoints"]
         trainer = self._trainer_pod(True, {"ETCD_ENDPOINTS": etcd})
         trainers = self._job(self.name, trainer, self.trainers)
         # A queue of work: no pod is owed a completion, and `parallelism` may change at any time.
         del trainers["spec"]["completions"]
         trainers["spec"]["backoffLimit"] = 100 * self.trainers
-        trainer["restartPolicy"] = "OnFailure"
+        if self.prepare:  # no retry can bring the data; such a rule needs restartPolicy: Never
+            no_data = {"containerName": "await-data", "operator": "In", "values": [1]}
+            rule = {"action": "FailJob", "onExitCodes": no_data}
+            trainers["spec"]["podFailurePolicy"] = {"rules": [rule]}
+        else:
+            trainer["restartPolicy"] = "OnFailure"
         return [
             *self._preparation(),
             self._deployment("master", _literal(master) + listening, 1),
             self._deployment("pserver", _literal(server) + listening, count),
             trainers,
         ]
+
+    def env_secret(self) -> str:
+        """Return the name of the secret that holds the variables which were given no value."""
+        return f"{self.name}-env"
 
     def _home(self) -> str:
         return f"{_VOLUME}/{self.name}"
@@ -150,18 +166,24 @@ class KubernetesJob:
             variables["SAMPAN_TLS_NAME"] = self.name  # no certificate can list the pods' addresses
             volumes.append({"name": "tls", "secret": {"secretName": self.tls_secret}})
             mounts.append({"name": "tls", "mountPath": _SECRET, "readOnly": True})
-        variables |= {**(own or {}), **self.variables}
         env: list[Manifest] = [
             {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
             for name, path in (("POD_NAME", "metadata.name"), ("POD_IP", "status.podIP"))
         ]
-        env += [{"name": name, "value": _literal([value])[0]} for name, value in variables.items()]
+        for name, value in {**variables, **(own or {}), **self.variables}.items():
+            if value is None:
+                source = {"secretKeyRef": {"name": self.env_secret(), "key": name}}
+                env.append({"name": name, "valueFrom": source})
+            else:
+                env.append({"name": name, "value": _literal([value])[0]})
         common = {"image": self.image, "volumeMounts": mounts}
         container: Manifest = {"name": role, **common, "command": command, "env": env}
         spec = {
             "containers": [container],
             "volumes": volumes,
             "automountServiceAccountToken": False,
+            "enableServiceLinks": False,  # or a service's name could set one of Sampan's variables
+            "terminationGracePeriodSeconds": self.grace,
         }
         if self.volume_claim:  # the image's user is not root, and must write there
             spec["securityContext"] = {"fsGroup": _GROUP}

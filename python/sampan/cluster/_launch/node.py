@@ -12,7 +12,6 @@ import os
 import select
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tarfile
@@ -22,6 +21,8 @@ import time
 from typing import IO, Any
 
 from sampan import _core
+from sampan._errors import ArgumentValueError
+from sampan.cluster._security import host_address
 
 PYTHON = "\0python"  # in a command, this host's interpreter; no real argument holds a NUL
 STOP, FINISH = "stop", "finish"
@@ -107,8 +108,8 @@ def _keep(order: dict[str, Any]) -> int:
 
 
 def _check_own_name(name: str) -> None:
-    with contextlib.suppress(OSError, UnicodeError):  # the server reports a name with no address
-        if ipaddress.ip_address(address := socket.gethostbyname(name)).is_loopback:
+    with contextlib.suppress(ArgumentValueError):  # the server reports a name with no address
+        if ipaddress.ip_address(address := host_address(name)).is_loopback:
             print(
                 f"Warning: on this host {name} stands for {address}, as in Debian's /etc/hosts, so "
                 "not all trainers will reach this server. List the hosts by their addresses",

@@ -1,7 +1,6 @@
 """The processes that make up a job."""
 
 import contextlib
-import ipaddress
 import random
 import socket
 from collections.abc import Sequence
@@ -69,6 +68,11 @@ class Servers:
         """Return a trainer, with the variables that tell it of the job."""
         flags = {**self.flags(trainers), "pservers": ",".join(addresses), "trainer_id": str(rank)}
         variables = {f"PADDLE_INIT_{name.upper()}": value for name, value in flags.items()}
+        if taken := sorted(variables.keys() & self.variables.keys()):
+            raise ArgumentValueError(
+                f"--env names {taken[0]}, which the launcher sets itself; use its options, such as "
+                "--port and -n"
+            )
         return Task(f"trainer {rank}", command, {**self.variables, **variables})
 
 
@@ -88,7 +92,7 @@ def server_job(
     """Return a server for each machine, and `per_host` trainers for each entry of `hosts`."""
     addresses = [host.name if host else "127.0.0.1" for host in hosts]
     machines = list(dict.fromkeys(addresses))
-    near = [address for address, host in zip(addresses, hosts, strict=True) if is_loopback(host)]
+    near = [address for address in addresses if Host(address).is_loopback()]
     if 0 < len(near) < len(hosts):
         raise ArgumentValueError(
             f"the other hosts cannot reach a server at {near[0]}; list this machine by the name or "
@@ -119,23 +123,19 @@ def allreduce_job(
         words += ["-host", ",".join(slots)]
     if ":" in command:
         raise ArgumentValueError("mpirun takes the argument ':' as its own; pass it as --name=:")
-    # Only `env` brings variables to other hosts with every MPI.
-    words += ["env", "PYTHONUNBUFFERED=1", *(f"{k}={v}" for k, v in variables.items()), *command]
+    # Values must stay off command lines, which every user of a machine can read. MPICH brings all
+    # variables to the other hosts, and Open MPI those that begin with OMPI_, so they travel under
+    # such names. (Its mca_base_env_list loses a value that holds "=", and MPICH refuses its -x.)
+    variables = {"PYTHONUNBUFFERED": "1", **variables}
+    renamed = {f"OMPI_SAMPAN_{name}": value for name, value in variables.items()}
+    exports = "".join(f'export {name}="$OMPI_SAMPAN_{name}"; ' for name in variables)
+    words += ["sh", "-c", f'{exports}exec "$@"', "sh", *command]
     more_ranks_than_cores = {
         "OMPI_MCA_rmaps_base_oversubscribe": "1",  # Open MPI 4
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # Open MPI 5
     }
-    node = 0 if hosts[0] else None
-    return [Task("mpirun", words, {**more_ranks_than_cores, **variables}, hosts[0], node=node)]
-
-
-def is_loopback(host: Host | None) -> bool:
-    """Tell whether a host's own name says that it is this machine."""
-    with contextlib.suppress(ValueError):
-        return (
-            host is None or host.name == "localhost" or ipaddress.ip_address(host.name).is_loopback
-        )
-    return False
+    own = {**more_ranks_than_cores, **variables, **renamed}
+    return [Task("mpirun", words, own, hosts[0], node=0 if hosts[0] else None)]
 
 
 def free_ports(count: int) -> int:

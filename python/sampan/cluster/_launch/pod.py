@@ -13,6 +13,7 @@ from typing import Any
 
 from sampan._errors import ArgumentValueError, Error
 from sampan.cluster._launch.plan import Servers, Task
+from sampan.cluster._security import client_context
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 # The launcher's options that a pod's variables give.
@@ -68,7 +69,7 @@ def _await_pods(job: str, count: int, account: str) -> dict[str, str]:
         try:
             pods = _started(_list_pods(job, account))
             state = f"{len(pods)} of {count} are running"
-        except (ConnectionError, TimeoutError, http.client.HTTPException) as error:
+        except ConnectionError as error:
             pods, state = {}, f"the Kubernetes API does not answer ({error})"
         if len(pods) == count:
             return dict(sorted(pods.items(), key=lambda pod: ipaddress.ip_address(pod[1]).packed))
@@ -98,16 +99,23 @@ def _list_pods(job: str, account: str) -> list[Any]:
     query = urllib.parse.urlencode({"labelSelector": f"job-name={job}"})
     with open(os.path.join(account, "token"), encoding="ascii") as file:  # it is renewed in place
         headers = {"Authorization": f"Bearer {file.read().strip()}"}
-    context = ssl.create_default_context(cafile=os.path.join(account, "ca.crt"))
+    context = client_context(ca := os.path.join(account, "ca.crt"))
     connection = http.client.HTTPSConnection(host, int(port), timeout=30, context=context)
     try:
         connection.request("GET", f"/api/v1/namespaces/{namespace}/pods?{query}", headers=headers)
         response = connection.getresponse()
         body = response.read()
+    except ssl.SSLCertVerificationError as error:
+        raise Error(
+            f"the certificate of the Kubernetes API at {host} does not fit {ca}: "
+            f"{error.verify_message}"
+        ) from None
+    except (OSError, http.client.HTTPException) as error:  # a new pod may have no route or DNS yet
+        raise ConnectionError(error) from None
     finally:
         connection.close()
     if response.status == http.client.TOO_MANY_REQUESTS or response.status >= 500:
-        raise http.client.HTTPException(f"status {response.status}")
+        raise ConnectionError(f"status {response.status}")
     if response.status != http.client.OK:
         raise Error(
             f"Kubernetes refuses to list the pods of {namespace} ({response.status} "

@@ -59,6 +59,7 @@ _HELP = {
         "num_gradient_servers": "the number of trainers",
         "trainer_id": "this trainer's number, from 0",
         "start_pserver": "run a server inside this process",
+        "insecure": "let that server listen on --nics beyond loopback without TLS",
         "loadsave_parameters_in_pserver": "the servers load and save sparse tables themselves",
         "distribute_test": "also report the tests of all trainers as one",
     },
