@@ -38,7 +38,7 @@ def pooled_parts(x, reverse=False):
         pooled = [layer.pooling(layer.fc(part, 2), kind()) for kind in (pooling.Sum, pooling.Max)]
         return layer.fc([*pooled, layer.memory("h", 2)], 2, name="h")
 
-    return layer.recurrent_group(step, layer.SubsequenceInput(x), reverse_nested=reverse)
+    return layer.recurrent_group(step, layer.SubsequenceInput(x), reverse=reverse)
 
 
 def pooled_parts_reversed(x):

@@ -248,9 +248,7 @@ class RandomNetwork:
             return [item.layer for item in returned] + costs
 
         inputs = [x.layer for x in links] + [layer.StaticInput(x.layer) for x in statics]
-        outputs = layer.recurrent_group(
-            step, inputs, reverse=self._chance(0.3), reverse_nested=True
-        )
+        outputs = layer.recurrent_group(step, inputs, reverse=self._chance(0.3))
         outputs = outputs if isinstance(outputs, list) else [outputs]
         if has_cost:
             self._own_costs.append(outputs.pop())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sampan import _arrow, _core
 from sampan._arrow import sample_of
-from sampan._errors import DataError, warn_once
+from sampan._errors import DataError
 from sampan._ragged import Ragged
 
 _Offsets = list[NDArray[Any]]
@@ -23,7 +23,6 @@ class Input(NamedTuple):
     level: int
     dim: int
     slot: _core.Slot
-    extent: tuple[int, int] | None  # the height and width that the layer declares
 
 
 def as_columns(batch: Any, names: Iterable[str]) -> Any:
@@ -38,18 +37,6 @@ def as_columns(batch: Any, names: Iterable[str]) -> Any:
     return {name: batch[name] if name in wanted else None for name in held}
 
 
-def check_axes(layer: Input, shape: tuple[int, ...]) -> None:
-    """Warn of a sample that has the declared image's numbers, but in another order."""
-    if layer.extent is None or len(shape) not in (2, 3) or shape[-2:] == layer.extent:
-        return
-    if shape[-2:] == layer.extent[::-1] or (shape[:2] == layer.extent and shape[-1] > 1):
-        warn_once(
-            f"data layer {layer.name!r} holds images as (channels, {layer.extent[0]}, "
-            f"{layer.extent[1]}), so arrays of shape {shape} get scrambled; transpose them, as "
-            "image.to_chw does"
-        )
-
-
 def add_column(batch: _core.Batch, layer: Input, column: Any) -> int:
     """Add a data layer's column to a batch, and return its number of samples."""
     if hasattr(column, "tocsr"):
@@ -61,7 +48,7 @@ def add_column(batch: _core.Batch, layer: Input, column: Any) -> int:
         values, offsets = _arrow.unpack(column, f"data layer {layer.name!r}")
     elif hasattr(column, "__array__") and np.ndim(column) > 0:
         values = np.asarray(column)
-        _check_array(layer, column, values)
+        _refuse_masked(layer, column)
     elif isinstance(column, Iterable) and not isinstance(
         column, str | bytes | Mapping | np.ndarray
     ):
@@ -80,18 +67,10 @@ def add_column(batch: _core.Batch, layer: Input, column: Any) -> int:
     return _add_nested(batch, layer, _native(values), offsets)
 
 
-def _check_array(layer: Input, column: Any, values: NDArray[Any]) -> None:
-    """Object to arrays that would be read as something else than they mean."""
+def _refuse_masked(layer: Input, column: Any) -> None:
     if type(column) is not np.ndarray and np.ma.is_masked(column):
         sample = int(np.argwhere(np.ma.getmaskarray(column))[0, 0])
         layer.slot.refuse(sample, "has a masked value")
-    check_axes(layer, values.shape[1 + layer.level :])
-    full_rows = layer.dim > 2 and values.size and values.shape[1 + layer.level :] == (layer.dim,)
-    if layer.kind == "sparse_binary" and full_rows and ((values == 0) | (values == 1)).all():
-        warn_once(
-            f"data layer {layer.name!r} reads each row of an array as indices, but these rows "
-            "look like 0/1 flags; pass scipy.sparse.csr_array(flags)"
-        )
 
 
 def _native(values: NDArray[Any]) -> NDArray[Any]:

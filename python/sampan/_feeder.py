@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sampan import _core
-from sampan._columns import Input, add_column, as_columns, check_axes
+from sampan._columns import Input, add_column, as_columns
 from sampan._engine import Network, Record
 from sampan._errors import ArgumentTypeError, DataError, DataKeyError, ModelError
 
@@ -49,10 +49,6 @@ class Feeder:
             if self._is_bare_column(samples[0]):
                 error.args = (f"{error}. {_BARE_COLUMN}",)
             raise
-        if isinstance(first := samples[0], list | tuple):
-            for described, column in zip(self._inputs.values(), self._columns, strict=True):
-                if described.extent:
-                    check_axes(described, getattr(first[column], "shape", ())[described.level :])
         return batch
 
     def empty(self) -> _core.Batch:
@@ -95,10 +91,9 @@ def _input_of(layer: Record) -> Input:
     kind, level = attrs.get("kind"), attrs.get("level") or 0
     if kind not in _ELEMENTS or level not in (0, 1, 2):
         raise ModelError(f"data layer {name!r} has no type; give it one from sampan.data_type")
-    extent = attrs.get("height") or 0, attrs.get("width") or 0
-    fixed_image = all(extent)
-    slot = _core.Slot(name, _ELEMENTS.index(kind), level, size, fixed_image)
-    return Input(name, kind, level, size, slot, extent if fixed_image else None)
+    height, width = attrs.get("height") or 0, attrs.get("width") or 0
+    slot = _core.Slot(name, _ELEMENTS.index(kind), level, size, height, width)
+    return Input(name, kind, level, size, slot)
 
 
 def _columns_of(names: list[str], feeding: Feeding) -> list[int]:

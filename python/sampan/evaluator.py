@@ -76,7 +76,8 @@ def classification_error(
     """The share of rows whose label is not among the `top_k` (by default 1) highest scores.
 
     With a vector as label, each column is a decision at `threshold` (by default 0.5), and a row's
-    error is the share (sparse label) or the number (dense label) of its wrong columns.
+    error is the share (sparse label) or the number (dense label) of its wrong columns. One
+    column of scores with an id as label stands for two classes, divided at `threshold`.
     """
     call = _Registration("classification_error", name)
     call.read("input", input)
@@ -92,7 +93,10 @@ def classification_error(
 def auc(
     input: Layer, label: Layer, name: str | None = None, weight: Layer | None = None
 ) -> Evaluator:
-    """The area under the ROC curve of the last column, a score in [0, 1]; label 0 is negative."""
+    """The area under the ROC curve of the last column; label 0 is negative.
+
+    Only the order of the scores counts. If all labels are of one class, it is NaN.
+    """
     call = _Registration("auc", name)
     call.read("input", input)
     call.read("label", label, Holds.ANY)
@@ -132,7 +136,10 @@ def precision_recall(
     weight: Layer | None = None,
     name: str | None = None,
 ) -> Evaluator:
-    """Precision, recall and F1 of the class `positive_label`, or else averaged over all classes.
+    """Precision, recall and F1 of the class `positive_label`, or else their means over the classes.
+
+    The figures are scikit-learn's with `zero_division=0`: a class that occurs neither as a label
+    nor as a prediction is left out. One column of scores stands for two classes, divided at 0.5.
 
     The keys are the name followed by `.precision`, `.recal` and `.F1-score`, and without
     `positive_label` also by `.macro-average-precision` and the like.
@@ -149,16 +156,22 @@ def precision_recall(
 
 
 @atomic
-def ctc_error(input: Layer, label: Layer, name: str | None = None) -> Evaluator:
+def ctc_error(
+    input: Layer, label: Layer, name: str | None = None, *, blank: int | None = None
+) -> Evaluator:
     """The edit distance from the best path to the label, over the longer of their lengths.
 
-    The last column is the blank. The keys are the name followed by `.error`, its three parts
-    `.substitution_error`, `.deletion_error` and `.insertion_error`, and `.sequence_error`.
+    `blank` is by default that of the model's CTC cost on these scores, or else the last column. The
+    keys are the name followed by `.error`, its three parts `.substitution_error`, `.deletion_error`
+    and `.insertion_error`, and `.sequence_error`.
     """
     call = _Registration("ctc_error", name)
-    call.need_level("input", call.read("input", input))
+    scores = call.read("input", input)
+    call.need_level("input", scores)
     call.need_level("label", call.read("label", label, Holds.IDS))
-    return call.finish()
+    if blank is None:
+        return call.finish()
+    return call.finish(blank=call.whole("blank", blank, 0, scores.size - 1))
 
 
 @atomic
@@ -222,6 +235,7 @@ def detection_map(
 
     A label is a sequence of rows (class, left, top, right, bottom, difficult). A box is found if
     its intersection over union exceeds `overlap_threshold`. `ap_type` is '11point' or 'Integral'.
+    The mean is over the classes that have a true box, except `background_id`.
     """
     call = _Registration("detection_map", name)
     call.read("input", input)

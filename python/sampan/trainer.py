@@ -26,7 +26,6 @@ from sampan._errors import (
 from sampan._exchange import Trainee
 from sampan._feeder import Feeder, Feeding
 from sampan._files import Path, path_name
-from sampan._graph.kinds import is_cost_type
 from sampan._optimizer_checks import require_lazy_rows
 from sampan._passes import Handler, Job, Passes, Reader, batches_of
 from sampan._scalar_log import ScalarLog
@@ -49,7 +48,7 @@ class SGD:
         parameters: Changed in place. Those that the network needs and the set lacks are added.
         update_equation: An optimizer.
         extra_layers: Layers to compute too, with their evaluators, but to leave out of the
-            reported cost.
+            objective.
         is_local: If false, this process is one trainer of a job. Under an MPI launcher the trainers
             sum their gradients by all-reduce, unless flags such as `pservers` name servers.
         pserver_spec: For a fault-tolerant job: the etcd endpoints, separated by commas.
@@ -89,11 +88,6 @@ class SGD:
         if self._carries_state:
             self._core.carry_state()
         require_lazy_rows(self._settings, self._topology.use_sparse_updater())
-        if not any(is_cost_type(layer["type"]) for layer in self._network.layers.values()):
-            warn_once(
-                "SGD: the network has no cost layer, so nothing will be trained; wrap the value to "
-                "lower in layer.sum_cost"
-            )
         parameters._adopt(self._topology, self._network)
         for warning in self._core.warnings():
             warn_once(warning)

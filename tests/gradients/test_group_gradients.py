@@ -143,7 +143,7 @@ def test_memory_of_a_sequence_that_grows(case, reverse):
         whole = layer.seq_concat(memory("all", 2, boot_layer=boot), part)
         return layer.pooling(layer.fc(whole, 2, name="all"), pooling.Avg())
 
-    case.check(recurrent_group(step, case.values(2, NESTED), reverse, reverse_nested=True))
+    case.check(recurrent_group(step, case.values(2, NESTED), reverse))
 
 
 @both_ways

@@ -120,7 +120,7 @@ def test_a_nested_rnn_that_carries_its_state_equals_the_flat_one(reverse):
 
     assert_equivalent(
         case,
-        recurrent_group(outer, nested, reverse, reverse_nested=True),
+        recurrent_group(outer, nested, reverse),
         recurrent_group(rnn, flat, reverse),
     )
 
@@ -155,7 +155,7 @@ def test_reversal_turns_the_order_of_sub_sequences_but_not_their_rows(passes_off
         layer.pooling(layer.addto([part, later], name="rows"), pooling.Sum(), "total")
         return layer.addto([part, later])
 
-    y = recurrent_group(step, x, reverse=True, reverse_nested=True)
+    y = recurrent_group(step, x, reverse=True)
     (found,) = case.infer(y, case.parameters(y), passes_off)
     assert found["value"].values.ravel().tolist() == [311, 312, 310, 100, 200]
 
@@ -262,7 +262,7 @@ def test_a_cost_and_evaluators_inside_a_step_equal_those_outside(reverse, shape)
         return layer.classification_cost(p, label)
 
     inside, outside = (
-        recurrent_group(judge, [x, label], reverse, reverse_nested=True),
+        recurrent_group(judge, [x, label], reverse),
         judge(x, label),
     )
     parameters = case.parameters([inside, outside])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan._errors import ModelError, warn_once
+from sampan._errors import ModelError
 from sampan._graph.layer import Evaluator, Layer, creation_order
 from sampan._graph.parameter import Parameter, merge
 
@@ -100,7 +100,7 @@ class Network:
             {
                 "layers": [record(layer) for layer in steps[None]],
                 "parameters": [parameter.record for parameter in self._parameters.values()],
-                "evaluators": [evaluator._record for evaluator in self._evaluators.values()],
+                "evaluators": [self._completed(one._record) for one in self._evaluators.values()],
                 "inputs": [layer for layer in steps[None] if layer._record["type"] == "data"],
                 "outputs": list(self._outputs),
                 "extra_outputs": list(dict.fromkeys(self._extra)),
@@ -114,10 +114,27 @@ class Network:
         if first.parents == evaluator.parents and any(
             first._record[key] != evaluator._record[key] for key in ("type", "attrs")
         ):
-            warn_once(
-                f"{evaluator!r} is left out, because {first!r} came first and has other settings; "
+            raise ModelError(
+                f"{evaluator!r} has the name and the inputs of {first!r}, but other settings; "
                 "give it another name, or make its input layers again"
             )
+
+    def _completed(self, evaluator: dict[str, Any]) -> dict[str, Any]:
+        """Give a `ctc_error` the blank of the cost on its scores, or else on its label."""
+        if evaluator["type"] != "ctc_error" or "blank" in evaluator["attrs"]:
+            return evaluator
+        scores, label = evaluator["inputs"]
+        costs = [x for x in self.layers.values() if x._record["type"] in ("ctc", "warp_ctc")]
+        costs = [x for x in costs if x.parents[0] is scores] or [
+            x for x in costs if x.parents[1] is label
+        ]
+        blanks = {x._record["attrs"]["blank"] for x in costs}
+        if len(blanks) > 1:
+            raise ModelError(
+                f"ctc_error evaluator '{evaluator['name']}' belongs to costs with the blanks "
+                f"{sorted(blanks)}; say which with blank="
+            )
+        return {**evaluator, "attrs": {"blank": blanks.pop()}} if blanks else evaluator
 
     def _add_layer(self, layer: Layer) -> None:
         name = layer.full_name

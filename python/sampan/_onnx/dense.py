@@ -65,15 +65,6 @@ def _add_up(layer: Layer) -> Value:
 
 
 def _concat(layer: Layer) -> Value:
-    terms = layer.terms()
-    if len(terms) > 1 and any(
-        term.record["type"] == "identity_projection" and "offset" not in term.attrs
-        for term in terms
-    ):
-        layer.refuse(
-            "an identity_projection without an offset mixes the samples of a batch here; "
-            "give it offset=0"
-        )
     parts = _operands(layer)
     layer.aligned(*parts)
     if len({x.shape[1:] for x in parts}) > 1:

@@ -3,22 +3,12 @@
 import numbers
 
 from sampan._checks import Checks
-from sampan._errors import ModelTypeError, warn_once
-from sampan._graph.kinds import is_cost_type
+from sampan._errors import ModelTypeError
 from sampan._graph.layer import OPERATIONS, Layer
 from sampan._names import atomic
 from sampan.layer._mixed import mixed
 from sampan.layer._rows import repeat, scaling, slope_intercept
 from sampan.layer._terms import identity_projection
-
-# The layers that only carry another across the edge of a group, and the attribute that names it.
-_LINKS = {"group_output": "output", "step_input": "outer"}
-
-
-def _is_cost(x: Layer) -> bool:
-    while x._record["type"] in _LINKS:
-        x = x._record["attrs"][_LINKS[x._record["type"]]]
-    return is_cost_type(x.layer_type)
 
 
 def _operand(x: Layer, other: object) -> Layer | float:
@@ -58,11 +48,6 @@ def _subtract_from(x: Layer, other: object) -> Layer:
 
 def _multiply(x: Layer, other: object) -> Layer:
     y = _operand(x, other)
-    if y != 1 and any(isinstance(z, Layer) and _is_cost(z) for z in (x, y)):
-        warn_once(
-            "multiplying, negating or subtracting a cost layer changes the reported cost but not "
-            "the gradient; to change that, give the cost layer coeff= or weight="
-        )
     if not isinstance(y, Layer):
         return slope_intercept(x, slope=y)
     if x.size == 1:

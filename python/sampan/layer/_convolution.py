@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from sampan import activation
-from sampan._errors import warn_once
 from sampan._graph.builder import DROPOUT, Act, BiasAttr, Builder, LayerAttr, ParamAttr
 from sampan._graph.call import Call
 from sampan._graph.layer import Layer
@@ -139,18 +138,14 @@ def img_conv3d(
     """`img_conv` for volumes, without dilation. Sizes are one number, or (x, y, z).
 
     `w0` is laid out as [num_filters][channels / groups][z][y][x], or with `trans` as
-    [num_filters][z][y][x][channels / groups]. As in classic programs, a `padding` of 0 for y or z
-    stands for that of x.
+    [num_filters][z][y][x][channels / groups].
     """
     build = Builder("img_conv3d", name, "conv3d")
     source = image_of(build, build.read("input", input), num_channels, volume=True)
-    margins = per_axis(build, "padding", padding, None, None, low=0)
-    if margins[-1] and 0 in margins:
-        warn_once("img_conv3d takes a padding of 0 for y or z to mean the padding of x")
     window = Window(
         per_axis(build, "filter_size", filter_size, None, None),
         per_axis(build, "stride", stride, None, None),
-        tuple(margin or margins[-1] for margin in margins),
+        per_axis(build, "padding", padding, None, None, low=0),
     )
     build.activate(act, activation.Relu)
     build.extra(layer_attr, DROPOUT)

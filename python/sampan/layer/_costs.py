@@ -1,14 +1,14 @@
 """Costs with a value for each row.
 
 Training follows the gradient of the sum of all rows. `weight` is a layer of size 1 that multiplies
-a row's value and gradient, whereas `coeff` multiplies only the gradient.
+a row's value and gradient, whereas `coeff` multiplies only the gradient. A cost of probabilities
+takes its logarithms from the input of the Softmax or the Sigmoid, so it has no upper limit.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import evaluator as evaluators
-from sampan._errors import warn_once
 from sampan._graph.builder import Builder, LayerAttr
 from sampan._graph.call import choose_name
 from sampan._graph.layer import Holds, Layer
@@ -137,6 +137,8 @@ def classification_cost(
         )
     build.read_weight(weight)
     metrics = evaluator if isinstance(evaluator, list | tuple) else [evaluator] if evaluator else []
+    if top_k is not None and evaluators.classification_error not in metrics:
+        raise build.error("top_k is for classification_error, which is not among its evaluators")
     for metric in metrics:
         if not callable(metric):
             raise build.wrong_type("evaluator", metric, "a function of sampan.evaluator")
@@ -192,9 +194,10 @@ def multi_binary_label_cross_entropy_cost(
     coeff: float = 1.0,
     layer_attr: LayerAttr = None,
 ) -> Layer:
-    """A row's sum of -ln p where the label is set, and of -ln(1 - p) elsewhere.
+    """A row's sum of -y ln p - (1 - y) ln(1 - p).
 
-    The input is usually a Sigmoid. The label is sparse binary, an id, or dense (set above 0.5).
+    The input p holds probabilities, usually from a Sigmoid. The label y is sparse binary, an id, or
+    a vector of targets from 0 to 1.
     """
     build = Builder(
         "multi_binary_label_cross_entropy_cost", name, "multi_binary_label_cross_entropy"
@@ -255,7 +258,7 @@ def rank_cost(
     """The pairwise ranking cost ln(1 + exp(d)) - label * d, where d = left - right.
 
     Both scores have size 1. The label, a value or an id, is the probability that left ranks
-    higher. `coeff` has no effect.
+    higher.
     """
     build = Builder("rank_cost", name, "rank_cost")
     build.need_size("left", build.read("left", left), 1)
@@ -264,6 +267,4 @@ def rank_cost(
     if y._holds is Holds.VALUES:
         build.need_size("label", y, 1)
     build.read_weight(weight)
-    if build.real("coeff", coeff) != 1:
-        warn_once("coeff has no effect on rank_cost; scale it with weight=")
-    return finish_cost(build, 1.0, layer_attr)
+    return finish_cost(build, coeff, layer_attr)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from sampan import activation
-from sampan._errors import warn_once
 from sampan._graph.builder import (
     DROPOUT_AND_CLIPPING,
     Act,
@@ -48,7 +47,7 @@ def finish_data(
     layer_attr: LayerAttr,
 ) -> Layer:
     """Complete a data layer. Without a type, each batch brings its own."""
-    name, (depth, height, width) = build.result.name, extent
+    depth, height, width = extent
     if build.step is not None:
         raise build.error("a step cannot make data layers; make it outside and pass it as input")
     build.extra(layer_attr)
@@ -70,7 +69,10 @@ def finish_data(
             )
         result.num_filters = size // cells
     elif depth or height or width:
-        warn_once(f"data layer '{name}' is not an image unless it has both a height and a width")
+        raise build.error(
+            f"its depth, height and width are {depth}, {height} and {width}, but an image needs "
+            "both a height and a width; give both, or neither and no depth"
+        )
     if type is None:
         return build.finish(size, attrs, holds=Holds.ANY)
     holds = Holds.IDS if type.type == DataType.Index else Holds.VALUES

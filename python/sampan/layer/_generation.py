@@ -7,7 +7,6 @@ from typing import Any
 
 from sampan import evaluator
 from sampan._checks import LARGEST_WHOLE, Checks
-from sampan._errors import warn_once
 from sampan._graph.builder import Layers
 from sampan._graph.call import Call
 from sampan._graph.describe import GENERATED_IDS, reachable
@@ -74,9 +73,9 @@ class GeneratedInput(BaseGeneratedInput):
         first, *others = call.read_all("what the step returned", input, Holds.ANY)
         call.need_size("the step's result, a probability for each token,", first, self.size)
         if _holds_only_selected_columns(first):
-            warn_once(
-                f"beam_search: the ids will be positions among the columns that {first._title()} "
-                "selects, not tokens; give it pass_generation=True"
+            raise call.error(
+                f"{first._title()} gives only the columns that it selects, so their positions "
+                "would be taken for tokens; give it pass_generation=True"
             )
         return [max_id(first, name=GENERATED_IDS), *others]
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sampan._errors import warn_once
 from sampan._graph.builder import Builder
 from sampan._graph.call import Call
 from sampan._graph.layer import Layer
@@ -50,6 +49,8 @@ def image_of(call: Call, x: Layer, num_channels: int | None, *, volume: bool = F
         extent = (x.depth, x.height, x.width)
     elif volume:
         raise call.error(f"{x._title()} is no volume; give its data a depth, height and width")
+    elif (source := _image_behind(x)) and source.height * source.width * channels == x.size:
+        extent = (1, source.height, source.width)
     else:
         pixels = max(x.size // channels, 1)
         extent = (1, pixels // math.isqrt(pixels), math.isqrt(pixels))
@@ -61,23 +62,17 @@ def image_of(call: Call, x: Layer, num_channels: int | None, *, volume: bool = F
         raise call.error(
             f"{x._title()} does not hold {channels} channels of {show_extent(extent)}; {cure}"
         )
-    if not x.height:
-        _check_guess(x, extent)
     return image
 
 
-def _check_guess(x: Layer, extent: Axes) -> None:
-    """Warn if the extent assumed for a layer that records none is not that of its source."""
-    source = x
-    while not source.height and source.parents and source.layer_type != "fc":
-        source = source.parents[0]
-    known = (1, source.height, source.width)
-    if known != extent and math.prod(known) == math.prod(extent):
-        warn_once(
-            f"{x._title()} records no height and width, so its images are taken to be "
-            f"{show_extent(extent)}, though those of {source._title()} are {show_extent(known)}; "
-            "layer.addto, unlike + and mixed, keeps the extent"
-        )
+def _image_behind(x: Layer) -> Layer | None:
+    """Return the nearest layer with a height and a width whose pixels `x` keeps in place."""
+    while not x.height:
+        kinds = {x.layer_type, *(term["type"] for term in x._record.get("terms", ()))}
+        if not x.parents or any("full_matrix" in kind or kind.endswith("fc") for kind in kinds):
+            return None
+        x = x.parents[0]
+    return x
 
 
 def known_image_of(call: Call, x: Layer) -> Image:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import activation
-from sampan._errors import ModelError, warn_once
+from sampan._errors import ModelError
 from sampan._graph.builder import (
     Act,
     BiasAttr,
@@ -261,7 +261,6 @@ def recurrent_group(
     targetInlink: Layer | None = None,  # noqa: N803
     *,
     is_generating: bool = False,
-    reverse_nested: bool = False,
 ) -> Any:
     """Run the layers that `step` makes once for each time step, with shared parameters.
 
@@ -271,10 +270,8 @@ def recurrent_group(
     to read the previous step. A layer `n` of the step has the full name `n@<name>`. An input that
     is no layer, such as a size or a name, reaches `step` as it is.
 
-    `reverse` runs from the last step to the first. If all the sequences are nested, that also needs
-    `reverse_nested`; without it they are read first to last and only the order of single-row
-    results is reversed, as in classic PaddlePaddle. `targetInlink` and `is_generating` have no
-    effect.
+    `reverse` runs from the last step to the first, and the results keep the order of the input.
+    `targetInlink` and `is_generating` are accepted, since what they said follows from the inputs.
 
     Returns:
         For each layer that `step` returns, its results of all steps, which is one level deeper: one
@@ -296,15 +293,5 @@ def recurrent_group(
         build.need_level("at least one input", in_links[0])
     build.result.reverse = bool(reverse)
     build.run_step(with_settings(step, items))
-    attrs = {"reverse": bool(reverse)}
-    undecided = build.step is None and any(x._level is None for x in in_links)
-    if reverse and not reverse_nested and {x._level for x in in_links} - {0} == {2}:
-        attrs["read_forward"] = True
-        warn_once(
-            "recurrent_group: as in classic PaddlePaddle, reverse=True still reads nested "
-            "sequences first to last; to read them last to first, also pass reverse_nested=True"
-        )
-    elif reverse and not reverse_nested and undecided:
-        attrs["read_forward_if_nested"] = True
-    outputs = build.finish_group(attrs)
+    outputs = build.finish_group({"reverse": bool(reverse)})
     return outputs[0] if len(outputs) == 1 else outputs

@@ -1,11 +1,10 @@
 """Layers that add or join their inputs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from sampan import activation
 from sampan._checks import Checks
-from sampan._errors import ModelTypeError, warn_once
+from sampan._errors import ModelTypeError
 from sampan._graph.builder import (
     DROPOUT_AND_CLIPPING,
     Act,
@@ -179,18 +178,6 @@ def dropout(input: Layer, dropout_rate: float, name: str | None = None) -> Layer
     return build.finish(x.size)
 
 
-def _keep_misplaced_identities(terms: list[dict[str, Any]]) -> None:
-    """Mark the terms that the original wrote with the wrong row stride; its results need that."""
-    for term in terms:
-        if term["type"] == "identity_projection" and term["attrs"].get("offset") is None:
-            term["attrs"]["end_to_end"] = True
-            warn_once(
-                "concat: as in classic PaddlePaddle on a CPU, an identity_projection among several "
-                "projections is written end to end, which MIXES THE ROWS OF A BATCH; to put it in "
-                "its own columns, write identity_projection(input, offset=0)"
-            )
-
-
 @atomic
 def concat(
     input: Layer | Term | Sequence[Layer] | Sequence[Term],
@@ -229,8 +216,6 @@ def concat(
     if 0 in sizes:
         raise build.error(f"the size of {terms[sizes.index(0)]!r} is unknown; give it size=")
     build.record["terms"] = [term.join(build, n) for term, n in zip(terms, sizes, strict=True)]
-    if len(terms) > 1:
-        _keep_misplaced_identities(build.record["terms"])
     per_channel = _starts_with_convolution(terms) and isinstance(bias_attr, ParameterAttribute)
     channels = _joined_channels(build, terms) if per_channel else None
     build.bias_on_request((1, channels or sum(sizes)), bias_attr)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from sampan import activation
-from sampan._errors import warn_once
 from sampan._graph.builder import (
     DROPOUT,
+    DROPOUT_AND_CLIPPING,
     Act,
     BiasAttr,
     Builder,
@@ -145,8 +145,6 @@ def grumemory(
     build.weight((size, GRU_GATES * size), param_attr)
     build.bias((1, GRU_GATES * size), bias_attr, default=True)
     build.extra(layer_attr, DROPOUT)
-    if build.record.pop("drop_rate", None):
-        warn_once("drop_rate has no effect on grumemory; follow it with layer.dropout")
     attrs = _cell_activations(build, act=act, gate_act=gate_act)
     return build.finish(size, {**attrs, "reverse": bool(reverse)})
 
@@ -186,7 +184,7 @@ def get_output(
     build = Builder("get_output", name, "get_output_layer")
     x = build.read("input", input, Holds.ANY)
     build.choice(f"arg_name, an output of {x._title()},", arg_name, x.outputs)
-    build.extra(layer_attr)
+    build.extra(layer_attr, DROPOUT_AND_CLIPPING)
     return build.finish(x.size, {"arg_name": arg_name}, holds=x._holds)
 
 

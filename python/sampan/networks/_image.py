@@ -169,6 +169,8 @@ def img_conv_group(
         each("conv_batchnorm_drop_rate", conv_batchnorm_drop_rate),
         strict=True,
     ):
+        drops = checks.real("conv_batchnorm_drop_rate", rate or 0, 0, 1) >= _SMALLEST_DROP_RATE
+        dropout = attr.Extra(drop_rate=rate) if drops else None
         x = layer.img_conv(
             x,
             size,
@@ -177,11 +179,11 @@ def img_conv_group(
             act=activation.Linear() if normalise else act,
             padding=padding,
             param_attr=param_attr,
+            layer_attr=None if normalise else dropout,
         )
         num_channels = None
         if normalise:
-            drops = checks.real("conv_batchnorm_drop_rate", rate or 0, 0, 1) >= _SMALLEST_DROP_RATE
-            x = layer.batch_norm(x, act, layer_attr=attr.Extra(drop_rate=rate) if drops else None)
+            x = layer.batch_norm(x, act, layer_attr=dropout)
     return layer.img_pool(x, pool_size, None, num_channels, pool_type, pool_stride)
 
 

@@ -140,7 +140,7 @@ def lstmemory_unit(
     `<name>_input_recurrent` adds h @ w to the input, where h is `out_memory` or else the cell's
     previous output, and has a bias only if `input_proj_bias_attr` asks. `<name>` is a
     `layer.lstm_step`, and `<name>_state` its cell state. `mixed_*` are older names for
-    `input_proj_*`, and `get_output_layer_attr` has no effect.
+    `input_proj_*`. `get_output_layer_attr` is for `<name>_state`.
     """
     name = choose_name("lstmemory_unit", name, "lstm_unit")
     call = Call(f"lstmemory_unit '{name}'")
@@ -159,7 +159,7 @@ def lstmemory_unit(
     cell = layer.lstm_step(
         gates, state, size, act, name, gate_act, state_act, lstm_bias_attr, lstm_layer_attr
     )
-    layer.get_output(cell, "state", f"{name}_state")
+    layer.get_output(cell, "state", f"{name}_state", get_output_layer_attr)
     return cell
 
 
@@ -205,6 +205,7 @@ def lstmemory_group(
             lstm_layer_attr,
             mixed_bias_attr=mixed_bias_attr,
             mixed_layer_attr=mixed_layer_attr,
+            get_output_layer_attr=get_output_layer_attr,
         )
 
     states: Layer = layer.recurrent_group(step, input, reverse, f"{name}_recurrent_group")

@@ -39,13 +39,16 @@ struct RowKernels {
 
   void (*row_sums)(const Real* in, Index rows, Index width, Real* out);
   void (*column_sums)(ConstMatrix in, Index rows, Index width, Real* out);
-  // Each row's maximum and its lowest column; column 0 for a row of NaN.
+  // Each row's maximum and its lowest column. A NaN wins.
   void (*row_maxima)(const Real* in, Index rows, Index width, Real* maxima, Index* columns);
 
   // Per row, with x - max floored at -64. A NaN makes its whole row NaN. `out` may be `in`.
   void (*softmax)(const Real* in, Index rows, Index width, Real* out);
   // dx = y * (dy - sum(dy * y)). `dx` may be `y` or `dy`.
   void (*softmax_gradient)(const Real* y, const Real* dy, Index rows, Index width, Real* dx);
+  // softmax, and costs[r] = -ln softmax(in[r])[labels[r]] with no floor.
+  void (*softmax_cross_entropy)(const Real* in, const Index* labels, Index rows, Index width,
+                                Real* out, Real* costs);
   // Of -ln softmax(x)[label]: dx[r] = scales[r] * (y[r] - one_hot(labels[r])). `dx` may be `y`.
   void (*softmax_cross_entropy_gradient)(const Real* y, const Index* labels, const Real* scales,
                                          Index rows, Index width, Real* dx);

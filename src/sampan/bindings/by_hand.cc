@@ -57,12 +57,17 @@ void bind_run(nb::module_& module) {
       .def(
           "__init__",
           [](Request* self, Names outputs, bool training, bool evaluators, bool gradients,
-             bool carries_state) {
-            new (self) Request{training ? Mode::kTrain : Mode::kTest, std::move(outputs),
-                               evaluators, gradients, carries_state};
+             bool carries_state, Names costs) {
+            new (self) Request{training ? Mode::kTrain : Mode::kTest,
+                               std::move(outputs),
+                               evaluators,
+                               gradients,
+                               carries_state,
+                               std::move(costs)};
           },
           nb::arg("outputs"), nb::arg("training") = false, nb::arg("evaluators") = false,
-          nb::arg("gradients") = false, nb::arg("carries_state") = false);
+          nb::arg("gradients") = false, nb::arg("carries_state") = false,
+          nb::arg("costs") = Names());
 
   nb::class_<Run>(module, "Run")
       .def_static(

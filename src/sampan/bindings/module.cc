@@ -200,10 +200,11 @@ void bind_values(nb::module_& module) {
 void bind_feeding(nb::module_& module) {
   nb::class_<Slot>(module, "Slot")
       .def("__init__",
-           [](Slot* self, std::string name, int element, int level, Index dim, bool fixed_image) {
+           [](Slot* self, std::string name, int element, int level, Index dim, Index height,
+              Index width) {
              expect(element >= 0 && element <= 3 && level >= 0 && level <= 2, "a known data type");
-             new (self) Slot{std::move(name), static_cast<Slot::Element>(element), level, dim,
-                             fixed_image};
+             new (self) Slot{
+                 std::move(name), static_cast<Slot::Element>(element), level, dim, height, width};
            })
       .def("refuse", &Slot::refuse,
            nb::sig("def refuse(self, sample: int, problem: str, /) -> typing.NoReturn"));

@@ -27,7 +27,9 @@ struct Slot {
   Element element = Element::kDense;
   int level = 0;
   Index dim = 0;
-  bool fixed_image = false;  // the layer declares a height and a width
+  // Zeros, unless the layer declares them.
+  Index height = 0;
+  Index width = 0;
 
   // Throws a DataError: this sample `problem`, such as "holds 'a' where an id is needed".
   [[noreturn]] void refuse(Index sample, const std::string& problem) const;

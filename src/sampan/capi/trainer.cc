@@ -136,8 +136,7 @@ class Training {
     trainer_->backward(step);
     if (step.gradients.empty()) {
       throw ModelError(text("training ", title_,
-                            " would change no parameter: all are static, or it is no cost layer "
-                            "and no cost was given"));
+                            " would change no parameter: it depends on none that is not static"));
     }
     trainer_->check(step);
     Tally total = trainer_->empty_tally();

@@ -1,7 +1,12 @@
 #include "sampan/graph/call.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "sampan/backend/map.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
+#include "sampan/graph/transfer.h"
 
 namespace sampan {
 void Call::allocate() const {
@@ -62,6 +67,12 @@ void Call::check_aligned(int first, int second) const {
                           ". Reduce the deeper one with layer.pooling or layer.last_seq, or "
                           "spread the other with layer.expand"));
   }
+  if (const std::optional<Index> sample = first_unlike_nesting(a, b)) {
+    throw DataError(text(title(), " pairs its inputs row by row, but in sample ",
+                         a.origin(*sample).sample, " ", source(first), " has sub-sequences of ",
+                         part_lengths_text(a, *sample), " rows and ", source(second), " of ",
+                         part_lengths_text(b, *sample), "; their lengths must be equal"));
+  }
 }
 
 void Call::check_aligned() const {
@@ -80,6 +91,20 @@ void Call::check_width(int input, Index width) const {
   if (in(input).width == width) return;
   throw ModelError(text(title(), " needs rows of ", width, " numbers from ", source(input),
                         ", but got rows of ", in(input).width));
+}
+
+void Call::check_no_nan(int input, Range rows) const {
+  const Value& x = in(input);
+  const Index count = rows.size() * x.width;
+  if (std::isfinite(backend().map->largest_magnitude(x.row(rows.begin), count))) return;
+  const Value seen = gpu() != nullptr ? moved_to(nullptr, x) : x;
+  const Real* first = seen.row(rows.begin);
+  const Index at = std::find_if(first, first + count, [](Real r) { return std::isnan(r); }) - first;
+  if (at == count) return;
+  const std::string sample =
+      x.structure ? text(" in sample ", x.batch_sample(rows.begin + (at / x.width))) : "";
+  throw NumericError(text(title(), " cannot choose among scores that hold a NaN, and ",
+                          x.structure ? source(input) : "its parameter", " has one", sample));
 }
 
 void Call::refuse_id(int input, Index row, Index id, Index count) const {

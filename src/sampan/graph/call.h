@@ -65,7 +65,7 @@ struct Call {
   const std::string& source(int input) const;
 
   // Each check throws an error that names the layers concerned.
-  // Both inputs have equally many rows in every sample.
+  // Both inputs have equally many rows in every sample and, if both are nested, sub-sequence.
   void check_aligned(int first, int second) const;
   // The same for all inputs that have samples and lie in the first one's domain.
   void check_aligned() const;
@@ -75,6 +75,8 @@ struct Call {
   void check_id(int input, Index row, Index id, Index count, Index lowest = 0) const {
     if (id < lowest || id >= count) refuse_id(input, row, id, count);
   }
+  // Those rows of a dense input hold no NaN. An op that chooses ids must ask: no id can show one.
+  void check_no_nan(int input, Range rows) const;
 
  private:
   [[noreturn]] void refuse_id(int input, Index row, Index id, Index count) const;

@@ -20,6 +20,8 @@ struct Traits {
   bool per_step = false;
   // It carries whole tapes between a group and the enclosing domain.
   bool boundary = false;
+  // Each row of its one output is a row of input 0, or zeros.
+  bool copies_rows = false;
   // Its output is input 0 of the neighbouring step. The loop runs it.
   bool memory = false;
   // Its output is set from outside.

@@ -1,6 +1,7 @@
 #include "sampan/graph/structure.h"
 
 #include <algorithm>
+#include <span>
 
 namespace sampan {
 namespace {
@@ -78,6 +79,29 @@ StructurePtr Structure::slice(Range samples) const {
   if (level_ == 0) return flat(samples.size(), origins);
   if (level_ == 1) return sequences(rebased(starts_, samples), origins);
   return nested(rebased(first_parts_, samples), rebased(part_starts_, inner_of(samples)), origins);
+}
+
+std::optional<Index> first_unlike_nesting(const Structure& a, const Structure& b) {
+  if (a.level() != 2 || b.level() != 2) return std::nullopt;
+  const auto starts = [](const Structure& nested, Index sample) {
+    const Range parts = nested.inner_of({sample, sample + 1});
+    return std::span(nested.inner_starts()).subspan(parts.begin, parts.size() + 1);
+  };
+  for (Index sample = 0; sample < a.samples(); ++sample) {
+    if (!std::ranges::equal(starts(a, sample), starts(b, sample))) return sample;
+  }
+  return std::nullopt;
+}
+
+std::string part_lengths_text(const Structure& nested, Index sample) {
+  constexpr Index kMostShown = 20;
+  const std::vector<Index>& starts = nested.inner_starts();
+  const Range parts = nested.inner_of({sample, sample + 1});
+  std::string list;
+  for (Index i = parts.begin; i < std::min(parts.end, parts.begin + kMostShown); ++i) {
+    list += (list.empty() ? "" : ", ") + std::to_string(starts[i + 1] - starts[i]);
+  }
+  return "[" + list + (parts.size() > kMostShown ? ", ...]" : "]");
 }
 
 const char* level_name(int level) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "sampan/base/random.h"
@@ -69,6 +71,11 @@ class Structure {
   std::vector<Index> part_starts_;
   OriginsPtr origins_;
 };
+
+// The first sample that two nested structures of as many samples cut into different parts.
+std::optional<Index> first_unlike_nesting(const Structure& a, const Structure& b);
+// Such as "[2, 1]", for messages.
+std::string part_lengths_text(const Structure& nested, Index sample);
 
 // "one row for each sample", "a sequence" or "a nested sequence", for messages.
 const char* level_name(int level);

@@ -1,12 +1,10 @@
 // Costs that compare each row with its label.
 
-#include <cmath>
 #include <limits>
 
-#include "sampan/backend/scalar.h"
+#include "sampan/layers/logits.h"
 #include "sampan/layers/rules.h"
 #include "sampan/ops/columns.h"
-#include "sampan/ops/ends.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/require.h"
 #include "sampan/ops/shapes.h"
@@ -17,35 +15,91 @@ namespace {
 
 Var residual(const Layer& layer) {
   const auto [x, label] = ops::equally_wide(layer.dense("input"), layer.dense("label"));
-  return x - ops::stop_gradient(label);
+  return x - label;
 }
 
 Var square_error(Layer& layer) {
   return layer.cost(ops::row_sums(ops::activate(residual(layer), Activation::kSquare)));
 }
 
+// -ln x[label]. `checked` gives x, if no activation vouches for it.
+Var minus_log_at_label(const Layer& layer, Var x, FunctionRef<Var()> checked) {
+  const Var labels = layer.ids("label");
+  const Logits logits = logits_of(x);
+  const auto from_logits = [&] {
+    if (logits.function == Logits::Function::kSoftmax) {
+      return ops::softmax_cross_entropy(logits.value, labels);
+    }
+    const Index width = x.width() != kVaries ? x.width() : layer.input_spec(0).size;
+    const Var scores = ops::require_width(logits.value, width);
+    const Var is_label = ops::with_layout(ops::one_hot(labels, width), scores);
+    const Var own = ops::row_sums(ops::select(is_label, scores, ops::zeros_like(scores)));
+    return softplus(ops::affine(own, -1));
+  };
+  return cost_from(logits, from_logits,
+                   [&] { return ops::cross_entropy(logits.value ? x : checked(), labels); });
+}
+
 Var cross_entropy(Layer& layer) {
-  return layer.cost(ops::cross_entropy(layer.dense("input"), layer.ids("label")));
+  const Var p = layer.dense("input");
+  return layer.cost(
+      minus_log_at_label(layer, p, [&] { return checked_probabilities(layer, p, "Softmax"); }));
 }
 
 Var cross_entropy_with_selfnorm(Layer& layer) {
   const Var x = layer.dense("input");
+  const auto checked = [&] {
+    return ops::require_within(x, 0, std::numeric_limits<Real>::infinity(),
+                               text("the output of ", layer.input_spec(0).title()),
+                               "positive; give that layer the activation Exp");
+  };
   const auto alpha = static_cast<Real>(layer.attrs().real("softmax_selfnorm_alpha"));
   const Var log_sum = ops::activate(ops::row_sums(x), Activation::kLog);
-  return layer.cost(ops::cross_entropy(x, layer.ids("label")) +
+  return layer.cost(minus_log_at_label(layer, x, checked) +
                     (log_sum * ops::affine(log_sum, alpha, 1)));
+}
+
+Var checked_targets(const Layer& layer, Var targets) {
+  const LayerSpec& label = layer.input_spec(layer.position("label"));
+  return ops::require_within(targets, 0, 1, text("the label from ", label.title()),
+                             "a probability, from 0 to 1");
+}
+
+// Of each element.
+Var binary_cross_entropy(const LogProbabilities& log, Var targets) {
+  return (log.of_no * ops::affine(targets, 1, -1)) - (log.of_yes * targets);
+}
+
+Var binary_targets(const Layer& layer, Index width) {
+  const Var label = layer.any("label");
+  if (label.kind() == Kind::kIds) return ops::one_hot(label, width);
+  const Var targets = ops::require_width(ops::dense(label), width);
+  const std::string kind = layer.input_spec(layer.position("label")).attrs.string("kind", "");
+  // An index that is listed twice is still just set.
+  if (label.kind() == Kind::kSparse && kind != "sparse_float") return ops::clamp(targets, 0, 1);
+  return checked_targets(layer, targets);
 }
 
 Var multi_binary_label_cross_entropy(Layer& layer) {
   const Var p = layer.sized(layer.position("input"));
-  const Var label = layer.any("label");
-  const Var marks = label.kind() == Kind::kIds ? ops::one_hot(label, p.width())
-                                               : ops::require_width(ops::dense(label), p.width());
-  const Var set =
-      ops::within(ops::with_layout(ops::stop_gradient(marks), p),
-                  std::nextafter(Real{0.5}, Real{1}), std::numeric_limits<Real>::infinity());
-  const Var likelihood = ops::select(set, p, ops::affine(p, -1, 1));
-  return layer.cost(ops::affine(ops::row_sums(ops::activate(likelihood, Activation::kLog)), -1));
+  const Var targets = ops::with_layout(binary_targets(layer, p.width()), p);
+  Logits logits = logits_of(p);
+  // The softmax of one column is 1, whatever its logit.
+  if (logits.function == Logits::Function::kSoftmax && p.width() == 1) logits = {};
+  const auto from_logits = [&] {
+    return ops::row_sums(binary_cross_entropy(log_probabilities(logits), targets));
+  };
+  const auto from_probabilities = [&] {
+    const Var yes = logits.value ? p : ops::clamp(checked_probabilities(layer, p, "Sigmoid"), 0, 1);
+    // A term with no weight is 0, even where its logarithm is infinite.
+    const auto log_where = [&](Var weights, Var x) {
+      return ops::activate(ops::select(weights, x, ops::fill(x, 1, 1)), Activation::kLog);
+    };
+    const LogProbabilities log{log_where(targets, yes),
+                               log_where(ops::affine(targets, -1, 1), ops::affine(yes, -1, 1))};
+    return ops::row_sums(binary_cross_entropy(log, targets));
+  };
+  return layer.cost(cost_from(logits, from_logits, from_probabilities));
 }
 
 // Of ids that must be 0 or 1.
@@ -54,17 +108,11 @@ Var binary_numbers(Var ids) { return ops::columns(ops::one_hot(ids, 2), 1, 1); }
 Var rank(Layer& layer) {
   const Var margin = layer.sized(layer.position("left")) - layer.sized(layer.position("right"));
   const int label = layer.position("label");
-  const Var target =
-      layer.any(label).kind() == Kind::kIds
-          ? binary_numbers(layer.ids(label))
-          : ops::require_within(ops::stop_gradient(layer.sized(label)), 0, 1,
-                                text("the label from ", layer.input_spec(label).title()),
-                                "a probability, from 0 to 1");
-  // The value sees the margin clamped, but the gradient passes everywhere.
-  const Var fixed = ops::stop_gradient(margin);
-  const Var clamped =
-      (margin - fixed) + ops::clamp(fixed, -scalar::kSoftReluLimit, scalar::kSoftReluLimit);
-  return layer.cost(ops::activate(clamped, Activation::kSoftRelu) - (clamped * target));
+  const Var target = layer.any(label).kind() == Kind::kIds
+                         ? binary_numbers(layer.ids(label))
+                         : checked_targets(layer, layer.sized(label));
+  return layer.cost(
+      binary_cross_entropy(log_probabilities({margin, Logits::Function::kSigmoid}), target));
 }
 
 // Of a >= 0: a * a / 2 up to `delta`, and a straight line from there on.

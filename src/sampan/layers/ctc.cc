@@ -1,26 +1,42 @@
 #include "sampan/ops/ctc.h"
 
+#include "sampan/layers/logits.h"
 #include "sampan/layers/rules.h"
 
 namespace sampan {
 namespace {
 
-Var ctc_cost(const Layer& layer, bool takes_logits) {
+Var ctc_of(const Layer& layer, Var frames, bool takes_logits) {
+  return ops::ctc(frames, layer.ids("label"),
+                  {.blank = layer.attrs().integer("blank"),
+                   .takes_logits = takes_logits,
+                   .norm_by_times = layer.attrs().flag("norm_by_times"),
+                   .prepares_gradient = layer.training()});
+}
+
+Var frames_of(const Layer& layer) {
   layer.sequence(layer.position("input"));
   layer.sequence(layer.position("label"));
-  return layer.cost(ops::ctc(layer.dense("input"), layer.ids("label"),
-                             {.blank = layer.attrs().integer("blank"),
-                              .takes_logits = takes_logits,
-                              .norm_by_times = layer.attrs().flag("norm_by_times"),
-                              .prepares_gradient = layer.training()}));
+  return layer.dense("input");
+}
+
+Var ctc(Layer& layer) {
+  const Var p = frames_of(layer);
+  Logits logits = logits_of(p);
+  if (logits.value && logits.function == Logits::Function::kSigmoid) logits = {};
+  return layer.cost(cost_from(
+      logits, [&] { return ctc_of(layer, logits.value, true); },
+      [&] {
+        return ctc_of(layer, logits.value ? p : checked_probabilities(layer, p, "Softmax"), false);
+      }));
 }
 
 }  // namespace
 
 Rules ctc_rules() {
   return {
-      {"ctc", [](Layer& layer) { return ctc_cost(layer, false); }},
-      {"warp_ctc", [](Layer& layer) { return ctc_cost(layer, true); }},
+      {"ctc", ctc},
+      {"warp_ctc", [](Layer& layer) { return layer.cost(ctc_of(layer, frames_of(layer), true)); }},
   };
 }
 

@@ -2,7 +2,6 @@
 
 #include "sampan/layers/rules.h"
 #include "sampan/ops/columns.h"
-#include "sampan/ops/end_to_end.h"
 #include "sampan/ops/map.h"
 #include "sampan/ops/product.h"
 #include "sampan/ops/require.h"
@@ -51,19 +50,7 @@ Var add_up(Layer& layer) {
   return with_channel_bias(layer, sum);
 }
 
-Var concat(Layer& layer) {
-  std::vector<Var> parts = operands(layer);
-  std::vector<Var> misplaced;
-  const std::vector<LayerSpec>& terms = layer.spec().terms;
-  for (Index i = 0, offset = 0; i < std::ssize(terms); offset += terms[i++].size) {
-    if (!terms[i].attrs.flag("end_to_end")) continue;
-    misplaced.push_back(ops::lay_end_to_end(parts[i], offset, layer.size()));
-    parts[i] = ops::zeros_like(parts[i]);
-  }
-  Var joined = ops::concat(parts);
-  for (const Var& part : misplaced) joined = joined + part;
-  return with_channel_bias(layer, joined);
-}
+Var concat(Layer& layer) { return with_channel_bias(layer, ops::concat(operands(layer))); }
 
 Var identity_projection(Layer& layer) {
   if (!layer.attrs().has("offset")) return layer.dense();

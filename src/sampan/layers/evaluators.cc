@@ -12,10 +12,25 @@ namespace sampan {
 namespace {
 
 Var row_errors(const Layer& evaluator, Var scores, const LayerOutput& label) {
-  if (label.ids) return ops::misses(scores, label.ids, evaluator.attrs().integer("top_k", 1));
+  const Index top_k = evaluator.attrs().integer("top_k", 1);
   const auto threshold = static_cast<Real>(evaluator.attrs().real("threshold", 0.5));
-  const auto above = [](Var x, Real bound) { return ops::less(ops::fill(x, 1, bound), x); };
   const Index size = evaluator.input_spec(evaluator.position("input")).size;
+  if (label.ids && size == 1 && top_k == 1 && scores.width() == 1) {
+    // It stands for two classes. They are exchanged here, so that class 1 wins a tie.
+    const Var missed =
+        ops::misses(ops::concat({scores, ops::fill(scores, 1, threshold)}), label.ids, 1);
+    return ops::affine(missed, -1, 1);
+  }
+  if (label.ids && threshold != Real{0.5}) {
+    evaluator.fail("threshold is for labels that are vectors, or for one column of scores; with ",
+                   size, " classes and an id as label the highest score decides");
+  }
+  if (label.ids) return ops::misses(scores, label.ids, top_k);
+  if (top_k != 1)
+    evaluator.fail(
+        "top_k is for labels that are ids; a vector's columns are each decided by threshold");
+  scores = ops::require_no_nan(scores);
+  const auto above = [](Var x, Real bound) { return ops::less(ops::fill(x, 1, bound), x); };
   const bool same_size = size == evaluator.input_spec(evaluator.position("label")).size;
   const auto differences = [same_size](Var a, Var b) {
     if (same_size) std::tie(a, b) = ops::equally_wide(a, b);

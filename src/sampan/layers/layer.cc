@@ -124,8 +124,8 @@ Activation Layer::activation(std::string_view attribute, const char* otherwise) 
 }
 
 Var Layer::cost(Var values) const {
-  if (has("weight")) values = values * ops::stop_gradient(row_weight());
-  return ops::cost(values, static_cast<Real>(attrs().real("coeff", 1)));
+  if (has("weight")) values = values * row_weight();
+  return ops::scale_gradient(values, static_cast<Real>(attrs().real("coeff", 1)));
 }
 
 void Layer::refuse(const std::string& reason) const {

@@ -87,7 +87,7 @@ class Layer {
   // An element-wise activation named by an attribute.
   Activation activation(std::string_view attribute, const char* otherwise) const;
 
-  // Makes `values` a cost: times the `weight` input, if any, and with `coeff` as its gradient.
+  // Makes `values` a cost: times the `weight` input, if any. `coeff` scales only its gradient.
   Var cost(Var values) const;
 
   // Parts besides the rule's result.

@@ -59,9 +59,16 @@ Lowered NetworkLowering::run() && {
   for (const LayerSpec& layer : description_.layers) {
     if (needed(layer.name)) lower_layer(layer);
   }
+  std::multiset<std::string> costs(request_.costs.begin(), request_.costs.end());
   for (const std::string& name : request_.outputs) {
     enter(spec(name));
-    result_.outputs.push_back(deliver(in_batch(name)));
+    LayerOutput parts = in_batch(name);
+    // A layer may be listed several times, and each time counts once.
+    if (const auto cost = costs.find(name); cost != costs.end()) {
+      costs.erase(cost);
+      if (parts.value) parts.value = ops::objective(parts.value);
+    }
+    result_.outputs.push_back(deliver(parts));
   }
   current_ = nullptr;
   if (request_.evaluators) {

@@ -41,7 +41,8 @@ class NetworkLowering final : public Lowering {
   // A layer that is made already, directly inside `group`, or at the top if that is null.
   const LayerOutput& output_in(const LayerSpec* group, const std::string& layer) const;
   const LayerSpec* group_of(const LayerSpec& layer) const { return catalogue_.group(layer.name); }
-  // Whether a reversed group still takes its steps from first to last.
+  // Whether a reversed group takes its steps from first to last. Sampan 0.1 stored nested groups
+  // so, and their weights were trained that way.
   bool reads_forward(const LayerSpec& group) const;
   void count_search(int change) { searches_ += change; }
   // What a search returns for one of its step's outputs.

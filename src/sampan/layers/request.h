@@ -15,11 +15,13 @@ struct Request {
   std::vector<std::string> outputs;
   // Also compute what the description's evaluators read.
   bool evaluators = false;
-  // Allow a backward pass, from every cost layer that the outputs need.
+  // Allow a backward pass.
   bool gradients = false;
   // Forward recurrent layers outside groups start from the state that the batch brings, if it does,
   // and give their last: see Run::last_state.
   bool carries_state = false;
+  // The outputs whose sum the backward pass differentiates.
+  std::vector<std::string> costs;
 
   auto operator<=>(const Request&) const = default;
 };

@@ -45,20 +45,20 @@ class BestPathOp final : public RangeOp {
     const Index tags = weights.width;
     call.check_width(0, tags);
     call.out() = Value::id_column(call.in(0).structure);
+    call.check_no_nan(1, {0, weights.rows});
     if (call.gpu() != nullptr) return;
     const auto transitions = Array<Real>::filled(tags * padded(tags), kForbidden);
     for (Index i = 0; i < tags; ++i) {
       for (Index j = 0; j < tags; ++j) {
         if (!allowed_.empty() && allowed_[(i * tags) + j] == 0) continue;
-        // A NaN must not pass for a forbidden transition.
-        const Real score = weights.row(kCrfTransitionRow + i)[j];
-        transitions[(i * padded(tags)) + j] = std::isnan(score) ? 0 : score;
+        transitions[(i * padded(tags)) + j] = weights.row(kCrfTransitionRow + i)[j];
       }
     }
     call.prepared = {transitions};
   }
 
   void run(const Call& call, Range samples) const override {
+    call.check_no_nan(0, call.in(0).structure->rows_of(samples));
     if (call.gpu() != nullptr) {
       run_on_gpu(call, samples);
       return;
@@ -117,9 +117,11 @@ class BestPathOp final : public RangeOp {
                              rows.size(), " steps, but no permitted path of tags reaches step ",
                              r - rows.begin, " (counting from 0); see `allowed`"));
       }
+      if (!std::isfinite(top)) {
+        throw NumericError(text(call.title(), ": sample ", scores.batch_sample(r),
+                                " has a path with an infinite score, so none is best"));
+      }
       for (Index j = 0; j < tags; ++j) best[j] -= top;
-      // Scores that are not finite have no best path; the check of the cost reports them.
-      if (!std::isfinite(top)) std::fill_n(best, tags, 0);
     }
     return winner;
   }

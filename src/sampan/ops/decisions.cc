@@ -1,7 +1,9 @@
 #include "sampan/ops/decisions.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "sampan/backend/map.h"
 #include "sampan/backend/rows.h"
 #include "sampan/graph/op.h"
 
@@ -9,6 +11,13 @@ namespace sampan::ops {
 namespace {
 
 constexpr Traits kDecision{.row_wise = true, .differentiable = false};
+
+// A NaN wins, so the maxima show whether the scores need a look.
+void check_maxima(const Call& call, Range rows, const Real* maxima) {
+  if (!std::isfinite(call.backend().map->largest_magnitude(maxima, rows.size()))) {
+    call.check_no_nan(0, rows);
+  }
+}
 
 class RowMaximumOp final : public RangeOp {
  public:
@@ -23,6 +32,7 @@ class RowMaximumOp final : public RangeOp {
     call.backend().rows->row_maxima(call.in(0).row(rows.begin), rows.size(), call.in(0).width,
                                     call.out(1).row(rows.begin),
                                     call.out(0).ids.data() + rows.begin);
+    check_maxima(call, rows, call.out(1).row(rows.begin));
   }
 
   bool runs_on_gpu() const override { return true; }
@@ -56,15 +66,15 @@ class MissesOp final : public RangeOp {
   }
 
   void run(const Call& call, Range rows) const override {
-    if (call.gpu() != nullptr) {
+    const Array<Index>& labels = call.in(1).ids;
+    for (Index r = rows.begin; r < rows.end; ++r) call.check_id(1, r, labels[r], call.in(0).width);
+    if (top_k_ == 1) {
       compare_maxima(call, rows);
       return;
     }
-    const Value& scores = call.in(0);
+    call.check_no_nan(0, rows);
     for (Index r = rows.begin; r < rows.end; ++r) {
-      const Index label = call.in(1).ids[r];
-      call.check_id(1, r, label, scores.width);
-      *call.out().row(r) = hits(call, scores.row(r), label) ? 0 : 1;
+      *call.out().row(r) = hits(call.in(0), r, labels[r]) ? 0 : 1;
     }
   }
 
@@ -78,24 +88,18 @@ class MissesOp final : public RangeOp {
     std::vector<Index> best(rows.size());
     call.backend().rows->row_maxima(scores.row(rows.begin), rows.size(), scores.width, out,
                                     best.data());
-    std::vector<Real> missed;
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      const Index label = call.in(1).ids[r];
-      call.check_id(1, r, label, scores.width);
-      missed.push_back(best[r - rows.begin] == label ? 0 : 1);
+    check_maxima(call, rows, out);
+    std::vector<Real> missed(rows.size());
+    for (Index i = 0; i < rows.size(); ++i) {
+      missed[i] = best[i] == call.in(1).ids[rows.begin + i] ? 0 : 1;
     }
     put_reals(missed, out);
   }
 
   // Lower columns win ties.
-  bool hits(const Call& call, const Real* row, Index label) const {
-    const Index width = call.in(0).width;
-    if (top_k_ == 1) {
-      Real maximum = 0;
-      Index best = 0;
-      call.backend().rows->row_maxima(row, 1, width, &maximum, &best);
-      return best == label;
-    }
+  bool hits(const Value& scores, Index r, Index label) const {
+    const Real* row = scores.row(r);
+    const Index width = scores.width;
     const Real own = row[label];
     return std::count_if(row, row + label, [&](Real score) { return score >= own; }) +
                std::count_if(row + label, row + width, [&](Real score) { return score > own; }) <

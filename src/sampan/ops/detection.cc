@@ -115,6 +115,7 @@ class DetectOp final : public Op {
 
  private:
   std::vector<Detection> find(const Call& call, Index image, Index priors) const {
+    call.check_no_nan(0, {image, image + 1});
     const Array<Real> scores(priors * classes_);
     call.backend().rows->softmax(call.in(1).row(image), priors, classes_, scores.data());
     std::vector<Detection> kept;
@@ -124,6 +125,7 @@ class DetectOp final : public Op {
       candidates.clear();
       for (Index p = 0; p < priors; ++p) {
         const Real score = scores[(p * classes_) + label];
+        // Otherwise it would look like an image with nothing in it.
         if (std::isnan(score)) refuse_nan(call, image);
         if (score > suppression_.least_score) candidates.push_back({score, label, p, {}});
       }
@@ -144,7 +146,6 @@ class DetectOp final : public Op {
     return kept;
   }
 
-  // Otherwise it would look like an image with nothing in it.
   [[noreturn]] static void refuse_nan(const Call& call, Index image) {
     throw NumericError(text(call.title(), ": the class scores of sample ",
                             call.in(1).batch_sample(image), " are NaN"));

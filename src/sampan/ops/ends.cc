@@ -60,14 +60,16 @@ void deliver(Var x, int port) { x.graph->add(std::make_unique<DeliverOp>(port), 
 
 Var stop_gradient(Var x) { return mark(x, {.differentiable = false}, nullptr); }
 
-Var cost(Var x, Real coefficient) {
-  // A search has no backward pass.
-  for (int domain = x.domain(); domain != kGlobal; domain = x.graph->domain(domain).parent) {
-    if (!x.graph->domain(domain).given.empty()) return x;
-  }
-  return stop_gradient(mark(x, {.starts_gradient = true}, [coefficient](Backward& backward) {
-    backward.add(0, fill(backward.in(0), backward.in(0).width(), coefficient));
-  }));
+Var objective(Var x) {
+  return mark(x, {.starts_gradient = true}, [](Backward& backward) {
+    backward.add(0, fill(backward.in(0), backward.in(0).width(), 1));
+  });
+}
+
+Var scale_gradient(Var x, Real factor) {
+  if (factor == 1) return x;
+  return mark(x, {},
+              [factor](Backward& backward) { backward.add(0, affine(backward.d(0), factor)); });
 }
 
 Var clip_gradient(Var x, Real threshold) {

@@ -15,10 +15,11 @@ Var learned(Graph& graph, const Type& type, int port);
 // Hands x to the caller of the run.
 void deliver(Var x, int port);
 
-// These four are x itself, and differ only in their gradients.
+// These are x itself, and differ only in their gradients.
 Var stop_gradient(Var x);
-// x gets the gradient `coefficient`, whatever arrives from above.
-Var cost(Var x, Real coefficient);
+// The backward pass starts here, and differentiates the sum of x.
+Var objective(Var x);
+Var scale_gradient(Var x, Real factor);
 Var clip_gradient(Var x, Real threshold);
 // `watch` is shown x's gradient while the backward graph is built.
 Var watch_gradient(Var x, std::function<void(Var)> watch);

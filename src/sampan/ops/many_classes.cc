@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "sampan/backend/scalar.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
-#include "sampan/ops/map.h"
 #include "sampan/ops/random.h"
 
 namespace sampan::ops {
@@ -31,8 +29,8 @@ Value sparse_rows(const Value& model, Index width, FunctionRef<Index(Index)> cou
 
 Index bit_count(Index number) { return std::bit_width(static_cast<std::uint64_t>(number)); }
 
-// Inputs: the labels, the shape of the layer's input. Outputs: the nodes on the way to each label,
-// with the branch taken there; and ln 2 for each level that the way is short of the deepest.
+// Inputs: the labels, the shape of the layer's input. The result has the nodes on the way to each
+// label, with the branch taken there.
 class TreePathsOp final : public Op {
  public:
   explicit TreePathsOp(Index classes)
@@ -46,8 +44,6 @@ class TreePathsOp final : public Op {
       call.check_id(0, r, labels.ids[r], classes_);
       return bit_count(labels.ids[r] + classes_) - 1;
     });
-    Value& shortfall = call.out(1) = Value::dense(labels.structure, 1);
-    shortfall.allocate();
     for (Index r = 0; r < labels.rows; ++r) {
       const Range entries = paths.entries_of(r);
       Index code = labels.ids[r] + classes_;
@@ -55,8 +51,6 @@ class TreePathsOp final : public Op {
         paths.ids[e] = (code / 2) - 1;
         paths.reals[e] = static_cast<Real>(code % 2);
       }
-      *shortfall.row(r) =
-          static_cast<Real>(bit_count(classes_ - 1) - entries.size()) * std::numbers::ln2_v<Real>;
     }
   }
 
@@ -64,11 +58,16 @@ class TreePathsOp final : public Op {
   Index classes_;
 };
 
+// ln(1 + exp(x))
+Loss softplus_loss(Real x) {
+  const Real small = std::exp(-std::abs(x));
+  return {scalar::at_least(x, 0) + std::log1p(small), (x > 0 ? 1 : small) / (1 + small)};
+}
+
 Loss branch_loss(Real score, Real branch) {
   const Real sign = branch == 0 ? 1 : -1;
-  const Real odds =
-      std::exp(sign * scalar::clamp(score, -scalar::kSoftReluLimit, scalar::kSoftReluLimit));
-  return {std::log1p(odds), sign * odds / (1 + odds)};
+  const Loss loss = softplus_loss(sign * score);
+  return {loss.value, sign * loss.slope};
 }
 
 // Inputs: the labels, the shape of the layer's input. The result lists each row's true classes and
@@ -147,7 +146,17 @@ class CandidatesOp final : public Op {
   RandomKey layer_;
 };
 
+// In logarithms throughout, since a sigmoid saturates.
+Loss sigmoid_contrast_loss(Real score, Real signed_expected) {
+  const Real sign = signed_expected < 0 ? -1 : 1;
+  const Loss minus_log_odds = softplus_loss(-score);
+  const Loss loss =
+      softplus_loss(sign * (std::log(std::abs(signed_expected)) + minus_log_odds.value));
+  return {loss.value, -sign * loss.slope * minus_log_odds.slope};
+}
+
 Loss contrast_loss(Activation activation, Real score, Real signed_expected) {
+  if (activation == Activation::kSigmoid) return sigmoid_contrast_loss(score, signed_expected);
   const Real odds = scalar::activate(activation, score);
   const Real slope =
       scalar::derivative(activation, derivative_needs_argument(activation) ? score : odds);
@@ -159,10 +168,9 @@ Loss contrast_loss(Activation activation, Real score, Real signed_expected) {
 }  // namespace
 
 Var hierarchical_sigmoid(const WideLayer& layer, Var labels, Index classes) {
-  const std::vector<Var> paths =
-      labels.graph->add(std::make_unique<TreePathsOp>(classes), {labels, layer.inputs[0].layout()},
-                        {rows_like(labels, classes - 1, Kind::kSparse), rows_like(labels, 1)});
-  return chosen_loss(layer, paths[0], branch_loss) + paths[1];
+  const Var paths = emit(std::make_unique<TreePathsOp>(classes), {labels, layer.inputs[0].layout()},
+                         rows_like(labels, classes - 1, Kind::kSparse));
+  return chosen_loss(layer, paths, branch_loss);
 }
 
 Var noise_contrastive(const WideLayer& layer, Var labels, Noise noise, Activation activation,

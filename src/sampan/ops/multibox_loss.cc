@@ -149,7 +149,6 @@ class MultiboxLossOp final : public PlainOp {
     const Value& labels = call.in(kLabels);
     call.check_width(kLabels, kLabelWidth);
     constexpr Real kFarOutside = 2;
-    bool in_pixels = false;
     for (Index r = 0; r < labels.rows; ++r) {
       const Real label = *labels.row(r);
       const Box box = Box::at(labels.row(r) + 1);
@@ -164,13 +163,11 @@ class MultiboxLossOp final : public PlainOp {
         refuse(text("the box (", box.left, ", ", box.top, ", ", box.right, ", ", box.bottom, ")"),
                "finite corners in the order left, top, right, bottom");
       }
-      in_pixels = in_pixels || std::max(box.right, box.bottom) > kFarOutside;
-    }
-    if (in_pixels) {
-      call.context->effects->warnings.push_back(
-          text(call.title(), ": a box from ", call.source(kLabels),
-               " lies far outside the image, whose corners are 0 and 1. Divide pixels by the "
-               "image's width and height"));
+      if (std::max(box.right, box.bottom) > kFarOutside) {
+        refuse(
+            text("a box that reaches (", box.right, ", ", box.bottom, ")"),
+            "boxes on an image whose corners are 0 and 1; divide pixels by its width and height");
+      }
     }
   }
 

@@ -1,7 +1,12 @@
 #include "sampan/ops/random.h"
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
+#include "sampan/base/error.h"
 #include "sampan/graph/op.h"
 
 namespace sampan::ops {
@@ -88,7 +93,15 @@ class SampleIdsOp final : public RandomOp {
  private:
   void draw(const Call& call, Index row, RandomKey key) const override {
     const Value& p = call.in(0);
-    double rest = key.uniform(0);
+    call.check_no_nan(0, {row, row + 1});
+    const double total = std::accumulate(p.row(row), p.row(row + 1), 0.0);
+    const auto negative = [](Real chance) { return chance < 0; };
+    if (std::any_of(p.row(row), p.row(row + 1), negative) || total == 0 || std::isinf(total)) {
+      throw DataError(text(call.title(), " draws from probabilities, but in sample ",
+                           p.batch_sample(row), " those of ", call.source(0),
+                           " are negative, infinite or all 0; give that layer a Softmax"));
+    }
+    double rest = key.uniform(0) * total;
     Index column = 0;
     for (; column + 1 < p.width; ++column) {
       rest -= p.row(row)[column];

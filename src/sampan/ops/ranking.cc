@@ -61,6 +61,7 @@ class LambdaRankOp final : public PlainOp {
       if (rows.size() < top_) {
         refuse(text(" lists ", rows.size(), " items, but NDCG_num asks for at least ", top_));
       }
+      call.check_no_nan(0, rows);
       const double ideal = total_gain(relevances, ranking(relevances, rows));
       if (ideal == 0) {
         refuse(text(" has no relevant item in ", call.source(1),

@@ -10,7 +10,7 @@ namespace {
 
 class RequireOp : public RangeOp {
  public:
-  RequireOp() : RangeOp("require", Split::kRows, {.row_wise = true}) {}
+  RequireOp() : RangeOp("require", Split::kRows, {.row_wise = true, .copies_rows = true}) {}
 
   void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
 
@@ -47,6 +47,16 @@ class RequireWithinOp final : public RequireOp {
   std::string must_;
 };
 
+class RequireNoNanOp final : public RequireOp {
+ public:
+  void run(const Call& call, Range rows) const override {
+    call.check_no_nan(0, rows);
+    RequireOp::run(call, rows);
+  }
+
+  bool runs_on_gpu() const override { return true; }
+};
+
 class RequireWidthOp final : public RequireOp {
  public:
   explicit RequireWidthOp(Index width) : width_(width) {}
@@ -67,6 +77,10 @@ class RequireWidthOp final : public RequireOp {
 Var require_within(Var x, Real low, Real high, std::string what, std::string must) {
   return emit(std::make_unique<RequireWithinOp>(low, high, std::move(what), std::move(must)), {x},
               rows_like(x, x.width()));
+}
+
+Var require_no_nan(Var x) {
+  return emit(std::make_unique<RequireNoNanOp>(), {x}, rows_like(x, x.width()));
 }
 
 Var require_width(Var x, Index width) {

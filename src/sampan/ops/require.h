@@ -12,6 +12,8 @@ namespace sampan::ops {
 // A number outside [low, high] is a DataError: "<what> is <number>, but must be <must>". NaN
 // passes, for the check of the cost to report.
 Var require_within(Var x, Real low, Real high, std::string what, std::string must);
+// A NaN is a NumericError. For scores that are only compared.
+Var require_no_nan(Var x);
 // For rows whose width is otherwise known only when the data comes.
 Var require_width(Var x, Index width);
 // For operands that pair up column by column. A map checks their widths itself, unless one is a

@@ -50,6 +50,7 @@ class SelectRowsOp final : public RangeOp {
   explicit SelectRowsOp(Selector selector)
       : RangeOp(selector.name, split_of(selector),
                 {.per_step = selector.changes_samples,
+                 .copies_rows = selector.pieces == 1,
                  .shape_only = selector.reads_guides ? 0 : ~input_bit(0)}),
         selector_(std::move(selector)) {}
 

@@ -182,6 +182,7 @@ class MaxPoolOp final : public PoolOp {
     Index* winners = call.out(1).ids.data() + (first_row * width);
     call.backend().rows->max_runs(runs, call.in(0).row(0), width, out, winners);
     if (gives_rows_) {
+      call.check_no_nan(0, {runs.starts[0], runs.starts[runs.count]});
       std::transform(winners, winners + (runs.count * width), out,
                      [](Index row) { return static_cast<Real>(row); });
     }

@@ -52,6 +52,7 @@ class BestPositionsOp final : public RangeOp {
     std::vector<Index> order;
     for (Index i = sequences.begin; i < sequences.end; ++i) {
       const Range rows = inner_rows(*call.in(0).structure, i);
+      call.check_no_nan(0, rows);
       const Real* scores = call.in(0).row(rows.begin);
       const Index found = std::min(count_, rows.size());
       order.resize(rows.size());

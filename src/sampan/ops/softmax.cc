@@ -32,7 +32,7 @@ Runs innermost_runs(const Value& x, Range samples) {
 class SoftmaxGradientOp final : public RangeOp {
  public:
   explicit SoftmaxGradientOp(Split split)
-      : RangeOp(split == Split::kRows ? kSoftmaxGradient : "sequence_softmax_gradient", split) {}
+      : RangeOp(split == Split::kRows ? "softmax_gradient" : "sequence_softmax_gradient", split) {}
 
   void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
 
@@ -56,7 +56,8 @@ class SoftmaxGradientOp final : public RangeOp {
 class SoftmaxOp final : public RangeOp {
  public:
   explicit SoftmaxOp(Split split)
-      : RangeOp("softmax", split, {.row_wise = split == Split::kRows}) {}
+      : RangeOp(split == Split::kRows ? kSoftmax : "sequence_softmax", split,
+                {.row_wise = split == Split::kRows}) {}
 
   void shape(Call& call) const override {
     if (split() == Split::kSamples) call.check_width(0, 1);
@@ -91,7 +92,7 @@ class SoftmaxOp final : public RangeOp {
 class CrossEntropyGradientOp final : public RangeOp {
  public:
   explicit CrossEntropyGradientOp(bool through_softmax)
-      : RangeOp(through_softmax ? "softmax_cross_entropy_gradient" : kCrossEntropyGradient,
+      : RangeOp(through_softmax ? "softmax_cross_entropy_gradient" : "cross_entropy_gradient",
                 Split::kRows),
         through_softmax_(through_softmax) {}
 
@@ -159,6 +160,39 @@ class CrossEntropyOp final : public RangeOp {
   bool runs_on_gpu() const override { return true; }
 };
 
+class SoftmaxCrossEntropyOp final : public RangeOp {
+ public:
+  SoftmaxCrossEntropyOp() : RangeOp(kSoftmaxCrossEntropy, Split::kRows, {.row_wise = true}) {}
+
+  void shape(Call& call) const override {
+    call.check_aligned();
+    call.out(0) = Value::dense(call.in(0).structure, 1);
+    call.out(1) = call.in(0).dense_like();
+  }
+
+  void run(const Call& call, Range rows) const override {
+    const Value& x = call.in(0);
+    const Array<Index>& labels = call.in(1).ids;
+    for (Index r = rows.begin; r < rows.end; ++r) call.check_id(1, r, labels[r], x.width);
+    call.backend().rows->softmax_cross_entropy(x.row(rows.begin), &labels[rows.begin], rows.size(),
+                                               x.width, call.out(1).row(rows.begin),
+                                               call.out(0).row(rows.begin));
+  }
+
+  void gradient(Backward& backward) const override {
+    const Var p = backward.out(1);
+    backward.add(0, emit(std::make_unique<CrossEntropyGradientOp>(true),
+                         {p, backward.in(1), backward.d(0)}, p.type()));
+  }
+
+  bool may_overwrite(int output, int input) const override { return output == 1 && input == 0; }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  Index effort() const override { return 3; }
+};
+
 }  // namespace
 
 Var softmax(Var x) {
@@ -174,8 +208,9 @@ Var cross_entropy(Var probabilities, Var labels) {
               rows_like(probabilities, 1));
 }
 
-std::shared_ptr<const Op> softmax_cross_entropy_gradient() {
-  return std::make_unique<CrossEntropyGradientOp>(true);
+Var softmax_cross_entropy(Var logits, Var labels) {
+  return logits.graph->add(std::make_unique<SoftmaxCrossEntropyOp>(), {logits, labels},
+                           {rows_like(logits, 1), rows_like(logits, logits.width())})[0];
 }
 
 }  // namespace sampan::ops

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <string_view>
 
 #include "sampan/graph/graph.h"
@@ -13,11 +12,11 @@ Var sequence_softmax(Var x);
 // -ln p[label]
 Var cross_entropy(Var probabilities, Var labels);
 
-// Inputs: y, dy.
-constexpr std::string_view kSoftmaxGradient = "softmax_gradient";
-// Inputs: y, labels, the gradient of the cost.
-constexpr std::string_view kCrossEntropyGradient = "cross_entropy_gradient";
-// Both of those at once, with the inputs of the second.
-std::shared_ptr<const Op> softmax_cross_entropy_gradient();
+// -ln softmax(logits)[label], with no upper limit.
+Var softmax_cross_entropy(Var logits, Var labels);
+
+constexpr std::string_view kSoftmax = "softmax";
+// Its second output is the softmax, and passes no gradient.
+constexpr std::string_view kSoftmaxCrossEntropy = "softmax_cross_entropy";
 
 }  // namespace sampan::ops

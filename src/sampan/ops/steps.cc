@@ -197,7 +197,8 @@ class BroadcastLayoutOp final : public Op {
 
 class BroadcastOp final : public Op {
  public:
-  BroadcastOp() : Op(kBroadcast, {.boundary = true, .shape_only = input_bit(2)}) {}
+  BroadcastOp()
+      : Op(kBroadcast, {.boundary = true, .copies_rows = true, .shape_only = input_bit(2)}) {}
 
   void compute(Call& call) const override {
     check_has_owners(call);

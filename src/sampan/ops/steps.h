@@ -21,7 +21,8 @@ std::shared_ptr<const Op> single_lane_plan_op();
 class StepsOp : public Op {
  public:
   StepsOp(std::string_view name, bool reverse)
-      : Op(name, {.boundary = true, .shape_only = input_bit(1)}), reverse_(reverse) {}
+      : Op(name, {.boundary = true, .copies_rows = true, .shape_only = input_bit(1)}),
+        reverse_(reverse) {}
 
   bool reverse() const { return reverse_; }
 

@@ -27,10 +27,9 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options) {
     gather_in_place(graph);
     if (options.hoist && options.sink) project_once(graph);
   }
-  if (gradients) {
-    add_gradients(graph);
-    drop_markers(graph);
-  }
+  if (gradients) add_gradients(graph);
+  drop_markers(graph);
+  if (options.fuse) share_softmax(graph);
   Program program = arrange(graph, options.hoist, options.sink);
   if (options.fuse) {
     fuse(graph, program);

@@ -2,7 +2,6 @@
 #include <map>
 
 #include "sampan/ops/product.h"
-#include "sampan/ops/softmax.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 
@@ -75,8 +74,8 @@ class Fuser {
   }
 
   void run() {
-    for (const auto rule : {&Fuser::softmax_with_cross_entropy, &Fuser::product_with_sum,
-                            &Fuser::map_with_maps, &Fuser::product_with_map}) {
+    for (const auto rule :
+         {&Fuser::product_with_sum, &Fuser::map_with_maps, &Fuser::product_with_map}) {
       for (const int id : order_) {
         if (graph_.node(id).op) (this->*rule)(id);
       }
@@ -118,15 +117,6 @@ class Fuser {
                         has_one_reader(graph_, value) && blocks_[producer] == blocks_[reader] &&
                         own.layout == result.layout && own.width == result.width;
     return usable ? product : nullptr;
-  }
-
-  void softmax_with_cross_entropy(int id) {
-    const Node node = graph_.node(id);
-    if (node.op->name() != ops::kSoftmaxGradient) return;
-    const Node* cost = made_by(graph_, node.inputs[1], ops::kCrossEntropyGradient);
-    if (cost == nullptr || cost->inputs[0] != node.inputs[0]) return;
-    graph_.rewrite(id, ops::softmax_cross_entropy_gradient(), cost->inputs, node.outputs);
-    graph_.remove_unused(graph_.producer(node.inputs[1]));
   }
 
   void product_with_sum(int id) {

@@ -24,6 +24,8 @@ void fuse_batch_norm(Graph& graph);
 void fold_batch_norm(Graph& graph);
 // Adds the backward graph.
 void add_gradients(Graph& graph);
+// Takes a softmax from the cost that computes it anyway, once both have their gradients.
+void share_softmax(Graph& graph);
 // Finds the loops. What lies on no cycle through a memory is hoisted before its loop or sunk after
 // it, and runs once on all steps, unless it looks across samples.
 Program arrange(const Graph& graph, bool hoist, bool sink);

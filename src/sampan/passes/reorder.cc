@@ -117,8 +117,9 @@ class Reorder {
       return false;
     }
     const auto narrow = [&](int v) { return copy_cost(v) == 1 && graph_.type(v).level == 1; };
+    const auto cheap = [&](int v) { return narrow(v) || graph_.readers(v).empty(); };
     if (!std::all_of(inputs.begin() + 1, inputs.end(), narrow) ||
-        !std::all_of(node.outputs.begin(), node.outputs.end(), narrow)) {
+        !std::all_of(node.outputs.begin(), node.outputs.end(), cheap) || !narrow(node.outputs[0])) {
       return false;
     }
     const int domain = graph_.type(found->inputs[0]).domain;
@@ -136,10 +137,16 @@ class Reorder {
     // row, and a gradient of zero times infinity is NaN.
     if (has_pole(*node.op)) return false;
     int guide = kNone;
+    int layout = kNone;
     for (const int input : row_inputs(node)) {
       const Node* copies = made_by(graph_, input, copier);
       if (copies == nullptr || (guide != kNone && guide != copies->inputs[1])) return false;
       guide = copies->inputs[1];
+      // Sequences of a sample that takes no copy need not be equally long.
+      const Type source = graph_.type(copies->inputs[0]);
+      if (source.level == 0) continue;
+      if (layout != kNone && layout != source.layout) return false;
+      layout = source.layout;
     }
     std::vector<Var> results = repeat(
         node, [&](Var x) { return graph_.var(graph_.node(graph_.producer(x.id)).inputs[0]); });

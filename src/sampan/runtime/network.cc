@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <mutex>
 #include <utility>
 
@@ -12,7 +11,6 @@
 #include "sampan/ops/table.h"
 #include "sampan/passes/passes.h"
 #include "sampan/runtime/executor.h"
-#include "sampan/runtime/hidden_nans.h"
 #include "sampan/runtime/team.h"
 
 namespace sampan {
@@ -266,13 +264,16 @@ Run Network::forward(const Request& request, const Batch& batch, const Parameter
                      RunOptions options) const {
   auto run = std::make_unique<Run::State>(state_->compiled(request, batch), batch, parameters,
                                           std::move(options), state_->host_layers);
-  run->run(run->compiled->program.forward, [](const std::string&, const Value&) {});
-  run->can_go_backward = request.gradients;
-  if (!request.gradients) {
-    run->shares.clear();
-    std::ranges::move(hidden_nan_warnings(batch, run->outputs),
-                      std::back_inserter(run->effects.warnings));
+  try {
+    run->run(run->compiled->program.forward, [](const std::string&, const Value&) {});
+  } catch (const NumericError& error) {
+    const std::optional<std::string> first =
+        find_non_finite(request, batch, parameters, run->options);
+    if (!first) throw;
+    throw NumericError(text(error.what(), ". The first thing that was not finite is ", *first));
   }
+  run->can_go_backward = request.gradients;
+  if (!request.gradients) run->shares.clear();
   return Run(std::move(run));
 }
 
@@ -299,7 +300,11 @@ std::optional<std::string> Network::find_non_finite(const Request& request, cons
     first = text(call.node->backward ? "the gradient in " : "the output of ", call.title());
   };
   const auto ignore = [](const std::string&, const Value&) {};
-  run.run(compiled.program.forward, ignore, watch);
+  try {
+    run.run(compiled.program.forward, ignore, watch);
+  } catch (const NumericError&) {
+    return first;  // an op refused what had been seen before it
+  }
   if (!first) run.run(compiled.program.backward, ignore, watch);
   return first;
 }

@@ -17,6 +17,9 @@ class Ledger {
 
   const std::vector<double>& written() const { return written_; }
 
+  // Whether a file of Sampan 0.1 ends here, before counts that were added later.
+  bool ended() const { return reading_ && saved_.empty(); }
+
   void require(bool sound) const {
     if (reading_ && !sound) throw FormatError("the saved counts of an evaluator are damaged");
   }

@@ -20,6 +20,12 @@ void append_from(const std::vector<std::string>& lines, std::size_t first,
   target.insert(target.end(), lines.begin() + static_cast<Index>(first), lines.end());
 }
 
+NumericError refusal(const Step& step, const std::string& sentences) {
+  return NumericError(text(step.place, ": ", sentences,
+                           "The parameters are as before this batch. Look for NaN or huge numbers "
+                           "in the data, or try a lower learning rate or gradient clipping."));
+}
+
 }  // namespace
 
 void apply(const StatisticUpdate& update, ParameterSet& parameters) {
@@ -97,6 +103,7 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
   const bool training = options.mode == Mode::kTrain;
   Step step{.batch = std::move(batch), .tally = empty_tally()};
   step.request = {options.mode, costs_, /*evaluators=*/true, /*gradients=*/training};
+  if (training) step.request.costs = costs_;
   append_from(options.other_outputs, 0, step.request.outputs);
   step.options.devices = devices_;
   step.options.poll = std::move(options.poll);
@@ -113,7 +120,11 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
   add_carried_state(step, options.batch == 0);
 
   const FlushDenormals flush;
-  step.run = network_->forward(step.request, step.batch, *parameters_, step.options);
+  try {
+    step.run = network_->forward(step.request, step.batch, *parameters_, step.options);
+  } catch (const NumericError& error) {
+    throw refusal(step, text(error.what(), ". "));
+  }
   step.outputs = step.run->outputs();
   step.effects = step.run->effects();
   step.last_state = step.run->last_state();
@@ -257,11 +268,9 @@ void Trainer::refuse(const Step& step, const std::string& problem) const {
       step.batch.empty()
           ? std::nullopt
           : network_->find_non_finite(step.request, step.batch, *parameters_, step.options);
-  throw NumericError(text(
-      step.place, ": ", problem, ". ",
-      first ? text("The first thing that was not finite is ", *first, ". ") : "",
-      "The parameters are as before this batch. Look for NaN or huge numbers in the data, or try a "
-      "lower learning rate or gradient clipping."));
+  throw refusal(step,
+                text(problem, ". ",
+                     first ? text("The first thing that was not finite is ", *first, ". ") : ""));
 }
 
 }  // namespace sampan

@@ -68,7 +68,8 @@ void check_training_steps(const Sketch& sketch) {
   for (const auto& [samples, width] : {std::pair<Index, Index>{4, 5}, {3, 37}, {0, 2}, {2, 1}}) {
     INFO(samples, " images of width ", width);
     const Batch batch = batch_of(samples, width);
-    Run run = network.forward({Mode::kTrain, {"cost"}, false, true}, batch, parameters, {});
+    Run run = network.forward({Mode::kTrain, {"cost"}, false, true, false, {"cost"}}, batch,
+                              parameters, {});
     CHECK(std::isfinite(largest_magnitude(*run.outputs()[0].value)));
     run.backward([&](const std::string& /*name*/, const Value& gradient) {
       CHECK(std::isfinite(largest_magnitude(gradient)));

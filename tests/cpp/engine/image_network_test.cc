@@ -66,7 +66,8 @@ Batch clips(Index samples, Index frames) {
 std::vector<Real> step(const Network& network, const Batch& batch) {
   ParameterSet parameters(1);
   for (const ParameterSpec& spec : network.description().parameters) parameters.declare(spec);
-  Run run = network.forward({Mode::kTrain, {"cost"}, false, true}, batch, parameters, {});
+  Run run = network.forward({Mode::kTrain, {"cost"}, false, true, false, {"cost"}}, batch,
+                            parameters, {});
   const Value& costs = *run.outputs()[0].value;
   CHECK(run.effects().statistics.size() == (costs.rows > 0 ? 6 : 0));
   std::vector<Real> numbers(costs.reals.begin(), costs.reals.end());

@@ -95,7 +95,7 @@ void check_passes_change_nothing(const Sketch& sketch, const Request& request) {
 
 void check_training(Sketch& sketch, const std::string& output) {
   const std::string cost = sketch.cost(output);
-  check_passes_change_nothing(sketch, {Mode::kTrain, {cost, output}, false, true});
+  check_passes_change_nothing(sketch, {Mode::kTrain, {cost, output}, false, true, false, {cost}});
 }
 
 TEST_CASE("network: stacked LSTMs over embeddings") {

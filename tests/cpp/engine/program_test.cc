@@ -18,7 +18,7 @@ namespace {
 class Compiled {
  public:
   Compiled(const Sketch& sketch, const PassOptions& passes)
-      : lowered_(lower(sketch.description(), {Mode::kTrain, {"cost"}, false, true},
+      : lowered_(lower(sketch.description(), {Mode::kTrain, {"cost"}, false, true, false, {"cost"}},
                        {{"x", {Kind::kDense, 1, Sketch::kWidth}}}, passes.hoist && passes.sink)),
         program_(compile(*lowered_.graph, true, passes)) {}
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sampan import _core, _flags
 from sampan._engine import REAL
-from sampan._graph.kinds import is_cost_type
+from sampan._graph.kinds import require_costs
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import log
 from sampan.legacy._jobs.data import Data
@@ -28,8 +28,8 @@ def check(config: TrainerConfig, flags: Flags) -> None:
     with data.batches() as batches:
         batch, _ = data.first_of(batches)
     stepper, model, values = session.stepper, session.model, session.values
-    layers = [model.network.layers[name] for name in model.costs + model.other_outputs]
-    factors = {x["name"]: x["attrs"].get("coeff", 1.0) for x in layers if is_cost_type(x["type"])}
+    require_costs(model.costs, model.outputs)
+    factors = {name: model.network.layers[name]["attrs"].get("coeff", 1.0) for name in model.costs}
 
     # Nothing is committed, so each run draws the same random numbers.
     def cost_at(name: str, point: NDArray[Any]) -> float:

@@ -9,7 +9,7 @@ from sampan import _core, _flags
 from sampan._engine import Network
 from sampan._errors import ModelError
 from sampan._exchange import Exchange, Trainee
-from sampan._graph.kinds import is_cost_type
+from sampan._graph.kinds import costs_among
 from sampan._steps import Stepper
 from sampan.cluster import _modes
 from sampan.legacy._config.network import require_fed_evaluators
@@ -22,7 +22,7 @@ class Model:
     """The network with its optimizer's settings.
 
     Attributes:
-        costs: The outputs that are cost layers. If there are none, all outputs count as the cost.
+        costs: The outputs that are cost layers or functions of them.
     """
 
     def __init__(self, config: TrainerConfig) -> None:
@@ -33,8 +33,7 @@ class Model:
             raise ModelError("the config has no outputs; end it with outputs(cost)")
         require_fed_evaluators(self.description)
         self.network = Network(self.description)
-        layers = self.network.layers
-        self.costs = [name for name in self.outputs if is_cost_type(layers[name]["type"])]
+        self.costs = costs_among(self.outputs, self.network.layers)
         wanted = [*self.outputs, *self.description["extra_outputs"], *self.network.printers]
         self.other_outputs = [name for name in dict.fromkeys(wanted) if name not in self.costs]
         self.settings = config._optimizer()._settings()

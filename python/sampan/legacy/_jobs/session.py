@@ -1,13 +1,13 @@
 """Training batch by batch, with the log lines, tests and saves of `sampan train`."""
 
-import math
 import os
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sampan import _core
-from sampan._errors import ArgumentValueError, DataError, NumericError
+from sampan._errors import ArgumentValueError, DataError
+from sampan._graph.kinds import require_costs
 from sampan._steps import Stepper
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import folders, log
@@ -97,6 +97,7 @@ class Session:
 
     def train_batch(self, batch: _core.Batch, size: int) -> _core.Step:
         """Make an update from a batch that counts as `size` samples."""
+        require_costs(self.model.costs, self.model.outputs)
         flags, stepper, total = self._flags, self.stepper, self._pass
         number = total.batches + 1
         if self._averages and flags.average_test_period and stepper.exchange.rank == 0:
@@ -104,8 +105,6 @@ class Session:
         step = stepper.forward(batch, True, self.pass_id, total.batches)
         stepper.backward(step)
         cost = self.model.cost_of(step)
-        if not math.isfinite(cost):
-            raise NumericError(f"pass {self.pass_id}, batch {total.batches}: an output is {cost}")
         if _is_due(number, flags.show_parameter_stats_period):
             self._show_parameters(step)
         if size != step.tally().samples():

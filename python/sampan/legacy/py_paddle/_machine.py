@@ -13,6 +13,7 @@ from sampan._arguments import Arguments, Slot
 from sampan._buffers import PASS_GC, PASS_TEST, PASS_TRAIN, Buffers, Parameter
 from sampan._engine import Fields, Network, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, ModelError
+from sampan._graph.kinds import costs_among, require_costs
 from sampan._graph.summary import ModelConfig
 from sampan._latest_run import LatestRun
 from sampan._parameter_config import ParameterConfig
@@ -60,6 +61,7 @@ class GradientMachine:
         self._model = model
         self._network = Network(json.loads(model.SerializeToString()))
         description = self._network.description
+        self._costs = costs_among(description["outputs"], self._network.layers)
         self._seed = _flags.seed()
         values = _core.ParameterSet(self._seed)
         values.declare_all(self._network.core)
@@ -243,10 +245,7 @@ class GradientMachine:
         self._calls += 1
         # A gradient check needs the same random numbers each time.
         latest = _Latest(fed, pass_type, 0 if pass_type == PASS_GC else self._calls)
-        description = self._network.description
-        # A cost that is no output trains all the same.
-        others = description.get("extra_outputs") if gradients else None
-        names = [*description["outputs"], *(others or ()), *self._wanted]
+        names = [*self._network.description["outputs"], *self._wanted]
         latest.run = self._run(latest, names, self._evaluates, gradients)
         latest.has_evaluators, latest.has_gradients = self._evaluates, gradients
         show(latest.run.messages())
@@ -257,7 +256,8 @@ class GradientMachine:
         self, latest: _Latest, names: list[str], evaluators: bool = False, gradients: bool = False
     ) -> _core.Run:
         names = list(dict.fromkeys(names))
-        request = _core.Request(names, latest.pass_type != PASS_TEST, evaluators, gradients)
+        training, costs = latest.pass_type != PASS_TEST, self._costs if gradients else []
+        request = _core.Request(names, training, evaluators, gradients, costs=costs)
         with self._buffers.in_engine() as values:
             network, batch = self._network.core, latest.fed.batch
             run = _core.Run.forward(network, request, batch, values, self._seed, latest.call)
@@ -273,6 +273,7 @@ class GradientMachine:
         latest = self._last_pass("backward")
         if latest.run is None or not latest.has_gradients:
             raise Error("backward must follow a forward with PASS_TRAIN or PASS_GC, and only once")
+        require_costs(self._costs, self._network.description["outputs"])
         latest.has_gradients = False
         shown = len(latest.run.messages()[0])
         gradients = latest.run.backward()

@@ -114,19 +114,27 @@ void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* co
   }
 }
 
-void softmax(const Real* in, Index rows, Index width, Real* out) {
+// Labels and costs are optional.
+void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real* out,
+                           Real* costs) {
   for (Index r = 0; r < rows; ++r) {
     const Real* x = in + (r * width);
     Real* y = out + (r * width);
     Real largest = -std::numeric_limits<Real>::infinity();
     for (Index j = 0; j < width; ++j) largest = std::max(largest, x[j]);
+    if (labels != nullptr) costs[r] = largest - x[labels[r]];
     double sum = 0;
     for (Index j = 0; j < width; ++j) {
       y[j] = std::exp(scalar::at_least(x[j] - largest, scalar::kSoftmaxFloor));
       sum += y[j];
     }
     for (Index j = 0; j < width; ++j) y[j] /= static_cast<Real>(sum);
+    if (labels != nullptr) costs[r] += static_cast<Real>(std::log(sum));
   }
+}
+
+void softmax(const Real* in, Index rows, Index width, Real* out) {
+  softmax_cross_entropy(in, nullptr, rows, width, out, nullptr);
 }
 
 void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Real* dx) {
@@ -170,6 +178,7 @@ const RowKernels* plain_kernels() {
                                        row_maxima,
                                        softmax,
                                        softmax_gradient,
+                                       softmax_cross_entropy,
                                        softmax_cross_entropy_gradient,
                                        dropout};
   return &kKernels;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -192,8 +193,10 @@ HWY_INLINE void scale_row(const Real* in, Real scale, Index width, Real* out) {
   });
 }
 
-void softmax(const Real* in, Index rows, Index width, Real* out) {
-  if (width < kNarrow) return plain().softmax(in, rows, width, out);
+// Labels and costs are optional.
+void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real* out,
+                           Real* costs) {
+  if (width < kNarrow) return plain().softmax_cross_entropy(in, labels, rows, width, out, costs);
   // Each pass covers a band of narrow rows, so that their long chains overlap.
   constexpr Index kMaxBand = 16;
   const Index band = std::clamp<Index>(2048 / std::max<Index>(width, 1), 1, kMaxBand);
@@ -204,6 +207,7 @@ void softmax(const Real* in, Index rows, Index width, Real* out) {
     Real* y = out + (first * width);
     for (Index r = 0; r < size; ++r) per_row[r] = largest(x + (r * width), width);
     for (Index r = 0; r < size; ++r) {
+      if (labels != nullptr) costs[first + r] = per_row[r] - x[(r * width) + labels[first + r]];
       const Vector shift = splat(per_row[r]);
       per_row[r] = sum_over<1>(width, [&](Vector sum, Index j, Index count) SAMPAN_INLINE_LAMBDA {
         const Vector shifted =
@@ -213,9 +217,15 @@ void softmax(const Real* in, Index rows, Index width, Real* out) {
         return sum + first_lanes(e, count, zeros());
       });
     }
-    for (Index r = 0; r < size; ++r)
+    for (Index r = 0; r < size; ++r) {
       scale_row(y + (r * width), 1 / per_row[r], width, y + (r * width));
+      if (labels != nullptr) costs[first + r] += std::log(per_row[r]);
+    }
   }
+}
+
+void softmax(const Real* in, Index rows, Index width, Real* out) {
+  softmax_cross_entropy(in, nullptr, rows, width, out, nullptr);
 }
 
 void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Real* dx) {
@@ -282,6 +292,7 @@ constexpr RowKernels kKernels{copy,
                               row_maxima,
                               softmax,
                               softmax_gradient,
+                              softmax_cross_entropy,
                               softmax_cross_entropy_gradient,
                               dropout};
 

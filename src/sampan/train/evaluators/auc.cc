@@ -1,26 +1,27 @@
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "sampan/train/evaluators/kinds.h"
 
 namespace sampan::evaluators {
 namespace {
 
-constexpr float kLastBin = (1 << 24) - 1;
-
+// The weights of the rows that have one score.
 struct Bin {
-  Index number;
+  double score;
   double positive;
   double negative;
 };
 
 // Sorts the bins and joins equal ones. The first `sorted` are in order already.
 void compact(std::vector<Bin>& bins, std::size_t sorted) {
-  const auto by_number = [](const Bin& a, const Bin& b) { return a.number < b.number; };
-  std::sort(bins.begin() + sorted, bins.end(), by_number);
-  std::inplace_merge(bins.begin(), bins.begin() + sorted, bins.end(), by_number);
+  const auto by_score = [](const Bin& a, const Bin& b) { return a.score < b.score; };
+  std::sort(bins.begin() + sorted, bins.end(), by_score);
+  std::inplace_merge(bins.begin(), bins.begin() + sorted, bins.end(), by_score);
   std::size_t kept = 0;
   for (const Bin& bin : bins) {
-    if (kept > 0 && bins[kept - 1].number == bin.number) {
+    if (kept > 0 && bins[kept - 1].score == bin.score) {
       bins[kept - 1].positive += bin.positive;
       bins[kept - 1].negative += bin.negative;
     } else {
@@ -30,25 +31,21 @@ void compact(std::vector<Bin>& bins, std::size_t sorted) {
   bins.resize(kept);
 }
 
-// Holds only the bins in use, so that a batch costs no more than its rows.
+// Equal scores are joined whenever their number has doubled, so a batch costs little more than its
+// rows.
 class Auc final : public Counting<Auc> {
  public:
   explicit Auc(const LayerSpec& spec) : Counting(spec) {}
 
   void count(const EvaluatorInputs& inputs) {
-    const Value& input = inputs.dense("input");
+    const Value& input = inputs.scores("input");
     const std::vector<Index> labels = inputs.whole_numbers("label", input);
     const std::vector<double> weights = inputs.weights(input);
     std::vector<Bin> bins;
     bins.reserve(labels.size());
     for (Index r = 0; r < input.rows; ++r) {
       const Real score = input.row(r)[input.width - 1];
-      if (!(score >= 0 && score <= 1)) {
-        inputs.refuse_row("input", input, r, score,
-                          "from 0 to 1 in its last column, as after a softmax or a sigmoid");
-      }
-      const auto number = static_cast<Index>(static_cast<float>(score) * kLastBin);
-      bins.push_back(labels[r] == 0 ? Bin{number, 0, weights[r]} : Bin{number, weights[r], 0});
+      bins.push_back(labels[r] == 0 ? Bin{score, 0, weights[r]} : Bin{score, weights[r], 0});
     }
     append(bins);
   }
@@ -56,9 +53,17 @@ class Auc final : public Counting<Auc> {
   void absorb(const Auc& other) { append(other.bins_); }
 
   void keep(Ledger& ledger) override {
-    ledger.keep_list(bins_, [&](Bin& bin) { ledger.keep(bin.number, bin.positive, bin.negative); });
+    ledger.keep_list(bins_, [&](Bin& bin) {
+      ledger.keep(bin.score, bin.positive, bin.negative);
+      ledger.require(!std::isnan(bin.score));
+    });
     ledger.keep(sorted_);
     ledger.require(sorted_ <= bins_.size());
+    // Sampan 0.1 kept each score times this scale, and not the scale.
+    double scale = ledger.ended() ? (1 << 24) - 1 : 1;
+    if (!ledger.ended()) ledger.keep(scale);
+    ledger.require(scale >= 1 && std::isfinite(scale));
+    for (Bin& bin : bins_) bin.score /= scale;
   }
 
   void report(Metrics& metrics) const override {
@@ -72,7 +77,8 @@ class Auc final : public Counting<Auc> {
       positive += bin.positive;
       negative += bin.negative;
     }
-    metrics.emplace_back(spec_.name, ratio(area, positive * negative));
+    metrics.emplace_back(
+        spec_.name, ratio(area, positive * negative, std::numeric_limits<double>::quiet_NaN()));
   }
 
  private:

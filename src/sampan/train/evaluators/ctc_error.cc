@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <span>
 
+#include "sampan/base/error.h"
 #include "sampan/train/evaluators/kinds.h"
 
 namespace sampan::evaluators {
 namespace {
 
-// The best class of each frame, without repeats and blanks. The blank is the last class.
-std::vector<Index> best_path(const Value& scores, Range rows) {
-  const Index blank = scores.width - 1;
+// The best class of each frame, without repeats and blanks.
+std::vector<Index> best_path(const Value& scores, Range rows, Index blank) {
   std::vector<Index> labels;
   for (Index r = rows.begin, previous = blank; r < rows.end; ++r) {
     const Index best = std::max_element(scores.row(r), scores.row(r + 1)) - scores.row(r);
@@ -59,7 +59,12 @@ class CtcError final : public Counting<CtcError> {
   explicit CtcError(const LayerSpec& spec) : Counting(spec) {}
 
   void count(const EvaluatorInputs& inputs) {
-    const Value& input = inputs.dense("input");
+    const Value& input = inputs.scores("input");
+    const Index blank = spec_.attrs.integer("blank", input.width - 1);
+    if (blank < 0 || blank >= input.width) {
+      inputs.refuse("input", text("has ", input.width, " classes"),
+                    text("have the blank, ", blank));
+    }
     const Value& label = inputs.ids("label");
     inputs.require_sequence("input", input);
     inputs.require_sequence("label", label);
@@ -69,7 +74,7 @@ class CtcError final : public Counting<CtcError> {
     }
     for (Index sample = 0; sample < samples; ++sample) {
       const Array<Index> truth = label.ids.slice(label.structure->rows_of(sample));
-      const std::vector<Index> found = best_path(input, input.structure->rows_of(sample));
+      const std::vector<Index> found = best_path(input, input.structure->rows_of(sample), blank);
       const Edits edits = edits_between({truth.begin(), truth.end()}, found);
       const auto longer = static_cast<double>(std::max(truth.size(), std::ssize(found)));
       substitutions_ += ratio(static_cast<double>(edits.substitutions), longer);

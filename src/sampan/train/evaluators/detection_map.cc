@@ -59,6 +59,7 @@ class DetectionMap final : public Counting<DetectionMap> {
   explicit DetectionMap(const LayerSpec& spec)
       : Counting(spec),
         threshold_(static_cast<Real>(spec.attrs.real("overlap_threshold", 0.5))),
+        background_(static_cast<Real>(spec.attrs.integer("background_id", 0))),
         counts_difficult_(spec.attrs.flag("evaluate_difficult")) {
     const std::string type = spec.attrs.string("ap_type", "11point");
     integral_ = type == "Integral";
@@ -122,7 +123,7 @@ class DetectionMap final : public Counting<DetectionMap> {
     double sum = 0;
     double count = 0;
     for (const auto& [label, counts] : classes_) {
-      if (counts.true_boxes == 0 || counts.outcomes.empty()) continue;
+      if (counts.true_boxes == 0 || label == background_) continue;
       sum += average_precision(counts, integral_);
       ++count;
     }
@@ -148,6 +149,7 @@ class DetectionMap final : public Counting<DetectionMap> {
   }
 
   Real threshold_;
+  Real background_;
   bool counts_difficult_;
   bool integral_ = false;
   std::map<Real, ClassCounts> classes_;

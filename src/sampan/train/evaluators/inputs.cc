@@ -72,6 +72,15 @@ const Value& EvaluatorInputs::dense(std::string_view role) const {
   return value;
 }
 
+const Value& EvaluatorInputs::scores(std::string_view role) const {
+  const Value& value = dense(role);
+  for (Index i = 0; i < value.size(); ++i) {
+    const Real score = value.row(0)[i];
+    if (std::isnan(score)) refuse_row(role, value, i / value.width, score, "a number");
+  }
+  return value;
+}
+
 const Value& EvaluatorInputs::column(std::string_view role) const {
   const Value& value = any(role);
   if (value.kind != Kind::kDense || value.width != 1) {
@@ -96,7 +105,8 @@ std::vector<Index> EvaluatorInputs::whole_numbers(std::string_view role, const V
   std::vector<Index> numbers(value.rows);
   for (Index r = 0; r < value.rows; ++r) {
     const double number = *value.row(r);
-    if (!(std::abs(number) < 0x1p62)) refuse_row(role, value, r, number, "a whole number");
+    if (!(std::abs(number) < 0x1p62) || number != std::floor(number))
+      refuse_row(role, value, r, number, "a whole number");
     numbers[r] = static_cast<Index>(number);
   }
   return numbers;
@@ -125,6 +135,13 @@ void EvaluatorInputs::require_same_rows(std::string_view role, const Value& valu
       throw DataError(text(subject(role), " has ", own, " steps in sample ",
                            value.structure->origin(sample).sample, ", but must have the ", wanted,
                            " of its input '", spec_.inputs[position("input")], "'"));
+    }
+    if (const auto sample = first_unlike_nesting(*value.structure, *like.structure)) {
+      throw DataError(text(subject(role), " has sub-sequences of ",
+                           part_lengths_text(*value.structure, *sample), " steps in sample ",
+                           value.structure->origin(*sample).sample, ", but must have the ",
+                           part_lengths_text(*like.structure, *sample), " of its input '",
+                           spec_.inputs[position("input")], "'"));
     }
   }
   if (value.rows == like.rows) return;

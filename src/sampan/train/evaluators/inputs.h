@@ -22,10 +22,12 @@ class EvaluatorInputs {
   // The layer's value, or else its ids.
   const Value& any(std::string_view role) const;
   const Value& dense(std::string_view role) const;
+  // Dense, with no NaN, which no ranking could show.
+  const Value& scores(std::string_view role) const;
   // Dense, with one number in each row.
   const Value& column(std::string_view role) const;
   const Value& ids(std::string_view role) const;
-  // One whole number for each row of `like`: ids, or a column that is truncated.
+  // One whole number for each row of `like`: ids, or a column that holds them.
   std::vector<Index> whole_numbers(std::string_view role, const Value& like) const;
   // One for each row of `like`; all 1 if there is no weight.
   std::vector<double> weights(const Value& like) const;

@@ -79,13 +79,12 @@ class Pnpair final : public Counting<Pnpair> {
   explicit Pnpair(const LayerSpec& spec) : Counting(spec) {}
 
   void count(const EvaluatorInputs& inputs) {
-    const Value& input = inputs.dense("input");
+    const Value& input = inputs.scores("input");
     const std::vector<Index> labels = inputs.whole_numbers("label", input);
     const std::vector<Index> queries = inputs.whole_numbers("query_id", input);
     const std::vector<double> weights = inputs.weights(input);
     for (Index r = 0; r < input.rows; ++r) {
       const double score = input.row(r)[input.width - 1];
-      if (std::isnan(score)) inputs.refuse_row("input", input, r, score, "a number");
       items_.push_back({queries[r], labels[r], score, weights[r]});
     }
   }

@@ -8,19 +8,22 @@ namespace {
 
 constexpr Real kThreshold = 0.5;
 
-// Weighted counts of one class. With nothing to get wrong, precision and recall are 1.
+// Weighted counts of one class. The figures are scikit-learn's with zero_division=0.
 struct Tally {
   double hits = 0;
   double false_alarms = 0;
   double misses = 0;
+  bool occurs = false;  // as a label or as a prediction, be it in a row of no weight
 
-  double precision() const { return ratio(hits, hits + false_alarms, 1); }
-  double recall() const { return ratio(hits, hits + misses, 1); }
+  double precision() const { return ratio(hits, hits + false_alarms); }
+  double recall() const { return ratio(hits, hits + misses); }
+  double f1() const { return f1_score(precision(), recall()); }
 
   void add(const Tally& other) {
     hits += other.hits;
     false_alarms += other.false_alarms;
     misses += other.misses;
+    occurs = occurs || other.occurs;
   }
 };
 
@@ -35,22 +38,24 @@ class PrecisionRecall final : public Counting<PrecisionRecall> {
   }
 
   void count(const EvaluatorInputs& inputs) {
-    const Value& input = inputs.dense("input");
-    if (positive_ >= input.width) {
-      inputs.refuse("input", text("has ", input.width, " classes"),
+    const Value& input = inputs.scores("input");
+    is_multi_label_ = inputs.any("label").kind == Kind::kSparse;
+    // One column of scores stands for two classes.
+    const Index classes = is_multi_label_ ? input.width : std::max<Index>(input.width, 2);
+    if (positive_ >= classes) {
+      inputs.refuse("input", text("has ", classes, " classes"),
                     text("have the class ", positive_, " that is its positive_label"));
     }
-    is_multi_label_ = inputs.any("label").kind == Kind::kSparse;
     const Value& label = is_multi_label_ ? inputs.any("label") : inputs.ids("label");
     inputs.require_same_rows("label", label, input);
     if (!is_multi_label_) {
-      inputs.require_ids_below("label", label, input.width);
+      inputs.require_ids_below("label", label, classes);
     } else if (label.width != input.width) {
       inputs.refuse("label", text("has ", label.width, " classes"),
                     text("have the ", input.width, " of its input"));
     }
     const std::vector<double> weights = inputs.weights(input);
-    classes_.resize(std::max<std::size_t>(classes_.size(), input.width));
+    classes_.resize(std::max<std::size_t>(classes_.size(), classes));
     if (is_multi_label_) {
       count_each_column(input, label, weights);
     } else {
@@ -69,48 +74,63 @@ class PrecisionRecall final : public Counting<PrecisionRecall> {
     ledger.keep_list(classes_,
                      [&](Tally& one) { ledger.keep(one.hits, one.false_alarms, one.misses); });
     ledger.require(classes_.empty() || positive_ < std::ssize(classes_));
+    for (Tally& one : classes_) {
+      if (ledger.ended()) {
+        one.occurs = one.hits != 0 || one.false_alarms != 0 || one.misses != 0;
+      } else {
+        ledger.keep(one.occurs);
+      }
+    }
   }
 
   void report(Metrics& metrics) const override {
     if (positive_ != kEveryClass) {
       const Tally tally = classes_.empty() ? Tally() : classes_[positive_];
-      report_main(tally.precision(), tally.recall(), metrics);
+      report_main(tally.precision(), tally.recall(), tally.f1(), metrics);
       return;
     }
     Tally pooled;
-    double precision = 0;
-    double recall = 0;
-    for (const Tally& tally : classes_) {
-      pooled.add(tally);
-      precision += tally.precision();
-      recall += tally.recall();
-    }
-    precision = ratio(precision, static_cast<double>(classes_.size()), 1);
-    recall = ratio(recall, static_cast<double>(classes_.size()), 1);
-    report_main(precision, recall, metrics);
+    for (const Tally& tally : classes_) pooled.add(tally);
+    const double precision = mean_over_classes(&Tally::precision);
+    const double recall = mean_over_classes(&Tally::recall);
+    const double f1 = mean_over_classes(&Tally::f1);
+    report_main(precision, recall, f1, metrics);
     metrics.emplace_back(key("macro-average-precision"), precision);
     metrics.emplace_back(key("macro-average-recall"), recall);
-    metrics.emplace_back(key("macro-average-F1-score"), f1_score(precision, recall));
+    metrics.emplace_back(key("macro-average-F1-score"), f1);
     metrics.emplace_back(key("micro-average-precision"), pooled.precision());
     if (!is_multi_label_) return;
     metrics.emplace_back(key("micro-average-recall"), pooled.recall());
-    metrics.emplace_back(key("micro-average-F1-score"),
-                         f1_score(pooled.precision(), pooled.recall()));
+    metrics.emplace_back(key("micro-average-F1-score"), pooled.f1());
   }
 
  private:
   static constexpr Index kEveryClass = -1;
 
-  void report_main(double precision, double recall, Metrics& metrics) const {
+  double mean_over_classes(double (Tally::*figure)() const) const {
+    double sum = 0;
+    double count = 0;
+    for (const Tally& tally : classes_) {
+      if (!tally.occurs && !is_multi_label_) continue;
+      sum += (tally.*figure)();
+      ++count;
+    }
+    return ratio(sum, count);
+  }
+
+  void report_main(double precision, double recall, double f1, Metrics& metrics) const {
     metrics.emplace_back(key("precision"), precision);
     metrics.emplace_back(key("recal"), recall);  // as classic programs spell it
-    metrics.emplace_back(key("F1-score"), f1_score(precision, recall));
+    metrics.emplace_back(key("F1-score"), f1);
   }
 
   void count_best_class(const Value& input, const Value& label,
                         const std::vector<double>& weights) {
     for (Index r = 0; r < input.rows; ++r) {
-      const Index best = std::max_element(input.row(r), input.row(r + 1)) - input.row(r);
+      const Index best = input.width == 1
+                             ? Index{*input.row(r) >= kThreshold}
+                             : std::max_element(input.row(r), input.row(r + 1)) - input.row(r);
+      classes_[best].occurs = classes_[label.ids[r]].occurs = true;
       if (best == label.ids[r]) {
         classes_[best].hits += weights[r];
       } else {

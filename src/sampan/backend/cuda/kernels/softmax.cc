@@ -41,6 +41,21 @@ void softmax_runs_gradient(Runs runs, In y, In dy, Out dx) {
   softmax_segments_gradient(staged.segments(), staged.items(), y + first, dy + first, dx + first);
 }
 
+void softmax_cross_entropy(In in, const Index* host_labels, Index rows, Index width, Out out,
+                           Out costs) {
+  const Scratch<Index> staged(host_labels, rows);
+  const Ids labels = staged.view();
+  const Scratch<SoftmaxScale> scratch(rows);
+  const View<SoftmaxScale> scales = scratch.view();
+  find_softmax_scales({rows, width}, in, scales);
+  launch(rows, [=] SAMPAN_SHARED(Index r) {
+    costs[r] = (scales[r].largest - in[(r * width) + labels[r]]) + std::log(scales[r].sum);
+  });
+  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
+    out[(r * width) + j] = scales[r].probability(in[(r * width) + j]);
+  });
+}
+
 void softmax_cross_entropy_gradient(In y, const Index* host_labels, In scales, Index rows,
                                     Index width, Out dx) {
   const Scratch<Index> staged(host_labels, rows);
@@ -80,6 +95,7 @@ void find_softmax_scales(Segments segments, In in, View<SoftmaxScale> scales) {
 void add_softmax_kernels(Tables& tables) {
   tables.rows.softmax = Entry<softmax>();
   tables.rows.softmax_gradient = Entry<softmax_gradient>();
+  tables.rows.softmax_cross_entropy = Entry<softmax_cross_entropy>();
   tables.rows.softmax_cross_entropy_gradient = Entry<softmax_cross_entropy_gradient>();
   tables.batch.softmax_runs = Entry<softmax_runs>();
   tables.batch.softmax_runs_gradient = Entry<softmax_runs_gradient>();
