@@ -135,11 +135,10 @@ def test_the_layout_of_transposed_filters_for_volumes(case):
     np.testing.assert_allclose(infer(y, [sample], parameters)[0], expected.ravel(), atol=1e-5)
 
 
-def test_zero_padding_of_a_volume_follows_that_of_its_width_with_a_warning(case):
+def test_a_volume_is_padded_only_where_asked(case):
     x = layer.data("x", data_type.dense_vector(8), depth=2, height=2, width=2)
-    with pytest.warns(UserWarning, match="padding"):
-        y = layer.img_conv3d(x, 1, 1, padding=(1, 0, 2))
-    assert (y.depth, y.height, y.width) == (6, 4, 4)
+    y = layer.img_conv3d(x, 1, 1, padding=(1, 0, 2))
+    assert (y.depth, y.height, y.width) == (6, 2, 4)
 
 
 def test_the_variance_of_numbers_far_from_zero(case):

@@ -80,7 +80,7 @@ def test_zero_probabilities():
 def test_bad_samples_are_refused():
     with pytest.raises(DataError, match="sample 1: got the id 0, which is the blank"):
         costs(layer.warp_ctc, [np.ones((2, 3))] * 2, [[1], [0]])
-    with pytest.raises(DataError, match=r"needs probabilities.*-0.5 in sample 0"):
+    with pytest.raises(DataError, match=r"sample 0: .* is -0.5, but must be a probability"):
         costs(layer.ctc, [[[-0.5, 1, 1]]], [[0]])
 
 

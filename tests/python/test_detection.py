@@ -180,7 +180,8 @@ def test_mean_average_precision_pools_the_batches(options, wanted):
         ),
         ([], []),
     ]
-    assert mean_precision(samples, **options) == pytest.approx(100 * wanted)
+    # Class 3 has a true box and no detection, so it halves the mean.
+    assert mean_precision(samples, **options) == pytest.approx(100 * wanted / 2)
 
 
 def test_a_detection_in_an_image_that_is_not_there_is_refused():
@@ -188,10 +189,10 @@ def test_a_detection_in_an_image_that_is_not_there_is_refused():
         mean_precision([([[1, 1, 0.5, *LEFT]], [])])
 
 
-def test_boxes_in_pixels_get_a_warning():
+def test_boxes_in_pixels_are_refused():
     scene = Scene(counts=(1,))
     scene.labels[0][:, 1:5] = [30, 40, 90, 120]
-    with pytest.warns(UserWarning, match="Divide pixels"):
+    with pytest.raises(DataError, match="divide pixels"):
         scene.run(layer.multibox_loss)
 
 

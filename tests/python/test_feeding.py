@@ -369,14 +369,14 @@ def test_a_masked_value_is_refused():
     assert from_column(types.dense_vector(2), column[:1])[0] == [[1, 2]]
 
 
-def test_flags_in_place_of_indices_get_a_warning():
-    with pytest.warns(UserWarning, match="look like 0/1 flags"):
-        feeder(flags=types.sparse_binary_vector(3)).convert({"flags": np.eye(3, dtype=int)})
+@pytest.mark.parametrize("batch", [{"flags": np.eye(3, dtype=int)}, [([0, 1, 1],), ([1, 0, 0],)]])
+def test_flags_in_place_of_indices_are_refused(batch):
+    with pytest.raises(paddle.DataError, match=r"0/1 flag.*np\.flatnonzero"):
+        feeder(flags=types.sparse_binary_vector(3)).convert(batch)
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("whole", [False, True])
-def test_an_image_with_its_axes_in_another_order_gets_a_warning(whole):
+def test_an_image_with_its_axes_in_another_order_is_refused(whole):
     name = f"photo_{whole}"
     photo = layer.data(name, types.dense_vector(3 * 4 * 5), height=4, width=5)
     convert = Feeder(Network(paddle.topology.Topology(photo)._description()), None).convert
@@ -387,5 +387,5 @@ def test_an_image_with_its_axes_in_another_order_gets_a_warning(whole):
     for shape in [(3, 4, 5), (60,), (3, 20)]:
         feed(*shape)
     for shape in [(4, 5, 3), (3, 5, 4)]:
-        with pytest.warns(UserWarning, match="get scrambled"):
+        with pytest.raises(paddle.DataError, match=r"\(channels, 4, 5\); transpose"):
             feed(*shape)

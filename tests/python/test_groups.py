@@ -5,7 +5,7 @@ import pytest
 
 import sampan as paddle
 from engine_case import NESTED, SEQUENCES, Case, Stepper, assert_close, assert_same_results, loss_of
-from sampan import activation, attr, data_type, evaluator, layer, networks, pooling
+from sampan import DataError, activation, attr, data_type, evaluator, layer, networks, pooling
 from sampan.layer import StaticInput, memory, recurrent_group
 
 both_ways = pytest.mark.parametrize("reverse", [False, True])
@@ -373,3 +373,21 @@ def test_plain_values_among_the_inputs_reach_the_step():
         recurrent_group(step, [5, "words"])
     with pytest.raises(paddle.ModelError, match=r"layer\.mixed"):
         recurrent_group(step, [rows, layer.identity_projection(rows)])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        lambda a, b: layer.addto([a, b]),
+        lambda a, b: layer.concat([a, b]),
+        layer.square_error_cost,
+        lambda a, b: layer.recurrent_group(
+            lambda x, y: layer.addto([x, y]), [layer.SubsequenceInput(a), layer.SubsequenceInput(b)]
+        ),
+    ],
+)
+def test_nested_inputs_are_paired_by_sub_sequence(pair):
+    case = Case()
+    output = pair(case.data(2, [[1], [2, 1]]), case.data(2, [[1], [1, 2]]))
+    with pytest.raises(DataError, match="sample 1"):
+        case.infer(output, case.parameters(output))

@@ -253,12 +253,7 @@ def test_mistakes_are_reported_at_the_call(build, message):
         build(layer.data("x", data_type.dense_vector(60), height=3, width=5))
 
 
-@pytest.mark.filterwarnings("error")
-def test_an_extent_that_is_lost_and_wrongly_guessed_gets_a_warning():
-    square = layer.data("square", data_type.dense_vector(36), height=6, width=6)
+def test_an_image_keeps_its_extent_through_arithmetic():
     wide = layer.data("wide", data_type.dense_vector(36), height=4, width=9)
-    layer.img_pool(square + square, 2, num_channels=1)
-    layer.img_pool(layer.fc(wide, 36), 2, num_channels=1)
-    layer.img_pool(layer.addto([wide, wide]), 2)
-    with pytest.warns(UserWarning, match="taken to be 6 x 6, though .* are 4 x 9"):
-        layer.img_pool(wide + wide, 2, num_channels=1)
+    pooled = [layer.img_pool(x, 2, num_channels=1) for x in (wide + wide, layer.fc(wide, 36))]
+    assert [(y.height, y.width) for y in pooled] == [(3, 8), (5, 5)]

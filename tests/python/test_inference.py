@@ -151,7 +151,7 @@ DECISIONS = {
 
 @pytest.mark.parametrize("decision", DECISIONS)
 @pytest.mark.parametrize("sparse", [False, True])
-def test_ids_chosen_among_nans_come_with_a_warning(decision, sparse, recwarn):
+def test_no_id_is_chosen_among_nans(decision, sparse):
     name = f"{decision}_{sparse}"
     kind = data_type.sparse_float_vector_sequence if sparse else data_type.dense_vector_sequence
     scores = layer.fc(layer.data(name, kind(2)), 3, act=paddle.activation.Softmax())
@@ -165,6 +165,11 @@ def test_ids_chosen_among_nans_come_with_a_warning(decision, sparse, recwarn):
 
     paddle.infer(ids, parameters, batch(4.0), field="id")
     assert np.isnan(paddle.infer(scores, parameters, batch(np.nan))[-1]).all()
-    assert not recwarn
-    with pytest.warns(UserWarning, match=f"data layer '{name}': sample 1 holds a NaN"):
+    with pytest.raises(paddle.NumericError, match=f"in sample 1.*data layer '{name}'"):
         paddle.infer(ids, parameters, batch(np.nan), field="id")
+    for key in parameters:
+        finite = parameters[key].copy()
+        parameters[key] = finite * np.nan
+        with pytest.raises(paddle.NumericError, match=key):
+            paddle.infer(ids, parameters, batch(4.0), field="id")
+        parameters[key] = finite

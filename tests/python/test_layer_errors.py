@@ -207,14 +207,6 @@ def test_errors_are_also_the_classic_built_in_ones(d, mistake, builtin):
     assert isinstance(caught.value, ModelError)
 
 
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
-        (lambda d: layer.grumemory(d.seq, layer_attr=DROP), "layer.dropout"),
-        (lambda d: layer.expand(d.flat, d.seq, bias_attr=True), "attr.Param"),
-        (lambda d: layer.rank_cost(*[layer.fc(d.flat, 1)] * 2, d.label, coeff=2), "weight="),
-    ],
-)
-def test_an_option_without_effect_warns_and_names_another(d, call, message):
-    with pytest.warns(UserWarning, match=message):
-        call(d)
+def test_a_bias_that_old_archives_lack_must_be_asked_for_by_its_attribute(d):
+    with pytest.warns(UserWarning, match="attr.Param"):
+        layer.expand(d.flat, d.seq, bias_attr=True)

@@ -17,6 +17,7 @@ from small_models import bag, recurrent_classifier, train, word_vectors
 from test_conformance import CASES
 
 import sampan as paddle
+from conformance import harness
 from conformance.feed import Feed
 from sampan import Model, Ragged, _core, _splitting, data_type, layer
 
@@ -183,7 +184,7 @@ def test_generate_gives_what_infer_does_as_lists():
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.filterwarnings("ignore::UserWarning")  # some cases use options without effect
+@pytest.mark.filterwarnings("ignore:bias_attr=True")
 def test_a_conformance_network_survives_saving(name, tmp_path):
     rng = np.random.RandomState(0)
     feed = Feed(paddle, rng)
@@ -194,7 +195,9 @@ def test_a_conformance_network_survives_saving(name, tmp_path):
         parameters[key] = rng.uniform(0.1, 0.5, parameters.get_shape(key))
     model, results = Model(outputs, parameters), []
     model.save(tmp_path / "model")
-    kept = json.dumps(KEPT.get(name, model._network.description))
+    # A stored network keeps its meaning where a layer was corrected: see test_stored_networks.py.
+    new = model._network.description
+    kept = json.dumps(new if name in harness.CORRECTED else KEPT.get(name, new))
     old = _core.ModelFile(_core.FileKind.model, kept, model._inference._values, "null")
     for same in (model, Model.load(tmp_path / "model"), Model._from_file(old, name)):
         paddle.init(seed=1)  # some layers sample

@@ -24,7 +24,10 @@ trainer.train(paddle.batch(lambda: [([1, 2], 0), ([3], 1)], 2))""",
     "model": "model = paddle.Model(scores, parameters)\nmodel",
     "diagram": "model.diagram()" if shutil.which("dot") else "pass",
     "edited": """paddle.evaluator.classification_error(scores, label, name="top", top_k=1)
-_ = paddle.topology.Topology(cost)""",
+try:
+    paddle.topology.Topology(cost)
+except paddle.ModelError as error:
+    print(error)""",
 }
 
 
@@ -71,4 +74,4 @@ def test_a_diagram_shows_inline(shown):
 
 
 def test_an_evaluator_whose_settings_were_edited_is_not_silently_dropped(shown):
-    assert "is left out" in printed(shown["edited"][0])
+    assert "but other settings" in printed(shown["edited"][0])

@@ -44,33 +44,13 @@ def test_a_model_path_that_only_the_command_would_load_is_refused():
         paddle.init(init_model_path="output/pass-00000")
 
 
-@pytest.mark.parametrize("scale", [lambda c: 2 * c, lambda c: -c, lambda c: c - c])
-@pytest.mark.parametrize(
-    "cost",
-    [
-        layer.sum_cost,
-        lambda x: layer.crf(x, layer.data("tags", data_type.integer_value_sequence(2))),
-        lambda x: layer.recurrent_group(layer.sum_cost, x),
-    ],
-)
-def test_scaling_a_cost_warns_that_the_gradient_stays(cost, scale):
-    with pytest.warns(UserWarning, match="coeff="):
-        scale(cost(sequence("x")))
-
-
-@pytest.mark.filterwarnings("error")
-def test_costs_can_be_added_and_their_inputs_scaled():
-    x = sequence("x")
-    assert (layer.sum_cost(2 * x) + 1 * layer.sum_cost(-x)).size == 1
-
-
 def test_a_search_over_selected_columns_asks_for_pass_generation():
     def step(allowed, word):
         return layer.selective_fc(word, 5, allowed, act=activation.Softmax())
 
     allowed = layer.data("allowed", data_type.sparse_binary_vector(5))
     inputs = [layer.StaticInput(allowed), layer.GeneratedInput(5, "table", 2)]
-    with pytest.warns(UserWarning, match="pass_generation=True"):
+    with pytest.raises(ModelError, match="pass_generation=True"):
         layer.beam_search(step, inputs, 0, 1, beam_size=2)
 
 
@@ -88,12 +68,6 @@ def test_a_step_that_returns_its_argument_is_told_to_copy_it():
     with pytest.raises(ModelError, match=r"layer\.addto\(argument\)"):
         Topology(layer.recurrent_group(lambda row: row, x))
     assert infer(layer.recurrent_group(layer.addto, x), [([[1, 2]],)]).tolist() == [[1, 2]]
-
-
-def test_a_network_without_a_cost_layer_is_told_so():
-    output = layer.fc(sequence("x"), 1)
-    with pytest.warns(UserWarning, match="sum_cost"):
-        paddle.trainer.SGD(output, paddle.parameters.create(output), paddle.optimizer.Adam())
 
 
 def test_an_image_that_is_too_small_names_its_data_layer():

@@ -24,12 +24,12 @@ def scores(case, column, level=1):
     return case.given(data_type.dense_vector(1, level), wrapped(column))
 
 
-def test_rank_cost_keeps_its_gradient_at_any_margin(case):
+def test_rank_cost_is_true_at_any_margin(case):
     one = attr.Param("scale", initial_mean=1, initial_std=0)
     left = layer.scale_shift(scores(case, [100], 0), param_attr=one, bias_attr=False)
     cost = layer.rank_cost(left, scores(case, [0], 0), scores(case, [0.25], 0))
     result = Stepper(case, [cost], case.parameters(cost)).step()
-    assert result.cost == pytest.approx(30)
+    assert result.cost == pytest.approx(75)
     assert result.gradients["scale"].item() == pytest.approx(75)
 
 

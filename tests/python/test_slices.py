@@ -31,7 +31,7 @@ def positions(case, column, level=0):
 
 
 def test_best_positions_with_ties_and_short_sequences(case):
-    parts = [[[[1], [3], [3], [2]], []], [], [[[np.nan], [-np.inf]]]]
+    parts = [[[[1], [3], [3], [2]], []], [], [[[-1e38], [-np.inf]]]]
     best = layer.kmax_seq_score(case.given(data_type.dense_vector(1, 2), parts), beam_size=3)
     assert result(case, best, "value").values.tolist() == [[1, 2, 3], [-1, -1, -1], [0, 1, -1]]
 

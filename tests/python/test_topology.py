@@ -147,13 +147,12 @@ def test_evaluators_and_printers_follow_their_inputs():
     scores, label, cost = classifier()
     best = layer.max_id(scores, name="best")
     handle = evaluator.sum(best, name="mean_id")
-    evaluator.classification_error(scores, label, name="classification_error_evaluator")
+    evaluator.classification_error(scores, label, name="classification_error_evaluator", top_k=2)
     layer.printer([scores, label], name="shown")
 
     assert not described(scores, "evaluators")
     assert "shown" not in described(scores, "layers")
-    with pytest.warns(UserWarning, match="is left out"):
-        assert "shown" in described(cost, "layers")
+    assert "shown" in described(cost, "layers")
     (kept,) = described(cost, "evaluators").values()
     assert (kept["name"], kept["attrs"]["top_k"]) == ("classification_error_evaluator", 2)
     description = Topology(cost, handle)._description()

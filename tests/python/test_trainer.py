@@ -139,12 +139,12 @@ def test_dropout_differs_in_every_batch_and_repeats_with_the_seed():
     assert masks == dropout_masks(3)
 
 
-def test_an_extra_cost_trains_but_is_not_reported():
+def test_an_extra_cost_is_watched_and_trains_nothing():
     model = line()
     extra = layer.sum_cost(model.output)
     model.trainer = SGD(model.cost, model.parameters, plain_descent(), extra_layers=extra)
     assert train(model, [(1, 3)]) == [9]
-    assert model.w() == pytest.approx(0.1 * (6 - 1))
+    assert model.w() == pytest.approx(0.1 * 6)
 
 
 def test_a_layer_of_ids_is_no_cost():

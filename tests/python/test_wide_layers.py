@@ -48,14 +48,11 @@ def test_a_selection_or_nce_label_cannot_be_dense(case):
         values(case, layer.nce(case.data(3), case.data(6)))
 
 
-@pytest.mark.parametrize(("classes", "short_codes"), [(8, 0), (11, 5)])
-def test_hsigmoid_is_a_distribution_but_for_the_surcharge_on_short_codes(
-    case, classes, short_codes
-):
+@pytest.mark.parametrize("classes", [8, 11])
+def test_hsigmoid_is_a_distribution(case, classes):
     x = case.given(data_type.dense_vector(3), [[0.5, -1, 2]] * classes)
     labels = case.given(data_type.integer_value(classes), list(range(classes)))
     likelihoods = np.exp(-values(case, layer.hsigmoid(x, labels)))
-    likelihoods[:short_codes] *= 2
     assert likelihoods.sum() == pytest.approx(1, rel=1e-5)
 
 

@@ -109,7 +109,7 @@ class _Training:
             self._subject.parameters[name] = value
         rule = paddle.optimizer.Momentum(momentum=0.5, learning_rate=0.1)
         self._trainer = paddle.trainer.SGD(self.layers, self._subject.parameters, rule)
-        self._trainer.train(list, feeding=self._subject.feeding)  # pruning comes before any batch
+        self._trainer.train(list, 0, feeding=self._subject.feeding)  # prunes before any batch
 
     def run(self, samples):
         before, costs = self._values(), []

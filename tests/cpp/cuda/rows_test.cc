@@ -62,6 +62,8 @@ TEST_CASE("kernels of whole rows") {
       kernels.column_sums({dy, kRows}, width, 2, side.random(2));
       kernels.row_maxima(tied, kRows, width, side.random(kRows), labels);
       kernels.softmax(tied, kRows, width, side.random(kRows * width));
+      kernels.softmax_cross_entropy(x, labels, kRows, width, side.random(kRows * width),
+                                    side.random(kRows));
       kernels.softmax(x, kRows, width, x);
       kernels.softmax_gradient(x, dy, kRows, width, dy);
       kernels.softmax_cross_entropy_gradient(x, labels, side.random(kRows), kRows, width, x);

@@ -104,6 +104,17 @@ TEST_CASE("softmax agrees with the plain loops") {
   });
 }
 
+TEST_CASE("cross-entropy from logits agrees with the plain loops") {
+  compare_widths({8, 4}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    if (width == 0) return;
+    Real* x = arena.random(kRows * width, -100, 100);
+    const Index* labels = arena.indices(kRows, 0, width);
+    kernels.softmax_cross_entropy(x, labels, kRows, width, arena.random(kRows * width),
+                                  arena.random(kRows));
+    kernels.softmax_cross_entropy(x, labels, kRows, width, x, arena.random(kRows));
+  });
+}
+
 TEST_CASE("the gradients of softmax agree with the plain loops") {
   compare_widths({8, 4}, [](const RowKernels& kernels, Arena& arena, Index width) {
     if (width == 0) return;

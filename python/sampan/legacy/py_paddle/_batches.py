@@ -67,8 +67,8 @@ def _add(batch: _core.Batch, layer: Record, slot: Slot) -> int:
         offsets.append(rows.starts)
     else:
         element, items = DataType.Dense, _as_images(layer["name"], rows, slot)
-    fixed_image = bool(attrs.get("height") and attrs.get("width"))
-    described = _core.Slot(layer["name"], element, level, layer["size"], fixed_image)
+    extent = attrs.get("height") or 0, attrs.get("width") or 0
+    described = _core.Slot(layer["name"], element, level, layer["size"], *extent)
     return batch.add_column(described, offsets, items, weights)
 
 
