@@ -170,3 +170,22 @@ def test_error_clipping_limits_each_number_of_the_gradient(case):
     parameters["_y.w0"] = np.zeros((2, 1))
     gradient = Stepper(case, cost, parameters).step().gradients["_y.w0"]
     np.testing.assert_allclose(gradient, [-0.5 * 1 + 0.2 * 3, -0.5 * 2 + 0.2 * 4])
+
+
+@pytest.mark.parametrize("act", [activation.Softmax, activation.Sigmoid])
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_costs_of_probabilities_and_of_their_learned_targets(case, act, from_logits):
+    p = layer.fc(case.values(3), 4, act())
+    p = p if from_logits else 0.9 * p
+    targets = layer.fc(case.values(3), 4, activation.Sigmoid())
+    case.check_cost(
+        layer.cross_entropy_cost(p, case.ids(4), weight=case.values(1)),
+        layer.multi_binary_label_cross_entropy_cost(p, targets),
+    )
+
+
+def test_a_function_of_costs(case):
+    p = layer.fc(case.values(3), 4, activation.Softmax())
+    case.check(
+        layer.cross_entropy_cost(p, case.ids(4)) * layer.square_error_cost(p, case.values(4))
+    )

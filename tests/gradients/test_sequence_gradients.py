@@ -117,7 +117,6 @@ def test_stacked_classifier(case, shape):
     )
 
 
-@pytest.mark.filterwarnings("ignore:concat")
-def test_identity_projections_laid_end_to_end(case):
+def test_concat_of_identity_projections(case):
     parts = [case.values(2, SEQUENCES), case.values(3, SEQUENCES)]
     case.check(layer.concat([layer.identity_projection(x) for x in parts]))

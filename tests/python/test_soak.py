@@ -14,13 +14,17 @@ from soak.batches import Expect
 from soak.judge import compare, soak
 from soak.trial import Outcome
 
+# Rounding in a bias before batch norm, static sequences that no step reads, and a huge layer.
+HARD_SEEDS = (5689, 13466, 10921)
+
 
 def seeds():
     first = int(os.environ.get("SAMPAN_TEST_SEED", "0"))
     if "SAMPAN_SOAK_SECONDS" not in os.environ:
-        return range(first, first + 60)
+        return [*HARD_SEEDS[:2], *range(first, first + 60)]
     end = time.monotonic() + float(os.environ["SAMPAN_SOAK_SECONDS"])
-    return itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(first))
+    every = itertools.chain(HARD_SEEDS, itertools.count(first))
+    return itertools.takewhile(lambda _: time.monotonic() < end, every)
 
 
 def test_every_batch_gives_a_right_result_or_an_error():
@@ -39,5 +43,6 @@ def test_a_wrong_outcome_is_noticed(wrong):
         )
 
     compare(outcome([1.0, 2.0001]), outcome([1.0, 2.0]))
+    compare(outcome([1.0, 2.01]), outcome([1.0, 2.0]), [outcome([1.01, 2.0])])
     with pytest.raises(AssertionError):
-        compare(outcome(wrong), outcome([1.0, 2.0]))
+        compare(outcome(wrong), outcome([1.0, 2.0]), [outcome([1.0, 2.000001])])

@@ -11,13 +11,13 @@ from unittest import mock
 
 import numpy as np
 
-from engine_case import assert_close
 from sampan import _core
 from soak.batches import Expect
 from soak.trial import observe
 
 PLAIN = {"SAMPAN_ISA": "plain", "SAMPAN_DISABLE_PASSES": "all"}
 TOLERANCE = 1e-3
+NUDGES = 4
 SECONDS_FOR_A_SEED = 600
 MOST_BYTES = 3 << 30
 
@@ -54,6 +54,12 @@ class _Worker:
         with mock.patch.dict(os.environ, self._environment), theirs:
             self._process.start()
 
+    def ask(self, *request):
+        self.connection.send(request)
+        reply = self.reply()
+        assert not isinstance(reply, str), reply
+        return reply
+
     def reply(self):
         """The outcomes, or a text that says what went wrong."""
         try:
@@ -69,8 +75,20 @@ class _Worker:
         self._process.join()
 
 
-def compare(found, expected):
-    """Assert that an outcome is right, given that of the reference."""
+def _finite(array):
+    """A layer may be undefined on its input, but then it must be so in both runs."""
+    return np.nan_to_num(array, nan=-7, posinf=-7, neginf=-7)
+
+
+def _rounding(name, expected, nudged):
+    """How far the reference itself strays when the parameters move by their last bit."""
+    arrays = [x.result[name] for x in nudged if not isinstance(x.result, str)]
+    alike = [x for x in arrays if x.shape == expected.shape]
+    return np.max([np.abs(x - expected).max(initial=0) for x in alike], initial=0)
+
+
+def compare(found, expected, nudged=()):
+    """Assert that an outcome is right, given that of the reference and those of its nudged runs."""
     assert found.title == expected.title
     may_differ = found.expect is Expect.REFERENCE_OR_REFUSAL and isinstance(found.result, str)
     if may_differ or found.expect not in (Expect.REFERENCE, Expect.REFERENCE_OR_REFUSAL):
@@ -80,12 +98,25 @@ def compare(found, expected):
     if errors[0] is None:
         assert list(found.result) == list(expected.result), found.title
         for name, array in expected.result.items():
-            tolerance = TOLERANCE if array.dtype.kind == "f" else 0
-            # A layer may be undefined on its input, but then it must be so in both.
-            ours, theirs = (
-                np.nan_to_num(x, nan=-7, posinf=-7, neginf=-7) for x in (found.result[name], array)
-            )
-            assert_close(ours, theirs, tolerance, f"{found.title}: {name}")
+            ours, theirs, where = _finite(found.result[name]), _finite(array), found.title
+            assert ours.shape == theirs.shape, f"{where}: {name}"
+            allowed = 0
+            if array.dtype.kind == "f":
+                # Relative to the largest number, since small ones are often differences.
+                allowed = TOLERANCE * np.abs(theirs).max(initial=1)
+                allowed += np.nan_to_num(_rounding(name, array, nudged), posinf=0)
+            np.testing.assert_allclose(ours, theirs, 0, allowed, False, f"{where}: {name}")
+
+
+def _judge(seed, found, expected, plain):
+    try:
+        for pair in zip(found, expected, strict=True):
+            compare(*pair)
+    except AssertionError:
+        # Large terms that cancel leave their rounding errors, as in a bias before batch norm.
+        runs = [plain.ask(seed, 1, nudge) for nudge in range(NUDGES)]
+        for outcomes in zip(found, expected, *runs, strict=True):
+            compare(*outcomes[:2], outcomes[2:])
 
 
 def soak(seeds):
@@ -100,8 +131,8 @@ def soak(seeds):
             try:
                 for reply in replies:
                     assert not isinstance(reply, str), reply
-                for found, expected in zip(*replies, strict=True):
-                    compare(found, expected)
+                _judge(seed, *replies, plain)
+                for found in replies[0]:
                     counts["errors" if isinstance(found.result, str) else "results"] += 1
             except (AssertionError, ValueError) as fault:
                 faults[seed] = str(fault)

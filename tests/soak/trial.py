@@ -16,6 +16,8 @@ from soak.batches import Batch, Column, Expect, mutated
 from soak.stacks import RandomStack
 
 BATCHES = 5
+# In one layer. Plain kernels under a sanitizer need many minutes for more.
+MOST_NUMBERS = 2**23
 
 
 class Subject(NamedTuple):
@@ -134,8 +136,10 @@ class _Training:
 
 def _outcomes(mode, subject, chooser):
     runner = mode(subject)
-    types = paddle.topology.Topology(runner.layers).data_type()
-    columns = [Column(subject.feeding[name], type) for name, type in types]
+    topology = paddle.topology.Topology(runner.layers)
+    columns = [Column(subject.feeding[name], type) for name, type in topology.data_type()]
+    widest = max(record.get("size") or 1 for record in topology._description()["layers"])
+    most_samples = max(len(subject.samples), MOST_NUMBERS // widest)
     runner.start()
     good = _attempt(runner.run, subject.samples)
     title = f"{subject.title}, {mode.__name__[1:].lower()}"
@@ -144,7 +148,7 @@ def _outcomes(mode, subject, chooser):
     for batch in [Batch("no_samples", [], Expect.SURVIVAL)] * (chooser.random() < 0.1) + batches:
         where = f"{title}, {batch.title}"
         runner.start()
-        result = _attempt(runner.run, batch.samples)
+        result = _attempt(runner.run, batch.samples[:most_samples])
         if batch.expect is Expect.SAME:
             _assert_same_bits(result, good, where)
         if batch.expect is Expect.REFUSAL:
@@ -156,7 +160,17 @@ def _outcomes(mode, subject, chooser):
     return outcomes
 
 
-def observe(seed, threads):
+def _nudge(parameters, seed):
+    """Move each value by about its last bit."""
+    rng = np.random.default_rng(seed)
+    for name in parameters:
+        value = parameters[name]
+        parameters[name] = value * (
+            1 + np.finfo(value.dtype).eps * rng.choice([-1, 1], value.shape)
+        )
+
+
+def observe(seed, threads, nudge_seed=None):
     """Return the outcomes of a seed. What can be judged without a reference is asserted here."""
     chooser = random.Random(seed)
     paddle.init(seed=1, threads=threads)
@@ -167,6 +181,8 @@ def observe(seed, threads):
         if isinstance(subject, str):
             assert source is _stack, subject
             return [Outcome("building", Expect.REFERENCE, subject)]
+        if nudge_seed is not None:
+            _nudge(subject.parameters, nudge_seed)
         outcomes = []
         for mode in [_Inferring] * bool(subject.outputs) + [_Training] * bool(subject.costs):
             found = _attempt(_outcomes, mode, subject, chooser)
