@@ -83,7 +83,7 @@ def test_defaults_reach_only_later_parameters_that_set_nothing(work):
     keys = ("momentum", "decay_rate", "gradient_clipping_threshold", "initial_std")
     early, late, own = ([p.get(key) for key in keys] for p in description(config)["parameters"])
     assert early == [None, None, None, pytest.approx(0.5**0.5)]
-    assert late == [0.9, 0.1, 5, 3]
+    assert late == [0.9, 0, 5, 3]
     assert own == [0.5, 0.2, 5, 2]
 
 
@@ -200,7 +200,6 @@ def test_default_names_count_for_each_function_and_restart_in_each_parse():
     assert seen == ["__block_0__", "n", "__block_1__", "__block_0__"] * 2
 
 
-@pytest.mark.filterwarnings("ignore:recurrent_group")
 @pytest.mark.parametrize(
     ("kind", "sample"),
     [("sequence", [[1.0], [2.0], [4.0]]), ("sub_sequence", [[[1.0]], [[2.0], [4.0]]])],

@@ -322,3 +322,52 @@ def test_a_beam_size_that_a_prediction_would_not_follow_is_refused(work):
         config.write("outputs(maxid_layer(y))")
     flags = ["--job=test", "--init_model_path=none", "--predict_output_dir=.", "--beam_size=2"]
     assert "keeps one id" in work.refusal(*flags)
+
+
+COSTS = """
+define_py_data_sources2(['-'], None, 'data', 'process')
+settings(1, learning_rate=0.1)
+x = data_layer('x', 1)
+def line(name, x=x):
+    weight = ParamAttr(name=name, initial_mean=1, initial_std=0)
+    return fc_layer(x, 1, LinearActivation(), param_attr=weight, bias_attr=False)
+y = line('a')
+a = sum_cost(y)
+b = recurrent_group(lambda row: sum_cost(line('b', row)), x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "reported", "expected"),
+    [
+        ("outputs(a, b)", 2, [0.9, 0.9]),
+        ("outputs(a)", 1, [0.9, 0.9]),
+        ("outputs(y)", 1, [0.9, 0.9]),
+        ("outputs(3 * a)", 3, [0.7, 0.9]),
+        ("3 * a; print_layer(b); outputs(a)", 1, [0.9, 0.9]),
+        ("sum_cost(2 * b); outputs(a)", 1, [0.9, 0.8]),
+    ],
+)
+def test_every_cost_of_a_config_trains_once(work, ending, reported, expected):
+    provider = """
+        @provider(input_types=[dense_vector_sequence(1)])
+        def process(settings, line):
+            yield [[[1.0]]]
+        """
+    work.write(COSTS + ending, provider)
+    assert figures(work.train(), r"Pass=0 .*AvgCost=(\S+)") == [reported]
+    found = [values(f"out/pass-00000/{name}")[0] for name in "ab"]
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+    machine = api.GradientMachine.createFromConfigProto(parse_config("config.py", "").model_config)
+    batch = DataProviderConverter([sampan.data_type.dense_vector_sequence(1)])([([[1.0]],)])
+    machine.forwardBackward(batch, api.Arguments.createArguments(0), api.PASS_TRAIN)
+    buffers = [one.getBuf(api.PARAMETER_GRADIENT) for one in machine.getParameters()]
+    steps = [0.1 * buffer.copyToNumpyArray()[0] for buffer in buffers]
+    np.testing.assert_allclose(np.subtract(1, steps), expected, rtol=1e-6)
+
+
+def test_a_config_without_a_cost_is_not_trained(work):
+    work.write_line()
+    work.write(Path("config.py").read_text().replace("square_error_cost(", "("))
+    assert "nothing would be trained" in work.refusal()

@@ -59,7 +59,7 @@ def run_back(machine, batch, callback=None):
     return outputs
 
 
-@pytest.mark.filterwarnings("ignore:parameter 'table' has sparse_update")
+@pytest.mark.filterwarnings("ignore:.*visits all rows")
 @pytest.mark.parametrize(
     "method",
     [
@@ -346,7 +346,6 @@ def stream(tmp_path, monkeypatch):
     return "stream.conf"
 
 
-@pytest.mark.filterwarnings("ignore:getLayerOutputs")
 def test_a_trainer_reads_the_configs_data_and_carries_state(stream, capsys):
     api.initPaddle("--config", stream, "-prev_batch_state", "--save_dir=saved")
     trainer = api.Trainer.createByCommandLine()

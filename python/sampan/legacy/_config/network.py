@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from sampan._engine import _all_layers
 from sampan._errors import ModelError
 from sampan._graph.describe import Network, _needs, reachable
+from sampan._graph.kinds import unlisted_costs
 from sampan._graph.layer import Evaluator, Layer, creation_order
 from sampan.legacy._config.state import State
 from sampan.topology import Topology
@@ -85,6 +87,10 @@ def topology_of(state: State) -> Topology:
             layer in read or layer in unfed or layer in outputs or layer._record["type"] in idle
         )
     ]
+    fed = [network._names[x] for x in outer if x not in unfed and x._record["type"] not in idle]
+    records = {record["name"]: record for record in _all_layers(description["layers"])}
+    if costs := unlisted_costs(fed, description["outputs"], records):
+        description["unlisted_costs"] = costs
     description["evaluators"] = [network._plain(record) for record in _evaluators(state.layers)]
     return Topology._of(description, network, [by_name[name] for name in inputs])
 

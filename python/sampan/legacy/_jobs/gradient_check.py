@@ -28,8 +28,10 @@ def check(config: TrainerConfig, flags: Flags) -> None:
     with data.batches() as batches:
         batch, _ = data.first_of(batches)
     stepper, model, values = session.stepper, session.model, session.values
-    require_costs(model.costs, model.outputs)
-    factors = {name: model.network.layers[name]["attrs"].get("coeff", 1.0) for name in model.costs}
+    require_costs(model.objective, model.outputs)
+    factors = {
+        name: model.network.layers[name]["attrs"].get("coeff", 1.0) for name in model.objective
+    }
 
     # Nothing is committed, so each run draws the same random numbers.
     def cost_at(name: str, point: NDArray[Any]) -> float:

@@ -9,7 +9,7 @@ from sampan import _core, _flags
 from sampan._engine import Network
 from sampan._errors import ModelError
 from sampan._exchange import Exchange, Trainee
-from sampan._graph.kinds import costs_among
+from sampan._graph.kinds import costs_among, objective_of
 from sampan._steps import Stepper
 from sampan.cluster import _modes
 from sampan.legacy._config.network import require_fed_evaluators
@@ -23,6 +23,7 @@ class Model:
 
     Attributes:
         costs: The outputs that are cost layers or functions of them.
+        objective: Those, and the cost layers that no output depends on, which train unreported.
     """
 
     def __init__(self, config: TrainerConfig) -> None:
@@ -34,8 +35,9 @@ class Model:
         require_fed_evaluators(self.description)
         self.network = Network(self.description)
         self.costs = costs_among(self.outputs, self.network.layers)
+        self.objective = objective_of(self.description, self.network.layers)
         wanted = [*self.outputs, *self.description["extra_outputs"], *self.network.printers]
-        self.other_outputs = [name for name in dict.fromkeys(wanted) if name not in self.costs]
+        self.other_outputs = [name for name in dict.fromkeys(wanted) if name not in self.objective]
         self.settings = config._optimizer()._settings()
 
     def fresh_values(self) -> _core.ParameterSet:
@@ -46,7 +48,9 @@ class Model:
 
     def stepper(self, values: _core.ParameterSet, local: bool | None = None) -> Stepper:
         """Return what trains `values`, locally or not; with None, what only runs them here."""
-        core = _core.Trainer(self.network.core, values, self.costs, self.settings, _flags.seed())
+        core = _core.Trainer(
+            self.network.core, values, self.objective, self.settings, _flags.seed()
+        )
         if _flags.get("prev_batch_state"):
             core.carry_state()
         trainee = Trainee(self.network, values, core, self.settings)
@@ -55,9 +59,9 @@ class Model:
 
     def cost_of(self, step: _core.Step) -> float:
         """Return the sum over a finished step's batch."""
-        if self.costs:
+        if self.costs and self.costs == self.objective:
             return step.tally().cost_per_sample() * step.tally().samples()
-        return sum_of(step, dict.fromkeys(self.outputs, 1.0))
+        return sum_of(step, dict.fromkeys(self.costs or self.outputs, 1.0))
 
     def trained(self) -> dict[str, int]:
         """Return the sizes of the parameters that are not static."""

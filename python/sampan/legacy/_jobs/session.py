@@ -97,7 +97,7 @@ class Session:
 
     def train_batch(self, batch: _core.Batch, size: int) -> _core.Step:
         """Make an update from a batch that counts as `size` samples."""
-        require_costs(self.model.costs, self.model.outputs)
+        require_costs(self.model.objective, self.model.outputs)
         flags, stepper, total = self._flags, self.stepper, self._pass
         number = total.batches + 1
         if self._averages and flags.average_test_period and stepper.exchange.rank == 0:

@@ -13,7 +13,7 @@ from sampan._arguments import Arguments, Slot
 from sampan._buffers import PASS_GC, PASS_TEST, PASS_TRAIN, Buffers, Parameter
 from sampan._engine import Fields, Network, show
 from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, ModelError
-from sampan._graph.kinds import costs_among, require_costs
+from sampan._graph.kinds import objective_of, require_costs
 from sampan._graph.summary import ModelConfig
 from sampan._latest_run import LatestRun
 from sampan._parameter_config import ParameterConfig
@@ -61,7 +61,7 @@ class GradientMachine:
         self._model = model
         self._network = Network(json.loads(model.SerializeToString()))
         description = self._network.description
-        self._costs = costs_among(description["outputs"], self._network.layers)
+        self._costs = objective_of(description, self._network.layers)
         self._seed = _flags.seed()
         values = _core.ParameterSet(self._seed)
         values.declare_all(self._network.core)
@@ -245,7 +245,8 @@ class GradientMachine:
         self._calls += 1
         # A gradient check needs the same random numbers each time.
         latest = _Latest(fed, pass_type, 0 if pass_type == PASS_GC else self._calls)
-        names = [*self._network.description["outputs"], *self._wanted]
+        costs = self._costs if gradients else []
+        names = [*self._network.description["outputs"], *costs, *self._wanted]
         latest.run = self._run(latest, names, self._evaluates, gradients)
         latest.has_evaluators, latest.has_gradients = self._evaluates, gradients
         show(latest.run.messages())
