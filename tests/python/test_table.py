@@ -241,6 +241,13 @@ def test_one_name_is_not_confused_with_a_title_or_a_cell(read):
         read("text,label\nhi,ham\nbuy,spam\nbye,ham\n", ["spam"])
 
 
+def test_a_header_of_one_cell_is_not_taken_for_a_title(read):
+    with pytest.raises(FormatError, match=r"line 1: .*skip_lines=\[1\], or quote line 2"):
+        read("text\ntext;a\nb;c\n", ["text"])
+    assert read("text\ntext;a\nb;c\n", ["text"], skip_lines=[1]) == [("b",)]
+    assert read('text\n"text;a"\nb;c\n', ["text"]) == [("text;a",), ("b;c",)]
+
+
 def test_quotation_marks_in_tsv(read):
     speech = 'a\tb\n"Hi" he said\t5" disk\n'
     with pytest.raises(FormatError, match=r"line 2: .*quoted=False"):

@@ -65,7 +65,14 @@ def find_start(
     room = width - 1 if len(names) > 1 or start - 1 not in titles else min(width - 1, 1)
     for index in titles:
         cells = next(_parser([head[index]], found, quoted))
-        if reach(cells) > room and not head[index].startswith("# "):
+        if head[index].startswith("# "):
+            continue
+        if names and index == start - 1 and all(_columns.matches(names, cells)):
+            raise FormatError(
+                f"{path}, line {index + 1}: it could be the header, or a title above it; pass "
+                f"skip_lines={[i + 1 for i in titles]}, or quote line {start + 1} if it is one cell"
+            )
+        if reach(cells) > room:
             raise FormatError(
                 f"{path}, line {index + 1}: no column {_columns.shown(*names)}; the columns are "
                 f"{_columns.shown(*map(str.strip, cells))}. If the header is line {start + 1}, "

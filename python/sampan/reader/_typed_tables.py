@@ -41,11 +41,12 @@ def json_rows(
     objects: Iterable[tuple[int, Any]], place: str, columns: Sequence[str | int], lenient: bool
 ) -> Iterator[Row]:
     """Yield each object's values. If `lenient`, a key that only some objects have may be null."""
-    keys, unseen = None, set(columns)
+    keys: list[str] | None = None
+    unseen = set(columns)
     for number, record in objects:
         if not isinstance(record, dict):
             raise FormatError(f"{place} {number}: expected a JSON object, got {record!r:.60}")
-        if keys != list(record):
+        if keys is None or keys != list(record):
             keys, find = list(record), _columns.locate if lenient else _columns.require
             positions = find(columns, keys, f"{place} {number}")
             unseen -= {c for c, i in zip(columns, positions, strict=True) if i is not None}
