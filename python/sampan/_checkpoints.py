@@ -91,7 +91,7 @@ class Checkpointer:
             difference = None
             if _shapes(network) == _shapes(self._description):  # or the engine names the parameter
                 difference = first_difference(
-                    network, self._description, common_only="revision" not in training
+                    network, self._description, is_first_release="revision" not in training
                 )
             if pass_id is not None:
                 if type(pass_id) is not int or not 0 <= pass_id < 2**62:
@@ -121,7 +121,10 @@ class Checkpointer:
             with self._lock.held:
                 total = self._core.restore(file)
         except (ModelError, FormatError) as error:
-            raise type(error)(f"cannot resume from {path!r}: {error}") from None
+            raise type(error)(
+                f"cannot resume from {path!r}: {error}. To take only its values, use "
+                "Parameters.load"
+            ) from None
         return None if pass_id is None else Place(pass_id, total, training["generators"])
 
 

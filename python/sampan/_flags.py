@@ -93,6 +93,16 @@ _REFUSED = {
     "diy_beam_search_prob_so": "Sampan loads no scoring libraries; rescore the results in Python",
 }
 
+# Flags that `init` refuses, since SGD and infer would not follow them, with what does their job.
+_COMMAND_ONLY = {
+    "beam_size": "give it to layer.beam_search",
+    "init_model_path": "give the trainer Parameters.load(path)",
+    "num_passes": "give it to SGD.train",
+    "save_dir": "give SGD.train a checkpoint_dir, or call Parameters.save",
+    "start_pass": "give SGD.train a checkpoint_dir to resume from",
+}
+_SERVERS_FOLDERS = ("init_model_path", "save_dir")
+
 _given: dict[str, float | str] = {}  # by keyword or on the command line
 _seed = 1
 _inferences = itertools.count()
@@ -107,15 +117,19 @@ def init(**kwargs: object) -> None:
     GPUs, from `gpu_id` on. With `prev_batch_state=True`, those trainers carry recurrent state from
     batch to batch. The other classic flags, and `trainer_count` on the CPU, are accepted
     and never change a result; `pservers`, `trainer_id` and their like steer `SGD(is_local=False)`.
+    Those that are arguments here, such as `num_passes` and `save_dir`, are refused.
     A variable `PADDLE_INIT_<NAME>` gives a flag that no keyword does.
     """
     if "parallel_nn" in kwargs:
         raise ArgumentAssertionError("init: parallel_nn cannot be used with the v2 API")
-    if kwargs.get("init_model_path") and not kwargs.get("start_pserver"):
-        raise ArgumentValueError(
-            "init: only `sampan train` loads init_model_path; give the trainer "
-            "Parameters.load(path)"
-        )
+    starts_servers = _parse("start_pserver", "start_pserver", str(kwargs.get("start_pserver", 0)))
+    for name, cure in _COMMAND_ONLY.items():
+        if not kwargs.get(name) or (starts_servers and name in _SERVERS_FOLDERS):
+            continue
+        if _parse(name, name, str(kwargs[name])) != _DEFAULTS.get(name, _TYPES[name]()):
+            raise ArgumentValueError(
+                f"init: only `sampan train` and py_paddle's initPaddle take {name}; {cure}"
+            )
     assign(kwargs)
 
 

@@ -9,10 +9,11 @@ _LINKS = ("inputs", "source", "outer", "boot_layer", "output", "outputs")  # the
 _IMMATERIAL = ("name", "where", "device", "error_clipping", "attrs", "terms", "step")
 
 
-def first_difference(saved: Record, own: Record, common_only: bool) -> str | None:
+def first_difference(saved: Record, own: Record, is_first_release: bool) -> str | None:
     """Say where a checkpoint's network differs from a trainer's, or return None.
 
-    With `common_only`, an argument that only one of the two records is no difference.
+    Sampan 0.1 recorded some arguments in other ways. For its checkpoints, one that only one of the
+    two records is no difference, and neither is the `coeff` of `rank_cost`, which was always 1.
     """
     if len(saved["outputs"]) != len(own["outputs"]):
         return f"it has {len(saved['outputs'])} costs, and this one {len(own['outputs'])}"
@@ -29,7 +30,8 @@ def first_difference(saved: Record, own: Record, common_only: bool) -> str | Non
         old, new = dict(_arguments(old_layers[pair[0]])), dict(_arguments(layer))
         for key in new | old:
             was, now = old.get(key), new.get(key)
-            if common_only and None in (was, now):
+            was_fixed = (layer["type"], key) == ("rank_cost", "argument coeff")
+            if is_first_release and (None in (was, now) or was_fixed):
                 continue
             if key.rpartition(" ")[2] in _LINKS and len(_names(was)) == len(_names(now)):
                 pending += zip(_names(was), _names(now), strict=True)

@@ -101,6 +101,7 @@ class Optimizer:
                 f"{type(self).__name__} got an unexpected keyword argument {keyword!r}{hint}"
             )
         self._rule = self._rule_of(learning_method)
+        self._has_keywords = False  # whether a rule was given any of these, even at its default
         self._rate_function: Callable[[int], float] | None = (
             learning_rate_schedule if callable(learning_rate_schedule) else None
         )
@@ -156,7 +157,7 @@ class Optimizer:
         if method is None:
             return {"method": "momentum"}
         if isinstance(method, Optimizer):
-            if method._common != Optimizer()._common:
+            if method._has_keywords or method._common != Optimizer()._common:
                 raise ArgumentValueError(
                     f"{type(self).__name__}: learning_method is {method!r}, but gives only its "
                     "update rule; pass the other settings beside it"
@@ -174,6 +175,7 @@ class Optimizer:
             )
         Optimizer.__init__(self, **common)
         self._rule = dict(rule)
+        self._has_keywords = any(value is not None for value in common.values())
 
     def _l2_rate(self, regularization: object) -> float:
         items = regularization if isinstance(regularization, list | tuple) else [regularization]

@@ -56,10 +56,11 @@ def first_is_no_rate(init: _Init) -> _Init:
     @functools.wraps(init)
     def checked(owner: object, /, *args: Any, **kwargs: Any) -> None:
         init(owner, *args, **kwargs)
-        if args and 0 < (args[0] or 0) <= 0.1 and "learning_rate" not in kwargs:
+        first = (args[0] if args else None) or 0
+        if (0 < first <= 0.1 or first == 1) and "learning_rate" not in kwargs:
             raise ArgumentValueError(
-                f"{type(owner).__name__}: the first argument is {name}, which is usually 0.9 or "
-                f"more; write learning_rate={args[0]} if it is the rate, or else {name}={args[0]}"
+                f"{type(owner).__name__}: the first argument is {name}, which is usually just "
+                f"below 1; write learning_rate={first} if it is the rate, or else {name}={first}"
             )
 
     return cast(_Init, checked)

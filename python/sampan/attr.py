@@ -62,7 +62,8 @@ class ParameterAttribute:
             of the optimizer's threshold; 0 turns clipping off.
         sparse_update: Update only the rows that a batch uses.
         update_hooks: A `Hook`, or a list of them of which the last counts.
-        initializer: A function from the parameter's name to an array of its initial values.
+        initializer: A function from the parameter's name to an array of its initial values, which
+            take the place of any distribution.
 
     Attributes:
         attr: The settings that were given, as a dict.
@@ -128,6 +129,11 @@ def _distribution(
     checks: Checks, mean: float | None, std: float | None, low: float | None, high: float | None
 ) -> dict[str, Any]:
     if mean is not None or std is not None:
+        if low is not None or high is not None:
+            raise checks.error(
+                "initial_mean and initial_std ask for a normal distribution, but initial_min and "
+                "initial_max for a uniform one; give only one pair"
+            )
         settings: dict[str, Any] = {"initial_strategy": 0}
         if mean is not None:
             settings["initial_mean"] = checks.real("initial_mean", mean)

@@ -103,7 +103,8 @@ FEATURES = {
     "function": ({"learning_rate_schedule": lambda batch: 0.1 / (1 + batch)}, {}, {}),
 }
 CASES = [
-    *(f"{kind}/{rule}" for kind in ("dense", "sparse") for rule in RULES),
+    *(f"dense/{rule}" for rule in RULES if rule != "lazy adam"),
+    *(f"sparse/{rule}" for rule in RULES),
     *(f"sparse/{feature}" for feature in FEATURES),
     "dense/pruning",
     "wide/adagrad",

@@ -98,7 +98,7 @@ RULES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*(updates all its rows|schedule has no effect)")
+@pytest.mark.filterwarnings("ignore:.*visits all rows")
 @pytest.mark.parametrize("rule", RULES)
 def test_restored_servers_and_resent_updates_equal_local_training(tmp_path, rule):
     schedule = {"learning_rate_decay_a": 0.1, "learning_rate_decay_b": 0.5}

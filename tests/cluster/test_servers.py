@@ -182,7 +182,6 @@ def test_moving_statistics_are_the_mean_of_the_trainers_by_their_samples():
             np.testing.assert_allclose(own[name], (alone[0][name] + 3 * alone[1][name]) / 4, 1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:SGD. the reader gave no samples")
 @pytest.mark.parametrize("dense", [1, 2])
 def test_all_trainers_refuse_a_bad_batch_together_and_can_go_on(dense):
     with serving(trainers=3, dense=dense):
@@ -251,7 +250,6 @@ def test_a_trainer_gives_up_on_a_server_that_never_comes(monkeypatch):
         Line().train((1, 1))
 
 
-@pytest.mark.filterwarnings("ignore:SGD. the reader gave no samples")
 def test_trainers_that_disagree_are_told_how():
     with serving(trainers=2):
         a, twin = Line(), Line()

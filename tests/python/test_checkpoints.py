@@ -258,6 +258,20 @@ def test_a_checkpoint_of_another_network_is_refused(change, message, tmp_path):
     fit().train(lambda: [[(1, 1)]], 2, checkpoint_dir=tmp_path)
 
 
+def test_a_checkpoint_that_lacks_some_state_says_how_to_take_its_values(tmp_path):
+    def trainer(**settings):
+        with paddle.scope():
+            x = paddle.layer.data("x", paddle.data_type.dense_vector(1))
+            cost = paddle.layer.sum_cost(paddle.layer.fc(x, 1))
+        rule = paddle.optimizer.Adam(**settings)
+        return paddle.trainer.SGD(cost, paddle.parameters.create(cost), rule)
+
+    trainer().train(lambda: [[([1],)]], checkpoint_dir=tmp_path)
+    averaged = trainer(model_average=paddle.optimizer.ModelAverage(0.5))
+    with pytest.raises(paddle.FormatError, match=r"saved state.*Parameters\.load"):
+        averaged.train(lambda: [[([1],)]], 2, checkpoint_dir=tmp_path)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_names_and_source_lines_make_no_other_network():
     def described(name):

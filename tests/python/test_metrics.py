@@ -85,7 +85,7 @@ def test_auc_of_one_class_is_nan():
     ],
 )
 def test_no_metric_is_made_of_nans(watch):
-    with pytest.raises(NumericError, match="(?i)nan"):
+    with pytest.raises(NumericError, match=r"(?i)nan"):
         metrics(watch, [[0.1, 0.2, 0.7], [0.3, 0.3, np.nan]], [0, 1])
 
 

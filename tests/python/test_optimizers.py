@@ -252,6 +252,10 @@ def test_settings_that_nothing_would_read_are_refused():
         bag(optimizer.Adam(lazy=True), sparse_update=False)
     with pytest.raises(ValueError, match="gives only its update rule"):
         optimizer.Optimizer(learning_method=optimizer.Adam(learning_rate=0.1))
+    with pytest.raises(ValueError, match="gives only its update rule"):  # though it is the default
+        optimizer.Optimizer(0.1, learning_method=optimizer.Adam(learning_rate=1e-3))
+    with pytest.raises(ValueError, match=r"learning_rate=1\.0"):
+        optimizer.AdaDelta(1.0)
 
 
 def test_a_schedule_function_gets_the_batch_number_and_gives_the_rate():

@@ -39,9 +39,20 @@ def test_a_static_sequence_that_is_not_pooled_is_named():
         infer(output, [(np.ones((2, 2)), np.ones((3, 2)))])
 
 
-def test_a_model_path_that_only_the_command_would_load_is_refused():
-    with pytest.raises(ValueError, match=r"Parameters\.load"):
-        paddle.init(init_model_path="output/pass-00000")
+@pytest.mark.parametrize(
+    ("flags", "cure"),
+    [
+        ({"init_model_path": "output/pass-00000"}, r"Parameters\.load"),
+        ({"save_dir": "output", "start_pserver": "false"}, "checkpoint_dir"),
+        ({"start_pass": 3}, "checkpoint_dir"),
+        ({"num_passes": 5}, r"SGD\.train"),
+        ({"beam_size": "3"}, "beam_search"),
+    ],
+)
+def test_a_flag_that_only_the_command_would_follow_is_refused(flags, cure):
+    paddle.init(beam_size=1, start_pass="0")
+    with pytest.raises(ValueError, match=cure):
+        paddle.init(**flags)
 
 
 def test_a_search_over_selected_columns_asks_for_pass_generation():

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from file_layout import VERSION_1
+from file_layout import VERSION_1, sealed, take_apart
 
 import sampan as paddle
 from sampan import activation, data_type, layer
@@ -61,3 +61,54 @@ def test_the_metrics_of_a_stored_pass_go_on(tmp_path):
     (resumed, batches), (whole, _) = last_metrics(tmp_path), last_metrics(None)
     assert batches == 2
     assert resumed == pytest.approx(whole)
+
+
+def corrected_trainer():
+    """Return a trainer whose layers Sampan 0.1 recorded in other ways."""
+    document = layer.data("document", data_type.dense_vector_sub_sequence(1))
+    label = layer.data("label", data_type.integer_value_sequence(2))
+    rows = layer.recurrent_group(layer.pooling, layer.SubsequenceInput(document), reverse=True)
+    joined = layer.concat([layer.identity_projection(rows), layer.full_matrix_projection(rows, 8)])
+    states = layer.grumemory(joined, layer_attr=paddle.attr.Extra(drop_rate=0.5))
+    last = layer.last_seq(states)
+    ranking = layer.rank_cost(
+        *(layer.fc(last, 1, act=activation.Sigmoid()) for _ in "abc"), coeff=2
+    )
+    paddle.evaluator.ctc_error(states, label)
+    costs = [ranking, layer.warp_ctc(states, label, blank=0)]
+    return paddle.trainer.SGD(costs, paddle.parameters.create(costs), paddle.optimizer.Adam())
+
+
+def as_the_first_release_wrote(path):
+    header, values = take_apart(path.read_bytes())
+    metadata = header["__metadata__"]
+    description, training = json.loads(metadata["description"]), json.loads(metadata["training"])
+    layers = {record["type"]: record for record in description["layers"]}
+    layers["recurrent_group"]["attrs"]["read_forward"] = True
+    layers["concat"]["terms"][0]["attrs"]["end_to_end"] = True
+    layers["rank_cost"]["attrs"]["coeff"] = 1.0
+    del layers["grumemory"]["drop_rate"], description["evaluators"][0]["attrs"]["blank"]
+    del training["revision"]
+    metadata.update(description=json.dumps(description), training=json.dumps(training))
+    path.write_bytes(sealed(header, values))
+
+
+def test_arguments_that_were_recorded_in_other_ways_make_no_other_network(tmp_path):
+    batches, path = [[(document, [1]) for (document,) in DOCUMENTS]] * 2, tmp_path / "checkpoint"
+
+    def on_event(event):
+        if isinstance(event, paddle.event.EndIteration) and event.batch_id == 0:
+            first.save_checkpoint(path)
+        whole.append(event)
+
+    whole, resumed = [], []
+    with paddle.scope():
+        first = corrected_trainer()
+    first.train(lambda: batches, 1, on_event)
+    as_the_first_release_wrote(path)
+    with paddle.scope():
+        second = corrected_trainer()
+    second.load_checkpoint(path)
+    second.train(lambda: batches, 1, resumed.append)
+    assert (resumed[-2].batch_id, resumed[-2].cost) == (1, whole[-2].cost)
+    assert resumed[-1].metrics == whole[-1].metrics

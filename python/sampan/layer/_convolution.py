@@ -11,6 +11,16 @@ from sampan._names import atomic
 from sampan.layer._geometry import Image, PerAxis, Window, finish_image, image_of, per_axis
 from sampan.layer._terms import Term
 
+# The values of `layer_type`, and whether each is transposed.
+_IMAGE_TYPES = {
+    "exconv": False,
+    "cudnn_conv": False,
+    "mkldnn_conv": False,
+    "exconvt": True,
+    "cudnn_convt": True,
+}
+_VOLUME_TYPES = {"conv3d": False, "deconv3d": True}
+
 
 class _Convolution:
     """The checked shapes of a convolution."""
@@ -48,6 +58,14 @@ class _Convolution:
         term.size = self.output.size
         term.attrs.update(self.attrs)
         return term
+
+
+def _check_layer_type(call: Call, name: str | None, trans: bool, known: dict[str, bool]) -> None:
+    if name and known[call.choice("layer_type", name, list(known))] != bool(trans):
+        raise call.error(
+            f"layer_type is {name!r}, but trans is {trans}; pass trans={not trans}, or leave out "
+            "layer_type"
+        )
 
 
 @atomic
@@ -101,9 +119,10 @@ def img_conv(
         dilation_y: The vertical dilation, if it differs.
         trans: The transposed convolution, which gives (n - 1) * stride + span - 2 * padding
             pixels. Its `w0` is [channels][num_filters / groups][filter height][filter width].
-        layer_type: Has no effect.
+        layer_type: A classic back end. All compute the same, but the name must agree with `trans`.
     """
     build = Builder("img_conv", name, "conv")
+    _check_layer_type(build, layer_type, trans, _IMAGE_TYPES)
     source = image_of(build, build.read("input", input), num_channels)
     window = Window(
         per_axis(build, "filter_size", filter_size, filter_size_y),
@@ -141,6 +160,7 @@ def img_conv3d(
     [num_filters][z][y][x][channels / groups].
     """
     build = Builder("img_conv3d", name, "conv3d")
+    _check_layer_type(build, layer_type, trans, _VOLUME_TYPES)
     source = image_of(build, build.read("input", input), num_channels, volume=True)
     window = Window(
         per_axis(build, "filter_size", filter_size, None, None),
