@@ -60,7 +60,7 @@ target_link_libraries(sampan_kernels PRIVATE sampan_highway)
 target_compile_options(sampan_kernels PRIVATE -ffp-contract=off)
 
 # All that inference needs.
-sampan_library(sampan_runtime graph ops layers passes runtime)
+sampan_library(sampan_runtime graph ops layers passes runtime formats)
 target_link_libraries(sampan_runtime PUBLIC sampan_kernels PRIVATE nlohmann_json::nlohmann_json)
 
 sampan_library(sampan_train train)

@@ -44,7 +44,7 @@ endif()
 if(SAMPAN_CUDA_HOST)
   find_path(SAMPAN_THRUST_INCLUDE thrust/for_each.h PATHS ${cuda_roots} PATH_SUFFIXES include include/cccl)
   if(SAMPAN_THRUST_INCLUDE)
-    sampan_cuda_module(sampan_cuda_host host ${cuda_kernels_source})
+    sampan_cuda_module(sampan_cuda_host emulator ${cuda_kernels_source})
     set_target_properties(sampan_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
     target_include_directories(sampan_cuda_host SYSTEM PRIVATE ${SAMPAN_THRUST_INCLUDE})
     target_compile_definitions(sampan_cuda_host PRIVATE SAMPAN_CUDA_HOST

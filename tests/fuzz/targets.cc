@@ -6,7 +6,7 @@
 
 #include "fuzz.h"
 #include "paddle/capi.h"
-#include "sampan/capi/classic_files.h"
+#include "sampan/formats/classic_files.h"
 
 namespace sampan::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/base/error.h"
 
 namespace sampan {

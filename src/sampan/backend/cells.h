@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 
 namespace sampan {
 

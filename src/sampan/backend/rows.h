@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sampan/backend/matrix.h"
+#include "sampan/backend/matmul.h"
 #include "sampan/base/random.h"
 
 namespace sampan {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/base/random.h"
 
 // Marks a function that the CUDA module also compiles for the device.

@@ -11,7 +11,7 @@
 #include "sampan/base/thread_pool.h"
 #include "sampan/bindings/python.h"
 #include "sampan/graph/value.h"
-#include "sampan/ops/ctc_search.h"
+#include "sampan/ops/structured/ctc_search.h"
 
 namespace nb = nanobind;
 

@@ -5,7 +5,7 @@
 // After Python.h.
 #include <vector>
 
-#include "sampan/bindings/slot.h"
+#include "sampan/bindings/input_spec.h"
 
 // Python data as values. All of it needs the GIL, and throws DataError for bad data.
 

@@ -8,7 +8,7 @@
 
 #include "sampan/base/file.h"
 #include "sampan/bindings/python.h"
-#include "sampan/runtime/model_file.h"
+#include "sampan/formats/model_file.h"
 
 namespace nb = nanobind;
 

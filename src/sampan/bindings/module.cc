@@ -15,16 +15,16 @@
 #include "sampan/backend/accelerator.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/bindings/by_hand.h"
 #include "sampan/bindings/common.h"
 #include "sampan/bindings/ctc.h"
 #include "sampan/bindings/feeding.h"
 #include "sampan/bindings/files.h"
 #include "sampan/bindings/gpu.h"
+#include "sampan/bindings/manual_training.h"
 #include "sampan/bindings/numbers.h"
 #include "sampan/bindings/servers.h"
 #include "sampan/bindings/training.h"
-#include "sampan/runtime/model_file.h"
+#include "sampan/formats/model_file.h"
 
 namespace nb = nanobind;
 

@@ -7,8 +7,8 @@
 #include <nanobind/stl/shared_ptr.h>
 
 #include "sampan/bindings/common.h"
+#include "sampan/formats/model_file.h"
 #include "sampan/graph/transfer.h"
-#include "sampan/runtime/model_file.h"
 #include "sampan/runtime/profile.h"
 #include "sampan/train/trainer.h"
 

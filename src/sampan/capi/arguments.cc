@@ -1,6 +1,6 @@
 #include "paddle/arguments.h"
 
-#include "sampan/capi/slot.h"
+#include "sampan/capi/argument.h"
 
 using namespace sampan;
 using namespace sampan::capi;

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "sampan/capi/slot.h"
+#include "sampan/capi/argument.h"
 #include "sampan/runtime/network.h"
 
 namespace sampan::capi {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "sampan/capi/slot.h"
+#include "sampan/capi/argument.h"
 
 namespace sampan::capi {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "sampan/capi/classic_files.h"
 #include "sampan/capi/flags.h"
 #include "sampan/capi/outputs.h"
+#include "sampan/formats/classic_files.h"
 #include "sampan/runtime/initial_values.h"
 
 namespace sampan::capi {

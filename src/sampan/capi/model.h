@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sampan/capi/slot.h"
+#include "sampan/capi/argument.h"
 #include "sampan/runtime/network.h"
 
 namespace sampan::capi {

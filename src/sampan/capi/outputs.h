@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sampan/capi/slot.h"
+#include "sampan/capi/argument.h"
 #include "sampan/runtime/network.h"
 
 namespace sampan::capi {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sampan/capi/slot.h"
+#include "sampan/capi/argument.h"
 
 using namespace sampan;
 using namespace sampan::capi;

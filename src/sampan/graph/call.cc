@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
 #include "sampan/graph/transfer.h"

@@ -5,7 +5,7 @@
 
 #include "sampan/backend/accelerator.h"
 #include "sampan/backend/backend.h"
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"

@@ -2,11 +2,11 @@
 
 #include <tuple>
 
-#include "sampan/ops/columns.h"
-#include "sampan/ops/decisions.h"
-#include "sampan/ops/map.h"
-#include "sampan/ops/require.h"
-#include "sampan/ops/shapes.h"
+#include "sampan/ops/core/argmax.h"
+#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/require.h"
+#include "sampan/ops/core/shapes.h"
 
 namespace sampan {
 namespace {

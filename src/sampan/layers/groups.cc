@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "sampan/layers/network_lowering.h"
-#include "sampan/ops/beam_search.h"
-#include "sampan/ops/ends.h"
-#include "sampan/ops/map.h"
-#include "sampan/ops/require.h"
-#include "sampan/ops/shapes.h"
-#include "sampan/ops/steps.h"
+#include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/graph_io.h"
+#include "sampan/ops/core/require.h"
+#include "sampan/ops/core/shapes.h"
+#include "sampan/ops/scan/beam_search.h"
+#include "sampan/ops/scan/steps.h"
 
 namespace sampan {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <array>
 
-#include "sampan/ops/ends.h"
-#include "sampan/ops/map.h"
-#include "sampan/ops/require.h"
-#include "sampan/ops/shapes.h"
-#include "sampan/ops/softmax.h"
+#include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/graph_io.h"
+#include "sampan/ops/core/require.h"
+#include "sampan/ops/core/shapes.h"
+#include "sampan/ops/core/softmax.h"
 
 namespace sampan {
 namespace {

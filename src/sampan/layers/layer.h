@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/graph.h"
 #include "sampan/layers/description.h"

@@ -4,8 +4,8 @@
 #include <set>
 #include <string>
 
-#include "sampan/layers/catalogue.h"
 #include "sampan/layers/layer.h"
+#include "sampan/layers/layer_index.h"
 #include "sampan/layers/lower.h"
 
 namespace sampan {

@@ -1,6 +1,6 @@
-#include "sampan/ops/batch_norm.h"
-#include "sampan/ops/convolution.h"
-#include "sampan/ops/folded_filters.h"
+#include "sampan/ops/image/batch_norm.h"
+#include "sampan/ops/image/convolution.h"
+#include "sampan/ops/image/folded_filters.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "sampan/ops/product.h"
+#include "sampan/ops/core/matmul.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

@@ -1,4 +1,4 @@
-#include "sampan/ops/batch_norm.h"
+#include "sampan/ops/image/batch_norm.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

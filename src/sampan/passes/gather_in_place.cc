@@ -1,11 +1,11 @@
 #include <optional>
 
-#include "sampan/ops/attention.h"
-#include "sampan/ops/columns.h"
-#include "sampan/ops/product.h"
-#include "sampan/ops/sequence.h"
-#include "sampan/ops/steps.h"
-#include "sampan/ops/table.h"
+#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/matmul.h"
+#include "sampan/ops/scan/attention.h"
+#include "sampan/ops/scan/steps.h"
+#include "sampan/ops/sequence/sequence.h"
+#include "sampan/ops/sparse/table.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "sampan/ops/require.h"
-#include "sampan/ops/shapes.h"
-#include "sampan/ops/steps.h"
+#include "sampan/ops/core/require.h"
+#include "sampan/ops/core/shapes.h"
+#include "sampan/ops/scan/steps.h"
 #include "sampan/passes/passes.h"
 
 namespace sampan {

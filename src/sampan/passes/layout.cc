@@ -1,4 +1,4 @@
-#include "sampan/ops/channels.h"
+#include "sampan/ops/image/channels.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

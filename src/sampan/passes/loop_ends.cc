@@ -2,7 +2,7 @@
 #include <limits>
 #include <set>
 
-#include "sampan/ops/steps.h"
+#include "sampan/ops/scan/steps.h"
 #include "sampan/passes/passes.h"
 
 namespace sampan {

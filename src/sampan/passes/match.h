@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "sampan/ops/map.h"
+#include "sampan/ops/core/elementwise.h"
 
 // Small questions that passes ask of a graph. Nodes move when one is added, so copy what is found.
 

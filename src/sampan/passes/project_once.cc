@@ -1,10 +1,10 @@
 #include <map>
 #include <optional>
 
-#include "sampan/ops/distinct.h"
-#include "sampan/ops/product.h"
-#include "sampan/ops/steps.h"
-#include "sampan/ops/table.h"
+#include "sampan/ops/core/matmul.h"
+#include "sampan/ops/scan/steps.h"
+#include "sampan/ops/sparse/distinct.h"
+#include "sampan/ops/sparse/table.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "sampan/ops/sequence.h"
-#include "sampan/ops/steps.h"
+#include "sampan/ops/scan/steps.h"
+#include "sampan/ops/sequence/sequence.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

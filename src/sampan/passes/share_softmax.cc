@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sampan/ops/softmax.h"
+#include "sampan/ops/core/softmax.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
 

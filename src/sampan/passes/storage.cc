@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "sampan/graph/op.h"
-#include "sampan/ops/steps.h"
+#include "sampan/ops/scan/steps.h"
 #include "sampan/passes/passes.h"
 
 namespace sampan {

@@ -6,7 +6,7 @@
 #include "sampan/base/error.h"
 #include "sampan/graph/schedule.h"
 #include "sampan/graph/transfer.h"
-#include "sampan/ops/steps.h"
+#include "sampan/ops/scan/steps.h"
 
 namespace sampan {
 namespace {

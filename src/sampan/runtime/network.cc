@@ -8,10 +8,10 @@
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/layers/lower.h"
-#include "sampan/ops/table.h"
+#include "sampan/ops/sparse/table.h"
 #include "sampan/passes/passes.h"
 #include "sampan/runtime/executor.h"
-#include "sampan/runtime/team.h"
+#include "sampan/runtime/replicas.h"
 
 namespace sampan {
 

@@ -5,7 +5,7 @@
 
 #include "sampan/base/error.h"
 #include "sampan/graph/schedule.h"
-#include "sampan/ops/steps.h"
+#include "sampan/ops/scan/steps.h"
 #include "sampan/runtime/executor.h"
 
 namespace sampan {

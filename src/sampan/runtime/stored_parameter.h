@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "sampan/graph/pack_cache.h"
+#include "sampan/backend/pack_cache.h"
 #include "sampan/graph/table_rows.h"
 #include "sampan/graph/value.h"
 #include "sampan/layers/description.h"

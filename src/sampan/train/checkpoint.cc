@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "sampan/runtime/model_file.h"
+#include "sampan/formats/model_file.h"
 #include "sampan/train/trainer.h"
 #include "sampan/train/update/arrays.h"
 

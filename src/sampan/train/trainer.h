@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "sampan/runtime/network.h"
+#include "sampan/train/metric_accumulator.h"
 #include "sampan/train/optimizer.h"
-#include "sampan/train/tally.h"
 
 namespace sampan {
 

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "rig.h"
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 
 namespace sampan::test {
 namespace {

@@ -1,6 +1,6 @@
 // The three products of a convolution against their definition.
 
-#include "sampan/ops/convolver.h"
+#include "sampan/ops/image/convolver.h"
 
 #include <doctest/doctest.h>
 
@@ -10,7 +10,7 @@
 #include "sampan/backend/convolution.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/ops/winograd.h"
+#include "sampan/ops/image/winograd.h"
 
 namespace sampan::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "sampan/ops/id_groups.h"
+#include "sampan/ops/sparse/id_groups.h"
 
 #include <doctest/doctest.h>
 

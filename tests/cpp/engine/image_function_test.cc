@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "sampan/ops/ctc_search.h"
+#include "sampan/ops/structured/ctc_search.h"
 #include "sampan/runtime/network.h"
 #include "sketch.h"
 

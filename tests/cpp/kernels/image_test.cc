@@ -5,7 +5,7 @@
 #include "compare.h"
 #include "sampan/backend/batch_norm.h"
 #include "sampan/backend/convolution.h"
-#include "sampan/backend/matrix.h"
+#include "sampan/backend/matmul.h"
 #include "sampan/backend/pooling.h"
 #include "sampan/base/error.h"
 

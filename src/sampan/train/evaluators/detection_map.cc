@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "sampan/base/error.h"
-#include "sampan/ops/box.h"
+#include "sampan/ops/detection/box.h"
 #include "sampan/train/evaluators/kinds.h"
 
 namespace sampan::evaluators {

@@ -2,7 +2,7 @@
 
 #include "sampan/train/evaluator.h"
 #include "sampan/train/evaluators/inputs.h"
-#include "sampan/train/ledger.h"
+#include "sampan/train/metric_serializer.h"
 
 // A new evaluator is a class, a factory here, and a line of the table in train/evaluator.cc.
 

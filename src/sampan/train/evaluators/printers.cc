@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "sampan/base/error.h"
-#include "sampan/ops/print.h"
+#include "sampan/ops/core/print.h"
 #include "sampan/train/evaluators/kinds.h"
 
 // The evaluators that only log.

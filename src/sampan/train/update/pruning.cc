@@ -6,7 +6,7 @@
 #include <functional>
 #include <limits>
 
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/backend/rows.h"
 #include "sampan/train/update/arrays.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "sampan/backend/device_batch.h"
-#include "sampan/backend/map.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/base/system_block.h"
 #include "sampan/train/update/arrays.h"
 

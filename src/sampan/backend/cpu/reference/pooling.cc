@@ -1,0 +1,80 @@
+#include "sampan/backend/pooling.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "sampan/backend/cpu/tables.h"
+#include "sampan/backend/scalar.h"
+
+namespace sampan::cpu {
+namespace {
+
+// Where the pixels under the window begin.
+std::vector<Index> cells_at(const Pooling& p, Index position) {
+  const auto& [depth, height, width] = p.window;
+  const Index line = position / width.positions;
+  const Range zs = depth.covered(line / height.positions);
+  const Range ys = height.covered(line % height.positions);
+  const Range xs = width.covered(position % width.positions);
+  std::vector<Index> cells;
+  for (Index z = zs.begin; z < zs.end; ++z) {
+    for (Index y = ys.begin; y < ys.end; ++y) {
+      for (Index x = xs.begin; x < xs.end; ++x) {
+        cells.push_back(((((z * height.cells) + y) * width.cells) + x) * p.channels);
+      }
+    }
+  }
+  return cells;
+}
+
+// 0 for a maximum.
+Real divisor(const Pooling& p, const std::vector<Index>& cells) {
+  if (p.pool == Pool::kPaddedAverage) return static_cast<Real>(volume(p.window, &WindowAxis::size));
+  return p.pool == Pool::kAverage ? static_cast<Real>(cells.size()) : 0;
+}
+
+void pool(const Pooling& p, const Real* x, Range lines, Real* y) {
+  const Index width = p.window[2].positions;
+  for (Index position = lines.begin * width; position < lines.end * width; ++position) {
+    const std::vector<Index> cells = cells_at(p, position);
+    const Real count = divisor(p, cells);
+    for (Index c = 0; c < p.channels; ++c) {
+      Real sum = 0;
+      Real best = cells.empty() ? 0 : x[cells[0] + c];
+      for (const Index cell : cells) {
+        sum += x[cell + c];
+        if (scalar::beats(x[cell + c], best)) best = x[cell + c];
+      }
+      y[(position * p.channels) + c] = count > 0 ? sum / count : best;
+    }
+  }
+}
+
+void pool_gradient(const Pooling& p, const Real* x, const Real* y, const Real* dy, Real* dx) {
+  std::fill_n(dx, volume(p.window, &WindowAxis::cells) * p.channels, 0);
+  for (Index position = 0; position < volume(p.window, &WindowAxis::positions); ++position) {
+    const std::vector<Index> cells = cells_at(p, position);
+    const Real count = divisor(p, cells);
+    for (Index c = 0; c < p.channels; ++c) {
+      const Index at = (position * p.channels) + c;
+      for (const Index cell : cells) {
+        if (count > 0) {
+          dx[cell + c] += dy[at] / count;
+        } else if (x[cell + c] == y[at]) {
+          dx[cell + c] += dy[at];
+          if (p.pool == Pool::kFirstMax) break;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <>
+const PoolingKernels* plain_kernels() {
+  static constexpr PoolingKernels kKernels{pool, pool_gradient};
+  return &kKernels;
+}
+
+}  // namespace sampan::cpu

@@ -1,0 +1,188 @@
+#include "sampan/backend/rows.h"
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "sampan/backend/cpu/tables.h"
+#include "sampan/backend/scalar.h"
+
+namespace sampan::cpu {
+namespace {
+
+void add_scaled(const Real* in, Real scale, Index width, Real* out) {
+  for (Index j = 0; j < width; ++j) out[j] += scale * in[j];
+}
+
+void copy(ConstMatrix in, Index rows, Index width, Matrix out) {
+  for (Index r = 0; r < rows; ++r) {
+    std::copy_n(in.data + (r * in.stride), width, out.data + (r * out.stride));
+  }
+}
+
+void gather(const Real* in, const Index* index, Index rows, Index width, Real* out) {
+  for (Index r = 0; r < rows; ++r) {
+    if (index[r] < 0) {
+      std::fill_n(out + (r * width), width, 0);
+    } else {
+      std::copy_n(in + (index[r] * width), width, out + (r * width));
+    }
+  }
+}
+
+void scatter_add(const Real* in, const Index* index, Index rows, Index width, Real* out) {
+  for (Index r = 0; r < rows; ++r) {
+    if (index[r] >= 0) add_scaled(in + (r * width), 1, width, out + (index[r] * width));
+  }
+}
+
+void gather_columns(const Real* in, Index in_width, const Index* index, Index rows, Index out_width,
+                    Real* out) {
+  for (Index r = 0; r < rows; ++r) {
+    for (Index j = 0; j < out_width; ++j) out[(r * out_width) + j] = in[(r * in_width) + index[j]];
+  }
+}
+
+void scatter_columns(const Real* in, Index in_width, const Index* index, Index rows,
+                     Index out_width, Real* out) {
+  std::fill_n(out, rows * out_width, 0);
+  for (Index r = 0; r < rows; ++r) {
+    for (Index j = 0; j < in_width; ++j) out[(r * out_width) + index[j]] += in[(r * in_width) + j];
+  }
+}
+
+void sum_runs(Runs runs, const Index* index, const Real* weights, const Real* in, Index width,
+              bool accumulate, Real* out) {
+  if (!accumulate) std::fill_n(out, runs.count * width, 0);
+  for (Index i = 0; i < runs.count; ++i) {
+    for (Index e = runs.starts[i]; e < runs.starts[i + 1]; ++e) {
+      const Index row = index == nullptr ? e : index[e];
+      if (row < 0) continue;
+      add_scaled(in + (row * width), weights == nullptr ? 1 : weights[e], width, out + (i * width));
+    }
+  }
+}
+
+void max_runs(Runs runs, const Real* in, Index width, Real* out, Index* winners) {
+  std::fill_n(out, runs.count * width, 0);
+  std::fill_n(winners, runs.count * width, -1);
+  for (Index i = 0; i < runs.count; ++i) {
+    for (Index r = runs.starts[i]; r < runs.starts[i + 1]; ++r) {
+      for (Index j = 0; j < width; ++j) {
+        const Index at = (i * width) + j;
+        if (winners[at] >= 0 && !scalar::beats(in[(r * width) + j], out[at])) continue;
+        out[at] = in[(r * width) + j];
+        winners[at] = r;
+      }
+    }
+  }
+}
+
+void scatter_winners(const Real* in, const Index* winners, Index rows, Index width, Real* out) {
+  for (Index r = 0; r < rows; ++r) {
+    for (Index j = 0; j < width; ++j) {
+      const Index winner = winners[(r * width) + j];
+      if (winner >= 0) out[(winner * width) + j] += in[(r * width) + j];
+    }
+  }
+}
+
+void row_sums(const Real* in, Index rows, Index width, Real* out) {
+  for (Index r = 0; r < rows; ++r) {
+    double sum = 0;
+    for (Index j = 0; j < width; ++j) sum += in[(r * width) + j];
+    out[r] = static_cast<Real>(sum);
+  }
+}
+
+void column_sums(ConstMatrix in, Index rows, Index width, Real* out) {
+  std::vector<double> sums(width);
+  for (Index r = 0; r < rows; ++r) {
+    for (Index j = 0; j < width; ++j) sums[j] += in.data[(r * in.stride) + j];
+  }
+  std::transform(sums.begin(), sums.end(), out, [](double sum) { return static_cast<Real>(sum); });
+}
+
+void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* columns) {
+  for (Index r = 0; r < rows; ++r) {
+    maxima[r] = 0;
+    columns[r] = 0;
+    for (Index j = 0; j < width; ++j) {
+      if (j > 0 && !scalar::beats(in[(r * width) + j], maxima[r])) continue;
+      maxima[r] = in[(r * width) + j];
+      columns[r] = j;
+    }
+  }
+}
+
+// Labels and costs are optional.
+void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real* out,
+                           Real* costs) {
+  for (Index r = 0; r < rows; ++r) {
+    const Real* x = in + (r * width);
+    Real* y = out + (r * width);
+    Real largest = -std::numeric_limits<Real>::infinity();
+    for (Index j = 0; j < width; ++j) largest = std::max(largest, x[j]);
+    if (labels != nullptr) costs[r] = largest - x[labels[r]];
+    double sum = 0;
+    for (Index j = 0; j < width; ++j) {
+      y[j] = std::exp(scalar::at_least(x[j] - largest, scalar::kSoftmaxFloor));
+      sum += y[j];
+    }
+    for (Index j = 0; j < width; ++j) y[j] /= static_cast<Real>(sum);
+    if (labels != nullptr) costs[r] += static_cast<Real>(std::log(sum));
+  }
+}
+
+void softmax(const Real* in, Index rows, Index width, Real* out) {
+  softmax_cross_entropy(in, nullptr, rows, width, out, nullptr);
+}
+
+void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Real* dx) {
+  for (Index r = 0; r < rows; ++r) {
+    const Range row{r * width, (r + 1) * width};
+    double dot = 0;
+    for (Index at = row.begin; at < row.end; ++at) dot += dy[at] * y[at];
+    for (Index at = row.begin; at < row.end; ++at)
+      dx[at] = y[at] * (dy[at] - static_cast<Real>(dot));
+  }
+}
+
+void softmax_cross_entropy_gradient(const Real* y, const Index* labels, const Real* scales,
+                                    Index rows, Index width, Real* dx) {
+  for (Index r = 0; r < rows; ++r) {
+    for (Index j = 0; j < width; ++j) {
+      dx[(r * width) + j] = scales[r] * (y[(r * width) + j] - scalar::indicator(j == labels[r]));
+    }
+  }
+}
+
+void dropout(const Real* in, RandomKey key, Real rate, Index width, Real* out) {
+  const Index threshold = scalar::dropout_threshold(rate);
+  for (Index j = 0; j < width; ++j) out[j] = scalar::dropout_draw(key, j) > threshold ? in[j] : 0;
+}
+
+}  // namespace
+
+template <>
+const RowKernels* plain_kernels() {
+  static constexpr RowKernels kKernels{copy,
+                                       gather,
+                                       scatter_add,
+                                       gather_columns,
+                                       scatter_columns,
+                                       sum_runs,
+                                       max_runs,
+                                       scatter_winners,
+                                       row_sums,
+                                       column_sums,
+                                       row_maxima,
+                                       softmax,
+                                       softmax_gradient,
+                                       softmax_cross_entropy,
+                                       softmax_cross_entropy_gradient,
+                                       dropout};
+  return &kKernels;
+}
+
+}  // namespace sampan::cpu

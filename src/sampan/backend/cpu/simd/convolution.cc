@@ -1,0 +1,181 @@
+#include "sampan/backend/convolution.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "sampan/backend/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/convolution.cc"
+#include <hwy/foreach_target.h>
+
+#include "sampan/backend/cpu/simd/small_depthwise-inl.h"
+#include "sampan/backend/cpu/simd/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sampan::cpu::HWY_NAMESPACE {
+
+extern const WinogradKernels kWinogradKernels;
+
+namespace {
+
+// A block of a panel, and the pixels that meet it, stay in the first-level cache. Sums are rounded
+// after each block, so this must not depend on the other sizes.
+constexpr Index kDepthBlock = 160;
+// Fewer independent sums than this leave the multipliers waiting.
+constexpr int kBusySums = 8;
+
+// Where kCount rows begin. Past the end the last is repeated, so that short tiles need no code of
+// their own.
+template <int kCount>
+HWY_INLINE std::array<const Real*, kCount> starts(const Real* image, std::span<const Index> offsets,
+                                                  Index first) {
+  std::array<const Real*, kCount> rows;
+  SAMPAN_UNROLL for (int r = 0; r < kCount; ++r) {
+    rows[r] = image + offsets[std::min(first + r, std::ssize(offsets) - 1)];
+  }
+  return rows;
+}
+
+// Narrow groups make ragged rows common, and their few last items are written faster one by one
+// than under a mask.
+HWY_INLINE void write_row(const PatchProduct& p, const Real* sums, Real* row) {
+  Index j = 0;
+  for (; j + kLanes <= p.columns; j += kLanes) {
+    Vector sum = load(sums + j);
+    if (p.accumulate) sum += load(row + j);
+    if (p.bias != nullptr) sum += load(p.bias + j);
+    store(p.out.rectify ? at_least(sum, 0) : sum, row + j);
+  }
+  for (; j < p.columns; ++j) {
+    Real sum = p.accumulate ? sums[j] + row[j] : sums[j];
+    if (p.bias != nullptr) sum += p.bias[j];
+    row[j] = p.out.rectify && sum < 0 ? 0 : sum;
+  }
+}
+
+// `p` is cut down to one panel and one block of depth.
+template <int kVectors>
+void multiply_panel(const PatchProduct& p) {
+  constexpr int kRows = kVectors == 1 ? kBusySums : kTileRows;
+  constexpr Index kWidth = kVectors * kLanes;
+  const Index rows = std::ssize(p.a.rows);
+  Real* const out = p.out.data;
+  const Real* const bias = p.bias;
+  for (Index first = 0; first < rows; first += kRows) {
+    const Index* const targets = p.out.rows + first;
+    Tile<kRows, kVectors> tile;
+    tile.add_product(starts<kRows>(p.a.image, p.a.rows, first), p.a.columns.data(), p.packed,
+                     std::ssize(p.a.columns));
+    if (first + kRows <= rows && p.columns == kWidth) {
+      if (p.accumulate) {
+        tile.each([=](Vector& sum, int r, Index j)
+                      SAMPAN_INLINE_LAMBDA { sum += load(out + targets[r] + j); });
+      }
+      if (bias != nullptr) {
+        tile.each([=](Vector& sum, int, Index j) SAMPAN_INLINE_LAMBDA { sum += load(bias + j); });
+      }
+      if (p.out.rectify) tile.rectify();
+      tile.each([=](Vector& sum, int r, Index j)
+                    SAMPAN_INLINE_LAMBDA { store(sum, out + targets[r] + j); });
+      continue;
+    }
+    Real sums[kRows * kWidth];
+    tile.write({.columns = kWidth, .out = {sums, kWidth}});
+    for (Index r = 0; r < std::min<Index>(kRows, rows - first); ++r) {
+      write_row(p, sums + (r * kWidth), out + targets[r]);
+    }
+  }
+}
+
+template <int... kNumbers>
+constexpr auto panel_functions(std::integer_sequence<int, kNumbers...> /*numbers*/) {
+  return std::array{multiply_panel<kNumbers + 1>...};
+}
+
+constexpr auto kPanelFunctions = panel_functions(std::make_integer_sequence<int, kPanelVectors>());
+
+void multiply(const PatchProduct& p) {
+  const Index depth = std::ssize(p.a.columns);
+  const Index blocks = std::max<Index>(1, divide_up(depth, kDepthBlock));
+  for (Index panel = p.panels.begin; panel < p.panels.end; ++panel) {
+    const Index column = panel * kPanelWidth;
+    PatchProduct part = p;
+    part.columns = std::min(kPanelWidth, p.columns - column);
+    part.out.data += column;
+    if (part.bias != nullptr) part.bias += column;
+    for (Index block = 0; block < blocks; ++block) {
+      const Range span{depth * block / blocks, depth * (block + 1) / blocks};
+      part.a.columns = p.a.columns.subspan(span.begin, span.size());
+      part.packed = p.packed + (column * depth) + (span.begin * kPanelWidth);
+      part.out.rectify = p.out.rectify && block == blocks - 1;
+      kPanelFunctions[(part.columns - 1) / kLanes](part);
+      part.bias = nullptr;
+      part.accumulate = true;
+    }
+  }
+}
+
+void depthwise(const Patches& a, Index channels, const Real* filters, const Real* bias,
+               ScatteredRows out) {
+  const Index rows = std::ssize(a.rows);
+  const std::span<const Index> taps = a.columns;
+  for (Index first = 0; first < rows; first += kBusySums) {
+    const auto pixels = starts<kBusySums>(a.image, a.rows, first);
+    for_each_vector(channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
+      Vector sums[kBusySums];
+      const Vector start = load_or_zeros(bias, c, count);
+      SAMPAN_UNROLL for (Vector& sum : sums) sum = start;
+      Index weight = c;
+      for (const Index tap : taps) {
+        const Vector w = load(filters + weight, count);
+        SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) {
+          sums[r] = hn::MulAdd(load(pixels[r] + (tap + c), count), w, sums[r]);
+        }
+        weight += channels;
+      }
+      SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) {
+        if (out.rectify) sums[r] = at_least(sums[r], 0);
+        if (first + r < rows) store(sums[r], out.data + out.rows[first + r] + c, count);
+      }
+    });
+  }
+}
+
+void depthwise_gradient(const Patches& a, Index channels, const Real* dy, Real* d_filters) {
+  // As many as leave a register for each one's address.
+  constexpr int kTaps = 9;
+  const Index taps = std::ssize(a.columns);
+  const std::span<const Index> pixels = a.rows;
+  for (Index first = 0; first < taps; first += kTaps) {
+    for_each_vector(channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
+      const auto cells = starts<kTaps>(a.image + c, a.columns, first);
+      Vector sums[kTaps];
+      SAMPAN_UNROLL for (Vector& sum : sums) sum = zeros();
+      Index item = c;
+      for (const Index pixel : pixels) {
+        const Vector g = load(dy + item, count);
+        SAMPAN_UNROLL for (int k = 0; k < kTaps; ++k) {
+          sums[k] = hn::MulAdd(load(cells[k] + pixel, count), g, sums[k]);
+        }
+        item += channels;
+      }
+      SAMPAN_UNROLL for (int k = 0; k < kTaps; ++k) {
+        if (first + k < taps) add_to(sums[k], d_filters + ((first + k) * channels) + c, count);
+      }
+    });
+  }
+}
+
+constexpr ConvolutionKernels kKernels{
+    multiply,         depthwise, depthwise_gradient, small_depthwise, small_depthwise_gradient,
+    &kWinogradKernels};
+
+}  // namespace
+}  // namespace sampan::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+SAMPAN_EXPORT_KERNELS(ConvolutionKernels)
+#endif

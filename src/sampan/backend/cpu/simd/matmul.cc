@@ -1,0 +1,309 @@
+#include "sampan/backend/matmul.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "sampan/backend/cpu/simd/targets.h"
+#include "sampan/base/buffer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/matmul.cc"
+#include <hwy/foreach_target.h>
+
+#include "sampan/backend/cpu/simd/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sampan::cpu::HWY_NAMESPACE {
+namespace {
+
+// The packed weights that are reused from the second-level cache, in items.
+constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
+// Sums are rounded after each block of depth, so this must not depend on the other sizes.
+constexpr Index kDepthBlock = 512;
+constexpr Index kRowBlock = 64 * kTileRows;
+// Up to this many rows stay in cache while the weights stream past, a panel at a time.
+constexpr Index kFewRows = 16 * kTileRows;
+// Fewer independent sums than this leave the multipliers waiting.
+constexpr int kBusySums = 8;
+
+// The size of the fewest equal parts of `size` that are at most `limit`.
+constexpr Index even_part(Index size, Index limit) {
+  return size <= limit ? size : divide_up(size, divide_up(size, limit));
+}
+
+// Moving even lanes to the front and odd ones to the back rotates the bits of an item's position by
+// one. After log2(kSize) rounds, its row and its column have changed places.
+template <int kSize, class Row = Vector>
+HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
+  Row rows[kSize];
+  SAMPAN_UNROLL for (int r = 0; r < kSize; ++r) rows[r] = load(in.data + (r * in.stride));
+  SAMPAN_UNROLL for (int round = 0; round < __builtin_ctz(kSize); ++round) {
+    if constexpr (kSize > 1) {
+      Row next[kSize];
+      SAMPAN_UNROLL for (int r = 0; r < kSize / 2; ++r) {
+        next[r] = ConcatEven(kTag, rows[(2 * r) + 1], rows[2 * r]);
+        next[r + (kSize / 2)] = ConcatOdd(kTag, rows[(2 * r) + 1], rows[2 * r]);
+      }
+      SAMPAN_UNROLL for (int r = 0; r < kSize; ++r) rows[r] = next[r];
+    }
+  }
+  SAMPAN_UNROLL for (int r = 0; r < kSize; ++r) store(rows[r], out.data + (r * out.stride));
+}
+
+void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
+  if (rows < kLanes || columns < kLanes) {
+    plain_kernels<MatrixKernels>()->transpose(in, rows, columns, out);
+    return;
+  }
+  constexpr Index kBand = 64;
+  for (Index band = 0; band < rows; band += kBand) {
+    for (Index column = 0; column < columns; column += kLanes) {
+      for (Index row = band; row < std::min(rows, band + kBand); row += kLanes) {
+        // The last squares overlap their neighbours.
+        const Index r = std::min(row, rows - kLanes);
+        const Index c = std::min(column, columns - kLanes);
+        transpose_square<kLanes>({in.data + (r * in.stride) + c, in.stride},
+                                 {out.data + (c * out.stride) + r, out.stride});
+      }
+    }
+  }
+}
+
+Index packed_size(Index depth, Index columns) {
+  return divide_up(columns, kPanelWidth) * kPanelWidth * depth;
+}
+
+// Packs [depth][columns] into whole panels. It takes a few rows at a time, so that both reads and
+// writes cover runs of cache lines.
+void pack_panels(ConstMatrix in, Index depth, Index columns, Real* packed) {
+  constexpr Index kBand = 4;
+  for (Index band = 0; band < depth; band += kBand) {
+    for (Index first = 0; first < columns; first += kPanelWidth) {
+      for (Index k = band; k < std::min(depth, band + kBand); ++k) {
+        const Real* from = in.data + (k * in.stride) + first;
+        Real* to = packed + (first * depth) + (k * kPanelWidth);
+        if (first + kPanelWidth <= columns) {
+          SAMPAN_UNROLL for (Index j = 0; j < kPanelWidth; j += kLineItems)
+              prefetch(from, (kBand * in.stride) + j);
+          SAMPAN_UNROLL for (Index j = 0; j < kPanelWidth; j += kLanes)
+              store(load(from + j), to + j);
+          continue;
+        }
+        for (Index j = 0; j < kPanelWidth; j += kLanes) {
+          const Index count = std::min(kLanes, columns - first - j);
+          store(count > 0 ? load(from + j, count) : zeros(), to + j);
+        }
+      }
+    }
+  }
+}
+
+void pack(ConstMatrix weights, bool transposed, Index depth, Index columns, Range panels,
+          Real* packed) {
+  const Range span{panels.begin * kPanelWidth, std::min(columns, panels.end * kPanelWidth)};
+  if (span.empty() || depth == 0) return;
+  if (!transposed) {
+    pack_panels({weights.data + span.begin, weights.stride}, depth, span.size(),
+                packed + (span.begin * depth));
+    return;
+  }
+  for (Index first = span.begin; first < span.end; first += kPanelWidth) {
+    const Index width = std::min(kPanelWidth, span.end - first);
+    Real* panel = packed + (first * depth);
+    if (width < kPanelWidth) std::fill_n(panel, depth * kPanelWidth, 0);
+    transpose({weights.data + (first * weights.stride), weights.stride}, width, depth,
+              {panel, kPanelWidth});
+  }
+}
+
+template <int kRows, int kVectors>
+void multiply_tile(const TileFactors& factors, const TileResult& result) {
+  Tile<kRows, kVectors>::prefetch_for(result);
+  Tile<kRows, kVectors> tile;
+  tile.add_product(factors);
+  tile.write(result);
+}
+
+using TileFunction = void (*)(const TileFactors&, const TileResult&);
+
+template <int... kNumbers>
+constexpr auto panel_tiles(std::integer_sequence<int, kNumbers...> /*numbers*/) {
+  return std::array<TileFunction, sizeof...(kNumbers)>{
+      multiply_tile<(kNumbers / kPanelVectors) + 1, (kNumbers % kPanelVectors) + 1>...};
+}
+
+// By rows, then by vectors.
+constexpr auto kPanelTiles =
+    panel_tiles(std::make_integer_sequence<int, kTileRows * kPanelVectors>());
+
+// A tile of very few rows spans several panels, to have enough sums.
+constexpr int panels_for(Index rows) {
+  return static_cast<int>(divide_up(kBusySums, rows * kPanelVectors));
+}
+
+template <int kRows>
+constexpr TileFunction kWideTile = multiply_tile<kRows, panels_for(kRows) * kPanelVectors>;
+constexpr std::array<TileFunction, 3> kWideTiles{kWideTile<1>, kWideTile<2>, kWideTile<3>};
+
+HWY_INLINE TileResult part_of(TileResult result, Index row, Index column, Index columns) {
+  result.columns = columns;
+  result.out.data += (row * result.out.stride) + column;
+  if (result.addend.data != nullptr) result.addend.data += (row * result.addend.stride) + column;
+  if (result.bias != nullptr) result.bias += column;
+  return result;
+}
+
+// At most kTileRows rows, times all the panels of `result`.
+HWY_INLINE void multiply_strip(Index rows, TileFactors factors, const TileResult& result) {
+  const Real* const weights = factors.weights;
+  Index panel = 0;
+  if (rows * kPanelVectors < kBusySums) {
+    const Index panels = panels_for(rows);
+    for (; (panel + panels) * kPanelWidth <= result.columns; panel += panels) {
+      factors.weights = weights + (panel * factors.panel_stride);
+      kWideTiles[rows - 1](factors, part_of(result, 0, panel * kPanelWidth, panels * kPanelWidth));
+    }
+  }
+  for (; panel * kPanelWidth < result.columns; ++panel) {
+    const Index columns = std::min(kPanelWidth, result.columns - (panel * kPanelWidth));
+    factors.weights = weights + (panel * factors.panel_stride);
+    kPanelTiles[((rows - 1) * kPanelVectors) + ((columns - 1) / kLanes)](
+        factors, part_of(result, 0, panel * kPanelWidth, columns));
+  }
+}
+
+void multiply_block(const Product& p, Range rows, Range panels) {
+  const Index first = panels.begin * kPanelWidth;
+  const Index columns = std::min(p.columns, panels.end * kPanelWidth) - first;
+  // Strips of nearly equal height, since a short one would be slow.
+  const Index strips = divide_up(rows.size(), kTileRows);
+  const Index height = rows.size() / strips;
+  const Index taller = rows.size() % strips;
+  const Index block = even_part(p.depth, kDepthBlock);
+  TileResult result{.addend = p.addend, .bias = p.bias, .out = p.out};
+  Index k = 0;
+  do {
+    TileFactors factors{.row_stride = p.a.stride,
+                        .weights = p.packed + (first * p.depth) + (k * kPanelWidth),
+                        .panel_stride = p.depth * kPanelWidth,
+                        .depth = std::min(block, p.depth - k)};
+    result.rectify = p.rectify && k + block >= p.depth;
+    for (Index strip = 0; strip < strips; ++strip) {
+      const Index row = rows.begin + (strip * height) + std::min(strip, taller);
+      factors.a = p.a.data + (row * p.a.stride) + k;
+      multiply_strip(height + (strip < taller ? 1 : 0), factors,
+                     part_of(result, row, first, columns));
+    }
+    result = {.addend = {p.out.data, p.out.stride}, .out = p.out};
+    k += block;
+  } while (k < p.depth);
+}
+
+void multiply(const Product& p) {
+  if (p.rows == 0 || p.panels.empty()) return;
+  const Index panel_items = std::max<Index>(1, even_part(p.depth, kDepthBlock)) * kPanelWidth;
+  const Index group =
+      p.rows <= kFewRows ? panels_for(p.rows) : std::clamp<Index>(kGroupItems / panel_items, 1, 64);
+  const Index groups = divide_up(p.panels.size(), group);
+  const Index block = even_part(p.rows, kRowBlock);
+  for (Index row = 0; row < p.rows; row += block) {
+    for (Index i = 0; i < groups; ++i) {
+      const Index panel = p.panels.begin + ((p.backwards ? groups - 1 - i : i) * group);
+      multiply_block(p, {row, std::min(p.rows, row + block)},
+                     {panel, std::min(p.panels.end, panel + group)});
+    }
+  }
+}
+
+// Packs [depth][width] into strips of [depth][kTileRows].
+void pack_strips(ConstMatrix in, Index depth, Index width, Real* packed) {
+  constexpr Index kBand = 4;
+  for (Index band = 0; band < depth; band += kBand) {
+    const Index end = std::min(depth, band + kBand);
+    Index first = 0;
+    for (; first + kTileRows <= width; first += kTileRows) {
+      for (Index k = band; k < end; ++k) {
+        const Real* from = in.data + (k * in.stride) + first;
+        prefetch(from, kBand * in.stride);
+        std::memcpy(packed + (first * depth) + (k * kTileRows), from, kTileRows * sizeof(Real));
+      }
+    }
+    for (Index r = first; r < width; ++r) {
+      for (Index k = band; k < end; ++k)
+        packed[(first * depth) + (k * kTileRows) + r - first] = in.data[(k * in.stride) + r];
+    }
+  }
+}
+
+// A row of ones times the panels.
+void sum_panels(TileFactors factors, Index columns, bool accumulate, Real* sums) {
+  static constexpr Real kOne = 1;
+  factors.a = &kOne;
+  factors.depth_stride = 0;
+  multiply_strip(
+      1, factors,
+      {.columns = columns, .addend = {accumulate ? sums : nullptr, 0}, .out = {sums, 0}});
+}
+
+// One block of depth and of rows. `strips` and `panels` are scratch.
+void multiply_transposed_block(const TransposedProduct& p, Range depth, Range rows, Index group,
+                               Real* strips, Real* panels) {
+  const bool accumulate = p.accumulate || depth.begin > 0;
+  const TileResult whole{.addend = {accumulate ? p.out.data : nullptr, p.out.stride}, .out = p.out};
+  TileFactors factors{.row_stride = 1,
+                      .depth_stride = kTileRows,
+                      .weights = panels,
+                      .panel_stride = depth.size() * kPanelWidth,
+                      .depth = depth.size()};
+  pack_strips({p.a.data + (depth.begin * p.a.stride) + rows.begin, p.a.stride}, depth.size(),
+              rows.size(), strips);
+  for (Index first = 0; first < p.columns; first += group) {
+    const Index columns = std::min(group, p.columns - first);
+    pack_panels({p.b.data + (depth.begin * p.b.stride) + first, p.b.stride}, depth.size(), columns,
+                panels);
+    if (p.column_sums != nullptr && rows.begin == 0)
+      sum_panels(factors, columns, accumulate, p.column_sums + first);
+    for (Index row = rows.begin; row < rows.end; row += kTileRows) {
+      factors.a = strips + ((row - rows.begin) * depth.size());
+      multiply_strip(std::min<Index>(kTileRows, rows.end - row), factors,
+                     part_of(whole, row, first, columns));
+    }
+  }
+}
+
+void multiply_transposed(const TransposedProduct& p) {
+  if (p.depth == 0 || p.columns == 0) {
+    plain_kernels<MatrixKernels>()->multiply_transposed(p);
+    return;
+  }
+  const Index depth_block = even_part(p.depth, kDepthBlock);
+  const Index row_block =
+      even_part(divide_up(p.rows, kTileRows), 2 * kRowBlock / kTileRows) * kTileRows;
+  const Index group =
+      even_part(divide_up(p.columns, kPanelWidth), kGroupItems / kDepthBlock / kPanelWidth) *
+      kPanelWidth;
+  const Buffer scratch(depth_block * (group + row_block), sizeof(Real));
+  auto* panels = static_cast<Real*>(scratch.data());
+  for (Index k = 0; k < p.depth; k += depth_block) {
+    Index row = 0;
+    do {
+      multiply_transposed_block(p, {k, std::min(p.depth, k + depth_block)},
+                                {row, std::min(p.rows, row + row_block)}, group,
+                                panels + (depth_block * group), panels);
+      row += row_block;
+    } while (row < p.rows);
+  }
+}
+
+constexpr MatrixKernels kKernels{kPanelWidth, packed_size,         pack,
+                                 multiply,    multiply_transposed, transpose};
+
+}  // namespace
+}  // namespace sampan::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+SAMPAN_EXPORT_KERNELS(MatrixKernels)
+#endif

@@ -1,0 +1,116 @@
+#include "sampan/backend/pooling.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "sampan/backend/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/pooling.cc"
+#include <hwy/foreach_target.h>
+
+#include "sampan/backend/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sampan::cpu::HWY_NAMESPACE {
+namespace {
+
+// The part of the image under a window.
+struct Cells {
+  Range z;
+  Range y;
+  Range x;
+
+  Index count() const { return z.size() * y.size() * x.size(); }
+};
+
+// Calls visit(cells, offset in y) for each position of those lines.
+template <class Visit>
+HWY_INLINE void for_each_position(const Pooling& p, Range lines, const Visit& visit) {
+  const auto& [depth, height, width] = p.window;
+  for (Index line = lines.begin; line < lines.end; ++line) {
+    Cells cells{depth.covered(line / height.positions), height.covered(line % height.positions)};
+    for (Index x = 0; x < width.positions; ++x) {
+      cells.x = width.covered(x);
+      visit(cells, ((line * width.positions) + x) * p.channels);
+    }
+  }
+}
+
+// Calls visit(offset in x) for each cell.
+template <class Visit>
+HWY_INLINE void for_each_cell(const Pooling& p, const Cells& cells, const Visit& visit) {
+  for (Index z = cells.z.begin; z < cells.z.end; ++z) {
+    for (Index y = cells.y.begin; y < cells.y.end; ++y) {
+      const Index line = ((z * p.window[1].cells) + y) * p.window[2].cells;
+      for (Index x = cells.x.begin; x < cells.x.end; ++x) visit((line + x) * p.channels);
+    }
+  }
+}
+
+HWY_INLINE bool averages(const Pooling& p) {
+  return p.pool == Pool::kAverage || p.pool == Pool::kPaddedAverage;
+}
+
+HWY_INLINE Vector share(const Pooling& p, const Cells& cells) {
+  const Index count =
+      p.pool == Pool::kAverage ? cells.count() : volume(p.window, &WindowAxis::size);
+  return splat(1 / static_cast<Real>(std::max<Index>(count, 1)));
+}
+
+void pool(const Pooling& pooling, const Real* x, Range lines, Real* y) {
+  const Pooling p = pooling;  // a copy, which no store can change
+  for_each_position(p, lines, [&](const Cells& cells, Index at) SAMPAN_INLINE_LAMBDA {
+    for_each_vector(p.channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
+      if (averages(p) || cells.count() == 0) {
+        Vector sum = zeros();
+        for_each_cell(p, cells,
+                      [&](Index cell) SAMPAN_INLINE_LAMBDA { sum += load(x + cell + c, count); });
+        store(sum * share(p, cells), y + at + c, count);
+        return;
+      }
+      // Max may drop a NaN, so those are collected apart. Their bits make any number a NaN.
+      Vector best = splat(-std::numeric_limits<Real>::infinity());
+      Vector nans = zeros();
+      for_each_cell(p, cells, [&](Index cell) SAMPAN_INLINE_LAMBDA {
+        const Vector item = load(x + cell + c, count);
+        best = hn::Max(best, item);
+        nans = hn::Or(nans, hn::IfThenZeroElse(item == item, item));
+      });
+      store(hn::Or(best, nans), y + at + c, count);
+    });
+  });
+}
+
+void pool_gradient(const Pooling& pooling, const Real* x, const Real* y, const Real* dy, Real* dx) {
+  const Pooling p = pooling;
+  std::fill_n(dx, volume(p.window, &WindowAxis::cells) * p.channels, 0);
+  const Range lines{0, p.window[0].positions * p.window[1].positions};
+  for_each_position(p, lines, [&](const Cells& cells, Index at) SAMPAN_INLINE_LAMBDA {
+    for_each_vector(p.channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
+      Vector g = load(dy + at + c, count);
+      if (averages(p)) {
+        g *= share(p, cells);
+        for_each_cell(p, cells,
+                      [&](Index cell) SAMPAN_INLINE_LAMBDA { add_to(g, dx + cell + c, count); });
+        return;
+      }
+      const Vector best = load(y + at + c, count);
+      for_each_cell(p, cells, [&](Index cell) SAMPAN_INLINE_LAMBDA {
+        const auto wins = load(x + cell + c, count) == best;
+        add_to(hn::IfThenElseZero(wins, g), dx + cell + c, count);
+        if (p.pool == Pool::kFirstMax) g = hn::IfThenZeroElse(wins, g);
+      });
+    });
+  });
+}
+
+constexpr PoolingKernels kKernels{pool, pool_gradient};
+
+}  // namespace
+}  // namespace sampan::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+SAMPAN_EXPORT_KERNELS(PoolingKernels)
+#endif

@@ -1,0 +1,305 @@
+#include "sampan/backend/rows.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "sampan/backend/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "sampan/backend/cpu/simd/math-inl.h"
+#include "sampan/backend/cpu/simd/row_sums-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sampan::cpu::HWY_NAMESPACE {
+namespace {
+
+// Rows narrower than this gain nothing from vectors.
+constexpr Index kNarrow = 4;
+// How many rows ahead of its use a row of a table is asked for.
+constexpr Index kLookAhead = 8;
+
+const RowKernels& plain() { return *plain_kernels<RowKernels>(); }
+
+// Asks for the start of a row; the hardware follows a longer one by itself.
+HWY_INLINE void prefetch_row(const Real* table, Index row, Index width) {
+  if (row < 0) return;
+  for (Index j = 0; j < std::min(width, 8 * kLineItems); j += kLineItems)
+    prefetch(table, (row * width) + j);
+}
+
+HWY_INLINE void copy_row(const Real* in, Index width, Real* out) {
+  if (width == 1) {
+    *out = *in;
+    return;
+  }
+  for_each_vector(width, [=](Index j, Index count)
+                             SAMPAN_INLINE_LAMBDA { store(load(in + j, count), out + j, count); });
+}
+
+void copy(ConstMatrix in, Index rows, Index width, Matrix out) {
+  if (in.stride == width && out.stride == width) {
+    std::copy_n(in.data, rows * width, out.data);
+    return;
+  }
+  for (Index r = 0; r < rows; ++r)
+    copy_row(in.data + (r * in.stride), width, out.data + (r * out.stride));
+}
+
+void gather(const Real* in, const Index* index, Index rows, Index width, Real* out) {
+  for (Index r = 0; r < rows; ++r) {
+    if (r + kLookAhead < rows) prefetch_row(in, index[r + kLookAhead], width);
+    if (index[r] < 0) {
+      std::fill_n(out + (r * width), width, 0);
+    } else {
+      copy_row(in + (index[r] * width), width, out + (r * width));
+    }
+  }
+}
+
+void scatter_add(const Real* in, const Index* index, Index rows, Index width, Real* out) {
+  if (width < kNarrow) return plain().scatter_add(in, index, rows, width, out);
+  for (Index r = 0; r < rows; ++r) {
+    if (r + kLookAhead < rows) prefetch_row(out, index[r + kLookAhead], width);
+    if (index[r] < 0) continue;
+    const Real* from = in + (r * width);
+    Real* to = out + (index[r] * width);
+    for_each_vector(width, [=](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+      add_to(load(from + j, count), to + j, count);
+    });
+  }
+}
+
+// These three move single items, which vectors do no faster.
+void gather_columns(const Real* in, Index in_width, const Index* index, Index rows, Index out_width,
+                    Real* out) {
+  plain().gather_columns(in, in_width, index, rows, out_width, out);
+}
+
+void scatter_columns(const Real* in, Index in_width, const Index* index, Index rows,
+                     Index out_width, Real* out) {
+  plain().scatter_columns(in, in_width, index, rows, out_width, out);
+}
+
+void scatter_winners(const Real* in, const Index* winners, Index rows, Index width, Real* out) {
+  plain().scatter_winners(in, winners, rows, width, out);
+}
+
+void sum_runs(Runs runs, const Index* index, const Real* weights, const Real* in, Index width,
+              bool accumulate, Real* out) {
+  const RowTerms terms{{in, width}, index, weights};
+  for (Index i = 0; i < runs.count; ++i) {
+    const Range run{runs.starts[i], runs.starts[i + 1]};
+    if (index != nullptr) {
+      const Index end = std::min(runs.starts[runs.count], run.end + kLookAhead);
+      for (Index e = std::max(run.begin + kLookAhead, end - (4 * kLookAhead)); e < end; ++e)
+        prefetch_row(in, index[e], width);
+    }
+    sum_rows(terms, run, width, accumulate, out + (i * width));
+  }
+}
+
+constexpr hn::RebindToSigned<Tag> kOffsetTag;
+using Offset = hn::TFromD<hn::RebindToSigned<Tag>>;
+constexpr Index kMaxColumns = 256;
+
+// At most kMaxColumns columns of one run that is not empty. `in` points into row 0.
+void max_columns(Range run, ConstMatrix in, Index columns, Real* out, Index* winners) {
+  std::array<Real, kMaxColumns> maxima;
+  std::array<Offset, kMaxColumns> offsets;
+  for_each_vector(columns, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+    store(load(in.data + (run.begin * in.stride) + j, count), &maxima[j]);
+    hn::StoreU(hn::Zero(kOffsetTag), kOffsetTag, &offsets[j]);
+  });
+  for (Index r = run.begin + 1; r < run.end; ++r) {
+    const auto offset = hn::Set(kOffsetTag, static_cast<Offset>(r - run.begin));
+    const Real* row = in.data + (r * in.stride);
+    for_each_vector(columns, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+      const Vector best = load(&maxima[j]);
+      const Vector candidate = load(row + j, count);
+      const auto stays = hn::Or(candidate <= best, hn::IsNaN(best));
+      store(hn::IfThenElse(stays, best, candidate), &maxima[j]);
+      hn::StoreU(hn::IfThenElse(hn::RebindMask(kOffsetTag, stays),
+                                hn::LoadU(kOffsetTag, &offsets[j]), offset),
+                 kOffsetTag, &offsets[j]);
+    });
+  }
+  std::copy_n(maxima.data(), columns, out);
+  for (Index j = 0; j < columns; ++j) winners[j] = run.begin + offsets[j];
+}
+
+void max_runs(Runs runs, const Real* in, Index width, Real* out, Index* winners) {
+  for (Index i = 0; i < runs.count; ++i, out += width, winners += width) {
+    const Range run{runs.starts[i], runs.starts[i + 1]};
+    if (run.empty() || run.size() > std::numeric_limits<Offset>::max()) {
+      plain().max_runs({1, runs.starts + i}, in, width, out, winners);
+      continue;
+    }
+    for (Index j = 0; j < width; j += kMaxColumns)
+      max_columns(run, {in + j, width}, std::min(kMaxColumns, width - j), out + j, winners + j);
+  }
+}
+
+void row_sums(const Real* in, Index rows, Index width, Real* out) {
+  if (width < kNarrow) return plain().row_sums(in, rows, width, out);
+  for (Index r = 0; r < rows; ++r, in += width) {
+    out[r] = sum_over<4>(width, [=](Vector sum, Index j, Index count)
+                                    SAMPAN_INLINE_LAMBDA { return sum + load(in + j, count); });
+  }
+}
+
+void column_sums(ConstMatrix in, Index rows, Index width, Real* out) {
+  sum_rows({.rows = in}, {0, rows}, width, false, out);
+}
+
+// A NaN counts as infinity.
+HWY_INLINE Real largest(const Real* row, Index width) {
+  const Vector lowest = splat(-Limits::infinity());
+  return max_of_lanes(fold<4>(
+      {0, width}, lowest,
+      [&](Vector best, Index j, Index count) SAMPAN_INLINE_LAMBDA {
+        return hn::Max(best, first_lanes(infinite_if_nan(load(row + j, count)), count, lowest));
+      },
+      [](Vector a, Vector b) SAMPAN_INLINE_LAMBDA { return hn::Max(a, b); }));
+}
+
+void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* columns) {
+  if (width < kNarrow) return plain().row_maxima(in, rows, width, maxima, columns);
+  for (Index r = 0; r < rows; ++r, in += width) {
+    const Real best = largest(in, width);
+    if (best == Limits::infinity()) {
+      plain().row_maxima(in, 1, width, maxima + r, columns + r);
+      continue;
+    }
+    for (Index j = 0; j < width; j += kLanes) {
+      const Index lane =
+          hn::FindFirstTrue(kTag, load(in + j, std::min(kLanes, width - j)) == splat(best));
+      if (lane < 0) continue;
+      maxima[r] = in[j + lane];
+      columns[r] = j + lane;
+      break;
+    }
+  }
+}
+
+HWY_INLINE void scale_row(const Real* in, Real scale, Index width, Real* out) {
+  for_each_vector(width, [=](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+    store(load(in + j, count) * splat(scale), out + j, count);
+  });
+}
+
+// Labels and costs are optional.
+void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real* out,
+                           Real* costs) {
+  if (width < kNarrow) return plain().softmax_cross_entropy(in, labels, rows, width, out, costs);
+  // Each pass covers a band of narrow rows, so that their long chains overlap.
+  constexpr Index kMaxBand = 16;
+  const Index band = std::clamp<Index>(2048 / std::max<Index>(width, 1), 1, kMaxBand);
+  std::array<Real, kMaxBand> per_row;
+  for (Index first = 0; first < rows; first += band) {
+    const Index size = std::min(band, rows - first);
+    const Real* x = in + (first * width);
+    Real* y = out + (first * width);
+    for (Index r = 0; r < size; ++r) per_row[r] = largest(x + (r * width), width);
+    for (Index r = 0; r < size; ++r) {
+      if (labels != nullptr) costs[first + r] = per_row[r] - x[(r * width) + labels[first + r]];
+      const Vector shift = splat(per_row[r]);
+      per_row[r] = sum_over<1>(width, [&](Vector sum, Index j, Index count) SAMPAN_INLINE_LAMBDA {
+        const Vector shifted =
+            first_lanes(load(x + (r * width) + j, count) - shift, count, zeros());
+        const Vector e = bounded_exp(at_least(shifted, scalar::kSoftmaxFloor));
+        store(e, y + (r * width) + j, count);
+        return sum + first_lanes(e, count, zeros());
+      });
+    }
+    for (Index r = 0; r < size; ++r) {
+      scale_row(y + (r * width), 1 / per_row[r], width, y + (r * width));
+      if (labels != nullptr) costs[first + r] += std::log(per_row[r]);
+    }
+  }
+}
+
+void softmax(const Real* in, Index rows, Index width, Real* out) {
+  softmax_cross_entropy(in, nullptr, rows, width, out, nullptr);
+}
+
+void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Real* dx) {
+  if (width < kNarrow) return plain().softmax_gradient(y, dy, rows, width, dx);
+  for (Index r = 0; r < rows; ++r, y += width, dy += width, dx += width) {
+    const Vector mean = splat(dot(y, dy, width));
+    for_each_vector(width, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+      store(load(y + j, count) * (load(dy + j, count) - mean), dx + j, count);
+    });
+  }
+}
+
+void softmax_cross_entropy_gradient(const Real* y, const Index* labels, const Real* scales,
+                                    Index rows, Index width, Real* dx) {
+  if (width < kNarrow)
+    return plain().softmax_cross_entropy_gradient(y, labels, scales, rows, width, dx);
+  for (Index r = 0; r < rows; ++r, y += width, dx += width) {
+    const bool labelled = labels[r] >= 0 && labels[r] < width;
+    const Real at_label = labelled ? y[labels[r]] : 0;
+    scale_row(y, scales[r], width, dx);
+    if (labelled) dx[labels[r]] = scales[r] * (at_label - 1);
+  }
+}
+
+// scalar::dropout_draw of the columns from `first`, compared with the threshold.
+template <class RealTag>
+HWY_INLINE hn::Mask<RealTag> survivors(RealTag tag, RandomKey key, Index first,
+                                       std::int32_t threshold) {
+  const hn::Rebind<std::uint32_t, RealTag> words;
+  const hn::Rebind<std::int32_t, RealTag> draws;
+  const auto word = [&](std::uint64_t bits) SAMPAN_INLINE_LAMBDA {
+    return hn::Set(words, static_cast<std::uint32_t>(bits));
+  };
+  auto z = (hn::Iota(words, 0) * word(scalar::kHashStep)) +
+           word((static_cast<std::uint64_t>(first) * scalar::kHashStep) + key.bits());
+  z = (hn::Xor(z, hn::ShiftRight<16>(z)) * word(scalar::kHashFirst)) + word(key.bits() >> 32);
+  z = hn::Xor(z, hn::ShiftRight<13>(z)) * word(scalar::kHashSecond);
+  const auto draw = hn::BitCast(draws, hn::ShiftRight<1>(hn::Xor(z, hn::ShiftRight<16>(z))));
+  if constexpr (sizeof(hn::TFromD<RealTag>) == sizeof(threshold)) {
+    return hn::RebindMask(tag, draw > hn::Set(draws, threshold));
+  } else {
+    return hn::PromoteTo(tag, draw) > hn::Set(tag, threshold);
+  }
+}
+
+void dropout(const Real* in, RandomKey key, Real rate, Index width, Real* out) {
+  const std::int32_t threshold = scalar::dropout_threshold(rate);
+  for_each_vector(width, [=](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+    store(hn::IfThenElseZero(survivors(kTag, key, j, threshold), load(in + j, count)), out + j,
+          count);
+  });
+}
+
+constexpr RowKernels kKernels{copy,
+                              gather,
+                              scatter_add,
+                              gather_columns,
+                              scatter_columns,
+                              sum_runs,
+                              max_runs,
+                              scatter_winners,
+                              row_sums,
+                              column_sums,
+                              row_maxima,
+                              softmax,
+                              softmax_gradient,
+                              softmax_cross_entropy,
+                              softmax_cross_entropy_gradient,
+                              dropout};
+
+}  // namespace
+}  // namespace sampan::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+SAMPAN_EXPORT_KERNELS(RowKernels)
+#endif

@@ -1,0 +1,151 @@
+// The register tile of every matrix product: a few rows times packed weights.
+
+// Included once for each instruction set.
+#if defined(SAMPAN_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SAMPAN_TILE_INL_H
+#undef SAMPAN_TILE_INL_H
+#else
+#define SAMPAN_TILE_INL_H
+#endif
+
+#include "sampan/backend/cpu/simd/math-inl.h"
+#include "sampan/backend/matmul.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sampan::cpu::HWY_NAMESPACE {
+
+// The sums fill three quarters of the registers, of which AVX-512 and NEON have 32 and the rest 16.
+constexpr int kTileRows = 6;
+constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr Index kPanelWidth = kPanelVectors * kLanes;
+
+struct TileFactors {
+  const Real* a = nullptr;  // item (r, k) is a[r * row_stride + k * depth_stride]
+  Index row_stride = 0;
+  Index depth_stride = 1;
+  const Real* weights = nullptr;  // [depth][kPanelWidth]
+  Index panel_stride = 0;         // for a tile that is wider than a panel
+  Index depth = 0;
+};
+
+// out = sums + addend + bias. The pointers are to the tile's corner.
+struct TileResult {
+  Index columns = 0;  // reaches into the tile's last vector
+  ConstMatrix addend;
+  const Real* bias = nullptr;
+  Matrix out;
+  bool rectify = false;
+};
+
+HWY_NOINLINE inline void write_ragged_tile(ConstMatrix sums, Index rows, const TileResult& result) {
+  for (Index r = 0; r < rows; ++r) {
+    for_each_vector(result.columns, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+      Vector sum = load(sums.data + (r * sums.stride) + j);
+      if (result.addend.data != nullptr)
+        sum += load(result.addend.data + (r * result.addend.stride) + j, count);
+      if (result.bias != nullptr) sum += load(result.bias + j, count);
+      if (result.rectify) sum = at_least(sum, 0);
+      store(sum, result.out.data + (r * result.out.stride) + j, count);
+    });
+  }
+}
+
+// Each sum is one chain in order of depth, so the tile's shape never changes its bits.
+template <int kRows, int kVectors>
+class Tile {
+ public:
+  HWY_INLINE Tile() {
+    each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = zeros(); });
+  }
+
+  HWY_INLINE void add_product(const TileFactors& factors, Index weight_stride = kPanelWidth) {
+    const Real* a = factors.a;
+    const Real* weights = factors.weights;
+    const Index row_stride = factors.row_stride;
+    const Index depth_stride = factors.depth_stride;
+    const Index panel_stride = factors.panel_stride;
+    const Real* const end = weights + (factors.depth * weight_stride);
+    for (; weights != end; weights += weight_stride, a += depth_stride) {
+      Vector w[kVectors];
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
+        w[v] = load(weights + (v / kPanelVectors * panel_stride) + (v % kPanelVectors * kLanes));
+      }
+      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vector item = splat(a[r * row_stride]);
+        SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] =
+            hn::MulAdd(item, w[v], sums_[r][v]);
+      }
+    }
+  }
+
+  // The same for one panel, where item (r, k) is rows[r][offsets[k]].
+  HWY_INLINE void add_product(const std::array<const Real*, kRows>& rows, const Index* offsets,
+                              const Real* weights, Index depth) {
+    for (const Index* const end = offsets + depth; offsets != end;
+         ++offsets, weights += kPanelWidth) {
+      Vector w[kVectors];
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load(weights + (v * kLanes));
+      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vector item = splat(rows[r][*offsets]);
+        SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] =
+            hn::MulAdd(item, w[v], sums_[r][v]);
+      }
+    }
+  }
+
+  HWY_INLINE void write(const TileResult& result) {
+    if (result.columns < kWidth) {
+      Real sums[kRows * kWidth];
+      store_to({sums, kWidth});
+      write_ragged_tile({sums, kWidth}, kRows, result);
+      return;
+    }
+    if (result.addend.data != nullptr) add(result.addend);
+    if (result.bias != nullptr) add({result.bias, 0});
+    if (result.rectify) rectify();
+    store_to(result.out);
+  }
+
+  HWY_INLINE void rectify() {
+    each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = at_least(sum, 0); });
+  }
+
+  // Starts to fetch what write() will touch.
+  static HWY_INLINE void prefetch_for(const TileResult& result) {
+    for (int r = 0; r < kRows; ++r) {
+      SAMPAN_UNROLL for (Index j = 0; j < kWidth; j += kLineItems) {
+        prefetch(result.out.data, (r * result.out.stride) + j);
+        if (result.addend.data != nullptr)
+          prefetch(result.addend.data, (r * result.addend.stride) + j);
+      }
+    }
+  }
+
+  // Calls visit(sum, row, column) for each vector.
+  template <class Visit>
+  HWY_INLINE void each(const Visit& visit) {
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) visit(sums_[r][v], r, v * kLanes);
+    }
+  }
+
+ private:
+  static constexpr Index kWidth = kVectors * kLanes;
+
+  HWY_INLINE void add(ConstMatrix terms) {
+    each([=](Vector& sum, int r, Index j)
+             SAMPAN_INLINE_LAMBDA { sum += load(terms.data + (r * terms.stride) + j); });
+  }
+
+  HWY_INLINE void store_to(Matrix out) {
+    each([=](Vector& sum, int r, Index j)
+             SAMPAN_INLINE_LAMBDA { store(sum, out.data + (r * out.stride) + j); });
+  }
+
+  Vector sums_[kRows][kVectors];
+};
+
+}  // namespace sampan::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,108 @@
+// Layers that work on each row by itself and have no weight matrix.
+
+#include "sampan/base/memory_limit.h"
+#include "sampan/layers/rules/rules.h"
+#include "sampan/ops/core/argmax.h"
+#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/print.h"
+#include "sampan/ops/core/random.h"
+#include "sampan/ops/core/require.h"
+#include "sampan/ops/core/shapes.h"
+
+namespace sampan {
+namespace {
+
+Real real(const Layer& layer, std::string_view name) {
+  return static_cast<Real>(layer.attrs().real(name));
+}
+
+// These layers take their structure from the weight.
+Var structured_like(Var y, Var weight) {
+  return y.level() == weight.level() ? y : ops::with_layout(y, weight);
+}
+
+Var power(Layer& layer) {
+  const Var weight = layer.row_weight();
+  return structured_like(ops::power(layer.dense("input"), weight), weight);
+}
+
+Var interpolation(Layer& layer) {
+  const Var weight = layer.row_weight();
+  const int first = layer.position("input");
+  const auto [a, b] = ops::equally_wide(layer.dense(first), layer.dense(first + 1));
+  return (weight * a) + (ops::affine(weight, -1, 1) * b);
+}
+
+Var dot_prod(Layer& layer) {
+  const auto [a, b] = ops::equally_wide(layer.dense(0), layer.dense(1));
+  return ops::row_sums(a * b);
+}
+
+Var repeat(Layer& layer) {
+  const Index width = layer.input_spec(0).size;
+  const Index repeats = layer.attrs().integer("num_repeats");
+  if (repeats < 1) layer.fail("num_repeats is ", repeats, ", but must be at least 1");
+  const bool whole_rows = layer.attrs().flag("as_row_vector", true);
+  if (checked_product(width, repeats) != layer.size()) {
+    layer.fail("its size is ", layer.size(), ", but must be ", repeats, " times ", width);
+  }
+  check_room(layer.size(), sizeof(Index));
+  std::vector<Index> index(layer.size());
+  for (Index j = 0; j < std::ssize(index); ++j) index[j] = whole_rows ? j % width : j / repeats;
+  return ops::gather_columns(layer.dense(), std::move(index));
+}
+
+Var max_id(Layer& layer) {
+  const ops::Maximum maximum = ops::row_maximum(layer.dense());
+  layer.extras().prob = maximum.value;
+  return maximum.ids;
+}
+
+Var multiplex(Layer& layer) {
+  const Var chosen = ops::one_hot(layer.ids(0), layer.input_count() - 1);
+  Var y = layer.dense(1);
+  for (int i = 2; i < layer.input_count(); ++i) {
+    const auto [next, earlier] = ops::equally_wide(layer.dense(i), y);
+    y = ops::select(ops::columns(chosen, i - 1, 1), next, earlier);
+  }
+  return y;
+}
+
+Var printer(Layer& layer) {
+  std::vector<Var> inputs{layer.any(0)};
+  for (int i = 1; i < layer.input_count(); ++i) inputs.push_back(layer.any(i));
+  ops::print(inputs, layer.attrs().string("format"));
+  return {};
+}
+
+}  // namespace
+
+Rules row_function_rules() {
+  return {
+      {"slope_intercept",
+       [](Layer& layer) {
+         return ops::affine(layer.dense(), real(layer, "slope"), real(layer, "intercept"));
+       }},
+      {"scaling", [](Layer& layer) { return layer.row_weight() * layer.dense("input"); }},
+      {"power", power},
+      {"interpolation", interpolation},
+      {"repeat", repeat},
+      {"dot_prod", dot_prod},
+      {"clip",
+       [](Layer& layer) {
+         return ops::clamp(layer.dense(), real(layer, "min"), real(layer, "max"));
+       }},
+      {"trans", [](Layer& layer) { return ops::transpose(layer.dense()); }},
+      {"resize", [](Layer& layer) { return ops::recut(layer.dense(), layer.size()); }},
+      {"multiplex", multiplex},
+      {"printer", printer},
+      {"max_id", max_id},
+      {"sampling_id",
+       [](Layer& layer) { return ops::sample_ids(layer.dense(), layer.spec().name); }},
+      {"eos",
+       [](Layer& layer) { return ops::equals_id(layer.ids(), layer.attrs().integer("eos_id")); }},
+  };
+}
+
+}  // namespace sampan

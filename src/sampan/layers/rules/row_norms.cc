@@ -1,0 +1,75 @@
+// Layers that normalise or rescale each row by itself.
+
+#include <limits>
+
+#include "sampan/base/memory_limit.h"
+#include "sampan/layers/rules/rules.h"
+#include "sampan/ops/core/batched_matvec.h"
+#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/graph_io.h"
+#include "sampan/ops/core/require.h"
+
+namespace sampan {
+namespace {
+
+Var sum_to_one_norm(Layer& layer) {
+  const Var x = layer.dense();
+  return x / ops::require_within(ops::row_sums(x), std::numeric_limits<Real>::min(),
+                                 std::numeric_limits<Real>::infinity(),
+                                 text("the sum of a row of ", layer.input_spec(0).title()),
+                                 "above 0");
+}
+
+Var row_l2_norm(Layer& layer) {
+  const Var x = layer.dense();
+  return ops::divide_or_zero(x, ops::piece_norms(x, 1));
+}
+
+Var layer_norm(Layer& layer) {
+  const Var x = layer.sized(0);
+  const Real share = 1 / static_cast<Real>(x.width());
+  const Var centred = x - ops::affine(ops::row_sums(x), share);
+  const Var squares = ops::row_sums(ops::activate(centred, Activation::kSquare));
+  const Var variance =
+      ops::affine(squares, share, static_cast<Real>(layer.attrs().real("epsilon", 1e-5)));
+  const Var scale =
+      ops::activate(ops::activate(variance, Activation::kSqrt), Activation::kReciprocal);
+  return centred * scale * layer.weight(0, 1, x.width());
+}
+
+Var scale_shift(Layer& layer) {
+  const Var scaled = layer.dense() * layer.weight(0, 1, 1);
+  const Var bias = layer.bias(1);
+  return bias ? scaled + bias : scaled;
+}
+
+Var prelu(Layer& layer) {
+  const Var x = layer.dense();
+  const Index run = layer.attrs().integer("partial_sum", 1);
+  if (run < 1 || layer.size() % run != 0) {
+    layer.fail("partial_sum is ", run, ", but must divide its size, ", layer.size());
+  }
+  Var slopes = layer.weight(0, 1, layer.size() / run);
+  if (run > 1 && run < layer.size()) {
+    check_room(layer.size(), sizeof(Index));
+    std::vector<Index> slope_of(layer.size());
+    for (Index j = 0; j < layer.size(); ++j) slope_of[j] = j / run;
+    slopes = ops::gather_columns(slopes, std::move(slope_of));
+  }
+  return ops::select(ops::activate(ops::stop_gradient(x), Activation::kRelu), x, x * slopes);
+}
+
+}  // namespace
+
+Rules row_norm_rules() {
+  return {
+      {"sum_to_one_norm", sum_to_one_norm},
+      {"row_l2_norm", row_l2_norm},
+      {"layer_norm", layer_norm},
+      {"scale_shift", scale_shift},
+      {"prelu", prelu},
+  };
+}
+
+}  // namespace sampan

@@ -1,0 +1,266 @@
+#include "sampan/ops/core/columns.h"
+
+#include <algorithm>
+
+#include "sampan/backend/rows.h"
+#include "sampan/base/error.h"
+#include "sampan/graph/op.h"
+#include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/matmul.h"
+#include "sampan/ops/core/shapes.h"
+
+namespace sampan::ops {
+namespace {
+
+constexpr Traits kRowWise{.row_wise = true};
+
+Value with_width(const Value& like, Index width) {
+  Value result = Value::matrix(like.rows, width);
+  result.structure = like.structure;
+  return result;
+}
+
+void copy_columns(const Call& call, Range rows, const Value& from, Index from_offset, Index count,
+                  Index to_offset) {
+  const Value& to = call.out();
+  if (count == 0) return;
+  call.backend().rows->copy({from.row(rows.begin) + from_offset, from.width}, rows.size(), count,
+                            {to.row(rows.begin) + to_offset, to.width});
+}
+
+// Puts input 0 into a row of zeros as wide as input 1, or as `width` without that.
+class PlaceOp final : public RangeOp {
+ public:
+  PlaceOp(Index offset, Index width)
+      : RangeOp("place_columns", Split::kRows, {.shape_only = input_bit(1)}),
+        offset_(offset),
+        width_(width) {}
+
+  void shape(Call& call) const override {
+    call.out() = call.has(1) ? call.in(1).dense_like() : with_width(call.in(0), width_);
+  }
+
+  void run(const Call& call, Range rows) const override {
+    fill_reals(call.out().row(rows.begin), rows.size() * call.out().width, 0);
+    copy_columns(call, rows, call.in(0), 0, call.in(0).width, offset_);
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  Index offset_;
+  Index width_;
+};
+
+class ColumnsOp final : public RangeOp {
+ public:
+  ColumnsOp(Index offset, Index width)
+      : RangeOp("columns", Split::kRows, kRowWise), offset_(offset), width_(width) {}
+
+  void shape(Call& call) const override {
+    if (offset_ < 0 || offset_ + width_ > call.in(0).width) {
+      throw ModelError(text(call.title(), " takes ", width_, " columns from column ", offset_,
+                            " on, but ", call.source(0), " has ", call.in(0).width));
+    }
+    call.out() = with_width(call.in(0), width_);
+  }
+
+  void run(const Call& call, Range rows) const override {
+    copy_columns(call, rows, call.in(0), offset_, width_, 0);
+  }
+
+  void gradient(Backward& backward) const override {
+    const Var x = backward.in(0);
+    backward.add(0, emit(std::make_unique<PlaceOp>(offset_, x.width()),
+                         {backward.d(0), x.width() == kVaries ? x : Var()},
+                         rows_like(backward.d(0), x.width())));
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  Index offset_;
+  Index width_;
+};
+
+// Cuts input 0 into parts shaped like the other inputs.
+class SplitOp final : public RangeOp {
+ public:
+  SplitOp() : RangeOp("split_columns", Split::kRows, {.shape_only = ~input_bit(0)}) {}
+
+  void shape(Call& call) const override {
+    for (int i = 1; i < call.input_count(); ++i) call.out(i - 1) = call.in(i).dense_like();
+  }
+
+  void run(const Call& call, Range rows) const override {
+    const Value& whole = call.in(0);
+    const Real* from = whole.row(rows.begin);
+    for (const Value* part : call.outputs) {
+      call.backend().rows->copy({from, whole.width}, rows.size(), part->width,
+                                {part->row(rows.begin), part->width});
+      from += part->width;
+    }
+  }
+
+  bool runs_on_gpu() const override { return true; }
+};
+
+class ConcatOp final : public RangeOp {
+ public:
+  ConcatOp() : RangeOp("concat", Split::kRows, kRowWise) {}
+
+  void shape(Call& call) const override {
+    call.check_aligned();
+    Value& y = call.out();
+    y = call.in(0).dense_like();
+    for (int i = 1; i < call.input_count(); ++i) {
+      const Value& part = call.in(i);
+      y.width += part.width;
+      if (part.image.height != y.image.height || part.image.width != y.image.width) y.image = {};
+    }
+  }
+
+  void run(const Call& call, Range rows) const override {
+    Index offset = 0;
+    for (const Value* part : call.inputs) {
+      copy_columns(call, rows, *part, 0, part->width, offset);
+      offset += part->width;
+    }
+  }
+
+  void gradient(Backward& backward) const override {
+    const Var dy = backward.d(0);
+    if (backward.out(0).width() != kVaries) {
+      for (Index offset = 0, i = 0; i < backward.input_count(); ++i) {
+        const Index width = backward.in(static_cast<int>(i)).width();
+        backward.add(static_cast<int>(i), columns(dy, offset, width));
+        offset += width;
+      }
+      return;
+    }
+    std::vector<Var> inputs{dy};
+    std::vector<Type> types;
+    for (int i = 0; i < backward.input_count(); ++i) {
+      inputs.push_back(backward.in(i));
+      types.push_back(backward.in(i).type());
+    }
+    const std::vector<Var> parts = dy.graph->add(std::make_unique<SplitOp>(), inputs, types);
+    for (int i = 0; i < backward.input_count(); ++i) backward.add(i, parts[i]);
+  }
+
+  bool runs_on_gpu() const override { return true; }
+};
+
+// The index has an entry for each column of the gathered side, and names columns of the other.
+class IndexColumnsOp final : public RangeOp {
+ public:
+  IndexColumnsOp(bool gathers, std::vector<Index> index, Index source_width)
+      : RangeOp(gathers ? "gather_columns" : "scatter_columns", Split::kRows, kRowWise),
+        gathers_(gathers),
+        index_(std::move(index)),
+        source_width_(source_width) {
+    expect(std::all_of(index_.begin(), index_.end(),
+                       [&](Index column) { return column >= 0 && column < source_width_; }),
+           "gathered columns exist");
+  }
+
+  void shape(Call& call) const override {
+    call.check_width(0, gathers_ ? source_width_ : std::ssize(index_));
+    call.out() = with_width(call.in(0), gathers_ ? std::ssize(index_) : source_width_);
+  }
+
+  void run(const Call& call, Range rows) const override {
+    const RowKernels& kernels = *call.backend().rows;
+    (gathers_ ? kernels.gather_columns : kernels.scatter_columns)(
+        call.in(0).row(rows.begin), call.in(0).width, index_.data(), rows.size(), call.out().width,
+        call.out().row(rows.begin));
+  }
+
+  void gradient(Backward& backward) const override {
+    backward.add(0, emit(std::make_unique<IndexColumnsOp>(!gathers_, index_, source_width_),
+                         {backward.d(0)}, rows_like(backward.d(0), backward.in(0).width())));
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  bool gathers_;
+  std::vector<Index> index_;
+  Index source_width_;
+};
+
+class RowSumsOp final : public RangeOp {
+ public:
+  RowSumsOp() : RangeOp(kRowSums, Split::kRows, kRowWise) {}
+
+  void shape(Call& call) const override { call.out() = with_width(call.in(0), 1); }
+
+  void run(const Call& call, Range rows) const override {
+    call.backend().rows->row_sums(call.in(0).row(rows.begin), rows.size(), call.in(0).width,
+                                  call.out().row(rows.begin));
+  }
+
+  void gradient(Backward& backward) const override {
+    backward.add(0, zeros_like(backward.in(0)) + backward.d(0));
+  }
+
+  bool runs_on_gpu() const override { return true; }
+};
+
+class ColumnSumsOp final : public Op {
+ public:
+  ColumnSumsOp() : Op("column_sums") {}
+
+  void compute(Call& call) const override {
+    const Value& x = call.in(0);
+    call.out() = Value::matrix(1, x.width);
+    call.allocate();
+    const Array<Real>& sums = call.out().reals;
+    sum_over_rows(call.backend(), x.rows, x.width, {sums.begin(), sums.end()},
+                  [&](Range rows, Real* part) {
+                    call.backend().rows->column_sums({x.row(rows.begin), x.width}, rows.size(),
+                                                     x.width, part);
+                  });
+  }
+
+  bool runs_on_gpu() const override { return true; }
+};
+
+}  // namespace
+
+Var columns(Var x, Index offset, Index width) {
+  if (offset == 0 && width == x.width()) return x;
+  return emit(std::make_unique<ColumnsOp>(offset, width), {x}, rows_like(x, width));
+}
+
+Var concat(const std::vector<Var>& parts) {
+  if (parts.size() == 1) return parts[0];
+  Index width = 0;
+  for (const Var& part : parts) {
+    width = width == kVaries || part.width() == kVaries ? kVaries : width + part.width();
+  }
+  return emit(std::make_unique<ConcatOp>(), parts, rows_like(parts[0], width));
+}
+
+Var gather_columns(Var x, std::vector<Index> index) {
+  const Type type = rows_like(x, std::ssize(index));
+  Index width = x.width();
+  if (width == kVaries) width = 1 + *std::max_element(index.begin(), index.end());
+  return emit(std::make_unique<IndexColumnsOp>(true, std::move(index), width), {x}, type);
+}
+
+Var scatter_columns(Var x, std::vector<Index> index, Index width) {
+  return emit(std::make_unique<IndexColumnsOp>(false, std::move(index), width), {x},
+              rows_like(x, width));
+}
+
+Var row_sums(Var x) {
+  if (x.width() == 1) return x;
+  return emit(std::make_unique<RowSumsOp>(), {x}, rows_like(x, 1));
+}
+
+Var column_sums(Var x) {
+  return emit(std::make_unique<ColumnSumsOp>(), {x}, {Kind::kDense, x.width()});
+}
+
+}  // namespace sampan::ops

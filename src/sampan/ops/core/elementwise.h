@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "sampan/backend/elementwise.h"
+#include "sampan/graph/op.h"
+
+// Element-wise arithmetic. An operand of width 1 is spread over the columns, and a parameter of one
+// row over the rows. The result has the structure of the first operand that has one.
+
+namespace sampan::ops {
+
+class MapOp final : public RangeOp {
+ public:
+  MapOp(Expression expression, std::vector<Spread> spreads);
+
+  const Expression& expression() const { return expression_; }
+  const std::vector<Spread>& spreads() const { return spreads_; }
+  // Whether it is this one instruction and no more.
+  bool is(Opcode opcode) const;
+
+  void shape(Call& call) const override;
+  void run(const Call& call, Range rows) const override;
+  void gradient(Backward& backward) const override;
+  bool may_overwrite(int output, int input) const override;
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  Index effort() const override;
+
+  Expression expression_;
+  std::vector<Spread> spreads_;
+};
+
+// slope * x + intercept
+Var affine(Var x, Real slope, Real intercept = 0);
+Var activate(Var x, Activation activation);
+// 0 where b is 0, with no gradient there.
+Var divide_or_zero(Var a, Var b);
+Var power(Var a, Var b);
+// The gradient passes on the closed interval.
+Var clamp(Var x, Real low, Real high);
+// 1 or 0.
+Var within(Var x, Real low, Real high);
+Var less(Var a, Var b);
+// a where the condition is not 0, else b.
+Var select(Var condition, Var a, Var b);
+
+}  // namespace sampan::ops
+
+namespace sampan {
+
+Var operator+(Var a, Var b);
+Var operator-(Var a, Var b);
+Var operator*(Var a, Var b);
+Var operator/(Var a, Var b);
+
+}  // namespace sampan

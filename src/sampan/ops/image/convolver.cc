@@ -1,0 +1,342 @@
+#include "sampan/ops/image/convolver.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "sampan/backend/matmul.h"
+#include "sampan/base/thread_pool.h"
+#include "sampan/ops/core/matmul.h"
+#include "sampan/ops/image/packed_filters.h"
+#include "sampan/ops/image/sweep.h"
+#include "sampan/ops/image/winograd.h"
+
+namespace sampan::ops {
+namespace {
+
+// Multiply-adds that take about as long as touching one number.
+constexpr Index kFusedPerNumber = 8;
+// A box reads about this many numbers, which stay in the second-level cache.
+constexpr Index kBoxItems = (Index{128} << 10) / sizeof(Real);
+// Fewer positions than this would not pay for fetching the filters.
+constexpr Index kSmallestBox = 48;
+constexpr Index kLargestBox = 1024;
+
+bool is_depthwise(const Convolution& shape) {
+  return shape.groups > 1 && shape.groups == shape.channels && shape.groups == shape.filters;
+}
+
+bool is_pointwise(const Convolution& shape) {
+  return shape.groups == 1 &&
+         std::all_of(shape.window.begin(), shape.window.end(), [](const WindowAxis& axis) {
+           return axis.size == 1 && axis.stride == 1 && axis.padding == 0;
+         });
+}
+
+Index pixel_count(const Convolution& shape) {
+  return shape.samples * volume(shape.window, &WindowAxis::positions);
+}
+
+std::vector<Index> all_taps(const Convolution& shape) {
+  std::vector<Index> taps(tap_count(shape));
+  std::iota(taps.begin(), taps.end(), 0);
+  return taps;
+}
+
+Sweep sweep_over_samples(Index samples, Index source_channels, Index target_channels) {
+  Sweep sweep{.source_channels = source_channels, .target_channels = target_channels};
+  sweep.axes[0] = {.positions = samples, .source_cells = samples, .target_cells = samples};
+  return sweep;
+}
+
+Sweep forward_sweep(const Convolution& shape) {
+  Sweep sweep = sweep_over_samples(shape.samples, shape.channels, shape.filters);
+  for (int i = 0; i < 3; ++i) {
+    const WindowAxis& axis = shape.window[i];
+    sweep.axes[i + 1] = {.positions = axis.positions,
+                         .source_cells = axis.cells,
+                         .first = -axis.padding,
+                         .step = axis.stride,
+                         .taps = axis.size,
+                         .tap_step = axis.dilation,
+                         .target_cells = axis.positions};
+  }
+  return sweep;
+}
+
+// The cells phase, phase + stride, ... of x all meet the same taps, so the adjoint map onto them is
+// an ordinary convolution of y. Adds this axis of those taps to `taps`.
+SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& taps) {
+  std::vector<Index> own;  // falling, so that the cells of y rise
+  for (Index k = axis.size - 1; k >= 0; --k) {
+    if ((phase + axis.padding - (k * axis.dilation)) % axis.stride == 0) own.push_back(k);
+  }
+  std::vector<Index> finer;
+  for (const Index tap : taps) {
+    for (const Index k : own) finer.push_back((tap * axis.size) + k);
+  }
+  taps = std::move(finer);
+  return {
+      .positions = divide_up(axis.cells - phase, axis.stride),
+      .source_cells = axis.positions,
+      .first = own.empty() ? 0 : (phase + axis.padding - (own[0] * axis.dilation)) / axis.stride,
+      .taps = std::ssize(own),
+      .tap_step = axis.dilation / std::gcd(axis.dilation, axis.stride),
+      .target_cells = axis.cells,
+      .target_first = phase,
+      .target_step = axis.stride};
+}
+
+// `shares` is the number of ways in which threads can share each box.
+Boxes cut(const Sweep& sweep, Index shares) {
+  Index fitting = kBoxItems / sweep.source_channels;
+  for (const SweepAxis& axis : sweep.axes) fitting /= axis.step;
+  const Index fair = divide_up(sweep.positions(), divide_up(thread_count(), shares));
+  return {sweep, std::clamp(std::min(fitting, fair), kSmallestBox, kLargestBox)};
+}
+
+SmallDepthwise small_depthwise_job(const Sweep& sweep, const Real* source) {
+  const auto axis = [&](int i) {
+    const SweepAxis& along = sweep.axes[i];
+    return SmallDepthwise::Axis{along.source_cells, along.positions, along.first, along.step};
+  };
+  return {axis(2), axis(3), sweep.source_channels, source};
+}
+
+void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* source,
+                   const Real* filters, Finish finish, Real* target) {
+  const Index channels = sweep.source_channels;
+  if (backend.convolution->small_depthwise != nullptr && sweep.is_three_by_three()) {
+    SmallDepthwise job = small_depthwise_job(sweep, source);
+    job.filters = filters;
+    job.bias = finish.bias;
+    job.rectify = finish.rectify;
+    job.target = target;
+    parallel_pieces(sweep.positions() / job.width.positions, 4 * job.width.positions * channels,
+                    [&](Range lines) { backend.convolution->small_depthwise(job, lines); });
+    return;
+  }
+  const Boxes boxes = cut(sweep, 1);
+  parallel_ranges(boxes.count(), boxes.largest() * channels * (2 + (std::ssize(boxes.taps()) / 2)),
+                  [&](Range part) {
+                    BoxReader reader(backend, boxes, source);
+                    for (Index box = part.begin; box < part.end; ++box) {
+                      reader.load(box);
+                      backend.convolution->depthwise(
+                          {reader.image(), reader.positions(), boxes.taps()}, channels, filters,
+                          finish.bias, {target, reader.targets(), finish.rectify});
+                    }
+                  });
+}
+
+void run_products(const Backend& backend, const Sweep& sweep, Index groups, const Real* source,
+                  const Real* filters, Finish finish, Real* target) {
+  const GroupPanels panels(backend, groups, sweep.target_channels / groups);
+  const Boxes boxes = cut(sweep, panels.count());
+  const Index channels = sweep.source_channels / groups;
+  const Array<Index> items(checked_product(channels, std::ssize(boxes.taps())));
+  for (Index c = 0, i = 0; c < channels; ++c) {
+    for (const Index tap : boxes.taps()) items[i++] = tap + c;
+  }
+  const Index packed_size = backend.matrix->packed_size(items.size(), panels.columns);
+  const Index shares = std::min(panels.count(), divide_up(8 * thread_count(), boxes.count()));
+  const Index cost =
+      boxes.largest() * sweep.target_channels / shares * (1 + (items.size() / kFusedPerNumber));
+  parallel_ranges(boxes.count() * shares, cost, [&](Range part) {
+    BoxReader reader(backend, boxes, source);
+    for (Index i = part.begin; i < part.end; ++i) {
+      reader.load(i / shares);
+      panels.visit(panels.share(i % shares, shares), [&](Index group, Range own) {
+        const Index column = group * panels.columns;
+        backend.convolution->multiply(
+            {.a = {reader.image() + (group * channels),
+                   reader.positions(),
+                   {items.begin(), items.end()}},
+             .packed = filters + (group * packed_size),
+             .columns = panels.columns,
+             .panels = own,
+             .bias = finish.bias != nullptr ? finish.bias + column : nullptr,
+             .out = {target + column, reader.targets(), finish.rectify}});
+      });
+    }
+  });
+}
+
+void run(const Backend& backend, const Convolution& shape, const Sweep& sweep, FilterForm form,
+         const std::vector<Index>& taps, const Real* source, Filters filters, Finish finish,
+         Real* target) {
+  if (is_depthwise(shape)) form = FilterForm::kDepthwise;
+  const Array<Real> packed =
+      taps.empty() ? Array<Real>() : packed_filters(backend, shape, filters, form, taps);
+  if (form == FilterForm::kDepthwise) {
+    run_depthwise(backend, sweep, source, packed.data(), finish, target);
+  } else {
+    run_products(backend, sweep, shape.groups, source, packed.data(), finish, target);
+  }
+}
+
+void run_pointwise(const Backend& backend, const Convolution& shape, FilterForm form,
+                   const Real* source, Filters filters, Finish finish, Real* target) {
+  const Array<Real> packed = packed_filters(backend, shape, filters, form, {0});
+  const Index depth = form == FilterForm::kForward ? shape.channels : shape.filters;
+  const Index columns = form == FilterForm::kForward ? shape.filters : shape.channels;
+  multiply_parallel(backend, Product{.rows = pixel_count(shape),
+                                     .depth = depth,
+                                     .columns = columns,
+                                     .a = {source, depth},
+                                     .packed = packed.data(),
+                                     .panels = all_panels(backend, columns),
+                                     .bias = finish.bias,
+                                     .out = {target, columns},
+                                     .rectify = finish.rectify});
+}
+
+// Sets `sums`, which is [taps][channels].
+void depthwise_sums(const Backend& backend, const Convolution& shape, const Real* x, const Real* dy,
+                    const Array<Real>& sums) {
+  const Sweep sweep = forward_sweep(shape);
+  if (backend.convolution->small_depthwise_gradient != nullptr && sweep.is_three_by_three()) {
+    const SmallDepthwise job = small_depthwise_job(sweep, x);
+    sum_over_rows(backend, sweep.positions() / job.width.positions,
+                  job.width.positions * sums.size() / 2, {sums.begin(), sums.end()},
+                  [&](Range lines, Real* out) {
+                    std::fill_n(out, sums.size(), 0);
+                    backend.convolution->small_depthwise_gradient(job, lines, dy, out);
+                  });
+    return;
+  }
+  const Boxes boxes = cut(sweep, 1);
+  sum_over_rows(backend, boxes.count(), boxes.largest() * sums.size() / 2,
+                {sums.begin(), sums.end()}, [&](Range part, Real* out) {
+                  std::fill_n(out, sums.size(), 0);
+                  BoxReader reader(backend, boxes, x);
+                  for (Index box = part.begin; box < part.end; ++box) {
+                    reader.load(box);
+                    backend.convolution->depthwise_gradient(
+                        {reader.image(), reader.positions(), boxes.taps()}, shape.channels,
+                        dy + reader.targets()[0], out);
+                  }
+                });
+}
+
+// Sets `sums`, which is [groups][channels of a group][taps][filters of a group].
+void product_sums(const Backend& backend, const Convolution& shape, const Real* x, const Real* dy,
+                  const Array<Real>& sums) {
+  const GroupPanels panels(backend, shape.groups, shape.filters / shape.groups);
+  const Index channels = shape.channels / shape.groups;
+  const Index taps = tap_count(shape);
+  const Index rows = channels * taps;
+  // Threads that share the boxes each need sums of their own, which pays only for small filters.
+  const bool by_panels =
+      panels.count() >= thread_count() && pixel_count(shape) < thread_count() * rows;
+  const Boxes boxes = cut(forward_sweep(shape), by_panels ? panels.count() : 1);
+  // Taps first, so that a tile's rows share their cache lines.
+  const Array<Index> items(rows);
+  const Array<Index> places(rows);
+  for (Index tap = 0, i = 0; tap < taps; ++tap) {
+    for (Index c = 0; c < channels; ++c, ++i) {
+      items[i] = boxes.taps()[tap] + c;
+      places[i] = ((c * taps) + tap) * panels.columns;
+    }
+  }
+  const auto add_up = [&](Range part, Range share, Real* out) {
+    BoxReader reader(backend, boxes, x);
+    const Array<Real> packed(backend.matrix->packed_size(boxes.largest(), panels.columns));
+    for (Index box = part.begin; box < part.end; ++box) {
+      reader.load(box);
+      panels.visit(share, [&](Index group, Range own) {
+        backend.matrix->pack({dy + reader.targets()[0] + (group * panels.columns), shape.filters},
+                             false, std::ssize(reader.positions()), panels.columns, own,
+                             packed.data());
+        backend.convolution->multiply(
+            {.a = {reader.image() + (group * channels),
+                   {items.begin(), items.end()},
+                   reader.positions()},
+             .packed = packed.data(),
+             .columns = panels.columns,
+             .panels = own,
+             .out = {out + (group * rows * panels.columns), places.data()},
+             .accumulate = box > part.begin});
+      });
+    }
+  };
+  const Index box_cost = boxes.largest() * divide_up(sums.size(), kFusedPerNumber);
+  if (by_panels) {
+    parallel_ranges(panels.count(), boxes.count() * box_cost / panels.count(),
+                    [&](Range share) { add_up({0, boxes.count()}, share, sums.data()); });
+  } else {
+    sum_over_rows(backend, boxes.count(), box_cost, {sums.begin(), sums.end()},
+                  [&](Range part, Real* out) { add_up(part, {0, panels.count()}, out); });
+  }
+}
+
+}  // namespace
+
+void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,
+              Finish finish, Real* y) {
+  if (shape.samples == 0) return;
+  if (is_pointwise(shape)) {
+    run_pointwise(backend, shape, FilterForm::kForward, x, filters, finish, y);
+  } else if (winograd::suits(backend, shape)) {
+    winograd::convolve(backend, shape, x, filters, finish, y);
+  } else {
+    run(backend, shape, forward_sweep(shape), FilterForm::kForward, all_taps(shape), x, filters,
+        finish, y);
+  }
+}
+
+void convolve_transposed(const Backend& backend, const Convolution& shape, const Real* y,
+                         Filters filters, Finish finish, Real* x) {
+  if (shape.samples == 0) return;
+  if (is_pointwise(shape)) {
+    run_pointwise(backend, shape, FilterForm::kTransposed, y, filters, finish, x);
+    return;
+  }
+  if (winograd::suits(backend, shape)) {
+    winograd::convolve_transposed(backend, shape, y, filters, finish, x);
+    return;
+  }
+  const auto phases = [&](Index i) {
+    return std::min(shape.window[i].stride, shape.window[i].cells);
+  };
+  Sweep sweep = sweep_over_samples(shape.samples, shape.filters, shape.channels);
+  for (Index number = 0; number < phases(0) * phases(1) * phases(2); ++number) {
+    std::vector<Index> taps{0};
+    for (Index rest = number, i = 0; i < 3; rest /= phases(i++)) {
+      sweep.axes[i + 1] = phase_of(shape.window[i], rest % phases(i), taps);
+    }
+    run(backend, shape, sweep, FilterForm::kTransposed, taps, y, filters, finish, x);
+  }
+}
+
+void filter_gradient(const Backend& backend, const Convolution& shape, const Real* x,
+                     const Real* dy, Real* d_weights) {
+  const Index depth = shape.channels / shape.groups * tap_count(shape);
+  if (shape.samples == 0) {
+    std::fill_n(d_weights, shape.filters * depth, 0);
+    return;
+  }
+  if (is_pointwise(shape)) {
+    multiply_parallel(backend, TransposedProduct{.rows = shape.filters,
+                                                 .columns = shape.channels,
+                                                 .depth = pixel_count(shape),
+                                                 .a = {dy, shape.filters},
+                                                 .b = {x, shape.channels},
+                                                 .out = {d_weights, shape.channels}});
+    return;
+  }
+  if (winograd::suits(backend, shape)) {
+    winograd::filter_gradient(backend, shape, x, dy, d_weights);
+    return;
+  }
+  const Array<Real> sums(shape.filters * depth);
+  (is_depthwise(shape) ? depthwise_sums : product_sums)(backend, shape, x, dy, sums);
+  const Index columns = is_depthwise(shape) ? shape.filters : shape.filters / shape.groups;
+  parallel_ranges(depth, 2 * shape.filters, [&](Range part) {
+    for (Index first = 0; first < sums.size(); first += depth * columns) {
+      backend.matrix->transpose({sums.data() + first + (part.begin * columns), columns},
+                                part.size(), columns, {d_weights + first + part.begin, depth});
+    }
+  });
+}
+
+}  // namespace sampan::ops

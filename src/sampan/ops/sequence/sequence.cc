@@ -1,0 +1,347 @@
+#include "sampan/ops/sequence/sequence.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "sampan/backend/rows.h"
+#include "sampan/base/error.h"
+#include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/require.h"
+#include "sampan/ops/sequence/selection.h"
+#include "sampan/ops/sparse/table.h"
+
+namespace sampan::ops {
+namespace {
+
+using By = Grouping::By;
+
+// The structure with a row for each run; the index holds the runs' starts, and the end of the last.
+Selection cut_into_runs(const Structure& source, Grouping grouping) {
+  if (grouping.by == By::kSample) {
+    return {source.collapsed(), Array<Index>::copy_of(source.starts())};
+  }
+  if (grouping.by == By::kPart) {
+    return {Structure::sequences(source.first_parts(), source.origins()),
+            Array<Index>::copy_of(source.inner_starts())};
+  }
+  std::vector<Index> first_runs{0};
+  std::vector<Index> starts;
+  for (Index sample = 0; sample < source.samples(); ++sample) {
+    const Range rows = source.rows_of(sample);
+    const Index rest = grouping.short_window_first ? rows.size() % grouping.stride : 0;
+    if (rest > 0) starts.push_back(rows.begin);
+    for (Index row = rows.begin + rest; row < rows.end; row += grouping.stride) {
+      starts.push_back(row);
+    }
+    first_runs.push_back(std::ssize(starts));
+  }
+  starts.push_back(source.rows());
+  return {Structure::sequences(std::move(first_runs), source.origins()),
+          Array<Index>::copy_of(starts)};
+}
+
+Type pooled_type(Var x, Grouping grouping, Index width, Kind kind = Kind::kDense) {
+  return grouping.by == By::kSample ? per_sample(x, width, kind) : restructured(x, 1, width, kind);
+}
+
+// Reduces each run of input 0 to a row.
+class PoolOp : public RangeOp {
+ public:
+  PoolOp(std::string_view name, Grouping grouping, Traits traits = {})
+      : RangeOp(name, Split::kSamples, traits), grouping_(grouping) {}
+
+  void shape(Call& call) const override {
+    Selection runs = cut_into_runs(*call.in(0).structure, grouping_);
+    call.index = std::move(runs.index);
+    call.out() = Value::dense(std::move(runs.structure), call.in(0).width);
+    call.out().image = call.in(0).image;
+  }
+
+  void run(const Call& call, Range samples) const final {
+    const Range rows = call.out().structure->rows_of(samples);
+    reduce(call, {rows.size(), call.index.data() + rows.begin}, rows.begin);
+  }
+
+ protected:
+  Grouping grouping() const { return grouping_; }
+  virtual void reduce(const Call& call, Runs runs, Index first_row) const = 0;
+
+ private:
+  Grouping grouping_;
+};
+
+class SumPoolOp final : public PoolOp {
+ public:
+  explicit SumPoolOp(Grouping grouping)
+      : PoolOp(grouping.by == By::kSample ? kSumSamples : "sum_pool", grouping) {}
+
+  void gradient(Backward& backward) const override {
+    backward.add(0, expand(backward.d(0), backward.in(0), grouping()));
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  void reduce(const Call& call, Runs runs, Index first_row) const override {
+    call.backend().rows->sum_runs(runs, nullptr, nullptr, call.in(0).row(0), call.in(0).width,
+                                  false, call.out().row(first_row));
+  }
+};
+
+class RunLengthsOp final : public PoolOp {
+ public:
+  RunLengthsOp(Grouping grouping, double exponent)
+      : PoolOp("run_lengths", grouping, {.differentiable = false, .shape_only = input_bit(0)}),
+        exponent_(exponent) {}
+
+  void shape(Call& call) const override {
+    PoolOp::shape(call);
+    call.out() = Value::dense(call.out().structure, 1);
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  void reduce(const Call& call, Runs runs, Index first_row) const override {
+    std::vector<Real> powers(runs.count);
+    for (Index i = 0; i < runs.count; ++i) {
+      const auto length = static_cast<double>(runs.starts[i + 1] - runs.starts[i]);
+      powers[i] = length == 0 ? 0 : static_cast<Real>(std::pow(length, exponent_));
+    }
+    put_reals(powers, call.out().row(first_row));
+  }
+
+  double exponent_;
+};
+
+// Turns winners that count from the start of the batch into ones that count from the start of
+// their run, or back. Only the latter stay true when a tape is cut into steps.
+void shift_winners(Runs runs, Index width, Index sign, const Index* from, Index* to) {
+  for (Index i = 0; i < runs.count; ++i) {
+    const Index shift = runs.starts[i + 1] > runs.starts[i] ? sign * runs.starts[i] : 0;
+    for (Index j = i * width; j < (i + 1) * width; ++j) to[j] = from[j] + shift;
+  }
+}
+
+// Inputs: the shape of x, the winners, the gradient of the maxima.
+class MaxPoolGradientOp final : public RangeOp {
+ public:
+  explicit MaxPoolGradientOp(Grouping grouping)
+      : RangeOp("max_pool_gradient", Split::kSamples, {.shape_only = input_bit(0)}),
+        grouping_(grouping) {}
+
+  void shape(Call& call) const override {
+    call.index = cut_into_runs(*call.in(0).structure, grouping_).index;
+    call.out() = Value::dense(call.in(0).structure, call.in(2).width);
+  }
+
+  void run(const Call& call, Range samples) const override {
+    const Value& winners = call.in(1);
+    const Value& dx = call.out();
+    const Range from = winners.structure->rows_of(samples);
+    const Range to = dx.structure->rows_of(samples);
+    const Array<Index> rows(from.size() * dx.width);
+    shift_winners({from.size(), call.index.data() + from.begin}, dx.width, 1,
+                  winners.ids.data() + (from.begin * dx.width), rows.data());
+    fill_reals(dx.row(to.begin), to.size() * dx.width, 0);
+    call.backend().rows->scatter_winners(call.in(2).row(from.begin), rows.data(), from.size(),
+                                         dx.width, dx.row(0));
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  Grouping grouping_;
+};
+
+// Outputs: the maxima or, if `gives_rows`, the rows that have them; and the winners.
+class MaxPoolOp final : public PoolOp {
+ public:
+  MaxPoolOp(Grouping grouping, bool gives_rows)
+      : PoolOp("max_pool", grouping, {.per_step = gives_rows, .differentiable = !gives_rows}),
+        gives_rows_(gives_rows) {}
+
+  void shape(Call& call) const override {
+    PoolOp::shape(call);
+    call.out(1) = Value::id_column(call.out().structure, call.out().width);
+  }
+
+  void gradient(Backward& backward) const override {
+    const Var x = backward.in(0);
+    backward.add(0, emit(std::make_unique<MaxPoolGradientOp>(grouping()),
+                         {x.layout(), backward.out(1), backward.d(0)}, x.type()));
+  }
+
+  bool runs_on_gpu() const override { return !gives_rows_; }
+
+ private:
+  void reduce(const Call& call, Runs runs, Index first_row) const override {
+    const Index width = call.out().width;
+    Real* out = call.out().row(first_row);
+    Index* winners = call.out(1).ids.data() + (first_row * width);
+    call.backend().rows->max_runs(runs, call.in(0).row(0), width, out, winners);
+    if (gives_rows_) {
+      call.check_no_nan(0, {runs.starts[0], runs.starts[runs.count]});
+      std::transform(winners, winners + (runs.count * width), out,
+                     [](Index row) { return static_cast<Real>(row); });
+    }
+    shift_winners(runs, width, -1, winners, winners);
+  }
+
+  bool gives_rows_;
+};
+
+Var emit_max_pool(Var x, Grouping grouping, bool gives_rows) {
+  return x.graph->add(
+      std::make_unique<MaxPoolOp>(grouping, gives_rows), {x},
+      {pooled_type(x, grouping, x.width()), pooled_type(x, grouping, x.width(), Kind::kIds)})[0];
+}
+
+Var end_row(Var x, Grouping grouping, bool last) {
+  const auto choose = [grouping, last](const Call& call) {
+    const Selection runs = cut_into_runs(*call.in(0).structure, grouping);
+    const Array<Index> index(runs.structure->rows());
+    for (Index i = 0; i < index.size(); ++i) {
+      index[i] = last ? runs.index[i + 1] - 1 : runs.index[i];
+      if (runs.index[i] == runs.index[i + 1]) index[i] = -1;
+    }
+    return Selection{runs.structure, index};
+  };
+  return select_rows(x, {}, pooled_type(x, grouping, x.width(), x.kind()), {choose});
+}
+
+void check_one_row_for_each_run(const Call& call, const Structure& runs) {
+  const Structure& x = *call.in(0).structure;
+  call.check_same_samples(0, 1);
+  for (Index sample = 0; sample < x.samples(); ++sample) {
+    if (x.first_row(sample + 1) == runs.first_row(sample + 1)) continue;
+    throw DataError(text(call.title(), ": in sample ", x.origin(sample).sample, ", ",
+                         call.source(0), " has ", x.rows_of(sample).size(), " rows, but must have ",
+                         runs.rows_of(sample).size(), ", one for each sequence of ",
+                         call.source(1)));
+  }
+}
+
+// The rows of input 0 at their places among those of input 1, with zeros at the others.
+Selection leave_room(const Call& call, bool before) {
+  call.check_same_samples(0, 1);
+  const Structure& own = *call.in(0).structure;
+  const Structure& other = *call.in(1).structure;
+  const auto index = Array<Index>::filled(own.rows() + other.rows(), -1);
+  std::vector<Index> starts{0};
+  for (Index sample = 0; sample < own.samples(); ++sample) {
+    const Range rows = own.rows_of(sample);
+    const Index room = other.rows_of(sample).size();
+    Index* first = index.data() + starts.back() + (before ? room : 0);
+    std::iota(first, first + rows.size(), rows.begin);
+    starts.push_back(starts.back() + rows.size() + room);
+  }
+  return {Structure::sequences(std::move(starts), own.origins()), index};
+}
+
+// Calls each(place in the result, position, the sample's rows) for every position of every window.
+template <class Function>
+void for_each_position(const Structure& x, Range samples, Range window, const Function& each) {
+  for (Index sample = samples.begin; sample < samples.end; ++sample) {
+    const Range rows = x.rows_of(sample);
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      for (Index j = 0; j < window.size(); ++j) {
+        each((row * window.size()) + j, row + window.begin + j, rows);
+      }
+    }
+  }
+}
+
+// For each position of a window, its row of the padding, or -1 inside the sequence.
+class PaddingIdsOp final : public RangeOp {
+ public:
+  explicit PaddingIdsOp(Range window)
+      : RangeOp("padding_ids", Split::kSamples,
+                {.differentiable = false, .shape_only = input_bit(0)}),
+        window_(window) {}
+
+  void shape(Call& call) const override {
+    call.out() = Value::id_column(call.in(0).structure, window_.size());
+  }
+
+  void run(const Call& call, Range samples) const override {
+    const Index before = std::max<Index>(0, -window_.begin);
+    const Array<Index>& ids = call.out().ids;
+    for_each_position(*call.in(0).structure, samples, window_, [&](Index i, Index at, Range rows) {
+      ids[i] = -1;
+      if (at < rows.begin) ids[i] = before + at - rows.begin;
+      if (at >= rows.end) ids[i] = before + at - rows.end;
+    });
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  Range window_;
+};
+
+}  // namespace
+
+Var sum_pool(Var x, Grouping grouping) {
+  return emit(std::make_unique<SumPoolOp>(grouping), {x}, pooled_type(x, grouping, x.width()));
+}
+
+Var run_lengths(Var x, Grouping grouping, double exponent) {
+  return emit(std::make_unique<RunLengthsOp>(grouping, exponent), {x.layout()},
+              pooled_type(x, grouping, 1));
+}
+
+Var max_pool(Var x, Grouping grouping) { return emit_max_pool(x, grouping, false); }
+
+Var max_pool_rows(Var x, Grouping grouping) { return emit_max_pool(x, grouping, true); }
+
+Var first_row(Var x, Grouping grouping) { return end_row(x, grouping, false); }
+
+Var last_row(Var x, Grouping grouping) { return end_row(x, grouping, true); }
+
+Var expand(Var x, Var like, Grouping grouping) {
+  const auto choose = [grouping](const Call& call) {
+    const Selection runs = cut_into_runs(*call.in(1).structure, grouping);
+    check_one_row_for_each_run(call, *runs.structure);
+    const Array<Index> index(call.in(1).rows);
+    for (Index i = 0; i < runs.structure->rows(); ++i) {
+      std::fill(index.data() + runs.index[i], index.data() + runs.index[i + 1], i);
+    }
+    return Selection{call.in(1).structure, index};
+  };
+  return select_rows(
+      x, {like}, rows_like(like, x.width(), x.kind()),
+      {.choose = choose, .name = grouping.by == By::kSample ? kExpandSamples : "expand"});
+}
+
+Var concat_sequences(Var a, Var b) {
+  const auto spaced = [](Var x, Var other, bool before) {
+    return select_rows(x, {other}, restructured(x, 1, x.width()),
+                       {[before](const Call& call) { return leave_room(call, before); }});
+  };
+  const auto [first, second] = equally_wide(a, b);
+  return spaced(first, second, false) + spaced(second, first, true);
+}
+
+Var context_window(Var x, Index start, Index length, Var padding) {
+  const Range window{start, start + length};
+  const auto choose = [window](const Call& call) {
+    const Structure& source = *call.in(0).structure;
+    const Array<Index> index(checked_product(source.rows(), window.size()));
+    for_each_position(source, {0, source.samples()}, window, [&](Index i, Index at, Range rows) {
+      index[i] = at >= rows.begin && at < rows.end ? at : -1;
+    });
+    return Selection{call.in(0).structure, index};
+  };
+  const Var inside =
+      select_rows(x, {}, rows_like(x, x.width() == kVaries ? kVaries : x.width() * length),
+                  {.choose = choose, .pieces = length});
+  if (!padding) return inside;
+  const Var ids =
+      emit(std::make_unique<PaddingIdsOp>(window), {x.layout()}, rows_like(x, length, Kind::kIds));
+  const auto [own, padded] = equally_wide(inside, lookup(ids, padding));
+  return own + padded;
+}
+
+}  // namespace sampan::ops

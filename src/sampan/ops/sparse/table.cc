@@ -1,0 +1,191 @@
+#include "sampan/ops/sparse/table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "sampan/backend/rows.h"
+#include "sampan/base/thread_pool.h"
+#include "sampan/graph/op.h"
+#include "sampan/graph/table_rows.h"
+#include "sampan/ops/sparse/id_groups.h"
+
+namespace sampan::ops {
+namespace {
+
+// Touching a row of a large table waits for memory.
+constexpr Index kRandomAccessEffort = 4;
+
+// Inputs: the ids or sparse rows, the table, the gradient of the result.
+class TableGradientOp final : public Op {
+ public:
+  TableGradientOp() : Op(kTableGradient, {.shape_only = input_bit(1)}) {}
+
+  void compute(Call& call) const override {
+    const Value& x = call.in(0);
+    const Value& table = call.in(1);
+    const bool sparse = x.kind == Kind::kSparse;
+    const Range entries =
+        sparse ? Range{x.entry_starts[0], x.entry_starts[x.rows]} : Range{0, x.size()};
+    const IdGroups groups =
+        group_ids({x.ids.data() + entries.begin, x.ids.data() + entries.end}, table.rows);
+    const Array<Real> weights = sparse ? entries_to_rows(x, entries, groups.places) : Array<Real>();
+
+    Value& result = call.out();
+    result = Value::matrix(table.rows, table.width);
+    result.kind = Kind::kRowSet;
+    result.ids = groups.ids;
+    result.reals = Array<Real>(checked_product(groups.ids.size(), table.width));
+    share_groups(groups, table.width, [&](Range part) {
+      call.backend().rows->sum_runs({part.size(), groups.starts.data() + part.begin},
+                                    groups.places.data(), weights.data(), call.in(2).row(0),
+                                    table.width, false, result.row(part.begin));
+    });
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  // Replaces each place among the entries by its row, and returns their numbers in that order.
+  static Array<Real> entries_to_rows(const Value& x, Range entries, const Array<Index>& places) {
+    const Array<Index> rows(entries.size());
+    for (Index r = 0; r < x.rows; ++r) {
+      std::fill_n(rows.data() + (x.entry_starts[r] - entries.begin), x.entries_of(r).size(), r);
+    }
+    const Array<Real> weights(places.size(), nullptr);
+    for (Index i = 0; i < places.size(); ++i) {
+      weights[i] = x.reals[entries.begin + places[i]];
+      places[i] = rows[places[i]];
+    }
+    return moved_to(active_gpu(), weights);
+  }
+};
+
+// Inputs: what names the rows, the table.
+class TableOp : public RangeOp {
+ public:
+  explicit TableOp(std::string_view name) : RangeOp(name, Split::kRows, {.row_wise = true}) {}
+
+  void gradient(Backward& backward) const final {
+    backward.add(1, table_gradient(backward.in(0), backward.in(1), backward.d(0)));
+  }
+
+  void run_parallel(const Call& call, Range rows) const final {
+    is_remote(call.in(1)) ? run(call, rows) : RangeOp::run_parallel(call, rows);
+  }
+
+  bool runs_on_gpu() const override { return true; }
+
+ private:
+  Index effort() const final { return kRandomAccessEffort; }
+};
+
+class LookupOp final : public TableOp {
+ public:
+  LookupOp() : TableOp(kLookup) {}
+
+  void shape(Call& call) const override {
+    const Value& ids = call.in(0);
+    call.out() = Value::dense(ids.structure, checked_product(ids.width, call.in(1).width));
+  }
+
+  void run(const Call& call, Range rows) const override {
+    const Value& ids = call.in(0);
+    const Value& table = call.in(1);
+    const Index* index = ids.ids.data() + (rows.begin * ids.width);
+    const Index count = rows.size() * ids.width;
+    for (Index i = 0; i < count; ++i) {
+      if (index[i] < -1 || index[i] >= table.rows) {
+        call.check_id(0, rows.begin + (i / ids.width), index[i], table.rows);
+      }
+    }
+    Real* out = call.out().row(rows.begin);
+    if (table.provider) {
+      read_rows(table, index, count, out);
+    } else {
+      call.backend().rows->gather(table.row(0), index, count, table.width, out);
+    }
+  }
+};
+
+class SparseProductOp final : public TableOp {
+ public:
+  SparseProductOp() : TableOp("sparse_product") {}
+
+  void shape(Call& call) const override {
+    call.check_width(0, call.in(1).rows);
+    call.out() = Value::dense(call.in(0).structure, call.in(1).width);
+  }
+
+  void run(const Call& call, Range rows) const override {
+    const Value& x = call.in(0);
+    const Value& table = call.in(1);
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      const Range entries = x.entries_of(r);
+      for (Index e = entries.begin; e < entries.end; ++e) {
+        call.check_id(0, r, x.ids[e], table.rows, -1);
+      }
+    }
+    const TableRows used(table, x.ids, {x.entry_starts[rows.begin], x.entry_starts[rows.end]});
+    if (call.gpu() != nullptr) {
+      // Sparse rows stay on the host, and only the numbers of these go over.
+      const Range entries{x.entry_starts[rows.begin], x.entry_starts[rows.end]};
+      std::vector<Index> starts(&x.entry_starts[rows.begin], &x.entry_starts[rows.end] + 1);
+      for (Index& start : starts) start -= entries.begin;
+      call.backend().rows->sum_runs({rows.size(), starts.data()}, used.places() + entries.begin,
+                                    moved_to(active_gpu(), x.reals.slice(entries)).data(),
+                                    used.data(), table.width, false, call.out().row(rows.begin));
+      return;
+    }
+    call.backend().rows->sum_runs({rows.size(), x.entry_starts.data() + rows.begin}, used.places(),
+                                  x.reals.data(), used.data(), table.width, false,
+                                  call.out().row(rows.begin));
+  }
+};
+
+class BagOp final : public Op {
+ public:
+  BagOp() : Op("bag", {.differentiable = false, .shape_only = input_bit(1)}) {}
+
+  void compute(Call& call) const override {
+    const Value& ids = call.in(0);
+    const Index count = call.in(1).rows;
+    for (Index r = 0; r < ids.rows; ++r) call.check_id(0, r, ids.ids[r], count, -1);
+    Value& result = call.out();
+    result = Value::dense(ids.structure->collapsed(), count);
+    result.kind = Kind::kSparse;
+    result.entry_starts = Array<Index>::copy_of(ids.structure->starts());
+    result.ids = ids.ids;
+    const DeviceScope host(nullptr);  // as for all sparse rows
+    result.reals = Array<Real>::filled(ids.rows, 1);
+  }
+
+  bool runs_on_gpu() const override { return true; }
+};
+
+}  // namespace
+
+bool reads_by_row(std::string_view op) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {kLookup, kTableGradient, "sparse_product", "bag", "distinct_ids", "squared_table_product",
+       "squared_table_gradient", "chosen_scores", "chosen_loss", "chosen_loss_slopes"});
+  return std::find(kNames.begin(), kNames.end(), op) != kNames.end();
+}
+
+Var lookup(Var ids, Var table) {
+  return emit(std::make_unique<LookupOp>(), {ids, table},
+              rows_like(ids, ids.width() * table.width()));
+}
+
+Var sparse_product(Var x, Var table) {
+  return emit(std::make_unique<SparseProductOp>(), {x, table}, rows_like(x, table.width()));
+}
+
+Var table_gradient(Var x, Var table, Var dy) {
+  return emit(std::make_unique<TableGradientOp>(), {x, table, dy}, {Kind::kRowSet, table.width()});
+}
+
+Var bag(Var ids, Var table) {
+  return emit(std::make_unique<BagOp>(), {ids, table}, per_sample(ids, kVaries, Kind::kSparse));
+}
+
+}  // namespace sampan::ops
