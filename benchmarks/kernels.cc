@@ -49,45 +49,45 @@ Array<Real> noise(Index size) {
 
 struct Shape {
   Index rows = 0;
-  Index depth = 0;
+  Index inner = 0;
   Index columns = 0;
 
-  std::string name() const { return text(rows, " x ", depth, " x ", columns); }
-  Index operations() const { return 2 * rows * depth * columns; }
+  std::string name() const { return text(rows, " x ", inner, " x ", columns); }
+  Index operations() const { return 2 * rows * inner * columns; }
 };
 
-void time_multiply(const MatrixKernels& kernels, Shape shape) {
-  const Array<Real> a = noise(shape.rows * shape.depth);
-  const Array<Real> packed = noise(kernels.packed_size(shape.depth, shape.columns));
+void time_multiply(const MatmulKernels& kernels, Shape shape) {
+  const Array<Real> a = noise(shape.rows * shape.inner);
+  const Array<Real> packed = noise(kernels.packed_size(shape.inner, shape.columns));
   const Array<Real> out(shape.rows * shape.columns);
-  Product product{.rows = shape.rows,
-                  .depth = shape.depth,
-                  .columns = shape.columns,
-                  .a = {a.data(), shape.depth},
-                  .packed = packed.data(),
-                  .panels = {0, divide_up(shape.columns, kernels.panel_width)},
-                  .out = {out.data(), shape.columns}};
+  Matmul matmul{.rows = shape.rows,
+                .inner = shape.inner,
+                .columns = shape.columns,
+                .a = {a.data(), shape.inner},
+                .packed = packed.data(),
+                .panels = {0, divide_up(shape.columns, kernels.panel_width)},
+                .out = {out.data(), shape.columns}};
   measure("multiply " + shape.name(), shape.operations(), "FLOP", [&] {
-    product.backwards = !product.backwards;
-    kernels.multiply(product);
+    matmul.backwards = !matmul.backwards;
+    kernels.multiply(matmul);
   });
 }
 
-void time_multiply_transposed(const MatrixKernels& kernels, Shape shape) {
-  const Array<Real> a = noise(shape.depth * shape.rows);
-  const Array<Real> b = noise(shape.depth * shape.columns);
+void time_multiply_transposed(const MatmulKernels& kernels, Shape shape) {
+  const Array<Real> a = noise(shape.inner * shape.rows);
+  const Array<Real> b = noise(shape.inner * shape.columns);
   const Array<Real> out(shape.rows * shape.columns);
   measure("multiply_transposed " + shape.name(), shape.operations(), "FLOP", [&] {
     kernels.multiply_transposed({.rows = shape.rows,
                                  .columns = shape.columns,
-                                 .depth = shape.depth,
+                                 .inner = shape.inner,
                                  .a = {a.data(), shape.rows},
                                  .b = {b.data(), shape.columns},
                                  .out = {out.data(), shape.columns}});
   });
 }
 
-void time_matrices(const MatrixKernels& kernels) {
+void time_matrices(const MatmulKernels& kernels) {
   for (const Index rows : {1, 2, 3, 4, 8, 16, 32, 64, 10000}) {
     time_multiply(kernels, {rows, 256, 1024});
     time_multiply(kernels, {rows, 1024, 256});
@@ -156,16 +156,16 @@ void time_rows(const Backend& backend, Index width) {
   const auto time = [&](const char* name, FunctionRef<void()> run) {
     measure(text(name, " ", rows, " x ", width), size, "item", run);
   };
-  const Expression expression{
+  const ElementwiseProgram program{
       3,
       {{.opcode = Opcode::kAdd, .a = 0, .b = 1},
        {.opcode = Opcode::kActivate, .a = 3, .activation = Activation::kTanh},
        {.opcode = Opcode::kMultiply, .a = 4, .b = 2}},
       {5}};
   const std::array<Operand, 3> inputs{
-      {{x.data()}, {y.data(), Spread::kPerColumn}, {y.data(), Spread::kPerRow}}};
+      {{x.data()}, {y.data(), Broadcast::kPerColumn}, {y.data(), Broadcast::kPerRow}}};
   time("map tanh(x + column) * row",
-       [&] { backend.map->map(expression, inputs, std::array{out.data()}, rows, width); });
+       [&] { backend.elementwise->run(program, inputs, std::array{out.data()}, rows, width); });
   time("softmax", [&] { backend.rows->softmax(x.data(), rows, width, out.data()); });
   time("column_sums",
        [&] { backend.rows->column_sums({x.data(), width}, rows, width, out.data()); });
@@ -183,7 +183,7 @@ int main(int count, char** arguments) try {
   const Backend& backend = cpu_backend();
   const FlushDenormals flush;
   std::printf("back end: %s\n", std::string(backend.name).c_str());
-  time_matrices(*backend.matrix);
+  time_matrices(*backend.matmul);
   time_cells(*backend.cells);
   for (const Index width : {2, 23, 256, 8000}) time_rows(backend, width);
   return 0;

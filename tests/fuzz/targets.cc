@@ -96,7 +96,7 @@ void read_values(std::string_view bytes) {
   for (const Index size : {Index{6}, Index{1} << 31, Index{1} << 61}) {
     try {
       ByteSource source = ByteSource::over(bytes);
-      capi::read_value_file(source, {"w", {size}});
+      read_value_file(source, {"w", {size}});
     } catch (const FormatError&) {
       continue;
     }

@@ -39,8 +39,8 @@ def test_both_languages_start_with_one_program():
 def test_the_new_op_compiles_against_the_engine(tmp_path):
     page = (manual.DOCS / "extending.md").read_text(encoding="utf-8")
     header, *sources = re.findall(r"```cpp\n(.*?)```", page, re.DOTALL)
-    (tmp_path / "sampan" / "ops").mkdir(parents=True)
-    (tmp_path / "sampan" / "ops" / "running_sum.h").write_text(header)
+    (tmp_path / "sampan" / "ops" / "sequence").mkdir(parents=True)
+    (tmp_path / "sampan" / "ops" / "sequence" / "running_sum.h").write_text(header)
     (tmp_path / "all.cc").write_text("".join(sources))
     command = ["g++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", f"-I{ROOT / 'src'}", "-I."]
     subprocess.run([*command, "all.cc"], cwd=tmp_path, check=True)

@@ -23,8 +23,8 @@ void Accelerator::fill(Real* items, Index count, Real item) const {
     gpu_->zero(items, count * sizeof(Real));
     return;
   }
-  const Expression constant{0, {{.opcode = Opcode::kFill, .alpha = item}}, {0}};
-  module_->backend.map->map(constant, {}, {&items, 1}, 1, count);
+  const ElementwiseProgram constant{0, {{.opcode = Opcode::kFill, .alpha = item}}, {0}};
+  module_->backend.elementwise->run(constant, {}, {&items, 1}, 1, count);
 }
 
 const Devices* chosen_devices() { return process_devices; }

@@ -8,8 +8,8 @@
 
 namespace sampan {
 
-struct MatrixKernels;
-struct MapKernels;
+struct MatmulKernels;
+struct ElementwiseKernels;
 struct CellKernels;
 struct RowKernels;
 struct AttentionKernels;
@@ -24,8 +24,8 @@ struct BatchNormKernels;
 struct Backend {
   std::string_view name;
   Device device;
-  const MatrixKernels* matrix;
-  const MapKernels* map;
+  const MatmulKernels* matmul;
+  const ElementwiseKernels* elementwise;
   const CellKernels* cells;
   const RowKernels* rows;
   const AttentionKernels* attention;

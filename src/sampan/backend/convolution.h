@@ -21,13 +21,13 @@ struct Patches {
 struct ScatteredRows {
   Real* data = nullptr;
   const Index* rows = nullptr;
-  bool rectify = false;  // negative results become 0
+  bool relu = false;  // negative results become 0
 };
 
 // out = a * W + bias, or out += that, for the columns of `panels`. Pointers are to column 0.
-struct PatchProduct {
+struct PatchMatmul {
   Patches a;
-  const Real* packed = nullptr;  // W, [a.columns][columns], from MatrixKernels::pack
+  const Real* packed = nullptr;  // W, [a.columns][columns], from MatmulKernels::pack
   Index columns = 0;
   Range panels;
   const Real* bias = nullptr;  // optional, [columns]
@@ -39,8 +39,8 @@ struct PatchProduct {
 struct SmallDepthwise {
   // Position p reads the three cells from first + p * step.
   struct Axis {
-    Index cells = 0;
-    Index positions = 0;
+    Index input_size = 0;
+    Index output_size = 0;
     Index first = 0;
     Index step = 1;
   };
@@ -51,13 +51,13 @@ struct SmallDepthwise {
   const Real* source = nullptr;
   const Real* filters = nullptr;  // [9][channels]
   const Real* bias = nullptr;     // optional
-  bool rectify = false;
+  bool relu = false;
   Real* target = nullptr;
 };
 
 // In the depthwise kernels, each item of `a` is the first of a pixel's channels.
 struct ConvolutionKernels {
-  void (*multiply)(const PatchProduct& product);
+  void (*multiply)(const PatchMatmul& product);
   // out[r][c] = sum_k a[r][k][c] * filters[k][c] + bias[c]. The bias is optional.
   void (*depthwise)(const Patches& a, Index channels, const Real* filters, const Real* bias,
                     ScatteredRows out);

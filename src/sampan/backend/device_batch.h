@@ -7,15 +7,15 @@
 namespace sampan {
 
 struct BatchKernels {
-  // MatrixKernels::multiply with W as it is stored: [depth][columns], or [columns][depth] if
+  // MatmulKernels::multiply with W as it is stored: [depth][columns], or [columns][depth] if
   // `transposed`. The product's `packed` and `panels` are not read.
-  void (*multiply)(const Product& product, ConstMatrix weights, bool transposed);
+  void (*multiply)(const Matmul& product, ConstMatrix weights, bool transposed);
   // Transposes each of `count` consecutive matrices of [rows][columns].
   void (*transpose)(const Real* in, Index count, Index rows, Index columns, Real* out);
 
   // Softmax over each run of single numbers, and its gradient. Results may overwrite arguments.
-  void (*softmax_runs)(Runs runs, const Real* in, Real* out);
-  void (*softmax_runs_gradient)(Runs runs, const Real* y, const Real* dy, Real* dx);
+  void (*segment_softmax)(Segments segments, const Real* in, Real* out);
+  void (*segment_softmax_gradient)(Segments segments, const Real* y, const Real* dy, Real* dx);
 
   // out[r] = -ln p[r][labels[r]]
   void (*cross_entropy)(const Real* p, const Index* labels, Index rows, Index width, Real* out);
@@ -36,7 +36,7 @@ struct BatchKernels {
 // Slot s has row s of every [slots][width] matrix, the scores of run s, and as many rows of the
 // source, from first_rows[s] on. Slots may share source rows.
 struct AttentionSlots {
-  Runs scores;
+  Segments scores;
   const Index* first_rows = nullptr;
   Index width = 0;
 };
@@ -62,15 +62,15 @@ struct SlotAttentionKernels {
 
 // The rows of `scores` and of every array like it are numbered by the runs' starts.
 struct CrfBatch {
-  Runs samples;
+  Segments samples;
   Index tags = 0;
   const Real* scores = nullptr;   // [rows][tags]
   const Real* weights = nullptr;  // [2 + tags][tags]: first tags, last tags, transitions
 };
 
 struct CtcBatch {
-  Runs frames;
-  Runs label_runs;
+  Segments frames;
+  Segments label_runs;
   const Index* labels = nullptr;  // none is the blank
   Index classes = 0;
   Index blank = 0;
@@ -90,7 +90,7 @@ struct LatticeKernels {
   bool (*crf_best_path)(const CrfBatch& batch, const Index* allowed, Index* path);
   // `slopes` is null or like x, for the gradient of each sample's cost. A sample with too few
   // frames gets zeros, and one with a negative probability costs NaN.
-  void (*ctc)(const CtcBatch& batch, Real* costs, Real* slopes);
+  void (*ctc)(const CtcBatch& batch, Real* costs, Real* gradients);
 };
 
 }  // namespace sampan

@@ -34,10 +34,10 @@ struct ChannelNorm {
 struct ImageKernels {
   // The bias is optional, with a number for each channel of the result.
   void (*convolve)(const ConvolutionShape& shape, const Real* x, const Real* weights,
-                   const Real* bias, bool rectify, Real* y);
+                   const Real* bias, bool relu, Real* y);
   // The adjoint map, which is also the gradient of x.
   void (*convolve_transposed)(const ConvolutionShape& shape, const Real* y, const Real* weights,
-                              const Real* bias, bool rectify, Real* x);
+                              const Real* bias, bool relu, Real* x);
   void (*filter_gradient)(const ConvolutionShape& shape, const Real* x, const Real* dy,
                           Real* d_weights);
 

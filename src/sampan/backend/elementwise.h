@@ -61,7 +61,7 @@ struct Instruction {
 };
 
 // An element-wise program, run tile by tile so that its intermediate values stay in cache.
-struct Expression {
+struct ElementwiseProgram {
   static constexpr int kMaxRegisters = 32;
 
   int inputs = 0;
@@ -70,7 +70,7 @@ struct Expression {
 };
 
 // How an input is spread over the [rows][width] result.
-enum class Spread : char {
+enum class Broadcast : char {
   kFull,       // [rows][width]
   kPerColumn,  // [width], the same for every row
   kPerRow,     // [rows], the same for every column
@@ -79,13 +79,13 @@ enum class Spread : char {
 
 struct Operand {
   const Real* data = nullptr;
-  Spread spread = Spread::kFull;
+  Broadcast broadcast = Broadcast::kFull;
 };
 
-struct MapKernels {
+struct ElementwiseKernels {
   // Outputs are [rows][width]. One may be the very memory of a kFull input, provided that no
   // instruction after the one that defines it reads that input.
-  void (*map)(const Expression& expression, std::span<const Operand> inputs,
+  void (*run)(const ElementwiseProgram& program, std::span<const Operand> inputs,
               std::span<Real* const> outputs, Index rows, Index width);
   // The largest magnitude, or infinity if any item is NaN or infinite. 0 if there are none.
   Real (*largest_magnitude)(const Real* items, Index count);

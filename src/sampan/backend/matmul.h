@@ -16,9 +16,9 @@ struct Matrix {
 };
 
 // out = a * W + addend + bias, for the columns of `panels`. All pointers are to column 0.
-struct Product {
+struct Matmul {
   Index rows = 0;
-  Index depth = 0;
+  Index inner = 0;
   Index columns = 0;
   ConstMatrix a;                 // [rows][depth]
   const Real* packed = nullptr;  // W, [depth][columns]
@@ -29,14 +29,14 @@ struct Product {
   // Visit the panels last to first. A loop alternates this from step to step, so that weights that
   // are a little too large for the cache are still mostly found in it.
   bool backwards = false;
-  bool rectify = false;  // negative results become 0
+  bool relu = false;  // negative results become 0
 };
 
 // out = transpose(a) * b, or out += that: the gradient of a weight.
-struct TransposedProduct {
+struct TransposedMatmul {
   Index rows = 0;     // of out; the width of a
   Index columns = 0;  // of out; the width of b
-  Index depth = 0;    // the rows of a and b; may be millions
+  Index inner = 0;    // the rows of a and b; may be millions
   ConstMatrix a;
   ConstMatrix b;
   Matrix out;
@@ -44,15 +44,15 @@ struct TransposedProduct {
   Real* column_sums = nullptr;  // optional, [columns]: set to (or increased by) the sums of b
 };
 
-struct MatrixKernels {
+struct MatmulKernels {
   // Packed weights are panels of this many columns, the last one padded.
   Index panel_width;
-  Index (*packed_size)(Index depth, Index columns);
+  Index (*packed_size)(Index inner, Index columns);
   // Packs `panels` of W. `weights` is [depth][columns], or [columns][depth] if `transposed`.
-  void (*pack)(ConstMatrix weights, bool transposed, Index depth, Index columns, Range panels,
+  void (*pack)(ConstMatrix weights, bool transposed, Index inner, Index columns, Range panels,
                Real* packed);
-  void (*multiply)(const Product& product);
-  void (*multiply_transposed)(const TransposedProduct& product);
+  void (*multiply)(const Matmul& matmul);
+  void (*multiply_transposed)(const TransposedMatmul& matmul);
   // out[c][r] = in[r][c]
   void (*transpose)(ConstMatrix in, Index rows, Index columns, Matrix out);
 };

@@ -8,13 +8,13 @@
 namespace sampan {
 
 PackedWeights pack(const Backend& backend, const WeightView& weights) {
-  const MatrixKernels& kernels = *backend.matrix;
-  PackedWeights packed{Array<Real>(kernels.packed_size(weights.depth, weights.columns)),
-                       weights.depth, weights.columns};
-  const ConstMatrix source{weights.data, weights.transposed ? weights.depth : weights.columns};
+  const MatmulKernels& kernels = *backend.matmul;
+  PackedWeights packed{Array<Real>(kernels.packed_size(weights.inner, weights.columns)),
+                       weights.inner, weights.columns};
+  const ConstMatrix source{weights.data, weights.transposed ? weights.inner : weights.columns};
   parallel_ranges(divide_up(weights.columns, kernels.panel_width),
-                  2 * weights.depth * kernels.panel_width, [&](Range panels) {
-                    kernels.pack(source, weights.transposed, weights.depth, weights.columns, panels,
+                  2 * weights.inner * kernels.panel_width, [&](Range panels) {
+                    kernels.pack(source, weights.transposed, weights.inner, weights.columns, panels,
                                  packed.panels.data());
                   });
   return packed;

@@ -12,7 +12,7 @@ namespace sampan {
 // A [depth][columns] matrix at `data`; stored as its transpose if `transposed`.
 struct WeightView {
   const Real* data = nullptr;
-  Index depth = 0;
+  Index inner = 0;
   Index columns = 0;
   bool transposed = false;
 
@@ -22,7 +22,7 @@ struct WeightView {
 // Weights in the layout that the matrix kernel reads.
 struct PackedWeights {
   Array<Real> panels;
-  Index depth = 0;
+  Index inner = 0;
   Index columns = 0;
 };
 

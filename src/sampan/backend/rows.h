@@ -7,7 +7,7 @@ namespace sampan {
 
 // Runs of entries: run i is [starts[i], starts[i + 1]). The starts index the other arrays directly,
 // so starts[0] need not be 0.
-struct Runs {
+struct Segments {
   Index count = 0;
   const Index* starts = nullptr;
 };
@@ -29,13 +29,13 @@ struct RowKernels {
   // out[i] = the sum over run i of weights[e] * in[index[e]]: the product of a sparse matrix and
   // `in`, a bag of embeddings, or pooling. Null weights are 1, a null index is e itself, and
   // index[e] < 0 is skipped. If `accumulate`, it is added to out.
-  void (*sum_runs)(Runs runs, const Index* index, const Real* weights, const Real* in, Index width,
-                   bool accumulate, Real* out);
+  void (*segment_sum)(Segments segments, const Index* index, const Real* weights, const Real* in,
+                      Index width, bool accumulate, Real* out);
   // Per column, the maximum of each run of rows and the first row that has it; 0 and -1 for an
   // empty run. A NaN wins.
-  void (*max_runs)(Runs runs, const Real* in, Index width, Real* out, Index* winners);
+  void (*segment_max)(Segments segments, const Real* in, Index width, Real* out, Index* argmax);
   // out[winners[r][j]][j] += in[r][j], skipping winners < 0.
-  void (*scatter_winners)(const Real* in, const Index* winners, Index rows, Index width, Real* out);
+  void (*scatter_argmax)(const Real* in, const Index* argmax, Index rows, Index width, Real* out);
 
   void (*row_sums)(const Real* in, Index rows, Index width, Real* out);
   void (*column_sums)(ConstMatrix in, Index rows, Index width, Real* out);

@@ -79,9 +79,9 @@ SAMPAN_SHARED inline Real advance(const UpdateStep& step, const UpdateSpan& span
   return r;
 }
 
-SAMPAN_SHARED inline Real shrunk(const UpdateStep& step, Real amount, Real weight) {
-  const Real magnitude = at_least(std::abs(weight) - (amount * step.shrink_l1), 0);
-  return std::copysign(magnitude, weight) / (1 + (amount * step.shrink_l2));
+SAMPAN_SHARED inline Real weight_after_decay(const UpdateStep& step, Real amount, Real weight) {
+  const Real magnitude = at_least(std::abs(weight) - (amount * step.decay_l1), 0);
+  return std::copysign(magnitude, weight) / (1 + (amount * step.decay_l2));
 }
 
 SAMPAN_SHARED void update(const UpdateStep& step, const auto& arrays, const UpdateSpan& span,
@@ -90,15 +90,16 @@ SAMPAN_SHARED void update(const UpdateStep& step, const auto& arrays, const Upda
   const Real g = clamp(given * step.gradient_scale, -step.clip, step.clip);
   UpdateItem element = load(arrays, span, i);
   const Real r = advance(step, span, g, element);
-  if (step.shrinks()) element.weight = shrunk(step, span.batches * r, element.weight);
+  if (step.has_proximal_decay())
+    element.weight = weight_after_decay(step, span.batches * r, element.weight);
   store(element, arrays, span, i);
 }
 
-SAMPAN_SHARED void shrink(const UpdateStep& step, const auto& arrays, const UpdateSpan& span,
-                          Index i) {
+SAMPAN_SHARED void decay_weights(const UpdateStep& step, const auto& arrays, const UpdateSpan& span,
+                                 Index i) {
   const UpdateItem element = load(arrays, span, i);
   arrays.weights[span.weights + i] =
-      shrunk(step, span.batches * element_rate(step, element), element.weight);
+      weight_after_decay(step, span.batches * element_rate(step, element), element.weight);
 }
 
 }  // namespace sampan::scalar

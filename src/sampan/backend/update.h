@@ -35,11 +35,11 @@ struct UpdateStep {
   Real first_add = 0;
   Real epsilon = 0;
   Real weight_keep = 1;
-  // Last, with k = batches * r: w moves k * shrink_l1 towards 0, then w /= 1 + k * shrink_l2.
-  Real shrink_l1 = 0;
-  Real shrink_l2 = 0;
+  // Last, with k = batches * r: w moves k * decay_l1 towards 0, then w /= 1 + k * decay_l2.
+  Real decay_l1 = 0;
+  Real decay_l2 = 0;
 
-  constexpr bool shrinks() const { return shrink_l1 != 0 || shrink_l2 != 0; }
+  constexpr bool has_proximal_decay() const { return decay_l1 != 0 || decay_l2 != 0; }
 };
 
 // Arrays that the rule does not use are null, and so is the velocity if the momentum is 0.
@@ -68,8 +68,8 @@ struct UpdateKernels {
   void (*update)(const UpdateStep& step, const UpdateArrays& arrays,
                  std::span<const UpdateSpan> spans);
   // Only the shrinking, with r found from the accumulators as they are. Not for kAdaDelta.
-  void (*shrink)(const UpdateStep& step, const UpdateArrays& arrays,
-                 std::span<const UpdateSpan> spans);
+  void (*decay_weights)(const UpdateStep& step, const UpdateArrays& arrays,
+                        std::span<const UpdateSpan> spans);
   // The sum of (scale * item)^2.
   Real (*sum_squares)(const Real* items, Index count, Real scale);
 };

@@ -14,21 +14,22 @@ struct WindowAxis {
   Index stride = 1;
   Index padding = 0;
   Index dilation = 1;
-  Index cells = 1;
-  Index positions = 1;
+  Index input_size = 1;
+  Index output_size = 1;
 
   constexpr Index span() const { return ((size - 1) * dilation) + 1; }
   // The cells of the image under an undilated window.
   constexpr Range covered(Index position) const {
     const Index first = (position * stride) - padding;
-    return {std::clamp<Index>(first, 0, cells), std::clamp<Index>(first + size, 0, cells)};
+    return {std::clamp<Index>(first, 0, input_size),
+            std::clamp<Index>(first + size, 0, input_size)};
   }
 };
 
 // Depth, height and width.
 using Window = std::array<WindowAxis, 3>;
 
-// The product of a field over the axes, such as volume(window, &WindowAxis::cells).
+// The product of a field over the axes, such as volume(window, &WindowAxis::input_size).
 constexpr Index volume(const Window& window, Index WindowAxis::* field) {
   return window[0].*field * window[1].*field * window[2].*field;
 }

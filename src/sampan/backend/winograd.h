@@ -54,7 +54,7 @@ struct WinogradKernels {
                             WinogradFilterLayout layout, Range sources, Real* points);
   // The bias is optional.
   void (*convolve)(const WinogradShape& shape, WinogradBlock block, const Real* source,
-                   const Real* points, const Real* bias, bool rectify, Real* target);
+                   const Real* points, const Real* bias, bool relu, Real* target);
   // Sets or increases the gradient of the filters at the points.
   void (*points_gradient)(const WinogradShape& shape, WinogradBlock block, const Real* source,
                           const Real* d_target, bool accumulate, Real* d_points);

@@ -100,7 +100,7 @@ class Pool {
   bool try_run(Index count, int threads, FunctionRef<void(Index)> task) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     start_workers(threads);
-    Job job{
+    ParallelJob job{
         .task = task, .count = count, .threads = std::min(threads, started_), .mode = float_mode()};
     job.next_task.store(job.threads, std::memory_order_relaxed);
     for (int thread = 1; thread < job.threads; ++thread) {
@@ -121,7 +121,7 @@ class Pool {
   }
 
  private:
-  struct Job {
+  struct ParallelJob {
     FunctionRef<void(Index)> task;
     Index count = 0;
     int threads = 0;
@@ -141,7 +141,7 @@ class Pool {
     }
 
     std::atomic<State> state = State::kIdle;
-    Job* job = nullptr;  // the worker's to read while it is working
+    ParallelJob* job = nullptr;  // the worker's to read while it is working
     alignas(kCacheLine) Bell bell;
   };
 
@@ -174,14 +174,14 @@ class Pool {
 
   // What a task captures lies above the job on the caller's stack, as a chain of references.
   // Fetching those lines together spares a wait for each link.
-  static void prefetch_captures(const Job& job) {
+  static void prefetch_captures(const ParallelJob& job) {
     constexpr std::size_t kLines = 16;
     for (std::size_t line = 0; line < kLines; ++line) {
       __builtin_prefetch(reinterpret_cast<const char*>(&job) + (line * kCacheLine));
     }
   }
 
-  static void take_part(Job& job, int thread) {
+  static void take_part(ParallelJob& job, int thread) {
     run_task(job, thread);
     while (job.next_task.load(std::memory_order_relaxed) < job.count) {
       const Index task = job.next_task.fetch_add(1, std::memory_order_relaxed);
@@ -189,7 +189,7 @@ class Pool {
     }
   }
 
-  static void run_task(Job& job, Index task) {
+  static void run_task(ParallelJob& job, Index task) {
     try {
       job.task(task);
     } catch (...) {

@@ -12,7 +12,7 @@ namespace {
 // The offsets of a column, copied and checked, since their owner may change them at any time.
 class Levels {
  public:
-  Levels(const Slot& slot, const std::vector<PyObject*>& offsets, Index items)
+  Levels(const InputSpec& slot, const std::vector<PyObject*>& offsets, Index items)
       : starts_(offsets.size()), samples_(items) {
     for (std::size_t level = offsets.size(); level-- > 0;) {
       const Numbers array(offsets[level]);
@@ -54,7 +54,7 @@ Array<Real> reals_of(const Numbers& array) {
   return reals;
 }
 
-Value dense_column(const Slot& slot, const Levels& levels, const Numbers& rows) {
+Value dense_column(const InputSpec& slot, const Levels& levels, const Numbers& rows) {
   Shape shape{rows.rank() - 1};
   if (rows.extent(0) == 0) {
     shape = {1, {slot.dim}};
@@ -67,7 +67,7 @@ Value dense_column(const Slot& slot, const Levels& levels, const Numbers& rows) 
   return slot.dense_value(levels.structure(slot.level), shape, reals_of(rows));
 }
 
-Array<Index> ids_of(const Slot& slot, const Levels& levels, const Numbers& items) {
+Array<Index> ids_of(const InputSpec& slot, const Levels& levels, const Numbers& items) {
   if (items.size() != items.extent(0)) {
     slot.refuse_id(levels.sample_of(0), text("a row of ", items.size() / items.extent(0)));
   }
@@ -79,15 +79,15 @@ Array<Index> ids_of(const Slot& slot, const Levels& levels, const Numbers& items
 
 }  // namespace
 
-Value convert_column(const Slot& slot, const std::vector<PyObject*>& offsets, PyObject* items,
+Value convert_column(const InputSpec& slot, const std::vector<PyObject*>& offsets, PyObject* items,
                      PyObject* weights) {
-  const bool sparse =
-      slot.element == Slot::Element::kSparseBinary || slot.element == Slot::Element::kSparseFloat;
+  const bool sparse = slot.element == InputSpec::Element::kSparseBinary ||
+                      slot.element == InputSpec::Element::kSparseFloat;
   const Numbers array(items);
   expect(array.valid() && array.rank() > 0, "a column is an array of native numbers");
   expect(std::ssize(offsets) == slot.level + (sparse ? 1 : 0), "a column has its layer's levels");
   const Levels levels(slot, offsets, array.extent(0));
-  if (slot.element == Slot::Element::kDense) return dense_column(slot, levels, array);
+  if (slot.element == InputSpec::Element::kDense) return dense_column(slot, levels, array);
 
   Array<Index> ids = ids_of(slot, levels, array);
   if (!sparse) {
@@ -101,7 +101,7 @@ Value convert_column(const Slot& slot, const std::vector<PyObject*>& offsets, Py
     }
   }
   Array<Real> reals;
-  if (slot.element == Slot::Element::kSparseFloat) {
+  if (slot.element == InputSpec::Element::kSparseFloat) {
     const Numbers numbers(weights);
     expect(numbers.valid() && numbers.size() == ids.size(), "each index has its value");
     reals = reals_of(numbers);

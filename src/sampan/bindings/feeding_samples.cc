@@ -64,14 +64,14 @@ Index append_plain(PyObject* list, Growing<T>& target) {
 class ColumnBuilder {
  public:
   // A `shared` column is read by other layers too.
-  ColumnBuilder(const Slot& slot, Index expected_samples, bool shared)
+  ColumnBuilder(const InputSpec& slot, Index expected_samples, bool shared)
       : slot_(slot), expected_samples_(expected_samples), shared_(shared) {
     if (sparse()) entry_starts_.push(0);
   }
 
   void add(PyObject* cell) {
     add_part(cell, 0);
-    if (++sample_ == 1 && slot_.level == 0 && slot_.element == Slot::Element::kDense) {
+    if (++sample_ == 1 && slot_.level == 0 && slot_.element == InputSpec::Element::kDense) {
       reals_.reserve(checked_product(expected_samples_, reals_.size()));
     }
   }
@@ -82,7 +82,7 @@ class ColumnBuilder {
       return slot_.sparse_value(std::move(structure), entry_starts_.finish(), ids_.finish(),
                                 reals_.finish());
     }
-    if (slot_.element == Slot::Element::kDense) {
+    if (slot_.element == InputSpec::Element::kDense) {
       return slot_.dense_value(std::move(structure), batch_shape_.value_or(Shape{1, {slot_.dim}}),
                                reals_.finish());
     }
@@ -95,8 +95,8 @@ class ColumnBuilder {
   static constexpr int kUnknown = -1;
 
   bool sparse() const {
-    return slot_.element == Slot::Element::kSparseBinary ||
-           slot_.element == Slot::Element::kSparseFloat;
+    return slot_.element == InputSpec::Element::kSparseBinary ||
+           slot_.element == InputSpec::Element::kSparseFloat;
   }
 
   [[noreturn]] void refuse(PyObject* found, const char* needed) const {
@@ -127,8 +127,8 @@ class ColumnBuilder {
   }
 
   Index add_sequence(PyObject* sequence) {
-    if (slot_.element == Slot::Element::kIndex) return add_ids(sequence, "a sequence");
-    if (slot_.element == Slot::Element::kDense) {
+    if (slot_.element == InputSpec::Element::kIndex) return add_ids(sequence, "a sequence");
+    if (slot_.element == InputSpec::Element::kDense) {
       const Numbers rows(sequence);
       if (rows.valid() && rows.rank() == 2) {
         if (rows.extent(0) > 0) accept_shape({1, {rows.extent(1)}});
@@ -141,17 +141,17 @@ class ColumnBuilder {
 
   void add_element(PyObject* element) {
     switch (slot_.element) {
-      case Slot::Element::kIndex:
+      case InputSpec::Element::kIndex:
         return add_id(element);
-      case Slot::Element::kDense:
+      case InputSpec::Element::kDense:
         shape_ = {kUnknown, {kUnknown, kUnknown, kUnknown}};
         add_numbers(element, 0);
         std::fill(shape_.extents.begin() + shape_.rank, shape_.extents.end(), 0);
         return accept_shape(shape_);
-      case Slot::Element::kSparseBinary:
+      case InputSpec::Element::kSparseBinary:
         add_ids(element, "a list of indices");
         return end_sparse_row();
-      case Slot::Element::kSparseFloat:
+      case InputSpec::Element::kSparseFloat:
         items_of(element, "a list of pairs", false, [&](PyObject* pair) { add_pair(pair); });
         return end_sparse_row();
     }
@@ -248,7 +248,7 @@ class ColumnBuilder {
                       ", but all shapes in a batch must be equal"));
   }
 
-  const Slot& slot_;
+  const InputSpec& slot_;
   Index expected_samples_;
   bool shared_;
   Index sample_ = 0;
@@ -272,7 +272,7 @@ Reference columns_of(PyObject* sample, Index index) {
 
 }  // namespace
 
-std::vector<Value> convert_samples(const std::vector<Slot>& slots,
+std::vector<Value> convert_samples(const std::vector<InputSpec>& slots,
                                    const std::vector<Index>& columns, PyObject* samples) {
   expect(slots.size() == columns.size() && PyList_Check(samples), "each slot has its column");
   std::vector<ColumnBuilder> builders;
@@ -301,7 +301,7 @@ std::vector<Value> convert_samples(const std::vector<Slot>& slots,
   return values;
 }
 
-Value convert_cells(const Slot& slot, PyObject* cells) {
+Value convert_cells(const InputSpec& slot, PyObject* cells) {
   expect(PyList_Check(cells), "cells come as a list");
   ColumnBuilder builder(slot, PyList_GET_SIZE(cells), /*shared=*/false);
   for_each(cells, [&](PyObject* cell) { builder.add(cell); });

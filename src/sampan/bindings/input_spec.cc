@@ -9,29 +9,29 @@
 namespace sampan::python {
 namespace {
 
-std::string type_text(const Slot& slot) {
+std::string type_text(const InputSpec& slot) {
   constexpr std::array kElements{"dense_vector", "sparse_binary_vector", "sparse_float_vector",
                                  "integer_value"};
   constexpr std::array kLevels{"", "_sequence", "_sub_sequence"};
   return text(kElements[static_cast<int>(slot.element)], kLevels[slot.level], "(", slot.dim, ")");
 }
 
-std::string element_text(const Slot& slot) {
+std::string element_text(const InputSpec& slot) {
   switch (slot.element) {
-    case Slot::Element::kDense:
+    case InputSpec::Element::kDense:
       return text("a vector of ", slot.dim, slot.dim == 1 ? " number" : " numbers");
-    case Slot::Element::kSparseBinary:
+    case InputSpec::Element::kSparseBinary:
       return text("a list of indices from 0 to ", slot.dim - 1);
-    case Slot::Element::kSparseFloat:
+    case InputSpec::Element::kSparseFloat:
       return text("a list of (index, value) pairs with indices from 0 to ", slot.dim - 1);
-    case Slot::Element::kIndex:
+    case InputSpec::Element::kIndex:
       break;
   }
   return text("an integer from 0 to ", slot.dim - 1);
 }
 
 // Whether it is the declared image with its channels last, or its height and width exchanged.
-bool has_axes_exchanged(const Slot& slot, const Shape& shape) {
+bool has_axes_exchanged(const InputSpec& slot, const Shape& shape) {
   if (slot.height == 0 || shape.rank < 2) return false;
   const auto has_at = [&](int axis, Index first, Index second) {
     return shape.extents[axis] == first && shape.extents[axis + 1] == second;
@@ -64,20 +64,20 @@ Index Shape::size() const {
   return size;
 }
 
-void Slot::refuse(Index sample, const std::string& problem) const {
+void InputSpec::refuse(Index sample, const std::string& problem) const {
   constexpr std::array kLevels{"", "a list in which each item is ",
                                "a list of lists in which each item is "};
   throw DataError(text("data layer '", name, "': sample ", sample, " ", problem, "; ",
                        type_text(*this), " accepts ", kLevels[level], element_text(*this)));
 }
 
-bool Slot::accepts(const Shape& shape) const {
+bool InputSpec::accepts(const Shape& shape) const {
   // Images of any size are let through, unless the layer has fixed one.
   if (shape.rank >= 2 && height == 0) return shape.size() > 0;
   return shape.size() == dim && !has_axes_exchanged(*this, shape);
 }
 
-void Slot::refuse_shape(Index sample, const Shape& shape) const {
+void InputSpec::refuse_shape(Index sample, const Shape& shape) const {
   if (shape.rank == 0) refuse(sample, "has a bare number where a vector is needed");
   if (shape.rank == 1) refuse(sample, text("has a vector of length ", shape.size()));
   const std::string found =
@@ -88,15 +88,15 @@ void Slot::refuse_shape(Index sample, const Shape& shape) const {
                        "); transpose it, as image.to_chw does"));
 }
 
-void Slot::refuse_column(Index sample, Index column) const {
+void InputSpec::refuse_column(Index sample, Index column) const {
   refuse(sample, text("has the index ", column));
 }
 
-void Slot::refuse_id(Index sample, const std::string& value) const {
+void InputSpec::refuse_id(Index sample, const std::string& value) const {
   refuse(sample, text("has ", value, " where an integer is needed"));
 }
 
-Value Slot::dense_value(StructurePtr structure, const Shape& shape, Array<Real> reals) const {
+Value InputSpec::dense_value(StructurePtr structure, const Shape& shape, Array<Real> reals) const {
   Value value = Value::dense(std::move(structure), shape.size());
   value.reals = std::move(reals);
   if (shape.rank >= 2 && height == 0) {
@@ -105,8 +105,8 @@ Value Slot::dense_value(StructurePtr structure, const Shape& shape, Array<Real> 
   return value;
 }
 
-Value Slot::sparse_value(StructurePtr structure, Array<Index> entry_starts, Array<Index> columns,
-                         Array<Real> reals) const {
+Value InputSpec::sparse_value(StructurePtr structure, Array<Index> entry_starts,
+                              Array<Index> columns, Array<Real> reals) const {
   Value value = Value::dense(std::move(structure), dim);
   value.kind = Kind::kSparse;
   value.entry_starts = std::move(entry_starts);

@@ -19,7 +19,7 @@ struct Shape {
 };
 
 // A data layer, as the feeding of a batch sees it.
-struct Slot {
+struct InputSpec {
   // The numbers are those of InputType.type.
   enum class Element : char { kDense, kSparseBinary, kSparseFloat, kIndex };
 

@@ -86,17 +86,20 @@ void bind_run(nb::module_& module) {
            [](const Run& run) { return std::pair(run.effects().log, run.effects().warnings); })
       .def("backward", &gradients_of, Unlocked(), "The gradients in the order of their finishing.")
       .def("move_statistics", &move_statistics, Unlocked())
-      .def_static("empty_tally",
-                  [](std::shared_ptr<Network> network) { return Tally(std::move(network)); })
+      .def_static(
+          "empty_tally",
+          [](std::shared_ptr<Network> network) { return MetricAccumulator(std::move(network)); })
       .def(
           "evaluate",
-          [](const Run& run, std::shared_ptr<Network> network, Index samples, Tally& total) {
+          [](const Run& run, std::shared_ptr<Network> network, Index samples,
+             MetricAccumulator& total) {
             expect(run.evaluator_inputs().size() == network->description().evaluators.size(),
                    "the run computed what the evaluators read");
-            Tally tally(std::move(network));  // so that a refused batch leaves no counts
+            MetricAccumulator accumulator(
+                std::move(network));  // so that a refused batch leaves no counts
             Names log;
-            tally.add(0, samples, run, log);
-            total.merge(tally);
+            accumulator.add(0, samples, run, log);
+            total.merge(accumulator);
             return log;
           },
           Unlocked(), "Adds the batch to a tally, and returns the lines to log.");
@@ -138,7 +141,7 @@ void bind_parameter_optimizer(nb::module_& module) {
 
 }  // namespace
 
-void bind_by_hand(nb::module_& module) {
+void bind_manual_training(nb::module_& module) {
   bind_run(module);
   bind_parameter_optimizer(module);
 }

@@ -4,6 +4,6 @@
 
 namespace sampan::python {
 
-void bind_by_hand(nanobind::module_& module);
+void bind_manual_training(nanobind::module_& module);
 
 }  // namespace sampan::python

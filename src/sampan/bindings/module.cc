@@ -198,37 +198,38 @@ void bind_values(nb::module_& module) {
 }
 
 void bind_feeding(nb::module_& module) {
-  nb::class_<Slot>(module, "Slot")
+  nb::class_<InputSpec>(module, "Slot")
       .def("__init__",
-           [](Slot* self, std::string name, int element, int level, Index dim, Index height,
+           [](InputSpec* self, std::string name, int element, int level, Index dim, Index height,
               Index width) {
              expect(element >= 0 && element <= 3 && level >= 0 && level <= 2, "a known data type");
-             new (self) Slot{
-                 std::move(name), static_cast<Slot::Element>(element), level, dim, height, width};
+             new (self) InputSpec{std::move(name), static_cast<InputSpec::Element>(element),
+                                  level,           dim,
+                                  height,          width};
            })
-      .def("refuse", &Slot::refuse,
+      .def("refuse", &InputSpec::refuse,
            nb::sig("def refuse(self, sample: int, problem: str, /) -> typing.NoReturn"));
 
   // Each adder returns the number of samples that it found.
-  const auto add = [](FedBatch& batch, const Slot& slot, Value value) {
+  const auto add = [](FedBatch& batch, const InputSpec& slot, Value value) {
     return (batch.values[slot.name] = std::move(value)).structure->samples();
   };
   nb::class_<FedBatch>(module, "Batch")
       .def(nb::init<>())
       .def("add_samples",
-           [](FedBatch& batch, const std::vector<Slot>& slots, const std::vector<Index>& columns,
-              nb::handle samples) {
+           [](FedBatch& batch, const std::vector<InputSpec>& slots,
+              const std::vector<Index>& columns, nb::handle samples) {
              std::vector<Value> values = convert_samples(slots, columns, samples.ptr());
              for (std::size_t i = 0; i < slots.size(); ++i) {
                batch.values[slots[i].name] = std::move(values[i]);
              }
            })
       .def("add_cells",
-           [add](FedBatch& batch, const Slot& slot, nb::handle cells) {
+           [add](FedBatch& batch, const InputSpec& slot, nb::handle cells) {
              return add(batch, slot, convert_cells(slot, cells.ptr()));
            })
       .def("add_column",
-           [add](FedBatch& batch, const Slot& slot, const std::vector<nb::object>& offsets,
+           [add](FedBatch& batch, const InputSpec& slot, const std::vector<nb::object>& offsets,
                  nb::handle items, nb::handle weights) {
              std::vector<PyObject*> levels;
              levels.reserve(offsets.size());
@@ -302,7 +303,7 @@ NB_MODULE(_core, module) {
   sampan::python::bind_runtime(module);
   sampan::python::bind_files(module);
   sampan::python::bind_training(module);
-  sampan::python::bind_by_hand(module);
+  sampan::python::bind_manual_training(module);
   sampan::python::bind_servers(module);
   sampan::python::bind_ctc(module);
 }

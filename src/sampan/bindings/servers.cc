@@ -170,7 +170,7 @@ void bind_remote_training(nb::module_& module) {
       Unlocked(), "The L2 norm, or else the largest magnitude. Infinity if an item is NaN.");
   module.def(
       "statistic_steps",
-      [](const Step& step) {
+      [](const TrainingStep& step) {
         std::vector<std::tuple<std::string, double, Value>> steps;
         steps.reserve(step.effects.statistics.size());
         for (const StatisticUpdate& update : step.effects.statistics) {
@@ -181,7 +181,7 @@ void bind_remote_training(nb::module_& module) {
       "For each step of a moving statistic: its name, the fraction kept, what was observed.");
   module.def(
       "refuse_step",
-      [](const Trainer& trainer, const Step& step, const std::string& problem) {
+      [](const Trainer& trainer, const TrainingStep& step, const std::string& problem) {
         trainer.refuse(step, problem);
       },
       Unlocked(),

@@ -17,40 +17,41 @@ namespace {
 
 using Counts = std::map<std::string, std::vector<double>>;
 
-void bind_tally(nb::module_& module) {
-  nb::class_<Tally>(module, "Tally")
-      .def("batches", &Tally::batches)
-      .def("samples", &Tally::samples)
-      .def("cost_per_sample", &Tally::cost_per_sample)
-      .def("metrics", &Tally::metrics)
-      .def("merge", &Tally::merge)
+void bind_accumulator(nb::module_& module) {
+  nb::class_<MetricAccumulator>(module, "Tally")
+      .def("batches", &MetricAccumulator::batches)
+      .def("samples", &MetricAccumulator::samples)
+      .def("cost_per_sample", &MetricAccumulator::cost_per_sample)
+      .def("metrics", &MetricAccumulator::metrics)
+      .def("merge", &MetricAccumulator::merge)
       .def(
           "counts",
-          [](Tally& tally) {
+          [](MetricAccumulator& accumulator) {
             std::map<std::string, Array<double>> arrays;
-            tally.save(arrays);
+            accumulator.save(arrays);
             Counts counts;
             for (const auto& [name, array] : arrays)
               counts[name].assign(array.begin(), array.end());
             return counts;
           },
           "What an empty tally of the same network, in any process, can restore.")
-      .def("restore", [](Tally& tally, const Counts& counts) {
+      .def("restore", [](MetricAccumulator& accumulator, const Counts& counts) {
         std::map<std::string, Array<double>> arrays;
         for (const auto& [name, numbers] : counts) arrays[name] = Array<double>::copy_of(numbers);
-        tally.restore(arrays);
+        accumulator.restore(arrays);
       });
 }
 
 void bind_step(nb::module_& module) {
-  nb::class_<Step>(module, "Step")
+  nb::class_<TrainingStep>(module, "Step")
       .def(
-          "tally", [](const Step& step) { return &step.tally; }, nb::rv_policy::reference_internal)
-      .def_ro("samples", &Step::samples)
-      .def("output_names", [](const Step& step) { return step.request.outputs; })
-      .def("outputs", [](const Step& step) { return step.outputs; })
+          "tally", [](const TrainingStep& step) { return &step.accumulator; },
+          nb::rv_policy::reference_internal)
+      .def_ro("samples", &TrainingStep::samples)
+      .def("output_names", [](const TrainingStep& step) { return step.request.outputs; })
+      .def("outputs", [](const TrainingStep& step) { return step.outputs; })
       .def("gradients",
-           [](const Step& step) {
+           [](const TrainingStep& step) {
              Gradients on_host;
              for (const auto& [name, gradient] : step.gradients)
                on_host.emplace(name, moved_to(nullptr, gradient));
@@ -58,8 +59,8 @@ void bind_step(nb::module_& module) {
            })
       .def(
           "set_gradients",
-          [](Step& step, Gradients gradients, Index samples) {
-            expect(step.phase == Step::Phase::kEvaluated,
+          [](TrainingStep& step, Gradients gradients, Index samples) {
+            expect(step.phase == TrainingStep::Phase::kEvaluated,
                    "gradients are replaced before the check");
             step.gradients = std::move(gradients);
             step.samples = samples;
@@ -67,14 +68,14 @@ void bind_step(nb::module_& module) {
           "Replaces the gradients by those of a batch of so many samples.")
       .def(
           "statistics",
-          [](const Step& step) {
+          [](const TrainingStep& step) {
             Names names;
             for (const StatisticUpdate& update : step.effects.statistics)
               names.push_back(update.parameter);
             return names;
           },
           "The moving statistics that the commit will write.")
-      .def("take_messages", [](Step& step) {
+      .def("take_messages", [](TrainingStep& step) {
         return std::pair(std::exchange(step.effects.log, {}),
                          std::exchange(step.effects.warnings, {}));
       });
@@ -111,7 +112,7 @@ void bind_trainer(nb::module_& module) {
                                 to_attributes(settings), seed);
            })
       .def("warnings", &Trainer::warnings)
-      .def("empty_tally", &Trainer::empty_tally)
+      .def("empty_tally", &Trainer::empty_accumulator)
       .def("carry_state", &Trainer::carry_state, Unlocked())
       .def("begin_training", &Trainer::begin_training, Unlocked())
       .def("batches", &Trainer::batches)
@@ -119,7 +120,8 @@ void bind_trainer(nb::module_& module) {
       .def("restore", &Trainer::restore, Unlocked())
       .def_static("commits_in", &Trainer::commits_in)
       .def("save",
-           [](const Trainer& trainer, const ModelFile& file, Tally& pass, const nb::bytes& path) {
+           [](const Trainer& trainer, const ModelFile& file, MetricAccumulator& pass,
+              const nb::bytes& path) {
              const std::string name(path.c_str(), path.size());
              const WithoutGil released;
              trainer.save(file, pass, name);
@@ -174,7 +176,7 @@ Attributes to_attributes(const Settings& settings) {
 }
 
 void bind_training(nb::module_& module) {
-  bind_tally(module);
+  bind_accumulator(module);
   bind_step(module);
   bind_profile(module);
   bind_trainer(module);

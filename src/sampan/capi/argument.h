@@ -34,7 +34,7 @@ struct Vector {
 };
 
 // One input or output. Any part may be absent.
-struct Slot {
+struct Argument {
   std::shared_ptr<Matrix> value;
   std::shared_ptr<Vector> ids;
   std::shared_ptr<Matrix> prob;
@@ -55,7 +55,7 @@ struct VectorReference {
 
 struct Arguments {
   static constexpr Tag kTag = Tag::kArguments;
-  std::vector<Slot> slots;
+  std::vector<Argument> slots;
 };
 
 // What a matrix or vector handle refers to; it must not be empty.

@@ -9,8 +9,8 @@ namespace {
 
 constexpr Index kMaxSlots = Index{1} << 20;
 
-Slot& slot_of(paddle_arguments arguments, uint64_t number) {
-  std::vector<Slot>& slots = unwrap<Arguments>(arguments).slots;
+Argument& slot_of(paddle_arguments arguments, uint64_t number) {
+  std::vector<Argument>& slots = unwrap<Arguments>(arguments).slots;
   if (number >= slots.size()) {
     fail(kPD_OUT_OF_RANGE, "there is no slot ", std::to_string(number), " in a list of ",
          slots.size());
@@ -18,7 +18,7 @@ Slot& slot_of(paddle_arguments arguments, uint64_t number) {
   return slots[number];
 }
 
-std::shared_ptr<Vector>& starts_of(Slot& slot, uint32_t level) {
+std::shared_ptr<Vector>& starts_of(Argument& slot, uint32_t level) {
   if (level >= slot.starts.size()) {
     fail(kPD_OUT_OF_RANGE, "the level is ", level, ", but must be 0 or 1");
   }
@@ -41,7 +41,7 @@ paddle_error paddle_arguments_get_size(paddle_arguments arguments, uint64_t* siz
 
 paddle_error paddle_arguments_resize(paddle_arguments arguments, uint64_t size) {
   return guarded([&] {
-    std::vector<Slot>& slots = unwrap<Arguments>(arguments).slots;
+    std::vector<Argument>& slots = unwrap<Arguments>(arguments).slots;
     if (size > kMaxSlots) {
       fail(kPD_OUT_OF_RANGE, "the size is ", std::to_string(size), ", but must be at most ",
            kMaxSlots);
@@ -78,7 +78,7 @@ paddle_error paddle_arguments_get_prob(paddle_arguments arguments, uint64_t slot
 paddle_error paddle_arguments_set_frame_shape(paddle_arguments arguments, uint64_t slot,
                                               uint64_t height, uint64_t width) {
   return guarded([&] {
-    Slot& found = slot_of(arguments, slot);
+    Argument& found = slot_of(arguments, slot);
     const Index rows = checked_size(height, "the height");
     const Index columns = checked_size(width, "the width");
     if ((rows == 0) != (columns == 0)) {

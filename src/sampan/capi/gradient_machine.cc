@@ -84,7 +84,7 @@ paddle_error paddle_gradient_machine_save(paddle_gradient_machine machine, const
 paddle_error paddle_gradient_machine_forward(paddle_gradient_machine machine, paddle_arguments in,
                                              paddle_arguments out, bool is_train) {
   return guarded([&] {
-    std::vector<Slot>& outputs = unwrap<Arguments>(out).slots;
+    std::vector<Argument>& outputs = unwrap<Arguments>(out).slots;
     outputs = unwrap<Machine>(machine).forward(unwrap<Arguments>(in).slots,
                                                is_train ? Mode::kTrain : Mode::kTest);
   });
@@ -94,7 +94,7 @@ paddle_error paddle_gradient_machine_forward_layers(paddle_gradient_machine mach
                                                     paddle_arguments in, const char* const* layers,
                                                     uint64_t count, paddle_arguments out) {
   return guarded([&] {
-    std::vector<Slot>& outputs = unwrap<Arguments>(out).slots;
+    std::vector<Argument>& outputs = unwrap<Arguments>(out).slots;
     required(layers, checked_size(count, "the count"), "layers");
     std::vector<std::string> names;
     names.reserve(count);
@@ -107,23 +107,23 @@ paddle_error paddle_gradient_machine_forward_layers(paddle_gradient_machine mach
 paddle_error paddle_gradient_machine_get_layer_output(paddle_gradient_machine machine,
                                                       const char* layer, paddle_arguments out) {
   return guarded([&] {
-    std::vector<Slot>& outputs = unwrap<Arguments>(out).slots;
+    std::vector<Argument>& outputs = unwrap<Arguments>(out).slots;
     outputs.push_back(unwrap<Machine>(machine).layer_output(required(layer, "the layer's name")));
   });
 }
 
 paddle_error paddle_gradient_machine_get_input_names(paddle_gradient_machine machine,
                                                      const char* const** names, uint64_t* count) {
-  return guarded([&] { give_names(model_of(machine).blueprint->input_names(), names, count); });
+  return guarded([&] { give_names(model_of(machine).definition->input_names(), names, count); });
 }
 
 paddle_error paddle_gradient_machine_get_output_names(paddle_gradient_machine machine,
                                                       const char* const** names, uint64_t* count) {
-  return guarded([&] { give_names(model_of(machine).blueprint->output_names(), names, count); });
+  return guarded([&] { give_names(model_of(machine).definition->output_names(), names, count); });
 }
 
 paddle_error paddle_gradient_machine_get_metadata(paddle_gradient_machine machine,
                                                   const char** json) {
   return guarded(
-      [&] { *required(json, "json") = model_of(machine).blueprint->metadata().c_str(); });
+      [&] { *required(json, "json") = model_of(machine).definition->metadata().c_str(); });
 }

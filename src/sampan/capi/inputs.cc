@@ -10,7 +10,7 @@ template <class... Parts>
   throw DataError(text("data layer '", layer.name, "': ", parts...));
 }
 
-std::vector<Index> offsets_of(const LayerSpec& layer, const Slot& slot, int level, Index rows) {
+std::vector<Index> offsets_of(const LayerSpec& layer, const Argument& slot, int level, Index rows) {
   const std::span<const int> offsets = slot.starts[level]->items;
   check_offsets(offsets, rows,
                 text("data layer '", layer.name, "': the level-", level, " offsets"));
@@ -38,7 +38,7 @@ StructurePtr nested(const LayerSpec& layer, const std::vector<Index>& starts,
   return Structure::nested(std::move(first_parts), std::move(part_starts));
 }
 
-StructurePtr structure_of(const LayerSpec& layer, const Slot& slot, Index rows) {
+StructurePtr structure_of(const LayerSpec& layer, const Argument& slot, Index rows) {
   if (slot.starts[1] && !slot.starts[0])
     refuse(layer, "it has level-1 offsets, but none of level 0");
   const int level = slot.starts[1] ? 2 : static_cast<int>(slot.starts[0] != nullptr);
@@ -53,7 +53,7 @@ StructurePtr structure_of(const LayerSpec& layer, const Slot& slot, Index rows) 
   return nested(layer, starts, offsets_of(layer, slot, 1, rows));
 }
 
-Value read_ids(const LayerSpec& layer, const Slot& slot) {
+Value read_ids(const LayerSpec& layer, const Argument& slot) {
   const std::span<const int> ids = slot.ids->items;
   Value value = Value::id_column(structure_of(layer, slot, std::ssize(ids)));
   value.allocate();
@@ -70,7 +70,7 @@ Value read_ids(const LayerSpec& layer, const Slot& slot) {
 }
 
 // A layer that declares its height and width keeps them.
-ImageSize image_of(const LayerSpec& layer, const Slot& slot) {
+ImageSize image_of(const LayerSpec& layer, const Argument& slot) {
   const Index width = slot.value->width;
   if (slot.frame_height == 0 || layer.attrs.has("height")) {
     if (width != layer.size)
@@ -87,7 +87,7 @@ ImageSize image_of(const LayerSpec& layer, const Slot& slot) {
   return {1, slot.frame_height, slot.frame_width};
 }
 
-Value read_matrix(const LayerSpec& layer, const Slot& slot) {
+Value read_matrix(const LayerSpec& layer, const Argument& slot) {
   const Matrix& matrix = *slot.value;
   const ImageSize image = image_of(layer, slot);
   Value value = Value::dense(structure_of(layer, slot, matrix.height), matrix.width);
@@ -103,7 +103,7 @@ Value read_matrix(const LayerSpec& layer, const Slot& slot) {
   return value;
 }
 
-Value read_slot(const LayerSpec& layer, const Slot& slot) {
+Value read_slot(const LayerSpec& layer, const Argument& slot) {
   const bool takes_ids =
       layer.attrs.has("kind") ? layer.attrs.string("kind") == "index" : !slot.value;
   if (takes_ids && !slot.ids) refuse(layer, "the slot has a matrix, but the layer takes ids");
@@ -113,7 +113,7 @@ Value read_slot(const LayerSpec& layer, const Slot& slot) {
 
 }  // namespace
 
-Batch read_batch(std::span<const LayerSpec* const> inputs, const std::vector<Slot>& slots) {
+Batch read_batch(std::span<const LayerSpec* const> inputs, const std::vector<Argument>& slots) {
   if (slots.size() != inputs.size()) {
     std::string names;
     for (const LayerSpec* input : inputs) names += text(names.empty() ? "" : ", ", input->name);

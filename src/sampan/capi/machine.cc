@@ -13,42 +13,42 @@ void Messages::show_all(const RunEffects& effects) {
   }
 }
 
-std::vector<Slot> Machine::forward(const std::vector<Slot>& inputs, Mode mode) {
-  const Blueprint& blueprint = *model_.blueprint;
-  Request request{mode, blueprint.description().outputs};
+std::vector<Argument> Machine::forward(const std::vector<Argument>& inputs, Mode mode) {
+  const ModelDefinition& definition = *model_.definition;
+  Request request{mode, definition.description().outputs};
   std::vector<std::string>& layers = request.outputs;
-  layers.insert(layers.end(), blueprint.printers().begin(), blueprint.printers().end());
+  layers.insert(layers.end(), definition.printers().begin(), definition.printers().end());
   layers.insert(layers.end(), watched_.begin(), watched_.end());
-  return start(inputs, request, blueprint.description().outputs.size());
+  return start(inputs, request, definition.description().outputs.size());
 }
 
-std::vector<Slot> Machine::forward_layers(const std::vector<Slot>& inputs,
-                                          std::vector<std::string> layers) {
-  for (const std::string& name : layers) model_.blueprint->layer(name);
+std::vector<Argument> Machine::forward_layers(const std::vector<Argument>& inputs,
+                                              std::vector<std::string> layers) {
+  for (const std::string& name : layers) model_.definition->layer(name);
   const Request request{Mode::kTest, std::move(layers)};
   return start(inputs, request, request.outputs.size());
 }
 
-Slot Machine::layer_output(const std::string& name) {
-  model_.blueprint->layer(name);
+Argument Machine::layer_output(const std::string& name) {
+  model_.definition->layer(name);
   if (!latest_) fail(kPD_NULLPTR, "layer '", name, "' has no output yet; run a batch first");
   if (!latest_->results.contains(name)) {
     run(*latest_, {latest_->mode, {name}});
     watched_.insert(name);
   }
-  return model_.blueprint->slot_of(name, latest_->results.at(name));
+  return model_.definition->slot_of(name, latest_->results.at(name));
 }
 
-std::vector<Slot> Machine::start(const std::vector<Slot>& inputs, const Request& request,
-                                 std::size_t count) {
-  Latest latest{read_batch(model_.blueprint->inputs(), inputs), request.mode,
+std::vector<Argument> Machine::start(const std::vector<Argument>& inputs, const Request& request,
+                                     std::size_t count) {
+  Latest latest{read_batch(model_.definition->inputs(), inputs), request.mode,
                 model_.weights->next_key()};
   run(latest, request);
-  std::vector<Slot> outputs;
+  std::vector<Argument> outputs;
   outputs.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     const std::string& name = request.outputs[i];
-    outputs.push_back(model_.blueprint->slot_of(name, latest.results.at(name)));
+    outputs.push_back(model_.definition->slot_of(name, latest.results.at(name)));
   }
   latest_ = std::move(latest);
   return outputs;
@@ -56,7 +56,7 @@ std::vector<Slot> Machine::start(const std::vector<Slot>& inputs, const Request&
 
 void Machine::run(Latest& latest, const Request& request) {
   const FlushDenormals flush;
-  const Run done = model_.blueprint->network().forward(
+  const Run done = model_.definition->network().forward(
       request, latest.batch, *model_.weights->values(), {.key = latest.key, .poll = deadline()});
   for (std::size_t i = 0; i < request.outputs.size(); ++i) {
     latest.results.emplace(request.outputs[i], done.outputs()[i]);

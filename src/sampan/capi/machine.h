@@ -29,11 +29,11 @@ class Machine {
   const Model& model() const { return model_; }
 
   // Gives the model's outputs.
-  std::vector<Slot> forward(const std::vector<Slot>& inputs, Mode mode);
-  std::vector<Slot> forward_layers(const std::vector<Slot>& inputs,
-                                   std::vector<std::string> layers);
+  std::vector<Argument> forward(const std::vector<Argument>& inputs, Mode mode);
+  std::vector<Argument> forward_layers(const std::vector<Argument>& inputs,
+                                       std::vector<std::string> layers);
   // What the latest run did not keep is computed again, and kept by later runs.
-  Slot layer_output(const std::string& name);
+  Argument layer_output(const std::string& name);
 
  private:
   struct Latest {
@@ -44,8 +44,8 @@ class Machine {
   };
 
   // Gives the first `count` of the layers.
-  std::vector<Slot> start(const std::vector<Slot>& inputs, const Request& request,
-                          std::size_t count);
+  std::vector<Argument> start(const std::vector<Argument>& inputs, const Request& request,
+                              std::size_t count);
   void run(Latest& latest, const Request& request);
 
   Model model_;

@@ -27,7 +27,7 @@ Model assembled(ModelFile file) {
     throw FormatError(text("this is a ", name_of(file.kind),
                            " file, but a model is needed; write one with Model.save"));
   }
-  return {std::make_shared<Blueprint>(std::move(file.description), std::move(file.metadata)),
+  return {std::make_shared<ModelDefinition>(std::move(file.description), std::move(file.metadata)),
           std::make_shared<Weights>(std::move(file.parameters))};
 }
 
@@ -51,7 +51,7 @@ void reading(FunctionRef<void()> read) {
 
 }  // namespace
 
-Blueprint::Blueprint(std::string json, std::string metadata)
+ModelDefinition::ModelDefinition(std::string json, std::string metadata)
     : json_(std::move(json)), metadata_(std::move(metadata)), network_(Description::parse(json_)) {
   check_parameters(description());
   list(description().layers);
@@ -70,7 +70,7 @@ Blueprint::Blueprint(std::string json, std::string metadata)
   }
 }
 
-void Blueprint::list(const std::vector<LayerSpec>& layers) {
+void ModelDefinition::list(const std::vector<LayerSpec>& layers) {
   for (const LayerSpec& layer : layers) {
     if (!layers_.emplace(layer.name, &layer).second) {
       throw FormatError(text("the network has two layers named '", layer.name, "'"));
@@ -80,20 +80,20 @@ void Blueprint::list(const std::vector<LayerSpec>& layers) {
   }
 }
 
-const LayerSpec& Blueprint::listed(const std::string& name, const char* as) const {
+const LayerSpec& ModelDefinition::listed(const std::string& name, const char* as) const {
   if (!layers_.contains(name))
     throw FormatError(text("the ", as, " '", name, "' is no layer of the network"));
   return layer(name);
 }
 
-const LayerSpec& Blueprint::layer(const std::string& name) const {
+const LayerSpec& ModelDefinition::layer(const std::string& name) const {
   if (const auto found = layers_.find(name); found != layers_.end()) return *found->second;
   std::string names;
   for (const auto& entry : layers_) names += text(names.empty() ? "" : ", ", entry.first);
   fail(kPD_OUT_OF_RANGE, "there is no layer '", name, "'; the network has ", names);
 }
 
-Slot Blueprint::slot_of(const std::string& name, const LayerResult& result) const {
+Argument ModelDefinition::slot_of(const std::string& name, const LayerResult& result) const {
   const LayerSpec& spec = layer(name);
   if (spec.type != "group_output") return output_slot(result);
   // The result was computed, so lowering has checked what is read here.
@@ -170,8 +170,8 @@ void Weights::randomize() {
 RandomKey Weights::next_key() { return RandomKey(seed()).child("infer").child(runs_++); }
 
 Model Model::from_description(std::string_view json) {
-  const auto blueprint = std::make_shared<const Blueprint>(std::string(json), "null");
-  return {blueprint, std::make_shared<Weights>(blueprint->description())};
+  const auto definition = std::make_shared<const ModelDefinition>(std::string(json), "null");
+  return {definition, std::make_shared<Weights>(definition->description())};
 }
 
 Model Model::from_bytes(std::string_view bytes) {
@@ -197,14 +197,15 @@ Model Model::from_file(const std::string& path) {
 }
 
 Model Model::with_description(std::string_view json) const {
-  if (json == blueprint->json()) return *this;
-  const auto other = std::make_shared<const Blueprint>(std::string(json), blueprint->metadata());
+  if (json == definition->json()) return *this;
+  const auto other =
+      std::make_shared<const ModelDefinition>(std::string(json), definition->metadata());
   weights->check_covers(other->description());
   return {other, weights};
 }
 
 void Model::save(const std::string& path) const {
-  ModelFile{FileKind::kModel, blueprint->json(), weights->values(), blueprint->metadata()}.save(
+  ModelFile{FileKind::kModel, definition->json(), weights->values(), definition->metadata()}.save(
       path);
 }
 

@@ -13,10 +13,10 @@
 namespace sampan::capi {
 
 // A checked description with its compiled programs. Immutable, and shared between threads.
-class Blueprint {
+class ModelDefinition {
  public:
   // Throws FormatError.
-  Blueprint(std::string json, std::string metadata);
+  ModelDefinition(std::string json, std::string metadata);
 
   const std::string& json() const { return json_; }
   const std::string& metadata() const { return metadata_; }
@@ -32,7 +32,7 @@ class Blueprint {
   // By full name; a Failure if there is none.
   const LayerSpec& layer(const std::string& name) const;
   // The result of that layer, as a C program gets it.
-  Slot slot_of(const std::string& name, const LayerResult& result) const;
+  Argument slot_of(const std::string& name, const LayerResult& result) const;
 
  private:
   void list(const std::vector<LayerSpec>& layers);
@@ -78,7 +78,7 @@ class Weights {
 
 // A network with its values. Copies share both.
 struct Model {
-  std::shared_ptr<const Blueprint> blueprint;
+  std::shared_ptr<const ModelDefinition> definition;
   std::shared_ptr<Weights> weights;
 
   static Model from_description(std::string_view json);

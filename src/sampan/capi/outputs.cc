@@ -46,8 +46,8 @@ std::shared_ptr<Matrix> score_table(const Value& scores, Index results_per_sampl
 
 }  // namespace
 
-Slot output_slot(const LayerResult& result) {
-  Slot slot;
+Argument output_slot(const LayerResult& result) {
+  Argument slot;
   if (result.value) slot.value = copied(*result.value);
   if (result.prob) slot.prob = copied(*result.prob);
   if (result.ids)
@@ -59,11 +59,11 @@ Slot output_slot(const LayerResult& result) {
   return slot;
 }
 
-Slot generation_slot(const LayerResult& result, Index results_per_sample) {
+Argument generation_slot(const LayerResult& result, Index results_per_sample) {
   expect(result.ids && result.value && result.prob, "a search gives tokens and their scores");
   const Value& tokens = *result.ids;
   const Structure& structure = *tokens.structure;
-  Slot slot{.prob = score_table(*result.prob, results_per_sample)};
+  Argument slot{.prob = score_table(*result.prob, results_per_sample)};
   if (results_per_sample == 1) {
     slot.ids = narrowed({tokens.ids.data(), tokens.ids.data() + tokens.size()});
     slot.starts[0] = narrowed(structure.starts());

@@ -6,9 +6,9 @@
 namespace sampan::capi {
 
 // A copy of a layer's result. Its value, ids and prob are the fields that `infer` gives in Python.
-Slot output_slot(const LayerResult& result);
+Argument output_slot(const LayerResult& result);
 
 // The same for the tokens of a beam search that returns up to that many results for each sample.
-Slot generation_slot(const LayerResult& result, Index results_per_sample);
+Argument generation_slot(const LayerResult& result, Index results_per_sample);
 
 }  // namespace sampan::capi

@@ -100,9 +100,9 @@ void add_cost(Description& description, const LayerSpec& layer, std::string_view
                                 .roles = {"input", "label"}});
 }
 
-std::shared_ptr<const Network> training_network(const Blueprint& blueprint, const LayerSpec& layer,
-                                                const char* cost) {
-  Description description = blueprint.description();
+std::shared_ptr<const Network> training_network(const ModelDefinition& definition,
+                                                const LayerSpec& layer, const char* cost) {
+  Description description = definition.description();
   description.evaluators.clear();
   if (cost != nullptr) add_cost(description, layer, cost);
   return std::make_shared<Network>(std::move(description));
@@ -113,10 +113,10 @@ class Training {
   static constexpr Tag kTag = Tag::kTrainer;
 
   Training(const Model& model, const LayerSpec& layer, const char* cost, const Attributes& settings)
-      : blueprint_(model.blueprint),
+      : definition_(model.definition),
         title_(layer.title()),
-        network_(training_network(*blueprint_, layer, cost)),
-        inputs_(blueprint_->inputs()),
+        network_(training_network(*definition_, layer, cost)),
+        inputs_(definition_->inputs()),
         trainer_(std::make_unique<Trainer>(network_, model.weights->values(),
                                            std::vector{cost != nullptr ? kCost : layer.name},
                                            settings, seed())) {
@@ -126,12 +126,12 @@ class Training {
     trainer_->begin_training();
   }
 
-  double step(const std::vector<Slot>& slots) {
+  double step(const std::vector<Argument>& slots) {
     Batch batch = read_batch(inputs_, slots);
     if (batch.empty() || batch.begin()->second.structure->samples() == 0) {
       throw DataError("the batch has no samples");
     }
-    Step step =
+    TrainingStep step =
         trainer_->forward(std::move(batch), {.pass = pass_, .batch = batch_, .poll = deadline()});
     trainer_->backward(step);
     if (step.gradients.empty()) {
@@ -139,7 +139,7 @@ class Training {
                             " would change no parameter: it depends on none that is not static"));
     }
     trainer_->check(step);
-    Tally total = trainer_->empty_tally();
+    MetricAccumulator total = trainer_->empty_accumulator();
     messages_.show_all(step.effects);
     trainer_->commit(step, total);
     ++batch_;
@@ -153,7 +153,7 @@ class Training {
   }
 
  private:
-  std::shared_ptr<const Blueprint> blueprint_;
+  std::shared_ptr<const ModelDefinition> definition_;
   std::string title_;
   std::shared_ptr<const Network> network_;
   std::vector<const LayerSpec*> inputs_;
@@ -176,7 +176,7 @@ paddle_error paddle_trainer_create(paddle_trainer* trainer, paddle_gradient_mach
     required(trainer, "the place for the new trainer");
     const Model& model = unwrap<Machine>(machine).model();
     const LayerSpec& trained =
-        model.blueprint->layer(layer != nullptr ? layer : model.blueprint->output_names()[0]);
+        model.definition->layer(layer != nullptr ? layer : model.definition->output_names()[0]);
     *trainer = wrap(
         Training(model, trained, cost, read_settings(settings, checked_size(count, "the count"))));
   });

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace sampan::capi {
+namespace sampan {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "the files are little-endian");
@@ -75,4 +75,4 @@ ModelFile read_merged_model(ByteSource& source) {
   return file;
 }
 
-}  // namespace sampan::capi
+}  // namespace sampan

@@ -9,7 +9,7 @@
 
 namespace sampan {
 
-class Peers;
+class Communicator;
 
 // What all the ops of one run share.
 struct Context {
@@ -18,8 +18,8 @@ struct Context {
   RunEffects* effects = nullptr;  // only from Op::compute, never from several threads
   // Hands over a finished output or gradient.
   const FunctionRef<void(int, const Value&)>* deliver = nullptr;
-  const Accelerator* gpu = nullptr;  // null on the CPU
-  Peers* peers = nullptr;            // null unless several GPUs share the batch
+  const Accelerator* gpu = nullptr;      // null on the CPU
+  Communicator* communicator = nullptr;  // null unless several GPUs share the batch
 };
 
 // One use of an op on data.
@@ -34,7 +34,7 @@ struct Call {
   // What RangeOp::shape has prepared for RangeOp::run.
   std::vector<Array<Real>> prepared;
   Array<Index> index;
-  // Alternates from step to step; see Product::backwards.
+  // Alternates from step to step; see Matmul::backwards.
   bool odd_step = false;
   // Masks that hold at one end of a scan, and let an op leave work out: the inputs that are still a
   // memory's first zeros, and the outputs that only a further step would read.

@@ -77,8 +77,9 @@ class Op {
   // Whether it touches the reals of dense values and row sets through kernels alone. Any other op
   // is given copies on the host.
   virtual bool runs_on_gpu() const { return false; }
-  // Whether, though it looks across samples, it gets what it needs of other GPUs' from its Peers.
-  virtual bool asks_peers() const { return false; }
+  // Whether, though it looks across samples, it gets what it needs of other GPUs' from its
+  // Communicator.
+  virtual bool communicates() const { return false; }
 
  private:
   std::string_view name_;
@@ -119,10 +120,10 @@ class DriverOp : public Op {
  public:
   using Op::Op;
   // Takes the values of Domain::given, the plan first.
-  using Step = FunctionRef<void(const std::vector<Value>&)>;
+  using StepFunction = FunctionRef<void(const std::vector<Value>&)>;
 
   void compute(Call& call) const final;
-  virtual void drive(Call& call, Step step) const = 0;
+  virtual void drive(Call& call, StepFunction step) const = 0;
 };
 
 }  // namespace sampan

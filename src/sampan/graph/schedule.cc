@@ -9,10 +9,10 @@ namespace {
 // A step reads all of the weights, which costs about as much as this many rows.
 constexpr Index kStepCost = 2;
 // Fewer slots than this are not worth waking a thread for.
-constexpr Index kLeastLaneSlots = 8;
+constexpr Index kLeastShardSlots = 8;
 
 // Each lane's samples, by falling length.
-std::vector<std::vector<Index>> deal(const Structure& sequences, int most_lanes) {
+std::vector<std::vector<Index>> deal(const Structure& sequences, int most_shards) {
   const auto length = [&](Index sample) { return sequences.rows_of(sample).size(); };
   std::vector<Index> order(sequences.samples());
   std::iota(order.begin(), order.end(), 0);
@@ -20,26 +20,26 @@ std::vector<std::vector<Index>> deal(const Structure& sequences, int most_lanes)
   std::stable_sort(order.begin(), order.end(),
                    [&](Index a, Index b) { return length(a) > length(b); });
 
-  const Index useful = std::min<Index>(std::ssize(order), sequences.rows() / kLeastLaneSlots);
-  std::vector<std::vector<Index>> lanes(std::clamp<Index>(useful, 1, most_lanes));
-  std::vector<Index> loads(lanes.size());
+  const Index useful = std::min<Index>(std::ssize(order), sequences.rows() / kLeastShardSlots);
+  std::vector<std::vector<Index>> shards(std::clamp<Index>(useful, 1, most_shards));
+  std::vector<Index> loads(shards.size());
   for (const Index sample : order) {
-    const auto lane = std::min_element(loads.begin(), loads.end()) - loads.begin();
-    loads[lane] += length(sample) * (lanes[lane].empty() ? 1 + kStepCost : 1);
-    lanes[lane].push_back(sample);
+    const auto shard = std::min_element(loads.begin(), loads.end()) - loads.begin();
+    loads[shard] += length(sample) * (shards[shard].empty() ? 1 + kStepCost : 1);
+    shards[shard].push_back(sample);
   }
-  return lanes;
+  return shards;
 }
 
 }  // namespace
 
-Schedule::Schedule(StructurePtr sequences, int most_lanes)
+Schedule::Schedule(StructurePtr sequences, int most_shards)
     : sequences_(std::move(sequences)), owners_(sequences_->rows()) {
   auto origins = std::make_shared<std::vector<Origin>>();
   origins->reserve(owners_.size());
   Index slot = 0;
-  for (std::vector<Index>& samples : deal(*sequences_, most_lanes)) {
-    std::vector<Range>& steps = lanes_.emplace_back();
+  for (std::vector<Index>& samples : deal(*sequences_, most_shards)) {
+    std::vector<Range>& steps = shards_.emplace_back();
     while (steps.empty() || !samples.empty()) {
       const Index time = std::ssize(steps);
       steps.push_back({slot, slot + std::ssize(samples)});
@@ -58,7 +58,7 @@ Schedule::Schedule(StructurePtr sequences, int most_lanes)
 
 Array<Index> Schedule::positions(bool reverse) const {
   Array<Index> result(owners_.size());
-  for (const std::vector<Range>& steps : lanes_) {
+  for (const std::vector<Range>& steps : shards_) {
     for (Index time = 0; time < std::ssize(steps); ++time) {
       for (Index slot = steps[time].begin; slot < steps[time].end; ++slot) {
         const Range rows = sequences_->rows_of(owners_[slot]);

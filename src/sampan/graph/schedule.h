@@ -13,7 +13,7 @@ namespace sampan {
 class Schedule {
  public:
   // `sequences` is of level 1, with a row for each step.
-  Schedule(StructurePtr sequences, int most_lanes);
+  Schedule(StructurePtr sequences, int most_shards);
 
   const StructurePtr& sequences() const { return sequences_; }
   // Level 0, with a row for each slot.
@@ -24,15 +24,15 @@ class Schedule {
   Array<Index> positions(bool reverse) const;
 
   // There is always a lane, and each has a step, if only an empty one.
-  Index lane_count() const { return static_cast<Index>(lanes_.size()); }
+  Index shard_count() const { return static_cast<Index>(shards_.size()); }
   // The slots of each of a lane's steps.
-  std::span<const Range> steps(Index lane) const { return lanes_[lane]; }
+  std::span<const Range> steps(Index shard) const { return shards_[shard]; }
 
  private:
   StructurePtr sequences_;
   StructurePtr slots_;
   Array<Index> owners_;
-  std::vector<std::vector<Range>> lanes_;
+  std::vector<std::vector<Range>> shards_;
 };
 
 // Rows to take from a value, with the structure that they form. -1 stands for zeros.

@@ -3,11 +3,11 @@
 namespace sampan {
 namespace {
 
-class PlainGradientOp final : public Op {
+class SimpleHostGradientOp final : public Op {
  public:
-  PlainGradientOp(const Node& forward, std::vector<int> places)
+  SimpleHostGradientOp(const Node& forward, std::vector<int> places)
       : Op("plain_gradient", {.per_step = forward.op->traits().per_step}),
-        forward_(std::static_pointer_cast<const PlainOp>(forward.op)),
+        forward_(std::static_pointer_cast<const SimpleHostOp>(forward.op)),
         outputs_(static_cast<int>(forward.outputs.size())),
         places_(std::move(places)) {}
 
@@ -25,14 +25,14 @@ class PlainGradientOp final : public Op {
   bool runs_on_gpu() const override { return forward_->runs_on_gpu(); }
 
  private:
-  std::shared_ptr<const PlainOp> forward_;
+  std::shared_ptr<const SimpleHostOp> forward_;
   int outputs_;
   std::vector<int> places_;  // for each input of the forward op, the output that is its gradient
 };
 
 }  // namespace
 
-void PlainOp::gradient(Backward& backward) const {
+void SimpleHostOp::gradient(Backward& backward) const {
   const int outputs = static_cast<int>(backward.node().outputs.size());
   std::vector<Var> inputs;
   std::vector<Type> types;
@@ -45,7 +45,7 @@ void PlainOp::gradient(Backward& backward) const {
   for (int i = 0; i < outputs; ++i) inputs.push_back(backward.out(i));
   for (int i = 0; i < outputs; ++i) inputs.push_back(backward.d(i));
   const std::vector<Var> gradients = backward.out(0).graph->add(
-      std::make_unique<PlainGradientOp>(backward.node(), places), inputs, types);
+      std::make_unique<SimpleHostGradientOp>(backward.node(), places), inputs, types);
   for (int i = 0; i < backward.input_count(); ++i) {
     if (places[i] != kNone) backward.add(i, gradients[places[i]]);
   }

@@ -4,7 +4,7 @@
 
 namespace sampan {
 
-// The values of a PlainOp's backward pass.
+// The values of a SimpleHostOp's backward pass.
 class GradientCall {
  public:
   GradientCall(const Call& call, int inputs, int outputs, const std::vector<int>& places)
@@ -30,7 +30,7 @@ class GradientCall {
 
 // The short way to write an op that is not on a hot path: one function gives all its gradients.
 // Further outputs can carry what the forward pass worked out to the backward pass.
-class PlainOp : public Op {
+class SimpleHostOp : public Op {
  public:
   using Op::Op;
 

@@ -14,13 +14,13 @@ Value moved_to(const Accelerator* gpu, const Value& value);
 void compute_on_host(Call& call);
 
 // The GPUs that share a batch, as one of them sees the others.
-class Peers {
+class Communicator {
  public:
   // Sets the numbers to their sums over all peers, each of which must call it in turn.
   virtual void sum(std::span<double> numbers) = 0;
 
  protected:
-  ~Peers() = default;
+  ~Communicator() = default;
 };
 
 }  // namespace sampan

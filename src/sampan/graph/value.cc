@@ -64,11 +64,11 @@ Value sum_row_sets(const std::vector<Value>& terms) {
 }
 
 void add_dense(const Value& term, const Value& total) {
-  static const Expression kAdd{2, {{Opcode::kAdd, 0, 1}}, {2}};
+  static const ElementwiseProgram kAdd{2, {{Opcode::kAdd, 0, 1}}, {2}};
   parallel_ranges(total.size(), 3, [&](Range part) {
     Real* out = total.reals.data() + part.begin;
     const std::array<Operand, 2> inputs{{{out}, {term.reals.data() + part.begin}}};
-    active_backend().map->map(kAdd, inputs, {&out, 1}, 1, part.size());
+    active_backend().elementwise->run(kAdd, inputs, {&out, 1}, 1, part.size());
   });
 }
 
@@ -225,7 +225,7 @@ Value sum(const std::vector<Value>& terms) {
 
 Real largest_magnitude(const Value& value) {
   const DeviceScope scope(gpu_of(value.reals));
-  return active_backend().map->largest_magnitude(value.reals.data(), value.reals.size());
+  return active_backend().elementwise->largest_magnitude(value.reals.data(), value.reals.size());
 }
 
 }  // namespace sampan

@@ -24,7 +24,7 @@ void add_needs(const LayerSpec& spec, std::vector<std::string>& names) {
 
 }  // namespace
 
-Catalogue::Catalogue(const Description& description, const Request& request) {
+LayerIndex::LayerIndex(const Description& description, const Request& request) {
   list(description.layers, nullptr);
   std::vector<std::string> pending = request.outputs;
   if (request.evaluators) {
@@ -46,7 +46,7 @@ Catalogue::Catalogue(const Description& description, const Request& request) {
   }
 }
 
-void Catalogue::list(const std::vector<LayerSpec>& layers, const LayerSpec* group) {
+void LayerIndex::list(const std::vector<LayerSpec>& layers, const LayerSpec* group) {
   for (const LayerSpec& layer : layers) {
     if (!entries_.emplace(layer.name, Entry{&layer, group}).second) {
       throw ModelError(text("the network has two layers named '", layer.name, "'"));
@@ -55,7 +55,7 @@ void Catalogue::list(const std::vector<LayerSpec>& layers, const LayerSpec* grou
   }
 }
 
-const Catalogue::Entry& Catalogue::entry(const std::string& name) const {
+const LayerIndex::Entry& LayerIndex::entry(const std::string& name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) throw ModelError(text("the network has no layer '", name, "'"));
   return found->second;

@@ -9,10 +9,10 @@
 namespace sampan {
 
 // A description's layers by name, those inside steps too, and which of them a request needs.
-class Catalogue {
+class LayerIndex {
  public:
   // Throws ModelError if the request needs a layer that is not there.
-  Catalogue(const Description& description, const Request& request);
+  LayerIndex(const Description& description, const Request& request);
 
   const LayerSpec& spec(const std::string& name) const { return *entry(name).spec; }
   // The group in whose step the layer is, or null.

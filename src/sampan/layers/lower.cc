@@ -44,7 +44,7 @@ NetworkLowering::NetworkLowering(const Description& description, const Request& 
       types_(types),
       share_steps_(share_steps),
       sequence_memories_(sequence_memories),
-      catalogue_(description, request) {
+      layer_index_(description, request) {
   for (const ParameterSpec& parameter : description.parameters) {
     parameter_specs_.emplace(parameter.name, &parameter);
   }
@@ -170,13 +170,13 @@ void NetworkLowering::define_search_result(const std::string& layer, LayerOutput
 }
 
 const LayerOutput& NetworkLowering::output(const std::string& layer) const {
-  return output_in(current_ != nullptr ? group_of(*current_) : catalogue_.group(layer), layer);
+  return output_in(current_ != nullptr ? group_of(*current_) : layer_index_.group(layer), layer);
 }
 
 const LayerOutput& NetworkLowering::output_in(const LayerSpec* group,
                                               const std::string& layer) const {
   const auto found = outputs_.find(layer);
-  if (found == outputs_.end() || catalogue_.group(layer) != group) {
+  if (found == outputs_.end() || layer_index_.group(layer) != group) {
     throw ModelError(text(result_.graph->current_title(), " cannot read ", spec(layer).title(),
                           ", which gives no output before it in the same step"));
   }
@@ -228,7 +228,7 @@ void NetworkLowering::set_last_state(const std::string& name, Var state) {
 
 std::vector<const LayerSpec*> NetworkLowering::way_out(const std::string& layer) const {
   std::vector<const LayerSpec*> groups;
-  for (const LayerSpec* group = catalogue_.group(layer); group != nullptr;
+  for (const LayerSpec* group = layer_index_.group(layer); group != nullptr;
        group = group_of(*group)) {
     if (group->type == "beam_search") {
       throw ModelError(text(spec(layer).title(), " is inside ", group->title(),
@@ -241,7 +241,7 @@ std::vector<const LayerSpec*> NetworkLowering::way_out(const std::string& layer)
 
 LayerOutput NetworkLowering::in_batch(const std::string& layer) const {
   const std::vector<const LayerSpec*> way = way_out(layer);
-  return each_part(output_in(catalogue_.group(layer), layer),
+  return each_part(output_in(layer_index_.group(layer), layer),
                    [&](Var x) { return leave_groups(x, exits_of(*this, way)); });
 }
 

@@ -22,7 +22,9 @@ class NetworkLowering final : public Lowering {
 
   Graph& graph() override { return *result_.graph; }
   Mode mode() const override { return searches_ > 0 ? Mode::kTest : request_.mode; }
-  const LayerSpec& spec(const std::string& layer) const override { return catalogue_.spec(layer); }
+  const LayerSpec& spec(const std::string& layer) const override {
+    return layer_index_.spec(layer);
+  }
   // Refuses a layer that is not yet made, or is in another step.
   const LayerOutput& output(const std::string& layer) const override;
   Var parameter(const std::string& name, Index size) override;
@@ -32,7 +34,7 @@ class NetworkLowering final : public Lowering {
   void set_last_state(const std::string& name, Var state) override;
 
   // For lowering groups.
-  bool needed(const std::string& layer) const { return catalogue_.needed(layer); }
+  bool needed(const std::string& layer) const { return layer_index_.needed(layer); }
   std::set<std::string>& sequence_memories() { return sequence_memories_; }
   // Makes it the layer that new nodes and errors belong to.
   void enter(const LayerSpec& layer);
@@ -40,7 +42,7 @@ class NetworkLowering final : public Lowering {
   void define(const LayerSpec& layer, LayerOutput parts);
   // A layer that is made already, directly inside `group`, or at the top if that is null.
   const LayerOutput& output_in(const LayerSpec* group, const std::string& layer) const;
-  const LayerSpec* group_of(const LayerSpec& layer) const { return catalogue_.group(layer.name); }
+  const LayerSpec* group_of(const LayerSpec& layer) const { return layer_index_.group(layer.name); }
   // Whether a reversed group takes its steps from first to last. Sampan 0.1 stored nested groups
   // so, and their weights were trained that way.
   bool reads_forward(const LayerSpec& group) const;
@@ -64,7 +66,7 @@ class NetworkLowering final : public Lowering {
   const DataTypes& types_;
   bool share_steps_;
   std::set<std::string>& sequence_memories_;
-  Catalogue catalogue_;
+  LayerIndex layer_index_;
   Lowered result_;
 
   std::map<std::string, const ParameterSpec*> parameter_specs_;

@@ -183,7 +183,7 @@ class Arranger {
     return loops;
   }
 
-  bool runs_on_tapes(int id, int domain) const {
+  bool is_static(int id, int domain) const {
     const Node& node = graph_.node(id);
     if (graph_.home(id) != domain || traits(id).per_step) return false;
     if (traits(id).memory) return graph_.type(node.outputs[0]).level == 0;
@@ -213,8 +213,8 @@ class Arranger {
     if (is_search(domain)) {
       loop->style = Loop::Style::kSearch;
     } else if (std::all_of(nodes.begin(), nodes.end(),
-                           [&](int node) { return runs_on_tapes(node, domain); })) {
-      loop->style = Loop::Style::kTape;
+                           [&](int node) { return is_static(node, domain); })) {
+      loop->style = Loop::Style::kStatic;
     }
     return loop;
   }

@@ -19,9 +19,9 @@ bool are_twins(const Graph& graph, const Loop& first, const Loop& second) {
          });
 }
 
-class LaneChooser {
+class ShardChooser {
  public:
-  explicit LaneChooser(Graph& graph) : graph_(graph) {}
+  explicit ShardChooser(Graph& graph) : graph_(graph) {}
 
   void visit(const Block& block) {
     for (auto next = block.begin(); next != block.end();) {
@@ -34,7 +34,7 @@ class LaneChooser {
   void rewrite_plans() {
     for (const auto& [domain, twins] : twins_) {
       replace_plan(domain,
-                   stepped_.contains(domain) ? ops::single_lane_plan_op() : ops::plan_op(twins));
+                   stepped_.contains(domain) ? ops::single_shard_plan_op() : ops::plan_op(twins));
     }
   }
 
@@ -64,8 +64,8 @@ class LaneChooser {
 
 }  // namespace
 
-void choose_lanes(Graph& graph, const Program& program) {
-  LaneChooser chooser(graph);
+void choose_batch_shards(Graph& graph, const Program& program) {
+  ShardChooser chooser(graph);
   chooser.visit(program.forward);
   chooser.visit(program.backward);
   chooser.rewrite_plans();

@@ -40,7 +40,7 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options) {
     trim_loop_ends(graph, program.forward);
     trim_loop_ends(graph, program.backward);
   }
-  choose_lanes(graph, program);
+  choose_batch_shards(graph, program);
   return program;
 }
 

@@ -35,7 +35,7 @@ void fold_relu(Graph& graph, int id, const Node& node) {
   const int convolution = private_convolution(graph, node.inputs[0]);
   if (convolution == kNone) return;
   const Node before = graph.node(convolution);
-  graph.rewrite(convolution, ops::rectified_convolution(*before.op), before.inputs, before.outputs);
+  graph.rewrite(convolution, ops::convolution_with_relu(*before.op), before.inputs, before.outputs);
   supersede(graph, id, {graph.var(node.inputs[0])});
 }
 
@@ -44,9 +44,9 @@ void fold_relu(Graph& graph, int id, const Node& node) {
 void fold_batch_norm(Graph& graph) {
   for (const int id : graph.sorted()) {
     const Node node = graph.node(id);
-    const auto* map = dynamic_cast<const ops::MapOp*>(node.op.get());
+    const auto* map = dynamic_cast<const ops::ElementwiseOp*>(node.op.get());
     if (map != nullptr && map->is(Opcode::kActivate) &&
-        map->expression().code[0].activation == Activation::kRelu) {
+        map->program().code[0].activation == Activation::kRelu) {
       fold_relu(graph, id, node);
     } else if (const std::optional<Real> epsilon = ops::epsilon_of_fixed_normalization(*node.op)) {
       fold_normalization(graph, id, node, *epsilon);

@@ -8,20 +8,20 @@
 namespace sampan {
 namespace {
 
-using ops::MapOp;
-using ops::ProductOp;
+using ops::ElementwiseOp;
+using ops::MatmulOp;
 
 // One map made of several, added in the order in which they run.
-class JoinedMap {
+class FusedElementwise {
  public:
-  JoinedMap(const Node& first, const Node& second) {
+  FusedElementwise(const Node& first, const Node& second) {
     for (const Node* node : {&first, &second}) {
       for (std::size_t i = 0; i < node->inputs.size(); ++i) {
         const int value = node->inputs[i];
         if (contains(first.outputs, value) || registers_.contains(value)) continue;
-        registers_[value] = expression_.inputs++;
+        registers_[value] = program_.inputs++;
         inputs_.push_back(value);
-        spreads_.push_back(static_cast<const MapOp&>(*node->op).spreads()[i]);
+        broadcasts_.push_back(static_cast<const ElementwiseOp&>(*node->op).broadcasts()[i]);
       }
     }
     append(first);
@@ -29,12 +29,12 @@ class JoinedMap {
   }
 
   bool fits() const {
-    return expression_.inputs + std::ssize(expression_.code) <= Expression::kMaxRegisters;
+    return program_.inputs + std::ssize(program_.code) <= ElementwiseProgram::kMaxRegisters;
   }
 
   void install(Graph& graph, int node, const std::vector<int>& outputs) {
-    for (const int value : outputs) expression_.outputs.push_back(registers_.at(value));
-    graph.rewrite(node, std::make_unique<MapOp>(expression_, spreads_), inputs_, outputs);
+    for (const int value : outputs) program_.outputs.push_back(registers_.at(value));
+    graph.rewrite(node, std::make_unique<ElementwiseOp>(program_, broadcasts_), inputs_, outputs);
   }
 
  private:
@@ -43,8 +43,8 @@ class JoinedMap {
   }
 
   void append(const Node& node) {
-    const Expression& part = static_cast<const MapOp&>(*node.op).expression();
-    const int first = expression_.inputs + static_cast<int>(expression_.code.size());
+    const ElementwiseProgram& part = static_cast<const ElementwiseOp&>(*node.op).program();
+    const int first = program_.inputs + static_cast<int>(program_.code.size());
     const auto moved = [&](int old) {
       if (old < 0) return old;
       return old < part.inputs ? registers_.at(node.inputs[old]) : first + old - part.inputs;
@@ -52,16 +52,16 @@ class JoinedMap {
     for (Instruction instruction : part.code) {
       for (int* operand : {&instruction.a, &instruction.b, &instruction.c})
         *operand = moved(*operand);
-      expression_.code.push_back(instruction);
+      program_.code.push_back(instruction);
     }
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       registers_[node.outputs[i]] = moved(part.outputs[i]);
     }
   }
 
-  Expression expression_;
+  ElementwiseProgram program_;
   std::vector<int> inputs_;
-  std::vector<Spread> spreads_;
+  std::vector<Broadcast> broadcasts_;
   std::map<int, int> registers_;  // by value
 };
 
@@ -74,8 +74,8 @@ class Fuser {
   }
 
   void run() {
-    for (const auto rule :
-         {&Fuser::product_with_sum, &Fuser::map_with_maps, &Fuser::product_with_map}) {
+    for (const auto rule : {&Fuser::matmul_with_sum, &Fuser::elementwise_with_elementwise,
+                            &Fuser::matmul_with_elementwise}) {
       for (const int id : order_) {
         if (graph_.node(id).op) (this->*rule)(id);
       }
@@ -108,52 +108,54 @@ class Fuser {
   }
 
   // The product whose result only that node reads, if it has no epilogue yet.
-  const ProductOp* private_product(int value, int reader) const {
+  const MatmulOp* private_matmul(int value, int reader) const {
     const int producer = graph_.producer(value);
-    const auto* product = op_of<ProductOp>(producer);
+    const auto* matmul = op_of<MatmulOp>(producer);
     const Type own = graph_.type(value);
     const Type result = graph_.type(graph_.node(reader).outputs[0]);
-    const bool usable = product != nullptr && !product->has_epilogue() &&
+    const bool usable = matmul != nullptr && !matmul->has_epilogue() &&
                         has_one_reader(graph_, value) && blocks_[producer] == blocks_[reader] &&
                         own.layout == result.layout && own.width == result.width;
-    return usable ? product : nullptr;
+    return usable ? matmul : nullptr;
   }
 
-  void product_with_sum(int id) {
-    const auto* map = op_of<MapOp>(id);
+  void matmul_with_sum(int id) {
+    const auto* map = op_of<ElementwiseOp>(id);
     if (map == nullptr || !map->is(Opcode::kAdd)) return;
     const Node sum = graph_.node(id);
     for (const int side : {1, 0}) {
-      if (private_product(sum.inputs[side], id) == nullptr) continue;
+      if (private_matmul(sum.inputs[side], id) == nullptr) continue;
       const int producer = graph_.producer(sum.inputs[side]);
-      Node product = graph_.node(producer);
-      const Spread spread = map->spreads()[1 - side];
-      int& free = product.inputs[spread == Spread::kFull ? ProductOp::kAddend : ProductOp::kBias];
-      if (free != kNone || (spread != Spread::kFull && spread != Spread::kPerColumn)) continue;
+      Node matmul = graph_.node(producer);
+      const Broadcast broadcast = map->broadcasts()[1 - side];
+      int& free =
+          matmul.inputs[broadcast == Broadcast::kFull ? MatmulOp::kAddend : MatmulOp::kBias];
+      if (free != kNone || (broadcast != Broadcast::kFull && broadcast != Broadcast::kPerColumn))
+        continue;
       free = sum.inputs[1 - side];
       graph_.remove(producer);
-      graph_.rewrite(id, product.op, product.inputs, sum.outputs);
+      graph_.rewrite(id, matmul.op, matmul.inputs, sum.outputs);
       return;
     }
   }
 
-  void product_with_map(int id) {
-    const auto* map = op_of<MapOp>(id);
+  void matmul_with_elementwise(int id) {
+    const auto* map = op_of<ElementwiseOp>(id);
     const Node node = graph_.node(id);
     if (map == nullptr || node.inputs.size() != 1 || node.outputs.size() != 1 ||
         !map->may_overwrite(0, 0)) {
       return;
     }
-    const ProductOp* product = private_product(node.inputs[0], id);
-    if (product == nullptr) return;
+    const MatmulOp* matmul = private_matmul(node.inputs[0], id);
+    if (matmul == nullptr) return;
     const int producer = graph_.producer(node.inputs[0]);
-    graph_.rewrite(id, std::make_unique<ProductOp>(product->transposed(), map->expression()),
+    graph_.rewrite(id, std::make_unique<MatmulOp>(matmul->transposed(), map->program()),
                    graph_.node(producer).inputs, node.outputs);
     graph_.remove(producer);
   }
 
-  void map_with_maps(int id) {
-    if (op_of<MapOp>(id) == nullptr) return;
+  void elementwise_with_elementwise(int id) {
+    if (op_of<ElementwiseOp>(id) == nullptr) return;
     for (std::size_t i = 0; i < graph_.node(id).inputs.size();) {
       i = absorb(graph_.producer(graph_.node(id).inputs[i]), id) ? 0 : i + 1;
     }
@@ -181,7 +183,7 @@ class Fuser {
   }
 
   bool absorb(int first, int second) {
-    if (op_of<MapOp>(first) == nullptr || blocks_[first] != blocks_[second]) return false;
+    if (op_of<ElementwiseOp>(first) == nullptr || blocks_[first] != blocks_[second]) return false;
     const Node early = graph_.node(first);
     const Node late = graph_.node(second);
     const Type a = graph_.type(early.outputs[0]);
@@ -191,7 +193,7 @@ class Fuser {
       return false;
     }
     const bool waits = can_wait(first, second);
-    JoinedMap joined(early, late);
+    FusedElementwise joined(early, late);
     if (!joined.fits() || (!waits && !can_hurry(first, second))) return false;
 
     std::vector<int> outputs = early.outputs;

@@ -48,22 +48,22 @@ std::optional<Query> with_query(Graph& graph, int value, Opcode opcode) {
 }
 
 Var additive_scores(Graph& graph, const Node& node) {
-  const auto* product = dynamic_cast<const ops::ProductOp*>(node.op.get());
-  if (product == nullptr || product->transposed() || graph.type(node.outputs[0]).width != 1) {
+  const auto* matmul = dynamic_cast<const ops::MatmulOp*>(node.op.get());
+  if (matmul == nullptr || matmul->transposed() || graph.type(node.outputs[0]).width != 1) {
     return {};
   }
-  const int x = node.inputs[ops::ProductOp::kX];
+  const int x = node.inputs[ops::MatmulOp::kX];
   const Node* activate = made_by(graph, x, Opcode::kActivate);
   if (activate == nullptr || !has_one_reader(graph, x) ||
-      static_cast<const ops::MapOp&>(*activate->op).expression().code[0].activation !=
+      static_cast<const ops::ElementwiseOp&>(*activate->op).program().code[0].activation !=
           Activation::kTanh) {
     return {};
   }
   const std::optional<Query> found = with_query(graph, activate->inputs[0], Opcode::kAdd);
   if (!found) return {};
-  const Var v = graph.var(node.inputs[ops::ProductOp::kWeights]);
+  const Var v = graph.var(node.inputs[ops::MatmulOp::kWeights]);
   const Var scores = ops::additive_scores(found->keys, found->query, v, found->spread);
-  const Var bias = graph.var(node.inputs[ops::ProductOp::kBias]);
+  const Var bias = graph.var(node.inputs[ops::MatmulOp::kBias]);
   return bias ? scores + bias : scores;
 }
 
@@ -84,7 +84,7 @@ Var embedding_sum(Graph& graph, const Node& node) {
   const Var table = graph.var(lookup->inputs[1]);
   if (ids.width() != 1) return {};
   graph.set_place(lookup->layer, false);
-  return ops::sparse_product(ops::bag(ids, table), table);
+  return ops::sparse_matmul(ops::bag(ids, table), table);
 }
 
 Var replacement(Graph& graph, const Node& node) {

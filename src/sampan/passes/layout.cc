@@ -41,14 +41,14 @@ void reuse_channels_last(Graph& graph, int id, Index channels) {
 }
 
 // f(first(a), first(b)) becomes first(f(a, b)).
-void move_inside(Graph& graph, int id, const ops::MapOp& map) {
+void move_inside(Graph& graph, int id, const ops::ElementwiseOp& map) {
   const Node node = graph.node(id);
   std::vector<Var> inputs;
   Index channels = 0;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     inputs.push_back(graph.var(node.inputs[i]));
-    if (map.spreads()[i] == Spread::kPerColumn) return;
-    if (map.spreads()[i] != Spread::kFull) continue;
+    if (map.broadcasts()[i] == Broadcast::kPerColumn) return;
+    if (map.broadcasts()[i] != Broadcast::kFull) continue;
     const Original original = original_of(graph, node.inputs[i]);
     if (!original.image || (channels != 0 && channels != original.channels)) return;
     channels = original.channels;
@@ -67,7 +67,7 @@ void keep_channels_last(Graph& graph) {
     const Node& node = graph.node(id);
     if (const ChannelOrderOp* op = order_op(graph, id); op != nullptr && op->to_last()) {
       reuse_channels_last(graph, id, op->channels());
-    } else if (const auto* map = dynamic_cast<const ops::MapOp*>(node.op.get());
+    } else if (const auto* map = dynamic_cast<const ops::ElementwiseOp*>(node.op.get());
                map != nullptr && node.outputs.size() == 1) {
       move_inside(graph, id, *map);
     }

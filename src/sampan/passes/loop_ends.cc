@@ -45,7 +45,7 @@ void mark_unread_at_last(const Graph& graph, Loop& loop) {
 void trim_loop_ends(const Graph& graph, Block& block) {
   for (Stage& stage : block) {
     if (!stage.loop) continue;
-    if (stage.loop->style != Loop::Style::kTape) {
+    if (stage.loop->style != Loop::Style::kStatic) {
       trim_loop_ends(graph, stage.loop->body);
     } else if (stage.loop->backward) {
       // A forward op must run all the same, since it may refuse its input.

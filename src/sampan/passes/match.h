@@ -17,7 +17,7 @@ inline const Node* made_by(const Graph& graph, int value, std::string_view name)
 // The value's producer if it is a map of just this instruction, or else null.
 inline const Node* made_by(const Graph& graph, int value, Opcode opcode) {
   const Node& node = graph.node(graph.producer(value));
-  const auto* map = dynamic_cast<const ops::MapOp*>(node.op.get());
+  const auto* map = dynamic_cast<const ops::ElementwiseOp*>(node.op.get());
   return map != nullptr && map->is(opcode) ? &node : nullptr;
 }
 

@@ -36,6 +36,6 @@ void plan_storage(const Graph& graph, Program& program, bool in_place);
 // Finds the work that a tape loop's first and last steps can leave out.
 void trim_loop_ends(const Graph& graph, Block& block);
 // Gives a step loop one lane, and equal loops that run side by side a share of the threads each.
-void choose_lanes(Graph& graph, const Program& program);
+void choose_batch_shards(Graph& graph, const Program& program);
 
 }  // namespace sampan

@@ -28,7 +28,7 @@ using Block = std::vector<Stage>;
 
 struct Loop {
   enum class Style : char {
-    kTape,    // shapes are known beforehand: tapes are allocated once, and lanes run in parallel
+    kStatic,  // shapes are known beforehand: tapes are allocated once, and lanes run in parallel
     kStep,    // each step has values of its own, which are joined afterwards
     kSearch,  // a driver decides the steps
   };

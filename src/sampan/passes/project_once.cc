@@ -24,9 +24,9 @@ struct Embedding {
 
 std::optional<Embedding> find_embedding(const Graph& graph, int value) {
   std::optional<bool> reverse;
-  const auto leave_steps = [&](int tape) {
-    const Node* steps = reverse ? nullptr : made_by(graph, tape, ops::kToSteps);
-    if (steps == nullptr) return tape;
+  const auto leave_steps = [&](int time_major) {
+    const Node* steps = reverse ? nullptr : made_by(graph, time_major, ops::kToSteps);
+    if (steps == nullptr) return time_major;
     reverse = static_cast<const ops::StepsOp&>(*steps->op).reverse();
     return steps->inputs[0];
   };
@@ -48,10 +48,10 @@ void project_once(Graph& graph) {
   std::map<std::pair<int, int>, Rows> known;
   for (int id = 0, count = graph.node_count(); id < count; ++id) {
     const Node node = graph.node(id);
-    if (dynamic_cast<const ops::ProductOp*>(node.op.get()) == nullptr) continue;
-    const Var x = graph.var(node.inputs[ops::ProductOp::kX]);
-    const Var weights = graph.var(node.inputs[ops::ProductOp::kWeights]);
-    const Var bias = graph.var(node.inputs[ops::ProductOp::kBias]);
+    if (dynamic_cast<const ops::MatmulOp*>(node.op.get()) == nullptr) continue;
+    const Var x = graph.var(node.inputs[ops::MatmulOp::kX]);
+    const Var weights = graph.var(node.inputs[ops::MatmulOp::kWeights]);
+    const Var bias = graph.var(node.inputs[ops::MatmulOp::kBias]);
     const std::optional<Embedding> found = find_embedding(graph, x.id);
     if (!found || x.width() < kNarrowestEmbedding || weights.domain() != kGlobal) continue;
 
@@ -68,7 +68,7 @@ void project_once(Graph& graph) {
                          {rows_like(rows.vectors, graph.type(node.outputs[0]).width)})[0];
     const Var places =
         found->reverse ? ops::to_steps(rows.places, x.domain(), *found->reverse) : rows.places;
-    supersede(graph, id, {ops::spread_rows(places, projected)});
+    supersede(graph, id, {ops::broadcast_rows(places, projected)});
   }
 }
 

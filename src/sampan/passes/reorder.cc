@@ -12,9 +12,9 @@ bool is_reversed(const Node& node) { return static_cast<const ops::StepsOp&>(*no
 
 // Whether some finite input makes its result or its derivative infinite.
 bool has_pole(const Op& op) {
-  const auto* map = dynamic_cast<const ops::MapOp*>(&op);
+  const auto* map = dynamic_cast<const ops::ElementwiseOp*>(&op);
   if (map == nullptr) return false;
-  const Activation activation = map->expression().code[0].activation;
+  const Activation activation = map->program().code[0].activation;
   return map->is(Opcode::kDivide) || map->is(Opcode::kPower) || activation == Activation::kLog ||
          activation == Activation::kSqrt || activation == Activation::kReciprocal;
 }
@@ -75,7 +75,7 @@ class Reorder {
   }
 
   // The tape that `value` is the sequence form of, if to_steps would only turn it back into that.
-  int tape_of(int value, const Node& to_steps) const {
+  int buffer_of(int value, const Node& to_steps) const {
     const Node* from = made_by(graph_, value, ops::kFromSteps);
     const bool undoes = from != nullptr && from->inputs[1] == to_steps.inputs[1] &&
                         is_reversed(*from) == is_reversed(to_steps);
@@ -83,9 +83,9 @@ class Reorder {
   }
 
   bool cancel(int id, const Node& node) {
-    const int tape = tape_of(node.inputs[0], node);
-    if (tape != kNone) supersede(graph_, id, {graph_.var(tape)});
-    return tape != kNone;
+    const int time_major = buffer_of(node.inputs[0], node);
+    if (time_major != kNone) supersede(graph_, id, {graph_.var(time_major)});
+    return time_major != kNone;
   }
 
   // to_steps(f(x)) becomes f(to_steps(x)) where x is no wider.
@@ -98,7 +98,7 @@ class Reorder {
     Index cost = 0;
     for (const int input : row_inputs(op)) {
       if (graph_.type(input).layout != graph_.type(value).layout) return false;
-      if (tape_of(input, node) == kNone) cost += copy_cost(input);
+      if (buffer_of(input, node) == kNone) cost += copy_cost(input);
     }
     if (cost > copy_cost(value)) return false;
     const int domain = graph_.type(node.outputs[0]).domain;

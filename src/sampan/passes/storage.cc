@@ -50,7 +50,7 @@ class StoragePlanner {
   // overwrite what it reads.
   bool are_independent(const Stage& earlier, const Stage& later) const {
     for (const Stage* stage : {&earlier, &later}) {
-      if (!stage->loop || stage->loop->style != Loop::Style::kTape) return false;
+      if (!stage->loop || stage->loop->style != Loop::Style::kStatic) return false;
     }
     return std::none_of(later.loop->imports.begin(), later.loop->imports.end(), [&](int value) {
       const Type type = graph_.type(value);
@@ -119,7 +119,7 @@ class StoragePlanner {
 
   void plan_loop(Loop& loop, std::vector<bool> live) const {
     find_imports_and_exports(loop);
-    if (loop.style == Loop::Style::kTape) find_short_lived(loop, live);
+    if (loop.style == Loop::Style::kStatic) find_short_lived(loop, live);
     std::vector<int> outside_body = loop.memories;
     if (loop.driver != kNone) outside_body.push_back(loop.driver);
     for (const int id : outside_body) {

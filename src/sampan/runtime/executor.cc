@@ -111,8 +111,8 @@ void Executor::run_loops(std::span<const Stage> stages, Frame& frame) const {
   const Loop& loop = *stages[0].loop;
   if (loop.style == Loop::Style::kSearch) {
     run_search(*this, loop, frame);
-  } else if (loop.style == Loop::Style::kTape && !watcher_ && !needs_host(loop)) {
-    run_tape_loops(*this, stages, frame);
+  } else if (loop.style == Loop::Style::kStatic && !watcher_ && !needs_host(loop)) {
+    run_static_loops(*this, stages, frame);
   } else {
     run_step_loop(*this, loop, frame);
   }

@@ -73,7 +73,7 @@ class Executor {
 void expect_known_widths(const Call& call);
 
 // The loops are independent of each other.
-void run_tape_loops(const Executor& executor, std::span<const Stage> stages, Frame& frame);
+void run_static_loops(const Executor& executor, std::span<const Stage> stages, Frame& frame);
 void run_step_loop(const Executor& executor, const Loop& loop, Frame& frame);
 void run_search(const Executor& executor, const Loop& loop, Frame& frame);
 

@@ -90,7 +90,7 @@ struct Run::State {
   using Report = FunctionRef<void(const std::string&, const Value&)>;
 
   // The samples that one device takes.
-  struct Share {
+  struct Replica {
     const Accelerator* gpu = nullptr;
     Frame frame;
     std::vector<std::optional<Value>> delivered;  // by port
@@ -125,8 +125,8 @@ struct Run::State {
 
   void add_share(const Accelerator* gpu, const Batch& batch, const ParameterSet& parameters) {
     const Graph& graph = *compiled->graph;
-    shares.push_back({gpu, Frame(graph.value_count()), delivered});
-    Frame& frame = shares.back().frame;
+    replicas.push_back({gpu, Frame(graph.value_count()), delivered});
+    Frame& frame = replicas.back().frame;
     const auto place = [&](int value) {
       return gpu == nullptr || placement->stays_on_host(value) ? nullptr : gpu;
     };
@@ -141,10 +141,10 @@ struct Run::State {
   }
 
   void run(const Block& block, Report report, const Executor::Watcher& watcher = nullptr) {
-    if (shares.size() == 1) {
-      run_share(shares.front(), options, block, report, nullptr, watcher);
+    if (replicas.size() == 1) {
+      run_replica(replicas.front(), options, block, report, nullptr, watcher);
     } else {
-      run_shares(block, report);
+      run_all_replicas(block, report);
     }
     collect();
     outputs = results(compiled->outputs);
@@ -152,11 +152,11 @@ struct Run::State {
     for (const auto& ports : compiled->evaluators) evaluator_inputs.push_back(results(ports));
   }
 
-  void run_share(Share& share, const RunOptions& own, const Block& block, Report report,
-                 Peers* peers, const Executor::Watcher& watcher = nullptr) const {
+  void run_replica(Replica& replica, const RunOptions& own, const Block& block, Report report,
+                   Communicator* communicator, const Executor::Watcher& watcher = nullptr) const {
     const auto receive = [&](int port, const Value& value) {
       if (compiled->ports[port].empty()) {
-        share.delivered[port] = value;
+        replica.delivered[port] = value;
       } else {
         const DeviceScope host(nullptr);
         report(compiled->ports[port], value);
@@ -164,20 +164,21 @@ struct Run::State {
     };
     const FunctionRef<void(int, const Value&)> deliver(receive);
     const FlushDenormals flush;
-    const DeviceScope scope(share.gpu);
-    const Context context{compiled->graph.get(), &own, &share.effects, &deliver, share.gpu, peers};
-    Executor(context, placement ? &*placement : nullptr, watcher).run(block, share.frame);
+    const DeviceScope scope(replica.gpu);
+    const Context context{compiled->graph.get(), &own,        &replica.effects, &deliver,
+                          replica.gpu,           communicator};
+    Executor(context, placement ? &*placement : nullptr, watcher).run(block, replica.frame);
   }
 
-  void run_shares(const Block& block, Report report) {
+  void run_all_replicas(const Block& block, Report report) {
     RunOptions unpolled = options;
     unpolled.poll = nullptr;
-    std::vector<std::vector<std::pair<std::string, Value>>> gradients(shares.size());
-    work_as_team(static_cast<int>(shares.size()), [&](int member, Peers& peers) {
+    std::vector<std::vector<std::pair<std::string, Value>>> gradients(replicas.size());
+    run_replicas(static_cast<int>(replicas.size()), [&](int member, Communicator& communicator) {
       const auto keep = [&](const std::string& name, const Value& gradient) {
         gradients[member].emplace_back(name, gradient);
       };
-      run_share(shares[member], member == 0 ? options : unpolled, block, keep, &peers);
+      run_replica(replicas[member], member == 0 ? options : unpolled, block, keep, &communicator);
     });
     for (std::size_t i = 0; i < gradients.front().size(); ++i) {
       std::vector<Value> terms;
@@ -191,20 +192,21 @@ struct Run::State {
   void collect() {
     for (std::size_t port = 0; port < delivered.size(); ++port) {
       std::vector<Value> pieces;
-      for (Share& share : shares) {
-        if (const std::optional<Value> piece = std::exchange(share.delivered[port], std::nullopt)) {
+      for (Replica& replica : replicas) {
+        if (const std::optional<Value> piece =
+                std::exchange(replica.delivered[port], std::nullopt)) {
           pieces.push_back(moved_to(nullptr, *piece));
         }
       }
       if (!pieces.empty()) delivered[port] = join(pieces);
     }
     // Every share has observed the statistics of the whole batch.
-    for (StatisticUpdate& update : shares.front().effects.statistics) {
+    for (StatisticUpdate& update : replicas.front().effects.statistics) {
       update.observed = moved_to(nullptr, update.observed);
       effects.statistics.push_back(std::move(update));
     }
-    for (Share& share : shares) {
-      const RunEffects own = std::exchange(share.effects, {});
+    for (Replica& replica : replicas) {
+      const RunEffects own = std::exchange(replica.effects, {});
       effects.log.insert(effects.log.end(), own.log.begin(), own.log.end());
       effects.warnings.insert(effects.warnings.end(), own.warnings.begin(), own.warnings.end());
     }
@@ -223,7 +225,7 @@ struct Run::State {
   std::shared_ptr<const CompiledNetwork> compiled;
   RunOptions options;
   std::optional<Placement> placement;  // on GPUs
-  std::vector<Share> shares;
+  std::vector<Replica> replicas;
   std::vector<std::optional<Value>> delivered;  // by port
   std::vector<LayerResult> outputs;
   std::vector<std::vector<LayerResult>> evaluator_inputs;
@@ -273,7 +275,7 @@ Run Network::forward(const Request& request, const Batch& batch, const Parameter
     throw NumericError(text(error.what(), ". The first thing that was not finite is ", *first));
   }
   run->can_go_backward = request.gradients;
-  if (!request.gradients) run->shares.clear();
+  if (!request.gradients) run->replicas.clear();
   return Run(std::move(run));
 }
 
@@ -286,7 +288,7 @@ std::optional<std::string> Network::find_non_finite(const Request& request, cons
           state_->description, request, types_of(state_->description, batch), PassOptions::none()),
       batch, parameters, std::move(options), state_->host_layers);
   const CompiledNetwork& compiled = *run.compiled;
-  const Frame& frame = run.shares.front().frame;
+  const Frame& frame = run.replicas.front().frame;
   for (const auto& [name, value] : compiled.data) {
     if (!is_finite(frame[value].value)) return text("the input of data layer '", name, "'");
   }
@@ -334,7 +336,7 @@ void Run::backward(FunctionRef<void(const std::string& parameter, const Value& g
   expect(state_->can_go_backward, "backward follows a forward pass with gradients, once");
   state_->can_go_backward = false;
   state_->run(state_->compiled->program.backward, report);
-  state_->shares.clear();
+  state_->replicas.clear();
 }
 
 }  // namespace sampan

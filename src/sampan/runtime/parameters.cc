@@ -85,7 +85,7 @@ std::string shape_text(const ParameterSpec& spec) {
 
 struct ParameterSet::State {
   // Each parameter has a lock of its own, so a long write keeps nobody from the others.
-  struct Slot {
+  struct LockedParameter {
     std::mutex mutex;
     StoredParameter parameter;
   };
@@ -93,22 +93,23 @@ struct ParameterSet::State {
   std::uint64_t seed = 0;
   std::mutex mutex;
   std::vector<std::string> names;
-  std::unordered_map<std::string, Slot> slots;  // never erased, so references to them last
+  std::unordered_map<std::string, LockedParameter>
+      slots;  // never erased, so references to them last
 
-  Slot* find(const std::string& name) {
+  LockedParameter* find(const std::string& name) {
     const Lock lock(mutex);
     const auto found = slots.find(name);
     return found == slots.end() ? nullptr : &found->second;
   }
 
-  Slot& slot(const std::string& name) {
-    if (Slot* found = find(name)) return *found;
+  LockedParameter& slot(const std::string& name) {
+    if (LockedParameter* found = find(name)) return *found;
     throw ModelError(text("there is no parameter '", name, "'"));
   }
 
   template <class Use>
   auto with(const std::string& name, const Use& use) {
-    Slot& found = slot(name);
+    LockedParameter& found = slot(name);
     const Lock lock(found.mutex);
     return use(found.parameter);
   }
@@ -159,7 +160,7 @@ ParameterSpec ParameterSet::spec(const std::string& name) const {
 }
 
 std::optional<ParameterSet::Outline> ParameterSet::outline(const std::string& name) const {
-  State::Slot* const found = state_->find(name);
+  State::LockedParameter* const found = state_->find(name);
   if (found == nullptr) return std::nullopt;
   const Lock lock(found->mutex);
   const StoredParameter& parameter = found->parameter;

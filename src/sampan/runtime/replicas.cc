@@ -57,7 +57,7 @@ class Meeting {
   bool abandoned_ = false;
 };
 
-class Member final : public Peers {
+class Member final : public Communicator {
  public:
   Member(Meeting& meeting, int number) : meeting_(&meeting), number_(number) {}
 
@@ -90,7 +90,7 @@ Value all_reduce(const std::vector<const Accelerator*>& gpus, std::vector<Value>
 
 }  // namespace
 
-void work_as_team(int members, FunctionRef<void(int member, Peers& peers)> work) {
+void run_replicas(int members, FunctionRef<void(int member, Communicator& communicator)> work) {
   Meeting meeting(members);
   std::vector<std::exception_ptr> failures(members);
   const auto take_part = [&](int number) {

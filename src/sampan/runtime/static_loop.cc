@@ -63,10 +63,10 @@ struct Body {
 
 // One thread's view of the loop. In place of a tape, a short-lived value has a window: room for one
 // step, which stays in cache.
-class Lane {
+class ShardRunner {
  public:
-  Lane(Body body, const std::vector<Value*>& windowed, Index most_slots, bool alone,
-       double* seconds)
+  ShardRunner(Body body, const std::vector<Value*>& windowed, Index most_slots, bool alone,
+              double* seconds)
       : body_(std::move(body)), alone_(alone), seconds_(seconds) {
     for (const Value* value : windowed) {
       Value& window = windows_[value] = *value;
@@ -142,7 +142,7 @@ Body shape_body(const Executor& executor, const Loop& loop, Frame& frame) {
 }
 
 // Gives the outputs their tapes, and returns those that get windows instead.
-std::vector<Value*> allocate_tapes(const Loop& loop, const Body& body) {
+std::vector<Value*> allocate_buffers(const Loop& loop, const Body& body) {
   const auto listed = [](const std::vector<int>& values, int value) {
     return std::find(values.begin(), values.end(), value) != values.end();
   };
@@ -152,9 +152,9 @@ std::vector<Value*> allocate_tapes(const Loop& loop, const Body& body) {
       for (std::size_t i = 0; i < call.outputs.size(); ++i) {
         Value& output = *call.outputs[i];
         if (const int donor = i < call.donors.size() ? call.donors[i] : kNone; donor != kNone) {
-          const Array<Real>& tape = call.in(donor).reals;
-          const bool ours = tape.unique() || !listed(loop.imports, call.node->inputs[donor]);
-          if (ours && tape.size() == output.size()) output.reals = tape;
+          const Array<Real>& time_major = call.in(donor).reals;
+          const bool ours = time_major.unique() || !listed(loop.imports, call.node->inputs[donor]);
+          if (ours && time_major.size() == output.size()) output.reals = time_major;
         }
         // A GPU gains no cache from a window, and its kernels need row 0 to lie in the block.
         if (call.gpu() == nullptr && !output.reals.allocated() &&
@@ -170,17 +170,17 @@ std::vector<Value*> allocate_tapes(const Loop& loop, const Body& body) {
 }
 
 // A loop with its tapes, ready to run.
-class TapeLoop {
+class StaticLoop {
  public:
-  TapeLoop(const Executor& executor, const Loop& loop, Frame& frame)
+  StaticLoop(const Executor& executor, const Loop& loop, Frame& frame)
       : executor_(&executor),
         backward_(loop.backward),
         schedule_(frame[executor.graph().domain(loop.domain).plan].value.schedule.get()),
         body_(shape_body(executor, loop, frame)),
-        windowed_(allocate_tapes(loop, body_)),
-        spent_(executor.profile() != nullptr ? lane_count() * body_.ops.size() : 0) {}
+        windowed_(allocate_buffers(loop, body_)),
+        spent_(executor.profile() != nullptr ? shard_count() * body_.ops.size() : 0) {}
 
-  Index lane_count() const { return schedule_->lane_count(); }
+  Index shard_count() const { return schedule_->shard_count(); }
 
   // Whether its weights are enough for many threads to share each product of a step.
   bool has_large_weights() const {
@@ -192,19 +192,19 @@ class TapeLoop {
     return numbers >= kLarge;
   }
 
-  void run_lane(Index number, bool alone, FunctionRef<bool()> goes_on) {
+  void run_shard(Index number, bool alone, FunctionRef<bool()> goes_on) {
     const std::span<const Range> steps = schedule_->steps(number);
-    Lane lane(body_, windowed_, steps[0].size(), alone,
-              spent_.empty() ? nullptr : spent_.data() + (number * body_.ops.size()));
+    ShardRunner shard(body_, windowed_, steps[0].size(), alone,
+                      spent_.empty() ? nullptr : spent_.data() + (number * body_.ops.size()));
     Range before;
     for (std::size_t i = 0; i < steps.size() && goes_on(); ++i) {
       const Range slots = steps[backward_ ? steps.size() - 1 - i : i];
-      lane.step(before, slots, i + 1 == steps.size());
+      shard.step(before, slots, i + 1 == steps.size());
       before = slots;
     }
   }
 
-  double seconds_in_lanes() const { return std::accumulate(spent_.begin(), spent_.end(), 0.0); }
+  double seconds_in_shards() const { return std::accumulate(spent_.begin(), spent_.end(), 0.0); }
 
   void report_time(double factor) const {
     for (std::size_t i = 0; i < spent_.size(); ++i) {
@@ -223,18 +223,18 @@ class TapeLoop {
 };
 
 // Lanes run side by side, so the time is shared out by what all lanes spent on each op.
-void share_time(const std::vector<TapeLoop>& loops, double seconds) {
+void share_time(const std::vector<StaticLoop>& loops, double seconds) {
   double total = 0;
-  for (const TapeLoop& loop : loops) total += loop.seconds_in_lanes();
+  for (const StaticLoop& loop : loops) total += loop.seconds_in_shards();
   if (total == 0) return;
-  for (const TapeLoop& loop : loops) loop.report_time(seconds / total);
+  for (const StaticLoop& loop : loops) loop.report_time(seconds / total);
 }
 
 }  // namespace
 
-void run_tape_loops(const Executor& executor, std::span<const Stage> stages, Frame& frame) {
+void run_static_loops(const Executor& executor, std::span<const Stage> stages, Frame& frame) {
   const double start = executor.profile() != nullptr ? Profile::now() : 0;
-  std::vector<TapeLoop> loops;
+  std::vector<StaticLoop> loops;
   loops.reserve(stages.size());
   for (const Stage& stage : stages) loops.emplace_back(executor, *stage.loop, frame);
 
@@ -249,18 +249,18 @@ void run_tape_loops(const Executor& executor, std::span<const Stage> stages, Fra
     }
     return !interrupted.load(std::memory_order_relaxed);
   };
-  std::vector<std::pair<TapeLoop*, Index>> lanes;
+  std::vector<std::pair<StaticLoop*, Index>> shards;
   const bool has_idle_threads = std::ssize(loops) < running_thread_count();
-  for (TapeLoop& loop : loops) {
-    if (loop.lane_count() == 1 &&
+  for (StaticLoop& loop : loops) {
+    if (loop.shard_count() == 1 &&
         (loops.size() == 1 || (has_idle_threads && loop.has_large_weights()))) {
-      loop.run_lane(0, /*alone=*/true, goes_on);
+      loop.run_shard(0, /*alone=*/true, goes_on);
       continue;
     }
-    for (Index lane = 0; lane < loop.lane_count(); ++lane) lanes.emplace_back(&loop, lane);
+    for (Index shard = 0; shard < loop.shard_count(); ++shard) shards.emplace_back(&loop, shard);
   }
-  parallel_tasks(std::ssize(lanes), [&](Index i) {
-    lanes[i].first->run_lane(lanes[i].second, /*alone=*/false, goes_on);
+  parallel_tasks(std::ssize(shards), [&](Index i) {
+    shards[i].first->run_shard(shards[i].second, /*alone=*/false, goes_on);
   });
   if (executor.profile() != nullptr) share_time(loops, Profile::now() - start);
 }

@@ -44,8 +44,8 @@ class StepLoop {
   void run() {
     const Schedule& schedule = *plan_.schedule;
     std::size_t done = 0;
-    for (Index lane = 0; lane < schedule.lane_count(); ++lane) {
-      const std::span<const Range> steps = schedule.steps(lane);
+    for (Index shard = 0; shard < schedule.shard_count(); ++shard) {
+      const std::span<const Range> steps = schedule.steps(shard);
       sources_.clear();
       for (std::size_t i = 0; i < steps.size(); ++i) {
         const std::size_t time = loop_.backward ? steps.size() - 1 - i : i;

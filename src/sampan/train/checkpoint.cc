@@ -34,7 +34,7 @@ void require_same_parameters(const Description& network, const ParameterSet& sav
 
 }  // namespace
 
-void Trainer::save(ModelFile file, Tally& pass, const std::string& path) const {
+void Trainer::save(ModelFile file, MetricAccumulator& pass, const std::string& path) const {
   const std::scoped_lock lock(mutex_);  // the optimizer's arrays are written in place
   OptimizerState state = optimizer_.state();
   state.integers[kCommits] = array_of({commits_});
@@ -52,13 +52,13 @@ Index Trainer::commits_in(const ModelFile& file) {
   return saved_counts({.integers = file.integers}, kCommits, 1, Index{1} << 60)[0];
 }
 
-Tally Trainer::restore(const ModelFile& file) {
+MetricAccumulator Trainer::restore(const ModelFile& file) {
   const Description& network = network_->description();
   require_same_parameters(network, *file.parameters);
   const OptimizerState state{file.reals, file.doubles, file.integers};
   const Index commits = commits_in(file);
   const RandomKey key(std::bit_cast<std::uint64_t>(saved_array(state.integers, kSeed, 1)[0]));
-  Tally pass = empty_tally();
+  MetricAccumulator pass = empty_accumulator();
   pass.restore(state.doubles);
 
   const std::scoped_lock lock(mutex_);

@@ -9,7 +9,7 @@
 
 namespace sampan {
 
-class Ledger;
+class MetricSerializer;
 
 using Metrics = std::vector<std::pair<std::string, double>>;
 
@@ -26,7 +26,7 @@ class Evaluator {
   virtual void report(Metrics& metrics) const = 0;
   // Passes all its counts through the ledger, so that a resumed pass reports what an unbroken one
   // would. Files hold them in this order for good. Printers have none.
-  virtual void keep(Ledger& /*ledger*/) {}
+  virtual void keep(MetricSerializer& /*serializer*/) {}
 };
 
 // Cheap, since it is called for every batch. `spec` must outlive the evaluator. Throws ModelError.

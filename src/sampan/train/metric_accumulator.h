@@ -10,16 +10,16 @@
 namespace sampan {
 
 // The cost and the evaluators' counts of a batch, or of many.
-class Tally {
+class MetricAccumulator {
  public:
-  explicit Tally(std::shared_ptr<const Network> network);
-  Tally(Tally&&) = default;
-  Tally(const Tally&) = delete;
+  explicit MetricAccumulator(std::shared_ptr<const Network> network);
+  MetricAccumulator(MetricAccumulator&&) = default;
+  MetricAccumulator(const MetricAccumulator&) = delete;
 
   // `cost` is the batch's total. Throws DataError if an evaluator refuses the batch.
   void add(double cost, Index samples, const Run& run, std::vector<std::string>& log);
   // Takes in a tally of the same network.
-  void merge(const Tally& other);
+  void merge(const MetricAccumulator& other);
 
   // Evaluators are matched by type and name. One that was not saved keeps its counts. Restoring
   // throws FormatError.
@@ -32,7 +32,7 @@ class Tally {
   Metrics metrics() const;
 
  private:
-  void each_part(FunctionRef<void(const std::string&, FunctionRef<void(Ledger&)>)> visit);
+  void each_part(FunctionRef<void(const std::string&, FunctionRef<void(MetricSerializer&)>)> visit);
 
   std::shared_ptr<const Network> network_;  // owns what the evaluators refer to
   std::vector<std::unique_ptr<Evaluator>> evaluators_;

@@ -10,10 +10,10 @@ namespace sampan {
 
 // Counts as a flat list of numbers, for a checkpoint. One sequence of calls writes them or reads
 // them back, so the two cannot disagree. Reading throws FormatError.
-class Ledger {
+class MetricSerializer {
  public:
-  Ledger() = default;  // for writing
-  explicit Ledger(std::span<const double> saved) : saved_(saved), reading_(true) {}
+  MetricSerializer() = default;  // for writing
+  explicit MetricSerializer(std::span<const double> saved) : saved_(saved), reading_(true) {}
 
   const std::vector<double>& written() const { return written_; }
 

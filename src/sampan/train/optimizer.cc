@@ -63,7 +63,7 @@ struct Optimizer::State {
 
   Progress next_progress(Index samples) const {
     Progress next = progress.advanced(settings, samples);
-    if (given_rate) next.rate = next.shrink_rate = *given_rate;
+    if (given_rate) next.rate = next.weight_decay_rate = *given_rate;
     return next;
   }
 
@@ -200,13 +200,14 @@ void Optimizer::catch_up(ParameterSet& parameters) {
   for (const TrainedParameter& one : state_->trained) {
     one.require_in(parameters);
     const DeviceScope scope(one.gpu);
-    if (one.updater->owes_shrinking(now)) parameters.reserve_write(one.spec.name);
+    if (one.updater->owes_weight_decay(now)) parameters.reserve_write(one.spec.name);
   }
   const FlushDenormals flush;
   for (TrainedParameter& one : state_->trained) {
-    if (!one.updater->owes_shrinking(now)) continue;
+    if (!one.updater->owes_weight_decay(now)) continue;
     const DeviceScope scope(one.gpu);
-    parameters.update(one.spec.name, [&](Real* weights) { one.updater->shrink_all(weights, now); });
+    parameters.update(one.spec.name,
+                      [&](Real* weights) { one.updater->decay_all_weights(weights, now); });
   }
   if (state_->averages()) state_->complete_sums(parameters);
 }

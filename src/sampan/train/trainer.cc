@@ -20,7 +20,7 @@ void append_from(const std::vector<std::string>& lines, std::size_t first,
   target.insert(target.end(), lines.begin() + static_cast<Index>(first), lines.end());
 }
 
-NumericError refusal(const Step& step, const std::string& sentences) {
+NumericError refusal(const TrainingStep& step, const std::string& sentences) {
   return NumericError(text(step.place, ": ", sentences,
                            "The parameters are as before this batch. Look for NaN or huge numbers "
                            "in the data, or try a lower learning rate or gradient clipping."));
@@ -45,7 +45,7 @@ Trainer::Trainer(std::shared_ptr<const Network> network, std::shared_ptr<Paramet
       costs_(std::move(costs)),
       key_(seed),
       optimizer_(optimizer_settings, network_->description().parameters) {
-  empty_tally();  // refuses a bad evaluator now rather than at the first batch
+  empty_accumulator();  // refuses a bad evaluator now rather than at the first batch
   if (devices_ == nullptr) return;
   const HostLayers host =
       devices_->places_layers ? HostLayers::of(network_->description()) : HostLayers();
@@ -98,10 +98,10 @@ Array<Real> Trainer::saved_part(const std::string& name, Range elements) const {
   return optimizer_.saved_part(*parameters_, name, elements);
 }
 
-Step Trainer::forward(Batch batch, StepOptions options) const {
+TrainingStep Trainer::forward(Batch batch, StepOptions options) const {
   if (batch.empty()) throw ModelError("the cost depends on no data layer");
   const bool training = options.mode == Mode::kTrain;
-  Step step{.batch = std::move(batch), .tally = empty_tally()};
+  TrainingStep step{.batch = std::move(batch), .accumulator = empty_accumulator()};
   step.request = {options.mode, costs_, /*evaluators=*/true, /*gradients=*/training};
   if (training) step.request.costs = costs_;
   append_from(options.other_outputs, 0, step.request.outputs);
@@ -131,7 +131,7 @@ Step Trainer::forward(Batch batch, StepOptions options) const {
   return step;
 }
 
-void Trainer::add_carried_state(Step& step, bool afresh) const {
+void Trainer::add_carried_state(TrainingStep& step, bool afresh) const {
   const Lock lock(mutex_);
   step.request.carries_state = carries_state_;
   const Batch& state = step.request.gradients ? training_state_ : test_state_;
@@ -144,27 +144,27 @@ void Trainer::add_carried_state(Step& step, bool afresh) const {
   step.batch.insert(state.begin(), state.end());
 }
 
-Step Trainer::idle_step(Index pass, Index batch) const {
+TrainingStep Trainer::idle_step(Index pass, Index batch) const {
   return {.place = text("pass ", pass, ", batch ", batch),
-          .tally = empty_tally(),
-          .phase = Step::Phase::kEvaluated};
+          .accumulator = empty_accumulator(),
+          .phase = TrainingStep::Phase::kEvaluated};
 }
 
-void Trainer::backward(Step& step, const GradientReport& report) const {
+void Trainer::backward(TrainingStep& step, const GradientReport& report) const {
   expect(step.request.gradients, "only a training step has a backward pass");
   finish_run(step, report);
 }
 
-void Trainer::evaluate(Step& step, Tally& total) const {
+void Trainer::evaluate(TrainingStep& step, MetricAccumulator& total) const {
   expect(!step.request.gradients, "a training step ends with a commit");
   finish_run(step, nullptr);
-  total.merge(step.tally);
+  total.merge(step.accumulator);
   const Lock lock(mutex_);
   test_state_ = std::move(step.last_state);
-  step.phase = Step::Phase::kFinished;
+  step.phase = TrainingStep::Phase::kFinished;
 }
 
-void Trainer::finish_run(Step& step, const GradientReport& report) const {
+void Trainer::finish_run(TrainingStep& step, const GradientReport& report) const {
   expect(step.run.has_value(), "a step is evaluated once");
   // The run holds the parameters, and a write would copy them while it lives: it ends here,
   // whatever happens.
@@ -185,13 +185,13 @@ void Trainer::finish_run(Step& step, const GradientReport& report) const {
     append_from(run.effects().log, lines, step.effects.log);
     append_from(run.effects().warnings, warnings, step.effects.warnings);
   }
-  step.tally.add(cost, samples_of(step.batch), run, step.effects.log);
-  step.samples = step.tally.samples();
-  step.phase = Step::Phase::kEvaluated;
+  step.accumulator.add(cost, samples_of(step.batch), run, step.effects.log);
+  step.samples = step.accumulator.samples();
+  step.phase = TrainingStep::Phase::kEvaluated;
 }
 
-void Trainer::check_statistics(Step& step) {
-  expect(step.phase == Step::Phase::kEvaluated, "a check follows a backward pass");
+void Trainer::check_statistics(TrainingStep& step) {
+  expect(step.phase == TrainingStep::Phase::kEvaluated, "a check follows a backward pass");
   const FlushDenormals flush;
   for (const StatisticUpdate& update : step.effects.statistics) {
     expect(update.observed.size() == parameters_->spec(update.parameter).size(),
@@ -203,7 +203,7 @@ void Trainer::check_statistics(Step& step) {
   }
 }
 
-void Trainer::check(Step& step) {
+void Trainer::check(TrainingStep& step) {
   check_statistics(step);
   const FlushDenormals flush;
   try {
@@ -212,35 +212,35 @@ void Trainer::check(Step& step) {
   } catch (const NumericError& error) {
     refuse(step, error.what());
   }
-  step.phase = Step::Phase::kChecked;
+  step.phase = TrainingStep::Phase::kChecked;
 }
 
-void Trainer::commit(Step& step, Tally& total) {
-  expect(step.phase == Step::Phase::kChecked, "a commit follows a check");
+void Trainer::commit(TrainingStep& step, MetricAccumulator& total) {
+  expect(step.phase == TrainingStep::Phase::kChecked, "a commit follows a check");
   const FlushDenormals flush;
   const Lock lock(mutex_);
-  total.merge(step.tally);  // first, since an evaluator's counts may grow
+  total.merge(step.accumulator);  // first, since an evaluator's counts may grow
   optimizer_.commit(*parameters_, step.gradients, step.samples);
   close(step);
 }
 
-void Trainer::commit_statistics(Step& step, Tally& total) {
-  expect(step.phase == Step::Phase::kEvaluated, "a commit follows a backward pass");
+void Trainer::commit_statistics(TrainingStep& step, MetricAccumulator& total) {
+  expect(step.phase == TrainingStep::Phase::kEvaluated, "a commit follows a backward pass");
   const FlushDenormals flush;
   const Lock lock(mutex_);
-  total.merge(step.tally);
+  total.merge(step.accumulator);
   close(step);
 }
 
-void Trainer::close(Step& step) {
+void Trainer::close(TrainingStep& step) {
   for (const StatisticUpdate& update : step.effects.statistics) apply(update, *parameters_);
   ++commits_;
   if (!step.batch.empty()) training_state_ = std::move(step.last_state);
   step.gradients.clear();
-  step.phase = Step::Phase::kFinished;
+  step.phase = TrainingStep::Phase::kFinished;
 }
 
-std::vector<LayerResult> Trainer::replay(const Step& step, std::vector<std::string> outputs,
+std::vector<LayerResult> Trainer::replay(const TrainingStep& step, std::vector<std::string> outputs,
                                          const ParameterSet& values) const {
   const FlushDenormals flush;
   const Request request{.mode = step.request.mode,
@@ -249,7 +249,7 @@ std::vector<LayerResult> Trainer::replay(const Step& step, std::vector<std::stri
   return network_->forward(request, step.batch, values, step.options).outputs();
 }
 
-double Trainer::total_cost(const Step& step) const {
+double Trainer::total_cost(const TrainingStep& step) const {
   double total = 0;
   for (std::size_t i = 0; i < costs_.size(); ++i) {
     const std::optional<Value>& value = step.outputs[i].value;
@@ -263,7 +263,7 @@ double Trainer::total_cost(const Step& step) const {
   return total;
 }
 
-void Trainer::refuse(const Step& step, const std::string& problem) const {
+void Trainer::refuse(const TrainingStep& step, const std::string& problem) const {
   const std::optional<std::string> first =
       step.batch.empty()
           ? std::nullopt

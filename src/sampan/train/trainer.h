@@ -29,7 +29,7 @@ struct StepOptions {
 
 // One batch on its way through the phases of a Trainer. Dropping it at any point before the commit
 // leaves no trace.
-struct Step {
+struct TrainingStep {
   enum class Phase : char { kForward, kEvaluated, kChecked, kFinished };
 
   // Fixed by the forward pass.
@@ -39,7 +39,7 @@ struct Step {
   RunOptions options;
   std::vector<LayerResult> outputs;  // in the order of request.outputs
 
-  Tally tally;
+  MetricAccumulator accumulator;
   Phase phase = Phase::kForward;
   std::optional<Run> run;  // held only until the batch is evaluated
   Gradients gradients;     // from the backward pass until the commit
@@ -56,7 +56,7 @@ using GradientReport = std::function<void(const std::string& parameter, const Va
 // Trains a set of parameters on a network. A training step is forward, backward, check and commit,
 // of which only the last writes. A test step is forward and evaluate. Between phases the caller may
 // run other steps, and read or set parameters. Members may be called from several threads, each
-// with its own Step and Tally.
+// with its own Step and MetricAccumulator.
 class Trainer {
  public:
   // `parameters` must hold those of the network. The objective is the sum of the values of the
@@ -65,7 +65,7 @@ class Trainer {
           std::vector<std::string> costs, const Attributes& optimizer_settings, std::uint64_t seed);
 
   std::vector<std::string> warnings() const { return optimizer_.warnings(); }
-  Tally empty_tally() const { return Tally(network_); }
+  MetricAccumulator empty_accumulator() const { return MetricAccumulator(network_); }
 
   // From now on, sequence i of a batch goes on from sequence i of the last finished batch of its
   // mode (see Request::carries_state), and another number of sequences is a DataError. Batch 0
@@ -84,43 +84,43 @@ class Trainer {
   Index commits() const;
   // Writes a checkpoint: `file`'s description, metadata and `training`, with the values, the
   // optimizer's state, what keys the random numbers, and the counts of the pass so far.
-  void save(ModelFile file, Tally& pass, const std::string& path) const;
+  void save(ModelFile file, MetricAccumulator& pass, const std::string& path) const;
   // Takes over a checkpoint's arrays and returns the counts of its pass; the next step goes on from
   // there, with no begin_training. Throws ModelError or FormatError, and then changes nothing.
-  Tally restore(const ModelFile& file);
+  MetricAccumulator restore(const ModelFile& file);
   // The updates that a checkpoint has behind it. Throws FormatError.
   static Index commits_in(const ModelFile& file);
 
-  Step forward(Batch batch, StepOptions options) const;
+  TrainingStep forward(Batch batch, StepOptions options) const;
   // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the tally.
   // `report`, if any, sees each gradient as soon as it is finished.
-  void backward(Step& step, const GradientReport& report = nullptr) const;
+  void backward(TrainingStep& step, const GradientReport& report = nullptr) const;
   // Does all of the update that can fail; throws NumericError if a gradient is not finite.
-  void check(Step& step);
+  void check(TrainingStep& step);
   // Writes values, optimizer state and moving statistics, and adds the batch to `total`.
-  void commit(Step& step, Tally& total);
+  void commit(TrainingStep& step, MetricAccumulator& total);
 
   // For a trainer that has no batch but must make the update that others do: a step that is past
   // its backward pass, with no gradients and no samples yet.
-  Step idle_step(Index pass, Index batch) const;
+  TrainingStep idle_step(Index pass, Index batch) const;
   // In place of check and commit, when the optimizer runs elsewhere: the same without the update.
-  void check_statistics(Step& step);
-  void commit_statistics(Step& step, Tally& total);
+  void check_statistics(TrainingStep& step);
+  void commit_statistics(TrainingStep& step, MetricAccumulator& total);
 
   // Ends a test step: like backward, without gradients. Adds the batch to `total`.
-  void evaluate(Step& step, Tally& total) const;
+  void evaluate(TrainingStep& step, MetricAccumulator& total) const;
 
   // Runs the step's batch again, with its random numbers and these values, for other layers.
-  std::vector<LayerResult> replay(const Step& step, std::vector<std::string> outputs,
+  std::vector<LayerResult> replay(const TrainingStep& step, std::vector<std::string> outputs,
                                   const ParameterSet& values) const;
   // Throws the NumericError of a step, with its place and the first thing that was not finite.
-  [[noreturn]] void refuse(const Step& step, const std::string& problem) const;
+  [[noreturn]] void refuse(const TrainingStep& step, const std::string& problem) const;
 
  private:
-  void finish_run(Step& step, const GradientReport& report) const;
-  void close(Step& step);
-  void add_carried_state(Step& step, bool afresh) const;
-  double total_cost(const Step& step) const;
+  void finish_run(TrainingStep& step, const GradientReport& report) const;
+  void close(TrainingStep& step);
+  void add_carried_state(TrainingStep& step, bool afresh) const;
+  double total_cost(const TrainingStep& step) const;
 
   std::shared_ptr<const Network> network_;
   std::shared_ptr<ParameterSet> parameters_;

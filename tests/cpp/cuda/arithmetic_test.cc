@@ -12,47 +12,47 @@ TEST_CASE("matrix products") {
       return std::array<Index, 6>{0, 1, 2, 5, 17, 35}[key.child(which).bits() % 6];
     };
     const auto flag = [&](int which) { return key.uniform(10 + which) < 0.5; };
-    const Index rows = size(0), depth = size(1), columns = size(2);
+    const Index rows = size(0), inner = size(1), columns = size(2);
     compare_sides(text("product ", choice), [&](Side& side) {
-      const MatrixKernels& kernels = *side.backend().matrix;
+      const MatmulKernels& kernels = *side.backend().matmul;
       const bool transposed = flag(0);
-      const ConstMatrix weights{side.random(40 * 40), (transposed ? depth : columns) + 1};
+      const ConstMatrix weights{side.random(40 * 40), (transposed ? inner : columns) + 1};
       const Matrix out{side.random(rows * (columns + 3)), columns + 3};
       const ConstMatrix other{side.random(rows * columns), columns};
       const Real* const bias = side.random(columns);
-      Product product{.rows = rows,
-                      .depth = depth,
-                      .columns = columns,
-                      .a = {side.random(rows * (depth + 2)), depth + 2},
-                      .panels = {0, divide_up(columns, kernels.panel_width)},
-                      .bias = flag(1) ? bias : nullptr,
-                      .out = out,
-                      .rectify = flag(2)};
-      if (flag(3)) product.addend = flag(4) ? other : ConstMatrix{out.data, out.stride};
-      if (side.on_gpu() && flag(5)) return module().batch->multiply(product, weights, transposed);
+      Matmul matmul{.rows = rows,
+                    .inner = inner,
+                    .columns = columns,
+                    .a = {side.random(rows * (inner + 2)), inner + 2},
+                    .panels = {0, divide_up(columns, kernels.panel_width)},
+                    .bias = flag(1) ? bias : nullptr,
+                    .out = out,
+                    .relu = flag(2)};
+      if (flag(3)) matmul.addend = flag(4) ? other : ConstMatrix{out.data, out.stride};
+      if (side.on_gpu() && flag(5)) return module().batch->multiply(matmul, weights, transposed);
       // The two sides pack differently, so this array is not compared.
       Side apart(side.on_gpu());
-      Real* const packed = apart.random(kernels.packed_size(depth, columns));
-      kernels.pack(weights, transposed, depth, columns, product.panels, packed);
-      product.packed = packed;
-      kernels.multiply(product);
+      Real* const packed = apart.random(kernels.packed_size(inner, columns));
+      kernels.pack(weights, transposed, inner, columns, matmul.panels, packed);
+      matmul.packed = packed;
+      kernels.multiply(matmul);
     });
     compare_sides(text("transposed product ", choice), [&](Side& side) {
-      const ConstMatrix a{side.random(depth * (rows + 1)), rows + 1};
-      const ConstMatrix b{side.random(depth * (columns + 2)), columns + 2};
+      const ConstMatrix a{side.random(inner * (rows + 1)), rows + 1};
+      const ConstMatrix b{side.random(inner * (columns + 2)), columns + 2};
       const Matrix out{side.random(rows * (columns + 3)), columns + 3};
       Real* const sums = side.random(columns);
-      side.backend().matrix->multiply_transposed(
-          {rows, columns, depth, a, b, out, flag(0), flag(1) ? sums : nullptr});
-      side.backend().matrix->transpose(a, depth, rows,
-                                       {side.random(rows * (depth + 1)), depth + 1});
-      side.backend().rows->copy(b, depth, columns,
-                                {side.random(depth * (columns + 1)), columns + 1});
+      side.backend().matmul->multiply_transposed(
+          {rows, columns, inner, a, b, out, flag(0), flag(1) ? sums : nullptr});
+      side.backend().matmul->transpose(a, inner, rows,
+                                       {side.random(rows * (inner + 1)), inner + 1});
+      side.backend().rows->copy(b, inner, columns,
+                                {side.random(inner * (columns + 1)), columns + 1});
       Real* const each = side.random(2 * rows * columns);
       const Real* const in = side.random(2 * rows * columns);
       if (side.on_gpu()) return module().batch->transpose(in, 2, rows, columns, each);
       for (const Index at : {Index{0}, rows * columns}) {
-        side.backend().matrix->transpose({in + at, columns}, rows, columns, {each + at, rows});
+        side.backend().matmul->transpose({in + at, columns}, rows, columns, {each + at, rows});
       }
     });
   }
@@ -66,18 +66,18 @@ TEST_CASE("element-wise programs") {
     for (int activation = 0; activation <= last; ++activation) {
       compare_sides(text("opcode ", opcode, ", activation ", activation), [&](Side& side) {
         Real* const x = side.tied(kRows * kWidth, true);
-        const std::vector<Operand> inputs{{x, Spread::kFull},
-                                          {side.random(kWidth), Spread::kPerColumn},
-                                          {side.random(kRows), Spread::kPerRow},
-                                          {side.random(1), Spread::kScalar}};
-        const Expression program{
+        const std::vector<Operand> inputs{{x, Broadcast::kFull},
+                                          {side.random(kWidth), Broadcast::kPerColumn},
+                                          {side.random(kRows), Broadcast::kPerRow},
+                                          {side.random(1), Broadcast::kScalar}};
+        const ElementwiseProgram program{
             4,
             {{static_cast<Opcode>(opcode), 0, 1, 2, static_cast<Activation>(activation), -1, 0.5},
              {Opcode::kMultiply, 4, 3},
              {Opcode::kAdd, 5, 2}},
             {6, 4}};
-        side.backend().map->map(program, inputs, std::vector{x, side.random(kRows * kWidth)}, kRows,
-                                kWidth);
+        side.backend().elementwise->run(program, inputs,
+                                        std::vector{x, side.random(kRows * kWidth)}, kRows, kWidth);
       });
     }
   }
@@ -87,8 +87,8 @@ TEST_CASE("reductions of whole arrays, through every depth of folding") {
   for (const Index count : {0, 1, 31, 600, 40000}) {
     compare_sides(text(count, " items"), [&](Side& side) {
       const Real* const x = side.random(count, -3, 1);
-      side.note(side.backend().map->largest_magnitude(x, count));
-      side.note(side.backend().map->largest_magnitude(side.tied(count, true), count));
+      side.note(side.backend().elementwise->largest_magnitude(x, count));
+      side.note(side.backend().elementwise->largest_magnitude(side.tied(count, true), count));
       side.note(side.backend().update->sum_squares(x, count, 0.5));
     });
   }
@@ -98,11 +98,11 @@ TEST_CASE("cells") {
   for (int choice = 0; choice < 8; ++choice) {
     const Index rows = std::array<Index, 4>{0, 1, 3, 70}[choice % 4];
     const Index n = 5;
-    const bool plain = choice >= 4;
-    const Activation candidate = plain ? Activation::kRelu : Activation::kTanh;
+    const bool reference = choice >= 4;
+    const Activation candidate = reference ? Activation::kRelu : Activation::kTanh;
     compare_sides(text("cells ", choice), [&](Side& side) {
       const CellKernels& kernels = *side.backend().cells;
-      const auto optional = [&](Index size) { return plain ? nullptr : side.random(size); };
+      const auto optional = [&](Index size) { return reference ? nullptr : side.random(size); };
       const auto state = [&] { return side.random(rows * n); };
       const LstmCell lstm{.size = n,
                           .candidate = candidate,
@@ -157,7 +157,7 @@ TEST_CASE("update rules") {
           arrays.second = side.random(30, 0.5, 1);
         }
         side.backend().update->update(step, arrays, {spans.data(), count});
-        side.backend().update->shrink(step, arrays, {spans.data(), count});
+        side.backend().update->decay_weights(step, arrays, {spans.data(), count});
       });
     }
   }

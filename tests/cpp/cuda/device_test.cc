@@ -29,9 +29,9 @@ struct Block {
 };
 
 void double_items(Real* items, Index count) {
-  const Expression twice{1, {{.opcode = Opcode::kAdd, .a = 0, .b = 0}}, {1}};
+  const ElementwiseProgram twice{1, {{.opcode = Opcode::kAdd, .a = 0, .b = 0}}, {1}};
   const Operand input{items};
-  module().backend.map->map(twice, {&input, 1}, {&items, 1}, 1, count);
+  module().backend.elementwise->run(twice, {&input, 1}, {&items, 1}, 1, count);
 }
 
 TEST_CASE("the module matches the engine and sets every kernel") {

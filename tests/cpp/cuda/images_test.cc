@@ -16,30 +16,30 @@ Window random_window(RandomKey key, bool dilated) {
     };
     WindowAxis& axis = window[i];
     axis = {1 + draw(0, 3), 1 + draw(1, 3), draw(2, 2), dilated ? 1 + draw(3, 2) : 1};
-    axis.cells = axis.span() + draw(4, 4);
-    const Index room = axis.cells + (2 * axis.padding) - axis.span();
-    axis.positions = 1 + (rounds_up ? divide_up(room, axis.stride) : room / axis.stride);
+    axis.input_size = axis.span() + draw(4, 4);
+    const Index room = axis.input_size + (2 * axis.padding) - axis.span();
+    axis.output_size = 1 + (rounds_up ? divide_up(room, axis.stride) : room / axis.stride);
   }
   return window;
 }
 
 // Calls each(x's place, the weight's, y's) for every product of a convolution.
-void for_each_product(const ConvolutionShape& shape, FunctionRef<void(Index, Index, Index)> each) {
+void for_each_matmul(const ConvolutionShape& shape, FunctionRef<void(Index, Index, Index)> each) {
   const Index taps = volume(shape.window, &WindowAxis::size);
   const Index channels = shape.channels / shape.groups;
-  for (Index pixel = 0; pixel < shape.samples * volume(shape.window, &WindowAxis::positions);
+  for (Index pixel = 0; pixel < shape.samples * volume(shape.window, &WindowAxis::output_size);
        ++pixel) {
     for (Index tap = 0; tap < taps; ++tap) {
       Index position = pixel, offset = tap, cell = 0, stride = 1;
       bool inside = true;
       for (int i = 2; i >= 0; --i) {
         const WindowAxis& axis = shape.window[i];
-        const Index at = (position % axis.positions * axis.stride) +
+        const Index at = (position % axis.output_size * axis.stride) +
                          (offset % axis.size * axis.dilation) - axis.padding;
-        inside = inside && at >= 0 && at < axis.cells;
+        inside = inside && at >= 0 && at < axis.input_size;
         cell += at * stride;
-        stride *= axis.cells;
-        position /= axis.positions;
+        stride *= axis.input_size;
+        position /= axis.output_size;
         offset /= axis.size;
       }
       for (Index k = 0; inside && k < shape.filters * channels; ++k) {
@@ -56,9 +56,10 @@ TEST_CASE("convolution") {
     const Index groups = 1 + (choice % 2);
     const ConvolutionShape shape{random_window(RandomKey(choice), true), choice < 2 ? 0 : 2,
                                  groups * (1 + (choice % 3)), groups * 2, groups};
-    const Index x_size = shape.samples * volume(shape.window, &WindowAxis::cells) * shape.channels;
+    const Index x_size =
+        shape.samples * volume(shape.window, &WindowAxis::input_size) * shape.channels;
     const Index y_size =
-        shape.samples * volume(shape.window, &WindowAxis::positions) * shape.filters;
+        shape.samples * volume(shape.window, &WindowAxis::output_size) * shape.filters;
     const Index count =
         shape.filters * shape.channels / groups * volume(shape.window, &WindowAxis::size);
     compare_sides(text("convolution ", choice), [&](Side& side) {
@@ -77,7 +78,7 @@ TEST_CASE("convolution") {
       for (Index i = 0; i < y_size; ++i) y[i] = bias[i % shape.filters];
       for (Index i = 0; i < x_size; ++i) dx[i] = bias[i % shape.channels];
       std::fill_n(d_weights, count, 0);
-      for_each_product(shape, [&](Index cell, Index weight, Index result) {
+      for_each_matmul(shape, [&](Index cell, Index weight, Index result) {
         y[result] += x[cell] * weights[weight];
         dx[cell] += dy[result] * weights[weight];
         d_weights[weight] += x[cell] * dy[result];
@@ -92,8 +93,8 @@ TEST_CASE("pooling") {
   for (int choice = 0; choice < 96; ++choice) {
     const Pooling pooling{static_cast<Pool>(choice % 4), random_window(RandomKey(choice), false),
                           3};
-    const Index x_size = volume(pooling.window, &WindowAxis::cells) * pooling.channels;
-    const Index y_size = volume(pooling.window, &WindowAxis::positions) * pooling.channels;
+    const Index x_size = volume(pooling.window, &WindowAxis::input_size) * pooling.channels;
+    const Index y_size = volume(pooling.window, &WindowAxis::output_size) * pooling.channels;
     compare_sides(text("pooling ", choice), [&](Side& side) {
       const Real* const x = side.tied(kSamples * x_size, choice % 3 == 0);
       const Real* const dy = side.random(kSamples * y_size);
@@ -105,7 +106,7 @@ TEST_CASE("pooling") {
         return module().images->pool_gradient(pooling, kSamples, reads ? x : nullptr,
                                               reads ? y : nullptr, dy, dx);
       }
-      const Range lines{0, pooling.window[0].positions * pooling.window[1].positions};
+      const Range lines{0, pooling.window[0].output_size * pooling.window[1].output_size};
       for (Index s = 0; s < kSamples; ++s) {
         side.backend().pooling->pool(pooling, x + (s * x_size), lines, y + (s * y_size));
         side.backend().pooling->pool_gradient(pooling, x + (s * x_size), y + (s * y_size),
@@ -115,7 +116,7 @@ TEST_CASE("pooling") {
   }
 }
 
-void plain_moments(const Real* x, Index pixels, Index channels, Real* mean, Real* variance) {
+void reference_moments(const Real* x, Index pixels, Index channels, Real* mean, Real* variance) {
   for (Index c = 0; c < channels; ++c) {
     const double share = 1 / static_cast<double>(std::max<Index>(pixels, 1));
     double center = 0, spread = 0;
@@ -128,8 +129,8 @@ void plain_moments(const Real* x, Index pixels, Index channels, Real* mean, Real
 }
 
 // `d_norm` has the gradients of the scale and then of the shift.
-void plain_norm(const BatchNormKernels& kernels, const ChannelNorm& norm, const Real* x,
-                const Real* dy, Real* y, Real* d_norm, Real* dx) {
+void reference_norm(const BatchNormKernels& kernels, const ChannelNorm& norm, const Real* x,
+                    const Real* dy, Real* y, Real* d_norm, Real* dx) {
   const Index n = norm.channels;
   std::vector<Real> inverse(n), scale(n), shift(n), sums(2 * n), slope(n), offset(n);
   for (Index c = 0; c < n; ++c) {
@@ -176,10 +177,10 @@ TEST_CASE("batch norm") {
           Real* const d_norm = side.random(2 * kChannels);
           Real* const dx = in_place ? dy : side.random(pixels * kChannels);
           if (own)
-            (side.on_gpu() ? module().images->moments : plain_moments)(x, pixels, kChannels, mean,
-                                                                       variance);
+            (side.on_gpu() ? module().images->moments : reference_moments)(x, pixels, kChannels,
+                                                                           mean, variance);
           if (!side.on_gpu())
-            return plain_norm(*side.backend().batch_norm, norm, x, dy, y, d_norm, dx);
+            return reference_norm(*side.backend().batch_norm, norm, x, dy, y, d_norm, dx);
           module().images->normalize(norm, x, y);
           module().images->normalize_gradient(norm, x, dy, d_norm, d_norm + kChannels, dx);
         },

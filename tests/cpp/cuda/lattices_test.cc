@@ -46,7 +46,7 @@ TEST_CASE("CRF") {
   constexpr Index kTags = 3, kRows = 12, kSamples = 5;
   for (const double range : {1, 60}) {
     compare_sides(text("scores up to ", range), [&](Side& side) {
-      const CrfBatch batch{side.runs(2, {4, 0, 1, 2, 3}), kTags,
+      const CrfBatch batch{side.segments(2, {4, 0, 1, 2, 3}), kTags,
                            side.random(kRows * kTags, -range, range),
                            side.random((2 + kTags) * kTags, -range, range)};
       const Index* const labels = side.random_ids(kRows, 0, kTags);
@@ -90,7 +90,7 @@ TEST_CASE("CRF") {
   }
 }
 
-void plain_ctc(const CtcBatch& batch, Index sample, Real* costs, Real* slopes) {
+void reference_ctc(const CtcBatch& batch, Index sample, Real* costs, Real* gradients) {
   const Index first = batch.frames.starts[sample] * batch.classes;
   const Index frames = batch.frames.starts[sample + 1] - batch.frames.starts[sample];
   const Path labels(batch.labels + batch.label_runs.starts[sample],
@@ -105,16 +105,16 @@ void plain_ctc(const CtcBatch& batch, Index sample, Real* costs, Real* slopes) {
     spelt.erase(std::unique(spelt.begin(), spelt.end()), spelt.end());
     std::erase(spelt, batch.blank);
     if (spelt != labels) continue;
-    double product = 1;
-    for (Index t = 0; t < frames; ++t) product *= p[(t * batch.classes) + path[t]];
-    for (Index t = 0; t < frames; ++t) shares[(t * batch.classes) + path[t]] += product;
-    total += product;
+    double matmul = 1;
+    for (Index t = 0; t < frames; ++t) matmul *= p[(t * batch.classes) + path[t]];
+    for (Index t = 0; t < frames; ++t) shares[(t * batch.classes) + path[t]] += matmul;
+    total += matmul;
   }
   costs[sample] = total > 0 ? static_cast<Real>(-std::log(total)) : 0;
   for (Index i = 0; i < std::ssize(p); ++i) {
     const double slope =
         batch.takes_logits ? p[i] - (shares[i] / total) : -shares[i] / total / p[i];
-    slopes[first + i] =
+    gradients[first + i] =
         total > 0 ? static_cast<Real>(slope / static_cast<double>(batch.norm_by_times ? frames : 1))
                   : 0;
   }
@@ -125,8 +125,8 @@ TEST_CASE("CTC") {
   for (int choice = 0; choice < 4; ++choice) {
     compare_sides(text("CTC ", choice), [&](Side& side) {
       // Repeats, no labels, no frames, too few frames and just enough.
-      const CtcBatch batch{side.runs(1, {5, 2, 0, 2, 3, 4, 1}),
-                           side.runs(1, {3, 0, 1, 2, 2, 3, 1}),
+      const CtcBatch batch{side.segments(1, {5, 2, 0, 2, 3, 4, 1}),
+                           side.segments(1, {3, 0, 1, 2, 2, 3, 1}),
                            side.ids({9, 0, 0, 2, 2, 2, 2, 0, 0, 2, 0, 2, 0}),
                            kClasses,
                            1,
@@ -134,12 +134,12 @@ TEST_CASE("CTC") {
                            choice >= 2,
                            side.random(kFrames * kClasses, 0.05, 2)};
       Real* const costs = side.random(2 * kSamples);
-      Real* const slopes = side.random(kFrames * kClasses);
+      Real* const gradients = side.random(kFrames * kClasses);
       if (side.on_gpu()) {
-        module().lattices->ctc(batch, costs, slopes);
+        module().lattices->ctc(batch, costs, gradients);
         return module().lattices->ctc(batch, costs + kSamples, nullptr);
       }
-      for (Index s = 0; s < kSamples; ++s) plain_ctc(batch, s, costs, slopes);
+      for (Index s = 0; s < kSamples; ++s) reference_ctc(batch, s, costs, gradients);
       std::copy_n(costs, kSamples, costs + kSamples);
     });
   }
@@ -147,9 +147,14 @@ TEST_CASE("CTC") {
 
 TEST_CASE("CTC of impossible labels and of a negative probability") {
   compare_sides("CTC", [](Side& side) {
-    const CtcBatch batch{
-        side.runs(0, {1, 1}),         side.runs(0, {1, 1}), side.ids({1, 1}), 2, 0, false, false,
-        side.array({1, 0, -0.5, 0.5})};
+    const CtcBatch batch{side.segments(0, {1, 1}),
+                         side.segments(0, {1, 1}),
+                         side.ids({1, 1}),
+                         2,
+                         0,
+                         false,
+                         false,
+                         side.array({1, 0, -0.5, 0.5})};
     Real* const costs =
         side.array(side.on_gpu() ? std::vector<Real>(2) : std::vector{kInfinity, kNaN});
     if (side.on_gpu()) module().lattices->ctc(batch, costs, nullptr);

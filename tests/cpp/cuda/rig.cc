@@ -96,7 +96,7 @@ Index* Side::random_ids(Index size, Index low, Index high) {
   return ids(std::move(items));
 }
 
-Runs Side::runs(Index first, const std::vector<Index>& lengths) {
+Segments Side::segments(Index first, const std::vector<Index>& lengths) {
   std::vector<Index> starts{first};
   for (const Index length : lengths) starts.push_back(starts.back() + length);
   return {std::ssize(lengths), ids(std::move(starts))};

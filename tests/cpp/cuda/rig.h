@@ -44,7 +44,7 @@ class Side {
   Index* ids(std::vector<Index> items);
   Index* random_ids(Index size, Index low, Index high);
   // The starts of runs of these lengths, the first at `first`.
-  Runs runs(Index first, const std::vector<Index>& lengths);
+  Segments segments(Index first, const std::vector<Index>& lengths);
   // A result that is on the host already.
   void note(double result) { notes_.push_back(result); }
 

@@ -20,7 +20,7 @@ TEST_CASE("gathering and scattering") {
         Real* const table = side.random(3 * width);
         kernels.gather(table, index, rows, width, side.random(rows * width));
         kernels.scatter_add(in, index, rows, width, table);
-        kernels.scatter_winners(in, side.random_ids(rows * width, -1, 3), rows, width, table);
+        kernels.scatter_argmax(in, side.random_ids(rows * width, -1, 3), rows, width, table);
         const Index* const columns = side.random_ids(width, 0, 5);
         Real* const narrow = side.random(rows * 5);
         kernels.gather_columns(narrow, 5, columns, rows, width, side.random(rows * width));
@@ -35,16 +35,16 @@ TEST_CASE("sums and maxima of runs") {
     const Index width = choice % 3 == 0 ? 1 : 3;
     compare_sides(text("runs ", choice), [&](Side& side) {
       const RowKernels& kernels = *side.backend().rows;
-      const Runs runs = side.runs(kFirstRow, kRunLengths);
+      const Segments segments = side.segments(kFirstRow, kRunLengths);
       const Index* const index = (choice & 1) != 0 ? side.random_ids(kRunRows, -1, 50) : nullptr;
       const Real* const weights = (choice & 2) != 0 ? side.random(kRunRows) : nullptr;
       const Real* const in = side.random(kRunRows * width);
-      kernels.sum_runs(runs, index, weights, in, width, choice >= 4,
-                       side.random(kRunCount * width));
-      kernels.sum_runs({0, runs.starts}, index, weights, in, width, false, nullptr);
+      kernels.segment_sum(segments, index, weights, in, width, choice >= 4,
+                          side.random(kRunCount * width));
+      kernels.segment_sum({0, segments.starts}, index, weights, in, width, false, nullptr);
       const Real* const tied = side.tied(kRunRows * width, choice >= 4);
-      Index* const winners = side.random_ids(kRunCount * width, 0, 9);
-      kernels.max_runs(runs, tied, width, side.random(kRunCount * width), winners);
+      Index* const argmax = side.random_ids(kRunCount * width, 0, 9);
+      kernels.segment_max(segments, tied, width, side.random(kRunCount * width), argmax);
     });
   }
 }
@@ -98,15 +98,15 @@ TEST_CASE("cross-entropy and dropout of a batch") {
 
 TEST_CASE("softmax over runs") {
   compare_sides("runs", [&](Side& side) {
-    const Runs runs = side.runs(kFirstRow, kRunLengths);
+    const Segments segments = side.segments(kFirstRow, kRunLengths);
     Real* const y = side.random(kRunRows, -9, 9);
     Real* const dy = side.random(kRunRows);
     if (side.on_gpu()) {
-      module().batch->softmax_runs(runs, y, y);
-      return module().batch->softmax_runs_gradient(runs, y, dy, dy);
+      module().batch->segment_softmax(segments, y, y);
+      return module().batch->segment_softmax_gradient(segments, y, dy, dy);
     }
-    for (Index i = 0; i < runs.count; ++i) {
-      const Index at = runs.starts[i];
+    for (Index i = 0; i < segments.count; ++i) {
+      const Index at = segments.starts[i];
       side.backend().rows->softmax(y + at, 1, kRunLengths[i], y + at);
       side.backend().rows->softmax_gradient(y + at, dy + at, 1, kRunLengths[i], dy + at);
     }
@@ -117,8 +117,8 @@ TEST_CASE("attention of many slots") {
   constexpr Index kSlots = 5, kSourceRows = 50, kScores = kFirstRow + 86;
   for (const Index width : {1, 6, 70}) {
     compare_sides(text("width ", width), [&](Side& side) {
-      const AttentionSlots slots{side.runs(kFirstRow, {3, 40, 0, 3, 40}), side.ids({1, 6, 4, 1, 6}),
-                                 width};
+      const AttentionSlots slots{side.segments(kFirstRow, {3, 40, 0, 3, 40}),
+                                 side.ids({1, 6, 4, 1, 6}), width};
       const Real* const keys = side.random(kSourceRows * width);
       const Real* const queries = side.random(kSlots * width);
       const Real* const v = side.random(width);

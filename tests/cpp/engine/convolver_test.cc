@@ -38,8 +38,8 @@ class Dice {
 
 WindowAxis axis_of(Index cells, Index size, Index stride, Index padding, Index dilation = 1) {
   WindowAxis axis{size, stride, padding, dilation};
-  axis.cells = std::max(cells, axis.span() - (2 * padding));
-  axis.positions = ((axis.cells + (2 * padding) - axis.span()) / stride) + 1;
+  axis.input_size = std::max(cells, axis.span() - (2 * padding));
+  axis.output_size = ((axis.input_size + (2 * padding) - axis.span()) / stride) + 1;
   return axis;
 }
 
@@ -54,12 +54,12 @@ Index cell_of(const Window& window, Index position, Index tap) {
   Index cell = 0;
   Index stride = 1;
   for (auto axis = window.rbegin(); axis != window.rend(); ++axis) {
-    const Index at = (position % axis->positions * axis->stride) - axis->padding +
+    const Index at = (position % axis->output_size * axis->stride) - axis->padding +
                      (tap % axis->size * axis->dilation);
-    if (at < 0 || at >= axis->cells) return -1;
+    if (at < 0 || at >= axis->input_size) return -1;
     cell += at * stride;
-    stride *= axis->cells;
-    position /= axis->positions;
+    stride *= axis->input_size;
+    position /= axis->output_size;
     tap /= axis->size;
   }
   return cell;
@@ -70,8 +70,8 @@ Results by_definition(const Convolution& shape, const Numbers& x, const Numbers&
   Results results{Numbers(dy.size()), Numbers(x.size()), Numbers(weights.size())};
   for (Index i = 0; i < std::ssize(dy); ++i) results.y[i] = bias[i % shape.filters];
   for (Index i = 0; i < std::ssize(x); ++i) results.dx[i] = bias[i % shape.channels];
-  const Index positions = volume(shape.window, &WindowAxis::positions);
-  const Index cells = volume(shape.window, &WindowAxis::cells);
+  const Index positions = volume(shape.window, &WindowAxis::output_size);
+  const Index cells = volume(shape.window, &WindowAxis::input_size);
   const Index taps = volume(shape.window, &WindowAxis::size);
   const Index channels = shape.channels / shape.groups;
   for (Index pixel = 0; pixel < shape.samples * positions; ++pixel) {
@@ -105,15 +105,15 @@ bool agree(const Numbers& found, const Numbers& expected, bool rounds) {
 void check(const Convolution& shape, Dice& dice) {
   const Window& window = shape.window;
   const Numbers x =
-      dice.numbers(shape.samples * volume(window, &WindowAxis::cells) * shape.channels);
+      dice.numbers(shape.samples * volume(window, &WindowAxis::input_size) * shape.channels);
   const Numbers dy =
-      dice.numbers(shape.samples * volume(window, &WindowAxis::positions) * shape.filters);
+      dice.numbers(shape.samples * volume(window, &WindowAxis::output_size) * shape.filters);
   const Numbers weights = dice.numbers(shape.filters * shape.channels / shape.groups *
                                        volume(window, &WindowAxis::size));
   const Numbers bias = dice.numbers(std::max(shape.channels, shape.filters));
   const Results expected = by_definition(shape, x, weights, bias, dy);
-  Numbers rectified = expected.y;
-  for (Real& number : rectified) number = std::max<Real>(number, 0);
+  Numbers with_relu = expected.y;
+  for (Real& number : with_relu) number = std::max<Real>(number, 0);
   PackCache cache;
   int threads = 0;
   for (const Backend* backend : cpu_backends()) {
@@ -131,7 +131,7 @@ void check(const Convolution& shape, Dice& dice) {
     CHECK(agree(found.d_weights, expected.d_weights, rounds));
     ops::convolve(*backend, shape, x.data(), {weights.data(), &cache}, {bias.data(), true},
                   found.y.data());
-    CHECK(agree(found.y, rectified, rounds));
+    CHECK(agree(found.y, with_relu, rounds));
   }
   set_thread_count(0);
 }

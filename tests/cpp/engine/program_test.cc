@@ -33,7 +33,7 @@ class Compiled {
   }
 
   // With eight threads and many samples.
-  Index lanes() const {
+  Index shards() const {
     const Graph& graph = *lowered_.graph;
     std::vector<Index> starts;
     for (Index row = 0; row <= 1000; row += 10) starts.push_back(row);
@@ -45,7 +45,7 @@ class Compiled {
     graph.node(graph.producer(graph.domain(kBatch + 1).plan)).op->compute(call);
     set_thread_count(0);
     allow_oversubscription(false);
-    return plan.schedule->lane_count();
+    return plan.schedule->shard_count();
   }
 
   // The ops that do less at an end of their loop.
@@ -71,7 +71,7 @@ class Compiled {
     for (const Stage& stage : block) {
       if (!stage.loop) continue;
       if (stage.beside_previous) listing += '+';
-      listing += stage.loop->style == Loop::Style::kTape ? "tape(" : "step(";
+      listing += stage.loop->style == Loop::Style::kStatic ? "tape(" : "step(";
       for (const Stage& inner : stage.loop->body) {
         listing += text(inner.loop ? "loop" : lowered_.graph->node(inner.node).op->name(), " ");
       }
@@ -116,7 +116,7 @@ TEST_CASE("program: the two directions run side by side, each on half of the thr
   const Compiled compiled(s, {});
   CHECK(compiled.forward_loops() == "tape(gru)+tape(gru)");
   CHECK(compiled.backward_loops() == "tape(map gru_gradient)+tape(map gru_gradient)");
-  CHECK(compiled.lanes() == 4);
+  CHECK(compiled.shards() == 4);
 }
 
 TEST_CASE("program: loops of unequal work, or in a row, each have a lane for every thread") {
@@ -124,12 +124,12 @@ TEST_CASE("program: loops of unequal work, or in a row, each have a lane for eve
   unequal.add("x", "data", {});
   unequal.cost(unequal.fc("both", {unequal.gru("gru", "x"), unequal.lstm("lstm", "x")}));
   CHECK(Compiled(unequal, {}).forward_loops().find(")+tape(") != std::string::npos);
-  CHECK(Compiled(unequal, {}).lanes() == 8);
+  CHECK(Compiled(unequal, {}).shards() == 8);
 
   Sketch topped;
   topped.add("x", "data", {});
   topped.cost(topped.gru("top", topped.fc("both", {topped.gru("a", "x"), topped.gru("b", "x")})));
-  CHECK(Compiled(topped, {}).lanes() == 8);
+  CHECK(Compiled(topped, {}).shards() == 8);
 }
 
 TEST_CASE("program: a first state of zeros is not multiplied, and gets no gradient") {

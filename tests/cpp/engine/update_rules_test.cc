@@ -17,7 +17,8 @@ class Formulas {
         spec_(spec),
         adam_like_(choice.method.starts_with("adam")),
         l2_(spec.decay_rate.value_or(choice.get("l2_rate"))),
-        shrinks_(spec.decay_rate_l1 > 0 || (spec.sparse_update && !adam_like_ && l2_ > 0)),
+        has_proximal_decay_(spec.decay_rate_l1 > 0 ||
+                            (spec.sparse_update && !adam_like_ && l2_ > 0)),
         longest_window_(choice.get("max_average_window", 1e18)),
         shortest_window_(std::min(10000.0, longest_window_)) {
     const double r = adam_like_ || is("momentum") ? 1 : 0;
@@ -31,7 +32,7 @@ class Formulas {
     const double poly = std::pow(1 + (choice_.get("learning_rate_decay_a") * t_ * 4),
                                  -choice_.get("learning_rate_decay_b"));
     rate_ = base * poly;
-    shrink_rate_ = adam_like_ ? base : rate_;
+    weight_decay_rate_ = adam_like_ ? base : rate_;
     if (choice_.get("sparse") != 0) {
       tau_ += 1 / alpha_;
       alpha_ /= choice_.get("momentum");
@@ -45,7 +46,7 @@ class Formulas {
       Element& e = elements_[i];
       update(e, std::clamp<double>(dense.reals[i], -clip, clip));
       e.touched_at = t_;
-      shrink(e);
+      decay_weights(e);
       add_to_sum(e);
     }
     if (alpha_ > 1e6) restart_late_momentum();
@@ -54,7 +55,7 @@ class Formulas {
 
   void end_pass() {
     for (Element& e : elements_) {
-      shrink(e);
+      decay_weights(e);
       add_to_sum(e);
     }
     longest_window_ = choice_.get("max_average_window", pass_batches_);
@@ -77,7 +78,7 @@ class Formulas {
   bool is(const char* method) const { return choice_.method == method; }
 
   void update(Element& e, double g) const {
-    if (adam_like_ && !shrinks_) g += l2_ * e.w;
+    if (adam_like_ && !has_proximal_decay_) g += l2_ * e.w;
     if (choice_.get("sparse") != 0) {
       if (e.touched_at == 0) e.base = e.w;
       e.u -= alpha_ * rate_ * g;
@@ -96,7 +97,7 @@ class Formulas {
     } else {
       adapt(e, g);
       e.v = (spec_.momentum.value_or(choice_.get("momentum")) * e.v) -
-            (rate_ * e.r * (g + (shrinks_ ? 0 : l2_ * e.w)));
+            (rate_ * e.r * (g + (has_proximal_decay_ ? 0 : l2_ * e.w)));
       e.w += e.v;
     }
   }
@@ -118,8 +119,8 @@ class Formulas {
     }
   }
 
-  void shrink(Element& e) const {
-    const double amount = shrinks_ ? (t_ - e.shrunk_at) * shrink_rate_ * e.r : 0;
+  void decay_weights(Element& e) const {
+    const double amount = has_proximal_decay_ ? (t_ - e.shrunk_at) * weight_decay_rate_ * e.r : 0;
     e.w = std::copysign(std::max(std::abs(e.w) - (amount * spec_.decay_rate_l1), 0.0), e.w);
     e.w /= 1 + (amount * l2_);
     e.shrunk_at = t_;
@@ -156,10 +157,10 @@ class Formulas {
   ParameterSpec spec_;
   bool adam_like_;
   double l2_;
-  bool shrinks_;
+  bool has_proximal_decay_;
   double longest_window_, shortest_window_;
   std::vector<Element> elements_;
-  double t_ = 0, pass_batches_ = 0, rate_ = 0, shrink_rate_ = 0;
+  double t_ = 0, pass_batches_ = 0, rate_ = 0, weight_decay_rate_ = 0;
   double window_ = 0, old_window_ = 0;
   double alpha_ = 1, tau_ = -1;
 };

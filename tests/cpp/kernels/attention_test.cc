@@ -11,10 +11,10 @@ namespace {
 void compare_sizes(FunctionRef<void(const AttentionKernels&, Arena&, Index, Index)> run) {
   for (const Index width : kWidths) {
     for (const Index rows : {0, 1, 37}) {
-      compare_with_plain(text(rows, " x ", width), {16, 64},
-                         [&](const Backend& backend, Arena& arena) {
-                           run(*backend.attention, arena, rows, width);
-                         });
+      compare_with_reference(text(rows, " x ", width), {16, 64},
+                             [&](const Backend& backend, Arena& arena) {
+                               run(*backend.attention, arena, rows, width);
+                             });
     }
   }
 }

@@ -39,14 +39,14 @@ TEST_CASE("a slice keeps its buffer alive") {
 }
 
 TEST_CASE("a repeated step asks the system for nothing" * doctest::skip(!kBuffersAreCached)) {
-  const auto step = [](Index shrink) {
+  const auto step = [](Index decay_weights) {
     std::vector<Array<char>> arrays;
     for (Index size = 1000; size < 20 * kMebibyte; size *= 3)
-      arrays.emplace_back(size - (size * shrink / 100));
+      arrays.emplace_back(size - (size * decay_weights / 100));
   };
-  for (Index shrink = 0; shrink < 30; ++shrink) step(shrink);
+  for (Index decay_weights = 0; decay_weights < 30; ++decay_weights) step(decay_weights);
   const Index allocations = memory_statistics().system_allocations;
-  for (Index shrink = 0; shrink < 30; ++shrink) step(shrink);
+  for (Index decay_weights = 0; decay_weights < 30; ++decay_weights) step(decay_weights);
   CHECK(memory_statistics().system_allocations == allocations);
 }
 

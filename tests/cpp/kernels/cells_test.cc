@@ -43,10 +43,10 @@ struct Variant {
 void compare_variants(FunctionRef<void(const CellKernels&, Arena&, Variant, Index)> run) {
   for (const Index size : kWidths) {
     for (int number = 0; number < 4; ++number) {
-      compare_with_plain(text("size ", size, " variant ", number), kTolerance,
-                         [&](const Backend& backend, Arena& arena) {
-                           run(*backend.cells, arena, {size, number}, kRows * size);
-                         });
+      compare_with_reference(text("size ", size, " variant ", number), kTolerance,
+                             [&](const Backend& backend, Arena& arena) {
+                               run(*backend.cells, arena, {size, number}, kRows * size);
+                             });
     }
   }
 }
@@ -94,7 +94,7 @@ TEST_CASE("the parts of a GRU step agree with the plain loops") {
 TEST_CASE("cells saturate on huge inputs and pass NaN on") {
   constexpr Index kSize = 67;
   constexpr Index kItems = kRows * kSize;
-  compare_with_plain("wild", kTolerance, [&](const Backend& backend, Arena& arena) {
+  compare_with_reference("wild", kTolerance, [&](const Backend& backend, Arena& arena) {
     backend.cells->lstm({.size = kSize}, kRows, arena.wild(4 * kItems), arena.random(kItems),
                         arena.random(4 * kItems), arena.random(kItems), arena.random(kItems));
     Real* gates = arena.wild(3 * kItems);

@@ -71,8 +71,8 @@ std::string Arena::difference_from(const Arena& expected, double relative, doubl
   return {};
 }
 
-void compare_with_plain(const std::string& name, Tolerance tolerance,
-                        FunctionRef<void(const Backend&, Arena&)> run) {
+void compare_with_reference(const std::string& name, Tolerance tolerance,
+                            FunctionRef<void(const Backend&, Arena&)> run) {
   Arena expected;
   run(*cpu_backends().back(), expected);
   for (const Backend* backend : cpu_backends()) {

@@ -48,8 +48,8 @@ struct Tolerance {
 };
 
 // Runs a case on every back end, and checks that each leaves the arrays as the plain one does.
-void compare_with_plain(const std::string& name, Tolerance tolerance,
-                        FunctionRef<void(const Backend&, Arena&)> run);
+void compare_with_reference(const std::string& name, Tolerance tolerance,
+                            FunctionRef<void(const Backend&, Arena&)> run);
 
 // Checks on every back end that computing `rows` rows in parts gives the bits of a single call.
 // `run` makes its arrays, and then calls its kernel for each of the ranges that it is given.

@@ -21,7 +21,7 @@ constexpr int kActivations = static_cast<int>(Activation::kSoftSign) + 1;
 void run(const Backend& backend, const Instruction& instruction, std::array<const Real*, 3> in,
          Index size, Real* out) {
   const std::array<Operand, 3> inputs{{{in[0]}, {in[1]}, {in[2]}}};
-  backend.map->map({3, {instruction}, {3}}, inputs, {&out, 1}, 1, size);
+  backend.elementwise->run({3, {instruction}, {3}}, inputs, {&out, 1}, 1, size);
 }
 
 // Both signs of every magnitude, denormals included, and a dense stretch of ordinary ones.
@@ -43,18 +43,18 @@ TEST_CASE("every activation is within a few units in the last place") {
   for (int number = 0; number < kActivations; ++number) {
     const Instruction instruction{
         .opcode = Opcode::kActivate, .a = 0, .activation = static_cast<Activation>(number)};
-    compare_with_plain(text("activation ", number), {8, 4 * Limits::min()},
-                       [&](const Backend& backend, Arena& arena) {
-                         const Real* x = sweep(arena);
-                         run(backend, instruction, {x, x, x}, kSweep, arena.random(kSweep));
-                       });
+    compare_with_reference(text("activation ", number), {8, 4 * Limits::min()},
+                           [&](const Backend& backend, Arena& arena) {
+                             const Real* x = sweep(arena);
+                             run(backend, instruction, {x, x, x}, kSweep, arena.random(kSweep));
+                           });
   }
 }
 
 TEST_CASE("every derivative agrees with the plain loops") {
   for (int number = 0; number < kActivations; ++number) {
     const auto activation = static_cast<Activation>(number);
-    compare_with_plain(
+    compare_with_reference(
         text("activation ", number), {8, 2}, [&](const Backend& backend, Arena& arena) {
           Real* v = sweep(arena);
           if (!derivative_needs_argument(activation)) {
@@ -87,40 +87,41 @@ TEST_CASE("every opcode agrees with the plain loops") {
   for (int number = 0; number < static_cast<int>(Opcode::kActivate); ++number) {
     const Instruction instruction{
         .opcode = static_cast<Opcode>(number), .a = 0, .b = 1, .c = 2, .alpha = -0.5, .beta = 0.25};
-    compare_with_plain(text("opcode ", number), {1, 1}, [&](const Backend& backend, Arena& arena) {
-      run(backend, instruction, {arena.wild(kSize), arena.wild(kSize), arena.wild(kSize)}, kSize,
-          arena.random(kSize));
-    });
+    compare_with_reference(
+        text("opcode ", number), {1, 1}, [&](const Backend& backend, Arena& arena) {
+          run(backend, instruction, {arena.wild(kSize), arena.wild(kSize), arena.wild(kSize)},
+              kSize, arena.random(kSize));
+        });
   }
 }
 
 // tanh(full * second + third) and the sum inside it, which overwrites `full`.
-void run_chain(const Backend& backend, Arena& arena, Spread second, Spread third, Index width,
+void run_chain(const Backend& backend, Arena& arena, Broadcast second, Broadcast third, Index width,
                const std::vector<Range>& parts) {
   const Index rows = parts.back().end;
-  const auto items_before = [&](Spread spread, Index row) {
-    return spread == Spread::kFull ? row * width : spread == Spread::kPerRow ? row : 0;
+  const auto items_before = [&](Broadcast broadcast, Index row) {
+    return broadcast == Broadcast::kFull ? row * width : broadcast == Broadcast::kPerRow ? row : 0;
   };
-  const auto make = [&](Spread spread) {
-    return arena.random(spread == Spread::kScalar      ? 1
-                        : spread == Spread::kPerColumn ? width
-                                                       : items_before(spread, rows));
+  const auto make = [&](Broadcast broadcast) {
+    return arena.random(broadcast == Broadcast::kScalar      ? 1
+                        : broadcast == Broadcast::kPerColumn ? width
+                                                             : items_before(broadcast, rows));
   };
-  const Expression expression{
+  const ElementwiseProgram program{
       3,
       {{.opcode = Opcode::kMultiply, .a = 0, .b = 1},
        {.opcode = Opcode::kAdd, .a = 3, .b = 2},
        {.opcode = Opcode::kActivate, .a = 4, .activation = Activation::kTanh}},
       {5, 4}};
-  const std::array<Real*, 4> arrays{make(Spread::kFull), make(second), make(third),
-                                    make(Spread::kFull)};
+  const std::array<Real*, 4> arrays{make(Broadcast::kFull), make(second), make(third),
+                                    make(Broadcast::kFull)};
   for (const Range part : parts) {
     const std::array<Real*, 2> outputs{arrays[3] + (part.begin * width),
                                        arrays[0] + (part.begin * width)};
     const std::array<Operand, 3> inputs{{{outputs[1]},
                                          {arrays[1] + items_before(second, part.begin), second},
                                          {arrays[2] + items_before(third, part.begin), third}}};
-    backend.map->map(expression, inputs, outputs, part.size(), width);
+    backend.elementwise->run(program, inputs, outputs, part.size(), width);
   }
 }
 
@@ -128,11 +129,11 @@ TEST_CASE("map spreads its inputs at every width") {
   for (const Index width : kWidths) {
     for (const Index rows : {Index{0}, Index{1}, 3 + (700 / (width + 1))}) {
       for (int pair = 0; pair < 16; ++pair) {
-        compare_with_plain(text(rows, " x ", width, " spreads ", pair), {8, 0},
-                           [&](const Backend& backend, Arena& arena) {
-                             run_chain(backend, arena, static_cast<Spread>(pair / 4),
-                                       static_cast<Spread>(pair % 4), width, {{0, rows}});
-                           });
+        compare_with_reference(text(rows, " x ", width, " spreads ", pair), {8, 0},
+                               [&](const Backend& backend, Arena& arena) {
+                                 run_chain(backend, arena, static_cast<Broadcast>(pair / 4),
+                                           static_cast<Broadcast>(pair % 4), width, {{0, rows}});
+                               });
       }
     }
   }
@@ -142,33 +143,34 @@ TEST_CASE("no split of rows changes the bits of a map") {
   for (const Index width : kWidths) {
     check_splits(text("width ", width), 30,
                  [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
-                   run_chain(backend, arena, Spread::kPerRow, Spread::kPerColumn, width, parts);
-                   run_chain(backend, arena, Spread::kScalar, Spread::kFull, width, parts);
+                   run_chain(backend, arena, Broadcast::kPerRow, Broadcast::kPerColumn, width,
+                             parts);
+                   run_chain(backend, arena, Broadcast::kScalar, Broadcast::kFull, width, parts);
                  });
   }
 }
 
 TEST_CASE("map can use every register") {
-  Expression expression{.outputs = {Expression::kMaxRegisters - 1}};
-  expression.code.push_back({.opcode = Opcode::kFill, .alpha = 1});
-  for (int number = 1; number < Expression::kMaxRegisters; ++number)
-    expression.code.push_back({.opcode = Opcode::kAdd, .a = number - 1, .b = 0});
+  ElementwiseProgram program{.outputs = {ElementwiseProgram::kMaxRegisters - 1}};
+  program.code.push_back({.opcode = Opcode::kFill, .alpha = 1});
+  for (int number = 1; number < ElementwiseProgram::kMaxRegisters; ++number)
+    program.code.push_back({.opcode = Opcode::kAdd, .a = number - 1, .b = 0});
   for (const Backend* backend : cpu_backends()) {
     std::vector<Real> out(777);
-    backend->map->map(expression, {}, std::array{out.data()}, 7, 111);
-    CHECK(out == std::vector<Real>(777, Expression::kMaxRegisters));
+    backend->elementwise->run(program, {}, std::array{out.data()}, 7, 111);
+    CHECK(out == std::vector<Real>(777, ElementwiseProgram::kMaxRegisters));
   }
 }
 
 TEST_CASE("largest_magnitude finds an item or a NaN anywhere") {
   for (const Backend* backend : cpu_backends()) {
-    CHECK(backend->map->largest_magnitude(nullptr, 0) == 0);
+    CHECK(backend->elementwise->largest_magnitude(nullptr, 0) == 0);
     for (const Index size : {1, 9, 150}) {
       for (Index at = 0; at < size; ++at) {
         for (const Real item : {Real{-3}, kNaN, -kInfinity}) {
           std::vector<Real> items(size, 2);
           items[at] = item;
-          CHECK(backend->map->largest_magnitude(items.data(), size) ==
+          CHECK(backend->elementwise->largest_magnitude(items.data(), size) ==
                 (item == -3 ? 3 : kInfinity));
         }
       }

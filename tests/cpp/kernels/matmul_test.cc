@@ -13,11 +13,11 @@ namespace {
 
 struct Shape {
   Index rows = 0;
-  Index depth = 0;
+  Index inner = 0;
   Index columns = 0;
 
-  std::string name() const { return text(rows, " x ", depth, " x ", columns); }
-  Tolerance tolerance() const { return {8, 4 + static_cast<double>(depth)}; }
+  std::string name() const { return text(rows, " x ", inner, " x ", columns); }
+  Tolerance tolerance() const { return {8, 4 + static_cast<double>(inner)}; }
 };
 
 // Every tile, then sizes past each limit of blocking.
@@ -31,39 +31,39 @@ std::vector<Shape> shapes() {
   return all;
 }
 
-Range all_panels(const MatrixKernels& kernels, Index columns) {
+Range all_panels(const MatmulKernels& kernels, Index columns) {
   return {0, divide_up(columns, kernels.panel_width)};
 }
 
 // Packs in two calls, over NaN that must not survive in any column.
-Array<Real> packed(const MatrixKernels& kernels, Arena& arena, Shape shape, bool transposed) {
-  const Index stride = (transposed ? shape.depth : shape.columns) + 3;
-  const ConstMatrix weights{arena.random(stride * (transposed ? shape.columns : shape.depth)),
+Array<Real> packed(const MatmulKernels& kernels, Arena& arena, Shape shape, bool transposed) {
+  const Index stride = (transposed ? shape.inner : shape.columns) + 3;
+  const ConstMatrix weights{arena.random(stride * (transposed ? shape.columns : shape.inner)),
                             stride};
-  auto panels = Array<Real>::filled(kernels.packed_size(shape.depth, shape.columns), kNaN);
+  auto panels = Array<Real>::filled(kernels.packed_size(shape.inner, shape.columns), kNaN);
   const Index count = all_panels(kernels, shape.columns).end;
   for (const Range part : {Range{count / 2, count}, Range{0, count / 2}})
-    kernels.pack(weights, transposed, shape.depth, shape.columns, part, panels.data());
+    kernels.pack(weights, transposed, shape.inner, shape.columns, part, panels.data());
   return panels;
 }
 
-Product product_of(const MatrixKernels& kernels, Arena& arena, Shape shape,
-                   const Array<Real>& weights) {
+Matmul product_of(const MatmulKernels& kernels, Arena& arena, Shape shape,
+                  const Array<Real>& weights) {
   return {.rows = shape.rows,
-          .depth = shape.depth,
+          .inner = shape.inner,
           .columns = shape.columns,
-          .a = {arena.random(shape.rows * (shape.depth + 1)), shape.depth + 1},
+          .a = {arena.random(shape.rows * (shape.inner + 1)), shape.inner + 1},
           .packed = weights.data(),
           .panels = all_panels(kernels, shape.columns),
           .out = {arena.random(shape.rows * (shape.columns + 2)), shape.columns + 2}};
 }
 
-TransposedProduct transposed_product_of(Arena& arena, Shape shape) {
+TransposedMatmul transposed_matmul_of(Arena& arena, Shape shape) {
   return {.rows = shape.rows,
           .columns = shape.columns,
-          .depth = shape.depth,
-          .a = {arena.random(shape.depth * shape.rows), shape.rows},
-          .b = {arena.random(shape.depth * (shape.columns + 1)), shape.columns + 1},
+          .inner = shape.inner,
+          .a = {arena.random(shape.inner * shape.rows), shape.rows},
+          .b = {arena.random(shape.inner * (shape.columns + 1)), shape.columns + 1},
           .out = {arena.random(shape.rows * (shape.columns + 2)), shape.columns + 2}};
 }
 
@@ -72,11 +72,11 @@ TEST_CASE("multiply gives a known product") {
   const std::vector<Real> weights{1, 0, 0, 1, 2, -1};
   const std::vector<Real> bias{10, 20};
   for (const Backend* backend : cpu_backends()) {
-    const Array<Real> panels(backend->matrix->packed_size(3, 2));
-    backend->matrix->pack({weights.data(), 2}, false, 3, 2, {0, 1}, panels.data());
+    const Array<Real> panels(backend->matmul->packed_size(3, 2));
+    backend->matmul->pack({weights.data(), 2}, false, 3, 2, {0, 1}, panels.data());
     std::vector<Real> out(4);
-    backend->matrix->multiply({.rows = 2,
-                               .depth = 3,
+    backend->matmul->multiply({.rows = 2,
+                               .inner = 3,
                                .columns = 2,
                                .a = {a.data(), 3},
                                .packed = panels.data(),
@@ -90,32 +90,30 @@ TEST_CASE("multiply gives a known product") {
 TEST_CASE("multiply agrees with the plain loops") {
   for (const Shape shape : shapes()) {
     for (int variant = 0; variant < 3; ++variant) {
-      compare_with_plain(text(shape.name(), " variant ", variant), shape.tolerance(),
-                         [&](const Backend& backend, Arena& arena) {
-                           const Array<Real> weights =
-                               packed(*backend.matrix, arena, shape, variant == 1);
-                           Product p = product_of(*backend.matrix, arena, shape, weights);
-                           if (variant == 0)
-                             std::fill_n(p.out.data, shape.rows * p.out.stride, kNaN);
-                           if (variant == 1) p.addend = {p.out.data, p.out.stride};
-                           if (variant == 2)
-                             p.addend = {arena.random(shape.rows * shape.columns), shape.columns};
-                           if (variant == 2) p.bias = arena.random(shape.columns);
-                           p.backwards = variant == 2;
-                           p.rectify = variant == 1;
-                           backend.matrix->multiply(p);
-                         });
+      compare_with_reference(
+          text(shape.name(), " variant ", variant), shape.tolerance(),
+          [&](const Backend& backend, Arena& arena) {
+            const Array<Real> weights = packed(*backend.matmul, arena, shape, variant == 1);
+            Matmul p = product_of(*backend.matmul, arena, shape, weights);
+            if (variant == 0) std::fill_n(p.out.data, shape.rows * p.out.stride, kNaN);
+            if (variant == 1) p.addend = {p.out.data, p.out.stride};
+            if (variant == 2) p.addend = {arena.random(shape.rows * shape.columns), shape.columns};
+            if (variant == 2) p.bias = arena.random(shape.columns);
+            p.backwards = variant == 2;
+            p.relu = variant == 1;
+            backend.matmul->multiply(p);
+          });
     }
   }
 }
 
 TEST_CASE("multiply keeps NaN and infinity in their own rows") {
   const Shape shape{40, 3, 37};
-  compare_with_plain("wild", {1e4, 8000}, [&](const Backend& backend, Arena& arena) {
-    const Array<Real> weights = packed(*backend.matrix, arena, shape, false);
-    Product p = product_of(*backend.matrix, arena, shape, weights);
+  compare_with_reference("wild", {1e4, 8000}, [&](const Backend& backend, Arena& arena) {
+    const Array<Real> weights = packed(*backend.matmul, arena, shape, false);
+    Matmul p = product_of(*backend.matmul, arena, shape, weights);
     p.a.data = arena.wild(shape.rows * p.a.stride);
-    backend.matrix->multiply(p);
+    backend.matmul->multiply(p);
   });
 }
 
@@ -123,11 +121,11 @@ TEST_CASE("no split of rows or panels changes the bits of a product") {
   for (const Shape shape : {Shape{110, 40, 151}, Shape{22, 600, 83}}) {
     check_splits(shape.name(), shape.rows,
                  [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
-                   const Array<Real> weights = packed(*backend.matrix, arena, shape, false);
-                   const Product whole = product_of(*backend.matrix, arena, shape, weights);
+                   const Array<Real> weights = packed(*backend.matmul, arena, shape, false);
+                   const Matmul whole = product_of(*backend.matmul, arena, shape, weights);
                    const Real* bias = arena.random(shape.columns);
                    for (const Range rows : parts) {
-                     Product p = whole;
+                     Matmul p = whole;
                      p.rows = rows.size();
                      p.a.data += rows.begin * p.a.stride;
                      p.out.data += rows.begin * p.out.stride;
@@ -137,7 +135,7 @@ TEST_CASE("no split of rows or panels changes the bits of a product") {
                      const Index cut = rows.begin % whole.panels.end;
                      for (const Range panels : {Range{0, cut}, Range{cut, whole.panels.end}}) {
                        p.panels = panels;
-                       backend.matrix->multiply(p);
+                       backend.matmul->multiply(p);
                      }
                    }
                  });
@@ -147,15 +145,15 @@ TEST_CASE("no split of rows or panels changes the bits of a product") {
 TEST_CASE("multiply_transposed agrees with the plain loops") {
   for (const Shape shape : shapes()) {
     for (int variant = 0; variant < 3; ++variant) {
-      compare_with_plain(text(shape.name(), " variant ", variant), shape.tolerance(),
-                         [&](const Backend& backend, Arena& arena) {
-                           TransposedProduct p = transposed_product_of(arena, shape);
-                           p.accumulate = variant == 1;
-                           if (variant > 0) p.column_sums = arena.random(shape.columns);
-                           if (!p.accumulate)
-                             std::fill_n(p.out.data, shape.rows * p.out.stride, kNaN);
-                           backend.matrix->multiply_transposed(p);
-                         });
+      compare_with_reference(text(shape.name(), " variant ", variant), shape.tolerance(),
+                             [&](const Backend& backend, Arena& arena) {
+                               TransposedMatmul p = transposed_matmul_of(arena, shape);
+                               p.accumulate = variant == 1;
+                               if (variant > 0) p.column_sums = arena.random(shape.columns);
+                               if (!p.accumulate)
+                                 std::fill_n(p.out.data, shape.rows * p.out.stride, kNaN);
+                               backend.matmul->multiply_transposed(p);
+                             });
     }
   }
 }
@@ -165,16 +163,16 @@ TEST_CASE("no split of rows or columns changes the bits of a transposed product"
   check_splits(
       shape.name(), shape.rows,
       [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
-        const TransposedProduct whole = transposed_product_of(arena, shape);
+        const TransposedMatmul whole = transposed_matmul_of(arena, shape);
         for (const Range rows : parts) {
           for (const Range columns : {Range{0, rows.begin}, Range{rows.begin, shape.columns}}) {
-            TransposedProduct p = whole;
+            TransposedMatmul p = whole;
             p.rows = rows.size();
             p.columns = columns.size();
             p.a.data += rows.begin;
             p.b.data += columns.begin;
             p.out.data += (rows.begin * p.out.stride) + columns.begin;
-            backend.matrix->multiply_transposed(p);
+            backend.matmul->multiply_transposed(p);
           }
         }
       });
@@ -183,11 +181,12 @@ TEST_CASE("no split of rows or columns changes the bits of a transposed product"
 TEST_CASE("transpose agrees with the plain loops") {
   for (const Index rows : kWidths) {
     for (const Index columns : {0, 1, 8, 16, 35}) {
-      compare_with_plain(text(rows, " x ", columns), {}, [&](const Backend& backend, Arena& arena) {
-        const ConstMatrix in{arena.wild(rows * (columns + 1)), columns + 1};
-        backend.matrix->transpose(in, rows, columns,
-                                  {arena.random(columns * (rows + 2)), rows + 2});
-      });
+      compare_with_reference(
+          text(rows, " x ", columns), {}, [&](const Backend& backend, Arena& arena) {
+            const ConstMatrix in{arena.wild(rows * (columns + 1)), columns + 1};
+            backend.matmul->transpose(in, rows, columns,
+                                      {arena.random(columns * (rows + 2)), rows + 2});
+          });
     }
   }
 }

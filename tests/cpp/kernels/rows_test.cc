@@ -15,7 +15,7 @@ namespace {
 constexpr Index kRows = 45;
 // Empty runs, runs of one row, and one that is longer than a band.
 constexpr std::array<Index, 7> kStarts{2, 2, 3, 8, 8, kRows - 1, kRows};
-constexpr Runs kRuns{kStarts.size() - 1, kStarts.data()};
+constexpr Segments kRuns{kStarts.size() - 1, kStarts.data()};
 // The plain loops sum in double, which is exact enough to judge only float.
 constexpr double kSumSlack = sizeof(Real) == sizeof(float) ? 1 : 32;
 
@@ -23,9 +23,9 @@ void compare_widths(Tolerance tolerance, FunctionRef<void(const RowKernels&, Are
   std::vector<Index> widths = kWidths;
   widths.push_back(2051);
   for (const Index width : widths) {
-    compare_with_plain(text("width ", width), tolerance, [&](const Backend& backend, Arena& arena) {
-      run(*backend.rows, arena, width);
-    });
+    compare_with_reference(
+        text("width ", width), tolerance,
+        [&](const Backend& backend, Arena& arena) { run(*backend.rows, arena, width); });
   }
 }
 
@@ -59,8 +59,8 @@ TEST_CASE("sum_runs agrees with the plain loops") {
       const Index* index = (variant & 1) == 0 ? nullptr : arena.indices(kRows, -3, kRows);
       const Real* weights = (variant & 2) == 0 ? nullptr : arena.random(kRows);
       const bool accumulate = (variant & 4) != 0;
-      kernels.sum_runs(kRuns, index, weights, in, width, accumulate,
-                       arena.wild(kRuns.count * width));
+      kernels.segment_sum(kRuns, index, weights, in, width, accumulate,
+                          arena.wild(kRuns.count * width));
     }
   });
 }
@@ -68,10 +68,10 @@ TEST_CASE("sum_runs agrees with the plain loops") {
 TEST_CASE("maxima take the first of equals, and NaN wins") {
   compare_widths({}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Real* in = tied(arena, width);
-    Index* winners = arena.indices(kRuns.count * width, 0, 99);
-    kernels.max_runs(kRuns, in, width, arena.random(kRuns.count * width), winners);
-    kernels.scatter_winners(arena.random(kRuns.count * width), winners, kRuns.count, width,
-                            arena.random(kRows * width));
+    Index* argmax = arena.indices(kRuns.count * width, 0, 99);
+    kernels.segment_max(kRuns, in, width, arena.random(kRuns.count * width), argmax);
+    kernels.scatter_argmax(arena.random(kRuns.count * width), argmax, kRuns.count, width,
+                           arena.random(kRows * width));
     kernels.row_maxima(in, kRows, width, arena.random(kRows), arena.indices(kRows, 0, 99));
     kernels.row_maxima(arena.random(kRows * width, -2, -1), kRows, width, arena.random(kRows),
                        arena.indices(kRows, 0, 99));

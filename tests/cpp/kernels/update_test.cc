@@ -22,8 +22,8 @@ UpdateStep step_of(UpdateRule rule, bool with_extras) {
   step.momentum = 0.5;
   step.decay = 0.375;
   step.weight_keep = 0.9375;
-  step.shrink_l1 = 0.0625;
-  step.shrink_l2 = 0.25;
+  step.decay_l1 = 0.0625;
+  step.decay_l2 = 0.25;
   return step;
 }
 
@@ -58,13 +58,15 @@ TEST_CASE("update kernels equal the plain ones") {
         const UpdateStep step = step_of(rule, with_extras);
         const std::vector<UpdateSpan> spans = scattered_rows(kRows, width);
         const std::string name = text("rule ", static_cast<int>(rule), ", width ", width);
-        compare_with_plain("update, " + name, {16, 16}, [&](const Backend& backend, Arena& arena) {
-          backend.update->update(step, arrays_of(step, kRows * width, arena), spans);
-        });
+        compare_with_reference(
+            "update, " + name, {16, 16}, [&](const Backend& backend, Arena& arena) {
+              backend.update->update(step, arrays_of(step, kRows * width, arena), spans);
+            });
         if (!with_extras || rule == kAdaDelta) continue;
-        compare_with_plain("shrink, " + name, {16, 16}, [&](const Backend& backend, Arena& arena) {
-          backend.update->shrink(step, arrays_of(step, kRows * width, arena), spans);
-        });
+        compare_with_reference(
+            "shrink, " + name, {16, 16}, [&](const Backend& backend, Arena& arena) {
+              backend.update->decay_weights(step, arrays_of(step, kRows * width, arena), spans);
+            });
       }
     }
   }
@@ -87,7 +89,7 @@ TEST_CASE("an update gives the same bits however its elements are split") {
 
 TEST_CASE("sum_squares equals the plain one") {
   for (const Index size : {0, 1, 15, 17, 131, 5000}) {
-    compare_with_plain(text("size ", size), {16, 0}, [&](const Backend& backend, Arena& arena) {
+    compare_with_reference(text("size ", size), {16, 0}, [&](const Backend& backend, Arena& arena) {
       Real* result = arena.random(1);
       *result = backend.update->sum_squares(arena.random(size), size, 0.5);
     });

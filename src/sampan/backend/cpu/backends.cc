@@ -14,8 +14,8 @@ Backend make_backend(std::string_view name, Isa isa) {
   return {
       .name = name,
       .device = Device::kCpu,
-      .matrix = cpu::kernels_for<MatrixKernels>(isa),
-      .map = cpu::kernels_for<MapKernels>(isa),
+      .matmul = cpu::kernels_for<MatmulKernels>(isa),
+      .elementwise = cpu::kernels_for<ElementwiseKernels>(isa),
       .cells = cpu::kernels_for<CellKernels>(isa),
       .rows = cpu::kernels_for<RowKernels>(isa),
       .attention = cpu::kernels_for<AttentionKernels>(isa),
@@ -41,11 +41,11 @@ std::vector<const Backend*> find_backends() {
   if (avx512) add("avx512", Isa::kAvx512);
   if (avx2) add("avx2", Isa::kAvx2);
   // Highway has no vector target below SSSE3, so the oldest processors get the plain loops.
-  add("baseline", __builtin_cpu_supports("ssse3") ? Isa::kVector128 : Isa::kPlain);
+  add("baseline", __builtin_cpu_supports("ssse3") ? Isa::kVector128 : Isa::kReference);
 #elif defined(__aarch64__)
   add("neon", Isa::kVector128);
 #endif
-  add("plain", Isa::kPlain);
+  add("plain", Isa::kReference);
   return backends;
 }
 

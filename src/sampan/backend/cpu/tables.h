@@ -3,11 +3,11 @@
 namespace sampan::cpu {
 
 // kVector128 is SSSE3 on x86-64 and NEON on ARM.
-enum class Isa : char { kPlain, kAvx512, kAvx2, kVector128 };
+enum class Isa : char { kReference, kAvx512, kAvx2, kVector128 };
 
-// The simple loops of a family, such as RowKernels. Its plain_*.cc file defines them.
+// The simple loops of a family, such as RowKernels. Its file in reference/ defines them.
 template <class Kernels>
-const Kernels* plain_kernels();
+const Kernels* reference_kernels();
 
 // A family's table for an instruction set: see SAMPAN_EXPORT_KERNELS in targets.h.
 template <class Kernels>

@@ -14,9 +14,9 @@ constexpr bool kEmulated = false;
 GpuModule make_module() {
   static Tables tables{};
   for (const auto add :
-       {add_matrix_kernels, add_map_kernels, add_cell_kernels, add_row_kernels, add_softmax_kernels,
-        add_update_kernels, add_attention_kernels, add_crf_kernels, add_ctc_kernels,
-        add_convolution_kernels, add_pooling_kernels, add_batch_norm_kernels}) {
+       {add_matrix_kernels, add_elementwise_kernels, add_cell_kernels, add_row_kernels,
+        add_softmax_kernels, add_update_kernels, add_attention_kernels, add_crf_kernels,
+        add_ctc_kernels, add_convolution_kernels, add_pooling_kernels, add_batch_norm_kernels}) {
     add(tables);
   }
   return {.version = GpuModule::kVersion,
@@ -29,8 +29,8 @@ GpuModule make_module() {
           .pop_range = driver::pop_range,
           .backend = {.name = kEmulated ? "cuda_host" : "cuda",
                       .device = Device::kGpu,
-                      .matrix = &tables.matrix,
-                      .map = &tables.map,
+                      .matmul = &tables.matmul,
+                      .elementwise = &tables.elementwise,
                       .cells = &tables.cells,
                       .rows = &tables.rows,
                       .update = &tables.update},

@@ -13,8 +13,8 @@ namespace sampan {
 namespace {
 
 Var weighted_input(const Layer& layer, int input, Var bias) {
-  return ops::product(layer.rows(input),
-                      layer.weight(input, layer.input_spec(input).size, layer.size()), bias);
+  return ops::matmul(layer.rows(input),
+                     layer.weight(input, layer.input_spec(input).size, layer.size()), bias);
 }
 
 Var fc(Layer& layer) {
@@ -58,7 +58,7 @@ Var identity_projection(Layer& layer) {
 }
 
 Var trans_full_matrix_projection(Layer& layer) {
-  return ops::transposed_product(
+  return ops::transposed_matmul(
       layer.rows(), layer.weight(0, layer.size(), layer.input_spec(0).size), layer.size());
 }
 

@@ -42,7 +42,7 @@ Var priorbox(Layer& layer) {
 }
 
 // The maps with that role, channels last and side by side.
-Var joined_maps(const Layer& layer, std::string_view role, std::string_view channels_name) {
+Var fused_elementwise(const Layer& layer, std::string_view role, std::string_view channels_name) {
   const std::vector<int> inputs = layer.positions(role);
   const std::vector<Index> channels = extents(layer, channels_name, std::ssize(inputs));
   std::vector<Var> maps;
@@ -64,8 +64,8 @@ ops::Predictions predictions(const Layer& layer) {
   if (background >= classes) {
     layer.fail("background_id is ", background, ", but there are ", classes, " classes");
   }
-  return {joined_maps(layer, "input_loc", "loc_channels"),
-          joined_maps(layer, "input_conf", "conf_channels"),
+  return {fused_elementwise(layer, "input_loc", "loc_channels"),
+          fused_elementwise(layer, "input_conf", "conf_channels"),
           ops::stop_gradient(layer.dense("priorbox")), classes, background};
 }
 

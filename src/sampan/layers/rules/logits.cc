@@ -16,9 +16,9 @@ namespace sampan {
 namespace {
 
 bool is_sigmoid(const Op& op) {
-  const auto* map = dynamic_cast<const ops::MapOp*>(&op);
+  const auto* map = dynamic_cast<const ops::ElementwiseOp*>(&op);
   return map != nullptr && map->is(Opcode::kActivate) &&
-         map->expression().code[0].activation == Activation::kSigmoid;
+         map->program().code[0].activation == Activation::kSigmoid;
 }
 
 // What the node would give if its first input were x.

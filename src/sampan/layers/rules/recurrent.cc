@@ -38,18 +38,18 @@ class Scan {
     return result;
   }
 
-  void remember(const Memory& memory, Var tape) const {
-    ops::set_source(memory.before, tape);
+  void remember(const Memory& memory, Var time_major) const {
+    ops::set_source(memory.before, time_major);
     if (!carries_state()) return;
-    const Var rows = ops::from_steps(tape, false);
+    const Var rows = ops::from_steps(time_major, false);
     Var last = ops::last_row(rows, {});
     // An empty sequence hands on what it was given.
     if (memory.first) last = ops::select(ops::run_lengths(rows, {}, 1), last, memory.first);
     layer_.lowering().set_last_state(memory.name, last);
   }
 
-  Var collect(Var tape) const {
-    const Var y = ops::from_steps(tape, reverse_);
+  Var collect(Var time_major) const {
+    const Var y = ops::from_steps(time_major, reverse_);
     return input_.level() == 2 ? ops::with_layout(y, input_) : y;
   }
 
@@ -85,7 +85,7 @@ Var recurrent(Layer& layer) {
   const Scan scan(layer);
   const Memory memory = scan.memory("h");
   const Var z = ops::require_width(scan.row(), size) +
-                ops::product(memory.before, layer.weight(0, size, size), layer.bias(size));
+                ops::matmul(memory.before, layer.weight(0, size, size), layer.bias(size));
   const Var h = apply_activation(layer, z, layer.attrs().string("act", "tanh"));
   scan.remember(memory, h);
   return scan.collect(h);
@@ -96,7 +96,7 @@ Var lstmemory(Layer& layer) {
   const Scan scan(layer);
   const Memory h = scan.memory("h");
   const Memory c = scan.memory("c");
-  const Var z = scan.row() + ops::product(h.before, layer.weight(0, size, 4 * size));
+  const Var z = scan.row() + ops::matmul(h.before, layer.weight(0, size, 4 * size));
   const ops::LstmState state =
       ops::lstm_cell(z, c.before, layer.bias(7 * size), size, activations(layer));
   scan.remember(h, state.h);

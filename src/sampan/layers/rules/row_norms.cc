@@ -23,7 +23,7 @@ Var sum_to_one_norm(Layer& layer) {
 
 Var row_l2_norm(Layer& layer) {
   const Var x = layer.dense();
-  return ops::divide_or_zero(x, ops::piece_norms(x, 1));
+  return ops::divide_or_zero(x, ops::batched_norms(x, 1));
 }
 
 Var layer_norm(Layer& layer) {

@@ -63,8 +63,8 @@ Var seq_concat(Layer& layer) {
 
 Var row_conv(Layer& layer) {
   layer.sequence();
-  return ops::look_ahead(layer.dense(),
-                         layer.weight(0, layer.attrs().integer("context_len"), layer.size()));
+  return ops::row_conv(layer.dense(),
+                       layer.weight(0, layer.attrs().integer("context_len"), layer.size()));
 }
 
 Var kmax_seq_score(Layer& layer) {

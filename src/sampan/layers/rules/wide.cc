@@ -20,9 +20,9 @@ ops::WideLayer wide_layer(Layer& layer, Index columns) {
 }
 
 Var all_columns(const ops::WideLayer& wide, Index columns) {
-  Var sum = ops::transposed_product(wide.inputs[0], wide.weights[0], columns, wide.bias);
+  Var sum = ops::transposed_matmul(wide.inputs[0], wide.weights[0], columns, wide.bias);
   for (std::size_t i = 1; i < wide.inputs.size(); ++i) {
-    sum = sum + ops::transposed_product(wide.inputs[i], wide.weights[i], columns);
+    sum = sum + ops::transposed_matmul(wide.inputs[i], wide.weights[i], columns);
   }
   return sum;
 }
@@ -37,9 +37,9 @@ Var selective_fc(Layer& layer) {
     layer.fail("select must be a data layer of the type sparse_binary_vector(", layer.size(),
                "), but is ", layer.input_spec(layer.position("select")).title());
   }
-  const Var scores = ops::chosen_scores(wide, chosen);
+  const Var scores = ops::selected_scores(wide, chosen);
   if (layer.training() || !layer.attrs().flag("pass_generation")) return scores;
-  return ops::spread_chosen(layer.activate(scores), chosen);
+  return ops::scatter_selected(layer.activate(scores), chosen);
 }
 
 Var hsigmoid(Layer& layer) {

@@ -14,7 +14,7 @@ constexpr Traits kDecision{.row_wise = true, .differentiable = false};
 
 // A NaN wins, so the maxima show whether the scores need a look.
 void check_maxima(const Call& call, Range rows, const Real* maxima) {
-  if (!std::isfinite(call.backend().map->largest_magnitude(maxima, rows.size()))) {
+  if (!std::isfinite(call.backend().elementwise->largest_magnitude(maxima, rows.size()))) {
     call.check_no_nan(0, rows);
   }
 }

@@ -41,9 +41,9 @@ class MatrixOp : public PairOp {
   }
 };
 
-class PieceDotsOp final : public MatrixOp {
+class BatchedMatvecOp final : public MatrixOp {
  public:
-  explicit PieceDotsOp(Index count) : MatrixOp("piece_dots", count) {}
+  explicit BatchedMatvecOp(Index count) : MatrixOp("piece_dots", count) {}
 
   void run(const Call& call, Range rows) const override {
     const Value& v = call.in(0);
@@ -55,25 +55,26 @@ class PieceDotsOp final : public MatrixOp {
   }
 
   void gradient(Backward& backward) const override {
-    backward.add(0, piece_sum(backward.d(0), backward.in(1), backward.in(0).width()));
+    backward.add(0, batched_vecmat(backward.d(0), backward.in(1), backward.in(0).width()));
     backward.add(1, outer(backward.d(0), backward.in(0)));
   }
 };
 
-class PieceSumOp final : public MatrixOp {
+class BatchedVecmatOp final : public MatrixOp {
  public:
-  explicit PieceSumOp(Index width) : MatrixOp("piece_sum", width) {}
+  explicit BatchedVecmatOp(Index width) : MatrixOp("piece_sum", width) {}
 
   void run(const Call& call, Range rows) const override {
     const std::array<Index, 2> all{0, call.in(0).width};
     for (Index r = rows.begin; r < rows.end; ++r) {
-      call.backend().rows->sum_runs({1, all.data()}, nullptr, call.in(0).row(r), call.in(1).row(r),
-                                    call.out().width, false, call.out().row(r));
+      call.backend().rows->segment_sum({1, all.data()}, nullptr, call.in(0).row(r),
+                                       call.in(1).row(r), call.out().width, false,
+                                       call.out().row(r));
     }
   }
 
   void gradient(Backward& backward) const override {
-    backward.add(0, piece_dots(backward.d(0), backward.in(1), backward.in(0).width()));
+    backward.add(0, batched_matvec(backward.d(0), backward.in(1), backward.in(0).width()));
     backward.add(1, outer(backward.in(0), backward.d(0)));
   }
 };
@@ -83,20 +84,21 @@ class OuterOp final : public PairOp {
   OuterOp() : PairOp("outer", kVaries) {}
 
   void run(const Call& call, Range rows) const override {
-    static const Expression kProduct{2, {{.opcode = Opcode::kMultiply, .a = 0, .b = 1}}, {2}};
+    static const ElementwiseProgram kProduct{
+        2, {{.opcode = Opcode::kMultiply, .a = 0, .b = 1}}, {2}};
     const Value& a = call.in(0);
     const Value& b = call.in(1);
     for (Index r = rows.begin; r < rows.end; ++r) {
       const std::array<Operand, 2> inputs{
-          {{a.row(r), Spread::kPerRow}, {b.row(r), Spread::kPerColumn}}};
+          {{a.row(r), Broadcast::kPerRow}, {b.row(r), Broadcast::kPerColumn}}};
       const std::array<Real*, 1> out{call.out().row(r)};
-      call.backend().map->map(kProduct, inputs, out, a.width, b.width);
+      call.backend().elementwise->run(kProduct, inputs, out, a.width, b.width);
     }
   }
 
   void gradient(Backward& backward) const override {
-    backward.add(0, piece_dots(backward.in(1), backward.d(0), backward.in(0).width()));
-    backward.add(1, piece_sum(backward.in(0), backward.d(0), backward.in(1).width()));
+    backward.add(0, batched_matvec(backward.in(1), backward.d(0), backward.in(0).width()));
+    backward.add(1, batched_vecmat(backward.in(0), backward.d(0), backward.in(1).width()));
   }
 };
 
@@ -109,9 +111,9 @@ Real norm(const Real* x, Index count) {
   return static_cast<Real>(std::sqrt(sum));
 }
 
-class PieceNormsOp final : public RangeOp {
+class BatchedNormsOp final : public RangeOp {
  public:
-  explicit PieceNormsOp(Index count)
+  explicit BatchedNormsOp(Index count)
       : RangeOp("piece_norms", Split::kRows, {.row_wise = true}), count_(count) {}
 
   void shape(Call& call) const override {
@@ -188,12 +190,13 @@ class CorrelationOp final : public PairOp {
 
 }  // namespace
 
-Var piece_dots(Var v, Var pieces, Index count) {
-  return emit(std::make_unique<PieceDotsOp>(count), {v, pieces}, rows_like(v, count));
+Var batched_matvec(Var v, Var pieces, Index count) {
+  return emit(std::make_unique<BatchedMatvecOp>(count), {v, pieces}, rows_like(v, count));
 }
 
-Var piece_sum(Var weights, Var pieces, Index width) {
-  return emit(std::make_unique<PieceSumOp>(width), {weights, pieces}, rows_like(weights, width));
+Var batched_vecmat(Var weights, Var pieces, Index width) {
+  return emit(std::make_unique<BatchedVecmatOp>(width), {weights, pieces},
+              rows_like(weights, width));
 }
 
 Var outer(Var a, Var b) {
@@ -201,8 +204,8 @@ Var outer(Var a, Var b) {
               rows_like(a, checked_product(a.width(), b.width())));
 }
 
-Var piece_norms(Var pieces, Index count) {
-  return emit(std::make_unique<PieceNormsOp>(count), {pieces}, rows_like(pieces, count));
+Var batched_norms(Var pieces, Index count) {
+  return emit(std::make_unique<BatchedNormsOp>(count), {pieces}, rows_like(pieces, count));
 }
 
 Var circular_correlation(Var a, Var b) {

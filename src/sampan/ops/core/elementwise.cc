@@ -9,10 +9,10 @@
 namespace sampan::ops {
 namespace {
 
-Spread spread_of(const Type& operand, const Type& result) {
+Broadcast broadcast_of(const Type& operand, const Type& result) {
   const bool narrow = operand.width == 1 && result.width != 1;
-  if (operand.domain == result.domain) return narrow ? Spread::kPerRow : Spread::kFull;
-  return narrow ? Spread::kScalar : Spread::kPerColumn;
+  if (operand.domain == result.domain) return narrow ? Broadcast::kPerRow : Broadcast::kFull;
+  return narrow ? Broadcast::kScalar : Broadcast::kPerColumn;
 }
 
 // The instruction reads the operands in order.
@@ -23,15 +23,16 @@ Var map(Instruction instruction, const std::vector<Var>& operands) {
   for (const Var& operand : operands) {
     if (result.width == 1 || operand.width() == kVaries) result.width = operand.width();
   }
-  std::vector<Spread> spreads;
-  spreads.reserve(operands.size());
-  for (const Var& operand : operands) spreads.push_back(spread_of(operand.type(), result));
+  std::vector<Broadcast> broadcasts;
+  broadcasts.reserve(operands.size());
+  for (const Var& operand : operands) broadcasts.push_back(broadcast_of(operand.type(), result));
   const int count = static_cast<int>(operands.size());
   instruction.a = 0;
   instruction.b = count > 1 ? 1 : -1;
   instruction.c = count > 2 ? 2 : -1;
-  return emit(std::make_unique<MapOp>(Expression{count, {instruction}, {count}}, spreads), operands,
-              result);
+  return emit(std::make_unique<ElementwiseOp>(ElementwiseProgram{count, {instruction}, {count}},
+                                              broadcasts),
+              operands, result);
 }
 
 // The gradient of an operand, at the full shape of the result; nothing if it has none.
@@ -69,76 +70,79 @@ Var partial(const Instruction& instruction, const Backward& backward, int operan
   }
 }
 
-bool spans_rows(Spread spread) { return spread == Spread::kFull || spread == Spread::kPerRow; }
+bool spans_rows(Broadcast broadcast) {
+  return broadcast == Broadcast::kFull || broadcast == Broadcast::kPerRow;
+}
 
-bool spans_columns(Spread spread) {
-  return spread == Spread::kFull || spread == Spread::kPerColumn;
+bool spans_columns(Broadcast broadcast) {
+  return broadcast == Broadcast::kFull || broadcast == Broadcast::kPerColumn;
 }
 
 }  // namespace
 
-MapOp::MapOp(Expression expression, std::vector<Spread> spreads)
+ElementwiseOp::ElementwiseOp(ElementwiseProgram program, std::vector<Broadcast> broadcasts)
     : RangeOp("map", Split::kRows, {.row_wise = true}),
-      expression_(std::move(expression)),
-      spreads_(std::move(spreads)) {}
+      program_(std::move(program)),
+      broadcasts_(std::move(broadcasts)) {}
 
-bool MapOp::is(Opcode opcode) const {
-  return expression_.code.size() == 1 && expression_.code[0].opcode == opcode;
+bool ElementwiseOp::is(Opcode opcode) const {
+  return program_.code.size() == 1 && program_.code[0].opcode == opcode;
 }
 
-void MapOp::shape(Call& call) const {
+void ElementwiseOp::shape(Call& call) const {
   call.check_aligned();
-  const auto first = [&](bool (*spans)(Spread)) -> const Value& {
-    return call.in(
-        static_cast<int>(std::find_if(spreads_.begin(), spreads_.end(), spans) - spreads_.begin()));
+  const auto first = [&](bool (*spans)(Broadcast)) -> const Value& {
+    return call.in(static_cast<int>(std::find_if(broadcasts_.begin(), broadcasts_.end(), spans) -
+                                    broadcasts_.begin()));
   };
   Value result = first(spans_rows).dense_like();
   result.width = first(spans_columns).width;
   for (int i = 0; i < call.input_count(); ++i) {
-    call.check_width(i, spans_columns(spreads_[i]) ? result.width : 1);
-    expect(call.in(i).rows == (spans_rows(spreads_[i]) ? result.rows : 1),
+    call.check_width(i, spans_columns(broadcasts_[i]) ? result.width : 1);
+    expect(call.in(i).rows == (spans_rows(broadcasts_[i]) ? result.rows : 1),
            "the operands of a map fit its rows");
-    if (result.image.height == 0 && spreads_[i] == Spread::kFull) result.image = call.in(i).image;
+    if (result.image.height == 0 && broadcasts_[i] == Broadcast::kFull)
+      result.image = call.in(i).image;
   }
   for (Value* output : call.outputs) *output = result;
 }
 
-void MapOp::run(const Call& call, Range rows) const {
-  std::array<Operand, Expression::kMaxRegisters> inputs;
-  std::array<Real*, Expression::kMaxRegisters> outputs;
+void ElementwiseOp::run(const Call& call, Range rows) const {
+  std::array<Operand, ElementwiseProgram::kMaxRegisters> inputs;
+  std::array<Real*, ElementwiseProgram::kMaxRegisters> outputs;
   for (int i = 0; i < call.input_count(); ++i) {
-    inputs[i] = {call.in(i).row(spans_rows(spreads_[i]) ? rows.begin : 0), spreads_[i]};
+    inputs[i] = {call.in(i).row(spans_rows(broadcasts_[i]) ? rows.begin : 0), broadcasts_[i]};
   }
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     outputs[i] = call.outputs[i]->row(rows.begin);
   }
-  call.backend().map->map(expression_, {inputs.data(), call.inputs.size()},
-                          {outputs.data(), call.outputs.size()}, rows.size(), call.out().width);
+  call.backend().elementwise->run(program_, {inputs.data(), call.inputs.size()},
+                                  {outputs.data(), call.outputs.size()}, rows.size(),
+                                  call.out().width);
 }
 
-void MapOp::gradient(Backward& backward) const {
-  expect(expression_.code.size() == 1, "maps are fused only after the gradient pass");
+void ElementwiseOp::gradient(Backward& backward) const {
+  expect(program_.code.size() == 1, "maps are fused only after the gradient pass");
   for (int i = 0; i < backward.input_count(); ++i) {
     if (!backward.wants(i)) continue;
-    Var term = partial(expression_.code[0], backward, i);
+    Var term = partial(program_.code[0], backward, i);
     if (!term) continue;
-    if (!spans_columns(spreads_[i])) term = row_sums(term);
-    if (!spans_rows(spreads_[i])) term = column_sums(term);
+    if (!spans_columns(broadcasts_[i])) term = row_sums(term);
+    if (!spans_rows(broadcasts_[i])) term = column_sums(term);
     backward.add(i, term);
   }
 }
 
-bool MapOp::may_overwrite(int output, int input) const {
-  const auto later =
-      expression_.code.begin() + (expression_.outputs[output] - expression_.inputs + 1);
-  return spreads_[input] == Spread::kFull &&
-         std::none_of(later, expression_.code.end(), [&](const Instruction& instruction) {
+bool ElementwiseOp::may_overwrite(int output, int input) const {
+  const auto later = program_.code.begin() + (program_.outputs[output] - program_.inputs + 1);
+  return broadcasts_[input] == Broadcast::kFull &&
+         std::none_of(later, program_.code.end(), [&](const Instruction& instruction) {
            return instruction.a == input || instruction.b == input || instruction.c == input;
          });
 }
 
-Index MapOp::effort() const {
-  return 1 + (2 * std::count_if(expression_.code.begin(), expression_.code.end(),
+Index ElementwiseOp::effort() const {
+  return 1 + (2 * std::count_if(program_.code.begin(), program_.code.end(),
                                 [](const Instruction& instruction) {
                                   return instruction.opcode == Opcode::kActivate;
                                 }));

@@ -10,12 +10,12 @@
 
 namespace sampan::ops {
 
-class MapOp final : public RangeOp {
+class ElementwiseOp final : public RangeOp {
  public:
-  MapOp(Expression expression, std::vector<Spread> spreads);
+  ElementwiseOp(ElementwiseProgram program, std::vector<Broadcast> broadcasts);
 
-  const Expression& expression() const { return expression_; }
-  const std::vector<Spread>& spreads() const { return spreads_; }
+  const ElementwiseProgram& program() const { return program_; }
+  const std::vector<Broadcast>& broadcasts() const { return broadcasts_; }
   // Whether it is this one instruction and no more.
   bool is(Opcode opcode) const;
 
@@ -28,8 +28,8 @@ class MapOp final : public RangeOp {
  private:
   Index effort() const override;
 
-  Expression expression_;
-  std::vector<Spread> spreads_;
+  ElementwiseProgram program_;
+  std::vector<Broadcast> broadcasts_;
 };
 
 // slope * x + intercept

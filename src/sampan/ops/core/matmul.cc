@@ -21,35 +21,35 @@ constexpr Index kColumnMultiple = 64;
 // An epilogue follows each block of about this many results, while they are still in cache.
 constexpr Index kEpilogueBlock = Index{1} << 16;
 
-Product rows_of(Product product, Range rows) {
-  product.rows = rows.size();
-  product.a.data += rows.begin * product.a.stride;
-  product.out.data += rows.begin * product.out.stride;
-  if (product.addend.data != nullptr) product.addend.data += rows.begin * product.addend.stride;
-  return product;
+Matmul rows_of(Matmul matmul, Range rows) {
+  matmul.rows = rows.size();
+  matmul.a.data += rows.begin * matmul.a.stride;
+  matmul.out.data += rows.begin * matmul.out.stride;
+  if (matmul.addend.data != nullptr) matmul.addend.data += rows.begin * matmul.addend.stride;
+  return matmul;
 }
 
 // Each thread reads all of the operand that is not split, so the larger one is.
-bool splits_by_rows(const Product& product) {
-  return product.rows >= product.columns || product.panels.size() < 2 * Index{thread_count()};
+bool splits_by_rows(const Matmul& matmul) {
+  return matmul.rows >= matmul.columns || matmul.panels.size() < 2 * Index{thread_count()};
 }
 
-Index row_cost(const Product& product) {
+Index row_cost(const Matmul& matmul) {
   // Fewer columns than a vector holds take as long as a whole one.
-  return divide_up(product.depth * std::max(product.columns, kFusedPerNumber), kFusedPerNumber);
+  return divide_up(matmul.inner * std::max(matmul.columns, kFusedPerNumber), kFusedPerNumber);
 }
 
-Product describe(const Call& call, Range rows) {
-  const Value& x = call.in(ProductOp::kX);
+Matmul describe(const Call& call, Range rows) {
+  const Value& x = call.in(MatmulOp::kX);
   const Value& y = call.out();
   return {.rows = rows.size(),
-          .depth = (call.zero_inputs & input_bit(ProductOp::kX)) != 0 ? 0 : x.width,
+          .inner = (call.zero_inputs & input_bit(MatmulOp::kX)) != 0 ? 0 : x.width,
           .columns = y.width,
           .a = {x.row(rows.begin), x.width},
           .packed = call.prepared.empty() ? nullptr : call.prepared[0].data(),
           .panels = all_panels(call.backend(), y.width),
-          .addend = {call.optional_row(ProductOp::kAddend, rows.begin), y.width},
-          .bias = call.optional_row(ProductOp::kBias),
+          .addend = {call.optional_row(MatmulOp::kAddend, rows.begin), y.width},
+          .bias = call.optional_row(MatmulOp::kBias),
           .out = {y.row(rows.begin), y.width},
           .backwards = call.odd_step};
 }
@@ -67,55 +67,55 @@ class WeightGradientOp final : public Op {
     if (sums) call.out(1) = Value::matrix(1, b.width);
     call.allocate();
     multiply_parallel(call.backend(),
-                      TransposedProduct{.rows = a.width,
-                                        .columns = b.width,
-                                        .depth = a.rows,
-                                        .a = {a.row(0), a.width},
-                                        .b = {b.row(0), b.width},
-                                        .out = {call.out(0).row(0), b.width},
-                                        .column_sums = sums ? call.out(1).row(0) : nullptr});
+                      TransposedMatmul{.rows = a.width,
+                                       .columns = b.width,
+                                       .inner = a.rows,
+                                       .a = {a.row(0), a.width},
+                                       .b = {b.row(0), b.width},
+                                       .out = {call.out(0).row(0), b.width},
+                                       .column_sums = sums ? call.out(1).row(0) : nullptr});
   }
 
   bool runs_on_gpu() const override { return true; }
 };
 
-Var emit_product(Var x, Var weights, Var bias, bool transposed, Index width) {
-  return emit(std::make_unique<ProductOp>(transposed), {x, weights, bias, {}}, rows_like(x, width));
+Var emit_matmul(Var x, Var weights, Var bias, bool transposed, Index width) {
+  return emit(std::make_unique<MatmulOp>(transposed), {x, weights, bias, {}}, rows_like(x, width));
 }
 
 // Gives each thread a part of the depth. That reads every number once, and mostly on the thread
 // that wrote it, at the price of adding up the parts.
-void multiply_by_depth(const Backend& backend, const TransposedProduct& product) {
-  const Index size = product.rows * product.columns;
-  const Array<Real> sums(size + (product.column_sums != nullptr ? product.columns : 0));
-  sum_over_rows(backend, product.depth, divide_up(size, kFusedPerNumber),
-                {sums.begin(), sums.end()}, [&](Range depth, Real* out) {
-                  TransposedProduct part = product;
-                  part.depth = depth.size();
-                  part.a.data += depth.begin * part.a.stride;
-                  part.b.data += depth.begin * part.b.stride;
+void multiply_by_k_blocks(const Backend& backend, const TransposedMatmul& matmul) {
+  const Index size = matmul.rows * matmul.columns;
+  const Array<Real> sums(size + (matmul.column_sums != nullptr ? matmul.columns : 0));
+  sum_over_rows(backend, matmul.inner, divide_up(size, kFusedPerNumber), {sums.begin(), sums.end()},
+                [&](Range inner, Real* out) {
+                  TransposedMatmul part = matmul;
+                  part.inner = inner.size();
+                  part.a.data += inner.begin * part.a.stride;
+                  part.b.data += inner.begin * part.b.stride;
                   part.out = {out, part.columns};
                   if (part.column_sums != nullptr) part.column_sums = out + size;
-                  backend.matrix->multiply_transposed(part);
+                  backend.matmul->multiply_transposed(part);
                 });
-  backend.rows->copy({sums.data(), product.columns}, product.rows, product.columns, product.out);
-  if (product.column_sums != nullptr) {
-    std::copy_n(sums.data() + size, product.columns, product.column_sums);
+  backend.rows->copy({sums.data(), matmul.columns}, matmul.rows, matmul.columns, matmul.out);
+  if (matmul.column_sums != nullptr) {
+    std::copy_n(sums.data() + size, matmul.columns, matmul.column_sums);
   }
 }
 
 }  // namespace
 
-ProductOp::ProductOp(bool transposed, std::optional<Expression> epilogue)
+MatmulOp::MatmulOp(bool transposed, std::optional<ElementwiseProgram> epilogue)
     : RangeOp("product", Split::kRows, {.row_wise = true}),
       transposed_(transposed),
       epilogue_(std::move(epilogue)) {}
 
-void ProductOp::shape(Call& call) const {
+void MatmulOp::shape(Call& call) const {
   const Value& weights = call.in(kWeights);
   const WeightView view{weights.row(0), transposed_ ? weights.width : weights.rows,
                         transposed_ ? weights.rows : weights.width, transposed_};
-  call.check_width(kX, view.depth);
+  call.check_width(kX, view.inner);
   call.out() = Value::matrix(call.in(kX).rows, view.columns);
   call.out().structure = call.in(kX).structure;
   if (call.has(kAddend)) {
@@ -125,14 +125,14 @@ void ProductOp::shape(Call& call) const {
   if (call.gpu() == nullptr) call.prepared = {packed(call.backend(), weights, view)};
 }
 
-void ProductOp::finish(const Call& call, Range rows) const {
+void MatmulOp::finish(const Call& call, Range rows) const {
   if (!epilogue_) return;
   Real* const out = call.out().row(rows.begin);
   const Operand in{out};
-  call.backend().map->map(*epilogue_, {&in, 1}, {&out, 1}, rows.size(), call.out().width);
+  call.backend().elementwise->run(*epilogue_, {&in, 1}, {&out, 1}, rows.size(), call.out().width);
 }
 
-void ProductOp::run(const Call& call, Range rows) const {
+void MatmulOp::run(const Call& call, Range rows) const {
   if (const GpuModule* gpu = call.gpu()) {
     const Value& weights = call.in(kWeights);
     gpu->batch->multiply(describe(call, rows), {weights.row(0), weights.width}, transposed_);
@@ -145,33 +145,32 @@ void ProductOp::run(const Call& call, Range rows) const {
                 : rows.size();
   for (Index begin = rows.begin; begin < rows.end; begin += block) {
     const Range part{begin, std::min(begin + block, rows.end)};
-    call.backend().matrix->multiply(describe(call, part));
+    call.backend().matmul->multiply(describe(call, part));
     finish(call, part);
   }
 }
 
-void ProductOp::run_parallel(const Call& call, Range rows) const {
+void MatmulOp::run_parallel(const Call& call, Range rows) const {
   if (call.gpu() != nullptr) {
     run(call, rows);
     return;
   }
-  const Product product = describe(call, rows);
+  const Matmul matmul = describe(call, rows);
   const auto shifted = [&](Range part) {
     return Range{rows.begin + part.begin, rows.begin + part.end};
   };
-  if (splits_by_rows(product)) {
+  if (splits_by_rows(matmul)) {
     parallel_pieces(
-        rows.size(), row_cost(product), [&](Range part) { run(call, shifted(part)); },
-        kRowMultiple);
+        rows.size(), row_cost(matmul), [&](Range part) { run(call, shifted(part)); }, kRowMultiple);
     return;
   }
-  multiply_parallel(call.backend(), product);
+  multiply_parallel(call.backend(), matmul);
   if (!epilogue_) return;
-  parallel_ranges(rows.size(), 4 * product.columns,
+  parallel_ranges(rows.size(), 4 * matmul.columns,
                   [&](Range part) { finish(call, shifted(part)); });
 }
 
-void ProductOp::gradient(Backward& backward) const {
+void MatmulOp::gradient(Backward& backward) const {
   const Var x = backward.in(kX);
   const Var weights = backward.in(kWeights);
   const Var dy = backward.d(0);
@@ -185,17 +184,17 @@ void ProductOp::gradient(Backward& backward) const {
     if (with_bias) backward.add(kBias, results[1]);
   }
   if (!with_bias) backward.add(kBias, column_sums(dy));
-  backward.add(kX, emit_product(dy, weights, {}, !transposed_, x.width()));
+  backward.add(kX, emit_matmul(dy, weights, {}, !transposed_, x.width()));
 }
 
-Var product(Var x, Var weights, Var bias) {
-  if (x.kind() == Kind::kDense) return emit_product(x, weights, bias, false, weights.width());
-  const Var y = sparse_product(x, weights);
+Var matmul(Var x, Var weights, Var bias) {
+  if (x.kind() == Kind::kDense) return emit_matmul(x, weights, bias, false, weights.width());
+  const Var y = sparse_matmul(x, weights);
   return bias ? y + bias : y;
 }
 
-Var transposed_product(Var x, Var weights, Index width, Var bias) {
-  return emit_product(dense(x), weights, bias, true, width);
+Var transposed_matmul(Var x, Var weights, Index width, Var bias) {
+  return emit_matmul(dense(x), weights, bias, true, width);
 }
 
 Array<Real> packed(const Backend& backend, const Value& weights, const WeightView& view) {
@@ -203,39 +202,39 @@ Array<Real> packed(const Backend& backend, const Value& weights, const WeightVie
 }
 
 Range all_panels(const Backend& backend, Index columns) {
-  return {0, divide_up(columns, backend.matrix->panel_width)};
+  return {0, divide_up(columns, backend.matmul->panel_width)};
 }
 
-void multiply_parallel(const Backend& backend, const Product& product) {
-  if (splits_by_rows(product)) {
+void multiply_parallel(const Backend& backend, const Matmul& matmul) {
+  if (splits_by_rows(matmul)) {
     parallel_pieces(
-        product.rows, row_cost(product),
-        [&](Range rows) { backend.matrix->multiply(rows_of(product, rows)); }, kRowMultiple);
+        matmul.rows, row_cost(matmul),
+        [&](Range rows) { backend.matmul->multiply(rows_of(matmul, rows)); }, kRowMultiple);
     return;
   }
-  const Index panel = product.depth * backend.matrix->panel_width;
+  const Index panel = matmul.inner * backend.matmul->panel_width;
   parallel_ranges(
-      product.panels.size(), panel * divide_up(product.rows, kFusedPerNumber), [&](Range panels) {
-        Product part = product;
-        part.panels = {product.panels.begin + panels.begin, product.panels.begin + panels.end};
-        backend.matrix->multiply(part);
+      matmul.panels.size(), panel * divide_up(matmul.rows, kFusedPerNumber), [&](Range panels) {
+        Matmul part = matmul;
+        part.panels = {matmul.panels.begin + panels.begin, matmul.panels.begin + panels.end};
+        backend.matmul->multiply(part);
       });
 }
 
-void multiply_parallel(const Backend& backend, const TransposedProduct& product) {
+void multiply_parallel(const Backend& backend, const TransposedMatmul& matmul) {
   const Index threads = thread_count();
-  if (threads > 1 && !product.accumulate &&
-      product.depth >= threads * std::max(product.rows, product.columns)) {
-    multiply_by_depth(backend, product);
+  if (threads > 1 && !matmul.accumulate &&
+      matmul.inner >= threads * std::max(matmul.rows, matmul.columns)) {
+    multiply_by_k_blocks(backend, matmul);
     return;
   }
-  const bool by_columns = product.columns >= product.rows;
-  const Index across = by_columns ? product.rows : product.columns;
+  const bool by_columns = matmul.columns >= matmul.rows;
+  const Index across = by_columns ? matmul.rows : matmul.columns;
   parallel_ranges(
-      by_columns ? product.columns : product.rows,
-      across * divide_up(product.depth + 1, kFusedPerNumber),
+      by_columns ? matmul.columns : matmul.rows,
+      across * divide_up(matmul.inner + 1, kFusedPerNumber),
       [&](Range range) {
-        TransposedProduct part = product;
+        TransposedMatmul part = matmul;
         if (by_columns) {
           part.columns = range.size();
           part.b.data += range.begin;
@@ -247,7 +246,7 @@ void multiply_parallel(const Backend& backend, const TransposedProduct& product)
           part.out.data += range.begin * part.out.stride;
           if (range.begin > 0) part.column_sums = nullptr;
         }
-        backend.matrix->multiply_transposed(part);
+        backend.matmul->multiply_transposed(part);
       },
       by_columns ? kColumnMultiple : kRowMultiple);
 }

@@ -159,7 +159,7 @@ class TransposeOp final : public Op {
     Value& y = call.out();
     y = call.has(1) ? call.in(1).dense_like() : Value::dense(Structure::flat(x.width), x.rows);
     call.allocate();
-    call.backend().matrix->transpose({x.row(0), x.width}, x.rows, x.width, {y.row(0), y.width});
+    call.backend().matmul->transpose({x.row(0), x.width}, x.rows, x.width, {y.row(0), y.width});
   }
 
   void gradient(Backward& backward) const override {

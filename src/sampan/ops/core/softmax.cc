@@ -24,7 +24,7 @@ void for_each_block(const Value& x, Split split, Range range, const Function& ea
   }
 }
 
-Runs innermost_runs(const Value& x, Range samples) {
+Segments innermost_segments(const Value& x, Range samples) {
   const Range inner = x.structure->inner_of(samples);
   return {inner.size(), x.structure->inner_starts().data() + inner.begin};
 }
@@ -38,8 +38,9 @@ class SoftmaxGradientOp final : public RangeOp {
 
   void run(const Call& call, Range range) const override {
     if (call.gpu() != nullptr && split() == Split::kSamples) {
-      call.gpu()->batch->softmax_runs_gradient(innermost_runs(call.in(0), range), call.in(0).row(0),
-                                               call.in(1).row(0), call.out().row(0));
+      call.gpu()->batch->segment_softmax_gradient(innermost_segments(call.in(0), range),
+                                                  call.in(0).row(0), call.in(1).row(0),
+                                                  call.out().row(0));
       return;
     }
     for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {
@@ -66,8 +67,8 @@ class SoftmaxOp final : public RangeOp {
 
   void run(const Call& call, Range range) const override {
     if (call.gpu() != nullptr && split() == Split::kSamples) {
-      call.gpu()->batch->softmax_runs(innermost_runs(call.in(0), range), call.in(0).row(0),
-                                      call.out().row(0));
+      call.gpu()->batch->segment_softmax(innermost_segments(call.in(0), range), call.in(0).row(0),
+                                         call.out().row(0));
       return;
     }
     for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {

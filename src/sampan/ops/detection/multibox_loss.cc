@@ -103,10 +103,10 @@ double smooth_l1(double error) {
 }
 
 // Output 1 holds the targets.
-class MultiboxLossOp final : public PlainOp {
+class MultiboxLossOp final : public SimpleHostOp {
  public:
   MultiboxLossOp(Index classes, Index background, const Matching& matching)
-      : PlainOp("multibox_loss", {.per_step = true}),
+      : SimpleHostOp("multibox_loss", {.per_step = true}),
         classes_(classes),
         background_(background),
         matching_(matching) {}

@@ -14,10 +14,13 @@ constexpr Index kRegionWidth = 5;
 constexpr double kFarthestCorner = 1e9;
 
 // Output 1 holds the place of each maximum in its image, or -1 for an empty bin.
-class RoiPoolOp final : public PlainOp {
+class RoiPoolOp final : public SimpleHostOp {
  public:
   RoiPoolOp(const Planes& declared, const Planes& out, Real scale)
-      : PlainOp("roi_pool", {.per_step = true}), declared_(declared), out_(out), scale_(scale) {}
+      : SimpleHostOp("roi_pool", {.per_step = true}),
+        declared_(declared),
+        out_(out),
+        scale_(scale) {}
 
   void compute(Call& call) const override {
     const Planes in = checked_planes(call, 0, declared_);
@@ -41,9 +44,9 @@ class RoiPoolOp final : public PlainOp {
       for (Index r = 0; r < regions.rows; ++r) {
         Real* dx = call.dx(0)->row(static_cast<Index>(*regions.row(r)));
         const Real* dy = call.dy()->row(r);
-        const Index* winners = &call.out(1).ids[r * out_.size()];
+        const Index* argmax = &call.out(1).ids[r * out_.size()];
         for (Index i = channels.begin * bins; i < channels.end * bins; ++i) {
-          if (winners[i] >= 0) dx[winners[i]] += dy[i];
+          if (argmax[i] >= 0) dx[argmax[i]] += dy[i];
         }
       }
     });

@@ -70,7 +70,7 @@ class MomentsOp final : public Op {
   }
 
   bool runs_on_gpu() const override { return true; }
-  bool asks_peers() const override { return true; }
+  bool communicates() const override { return true; }
 
  private:
   void measure(const Backend& backend, const Real* x, Index pixels, Real* mean,
@@ -217,7 +217,7 @@ class NormalizeGradientOp final : public Op {
   }
 
   bool runs_on_gpu() const override { return true; }
-  bool asks_peers() const override { return true; }
+  bool communicates() const override { return true; }
 
  private:
   Settings settings_;
@@ -274,7 +274,7 @@ class NormalizeOp final : public RangeOp {
   bool may_overwrite(int /*output*/, int input) const override { return input == kX; }
 
   bool runs_on_gpu() const override { return true; }
-  bool asks_peers() const override { return true; }
+  bool communicates() const override { return true; }
 
  private:
   static Index pixels_in(const Call& call, Range rows) {

@@ -26,7 +26,7 @@ Array<Real> slopes_and_offsets(const Call& call, const ChannelNorm& norm) {
     sums.insert(sums.end(), own.begin(), own.end());
   }
   sums.push_back(static_cast<double>(norm.pixels));
-  call.context->peers->sum(sums);
+  call.context->communicator->sum(sums);
   const double share = 1 / std::max(sums.back(), 1.0);
   const std::vector<Real> scale = channels_on_host(norm.scale, channels);
   const std::vector<Real> variance = channels_on_host(norm.variance, channels);
@@ -46,15 +46,15 @@ bool moments_on_gpu(const Call& call, const Real* x, Index pixels, const Array<R
                     const Array<Real>& variance) {
   const Index channels = mean.size();
   call.gpu()->images->moments(x, pixels, channels, mean.data(), variance.data());
-  Peers* peers = call.context->peers;
-  if (peers == nullptr) return pixels > 0;
+  Communicator* communicator = call.context->communicator;
+  if (communicator == nullptr) return pixels > 0;
 
   std::vector<Real> means = channels_on_host(mean.data(), channels);
   std::vector<Real> variances = channels_on_host(variance.data(), channels);
   const auto own = static_cast<double>(pixels);
   std::vector<double> sums(channels + 1, own);
   for (Index c = 0; c < channels; ++c) sums[c] *= means[c];
-  peers->sum(sums);
+  communicator->sum(sums);
   const double all = sums.back();
   if (all == 0) return false;
   // In a second round, about the common mean, so that a large one does not spoil the variance.
@@ -63,7 +63,7 @@ bool moments_on_gpu(const Call& call, const Real* x, Index pixels, const Array<R
     const double gap = means[c] - (sums[c] / all);
     squares[c] = own * (variances[c] + (gap * gap));
   }
-  peers->sum(squares);
+  communicator->sum(squares);
   for (Index c = 0; c < channels; ++c) {
     means[c] = static_cast<Real>(sums[c] / all);
     variances[c] = static_cast<Real>(squares[c] / all);
@@ -79,9 +79,9 @@ void normalize_gradient_on_gpu(const Call& call, const ChannelNorm& norm, const 
   Real* const d_scale = call.out(0).row(0);
   Real* const d_shift = call.out(1).row(0);
   Real* const dx = call.outputs.size() > 2 ? call.out(2).row(0) : nullptr;
-  if (call.context->peers == nullptr || !norm.own_moments || call.outputs.size() <= 2) {
+  if (call.context->communicator == nullptr || !norm.own_moments || call.outputs.size() <= 2) {
     ChannelNorm alone = norm;
-    alone.own_moments = norm.own_moments && call.context->peers == nullptr;
+    alone.own_moments = norm.own_moments && call.context->communicator == nullptr;
     kernels.normalize_gradient(alone, x, dy, d_scale, d_shift, dx);
     return;
   }
@@ -90,18 +90,18 @@ void normalize_gradient_on_gpu(const Call& call, const ChannelNorm& norm, const 
   const Array<Real> direct(norm.pixels * norm.channels);
   kernels.normalize_gradient(fixed, x, dy, d_scale, d_shift, direct.data());
   const Array<Real> terms = slopes_and_offsets(call, norm);
-  static const Expression kThroughMoments{5,
-                                          {{Opcode::kSubtract, 1, 2},
-                                           {Opcode::kMultiply, 5, 3},
-                                           {Opcode::kAdd, 6, 4},
-                                           {Opcode::kAdd, 0, 7}},
-                                          {8}};
+  static const ElementwiseProgram kThroughMoments{5,
+                                                  {{Opcode::kSubtract, 1, 2},
+                                                   {Opcode::kMultiply, 5, 3},
+                                                   {Opcode::kAdd, 6, 4},
+                                                   {Opcode::kAdd, 0, 7}},
+                                                  {8}};
   const std::array<Operand, 5> inputs{{{direct.data()},
                                        {x},
-                                       {norm.mean, Spread::kPerColumn},
-                                       {terms.data(), Spread::kPerColumn},
-                                       {terms.data() + norm.channels, Spread::kPerColumn}}};
-  call.backend().map->map(kThroughMoments, inputs, {&dx, 1}, norm.pixels, norm.channels);
+                                       {norm.mean, Broadcast::kPerColumn},
+                                       {terms.data(), Broadcast::kPerColumn},
+                                       {terms.data() + norm.channels, Broadcast::kPerColumn}}};
+  call.backend().elementwise->run(kThroughMoments, inputs, {&dx, 1}, norm.pixels, norm.channels);
 }
 
 }  // namespace sampan::ops

@@ -16,7 +16,7 @@ class ChannelBiasOp final : public Op {
   ChannelBiasOp() : Op("channel_bias") {}
 
   void compute(Call& call) const override {
-    static const Expression kAdd{2, {{Opcode::kAdd, 0, 1}}, {2}};
+    static const ElementwiseProgram kAdd{2, {{Opcode::kAdd, 0, 1}}, {2}};
     const Value& x = call.in(0);
     const Index channels = call.in(1).width;
     const Index pixels = x.rows * pixels_per_row(call, 0, channels);
@@ -25,8 +25,8 @@ class ChannelBiasOp final : public Op {
     parallel_ranges(pixels, 2 * channels, [&](Range part) {
       Real* const out = call.out().row(0) + (part.begin * channels);
       const std::array<Operand, 2> operands{
-          {{x.row(0) + (part.begin * channels)}, {call.in(1).row(0), Spread::kPerColumn}}};
-      call.backend().map->map(kAdd, operands, {&out, 1}, part.size(), channels);
+          {{x.row(0) + (part.begin * channels)}, {call.in(1).row(0), Broadcast::kPerColumn}}};
+      call.backend().elementwise->run(kAdd, operands, {&out, 1}, part.size(), channels);
     });
   }
 
@@ -81,13 +81,13 @@ void ChannelOrderOp::compute(Call& call) const {
                           to_last_ ? pixels : channels_, y.row(0));
     return;
   }
-  const auto transpose = call.backend().matrix->transpose;
-  const Index runs = divide_up(pixels, kRun);
-  parallel_ranges(x.rows * runs, 2 * channels_ * std::min(pixels, kRun), [&](Range part) {
+  const auto transpose = call.backend().matmul->transpose;
+  const Index segments = divide_up(pixels, kRun);
+  parallel_ranges(x.rows * segments, 2 * channels_ * std::min(pixels, kRun), [&](Range part) {
     for (Index i = part.begin; i < part.end; ++i) {
-      const Real* const from = x.row(i / runs);
-      Real* const to = y.row(i / runs);
-      const Index first = i % runs * kRun;
+      const Real* const from = x.row(i / segments);
+      Real* const to = y.row(i / segments);
+      const Index first = i % segments * kRun;
       const Index count = std::min(kRun, pixels - first);
       if (to_last_) {
         transpose({from + first, pixels}, channels_, count, {to + (first * channels_), channels_});

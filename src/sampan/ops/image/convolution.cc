@@ -51,7 +51,7 @@ void slide_filters(const Call& call, bool adjoint, const Convolution& shape, con
                    Filters filters, Finish finish, Real* out) {
   if (const GpuModule* gpu = call.gpu()) {
     const auto product = adjoint ? gpu->images->convolve_transposed : gpu->images->convolve;
-    product(for_gpu(shape), in, filters.weights, finish.bias, finish.rectify, out);
+    product(for_gpu(shape), in, filters.weights, finish.bias, finish.relu, out);
   } else {
     (adjoint ? convolve_transposed : convolve)(call.backend(), shape, in, filters, finish, out);
   }
@@ -107,11 +107,11 @@ class FilterGradientOp final : public Op {
 
 class ConvolutionOp final : public Op {
  public:
-  explicit ConvolutionOp(const Settings& settings, bool rectify = false)
-      : Op("convolution"), settings_(settings), rectify_(rectify) {}
+  explicit ConvolutionOp(const Settings& settings, bool relu = false)
+      : Op("convolution"), settings_(settings), relu_(relu) {}
 
   const Settings& settings() const { return settings_; }
-  bool rectifies() const { return rectify_; }
+  bool applies_relu() const { return relu_; }
 
   void compute(Call& call) const override {
     call.check_aligned();
@@ -119,7 +119,7 @@ class ConvolutionOp final : public Op {
     call.out() = images_like(call.in(kX), settings_.count, settings_.sliding.slide(call, kX));
     call.allocate();
 
-    const Finish finish{call.optional_row(kBias), rectify_};
+    const Finish finish{call.optional_row(kBias), relu_};
     for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
       slide_filters(call, settings_.transposed(), shape, call.in(kX).row(row), filters, finish,
                     call.out().row(row));
@@ -141,18 +141,18 @@ class ConvolutionOp final : public Op {
 
  private:
   Settings settings_;
-  bool rectify_;
+  bool relu_;
 };
 
 }  // namespace
 
 Index plain_filter_count(const Op& op) {
   const auto* found = dynamic_cast<const ConvolutionOp*>(&op);
-  const bool plain = found != nullptr && !found->rectifies() && !found->settings().transposed();
+  const bool plain = found != nullptr && !found->applies_relu() && !found->settings().transposed();
   return plain ? found->settings().count : 0;
 }
 
-std::shared_ptr<const Op> rectified_convolution(const Op& op) {
+std::shared_ptr<const Op> convolution_with_relu(const Op& op) {
   return std::make_shared<ConvolutionOp>(static_cast<const ConvolutionOp&>(op).settings(), true);
 }
 

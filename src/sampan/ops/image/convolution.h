@@ -14,6 +14,6 @@ Var convolution(Var x, Var filters, Var bias, const Sliding& sliding, Index coun
 // The number of filters if `op` is a convolution that is not transposed and has no ReLU; or 0.
 Index plain_filter_count(const Op& op);
 // Such an op, followed by a ReLU. It has no gradient.
-std::shared_ptr<const Op> rectified_convolution(const Op& op);
+std::shared_ptr<const Op> convolution_with_relu(const Op& op);
 
 }  // namespace sampan::ops

@@ -33,18 +33,18 @@ bool is_pointwise(const Convolution& shape) {
 }
 
 Index pixel_count(const Convolution& shape) {
-  return shape.samples * volume(shape.window, &WindowAxis::positions);
+  return shape.samples * volume(shape.window, &WindowAxis::output_size);
 }
 
 std::vector<Index> all_taps(const Convolution& shape) {
-  std::vector<Index> taps(tap_count(shape));
+  std::vector<Index> taps(kernel_volume(shape));
   std::iota(taps.begin(), taps.end(), 0);
   return taps;
 }
 
 Sweep sweep_over_samples(Index samples, Index source_channels, Index target_channels) {
   Sweep sweep{.source_channels = source_channels, .target_channels = target_channels};
-  sweep.axes[0] = {.positions = samples, .source_cells = samples, .target_cells = samples};
+  sweep.axes[0] = {.output_size = samples, .source_size = samples, .target_size = samples};
   return sweep;
 }
 
@@ -52,13 +52,13 @@ Sweep forward_sweep(const Convolution& shape) {
   Sweep sweep = sweep_over_samples(shape.samples, shape.channels, shape.filters);
   for (int i = 0; i < 3; ++i) {
     const WindowAxis& axis = shape.window[i];
-    sweep.axes[i + 1] = {.positions = axis.positions,
-                         .source_cells = axis.cells,
+    sweep.axes[i + 1] = {.output_size = axis.output_size,
+                         .source_size = axis.input_size,
                          .first = -axis.padding,
                          .step = axis.stride,
                          .taps = axis.size,
                          .tap_step = axis.dilation,
-                         .target_cells = axis.positions};
+                         .target_size = axis.output_size};
   }
   return sweep;
 }
@@ -76,12 +76,12 @@ SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& taps
   }
   taps = std::move(finer);
   return {
-      .positions = divide_up(axis.cells - phase, axis.stride),
-      .source_cells = axis.positions,
+      .output_size = divide_up(axis.input_size - phase, axis.stride),
+      .source_size = axis.output_size,
       .first = own.empty() ? 0 : (phase + axis.padding - (own[0] * axis.dilation)) / axis.stride,
       .taps = std::ssize(own),
       .tap_step = axis.dilation / std::gcd(axis.dilation, axis.stride),
-      .target_cells = axis.cells,
+      .target_size = axis.input_size,
       .target_first = phase,
       .target_step = axis.stride};
 }
@@ -97,7 +97,7 @@ Boxes cut(const Sweep& sweep, Index shares) {
 SmallDepthwise small_depthwise_job(const Sweep& sweep, const Real* source) {
   const auto axis = [&](int i) {
     const SweepAxis& along = sweep.axes[i];
-    return SmallDepthwise::Axis{along.source_cells, along.positions, along.first, along.step};
+    return SmallDepthwise::Axis{along.source_size, along.output_size, along.first, along.step};
   };
   return {axis(2), axis(3), sweep.source_channels, source};
 }
@@ -109,9 +109,9 @@ void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* sourc
     SmallDepthwise job = small_depthwise_job(sweep, source);
     job.filters = filters;
     job.bias = finish.bias;
-    job.rectify = finish.rectify;
+    job.relu = finish.relu;
     job.target = target;
-    parallel_pieces(sweep.positions() / job.width.positions, 4 * job.width.positions * channels,
+    parallel_pieces(sweep.positions() / job.width.output_size, 4 * job.width.output_size * channels,
                     [&](Range lines) { backend.convolution->small_depthwise(job, lines); });
     return;
   }
@@ -123,13 +123,13 @@ void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* sourc
                       reader.load(box);
                       backend.convolution->depthwise(
                           {reader.image(), reader.positions(), boxes.taps()}, channels, filters,
-                          finish.bias, {target, reader.targets(), finish.rectify});
+                          finish.bias, {target, reader.targets(), finish.relu});
                     }
                   });
 }
 
-void run_products(const Backend& backend, const Sweep& sweep, Index groups, const Real* source,
-                  const Real* filters, Finish finish, Real* target) {
+void run_matmuls(const Backend& backend, const Sweep& sweep, Index groups, const Real* source,
+                 const Real* filters, Finish finish, Real* target) {
   const GroupPanels panels(backend, groups, sweep.target_channels / groups);
   const Boxes boxes = cut(sweep, panels.count());
   const Index channels = sweep.source_channels / groups;
@@ -137,7 +137,7 @@ void run_products(const Backend& backend, const Sweep& sweep, Index groups, cons
   for (Index c = 0, i = 0; c < channels; ++c) {
     for (const Index tap : boxes.taps()) items[i++] = tap + c;
   }
-  const Index packed_size = backend.matrix->packed_size(items.size(), panels.columns);
+  const Index packed_size = backend.matmul->packed_size(items.size(), panels.columns);
   const Index shares = std::min(panels.count(), divide_up(8 * thread_count(), boxes.count()));
   const Index cost =
       boxes.largest() * sweep.target_channels / shares * (1 + (items.size() / kFusedPerNumber));
@@ -155,7 +155,7 @@ void run_products(const Backend& backend, const Sweep& sweep, Index groups, cons
              .columns = panels.columns,
              .panels = own,
              .bias = finish.bias != nullptr ? finish.bias + column : nullptr,
-             .out = {target + column, reader.targets(), finish.rectify}});
+             .out = {target + column, reader.targets(), finish.relu}});
       });
     }
   });
@@ -170,24 +170,24 @@ void run(const Backend& backend, const Convolution& shape, const Sweep& sweep, F
   if (form == FilterForm::kDepthwise) {
     run_depthwise(backend, sweep, source, packed.data(), finish, target);
   } else {
-    run_products(backend, sweep, shape.groups, source, packed.data(), finish, target);
+    run_matmuls(backend, sweep, shape.groups, source, packed.data(), finish, target);
   }
 }
 
 void run_pointwise(const Backend& backend, const Convolution& shape, FilterForm form,
                    const Real* source, Filters filters, Finish finish, Real* target) {
   const Array<Real> packed = packed_filters(backend, shape, filters, form, {0});
-  const Index depth = form == FilterForm::kForward ? shape.channels : shape.filters;
+  const Index inner = form == FilterForm::kForward ? shape.channels : shape.filters;
   const Index columns = form == FilterForm::kForward ? shape.filters : shape.channels;
-  multiply_parallel(backend, Product{.rows = pixel_count(shape),
-                                     .depth = depth,
-                                     .columns = columns,
-                                     .a = {source, depth},
-                                     .packed = packed.data(),
-                                     .panels = all_panels(backend, columns),
-                                     .bias = finish.bias,
-                                     .out = {target, columns},
-                                     .rectify = finish.rectify});
+  multiply_parallel(backend, Matmul{.rows = pixel_count(shape),
+                                    .inner = inner,
+                                    .columns = columns,
+                                    .a = {source, inner},
+                                    .packed = packed.data(),
+                                    .panels = all_panels(backend, columns),
+                                    .bias = finish.bias,
+                                    .out = {target, columns},
+                                    .relu = finish.relu});
 }
 
 // Sets `sums`, which is [taps][channels].
@@ -196,8 +196,8 @@ void depthwise_sums(const Backend& backend, const Convolution& shape, const Real
   const Sweep sweep = forward_sweep(shape);
   if (backend.convolution->small_depthwise_gradient != nullptr && sweep.is_three_by_three()) {
     const SmallDepthwise job = small_depthwise_job(sweep, x);
-    sum_over_rows(backend, sweep.positions() / job.width.positions,
-                  job.width.positions * sums.size() / 2, {sums.begin(), sums.end()},
+    sum_over_rows(backend, sweep.positions() / job.width.output_size,
+                  job.width.output_size * sums.size() / 2, {sums.begin(), sums.end()},
                   [&](Range lines, Real* out) {
                     std::fill_n(out, sums.size(), 0);
                     backend.convolution->small_depthwise_gradient(job, lines, dy, out);
@@ -223,7 +223,7 @@ void product_sums(const Backend& backend, const Convolution& shape, const Real* 
                   const Array<Real>& sums) {
   const GroupPanels panels(backend, shape.groups, shape.filters / shape.groups);
   const Index channels = shape.channels / shape.groups;
-  const Index taps = tap_count(shape);
+  const Index taps = kernel_volume(shape);
   const Index rows = channels * taps;
   // Threads that share the boxes each need sums of their own, which pays only for small filters.
   const bool by_panels =
@@ -240,11 +240,11 @@ void product_sums(const Backend& backend, const Convolution& shape, const Real* 
   }
   const auto add_up = [&](Range part, Range share, Real* out) {
     BoxReader reader(backend, boxes, x);
-    const Array<Real> packed(backend.matrix->packed_size(boxes.largest(), panels.columns));
+    const Array<Real> packed(backend.matmul->packed_size(boxes.largest(), panels.columns));
     for (Index box = part.begin; box < part.end; ++box) {
       reader.load(box);
       panels.visit(share, [&](Index group, Range own) {
-        backend.matrix->pack({dy + reader.targets()[0] + (group * panels.columns), shape.filters},
+        backend.matmul->pack({dy + reader.targets()[0] + (group * panels.columns), shape.filters},
                              false, std::ssize(reader.positions()), panels.columns, own,
                              packed.data());
         backend.convolution->multiply(
@@ -296,7 +296,7 @@ void convolve_transposed(const Backend& backend, const Convolution& shape, const
     return;
   }
   const auto phases = [&](Index i) {
-    return std::min(shape.window[i].stride, shape.window[i].cells);
+    return std::min(shape.window[i].stride, shape.window[i].input_size);
   };
   Sweep sweep = sweep_over_samples(shape.samples, shape.filters, shape.channels);
   for (Index number = 0; number < phases(0) * phases(1) * phases(2); ++number) {
@@ -310,31 +310,31 @@ void convolve_transposed(const Backend& backend, const Convolution& shape, const
 
 void filter_gradient(const Backend& backend, const Convolution& shape, const Real* x,
                      const Real* dy, Real* d_weights) {
-  const Index depth = shape.channels / shape.groups * tap_count(shape);
+  const Index inner = shape.channels / shape.groups * kernel_volume(shape);
   if (shape.samples == 0) {
-    std::fill_n(d_weights, shape.filters * depth, 0);
+    std::fill_n(d_weights, shape.filters * inner, 0);
     return;
   }
   if (is_pointwise(shape)) {
-    multiply_parallel(backend, TransposedProduct{.rows = shape.filters,
-                                                 .columns = shape.channels,
-                                                 .depth = pixel_count(shape),
-                                                 .a = {dy, shape.filters},
-                                                 .b = {x, shape.channels},
-                                                 .out = {d_weights, shape.channels}});
+    multiply_parallel(backend, TransposedMatmul{.rows = shape.filters,
+                                                .columns = shape.channels,
+                                                .inner = pixel_count(shape),
+                                                .a = {dy, shape.filters},
+                                                .b = {x, shape.channels},
+                                                .out = {d_weights, shape.channels}});
     return;
   }
   if (winograd::suits(backend, shape)) {
     winograd::filter_gradient(backend, shape, x, dy, d_weights);
     return;
   }
-  const Array<Real> sums(shape.filters * depth);
+  const Array<Real> sums(shape.filters * inner);
   (is_depthwise(shape) ? depthwise_sums : product_sums)(backend, shape, x, dy, sums);
   const Index columns = is_depthwise(shape) ? shape.filters : shape.filters / shape.groups;
-  parallel_ranges(depth, 2 * shape.filters, [&](Range part) {
-    for (Index first = 0; first < sums.size(); first += depth * columns) {
-      backend.matrix->transpose({sums.data() + first + (part.begin * columns), columns},
-                                part.size(), columns, {d_weights + first + part.begin, depth});
+  parallel_ranges(inner, 2 * shape.filters, [&](Range part) {
+    for (Index first = 0; first < sums.size(); first += inner * columns) {
+      backend.matmul->transpose({sums.data() + first + (part.begin * columns), columns},
+                                part.size(), columns, {d_weights + first + part.begin, inner});
     }
   });
 }

@@ -25,7 +25,7 @@ struct Filters {
 // What follows the sums.
 struct Finish {
   const Real* bias = nullptr;  // optional, with a number for each channel of the result
-  bool rectify = false;
+  bool relu = false;
 };
 
 void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,

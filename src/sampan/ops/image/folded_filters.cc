@@ -66,7 +66,7 @@ class FoldFiltersOp final : public Op {
 
   void fold_on_gpu(const Call& call, Index count, Index each) const {
     // Register n holds input n, but the first holds 0.
-    const Expression factors{
+    const ElementwiseProgram factors{
         kInputs,
         {{.opcode = Opcode::kClamp, .a = kVariances, .beta = std::numeric_limits<Real>::infinity()},
          {.opcode = Opcode::kAffine, .a = 6, .alpha = 1, .beta = epsilon_},
@@ -82,12 +82,13 @@ class FoldFiltersOp final : public Op {
       inputs[i] = {i != kOld && call.has(i) ? call.in(i).row(0) : zeros.data()};
     const Array<Real> scales(count);
     const std::array<Real*, 2> outputs{scales.data(), call.out(1).row(0)};
-    call.backend().map->map(factors, inputs, outputs, 1, count);
+    call.backend().elementwise->run(factors, inputs, outputs, 1, count);
 
-    const Expression product{2, {{Opcode::kMultiply, 0, 1}}, {2}};
-    const std::array<Operand, 2> terms{{{scales.data(), Spread::kPerRow}, {call.in(kOld).row(0)}}};
+    const ElementwiseProgram product{2, {{Opcode::kMultiply, 0, 1}}, {2}};
+    const std::array<Operand, 2> terms{
+        {{scales.data(), Broadcast::kPerRow}, {call.in(kOld).row(0)}}};
     Real* const filters = call.out(0).row(0);
-    call.backend().map->map(product, terms, {&filters, 1}, count, each);
+    call.backend().elementwise->run(product, terms, {&filters, 1}, count, each);
   }
 
   Real epsilon_;

@@ -25,15 +25,15 @@ Array<Real> pick_taps(const Real* weights, Index matrices, Index columns, Index 
 
 // Packs one matrix like `view` for each group, which follow each other.
 Array<Real> pack_groups(const Backend& backend, Index groups, const WeightView& view) {
-  const MatrixKernels& kernels = *backend.matrix;
-  const Index size = kernels.packed_size(view.depth, view.columns);
+  const MatmulKernels& kernels = *backend.matmul;
+  const Index size = kernels.packed_size(view.inner, view.columns);
   const GroupPanels panels(backend, groups, view.columns);
   Array<Real> packed(checked_product(groups, size));
-  const Index stride = view.transposed ? view.depth : view.columns;
-  parallel_ranges(panels.count(), 2 * view.depth * kernels.panel_width, [&](Range part) {
+  const Index stride = view.transposed ? view.inner : view.columns;
+  parallel_ranges(panels.count(), 2 * view.inner * kernels.panel_width, [&](Range part) {
     panels.visit(part, [&](Index group, Range own) {
-      kernels.pack({view.data + (group * view.depth * view.columns), stride}, view.transposed,
-                   view.depth, view.columns, own, packed.data() + (group * size));
+      kernels.pack({view.data + (group * view.inner * view.columns), stride}, view.transposed,
+                   view.inner, view.columns, own, packed.data() + (group * size));
     });
   });
   return packed;
@@ -43,7 +43,7 @@ Array<Real> pack_groups(const Backend& backend, Index groups, const WeightView& 
 
 Array<Real> packed_filters(const Backend& backend, const Convolution& shape, Filters filters,
                            FilterForm form, const std::vector<Index>& taps) {
-  const Index all = tap_count(shape);
+  const Index all = kernel_volume(shape);
   const Index channels = shape.channels / shape.groups;
   const Index count = shape.filters / shape.groups;
   const auto make = [&] {

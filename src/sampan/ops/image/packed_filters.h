@@ -13,7 +13,9 @@ namespace sampan::ops {
 
 enum class FilterForm : char { kForward, kTransposed, kDepthwise };
 
-inline Index tap_count(const Convolution& shape) { return volume(shape.window, &WindowAxis::size); }
+inline Index kernel_volume(const Convolution& shape) {
+  return volume(shape.window, &WindowAxis::size);
+}
 
 // The panels of all groups, in a row.
 struct GroupPanels {

@@ -29,8 +29,8 @@ struct Settings {
 
 // The numbers that a line of the result reads, at most.
 Index line_cost(const Pooling& pooling) {
-  Index cost = pooling.window[2].positions * pooling.channels;
-  for (const WindowAxis& axis : pooling.window) cost *= std::min(axis.size, axis.cells);
+  Index cost = pooling.window[2].output_size * pooling.channels;
+  for (const WindowAxis& axis : pooling.window) cost *= std::min(axis.size, axis.input_size);
   return cost;
 }
 

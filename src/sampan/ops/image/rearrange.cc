@@ -36,7 +36,7 @@ class IndexMap : public ImageFunction {
       const Real* from = image.x + move.from;
       Real* to = y + move.to;
       if (transposes(move)) {
-        backend.matrix->transpose({from, move.column_step}, move.columns, move.rows,
+        backend.matmul->transpose({from, move.column_step}, move.columns, move.rows,
                                   {to, move.to_step});
         return;
       }
@@ -55,7 +55,7 @@ class IndexMap : public ImageFunction {
       Real* from = dx + move.from;
       const Real* to = dy + move.to;
       if (transposes(move)) {
-        backend.matrix->transpose({to, move.to_step}, move.rows, move.columns,
+        backend.matmul->transpose({to, move.to_step}, move.rows, move.columns,
                                   {from, move.column_step});
         return;
       }

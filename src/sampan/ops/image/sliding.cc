@@ -61,8 +61,8 @@ Window Sliding::placed(ImageSize input) const {
   const std::array<Index, 3> after = axes_of(slide(input));
   Window result = window;
   for (int i = 0; i < 3; ++i) {
-    result[i].cells = edge == Edge::kTransposed ? after[i] : before[i];
-    result[i].positions = edge == Edge::kTransposed ? before[i] : after[i];
+    result[i].input_size = edge == Edge::kTransposed ? after[i] : before[i];
+    result[i].output_size = edge == Edge::kTransposed ? before[i] : after[i];
   }
   return result;
 }

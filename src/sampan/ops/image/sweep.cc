@@ -22,7 +22,7 @@ Range reach_of(const SweepAxis& axis, Range positions) {
 
 bool leaves_source(const SweepAxis& axis, Range positions) {
   const Range cells = reach_of(axis, positions);
-  return cells.begin < 0 || cells.end > axis.source_cells;
+  return cells.begin < 0 || cells.end > axis.source_size;
 }
 
 // Pixels that are an even number of cache lines apart would crowd into a few of the cache's sets.
@@ -33,35 +33,35 @@ Index spread_out(Index channels) {
 }  // namespace
 
 Index Sweep::positions() const {
-  return axes[0].positions * axes[1].positions * axes[2].positions * axes[3].positions;
+  return axes[0].output_size * axes[1].output_size * axes[2].output_size * axes[3].output_size;
 }
 
 bool Sweep::is_three_by_three() const {
   const auto fits = [](const SweepAxis& axis, Index taps) {
     return axis.taps == taps && axis.tap_step == 1 && axis.target_step == 1 &&
-           axis.target_cells == axis.positions && axis.first <= 0 && axis.first > -taps &&
-           axis.first + ((axis.positions - 1) * axis.step) < axis.source_cells;
+           axis.target_size == axis.output_size && axis.first <= 0 && axis.first > -taps &&
+           axis.first + ((axis.output_size - 1) * axis.step) < axis.source_size;
   };
-  return fits(axes[1], 1) && axes[1].source_cells == 1 && fits(axes[2], 3) && fits(axes[3], 3);
+  return fits(axes[1], 1) && axes[1].source_size == 1 && fits(axes[2], 3) && fits(axes[3], 3);
 }
 
 Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), taps_{0} {
   const auto& axes = sweep.axes;
   const bool reads = std::all_of(axes.begin(), axes.end(), [](auto& a) { return a.taps > 0; });
   const bool copies = reads && std::any_of(axes.begin(), axes.end(), [](const SweepAxis& axis) {
-                        return leaves_source(axis, {0, axis.positions});
+                        return leaves_source(axis, {0, axis.output_size});
                       });
   Index source_stride = sweep.source_channels;
   Index stride = spread_out(sweep.source_channels);
   Index room = most_positions;
   for (int i = kLast; i >= 0; --i) {
     const SweepAxis& axis = axes[i];
-    const Index parts = divide_up(axis.positions, room);
-    extent_[i] = divide_up(axis.positions, parts);
-    count_ *= divide_up(axis.positions, extent_[i]);
+    const Index parts = divide_up(axis.output_size, room);
+    extent_[i] = divide_up(axis.output_size, parts);
+    count_ *= divide_up(axis.output_size, extent_[i]);
     room = parts > 1 ? 1 : room / extent_[i];
     source_strides_[i] = source_stride;
-    source_stride *= axis.source_cells;
+    source_stride *= axis.source_size;
     strides_[i] = reads ? source_strides_[i] : 0;
     tap_steps_[i] = axis.tap_step;
     if (!copies) continue;
@@ -98,10 +98,10 @@ void BoxReader::load(Index box) {
   image_ = copy_.allocated() ? copy_.data() : source_;
   for (int i = kLast; i >= 0; --i) {
     const Index extent = boxes_.extent_[i];
-    const Index parts = divide_up(axes[i].positions, extent);
+    const Index parts = divide_up(axes[i].output_size, extent);
     const Index first = box % parts * extent;
     box /= parts;
-    ranges[i] = {first, std::min(axes[i].positions, first + extent)};
+    ranges[i] = {first, std::min(axes[i].output_size, first + extent)};
     if (!copy_.allocated()) image_ += (axes[i].first + (first * axes[i].step)) * boxes_.strides_[i];
   }
   if (copy_.allocated()) {
@@ -113,7 +113,7 @@ void BoxReader::load(Index box) {
 
 void BoxReader::clear_border(const Box& box) {
   const auto& axes = boxes_.sweep_.axes;
-  const Index place = loaded_ % (boxes_.count_ / divide_up(axes[0].positions, boxes_.extent_[0]));
+  const Index place = loaded_ % (boxes_.count_ / divide_up(axes[0].output_size, boxes_.extent_[0]));
   if (std::exchange(cleared_, place) == place) return;
   bool bordered = false;
   for (int i = 0; i < Sweep::kAxes; ++i) bordered |= leaves_source(axes[i], box[i]);
@@ -129,7 +129,7 @@ void BoxReader::copy(const Box& box, int axis, const Real* from, Real* to) const
   const Index length = apart ? run_of(along, box[axis].size()) : reach.size();
   for (Index piece = 0; piece < (apart ? along.taps : 1); ++piece) {
     const Index first = reach.begin + (piece * along.tap_step);
-    const Range cells{std::max<Index>(first, 0), std::min(first + length, along.source_cells)};
+    const Range cells{std::max<Index>(first, 0), std::min(first + length, along.source_size)};
     if (cells.empty()) continue;
     const Real* in = from + (cells.begin * from_stride);
     Real* out = to + (((piece * boxes_.tap_steps_[axis]) + cells.begin - first) * to_stride);
@@ -156,7 +156,7 @@ void BoxReader::list_positions(const Box& box) {
     read[i] = moves ? axes[i].step * boxes_.strides_[i] : 0;
     write[i] = moves ? axes[i].target_step * stride : 0;
     corner += (axes[i].target_first + (box[i].begin * axes[i].target_step)) * stride;
-    stride *= axes[i].target_cells;
+    stride *= axes[i].target_size;
   }
   Index* position = positions_.data();
   Index* target = targets_.data();

@@ -13,13 +13,13 @@ namespace sampan::ops {
 // Tap k of position p reads the source's cell first + p * step + k * tap_step, which is zero
 // outside the source. The result goes to the target's cell target_first + p * target_step.
 struct SweepAxis {
-  Index positions = 1;
-  Index source_cells = 1;
+  Index output_size = 1;
+  Index source_size = 1;
   Index first = 0;
   Index step = 1;
   Index taps = 1;
   Index tap_step = 1;
-  Index target_cells = 1;
+  Index target_size = 1;
   Index target_first = 0;
   Index target_step = 1;
 };

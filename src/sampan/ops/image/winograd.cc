@@ -19,8 +19,8 @@ constexpr Index kMostChannels = 256;
 constexpr Index kWinogradRecipe = -1;
 
 WinogradShape::Axis axis_of(const WindowAxis& axis, bool transposed) {
-  if (transposed) return {axis.positions, axis.cells, axis.size - 1 - axis.padding};
-  return {axis.cells, axis.positions, axis.padding};
+  if (transposed) return {axis.output_size, axis.input_size, axis.size - 1 - axis.padding};
+  return {axis.input_size, axis.output_size, axis.padding};
 }
 
 WinogradShape tiled(const Convolution& shape, bool transposed) {
@@ -66,7 +66,7 @@ void run_tiles(const Backend& backend, const Convolution& convolution, bool tran
                                                       make);
   parallel_ranges(convolution.samples * shape.tiles_per_image(), tile_cost(shape), [&](Range part) {
     for_each_block(kernels, shape, part, [&](WinogradBlock block) {
-      kernels.convolve(shape, block, source, points.data(), finish.bias, finish.rectify, target);
+      kernels.convolve(shape, block, source, points.data(), finish.bias, finish.relu, target);
     });
   });
 }
@@ -77,12 +77,12 @@ bool suits(const Backend& backend, const Convolution& shape) {
   const auto& [depth, height, width] = shape.window;
   const auto is_three = [](const WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1 &&
-           std::min(axis.cells, axis.positions) >= 7;
+           std::min(axis.input_size, axis.output_size) >= 7;
   };
   const auto [fewer, more] = std::minmax(shape.channels, shape.filters);
   return backend.convolution->winograd != nullptr && shape.groups == 1 &&
          fewer >= kFewestChannels && more <= kMostChannels && is_three(height) && is_three(width) &&
-         depth.size == 1 && depth.padding == 0 && depth.cells == 1;
+         depth.size == 1 && depth.padding == 0 && depth.input_size == 1;
 }
 
 void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,

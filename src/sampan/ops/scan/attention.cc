@@ -20,8 +20,8 @@ constexpr int kSource = 0, kPlan = 1, kScores = 2, kVector = 3, kV = 4;
 Var plan_of(Var x) { return x.graph->var(x.graph->domain(x.domain()).plan); }
 
 // What one slot works on.
-struct Slot {
-  Slot(const Call& call, Index slot)
+struct SlotView {
+  SlotView(const Call& call, Index slot)
       : source(call.in(kSource).structure->rows_of(call.in(kPlan).ids[slot])),
         first_score(call.in(kScores).structure->first_row(slot)) {}
 
@@ -30,14 +30,14 @@ struct Slot {
 };
 
 // The same for a GPU, which takes many slots at once and counts their scores from the first.
-class SlotRuns {
+class SlotSegments {
  public:
-  SlotRuns(const Call& call, Range slots)
+  SlotSegments(const Call& call, Range slots)
       : first_slot(slots.begin),
         first_score(call.in(kScores).structure->first_row(slots.begin)),
         width_(call.in(kSource).width) {
     for (Index slot = slots.begin; slot < slots.end; ++slot) {
-      const Range source = Slot(call, slot).source;
+      const Range source = SlotView(call, slot).source;
       first_rows_.push_back(source.begin);
       starts_.push_back(starts_.back() + source.size());
     }
@@ -66,7 +66,7 @@ class AttendOp : public RangeOp {
     const Structure& scores = *call.in(kScores).structure;
     const Index width = call.in(kSource).width;
     for (Index slot = 0; slot < scores.samples(); ++slot) {
-      const Index rows = Slot(call, slot).source.size();
+      const Index rows = SlotView(call, slot).source.size();
       if (rows == scores.rows_of(slot).size()) continue;
       throw DataError(text(call.title(), " pairs its inputs row by row, but in sample ",
                            scores.origin(slot).sample, " ", call.source(kSource), " has ", rows,
@@ -81,18 +81,19 @@ class AttendOp : public RangeOp {
 
   void run(const Call& call, Range slots) const final {
     if (const GpuModule* gpu = call.gpu()) {
-      attend_all(call, *gpu->attention, SlotRuns(call, slots));
+      attend_all(call, *gpu->attention, SlotSegments(call, slots));
       return;
     }
-    for (Index slot = slots.begin; slot < slots.end; ++slot) attend(call, slot, Slot(call, slot));
+    for (Index slot = slots.begin; slot < slots.end; ++slot)
+      attend(call, slot, SlotView(call, slot));
   }
 
   bool runs_on_gpu() const override { return true; }
 
  protected:
-  virtual void attend(const Call& call, Index slot, const Slot& at) const = 0;
+  virtual void attend(const Call& call, Index slot, const SlotView& at) const = 0;
   virtual void attend_all(const Call& call, const SlotAttentionKernels& kernels,
-                          const SlotRuns& at) const = 0;
+                          const SlotSegments& at) const = 0;
 
  private:
   Index effort() const final { return 8; }
@@ -117,21 +118,21 @@ class SourceGradientOp final : public Op {
     result.reals = Array<Real>::filled(result.size(), 0);
     // No two lanes share a sample. A single step has no schedule.
     const Schedule* schedule = call.in(kPlan).schedule.get();
-    const Index lanes = schedule != nullptr ? schedule->lane_count() : 1;
-    const auto d_v = Array<Real>::filled(lanes * result.width, 0);
-    parallel_tasks(lanes, [&](Index lane) {
+    const Index shards = schedule != nullptr ? schedule->shard_count() : 1;
+    const auto d_v = Array<Real>::filled(shards * result.width, 0);
+    parallel_tasks(shards, [&](Index shard) {
       Range slots{0, call.in(kPlan).rows};
       if (schedule != nullptr) {
-        slots = {schedule->steps(lane).front().begin, schedule->steps(lane).back().end};
+        slots = {schedule->steps(shard).front().begin, schedule->steps(shard).back().end};
       }
       for (Index slot = slots.begin; slot < slots.end; ++slot) {
-        add_slot(call, slot, d_v.data() + (lane * result.width));
+        add_slot(call, slot, d_v.data() + (shard * result.width));
       }
     });
     if (!call.has(kV)) return;
     call.out(1) = call.in(kV).dense_like();
     call.out(1).allocate();
-    call.backend().rows->column_sums({d_v.data(), result.width}, lanes, result.width,
+    call.backend().rows->column_sums({d_v.data(), result.width}, shards, result.width,
                                      call.out(1).row(0));
   }
 
@@ -142,7 +143,7 @@ class SourceGradientOp final : public Op {
     if (call.has(kV)) call.out(1) = call.in(kV).dense_like();
     call.allocate();
     const SlotAttentionKernels& kernels = *call.gpu()->attention;
-    const SlotRuns all(call, {0, call.in(kPlan).rows});
+    const SlotSegments all(call, {0, call.in(kPlan).rows});
     const Value& result = call.out();
     if (call.has(kV)) {
       kernels.additive_source_gradient(
@@ -156,7 +157,7 @@ class SourceGradientOp final : public Op {
 
   static void add_slot(const Call& call, Index slot, Real* d_v) {
     const AttentionKernels& kernels = *call.backend().attention;
-    const Slot at(call, slot);
+    const SlotView at(call, slot);
     const Real* scores = call.in(kScores).row(at.first_score);
     const Real* vector = call.in(kVector).row(slot);
     Real* out = call.out().row(at.source.begin);
@@ -180,7 +181,7 @@ class QueryGradientOp final : public AttendOp {
   QueryGradientOp() : AttendOp("additive_query_gradient", false) {}
 
  private:
-  void attend(const Call& call, Index slot, const Slot& at) const override {
+  void attend(const Call& call, Index slot, const SlotView& at) const override {
     call.backend().attention->additive_scores_gradient(
         call.in(kSource).row(at.source.begin), call.in(kVector).row(slot), call.in(kV).row(0),
         call.in(kScores).row(at.first_score), at.source.size(), call.out().width,
@@ -188,7 +189,7 @@ class QueryGradientOp final : public AttendOp {
   }
 
   void attend_all(const Call& call, const SlotAttentionKernels& kernels,
-                  const SlotRuns& at) const override {
+                  const SlotSegments& at) const override {
     kernels.additive_query_gradient(
         at.slots(), call.in(kSource).row(0), call.in(kVector).row(at.first_slot),
         call.in(kV).row(0), call.in(kScores).row(at.first_score), call.out().row(at.first_slot));
@@ -212,14 +213,14 @@ class AdditiveScoresOp final : public AttendOp {
   }
 
  private:
-  void attend(const Call& call, Index slot, const Slot& at) const override {
+  void attend(const Call& call, Index slot, const SlotView& at) const override {
     call.backend().attention->additive_scores(
         call.in(kSource).row(at.source.begin), call.in(kVector).row(slot), call.in(kV).row(0),
         at.source.size(), call.in(kSource).width, call.out().row(at.first_score));
   }
 
   void attend_all(const Call& call, const SlotAttentionKernels& kernels,
-                  const SlotRuns& at) const override {
+                  const SlotSegments& at) const override {
     kernels.scores(at.slots(), call.in(kSource).row(0), call.in(kVector).row(at.first_slot),
                    call.in(kV).row(0), call.out().row(at.first_score));
   }
@@ -236,14 +237,14 @@ class DotScoresOp final : public AttendOp {
   }
 
  private:
-  void attend(const Call& call, Index slot, const Slot& at) const override {
+  void attend(const Call& call, Index slot, const SlotView& at) const override {
     call.backend().attention->dot_scores(call.in(kSource).row(at.source.begin),
                                          call.in(kVector).row(slot), at.source.size(),
                                          call.in(kSource).width, call.out().row(at.first_score));
   }
 
   void attend_all(const Call& call, const SlotAttentionKernels& kernels,
-                  const SlotRuns& at) const override {
+                  const SlotSegments& at) const override {
     kernels.scores(at.slots(), call.in(kSource).row(0), call.in(kVector).row(at.first_slot),
                    nullptr, call.out().row(at.first_score));
   }
@@ -261,14 +262,14 @@ class WeightedSumOp final : public AttendOp {
   }
 
  private:
-  void attend(const Call& call, Index slot, const Slot& at) const override {
+  void attend(const Call& call, Index slot, const SlotView& at) const override {
     call.backend().attention->weighted_sum(call.in(kSource).row(at.source.begin),
                                            call.in(kScores).row(at.first_score), at.source.size(),
                                            call.out().width, call.out().row(slot));
   }
 
   void attend_all(const Call& call, const SlotAttentionKernels& kernels,
-                  const SlotRuns& at) const override {
+                  const SlotSegments& at) const override {
     kernels.weighted_sum(at.slots(), call.in(kSource).row(0), call.in(kScores).row(at.first_score),
                          call.out().row(at.first_slot));
   }

@@ -44,7 +44,7 @@ class Search {
         beams_(samples_.samples(), Beam(settings, kept_)),
         extras_(call.input_count() - first_extra()) {}
 
-  void run(DriverOp::Step step) {
+  void run(DriverOp::StepFunction step) {
     for (int m = 0; m < memories_; ++m) call_.check_same_samples(kSamples, source(m) + 1);
     // Even an empty batch takes a step, which tells the widths of the extras.
     for (Index time = 0; gather_live() || time == 0; ++time) {
@@ -199,7 +199,9 @@ class BeamSearchOp final : public DriverOp {
         settings_(settings),
         memories_(memories) {}
 
-  void drive(Call& call, Step step) const override { Search(call, settings_, memories_).run(step); }
+  void drive(Call& call, StepFunction step) const override {
+    Search(call, settings_, memories_).run(step);
+  }
 
  private:
   BeamSettings settings_;

@@ -141,7 +141,7 @@ class GruBase : public RangeOp {
   GruBase(std::string_view name, GruCell cell) : RangeOp(name, Split::kRows), cell_(cell) {}
 
   void run(const Call& call, Range rows) const final {
-    step(call, rows, [&](const Product& product) { call.backend().matrix->multiply(product); });
+    step(call, rows, [&](const Matmul& matmul) { call.backend().matmul->multiply(matmul); });
   }
 
   void run_parallel(const Call& call, Range rows) const final {
@@ -149,13 +149,13 @@ class GruBase : public RangeOp {
       RangeOp::run_parallel(call, rows);
       return;
     }
-    step(call, rows, [&](const Product& product) { multiply_parallel(call.backend(), product); });
+    step(call, rows, [&](const Matmul& matmul) { multiply_parallel(call.backend(), matmul); });
   }
 
   bool runs_on_gpu() const override { return true; }
 
  protected:
-  using Multiply = FunctionRef<void(const Product&)>;
+  using Multiply = FunctionRef<void(const Matmul&)>;
   static constexpr int kRows = 0, kBefore = 1, kWeights = 2;
   static constexpr int kGateWeights = 0, kCandidateWeights = 1;
 
@@ -172,10 +172,10 @@ class GruBase : public RangeOp {
         packed(call.backend(), weights, {weights.row(0) + (2 * h * h), h, h, transposed})};
   }
 
-  static Product product(const Call& call, int weights, Index rows, ConstMatrix a, Index depth,
-                         ConstMatrix addend, Matrix out, Index columns) {
+  static Matmul matmul(const Call& call, int weights, Index rows, ConstMatrix a, Index inner,
+                       ConstMatrix addend, Matrix out, Index columns) {
     return {.rows = rows,
-            .depth = depth,
+            .inner = inner,
             .columns = columns,
             .a = a,
             .packed = call.prepared[weights].data(),
@@ -216,12 +216,11 @@ class GruGradientOp final : public GruBase {
     Real* d_reset = call.out(2).row(rows.begin);
     kernels.gru_output_gradient(cell(), count, gates, before, call.in(3).row(rows.begin), dz,
                                 d_before);
-    multiply(
-        product(call, kCandidateWeights, count, {dz + (2 * h), 3 * h}, h, {}, {d_reset, h}, h));
+    multiply(matmul(call, kCandidateWeights, count, {dz + (2 * h), 3 * h}, h, {}, {d_reset, h}, h));
     kernels.gru_gates_gradient(cell(), count, gates, before, d_reset, dz, d_before);
     if ((call.unread_outputs & input_bit(1)) != 0) return;
     multiply(
-        product(call, kGateWeights, count, {dz, 3 * h}, 2 * h, {d_before, h}, {d_before, h}, h));
+        matmul(call, kGateWeights, count, {dz, 3 * h}, 2 * h, {d_before, h}, {d_before, h}, h));
   }
 };
 
@@ -238,13 +237,13 @@ class GruWeightGradientOp final : public Op {
     call.allocate();
     const auto part = [&](const Value& a, Index offset, Index columns) {
       multiply_parallel(call.backend(),
-                        TransposedProduct{.rows = h,
-                                          .columns = columns,
-                                          .depth = dz.rows,
-                                          .a = {a.row(0), h},
-                                          .b = {dz.rows == 0 ? nullptr : dz.row(0) + offset, 3 * h},
-                                          .out = {call.out(0).row(0) + (offset * h), columns},
-                                          .column_sums = call.out(1).row(0) + offset});
+                        TransposedMatmul{.rows = h,
+                                         .columns = columns,
+                                         .inner = dz.rows,
+                                         .a = {a.row(0), h},
+                                         .b = {dz.rows == 0 ? nullptr : dz.row(0) + offset, 3 * h},
+                                         .out = {call.out(0).row(0) + (offset * h), columns},
+                                         .column_sums = call.out(1).row(0) + offset});
     };
     part(call.in(1), 0, 2 * h);
     part(call.in(2), 2 * h, h);
@@ -300,12 +299,12 @@ class GruOp final : public GruBase {
     const Real* before = call.in(kBefore).row(rows.begin);
     Real* gates = call.out(1).row(rows.begin);
     Real* reset = call.out(2).row(rows.begin);
-    const Index depth = (call.zero_inputs & input_bit(kBefore)) != 0 ? 0 : h;
+    const Index inner = (call.zero_inputs & input_bit(kBefore)) != 0 ? 0 : h;
     multiply(
-        product(call, kGateWeights, count, {before, h}, depth, {x, 3 * h}, {gates, 3 * h}, 2 * h));
+        matmul(call, kGateWeights, count, {before, h}, inner, {x, 3 * h}, {gates, 3 * h}, 2 * h));
     call.backend().cells->gru_gates(biased, count, gates, before, reset);
-    multiply(product(call, kCandidateWeights, count, {reset, h}, depth, {x + (2 * h), 3 * h},
-                     {gates + (2 * h), 3 * h}, h));
+    multiply(matmul(call, kCandidateWeights, count, {reset, h}, inner, {x + (2 * h), 3 * h},
+                    {gates + (2 * h), 3 * h}, h));
     call.backend().cells->gru_output(biased, count, gates, before, call.out(0).row(rows.begin));
   }
 };

@@ -43,11 +43,11 @@ class PlanOp final : public Op {
 };
 
 // The rows of the given runs, run after run, and the starts that they then have.
-std::pair<Array<Index>, std::vector<Index>> rows_of_runs(const std::vector<Index>& starts,
-                                                         const Array<Index>& runs) {
+std::pair<Array<Index>, std::vector<Index>> rows_of_segments(const std::vector<Index>& starts,
+                                                             const Array<Index>& segments) {
   const Array<Index> rows(starts.back());
   std::vector<Index> new_starts{0};
-  for (const Index run : runs) {
+  for (const Index run : segments) {
     const Index end = new_starts.back() + starts[run + 1] - starts[run];
     std::iota(rows.data() + new_starts.back(), rows.data() + end, starts[run]);
     new_starts.push_back(end);
@@ -68,7 +68,7 @@ class ToStepsOp final : public StepsOp {
       call.out() = gather(x, positions.data(), schedule.slots());
       return;
     }
-    auto [rows, starts] = rows_of_runs(x.structure->inner_starts(), positions);
+    auto [rows, starts] = rows_of_segments(x.structure->inner_starts(), positions);
     call.out() = gather(x, rows.data(),
                         Structure::sequences(std::move(starts), schedule.slots()->origins()));
   }
@@ -103,18 +103,18 @@ class FromStepsOp final : public StepsOp {
   explicit FromStepsOp(bool reverse) : StepsOp(kFromSteps, reverse) {}
 
   void compute(Call& call) const override {
-    const Value& tape = call.in(0);
+    const Value& time_major = call.in(0);
     const Schedule& schedule = *call.in(1).schedule;
     const Array<Index> positions = schedule.positions(reverse());
     const Array<Index> slots(positions.size());
     for (Index slot = 0; slot < slots.size(); ++slot) slots[positions[slot]] = slot;
-    if (tape.structure->level() == 0) {
-      call.out() = gather(tape, slots.data(), schedule.sequences());
+    if (time_major.structure->level() == 0) {
+      call.out() = gather(time_major, slots.data(), schedule.sequences());
       return;
     }
-    auto [rows, starts] = rows_of_runs(tape.structure->starts(), slots);
+    auto [rows, starts] = rows_of_segments(time_major.structure->starts(), slots);
     const Structure& steps = *schedule.sequences();
-    call.out() = gather(tape, rows.data(),
+    call.out() = gather(time_major, rows.data(),
                         Structure::nested(steps.starts(), std::move(starts), steps.origins()));
   }
 
@@ -132,25 +132,25 @@ class SumStepsOp final : public Op {
         first_only_(first_only) {}
 
   void compute(Call& call) const override {
-    const Value& tape = call.in(0);
+    const Value& time_major = call.in(0);
     const Schedule& schedule = *call.in(1).schedule;
     Value& result = call.out();
-    result = Value::dense(call.in(2).structure, tape.width);
-    result.image = tape.image;
+    result = Value::dense(call.in(2).structure, time_major.width);
+    result.image = time_major.image;
     result.reals = Array<Real>::filled(result.size(), 0);
-    const Array<Index> targets(tape.rows);
+    const Array<Index> targets(time_major.rows);
     // No two lanes share a sample.
-    parallel_tasks(schedule.lane_count(), [&](Index lane) {
-      const std::span<const Range> steps = schedule.steps(lane);
+    parallel_tasks(schedule.shard_count(), [&](Index shard) {
+      const std::span<const Range> steps = schedule.steps(shard);
       const Range slots{steps.front().begin, (first_only_ ? steps.front() : steps.back()).end};
       for (Index slot = slots.begin; slot < slots.end; ++slot) {
-        const Range rows = tape.structure->rows_of(slot);
+        const Range rows = time_major.structure->rows_of(slot);
         std::iota(targets.data() + rows.begin, targets.data() + rows.end,
                   result.structure->first_row(schedule.owners()[slot]));
       }
-      const Range rows = tape.structure->rows_of(slots);
-      call.backend().rows->scatter_add(tape.row(rows.begin), targets.data() + rows.begin,
-                                       rows.size(), tape.width, result.row(0));
+      const Range rows = time_major.structure->rows_of(slots);
+      call.backend().rows->scatter_add(time_major.row(rows.begin), targets.data() + rows.begin,
+                                       rows.size(), time_major.width, result.row(0));
     });
   }
 
@@ -160,9 +160,10 @@ class SumStepsOp final : public Op {
   bool first_only_;
 };
 
-Var sum_steps(Var tape, Var like, bool first_only) {
+Var sum_steps(Var time_major, Var like, bool first_only) {
   return emit(std::make_unique<SumStepsOp>(first_only),
-              {tape, plan_of(*tape.graph, tape.domain()), like.layout()}, like.type());
+              {time_major, plan_of(*time_major.graph, time_major.domain()), like.layout()},
+              like.type());
 }
 
 void check_has_owners(const Call& call) {
@@ -259,26 +260,27 @@ int add_steps(Var x) {
 
 std::shared_ptr<const Op> plan_op(int twins) { return std::make_unique<PlanOp>(twins); }
 
-std::shared_ptr<const Op> single_lane_plan_op() { return std::make_unique<PlanOp>(std::nullopt); }
+std::shared_ptr<const Op> single_shard_plan_op() { return std::make_unique<PlanOp>(std::nullopt); }
 
 Var to_steps(Var x, int domain, bool reverse) {
   const Var plan = plan_of(*x.graph, domain);
   return emit(std::make_unique<ToStepsOp>(reverse), {x, plan}, inside(x, plan, x.level() - 1));
 }
 
-Var from_steps(Var tape, bool reverse) {
-  Graph& graph = *tape.graph;
-  if (tape.level() == 2) {
-    throw ModelError(text(graph.current_title(), ": ", graph.source_title(tape.id),
+Var from_steps(Var time_major, bool reverse) {
+  Graph& graph = *time_major.graph;
+  if (time_major.level() == 2) {
+    throw ModelError(text(graph.current_title(), ": ", graph.source_title(time_major.id),
                           " gives a nested sequence at each step, and three levels cannot leave a "
                           "group. Reduce it in the step with layer.pooling or layer.last_seq"));
   }
-  const Var plan = plan_of(graph, tape.domain());
+  const Var plan = plan_of(graph, time_major.domain());
   const Var steps = graph.var(graph.node(graph.producer(plan.id)).inputs[0]);
-  const Type type = tape.level() == 0 && steps.level() == 1
-                        ? rows_like(steps, tape.width(), tape.kind())
-                        : restructured(steps, tape.level() + 1, tape.width(), tape.kind());
-  return emit(std::make_unique<FromStepsOp>(reverse), {tape, plan}, type);
+  const Type type =
+      time_major.level() == 0 && steps.level() == 1
+          ? rows_like(steps, time_major.width(), time_major.kind())
+          : restructured(steps, time_major.level() + 1, time_major.width(), time_major.kind());
+  return emit(std::make_unique<FromStepsOp>(reverse), {time_major, plan}, type);
 }
 
 Var broadcast(Var x, int domain) {

@@ -15,7 +15,7 @@ int add_steps(Var x);
 // side by side, keep all threads equally busy: a lane of more samples reads its weights less often.
 std::shared_ptr<const Op> plan_op(int twins);
 // For a loop that must see whole steps.
-std::shared_ptr<const Op> single_lane_plan_op();
+std::shared_ptr<const Op> single_shard_plan_op();
 
 // Carries a sequence in, or a tape out. Inputs: the value, the plan.
 class StepsOp : public Op {
@@ -33,7 +33,7 @@ class StepsOp : public Op {
 };
 
 Var to_steps(Var x, int domain, bool reverse);
-Var from_steps(Var tape, bool reverse);
+Var from_steps(Var time_major, bool reverse);
 // The whole of each sample of x, at each of its steps. Inputs: x, the plan, the result's layout.
 Var broadcast(Var x, int domain);
 

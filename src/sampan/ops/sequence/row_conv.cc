@@ -8,14 +8,14 @@
 namespace sampan::ops {
 namespace {
 
-void add_product(const Real* a, const Real* b, Index count, Real* sums) {
+void add_matmul(const Real* a, const Real* b, Index count, Real* sums) {
   for (Index j = 0; j < count; ++j) sums[j] += a[j] * b[j];
 }
 
 // Inputs: x, the shape of the weights, the gradient of the result.
-class LookAheadWeightsOp final : public Op {
+class RowConvWeightsOp final : public Op {
  public:
-  LookAheadWeightsOp() : Op("look_ahead_weights", {.shape_only = input_bit(1)}) {}
+  RowConvWeightsOp() : Op("look_ahead_weights", {.shape_only = input_bit(1)}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -26,7 +26,7 @@ class LookAheadWeightsOp final : public Op {
       for (Index r = rows.begin; r < rows.end; ++r) {
         const Index end = x.structure->rows_of(x.structure->sample_of(r)).end;
         for (Index k = 0; k < std::min(dw.rows, end - r); ++k) {
-          add_product(call.in(2).row(r), x.row(r + k), x.width, sums + (k * x.width));
+          add_matmul(call.in(2).row(r), x.row(r + k), x.width, sums + (k * x.width));
         }
       }
     };
@@ -36,9 +36,9 @@ class LookAheadWeightsOp final : public Op {
 };
 
 // The direction is 1, or -1 for the gradient, which looks back.
-class LookAheadOp final : public RangeOp {
+class RowConvOp final : public RangeOp {
  public:
-  explicit LookAheadOp(Index direction)
+  explicit RowConvOp(Index direction)
       : RangeOp("look_ahead", Split::kSamples), direction_(direction) {}
 
   void shape(Call& call) const override {
@@ -55,7 +55,7 @@ class LookAheadOp final : public RangeOp {
         const Index in_sight = direction_ > 0 ? rows.end - r : r - rows.begin + 1;
         std::fill_n(call.out().row(r), x.width, 0);
         for (Index k = 0; k < std::min(weights.rows, in_sight); ++k) {
-          add_product(weights.row(k), x.row(r + (direction_ * k)), x.width, call.out().row(r));
+          add_matmul(weights.row(k), x.row(r + (direction_ * k)), x.width, call.out().row(r));
         }
       }
     }
@@ -65,8 +65,8 @@ class LookAheadOp final : public RangeOp {
     const Var x = backward.in(0);
     const Var weights = backward.in(1);
     const Var dy = backward.d(0);
-    backward.add(0, emit(std::make_unique<LookAheadOp>(-1), {dy, weights}, dy.type()));
-    backward.add(1, emit(std::make_unique<LookAheadWeightsOp>(), {x, weights, dy},
+    backward.add(0, emit(std::make_unique<RowConvOp>(-1), {dy, weights}, dy.type()));
+    backward.add(1, emit(std::make_unique<RowConvWeightsOp>(), {x, weights, dy},
                          {Kind::kDense, weights.width()}));
   }
 
@@ -78,8 +78,8 @@ class LookAheadOp final : public RangeOp {
 
 }  // namespace
 
-Var look_ahead(Var x, Var weights) {
-  return emit(std::make_unique<LookAheadOp>(1), {x, weights}, rows_like(x, weights.width()));
+Var row_conv(Var x, Var weights) {
+  return emit(std::make_unique<RowConvOp>(1), {x, weights}, rows_like(x, weights.width()));
 }
 
 }  // namespace sampan::ops

@@ -5,6 +5,6 @@
 namespace sampan::ops {
 
 // y[t] = the sum of weights[k] * x[t + k], column by column, up to the end of the sample.
-Var look_ahead(Var x, Var weights);
+Var row_conv(Var x, Var weights);
 
 }  // namespace sampan::ops

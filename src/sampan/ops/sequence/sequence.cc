@@ -17,7 +17,7 @@ namespace {
 using By = Grouping::By;
 
 // The structure with a row for each run; the index holds the runs' starts, and the end of the last.
-Selection cut_into_runs(const Structure& source, Grouping grouping) {
+Selection cut_into_segments(const Structure& source, Grouping grouping) {
   if (grouping.by == By::kSample) {
     return {source.collapsed(), Array<Index>::copy_of(source.starts())};
   }
@@ -52,9 +52,9 @@ class PoolOp : public RangeOp {
       : RangeOp(name, Split::kSamples, traits), grouping_(grouping) {}
 
   void shape(Call& call) const override {
-    Selection runs = cut_into_runs(*call.in(0).structure, grouping_);
-    call.index = std::move(runs.index);
-    call.out() = Value::dense(std::move(runs.structure), call.in(0).width);
+    Selection segments = cut_into_segments(*call.in(0).structure, grouping_);
+    call.index = std::move(segments.index);
+    call.out() = Value::dense(std::move(segments.structure), call.in(0).width);
     call.out().image = call.in(0).image;
   }
 
@@ -65,7 +65,7 @@ class PoolOp : public RangeOp {
 
  protected:
   Grouping grouping() const { return grouping_; }
-  virtual void reduce(const Call& call, Runs runs, Index first_row) const = 0;
+  virtual void reduce(const Call& call, Segments segments, Index first_row) const = 0;
 
  private:
   Grouping grouping_;
@@ -83,9 +83,9 @@ class SumPoolOp final : public PoolOp {
   bool runs_on_gpu() const override { return true; }
 
  private:
-  void reduce(const Call& call, Runs runs, Index first_row) const override {
-    call.backend().rows->sum_runs(runs, nullptr, nullptr, call.in(0).row(0), call.in(0).width,
-                                  false, call.out().row(first_row));
+  void reduce(const Call& call, Segments segments, Index first_row) const override {
+    call.backend().rows->segment_sum(segments, nullptr, nullptr, call.in(0).row(0),
+                                     call.in(0).width, false, call.out().row(first_row));
   }
 };
 
@@ -103,10 +103,10 @@ class RunLengthsOp final : public PoolOp {
   bool runs_on_gpu() const override { return true; }
 
  private:
-  void reduce(const Call& call, Runs runs, Index first_row) const override {
-    std::vector<Real> powers(runs.count);
-    for (Index i = 0; i < runs.count; ++i) {
-      const auto length = static_cast<double>(runs.starts[i + 1] - runs.starts[i]);
+  void reduce(const Call& call, Segments segments, Index first_row) const override {
+    std::vector<Real> powers(segments.count);
+    for (Index i = 0; i < segments.count; ++i) {
+      const auto length = static_cast<double>(segments.starts[i + 1] - segments.starts[i]);
       powers[i] = length == 0 ? 0 : static_cast<Real>(std::pow(length, exponent_));
     }
     put_reals(powers, call.out().row(first_row));
@@ -117,9 +117,9 @@ class RunLengthsOp final : public PoolOp {
 
 // Turns winners that count from the start of the batch into ones that count from the start of
 // their run, or back. Only the latter stay true when a tape is cut into steps.
-void shift_winners(Runs runs, Index width, Index sign, const Index* from, Index* to) {
-  for (Index i = 0; i < runs.count; ++i) {
-    const Index shift = runs.starts[i + 1] > runs.starts[i] ? sign * runs.starts[i] : 0;
+void shift_argmax(Segments segments, Index width, Index sign, const Index* from, Index* to) {
+  for (Index i = 0; i < segments.count; ++i) {
+    const Index shift = segments.starts[i + 1] > segments.starts[i] ? sign * segments.starts[i] : 0;
     for (Index j = i * width; j < (i + 1) * width; ++j) to[j] = from[j] + shift;
   }
 }
@@ -132,21 +132,21 @@ class MaxPoolGradientOp final : public RangeOp {
         grouping_(grouping) {}
 
   void shape(Call& call) const override {
-    call.index = cut_into_runs(*call.in(0).structure, grouping_).index;
+    call.index = cut_into_segments(*call.in(0).structure, grouping_).index;
     call.out() = Value::dense(call.in(0).structure, call.in(2).width);
   }
 
   void run(const Call& call, Range samples) const override {
-    const Value& winners = call.in(1);
+    const Value& argmax = call.in(1);
     const Value& dx = call.out();
-    const Range from = winners.structure->rows_of(samples);
+    const Range from = argmax.structure->rows_of(samples);
     const Range to = dx.structure->rows_of(samples);
     const Array<Index> rows(from.size() * dx.width);
-    shift_winners({from.size(), call.index.data() + from.begin}, dx.width, 1,
-                  winners.ids.data() + (from.begin * dx.width), rows.data());
+    shift_argmax({from.size(), call.index.data() + from.begin}, dx.width, 1,
+                 argmax.ids.data() + (from.begin * dx.width), rows.data());
     fill_reals(dx.row(to.begin), to.size() * dx.width, 0);
-    call.backend().rows->scatter_winners(call.in(2).row(from.begin), rows.data(), from.size(),
-                                         dx.width, dx.row(0));
+    call.backend().rows->scatter_argmax(call.in(2).row(from.begin), rows.data(), from.size(),
+                                        dx.width, dx.row(0));
   }
 
   bool runs_on_gpu() const override { return true; }
@@ -176,17 +176,17 @@ class MaxPoolOp final : public PoolOp {
   bool runs_on_gpu() const override { return !gives_rows_; }
 
  private:
-  void reduce(const Call& call, Runs runs, Index first_row) const override {
+  void reduce(const Call& call, Segments segments, Index first_row) const override {
     const Index width = call.out().width;
     Real* out = call.out().row(first_row);
-    Index* winners = call.out(1).ids.data() + (first_row * width);
-    call.backend().rows->max_runs(runs, call.in(0).row(0), width, out, winners);
+    Index* argmax = call.out(1).ids.data() + (first_row * width);
+    call.backend().rows->segment_max(segments, call.in(0).row(0), width, out, argmax);
     if (gives_rows_) {
-      call.check_no_nan(0, {runs.starts[0], runs.starts[runs.count]});
-      std::transform(winners, winners + (runs.count * width), out,
+      call.check_no_nan(0, {segments.starts[0], segments.starts[segments.count]});
+      std::transform(argmax, argmax + (segments.count * width), out,
                      [](Index row) { return static_cast<Real>(row); });
     }
-    shift_winners(runs, width, -1, winners, winners);
+    shift_argmax(segments, width, -1, argmax, argmax);
   }
 
   bool gives_rows_;
@@ -200,25 +200,25 @@ Var emit_max_pool(Var x, Grouping grouping, bool gives_rows) {
 
 Var end_row(Var x, Grouping grouping, bool last) {
   const auto choose = [grouping, last](const Call& call) {
-    const Selection runs = cut_into_runs(*call.in(0).structure, grouping);
-    const Array<Index> index(runs.structure->rows());
+    const Selection segments = cut_into_segments(*call.in(0).structure, grouping);
+    const Array<Index> index(segments.structure->rows());
     for (Index i = 0; i < index.size(); ++i) {
-      index[i] = last ? runs.index[i + 1] - 1 : runs.index[i];
-      if (runs.index[i] == runs.index[i + 1]) index[i] = -1;
+      index[i] = last ? segments.index[i + 1] - 1 : segments.index[i];
+      if (segments.index[i] == segments.index[i + 1]) index[i] = -1;
     }
-    return Selection{runs.structure, index};
+    return Selection{segments.structure, index};
   };
   return select_rows(x, {}, pooled_type(x, grouping, x.width(), x.kind()), {choose});
 }
 
-void check_one_row_for_each_run(const Call& call, const Structure& runs) {
+void check_one_row_for_each_segment(const Call& call, const Structure& segments) {
   const Structure& x = *call.in(0).structure;
   call.check_same_samples(0, 1);
   for (Index sample = 0; sample < x.samples(); ++sample) {
-    if (x.first_row(sample + 1) == runs.first_row(sample + 1)) continue;
+    if (x.first_row(sample + 1) == segments.first_row(sample + 1)) continue;
     throw DataError(text(call.title(), ": in sample ", x.origin(sample).sample, ", ",
                          call.source(0), " has ", x.rows_of(sample).size(), " rows, but must have ",
-                         runs.rows_of(sample).size(), ", one for each sequence of ",
+                         segments.rows_of(sample).size(), ", one for each sequence of ",
                          call.source(1)));
   }
 }
@@ -302,11 +302,11 @@ Var last_row(Var x, Grouping grouping) { return end_row(x, grouping, true); }
 
 Var expand(Var x, Var like, Grouping grouping) {
   const auto choose = [grouping](const Call& call) {
-    const Selection runs = cut_into_runs(*call.in(1).structure, grouping);
-    check_one_row_for_each_run(call, *runs.structure);
+    const Selection segments = cut_into_segments(*call.in(1).structure, grouping);
+    check_one_row_for_each_segment(call, *segments.structure);
     const Array<Index> index(call.in(1).rows);
-    for (Index i = 0; i < runs.structure->rows(); ++i) {
-      std::fill(index.data() + runs.index[i], index.data() + runs.index[i + 1], i);
+    for (Index i = 0; i < segments.structure->rows(); ++i) {
+      std::fill(index.data() + segments.index[i], index.data() + segments.index[i + 1], i);
     }
     return Selection{call.in(1).structure, index};
   };

@@ -77,7 +77,7 @@ class BestPositionsOp final : public RangeOp {
 };
 
 // Collects runs of rows.
-class RowRuns {
+class RowSegments {
  public:
   void add(Range rows) {
     runs_.push_back(rows);
@@ -112,7 +112,7 @@ bool ends_list(const Call& call, int input, Index row, Index column) {
 Selection chosen_parts(const Call& call) {
   const Structure& source = *call.in(0).structure;
   check_row_per_sample(call, 1, 0);
-  RowRuns runs;
+  RowSegments runs;
   std::vector<Index> first_parts{0};
   for (Index sample = 0; sample < source.samples(); ++sample) {
     const Range parts = source.inner_of({sample, sample + 1});
@@ -127,7 +127,7 @@ Selection chosen_parts(const Call& call) {
 
 constexpr int kStarts = 1, kEnds = 2;
 
-void add_slices(const Call& call, Index sequence, RowRuns& runs) {
+void add_slices(const Call& call, Index sequence, RowSegments& runs) {
   const Range rows = inner_rows(*call.in(0).structure, sequence);
   const Index last = rows.size() - 1;
   for (Index k = 0; !ends_list(call, kStarts, sequence, k) && !ends_list(call, kEnds, sequence, k);
@@ -145,7 +145,7 @@ Selection chosen_slices(const Call& call) {
   if (call.has(kStarts)) check_row_per_sequence(call, kStarts, 0);
   if (call.has(kEnds)) check_row_per_sequence(call, kEnds, 0);
   if (call.has(kStarts) && call.has(kEnds)) call.check_width(kEnds, call.in(kStarts).width);
-  RowRuns runs;
+  RowSegments runs;
   std::vector<Index> first_parts{0};
   std::vector<Origin> origins;
   for (Index sample = 0; sample < source.samples(); ++sample) {
@@ -165,7 +165,7 @@ Selection chosen_sub_sequences(const Call& call) {
   const Structure& source = *call.in(0).structure;
   check_row_per_sample(call, 1, 0);
   check_row_per_sample(call, 2, 0);
-  RowRuns runs;
+  RowSegments runs;
   for (Index sample = 0; sample < source.samples(); ++sample) {
     const Range rows = source.rows_of(sample);
     const Index offset = read_position(call, 1, sample, 0, 0, rows.size(), "offset");

@@ -41,9 +41,9 @@ class DistinctOp final : public Op {
 };
 
 // Inputs: the places, the shape of the rows, the gradient of the spread ones.
-class SpreadGradientOp final : public Op {
+class RepeatRowsGradientOp final : public Op {
  public:
-  explicit SpreadGradientOp(bool boundary)
+  explicit RepeatRowsGradientOp(bool boundary)
       : Op("spread_rows_gradient", {.boundary = boundary, .shape_only = input_bit(1)}) {}
 
   void compute(Call& call) const override {
@@ -51,18 +51,18 @@ class SpreadGradientOp final : public Op {
     call.allocate();
     const IdGroups groups = group_ids(ids_of(call.in(0)), result.rows);
     share_groups(groups, 2 * result.width, [&](Range part) {
-      call.backend().rows->sum_runs({part.size(), groups.starts.data() + part.begin},
-                                    groups.places.data(), nullptr, call.in(2).row(0), result.width,
-                                    false, result.row(part.begin));
+      call.backend().rows->segment_sum({part.size(), groups.starts.data() + part.begin},
+                                       groups.places.data(), nullptr, call.in(2).row(0),
+                                       result.width, false, result.row(part.begin));
     });
   }
 
   bool runs_on_gpu() const override { return true; }
 };
 
-class SpreadOp final : public Op {
+class RepeatRowsOp final : public Op {
  public:
-  explicit SpreadOp(bool boundary) : Op("spread_rows", {.boundary = boundary}) {}
+  explicit RepeatRowsOp(bool boundary) : Op("spread_rows", {.boundary = boundary}) {}
 
   void compute(Call& call) const override {
     call.out() = gather(call.in(1), call.in(0).ids.data(), call.in(0).structure);
@@ -70,7 +70,7 @@ class SpreadOp final : public Op {
 
   void gradient(Backward& backward) const override {
     const Var rows = backward.in(1);
-    backward.add(1, emit(std::make_unique<SpreadGradientOp>(traits().boundary),
+    backward.add(1, emit(std::make_unique<RepeatRowsGradientOp>(traits().boundary),
                          {backward.in(0), rows, backward.d(0)}, rows_like(rows, rows.width())));
   }
 
@@ -86,8 +86,8 @@ Distinct distinct_ids(Var ids, Var table) {
   return {results[0], results[1]};
 }
 
-Var spread_rows(Var places, Var rows) {
-  return emit(std::make_unique<SpreadOp>(places.domain() != rows.domain()), {places, rows},
+Var broadcast_rows(Var places, Var rows) {
+  return emit(std::make_unique<RepeatRowsOp>(places.domain() != rows.domain()), {places, rows},
               rows_like(places, rows.width()));
 }
 

@@ -14,6 +14,6 @@ struct Distinct {
 // The ids must name rows of the table.
 Distinct distinct_ids(Var ids, Var table);
 // Row r is row places[r] of `rows`, all of which are named. The places may be a tape.
-Var spread_rows(Var places, Var rows);
+Var broadcast_rows(Var places, Var rows);
 
 }  // namespace sampan::ops

@@ -170,7 +170,7 @@ Loss contrast_loss(Activation activation, Real score, Real signed_expected) {
 Var hierarchical_sigmoid(const WideLayer& layer, Var labels, Index classes) {
   const Var paths = emit(std::make_unique<TreePathsOp>(classes), {labels, layer.inputs[0].layout()},
                          rows_like(labels, classes - 1, Kind::kSparse));
-  return chosen_loss(layer, paths, branch_loss);
+  return selected_loss(layer, paths, branch_loss);
 }
 
 Var noise_contrastive(const WideLayer& layer, Var labels, Noise noise, Activation activation,
@@ -179,7 +179,7 @@ Var noise_contrastive(const WideLayer& layer, Var labels, Noise noise, Activatio
   const Var candidates =
       emit(std::make_unique<CandidatesOp>(std::move(noise), RandomKey().child(name)),
            {labels, layer.inputs[0].layout()}, type);
-  return chosen_loss(layer, candidates, [activation](Real score, Real signed_expected) {
+  return selected_loss(layer, candidates, [activation](Real score, Real signed_expected) {
     return contrast_loss(activation, score, signed_expected);
   });
 }

@@ -94,12 +94,12 @@ class SparseColumnSumsOp final : public Op {
 };
 
 // `slopes` are the chosen columns, each with the gradient of its score.
-void add_gradients(Backward& backward, Var slopes) {
-  backward.add(kBias, emit(std::make_unique<SparseColumnSumsOp>(), {slopes},
-                           {Kind::kDense, slopes.width()}));
+void add_gradients(Backward& backward, Var gradients) {
+  backward.add(kBias, emit(std::make_unique<SparseColumnSumsOp>(), {gradients},
+                           {Kind::kDense, gradients.width()}));
   for (int i = kFirstPair; i < backward.input_count(); i += 2) {
-    backward.add(i, sparse_product(slopes, backward.in(i + 1)));
-    backward.add(i + 1, table_gradient(slopes, backward.in(i + 1), backward.in(i)));
+    backward.add(i, sparse_matmul(gradients, backward.in(i + 1)));
+    backward.add(i + 1, table_gradient(gradients, backward.in(i + 1), backward.in(i)));
   }
 }
 
@@ -116,9 +116,9 @@ class WithNumbersOp final : public Op {
   }
 };
 
-class ChosenScoresOp final : public Op {
+class SelectedScoresOp final : public Op {
  public:
-  ChosenScoresOp() : Op("chosen_scores") {}
+  SelectedScoresOp() : Op("chosen_scores") {}
 
   void compute(Call& call) const override {
     check_layer(call);
@@ -145,9 +145,9 @@ class ChosenScoresOp final : public Op {
   }
 };
 
-class SpreadChosenOp final : public Op {
+class ScatterSelectedOp final : public Op {
  public:
-  SpreadChosenOp() : Op("spread_chosen", {.differentiable = false}) {}
+  ScatterSelectedOp() : Op("spread_chosen", {.differentiable = false}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -162,15 +162,15 @@ class SpreadChosenOp final : public Op {
 };
 
 // It finds the scores again, so that nothing but sparse rows needs a number for each entry.
-class LossSlopesOp final : public Op {
+class LossGradientsOp final : public Op {
  public:
-  explicit LossSlopesOp(LossFunction loss) : Op("chosen_loss_slopes"), loss_(std::move(loss)) {}
+  explicit LossGradientsOp(LossFunction loss) : Op("chosen_loss_slopes"), loss_(std::move(loss)) {}
 
   void compute(Call& call) const override {
     const Value& chosen = call.in(kChosen);
-    const Value& slopes = call.out() = same_columns(chosen);
+    const Value& gradients = call.out() = same_columns(chosen);
     for_each_score(call, [&](Index row, Index entry, Real score) {
-      slopes.reals[entry - chosen.entry_starts[0]] =
+      gradients.reals[entry - chosen.entry_starts[0]] =
           *call.in(kGradient).row(row) * loss_(score, chosen.reals[entry]).slope;
     });
   }
@@ -179,9 +179,9 @@ class LossSlopesOp final : public Op {
   LossFunction loss_;
 };
 
-class ChosenLossOp final : public Op {
+class SelectedLossOp final : public Op {
  public:
-  explicit ChosenLossOp(LossFunction loss) : Op("chosen_loss"), loss_(std::move(loss)) {}
+  explicit SelectedLossOp(LossFunction loss) : Op("chosen_loss"), loss_(std::move(loss)) {}
 
   void compute(Call& call) const override {
     check_layer(call);
@@ -196,7 +196,7 @@ class ChosenLossOp final : public Op {
     std::vector<Var> inputs(backward.input_count());
     for (int i = 0; i < backward.input_count(); ++i) inputs[i] = backward.in(i);
     inputs[kGradient] = backward.d(0);
-    add_gradients(backward, emit(std::make_unique<LossSlopesOp>(loss_), inputs,
+    add_gradients(backward, emit(std::make_unique<LossGradientsOp>(loss_), inputs,
                                  sparse_like(inputs[kChosen])));
   }
 
@@ -206,17 +206,17 @@ class ChosenLossOp final : public Op {
 
 }  // namespace
 
-Var chosen_scores(const WideLayer& layer, Var chosen) {
-  return emit(std::make_unique<ChosenScoresOp>(), operands(layer, chosen),
+Var selected_scores(const WideLayer& layer, Var chosen) {
+  return emit(std::make_unique<SelectedScoresOp>(), operands(layer, chosen),
               rows_like(layer.inputs[0], kVaries));
 }
 
-Var spread_chosen(Var x, Var chosen) {
-  return emit(std::make_unique<SpreadChosenOp>(), {x, chosen}, rows_like(x, chosen.width()));
+Var scatter_selected(Var x, Var chosen) {
+  return emit(std::make_unique<ScatterSelectedOp>(), {x, chosen}, rows_like(x, chosen.width()));
 }
 
-Var chosen_loss(const WideLayer& layer, Var chosen, LossFunction loss) {
-  return emit(std::make_unique<ChosenLossOp>(std::move(loss)), operands(layer, chosen),
+Var selected_loss(const WideLayer& layer, Var chosen, LossFunction loss) {
+  return emit(std::make_unique<SelectedLossOp>(std::move(loss)), operands(layer, chosen),
               rows_like(layer.inputs[0], 1));
 }
 

@@ -18,9 +18,9 @@ struct WideLayer {
 };
 
 // The scores of each row's columns, in their order. Every row must list equally many.
-Var chosen_scores(const WideLayer& layer, Var chosen);
+Var selected_scores(const WideLayer& layer, Var chosen);
 // The reverse of that choice: rows as wide as `chosen`, with zeros elsewhere. It has no gradient.
-Var spread_chosen(Var x, Var chosen);
+Var scatter_selected(Var x, Var chosen);
 
 struct Loss {
   Real value = 0;
@@ -30,6 +30,6 @@ struct Loss {
 using LossFunction = std::function<Loss(Real score, Real number)>;
 
 // Width 1: the sum of the losses of each row's columns.
-Var chosen_loss(const WideLayer& layer, Var chosen, LossFunction loss);
+Var selected_loss(const WideLayer& layer, Var chosen, LossFunction loss);
 
 }  // namespace sampan::ops

@@ -65,9 +65,9 @@ class SquaredTableGradientOp final : public Op {
 };
 
 // Inputs: sparse rows, the table to square.
-class SquaredTableProductOp final : public RangeOp {
+class SquaredTableMatmulOp final : public RangeOp {
  public:
-  SquaredTableProductOp() : RangeOp("squared_table_product", Split::kRows, {.row_wise = true}) {}
+  SquaredTableMatmulOp() : RangeOp("squared_table_product", Split::kRows, {.row_wise = true}) {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).rows);
@@ -107,13 +107,13 @@ class SquaredTableProductOp final : public RangeOp {
 
 }  // namespace
 
-Var squared_product(Var x, Var weights) {
+Var squared_matmul(Var x, Var weights) {
   if (x.kind() == Kind::kDense) {
-    return product(activate(x, Activation::kSquare), activate(weights, Activation::kSquare));
+    return matmul(activate(x, Activation::kSquare), activate(weights, Activation::kSquare));
   }
   const Var squares =
       emit(std::make_unique<SparseSquareOp>(), {x}, rows_like(x, x.width(), Kind::kSparse));
-  return emit(std::make_unique<SquaredTableProductOp>(), {squares, weights},
+  return emit(std::make_unique<SquaredTableMatmulOp>(), {squares, weights},
               rows_like(x, weights.width()));
 }
 

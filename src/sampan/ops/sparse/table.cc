@@ -36,9 +36,9 @@ class TableGradientOp final : public Op {
     result.ids = groups.ids;
     result.reals = Array<Real>(checked_product(groups.ids.size(), table.width));
     share_groups(groups, table.width, [&](Range part) {
-      call.backend().rows->sum_runs({part.size(), groups.starts.data() + part.begin},
-                                    groups.places.data(), weights.data(), call.in(2).row(0),
-                                    table.width, false, result.row(part.begin));
+      call.backend().rows->segment_sum({part.size(), groups.starts.data() + part.begin},
+                                       groups.places.data(), weights.data(), call.in(2).row(0),
+                                       table.width, false, result.row(part.begin));
     });
   }
 
@@ -107,9 +107,9 @@ class LookupOp final : public TableOp {
   }
 };
 
-class SparseProductOp final : public TableOp {
+class SparseMatmulOp final : public TableOp {
  public:
-  SparseProductOp() : TableOp("sparse_product") {}
+  SparseMatmulOp() : TableOp("sparse_product") {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).rows);
@@ -131,14 +131,14 @@ class SparseProductOp final : public TableOp {
       const Range entries{x.entry_starts[rows.begin], x.entry_starts[rows.end]};
       std::vector<Index> starts(&x.entry_starts[rows.begin], &x.entry_starts[rows.end] + 1);
       for (Index& start : starts) start -= entries.begin;
-      call.backend().rows->sum_runs({rows.size(), starts.data()}, used.places() + entries.begin,
-                                    moved_to(active_gpu(), x.reals.slice(entries)).data(),
-                                    used.data(), table.width, false, call.out().row(rows.begin));
+      call.backend().rows->segment_sum({rows.size(), starts.data()}, used.places() + entries.begin,
+                                       moved_to(active_gpu(), x.reals.slice(entries)).data(),
+                                       used.data(), table.width, false, call.out().row(rows.begin));
       return;
     }
-    call.backend().rows->sum_runs({rows.size(), x.entry_starts.data() + rows.begin}, used.places(),
-                                  x.reals.data(), used.data(), table.width, false,
-                                  call.out().row(rows.begin));
+    call.backend().rows->segment_sum({rows.size(), x.entry_starts.data() + rows.begin},
+                                     used.places(), x.reals.data(), used.data(), table.width, false,
+                                     call.out().row(rows.begin));
   }
 };
 
@@ -176,8 +176,8 @@ Var lookup(Var ids, Var table) {
               rows_like(ids, ids.width() * table.width()));
 }
 
-Var sparse_product(Var x, Var table) {
-  return emit(std::make_unique<SparseProductOp>(), {x, table}, rows_like(x, table.width()));
+Var sparse_matmul(Var x, Var table) {
+  return emit(std::make_unique<SparseMatmulOp>(), {x, table}, rows_like(x, table.width()));
 }
 
 Var table_gradient(Var x, Var table, Var dy) {

@@ -28,13 +28,13 @@ constexpr double kImpossible = -std::numeric_limits<double>::infinity();
 
 // x[r][j] = exp(x[r][j] - shifts[r])
 void exp_shifted(const Backend& backend, Real* x, const Real* shifts, Index rows, Index width) {
-  static const Expression kExp{
+  static const ElementwiseProgram kExp{
       2,
       {{.opcode = Opcode::kSubtract, .a = 0, .b = 1},
        {.opcode = Opcode::kActivate, .a = 2, .activation = Activation::kExp}},
       {3}};
-  const std::array<Operand, 2> inputs{{{x, Spread::kFull}, {shifts, Spread::kPerRow}}};
-  backend.map->map(kExp, inputs, {&x, 1}, rows, width);
+  const std::array<Operand, 2> inputs{{{x, Broadcast::kFull}, {shifts, Broadcast::kPerRow}}};
+  backend.elementwise->run(kExp, inputs, {&x, 1}, rows, width);
 }
 
 // The weights, and the exponentials of the transitions over that of the largest.
@@ -46,7 +46,7 @@ class Chain {
     const Real* transitions = from(0);
     shift_ = *std::max_element(transitions, transitions + factors_.size());
     if (backwards) {
-      backend.matrix->transpose({transitions, tags}, tags, tags, {factors_.data(), tags});
+      backend.matmul->transpose({transitions, tags}, tags, tags, {factors_.data(), tags});
     } else {
       std::copy_n(transitions, factors_.size(), factors_.data());
     }
@@ -64,7 +64,8 @@ class Chain {
   // Carries weights one step along the chain.
   void carry(const Real* weights, Real* out) const {
     const std::array<Index, 2> all{0, tags()};
-    backend_.rows->sum_runs({1, all.data()}, nullptr, weights, factors_.data(), tags(), false, out);
+    backend_.rows->segment_sum({1, all.data()}, nullptr, weights, factors_.data(), tags(), false,
+                               out);
   }
 
  private:
@@ -256,9 +257,9 @@ void backward_part(const GradientCall& call, const Chain& reversed, Range part, 
   // Block by block, so that a long sequence is summed in double precision.
   constexpr Index kBlock = 1024;
   for (Index r = all.begin; r < all.end; r += kBlock) {
-    reversed.backend().matrix->multiply_transposed({.rows = tags,
+    reversed.backend().matmul->multiply_transposed({.rows = tags,
                                                     .columns = tags,
-                                                    .depth = std::min(kBlock, all.end - r),
+                                                    .inner = std::min(kBlock, all.end - r),
                                                     .a = {filtered.row(r), tags},
                                                     .b = {&ratios[(r - all.begin) * tags], tags},
                                                     .out = {dw, tags}});
@@ -290,9 +291,9 @@ void cost_on_gpu(const Call& call) {
   call.gpu()->lattices->crf_cost(crf_batch(call), labels.data(), call.out(kCost).row(0));
 }
 
-class CrfOp final : public PlainOp {
+class CrfOp final : public SimpleHostOp {
  public:
-  CrfOp() : PlainOp("crf") {}
+  CrfOp() : SimpleHostOp("crf") {}
 
   void compute(Call& call) const override {
     const Value& scores = call.in(kScores);
@@ -354,10 +355,10 @@ class CrfOp final : public PlainOp {
 }  // namespace
 
 Var crf_cost(Var scores, Var labels, Var weights) {
-  const Type tape = rows_like(scores, weights.width());
+  const Type time_major = rows_like(scores, weights.width());
   return scores.graph->add(
       std::make_unique<CrfOp>(), {scores, labels, weights},
-      {per_sample(scores, 1), tape, tape, per_sample(scores, 1, Kind::kIds)})[kCost];
+      {per_sample(scores, 1), time_major, time_major, per_sample(scores, 1, Kind::kIds)})[kCost];
 }
 
 }  // namespace sampan::ops

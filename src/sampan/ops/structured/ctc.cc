@@ -159,9 +159,9 @@ class CtcOp final : public Op {
     const Var x = backward.in(0);
     CtcSettings preparing = settings_;
     preparing.prepares_gradient = true;
-    const Var slopes =
+    const Var gradients =
         settings_.prepares_gradient ? backward.out(1) : add_ctc(x, backward.in(1), preparing)[1];
-    backward.add(0, slopes * expand(backward.d(0), x, {}));
+    backward.add(0, gradients * expand(backward.d(0), x, {}));
   }
 
   bool runs_on_gpu() const override { return true; }
@@ -244,26 +244,26 @@ class CtcOp final : public Op {
     const Value& x = call.in(0);
     const Range rows = x.structure->rows_of(sample);
     const std::span<const Index> labels = labels_of(call, sample);
-    const Value* slopes = settings_.prepares_gradient ? &call.out(1) : nullptr;
+    const Value* gradients = settings_.prepares_gradient ? &call.out(1) : nullptr;
     if (rows.empty()) return 0;
-    if (slopes != nullptr) std::fill_n(slopes->row(rows.begin), rows.size() * x.width, 0);
+    if (gradients != nullptr) std::fill_n(gradients->row(rows.begin), rows.size() * x.width, 0);
     if (rows.size() < fewest_frames(labels)) return 0;
 
     Lattice lattice(labels, settings_.blank, rows.size());
     const std::vector<Index>& classes = lattice.classes();
     const Array<Real> scratch(x.width);
     for (Index r = rows.begin; r < rows.end; ++r) {
-      Real* probabilities = slopes != nullptr ? slopes->row(r) : scratch.data();
+      Real* probabilities = gradients != nullptr ? gradients->row(r) : scratch.data();
       if (!read_frame(call, r, classes, probabilities, lattice.emissions(r - rows.begin))) {
         return std::numeric_limits<double>::quiet_NaN();
       }
     }
-    const double log_total = lattice.forward(slopes != nullptr);
-    if (slopes == nullptr || log_total == kNever) return 0 - log_total;
+    const double log_total = lattice.forward(gradients != nullptr);
+    if (gradients == nullptr || log_total == kNever) return 0 - log_total;
 
     const Real scale = settings_.norm_by_times ? 1 / static_cast<Real>(rows.size()) : 1;
     lattice.backward(log_total, [&](Index frame, const double* shares) {
-      Real* slope = slopes->row(rows.begin + frame);
+      Real* slope = gradients->row(rows.begin + frame);
       const Real* input = x.row(rows.begin + frame);
       for (std::size_t i = 0; i < classes.size(); ++i) {
         if (shares[i] == 0) continue;

@@ -42,10 +42,10 @@ double gain(const Value& relevances, Index row) {
 double discount(Index rank) { return 1 / std::log(static_cast<double>(rank) + 2); }
 
 // Inputs: the scores, the relevances.
-class LambdaRankOp final : public PlainOp {
+class LambdaRankOp final : public SimpleHostOp {
  public:
   LambdaRankOp(Index top, Index most_trained)
-      : PlainOp("lambda_rank"), top_(top), most_trained_(most_trained) {}
+      : SimpleHostOp("lambda_rank"), top_(top), most_trained_(most_trained) {}
 
   void compute(Call& call) const override {
     call.check_aligned();
@@ -152,7 +152,7 @@ class Paths {
   }
 
  private:
-  struct Step {
+  struct PathLink {
     Index parent = 0;
     int input = 0;
     Index row = 0;
@@ -194,17 +194,17 @@ class Paths {
     return false;
   }
 
-  std::vector<Step> nodes_;  // the empty path, then stage after stage
+  std::vector<PathLink> nodes_;  // the empty path, then stage after stage
   Index gold_ = 0;
   Index first_leaf_ = 0;
   double log_sum_ = 0;
 };
 
-class BeamCrossEntropyOp final : public PlainOp {
+class BeamCrossEntropyOp final : public SimpleHostOp {
  public:
   // After the first stage, the selections have a sample for each sub-sequence.
   explicit BeamCrossEntropyOp(int inputs)
-      : PlainOp("beam_cross_entropy", {.per_step = inputs > kStageInputs}), inputs_(inputs) {}
+      : SimpleHostOp("beam_cross_entropy", {.per_step = inputs > kStageInputs}), inputs_(inputs) {}
 
   void compute(Call& call) const override {
     for (int stage = 0; stage < inputs_; stage += kStageInputs) {

@@ -52,17 +52,17 @@ class Auc final : public Counting<Auc> {
 
   void absorb(const Auc& other) { append(other.bins_); }
 
-  void keep(Ledger& ledger) override {
-    ledger.keep_list(bins_, [&](Bin& bin) {
-      ledger.keep(bin.score, bin.positive, bin.negative);
-      ledger.require(!std::isnan(bin.score));
+  void keep(MetricSerializer& serializer) override {
+    serializer.keep_list(bins_, [&](Bin& bin) {
+      serializer.keep(bin.score, bin.positive, bin.negative);
+      serializer.require(!std::isnan(bin.score));
     });
-    ledger.keep(sorted_);
-    ledger.require(sorted_ <= bins_.size());
+    serializer.keep(sorted_);
+    serializer.require(sorted_ <= bins_.size());
     // Sampan 0.1 kept each score times this scale, and not the scale.
-    double scale = ledger.ended() ? (1 << 24) - 1 : 1;
-    if (!ledger.ended()) ledger.keep(scale);
-    ledger.require(scale >= 1 && std::isfinite(scale));
+    double scale = serializer.ended() ? (1 << 24) - 1 : 1;
+    if (!serializer.ended()) serializer.keep(scale);
+    serializer.require(scale >= 1 && std::isfinite(scale));
     for (Bin& bin : bins_) bin.score /= scale;
   }
 

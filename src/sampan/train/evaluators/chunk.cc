@@ -71,7 +71,9 @@ class Chunk final : public Counting<Chunk> {
     correct_ += other.correct_;
   }
 
-  void keep(Ledger& ledger) override { ledger.keep(predicted_, actual_, correct_); }
+  void keep(MetricSerializer& serializer) override {
+    serializer.keep(predicted_, actual_, correct_);
+  }
 
   void report(Metrics& metrics) const override {
     const double precision = ratio(correct_, predicted_);

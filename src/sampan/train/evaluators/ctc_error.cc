@@ -93,8 +93,8 @@ class CtcError final : public Counting<CtcError> {
     sequences_ += other.sequences_;
   }
 
-  void keep(Ledger& ledger) override {
-    ledger.keep(substitutions_, deletions_, insertions_, wrong_, sequences_);
+  void keep(MetricSerializer& serializer) override {
+    serializer.keep(substitutions_, deletions_, insertions_, wrong_, sequences_);
   }
 
   void report(Metrics& metrics) const override {

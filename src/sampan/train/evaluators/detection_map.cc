@@ -103,18 +103,18 @@ class DetectionMap final : public Counting<DetectionMap> {
     }
   }
 
-  void keep(Ledger& ledger) override {
+  void keep(MetricSerializer& serializer) override {
     std::vector<std::pair<Real, ClassCounts>> classes(classes_.begin(), classes_.end());
-    ledger.keep_list(classes, [&](std::pair<Real, ClassCounts>& one) {
+    serializer.keep_list(classes, [&](std::pair<Real, ClassCounts>& one) {
       auto& [label, counts] = one;
-      ledger.keep(label, counts.true_boxes);
+      serializer.keep(label, counts.true_boxes);
       Index right = 0;
-      ledger.keep_list(counts.outcomes, [&](Outcome& outcome) {
-        ledger.keep(outcome.score, outcome.right);
-        ledger.require(std::isfinite(outcome.score));
+      serializer.keep_list(counts.outcomes, [&](Outcome& outcome) {
+        serializer.keep(outcome.score, outcome.right);
+        serializer.require(std::isfinite(outcome.score));
         right += outcome.right ? 1 : 0;
       });
-      ledger.require(std::isfinite(label) && right <= counts.true_boxes);
+      serializer.require(std::isfinite(label) && right <= counts.true_boxes);
     });
     if (classes_.empty()) classes_.insert(classes.begin(), classes.end());
   }

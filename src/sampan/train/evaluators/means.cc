@@ -29,7 +29,7 @@ class Mean final : public Counting<Mean> {
     weight_ += other.weight_;
   }
 
-  void keep(Ledger& ledger) override { ledger.keep(total_, weight_); }
+  void keep(MetricSerializer& serializer) override { serializer.keep(total_, weight_); }
 
   void report(Metrics& metrics) const override {
     metrics.emplace_back(spec_.name, ratio(total_, weight_));

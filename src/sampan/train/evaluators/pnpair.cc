@@ -93,10 +93,10 @@ class Pnpair final : public Counting<Pnpair> {
     items_.insert(items_.end(), other.items_.begin(), other.items_.end());
   }
 
-  void keep(Ledger& ledger) override {
-    ledger.keep_list(items_, [&](Item& item) {
-      ledger.keep(item.query, item.label, item.score, item.weight);
-      ledger.require(!std::isnan(item.score));
+  void keep(MetricSerializer& serializer) override {
+    serializer.keep_list(items_, [&](Item& item) {
+      serializer.keep(item.query, item.label, item.score, item.weight);
+      serializer.require(!std::isnan(item.score));
     });
   }
 

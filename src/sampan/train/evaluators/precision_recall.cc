@@ -9,7 +9,7 @@ namespace {
 constexpr Real kThreshold = 0.5;
 
 // Weighted counts of one class. The figures are scikit-learn's with zero_division=0.
-struct Tally {
+struct Confusion {
   double hits = 0;
   double false_alarms = 0;
   double misses = 0;
@@ -19,7 +19,7 @@ struct Tally {
   double recall() const { return ratio(hits, hits + misses); }
   double f1() const { return f1_score(precision(), recall()); }
 
-  void add(const Tally& other) {
+  void add(const Confusion& other) {
     hits += other.hits;
     false_alarms += other.false_alarms;
     misses += other.misses;
@@ -69,31 +69,31 @@ class PrecisionRecall final : public Counting<PrecisionRecall> {
     is_multi_label_ = is_multi_label_ || other.is_multi_label_;
   }
 
-  void keep(Ledger& ledger) override {
-    ledger.keep(is_multi_label_);
-    ledger.keep_list(classes_,
-                     [&](Tally& one) { ledger.keep(one.hits, one.false_alarms, one.misses); });
-    ledger.require(classes_.empty() || positive_ < std::ssize(classes_));
-    for (Tally& one : classes_) {
-      if (ledger.ended()) {
+  void keep(MetricSerializer& serializer) override {
+    serializer.keep(is_multi_label_);
+    serializer.keep_list(
+        classes_, [&](Confusion& one) { serializer.keep(one.hits, one.false_alarms, one.misses); });
+    serializer.require(classes_.empty() || positive_ < std::ssize(classes_));
+    for (Confusion& one : classes_) {
+      if (serializer.ended()) {
         one.occurs = one.hits != 0 || one.false_alarms != 0 || one.misses != 0;
       } else {
-        ledger.keep(one.occurs);
+        serializer.keep(one.occurs);
       }
     }
   }
 
   void report(Metrics& metrics) const override {
     if (positive_ != kEveryClass) {
-      const Tally tally = classes_.empty() ? Tally() : classes_[positive_];
-      report_main(tally.precision(), tally.recall(), tally.f1(), metrics);
+      const Confusion confusion = classes_.empty() ? Confusion() : classes_[positive_];
+      report_main(confusion.precision(), confusion.recall(), confusion.f1(), metrics);
       return;
     }
-    Tally pooled;
-    for (const Tally& tally : classes_) pooled.add(tally);
-    const double precision = mean_over_classes(&Tally::precision);
-    const double recall = mean_over_classes(&Tally::recall);
-    const double f1 = mean_over_classes(&Tally::f1);
+    Confusion pooled;
+    for (const Confusion& confusion : classes_) pooled.add(confusion);
+    const double precision = mean_over_classes(&Confusion::precision);
+    const double recall = mean_over_classes(&Confusion::recall);
+    const double f1 = mean_over_classes(&Confusion::f1);
     report_main(precision, recall, f1, metrics);
     metrics.emplace_back(key("macro-average-precision"), precision);
     metrics.emplace_back(key("macro-average-recall"), recall);
@@ -107,12 +107,12 @@ class PrecisionRecall final : public Counting<PrecisionRecall> {
  private:
   static constexpr Index kEveryClass = -1;
 
-  double mean_over_classes(double (Tally::*figure)() const) const {
+  double mean_over_classes(double (Confusion::*figure)() const) const {
     double sum = 0;
     double count = 0;
-    for (const Tally& tally : classes_) {
-      if (!tally.occurs && !is_multi_label_) continue;
-      sum += (tally.*figure)();
+    for (const Confusion& confusion : classes_) {
+      if (!confusion.occurs && !is_multi_label_) continue;
+      sum += (confusion.*figure)();
       ++count;
     }
     return ratio(sum, count);
@@ -161,7 +161,7 @@ class PrecisionRecall final : public Counting<PrecisionRecall> {
 
   Index positive_;
   bool is_multi_label_ = false;
-  std::vector<Tally> classes_;
+  std::vector<Confusion> classes_;
 };
 
 }  // namespace

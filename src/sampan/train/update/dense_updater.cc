@@ -26,8 +26,9 @@ class DenseUpdater final : public Updater {
 
   void step(Real* weights, const Value& gradient, double gradient_scale,
             const Progress& now) override {
-    const Job job{step_constants(gradient_scale, now),
-                  slots_.arrays(weights, gradient.reals.data()), span_factors(now.batches == 1)};
+    const DenseUpdate job{step_constants(gradient_scale, now),
+                          slots_.arrays(weights, gradient.reals.data()),
+                          span_factors(now.batches == 1)};
     if (gradient.kind == Kind::kDense) {
       step_all(job);
     } else if (only_given_rows_move()) {
@@ -58,7 +59,7 @@ class DenseUpdater final : public Updater {
   }
 
  private:
-  struct Job {
+  struct DenseUpdate {
     UpdateStep step;
     UpdateArrays arrays;
     UpdateSpan factors;
@@ -68,17 +69,19 @@ class DenseUpdater final : public Updater {
     }
   };
 
-  bool decays() const { return own_.decay > 0 || own_.shrinks() || settings_.weight_decay > 0; }
+  bool decays() const {
+    return own_.decay > 0 || own_.has_proximal_decay() || settings_.weight_decay > 0;
+  }
   bool all_rows_move() const { return decays() || any_row_may_have_state_; }
 
   // Whether a zero gradient changes neither a weight nor its state.
   bool only_given_rows_move() const {
     const Method method = settings_.method;
-    const bool state_rests = method == Method::kMomentum || method == Method::kAdaGrad;
-    return state_rests && own_.momentum == 0 && !decays();
+    const bool state_stays = method == Method::kMomentum || method == Method::kAdaGrad;
+    return state_stays && own_.momentum == 0 && !decays();
   }
 
-  void step_all(const Job& job) {
+  void step_all(const DenseUpdate& job) {
     any_row_may_have_state_ = true;
     const auto update = [&](Range part) {
       const UpdateSpan span = job.span(part.begin, part.size(), part.begin);
@@ -87,7 +90,7 @@ class DenseUpdater final : public Updater {
     parallel_ranges(rows_ * width_, 8, update, kCacheLineReals);
   }
 
-  void step_given_rows(const Job& job, const Array<Index>& ids) const {
+  void step_given_rows(const DenseUpdate& job, const Array<Index>& ids) const {
     parallel_ranges(ids.size(), 8 * width_, [&](Range part) {
       SpanQueue queue(active_backend().update->update, job.step, job.arrays);
       for (Index i = part.begin; i < part.end; ++i) {
@@ -99,7 +102,7 @@ class DenseUpdater final : public Updater {
 
   // One pass over the table that reads the row set in place. Without decay, a row that never had a
   // gradient has no state and would not change, so it is passed over.
-  void sweep(const Job& job, const Array<Index>& ids) const {
+  void sweep(const DenseUpdate& job, const Array<Index>& ids) const {
     const bool all_move = all_rows_move();
     const Index task_rows =
         active_gpu() != nullptr ? rows_ : divide_up(kTaskElements, std::max<Index>(width_, 1));

@@ -71,7 +71,7 @@ Value shaped_gradient(const ParameterSpec& spec, const Value* given) {
 
 double largest_of(const Array<Real>& items) {
   const auto measure = [](const Real* block, Index count) {
-    return active_backend().map->largest_magnitude(block, count);
+    return active_backend().elementwise->largest_magnitude(block, count);
   };
   const DeviceScope scope(gpu_of(items));
   if (items.size() <= kBlock || active_gpu() != nullptr) return measure(items.data(), items.size());

@@ -36,7 +36,7 @@ Progress Progress::advanced(const OptimizerSettings& settings, Index batch_sampl
   next.samples += batch_samples;
   const double base = settings.learning_rate;
   next.rate = settings.schedule.rate(base, next.samples, passes);
-  next.shrink_rate = settings.is_adam_like() ? base : next.rate;
+  next.weight_decay_rate = settings.is_adam_like() ? base : next.rate;
   return next;
 }
 
@@ -69,13 +69,13 @@ void Progress::save(OptimizerState& state) const {
   const Array<Index> counters(kCounters.size());
   for (Index i = 0; i < counters.size(); ++i) counters[i] = this->*kCounters[i];
   state.integers["counters"] = counters;
-  state.doubles["rates"] = array_of({rate, shrink_rate});
+  state.doubles["rates"] = array_of({rate, weight_decay_rate});
 }
 
 Progress Progress::restored(const OptimizerState& saved) {
   const Array<Index> counters = saved_counts(saved, "counters", kCounters.size(), Index{1} << 60);
   const Array<double> rates = saved_array(saved.doubles, "rates", 2);
-  Progress progress{.rate = rates[0], .shrink_rate = rates[1]};
+  Progress progress{.rate = rates[0], .weight_decay_rate = rates[1]};
   for (Index i = 0; i < counters.size(); ++i) progress.*kCounters[i] = counters[i];
   return progress;
 }

@@ -22,7 +22,7 @@ struct Progress {
 
   // The learning rates of the latest step, before a parameter's own factor.
   double rate = 0;
-  double shrink_rate = 0;
+  double weight_decay_rate = 0;
 
   // The counters once another batch is in, with the rates of its step.
   Progress advanced(const OptimizerSettings& settings, Index batch_samples) const;

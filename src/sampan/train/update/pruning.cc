@@ -18,9 +18,10 @@ Real magnitude(Real weight) {
 }
 
 void keep_flagged(const Real* flags, const Real* in, Index count, Real* out) {
-  static const Expression kKeep{2, {{.opcode = Opcode::kFill}, {Opcode::kSelect, 0, 1, 2}}, {3}};
+  static const ElementwiseProgram kKeep{
+      2, {{.opcode = Opcode::kFill}, {Opcode::kSelect, 0, 1, 2}}, {3}};
   const std::array<Operand, 2> inputs{{{flags}, {in}}};
-  active_backend().map->map(kKeep, inputs, {&out, 1}, 1, count);
+  active_backend().elementwise->run(kKeep, inputs, {&out, 1}, 1, count);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ constexpr Index kRowCost = 64;
 constexpr Index kGrowth = 8;
 constexpr Index kLeastElements = Index{1} << 20;
 // Under Momentum(sparse=True), missed steps are forgotten whenever a velocity has faded this much.
-constexpr double kLongestFade = 1e6;
+constexpr double kLongestDecay = 1e6;
 
 // 1 + ratio + ... + ratio^(terms - 1)
 double geometric_sum(double ratio, Index terms) {
@@ -36,7 +36,7 @@ class RowUpdater final : public Updater {
     if (!has_slots()) return;
     if (!slot_after_.allocated()) slot_after_ = zeros<Index>(rows_);
     // A row with no slot must equal its own average, which shrinking would undo.
-    if (slots_.has_sums() && shrinks_untouched_rows() && slots_.count() < rows_) {
+    if (slots_.has_sums() && decays_untouched_rows() && slots_.count() < rows_) {
       find_slots(parameters, Value::matrix(rows_, width_), before);
     }
     find_slots(parameters, gradient, before);
@@ -55,7 +55,8 @@ class RowUpdater final : public Updater {
         if (timed && i + kPrefetchRows < part.end) {
           __builtin_prefetch(&touched_at_[batch_slots_[i + kPrefetchRows]]);
         }
-        UpdateSpan span = timed ? span_after_rest(usual, touched_at_[batch_slots_[i]], now) : usual;
+        UpdateSpan span =
+            timed ? span_after_skipping(usual, touched_at_[batch_slots_[i]], now) : usual;
         span.weights = given_row(gradient, i) * width_;
         span.state = slotted ? batch_slots_[i] * width_ : 0;
         span.gradient = i * width_;
@@ -69,32 +70,32 @@ class RowUpdater final : public Updater {
       }
     });
     const auto since_forgetting = static_cast<double>(now.steps - forgotten_at_);
-    if (own_.late_momentum && std::pow(own_.momentum, -since_forgetting) > kLongestFade) {
+    if (own_.late_momentum && std::pow(own_.momentum, -since_forgetting) > kLongestDecay) {
       forgotten_at_ = now.steps;
     }
   }
 
-  bool owes_shrinking(const Progress& now) const override {
-    return own_.shrinks() && shrunk_at_ < now.steps;
+  bool owes_weight_decay(const Progress& now) const override {
+    return own_.has_proximal_decay() && decayed_at_ < now.steps;
   }
 
-  void shrink_all(Real* weights, const Progress& now) override {
+  void decay_all_weights(Real* weights, const Progress& now) override {
     const UpdateStep constants = step_constants(1, now);
-    const bool all_rows = shrinks_untouched_rows();
+    const bool all_rows = decays_untouched_rows();
     const UpdateArrays arrays = all_rows ? UpdateArrays{weights} : slots_.arrays(weights, nullptr);
     parallel_ranges(all_rows ? rows_ : slots_.count(), 4 * width_, [&](Range part) {
-      SpanQueue queue(active_backend().update->shrink, constants, arrays);
+      SpanQueue queue(active_backend().update->decay_weights, constants, arrays);
       for (Index i = part.begin; i < part.end; ++i) {
         const Index row = all_rows ? i : row_of_[i];
         const Index slot = all_rows ? slot_after_[i] - 1 : i;
         const Index touched_at = slot < 0 ? 0 : touched_at_[slot];
-        const Index owed = now.steps - std::max(touched_at, shrunk_at_);
+        const Index owed = now.steps - std::max(touched_at, decayed_at_);
         if (owed == 0 || (touched_at == 0 && !all_rows)) continue;
         queue.push({width_, row * width_, slot * width_, -1, 1, 1, static_cast<Real>(owed)});
       }
       queue.flush();
     });
-    shrunk_at_ = now.steps;
+    decayed_at_ = now.steps;
   }
 
   void complete_sums(const Real* weights, const Progress& now) override {
@@ -124,7 +125,7 @@ class RowUpdater final : public Updater {
   void save(const std::string& prefix, OptimizerState& state) const override {
     const Index count = slots_.count();
     state.integers[prefix + "row_count"] = array_of({count});
-    state.integers[prefix + "settled_at"] = array_of({shrunk_at_, summed_at_, forgotten_at_});
+    state.integers[prefix + "settled_at"] = array_of({decayed_at_, summed_at_, forgotten_at_});
     slots_.save(prefix, state);
     if (count == 0) return;
     state.integers[prefix + "rows"] = row_of_.slice({0, count});
@@ -136,7 +137,7 @@ class RowUpdater final : public Updater {
     // State that today's settings do not need is dropped.
     const Index count = has_slots() ? saved_counts(saved, prefix + "row_count", 1, rows_)[0] : 0;
     const Array<Index> settled_at = saved_counts(saved, prefix + "settled_at", 3, now.steps);
-    shrunk_at_ = settled_at[0];
+    decayed_at_ = settled_at[0];
     summed_at_ = settled_at[1];
     forgotten_at_ = settled_at[2];
     slots_.restore(prefix, saved, count);
@@ -160,20 +161,22 @@ class RowUpdater final : public Updater {
     return gradient.kind == Kind::kRowSet ? gradient.ids[i] : i;
   }
 
-  bool fades() const {
+  bool velocity_decays() const {
     return settings_.method == Method::kDecayedAdaGrad || settings_.method == Method::kRmsProp;
   }
 
   // Whether it matters when a row was last touched.
   bool is_timed() const {
-    return fades() || own_.shrinks() || own_.late_momentum || slots_.has_sums();
+    return velocity_decays() || own_.has_proximal_decay() || own_.late_momentum ||
+           slots_.has_sums();
   }
 
   bool has_slots() const { return is_timed() || slots_.has_moments(); }
 
   // Under the adaptive rules, a row has no rate of its own until it is touched.
-  bool shrinks_untouched_rows() const {
-    return own_.shrinks() && (settings_.method == Method::kMomentum || settings_.is_adam_like());
+  bool decays_untouched_rows() const {
+    return own_.has_proximal_decay() &&
+           (settings_.method == Method::kMomentum || settings_.is_adam_like());
   }
 
   void reserve_slots(Index needed) {
@@ -229,18 +232,18 @@ class RowUpdater final : public Updater {
     slots_.add_to_sums({slot, slot + 1}, weights + (row_of_[slot] * width_), owed);
   }
 
-  UpdateSpan span_after_rest(UpdateSpan span, Index touched_at, const Progress& now) const {
+  UpdateSpan span_after_skipping(UpdateSpan span, Index touched_at, const Progress& now) const {
     const auto rest = static_cast<double>(now.steps - touched_at);
-    span.batches = static_cast<Real>(now.steps - std::max(touched_at, shrunk_at_));
-    if (fades()) {
+    span.batches = static_cast<Real>(now.steps - std::max(touched_at, decayed_at_));
+    if (velocity_decays()) {
       span.keep = static_cast<Real>(std::pow(settings_.rho, rest));
       if (touched_at == 0) span.add = 1;
     } else if (own_.late_momentum && touched_at > 0) {
       const double momentum = own_.momentum;
       const Index start = std::max(touched_at, forgotten_at_);
-      const double faded = std::pow(momentum, static_cast<double>(start - touched_at + 1));
+      const double decayed = std::pow(momentum, static_cast<double>(start - touched_at + 1));
       span.keep = static_cast<Real>(std::pow(momentum, rest));
-      span.add = static_cast<Real>(faded * geometric_sum(momentum, now.steps - start));
+      span.add = static_cast<Real>(decayed * geometric_sum(momentum, now.steps - start));
     }
     return span;
   }
@@ -250,7 +253,7 @@ class RowUpdater final : public Updater {
   Array<Index> touched_at_;   // by slot: a step, or 0 for never
   Array<Index> batch_slots_;  // of the rows of the prepared gradient
   // The steps up to which every row is settled.
-  Index shrunk_at_ = 0;
+  Index decayed_at_ = 0;
   Index summed_at_ = 0;
   Index forgotten_at_ = 0;
 };

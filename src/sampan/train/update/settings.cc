@@ -130,7 +130,7 @@ ParameterSettings::ParameterSettings(const OptimizerSettings& settings, const Pa
       rate_factor(spec.learning_rate),
       momentum(spec.momentum.value_or(settings.momentum)),
       clip(spec.gradient_clipping_threshold.value_or(settings.clip)),
-      shrink_l1(spec.decay_rate_l1) {
+      decay_l1(spec.decay_rate_l1) {
   require_not_negative(spec, "learning_rate", rate_factor);
   require_not_negative(spec, "momentum", momentum);
   require_not_negative(spec, "l1_rate", spec.decay_rate_l1);
@@ -144,12 +144,12 @@ ParameterSettings::ParameterSettings(const OptimizerSettings& settings, const Pa
   }
 
   // Shrinking at Adam's plain rate would be no L2, so its rows take the term when they step.
-  const bool shrinks_by_l2 = shrink_l1 > 0 || (by_rows && !settings.is_adam_like());
-  (shrinks_by_l2 ? shrink_l2 : decay) = spec.decay_rate.value_or(settings.l2_rate);
-  if (shrinks() && momentum != 0) {
+  const bool l2_is_proximal = decay_l1 > 0 || (by_rows && !settings.is_adam_like());
+  (l2_is_proximal ? decay_l2 : decay) = spec.decay_rate.value_or(settings.l2_rate);
+  if (has_proximal_decay() && momentum != 0) {
     throw ModelError(text("parameter '", spec.name, "' has momentum ", momentum,
                           ", which cannot be combined with ",
-                          shrink_l1 > 0 ? "l1_rate" : "L2 regularisation under sparse_update",
+                          decay_l1 > 0 ? "l1_rate" : "L2 regularisation under sparse_update",
                           "; give it Param(momentum=0), or drop the regularisation"));
   }
   if (settings.is_adam_like()) momentum = 0;

@@ -83,7 +83,7 @@ struct OptimizerSettings {
 struct ParameterSettings {
   ParameterSettings(const OptimizerSettings& settings, const ParameterSpec& spec);
 
-  bool shrinks() const { return shrink_l1 > 0 || shrink_l2 > 0; }
+  bool has_proximal_decay() const { return decay_l1 > 0 || decay_l2 > 0; }
 
   bool by_rows = false;
   bool late_momentum = false;
@@ -91,8 +91,8 @@ struct ParameterSettings {
   double momentum = 0;
   double clip = 0;   // infinity if off
   double decay = 0;  // L2 as a term of the step
-  double shrink_l1 = 0;
-  double shrink_l2 = 0;  // L2 as shrinking after the step
+  double decay_l1 = 0;
+  double decay_l2 = 0;  // L2 as shrinking after the step
 };
 
 // Settings that are slow, or that the formulas of this rule and schedule do not have.

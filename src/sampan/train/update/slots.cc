@@ -87,10 +87,10 @@ void Slots::add_to_sums(Range slots, const Real* weights, Index times) {
 void Slots::set_previous_sums(Index slot, const Real* weights, Index times) {
   Real* sums = previous_sums_.data() + (slot * width_);
   if (active_gpu() != nullptr) {
-    const Expression scaled{
+    const ElementwiseProgram scaled{
         1, {{.opcode = Opcode::kAffine, .a = 0, .alpha = static_cast<Real>(times)}}, {1}};
     const Operand row{weights};
-    active_backend().map->map(scaled, {&row, 1}, {&sums, 1}, 1, width_);
+    active_backend().elementwise->run(scaled, {&row, 1}, {&sums, 1}, 1, width_);
     return;
   }
   for (Index i = 0; i < width_; ++i) sums[i] = static_cast<Real>(times) * weights[i];

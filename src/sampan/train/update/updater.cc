@@ -40,7 +40,7 @@ Updater::Updater(const OptimizerSettings& settings, const ParameterSpec& spec)
 UpdateStep Updater::step_constants(double gradient_scale, const Progress& now) const {
   const UpdateRule rule = rule_of(settings_.method, own_.late_momentum);
   const double rate = now.rate * own_.rate_factor;
-  const double shrink_rate = now.shrink_rate * own_.rate_factor;
+  const double weight_decay_rate = now.weight_decay_rate * own_.rate_factor;
   const double first_keep = settings_.is_adam_like() ? settings_.beta1 : settings_.rho;
 
   // Adam's running means start at zero, and so are too small at first.
@@ -58,8 +58,8 @@ UpdateStep Updater::step_constants(double gradient_scale, const Progress& now) c
       .first_add = real(1 - first_keep),
       .epsilon = real(settings_.epsilon),
       .weight_keep = real(1 - (rate * settings_.weight_decay)),
-      .shrink_l1 = real(shrink_rate * own_.shrink_l1),
-      .shrink_l2 = real(shrink_rate * own_.shrink_l2),
+      .decay_l1 = real(weight_decay_rate * own_.decay_l1),
+      .decay_l2 = real(weight_decay_rate * own_.decay_l2),
   };
 }
 

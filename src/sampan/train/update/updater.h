@@ -27,9 +27,9 @@ class Updater {
   virtual void step(Real* weights, const Value& gradient, double gradient_scale,
                     const Progress& now) = 0;
 
-  // Whether rows are owed shrinking, which shrink_all() gives them.
-  virtual bool owes_shrinking(const Progress& /*now*/) const { return false; }
-  virtual void shrink_all(Real* /*weights*/, const Progress& /*now*/) {}
+  // Whether rows are owed shrinking, which decay_all_weights() gives them.
+  virtual bool owes_weight_decay(const Progress& /*now*/) const { return false; }
+  virtual void decay_all_weights(Real* /*weights*/, const Progress& /*now*/) {}
 
   // Makes the sums cover every step so far.
   virtual void complete_sums(const Real* /*weights*/, const Progress& /*now*/) {}

@@ -56,7 +56,7 @@ void add_outer(const Real* weights, const Real* vector, Index rows, Index width,
 }  // namespace
 
 template <>
-const AttentionKernels* plain_kernels() {
+const AttentionKernels* reference_kernels() {
   static constexpr AttentionKernels kKernels{additive_scores, additive_scores_gradient, dot_scores,
                                              weighted_sum, add_outer};
   return &kKernels;

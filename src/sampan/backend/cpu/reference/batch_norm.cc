@@ -61,7 +61,7 @@ void gradient(const Normalization& form, const Real* slope, const Real* offset, 
 }  // namespace
 
 template <>
-const BatchNormKernels* plain_kernels() {
+const BatchNormKernels* reference_kernels() {
   static constexpr BatchNormKernels kKernels{deviation_sums, normalize, gradient_sums, gradient};
   return &kKernels;
 }

@@ -79,7 +79,7 @@ void gru_gates_gradient(const GruCell& cell, Index rows, const Real* gates, cons
 }  // namespace
 
 template <>
-const CellKernels* plain_kernels() {
+const CellKernels* reference_kernels() {
   static constexpr CellKernels kKernels{
       lstm,       lstm_gradient,       lstm_bias_gradient, gru_gates,
       gru_output, gru_output_gradient, gru_gates_gradient};

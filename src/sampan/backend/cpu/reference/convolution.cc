@@ -8,20 +8,20 @@
 namespace sampan::cpu {
 namespace {
 
-void multiply(const PatchProduct& p) {
-  const Index width = plain_kernels<MatrixKernels>()->panel_width;
-  const Index depth = std::ssize(p.a.columns);
+void multiply(const PatchMatmul& p) {
+  const Index width = reference_kernels<MatmulKernels>()->panel_width;
+  const Index inner = std::ssize(p.a.columns);
   for (Index c = p.panels.begin * width; c < std::min(p.columns, p.panels.end * width); ++c) {
-    const Index first_weight = (c / width * width * depth) + (c % width);
+    const Index first_weight = (c / width * width * inner) + (c % width);
     for (Index r = 0; r < std::ssize(p.a.rows); ++r) {
       Real sum = 0;
-      for (Index k = 0; k < depth; ++k) {
+      for (Index k = 0; k < inner; ++k) {
         sum += p.a.image[p.a.rows[r] + p.a.columns[k]] * p.packed[first_weight + (k * width)];
       }
       Real& out = p.out.data[p.out.rows[r] + c];
       if (p.accumulate) sum += out;
       if (p.bias != nullptr) sum += p.bias[c];
-      out = p.out.rectify && sum < 0 ? 0 : sum;
+      out = p.out.relu && sum < 0 ? 0 : sum;
     }
   }
 }
@@ -34,7 +34,7 @@ void depthwise(const Patches& a, Index channels, const Real* filters, const Real
       for (Index k = 0; k < std::ssize(a.columns); ++k) {
         sum += a.image[a.rows[r] + a.columns[k] + c] * filters[(k * channels) + c];
       }
-      out.data[out.rows[r] + c] = out.rectify && sum < 0 ? 0 : sum;
+      out.data[out.rows[r] + c] = out.relu && sum < 0 ? 0 : sum;
     }
   }
 }
@@ -53,7 +53,7 @@ void depthwise_gradient(const Patches& a, Index channels, const Real* dy, Real* 
 }  // namespace
 
 template <>
-const ConvolutionKernels* plain_kernels() {
+const ConvolutionKernels* reference_kernels() {
   static constexpr ConvolutionKernels kKernels{multiply, depthwise, depthwise_gradient};
   return &kKernels;
 }

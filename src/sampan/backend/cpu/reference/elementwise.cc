@@ -9,32 +9,32 @@ namespace sampan::cpu {
 namespace {
 
 Real element(Operand operand, Index row, Index column, Index width) {
-  switch (operand.spread) {
-    case Spread::kFull:
+  switch (operand.broadcast) {
+    case Broadcast::kFull:
       return operand.data[(row * width) + column];
-    case Spread::kPerColumn:
+    case Broadcast::kPerColumn:
       return operand.data[column];
-    case Spread::kPerRow:
+    case Broadcast::kPerRow:
       return operand.data[row];
-    case Spread::kScalar:
+    case Broadcast::kScalar:
       break;
   }
   return *operand.data;
 }
 
-void map(const Expression& expression, std::span<const Operand> inputs,
-         std::span<Real* const> outputs, Index rows, Index width) {
-  std::array<Real, Expression::kMaxRegisters> registers{};
+void run_program(const ElementwiseProgram& program, std::span<const Operand> inputs,
+                 std::span<Real* const> outputs, Index rows, Index width) {
+  std::array<Real, ElementwiseProgram::kMaxRegisters> registers{};
   const auto read = [&](int number) { return number < 0 ? 0 : registers[number]; };
   for (Index r = 0; r < rows; ++r) {
     for (Index j = 0; j < width; ++j) {
       int defined = 0;
       for (const Operand input : inputs) registers[defined++] = element(input, r, j, width);
-      for (const Instruction& step : expression.code) {
+      for (const Instruction& step : program.code) {
         registers[defined++] = scalar::execute(step, read(step.a), read(step.b), read(step.c));
       }
       for (std::size_t k = 0; k < outputs.size(); ++k) {
-        outputs[k][(r * width) + j] = registers[expression.outputs[k]];
+        outputs[k][(r * width) + j] = registers[program.outputs[k]];
       }
     }
   }
@@ -52,8 +52,8 @@ Real largest_magnitude(const Real* items, Index count) {
 }  // namespace
 
 template <>
-const MapKernels* plain_kernels() {
-  static constexpr MapKernels kKernels{map, largest_magnitude};
+const ElementwiseKernels* reference_kernels() {
+  static constexpr ElementwiseKernels kKernels{run_program, largest_magnitude};
   return &kKernels;
 }
 

@@ -10,15 +10,15 @@ namespace {
 
 constexpr Index kPanelWidth = 32;
 
-Index packed_size(Index depth, Index columns) {
-  return divide_up(columns, kPanelWidth) * kPanelWidth * depth;
+Index packed_size(Index inner, Index columns) {
+  return divide_up(columns, kPanelWidth) * kPanelWidth * inner;
 }
 
-void pack(ConstMatrix weights, bool transposed, Index depth, Index columns, Range panels,
+void pack(ConstMatrix weights, bool transposed, Index inner, Index columns, Range panels,
           Real* packed) {
   for (Index panel = panels.begin; panel < panels.end; ++panel) {
-    for (Index k = 0; k < depth; ++k) {
-      Real* row = packed + (((panel * depth) + k) * kPanelWidth);
+    for (Index k = 0; k < inner; ++k) {
+      Real* row = packed + (((panel * inner) + k) * kPanelWidth);
       for (Index j = 0; j < kPanelWidth; ++j) {
         const Index column = (panel * kPanelWidth) + j;
         const Index at = transposed ? (column * weights.stride) + k : (k * weights.stride) + column;
@@ -28,13 +28,13 @@ void pack(ConstMatrix weights, bool transposed, Index depth, Index columns, Rang
   }
 }
 
-void multiply(const Product& p) {
+void multiply(const Matmul& p) {
   for (Index panel = p.panels.begin; panel < p.panels.end; ++panel) {
     const Index first = panel * kPanelWidth;
-    const Real* weights = p.packed + (first * p.depth);
+    const Real* weights = p.packed + (first * p.inner);
     for (Index r = 0; r < p.rows; ++r) {
       std::array<Real, kPanelWidth> sums{};
-      for (Index k = 0; k < p.depth; ++k) {
+      for (Index k = 0; k < p.inner; ++k) {
         const Real a = p.a.data[(r * p.a.stride) + k];
 #pragma GCC unroll 32
         for (Index j = 0; j < kPanelWidth; ++j) sums[j] += a * weights[(k * kPanelWidth) + j];
@@ -43,18 +43,18 @@ void multiply(const Product& p) {
         Real sum = sums[c - first];
         if (p.addend.data != nullptr) sum += p.addend.data[(r * p.addend.stride) + c];
         if (p.bias != nullptr) sum += p.bias[c];
-        p.out.data[(r * p.out.stride) + c] = p.rectify && sum < 0 ? 0 : sum;
+        p.out.data[(r * p.out.stride) + c] = p.relu && sum < 0 ? 0 : sum;
       }
     }
   }
 }
 
-void multiply_transposed(const TransposedProduct& p) {
+void multiply_transposed(const TransposedMatmul& p) {
   if (!p.accumulate) {
     for (Index r = 0; r < p.rows; ++r) std::fill_n(p.out.data + (r * p.out.stride), p.columns, 0);
     if (p.column_sums != nullptr) std::fill_n(p.column_sums, p.columns, 0);
   }
-  for (Index k = 0; k < p.depth; ++k) {
+  for (Index k = 0; k < p.inner; ++k) {
     const Real* b = p.b.data + (k * p.b.stride);
     for (Index r = 0; r < p.rows; ++r) {
       const Real a = p.a.data[(k * p.a.stride) + r];
@@ -76,8 +76,8 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
 }  // namespace
 
 template <>
-const MatrixKernels* plain_kernels() {
-  static constexpr MatrixKernels kKernels{kPanelWidth, packed_size,         pack,
+const MatmulKernels* reference_kernels() {
+  static constexpr MatmulKernels kKernels{kPanelWidth, packed_size,         pack,
                                           multiply,    multiply_transposed, transpose};
   return &kKernels;
 }

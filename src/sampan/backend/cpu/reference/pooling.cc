@@ -12,15 +12,15 @@ namespace {
 // Where the pixels under the window begin.
 std::vector<Index> cells_at(const Pooling& p, Index position) {
   const auto& [depth, height, width] = p.window;
-  const Index line = position / width.positions;
-  const Range zs = depth.covered(line / height.positions);
-  const Range ys = height.covered(line % height.positions);
-  const Range xs = width.covered(position % width.positions);
+  const Index line = position / width.output_size;
+  const Range zs = depth.covered(line / height.output_size);
+  const Range ys = height.covered(line % height.output_size);
+  const Range xs = width.covered(position % width.output_size);
   std::vector<Index> cells;
   for (Index z = zs.begin; z < zs.end; ++z) {
     for (Index y = ys.begin; y < ys.end; ++y) {
       for (Index x = xs.begin; x < xs.end; ++x) {
-        cells.push_back(((((z * height.cells) + y) * width.cells) + x) * p.channels);
+        cells.push_back(((((z * height.input_size) + y) * width.input_size) + x) * p.channels);
       }
     }
   }
@@ -34,7 +34,7 @@ Real divisor(const Pooling& p, const std::vector<Index>& cells) {
 }
 
 void pool(const Pooling& p, const Real* x, Range lines, Real* y) {
-  const Index width = p.window[2].positions;
+  const Index width = p.window[2].output_size;
   for (Index position = lines.begin * width; position < lines.end * width; ++position) {
     const std::vector<Index> cells = cells_at(p, position);
     const Real count = divisor(p, cells);
@@ -51,8 +51,8 @@ void pool(const Pooling& p, const Real* x, Range lines, Real* y) {
 }
 
 void pool_gradient(const Pooling& p, const Real* x, const Real* y, const Real* dy, Real* dx) {
-  std::fill_n(dx, volume(p.window, &WindowAxis::cells) * p.channels, 0);
-  for (Index position = 0; position < volume(p.window, &WindowAxis::positions); ++position) {
+  std::fill_n(dx, volume(p.window, &WindowAxis::input_size) * p.channels, 0);
+  for (Index position = 0; position < volume(p.window, &WindowAxis::output_size); ++position) {
     const std::vector<Index> cells = cells_at(p, position);
     const Real count = divisor(p, cells);
     for (Index c = 0; c < p.channels; ++c) {
@@ -72,7 +72,7 @@ void pool_gradient(const Pooling& p, const Real* x, const Real* y, const Real* d
 }  // namespace
 
 template <>
-const PoolingKernels* plain_kernels() {
+const PoolingKernels* reference_kernels() {
   static constexpr PoolingKernels kKernels{pool, pool_gradient};
   return &kKernels;
 }

@@ -51,11 +51,11 @@ void scatter_columns(const Real* in, Index in_width, const Index* index, Index r
   }
 }
 
-void sum_runs(Runs runs, const Index* index, const Real* weights, const Real* in, Index width,
-              bool accumulate, Real* out) {
-  if (!accumulate) std::fill_n(out, runs.count * width, 0);
-  for (Index i = 0; i < runs.count; ++i) {
-    for (Index e = runs.starts[i]; e < runs.starts[i + 1]; ++e) {
+void segment_sum(Segments segments, const Index* index, const Real* weights, const Real* in,
+                 Index width, bool accumulate, Real* out) {
+  if (!accumulate) std::fill_n(out, segments.count * width, 0);
+  for (Index i = 0; i < segments.count; ++i) {
+    for (Index e = segments.starts[i]; e < segments.starts[i + 1]; ++e) {
       const Index row = index == nullptr ? e : index[e];
       if (row < 0) continue;
       add_scaled(in + (row * width), weights == nullptr ? 1 : weights[e], width, out + (i * width));
@@ -63,25 +63,25 @@ void sum_runs(Runs runs, const Index* index, const Real* weights, const Real* in
   }
 }
 
-void max_runs(Runs runs, const Real* in, Index width, Real* out, Index* winners) {
-  std::fill_n(out, runs.count * width, 0);
-  std::fill_n(winners, runs.count * width, -1);
-  for (Index i = 0; i < runs.count; ++i) {
-    for (Index r = runs.starts[i]; r < runs.starts[i + 1]; ++r) {
+void segment_max(Segments segments, const Real* in, Index width, Real* out, Index* argmax) {
+  std::fill_n(out, segments.count * width, 0);
+  std::fill_n(argmax, segments.count * width, -1);
+  for (Index i = 0; i < segments.count; ++i) {
+    for (Index r = segments.starts[i]; r < segments.starts[i + 1]; ++r) {
       for (Index j = 0; j < width; ++j) {
         const Index at = (i * width) + j;
-        if (winners[at] >= 0 && !scalar::beats(in[(r * width) + j], out[at])) continue;
+        if (argmax[at] >= 0 && !scalar::beats(in[(r * width) + j], out[at])) continue;
         out[at] = in[(r * width) + j];
-        winners[at] = r;
+        argmax[at] = r;
       }
     }
   }
 }
 
-void scatter_winners(const Real* in, const Index* winners, Index rows, Index width, Real* out) {
+void scatter_argmax(const Real* in, const Index* argmax, Index rows, Index width, Real* out) {
   for (Index r = 0; r < rows; ++r) {
     for (Index j = 0; j < width; ++j) {
-      const Index winner = winners[(r * width) + j];
+      const Index winner = argmax[(r * width) + j];
       if (winner >= 0) out[(winner * width) + j] += in[(r * width) + j];
     }
   }
@@ -165,15 +165,15 @@ void dropout(const Real* in, RandomKey key, Real rate, Index width, Real* out) {
 }  // namespace
 
 template <>
-const RowKernels* plain_kernels() {
+const RowKernels* reference_kernels() {
   static constexpr RowKernels kKernels{copy,
                                        gather,
                                        scatter_add,
                                        gather_columns,
                                        scatter_columns,
-                                       sum_runs,
-                                       max_runs,
-                                       scatter_winners,
+                                       segment_sum,
+                                       segment_max,
+                                       scatter_argmax,
                                        row_sums,
                                        column_sums,
                                        row_maxima,

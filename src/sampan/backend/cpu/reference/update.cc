@@ -10,9 +10,10 @@ void update(const UpdateStep& step, const UpdateArrays& arrays, std::span<const 
   }
 }
 
-void shrink(const UpdateStep& step, const UpdateArrays& arrays, std::span<const UpdateSpan> spans) {
+void decay_weights(const UpdateStep& step, const UpdateArrays& arrays,
+                   std::span<const UpdateSpan> spans) {
   for (const UpdateSpan& span : spans) {
-    for (Index i = 0; i < span.count; ++i) scalar::shrink(step, arrays, span, i);
+    for (Index i = 0; i < span.count; ++i) scalar::decay_weights(step, arrays, span, i);
   }
 }
 
@@ -25,8 +26,8 @@ Real sum_squares(const Real* items, Index count, Real scale) {
 }  // namespace
 
 template <>
-const UpdateKernels* plain_kernels() {
-  static constexpr UpdateKernels kKernels{update, shrink, sum_squares};
+const UpdateKernels* reference_kernels() {
+  static constexpr UpdateKernels kKernels{update, decay_weights, sum_squares};
   return &kKernels;
 }
 

@@ -22,7 +22,7 @@ namespace {
 
 // A block of a panel, and the pixels that meet it, stay in the first-level cache. Sums are rounded
 // after each block, so this must not depend on the other sizes.
-constexpr Index kDepthBlock = 160;
+constexpr Index kKBlock = 160;
 // Fewer independent sums than this leave the multipliers waiting.
 constexpr int kBusySums = 8;
 
@@ -40,24 +40,24 @@ HWY_INLINE std::array<const Real*, kCount> starts(const Real* image, std::span<c
 
 // Narrow groups make ragged rows common, and their few last items are written faster one by one
 // than under a mask.
-HWY_INLINE void write_row(const PatchProduct& p, const Real* sums, Real* row) {
+HWY_INLINE void write_row(const PatchMatmul& p, const Real* sums, Real* row) {
   Index j = 0;
   for (; j + kLanes <= p.columns; j += kLanes) {
     Vector sum = load(sums + j);
     if (p.accumulate) sum += load(row + j);
     if (p.bias != nullptr) sum += load(p.bias + j);
-    store(p.out.rectify ? at_least(sum, 0) : sum, row + j);
+    store(p.out.relu ? at_least(sum, 0) : sum, row + j);
   }
   for (; j < p.columns; ++j) {
     Real sum = p.accumulate ? sums[j] + row[j] : sums[j];
     if (p.bias != nullptr) sum += p.bias[j];
-    row[j] = p.out.rectify && sum < 0 ? 0 : sum;
+    row[j] = p.out.relu && sum < 0 ? 0 : sum;
   }
 }
 
 // `p` is cut down to one panel and one block of depth.
 template <int kVectors>
-void multiply_panel(const PatchProduct& p) {
+void multiply_panel(const PatchMatmul& p) {
   constexpr int kRows = kVectors == 1 ? kBusySums : kTileRows;
   constexpr Index kWidth = kVectors * kLanes;
   const Index rows = std::ssize(p.a.rows);
@@ -66,8 +66,8 @@ void multiply_panel(const PatchProduct& p) {
   for (Index first = 0; first < rows; first += kRows) {
     const Index* const targets = p.out.rows + first;
     Tile<kRows, kVectors> tile;
-    tile.add_product(starts<kRows>(p.a.image, p.a.rows, first), p.a.columns.data(), p.packed,
-                     std::ssize(p.a.columns));
+    tile.add_matmul(starts<kRows>(p.a.image, p.a.rows, first), p.a.columns.data(), p.packed,
+                    std::ssize(p.a.columns));
     if (first + kRows <= rows && p.columns == kWidth) {
       if (p.accumulate) {
         tile.each([=](Vector& sum, int r, Index j)
@@ -76,7 +76,7 @@ void multiply_panel(const PatchProduct& p) {
       if (bias != nullptr) {
         tile.each([=](Vector& sum, int, Index j) SAMPAN_INLINE_LAMBDA { sum += load(bias + j); });
       }
-      if (p.out.rectify) tile.rectify();
+      if (p.out.relu) tile.relu();
       tile.each([=](Vector& sum, int r, Index j)
                     SAMPAN_INLINE_LAMBDA { store(sum, out + targets[r] + j); });
       continue;
@@ -96,20 +96,20 @@ constexpr auto panel_functions(std::integer_sequence<int, kNumbers...> /*numbers
 
 constexpr auto kPanelFunctions = panel_functions(std::make_integer_sequence<int, kPanelVectors>());
 
-void multiply(const PatchProduct& p) {
-  const Index depth = std::ssize(p.a.columns);
-  const Index blocks = std::max<Index>(1, divide_up(depth, kDepthBlock));
+void multiply(const PatchMatmul& p) {
+  const Index inner = std::ssize(p.a.columns);
+  const Index blocks = std::max<Index>(1, divide_up(inner, kKBlock));
   for (Index panel = p.panels.begin; panel < p.panels.end; ++panel) {
     const Index column = panel * kPanelWidth;
-    PatchProduct part = p;
+    PatchMatmul part = p;
     part.columns = std::min(kPanelWidth, p.columns - column);
     part.out.data += column;
     if (part.bias != nullptr) part.bias += column;
     for (Index block = 0; block < blocks; ++block) {
-      const Range span{depth * block / blocks, depth * (block + 1) / blocks};
+      const Range span{inner * block / blocks, inner * (block + 1) / blocks};
       part.a.columns = p.a.columns.subspan(span.begin, span.size());
-      part.packed = p.packed + (column * depth) + (span.begin * kPanelWidth);
-      part.out.rectify = p.out.rectify && block == blocks - 1;
+      part.packed = p.packed + (column * inner) + (span.begin * kPanelWidth);
+      part.out.relu = p.out.relu && block == blocks - 1;
       kPanelFunctions[(part.columns - 1) / kLanes](part);
       part.bias = nullptr;
       part.accumulate = true;
@@ -136,7 +136,7 @@ void depthwise(const Patches& a, Index channels, const Real* filters, const Real
         weight += channels;
       }
       SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) {
-        if (out.rectify) sums[r] = at_least(sums[r], 0);
+        if (out.relu) sums[r] = at_least(sums[r], 0);
         if (first + r < rows) store(sums[r], out.data + out.rows[first + r] + c, count);
       }
     });

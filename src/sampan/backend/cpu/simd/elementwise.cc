@@ -20,7 +20,7 @@ namespace {
 constexpr Index kTileItems = 1024 / sizeof(Real);
 
 // One instruction's operands and result, over one tile.
-struct Step {
+struct TileOperands {
   const Real* a = nullptr;
   const Real* b = nullptr;
   const Real* c = nullptr;
@@ -29,7 +29,7 @@ struct Step {
 };
 
 template <Opcode kOpcode, Activation kActivation>
-HWY_INLINE Vector compute(const Step& step, Real alpha, Real beta, Index j, Index count) {
+HWY_INLINE Vector compute(const TileOperands& step, Real alpha, Real beta, Index j, Index count) {
   using enum Opcode;
   if constexpr (kOpcode == kFill) return splat(alpha);
   const Vector a = load(step.a + j, count);
@@ -50,9 +50,9 @@ HWY_INLINE Vector compute(const Step& step, Real alpha, Real beta, Index j, Inde
 }
 
 template <Opcode kOpcode, Activation kActivation = Activation::kLinear>
-void run(const Instruction& instruction, const Step& operands) {
+void run(const Instruction& instruction, const TileOperands& operands) {
   // Copies, which the stores cannot alias.
-  const Step step = operands;
+  const TileOperands step = operands;
   const Real alpha = instruction.alpha;
   const Real beta = instruction.beta;
   for_each_vector(step.size, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
@@ -61,11 +61,11 @@ void run(const Instruction& instruction, const Step& operands) {
 }
 
 // exp(b * log(a)) would lose digits and the special cases.
-void run_power(const Instruction& /*instruction*/, const Step& step) {
+void run_power(const Instruction& /*instruction*/, const TileOperands& step) {
   for (Index j = 0; j < step.size; ++j) step.out[j] = std::pow(step.a[j], step.b[j]);
 }
 
-using Runner = void (*)(const Instruction&, const Step&);
+using Runner = void (*)(const Instruction&, const TileOperands&);
 using Activations = std::make_integer_sequence<int, static_cast<int>(Activation::kSoftSign) + 1>;
 
 template <Opcode kOpcode, int... kNumbers>
@@ -129,43 +129,44 @@ struct Area {
 // first, so what is the same for all is spread only then.
 HWY_INLINE const Real* input_tile(Operand input, Area area, Index width, Real* scratch) {
   const bool first = area.row == 0 && area.column == 0;
-  switch (input.spread) {
-    case Spread::kFull:
+  switch (input.broadcast) {
+    case Broadcast::kFull:
       return input.data + (area.row * width) + area.column;
-    case Spread::kPerColumn:
+    case Broadcast::kPerColumn:
       if (area.rows == 1) return input.data + area.column;
       for (Index r = 0; first && r < area.rows; ++r)
         std::copy_n(input.data, width, scratch + (r * width));
       break;
-    case Spread::kPerRow:
+    case Broadcast::kPerRow:
       if (width == 1) return input.data + area.row;
       for (Index r = 0; area.column == 0 && r < area.rows; ++r)
         fill(input.data[area.row + r], area.columns, scratch + (r * width));
       break;
-    case Spread::kScalar:
+    case Broadcast::kScalar:
       if (first) fill(*input.data, area.rows * area.columns, scratch);
       break;
   }
   return scratch;
 }
 
-void map(const Expression& expression, std::span<const Operand> inputs,
-         std::span<Real* const> outputs, Index rows, Index width) {
-  constexpr int kRegisters = Expression::kMaxRegisters;
+void run_program(const ElementwiseProgram& program, std::span<const Operand> inputs,
+                 std::span<Real* const> outputs, Index rows, Index width) {
+  constexpr int kRegisters = ElementwiseProgram::kMaxRegisters;
   if (rows == 0 || width == 0) return;
   bool rows_matter = false;
   for (const Operand input : inputs)
-    rows_matter |= input.spread == Spread::kPerColumn || input.spread == Spread::kPerRow;
+    rows_matter |=
+        input.broadcast == Broadcast::kPerColumn || input.broadcast == Broadcast::kPerRow;
   if (!rows_matter) width *= std::exchange(rows, 1);
 
-  const int defined = expression.inputs + static_cast<int>(expression.code.size());
+  const int defined = program.inputs + static_cast<int>(program.code.size());
   std::array<Runner, kRegisters> runners;
   std::array<Real*, kRegisters> destinations;
-  for (int number = expression.inputs; number < defined; ++number) {
-    runners[number] = runner_for(expression.code[number - expression.inputs]);
+  for (int number = program.inputs; number < defined; ++number) {
+    runners[number] = runner_for(program.code[number - program.inputs]);
     destinations[number] = nullptr;
   }
-  for (std::size_t k = 0; k < outputs.size(); ++k) destinations[expression.outputs[k]] = outputs[k];
+  for (std::size_t k = 0; k < outputs.size(); ++k) destinations[program.outputs[k]] = outputs[k];
 
   alignas(64) Real scratch[kRegisters][kTileItems + kLineItems];
   std::array<const Real*, kRegisters> registers;
@@ -176,9 +177,9 @@ void map(const Expression& expression, std::span<const Operand> inputs,
       const Area area{row, std::min(tile_rows, rows - row), column,
                       std::min(kTileItems, width - column)};
       int number = 0;
-      for (; number < expression.inputs; ++number)
+      for (; number < program.inputs; ++number)
         registers[number] = input_tile(inputs[number], area, width, scratch[number]);
-      for (const Instruction& instruction : expression.code) {
+      for (const Instruction& instruction : program.code) {
         Real* out = destinations[number] == nullptr ? scratch[number]
                                                     : destinations[number] + (row * width) + column;
         runners[number](instruction, {read(instruction.a), read(instruction.b), read(instruction.c),
@@ -198,12 +199,12 @@ Real largest_magnitude(const Real* items, Index size) {
       [](Vector a, Vector b) SAMPAN_INLINE_LAMBDA { return hn::Max(a, b); }));
 }
 
-constexpr MapKernels kKernels{map, largest_magnitude};
+constexpr ElementwiseKernels kKernels{run_program, largest_magnitude};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-SAMPAN_EXPORT_KERNELS(MapKernels)
+SAMPAN_EXPORT_KERNELS(ElementwiseKernels)
 #endif

@@ -21,7 +21,7 @@ namespace {
 // The packed weights that are reused from the second-level cache, in items.
 constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
 // Sums are rounded after each block of depth, so this must not depend on the other sizes.
-constexpr Index kDepthBlock = 512;
+constexpr Index kKBlock = 512;
 constexpr Index kRowBlock = 64 * kTileRows;
 // Up to this many rows stay in cache while the weights stream past, a panel at a time.
 constexpr Index kFewRows = 16 * kTileRows;
@@ -54,7 +54,7 @@ HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
 
 void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
   if (rows < kLanes || columns < kLanes) {
-    plain_kernels<MatrixKernels>()->transpose(in, rows, columns, out);
+    reference_kernels<MatmulKernels>()->transpose(in, rows, columns, out);
     return;
   }
   constexpr Index kBand = 64;
@@ -71,19 +71,19 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
   }
 }
 
-Index packed_size(Index depth, Index columns) {
-  return divide_up(columns, kPanelWidth) * kPanelWidth * depth;
+Index packed_size(Index inner, Index columns) {
+  return divide_up(columns, kPanelWidth) * kPanelWidth * inner;
 }
 
 // Packs [depth][columns] into whole panels. It takes a few rows at a time, so that both reads and
 // writes cover runs of cache lines.
-void pack_panels(ConstMatrix in, Index depth, Index columns, Real* packed) {
+void pack_panels(ConstMatrix in, Index inner, Index columns, Real* packed) {
   constexpr Index kBand = 4;
-  for (Index band = 0; band < depth; band += kBand) {
+  for (Index band = 0; band < inner; band += kBand) {
     for (Index first = 0; first < columns; first += kPanelWidth) {
-      for (Index k = band; k < std::min(depth, band + kBand); ++k) {
+      for (Index k = band; k < std::min(inner, band + kBand); ++k) {
         const Real* from = in.data + (k * in.stride) + first;
-        Real* to = packed + (first * depth) + (k * kPanelWidth);
+        Real* to = packed + (first * inner) + (k * kPanelWidth);
         if (first + kPanelWidth <= columns) {
           SAMPAN_UNROLL for (Index j = 0; j < kPanelWidth; j += kLineItems)
               prefetch(from, (kBand * in.stride) + j);
@@ -100,20 +100,20 @@ void pack_panels(ConstMatrix in, Index depth, Index columns, Real* packed) {
   }
 }
 
-void pack(ConstMatrix weights, bool transposed, Index depth, Index columns, Range panels,
+void pack(ConstMatrix weights, bool transposed, Index inner, Index columns, Range panels,
           Real* packed) {
   const Range span{panels.begin * kPanelWidth, std::min(columns, panels.end * kPanelWidth)};
-  if (span.empty() || depth == 0) return;
+  if (span.empty() || inner == 0) return;
   if (!transposed) {
-    pack_panels({weights.data + span.begin, weights.stride}, depth, span.size(),
-                packed + (span.begin * depth));
+    pack_panels({weights.data + span.begin, weights.stride}, inner, span.size(),
+                packed + (span.begin * inner));
     return;
   }
   for (Index first = span.begin; first < span.end; first += kPanelWidth) {
     const Index width = std::min(kPanelWidth, span.end - first);
-    Real* panel = packed + (first * depth);
-    if (width < kPanelWidth) std::fill_n(panel, depth * kPanelWidth, 0);
-    transpose({weights.data + (first * weights.stride), weights.stride}, width, depth,
+    Real* panel = packed + (first * inner);
+    if (width < kPanelWidth) std::fill_n(panel, inner * kPanelWidth, 0);
+    transpose({weights.data + (first * weights.stride), weights.stride}, width, inner,
               {panel, kPanelWidth});
   }
 }
@@ -122,7 +122,7 @@ template <int kRows, int kVectors>
 void multiply_tile(const TileFactors& factors, const TileResult& result) {
   Tile<kRows, kVectors>::prefetch_for(result);
   Tile<kRows, kVectors> tile;
-  tile.add_product(factors);
+  tile.add_matmul(factors);
   tile.write(result);
 }
 
@@ -174,22 +174,22 @@ HWY_INLINE void multiply_strip(Index rows, TileFactors factors, const TileResult
   }
 }
 
-void multiply_block(const Product& p, Range rows, Range panels) {
+void multiply_block(const Matmul& p, Range rows, Range panels) {
   const Index first = panels.begin * kPanelWidth;
   const Index columns = std::min(p.columns, panels.end * kPanelWidth) - first;
   // Strips of nearly equal height, since a short one would be slow.
   const Index strips = divide_up(rows.size(), kTileRows);
   const Index height = rows.size() / strips;
   const Index taller = rows.size() % strips;
-  const Index block = even_part(p.depth, kDepthBlock);
+  const Index block = even_part(p.inner, kKBlock);
   TileResult result{.addend = p.addend, .bias = p.bias, .out = p.out};
   Index k = 0;
   do {
     TileFactors factors{.row_stride = p.a.stride,
-                        .weights = p.packed + (first * p.depth) + (k * kPanelWidth),
-                        .panel_stride = p.depth * kPanelWidth,
-                        .depth = std::min(block, p.depth - k)};
-    result.rectify = p.rectify && k + block >= p.depth;
+                        .weights = p.packed + (first * p.inner) + (k * kPanelWidth),
+                        .panel_stride = p.inner * kPanelWidth,
+                        .inner = std::min(block, p.inner - k)};
+    result.relu = p.relu && k + block >= p.inner;
     for (Index strip = 0; strip < strips; ++strip) {
       const Index row = rows.begin + (strip * height) + std::min(strip, taller);
       factors.a = p.a.data + (row * p.a.stride) + k;
@@ -198,12 +198,12 @@ void multiply_block(const Product& p, Range rows, Range panels) {
     }
     result = {.addend = {p.out.data, p.out.stride}, .out = p.out};
     k += block;
-  } while (k < p.depth);
+  } while (k < p.inner);
 }
 
-void multiply(const Product& p) {
+void multiply(const Matmul& p) {
   if (p.rows == 0 || p.panels.empty()) return;
-  const Index panel_items = std::max<Index>(1, even_part(p.depth, kDepthBlock)) * kPanelWidth;
+  const Index panel_items = std::max<Index>(1, even_part(p.inner, kKBlock)) * kPanelWidth;
   const Index group =
       p.rows <= kFewRows ? panels_for(p.rows) : std::clamp<Index>(kGroupItems / panel_items, 1, 64);
   const Index groups = divide_up(p.panels.size(), group);
@@ -218,21 +218,21 @@ void multiply(const Product& p) {
 }
 
 // Packs [depth][width] into strips of [depth][kTileRows].
-void pack_strips(ConstMatrix in, Index depth, Index width, Real* packed) {
+void pack_strips(ConstMatrix in, Index inner, Index width, Real* packed) {
   constexpr Index kBand = 4;
-  for (Index band = 0; band < depth; band += kBand) {
-    const Index end = std::min(depth, band + kBand);
+  for (Index band = 0; band < inner; band += kBand) {
+    const Index end = std::min(inner, band + kBand);
     Index first = 0;
     for (; first + kTileRows <= width; first += kTileRows) {
       for (Index k = band; k < end; ++k) {
         const Real* from = in.data + (k * in.stride) + first;
         prefetch(from, kBand * in.stride);
-        std::memcpy(packed + (first * depth) + (k * kTileRows), from, kTileRows * sizeof(Real));
+        std::memcpy(packed + (first * inner) + (k * kTileRows), from, kTileRows * sizeof(Real));
       }
     }
     for (Index r = first; r < width; ++r) {
       for (Index k = band; k < end; ++k)
-        packed[(first * depth) + (k * kTileRows) + r - first] = in.data[(k * in.stride) + r];
+        packed[(first * inner) + (k * kTileRows) + r - first] = in.data[(k * in.stride) + r];
     }
   }
 }
@@ -241,63 +241,63 @@ void pack_strips(ConstMatrix in, Index depth, Index width, Real* packed) {
 void sum_panels(TileFactors factors, Index columns, bool accumulate, Real* sums) {
   static constexpr Real kOne = 1;
   factors.a = &kOne;
-  factors.depth_stride = 0;
+  factors.k_stride = 0;
   multiply_strip(
       1, factors,
       {.columns = columns, .addend = {accumulate ? sums : nullptr, 0}, .out = {sums, 0}});
 }
 
 // One block of depth and of rows. `strips` and `panels` are scratch.
-void multiply_transposed_block(const TransposedProduct& p, Range depth, Range rows, Index group,
+void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range rows, Index group,
                                Real* strips, Real* panels) {
-  const bool accumulate = p.accumulate || depth.begin > 0;
+  const bool accumulate = p.accumulate || inner.begin > 0;
   const TileResult whole{.addend = {accumulate ? p.out.data : nullptr, p.out.stride}, .out = p.out};
   TileFactors factors{.row_stride = 1,
-                      .depth_stride = kTileRows,
+                      .k_stride = kTileRows,
                       .weights = panels,
-                      .panel_stride = depth.size() * kPanelWidth,
-                      .depth = depth.size()};
-  pack_strips({p.a.data + (depth.begin * p.a.stride) + rows.begin, p.a.stride}, depth.size(),
+                      .panel_stride = inner.size() * kPanelWidth,
+                      .inner = inner.size()};
+  pack_strips({p.a.data + (inner.begin * p.a.stride) + rows.begin, p.a.stride}, inner.size(),
               rows.size(), strips);
   for (Index first = 0; first < p.columns; first += group) {
     const Index columns = std::min(group, p.columns - first);
-    pack_panels({p.b.data + (depth.begin * p.b.stride) + first, p.b.stride}, depth.size(), columns,
+    pack_panels({p.b.data + (inner.begin * p.b.stride) + first, p.b.stride}, inner.size(), columns,
                 panels);
     if (p.column_sums != nullptr && rows.begin == 0)
       sum_panels(factors, columns, accumulate, p.column_sums + first);
     for (Index row = rows.begin; row < rows.end; row += kTileRows) {
-      factors.a = strips + ((row - rows.begin) * depth.size());
+      factors.a = strips + ((row - rows.begin) * inner.size());
       multiply_strip(std::min<Index>(kTileRows, rows.end - row), factors,
                      part_of(whole, row, first, columns));
     }
   }
 }
 
-void multiply_transposed(const TransposedProduct& p) {
-  if (p.depth == 0 || p.columns == 0) {
-    plain_kernels<MatrixKernels>()->multiply_transposed(p);
+void multiply_transposed(const TransposedMatmul& p) {
+  if (p.inner == 0 || p.columns == 0) {
+    reference_kernels<MatmulKernels>()->multiply_transposed(p);
     return;
   }
-  const Index depth_block = even_part(p.depth, kDepthBlock);
+  const Index k_block = even_part(p.inner, kKBlock);
   const Index row_block =
       even_part(divide_up(p.rows, kTileRows), 2 * kRowBlock / kTileRows) * kTileRows;
   const Index group =
-      even_part(divide_up(p.columns, kPanelWidth), kGroupItems / kDepthBlock / kPanelWidth) *
+      even_part(divide_up(p.columns, kPanelWidth), kGroupItems / kKBlock / kPanelWidth) *
       kPanelWidth;
-  const Buffer scratch(depth_block * (group + row_block), sizeof(Real));
+  const Buffer scratch(k_block * (group + row_block), sizeof(Real));
   auto* panels = static_cast<Real*>(scratch.data());
-  for (Index k = 0; k < p.depth; k += depth_block) {
+  for (Index k = 0; k < p.inner; k += k_block) {
     Index row = 0;
     do {
-      multiply_transposed_block(p, {k, std::min(p.depth, k + depth_block)},
+      multiply_transposed_block(p, {k, std::min(p.inner, k + k_block)},
                                 {row, std::min(p.rows, row + row_block)}, group,
-                                panels + (depth_block * group), panels);
+                                panels + (k_block * group), panels);
       row += row_block;
     } while (row < p.rows);
   }
 }
 
-constexpr MatrixKernels kKernels{kPanelWidth, packed_size,         pack,
+constexpr MatmulKernels kKernels{kPanelWidth, packed_size,         pack,
                                  multiply,    multiply_transposed, transpose};
 
 }  // namespace
@@ -305,5 +305,5 @@ constexpr MatrixKernels kKernels{kPanelWidth, packed_size,         pack,
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-SAMPAN_EXPORT_KERNELS(MatrixKernels)
+SAMPAN_EXPORT_KERNELS(MatmulKernels)
 #endif

@@ -29,10 +29,11 @@ template <class Visit>
 HWY_INLINE void for_each_position(const Pooling& p, Range lines, const Visit& visit) {
   const auto& [depth, height, width] = p.window;
   for (Index line = lines.begin; line < lines.end; ++line) {
-    Cells cells{depth.covered(line / height.positions), height.covered(line % height.positions)};
-    for (Index x = 0; x < width.positions; ++x) {
+    Cells cells{depth.covered(line / height.output_size),
+                height.covered(line % height.output_size)};
+    for (Index x = 0; x < width.output_size; ++x) {
       cells.x = width.covered(x);
-      visit(cells, ((line * width.positions) + x) * p.channels);
+      visit(cells, ((line * width.output_size) + x) * p.channels);
     }
   }
 }
@@ -42,7 +43,7 @@ template <class Visit>
 HWY_INLINE void for_each_cell(const Pooling& p, const Cells& cells, const Visit& visit) {
   for (Index z = cells.z.begin; z < cells.z.end; ++z) {
     for (Index y = cells.y.begin; y < cells.y.end; ++y) {
-      const Index line = ((z * p.window[1].cells) + y) * p.window[2].cells;
+      const Index line = ((z * p.window[1].input_size) + y) * p.window[2].input_size;
       for (Index x = cells.x.begin; x < cells.x.end; ++x) visit((line + x) * p.channels);
     }
   }
@@ -84,8 +85,8 @@ void pool(const Pooling& pooling, const Real* x, Range lines, Real* y) {
 
 void pool_gradient(const Pooling& pooling, const Real* x, const Real* y, const Real* dy, Real* dx) {
   const Pooling p = pooling;
-  std::fill_n(dx, volume(p.window, &WindowAxis::cells) * p.channels, 0);
-  const Range lines{0, p.window[0].positions * p.window[1].positions};
+  std::fill_n(dx, volume(p.window, &WindowAxis::input_size) * p.channels, 0);
+  const Range lines{0, p.window[0].output_size * p.window[1].output_size};
   for_each_position(p, lines, [&](const Cells& cells, Index at) SAMPAN_INLINE_LAMBDA {
     for_each_vector(p.channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
       Vector g = load(dy + at + c, count);

@@ -24,7 +24,7 @@ constexpr Index kNarrow = 4;
 // How many rows ahead of its use a row of a table is asked for.
 constexpr Index kLookAhead = 8;
 
-const RowKernels& plain() { return *plain_kernels<RowKernels>(); }
+const RowKernels& reference() { return *reference_kernels<RowKernels>(); }
 
 // Asks for the start of a row; the hardware follows a longer one by itself.
 HWY_INLINE void prefetch_row(const Real* table, Index row, Index width) {
@@ -63,7 +63,7 @@ void gather(const Real* in, const Index* index, Index rows, Index width, Real* o
 }
 
 void scatter_add(const Real* in, const Index* index, Index rows, Index width, Real* out) {
-  if (width < kNarrow) return plain().scatter_add(in, index, rows, width, out);
+  if (width < kNarrow) return reference().scatter_add(in, index, rows, width, out);
   for (Index r = 0; r < rows; ++r) {
     if (r + kLookAhead < rows) prefetch_row(out, index[r + kLookAhead], width);
     if (index[r] < 0) continue;
@@ -78,25 +78,25 @@ void scatter_add(const Real* in, const Index* index, Index rows, Index width, Re
 // These three move single items, which vectors do no faster.
 void gather_columns(const Real* in, Index in_width, const Index* index, Index rows, Index out_width,
                     Real* out) {
-  plain().gather_columns(in, in_width, index, rows, out_width, out);
+  reference().gather_columns(in, in_width, index, rows, out_width, out);
 }
 
 void scatter_columns(const Real* in, Index in_width, const Index* index, Index rows,
                      Index out_width, Real* out) {
-  plain().scatter_columns(in, in_width, index, rows, out_width, out);
+  reference().scatter_columns(in, in_width, index, rows, out_width, out);
 }
 
-void scatter_winners(const Real* in, const Index* winners, Index rows, Index width, Real* out) {
-  plain().scatter_winners(in, winners, rows, width, out);
+void scatter_argmax(const Real* in, const Index* argmax, Index rows, Index width, Real* out) {
+  reference().scatter_argmax(in, argmax, rows, width, out);
 }
 
-void sum_runs(Runs runs, const Index* index, const Real* weights, const Real* in, Index width,
-              bool accumulate, Real* out) {
+void segment_sum(Segments segments, const Index* index, const Real* weights, const Real* in,
+                 Index width, bool accumulate, Real* out) {
   const RowTerms terms{{in, width}, index, weights};
-  for (Index i = 0; i < runs.count; ++i) {
-    const Range run{runs.starts[i], runs.starts[i + 1]};
+  for (Index i = 0; i < segments.count; ++i) {
+    const Range run{segments.starts[i], segments.starts[i + 1]};
     if (index != nullptr) {
-      const Index end = std::min(runs.starts[runs.count], run.end + kLookAhead);
+      const Index end = std::min(segments.starts[segments.count], run.end + kLookAhead);
       for (Index e = std::max(run.begin + kLookAhead, end - (4 * kLookAhead)); e < end; ++e)
         prefetch_row(in, index[e], width);
     }
@@ -109,7 +109,7 @@ using Offset = hn::TFromD<hn::RebindToSigned<Tag>>;
 constexpr Index kMaxColumns = 256;
 
 // At most kMaxColumns columns of one run that is not empty. `in` points into row 0.
-void max_columns(Range run, ConstMatrix in, Index columns, Real* out, Index* winners) {
+void max_columns(Range run, ConstMatrix in, Index columns, Real* out, Index* argmax) {
   std::array<Real, kMaxColumns> maxima;
   std::array<Offset, kMaxColumns> offsets;
   for_each_vector(columns, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
@@ -130,23 +130,23 @@ void max_columns(Range run, ConstMatrix in, Index columns, Real* out, Index* win
     });
   }
   std::copy_n(maxima.data(), columns, out);
-  for (Index j = 0; j < columns; ++j) winners[j] = run.begin + offsets[j];
+  for (Index j = 0; j < columns; ++j) argmax[j] = run.begin + offsets[j];
 }
 
-void max_runs(Runs runs, const Real* in, Index width, Real* out, Index* winners) {
-  for (Index i = 0; i < runs.count; ++i, out += width, winners += width) {
-    const Range run{runs.starts[i], runs.starts[i + 1]};
+void segment_max(Segments segments, const Real* in, Index width, Real* out, Index* argmax) {
+  for (Index i = 0; i < segments.count; ++i, out += width, argmax += width) {
+    const Range run{segments.starts[i], segments.starts[i + 1]};
     if (run.empty() || run.size() > std::numeric_limits<Offset>::max()) {
-      plain().max_runs({1, runs.starts + i}, in, width, out, winners);
+      reference().segment_max({1, segments.starts + i}, in, width, out, argmax);
       continue;
     }
     for (Index j = 0; j < width; j += kMaxColumns)
-      max_columns(run, {in + j, width}, std::min(kMaxColumns, width - j), out + j, winners + j);
+      max_columns(run, {in + j, width}, std::min(kMaxColumns, width - j), out + j, argmax + j);
   }
 }
 
 void row_sums(const Real* in, Index rows, Index width, Real* out) {
-  if (width < kNarrow) return plain().row_sums(in, rows, width, out);
+  if (width < kNarrow) return reference().row_sums(in, rows, width, out);
   for (Index r = 0; r < rows; ++r, in += width) {
     out[r] = sum_over<4>(width, [=](Vector sum, Index j, Index count)
                                     SAMPAN_INLINE_LAMBDA { return sum + load(in + j, count); });
@@ -169,11 +169,11 @@ HWY_INLINE Real largest(const Real* row, Index width) {
 }
 
 void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* columns) {
-  if (width < kNarrow) return plain().row_maxima(in, rows, width, maxima, columns);
+  if (width < kNarrow) return reference().row_maxima(in, rows, width, maxima, columns);
   for (Index r = 0; r < rows; ++r, in += width) {
     const Real best = largest(in, width);
     if (best == Limits::infinity()) {
-      plain().row_maxima(in, 1, width, maxima + r, columns + r);
+      reference().row_maxima(in, 1, width, maxima + r, columns + r);
       continue;
     }
     for (Index j = 0; j < width; j += kLanes) {
@@ -196,7 +196,8 @@ HWY_INLINE void scale_row(const Real* in, Real scale, Index width, Real* out) {
 // Labels and costs are optional.
 void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real* out,
                            Real* costs) {
-  if (width < kNarrow) return plain().softmax_cross_entropy(in, labels, rows, width, out, costs);
+  if (width < kNarrow)
+    return reference().softmax_cross_entropy(in, labels, rows, width, out, costs);
   // Each pass covers a band of narrow rows, so that their long chains overlap.
   constexpr Index kMaxBand = 16;
   const Index band = std::clamp<Index>(2048 / std::max<Index>(width, 1), 1, kMaxBand);
@@ -229,7 +230,7 @@ void softmax(const Real* in, Index rows, Index width, Real* out) {
 }
 
 void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Real* dx) {
-  if (width < kNarrow) return plain().softmax_gradient(y, dy, rows, width, dx);
+  if (width < kNarrow) return reference().softmax_gradient(y, dy, rows, width, dx);
   for (Index r = 0; r < rows; ++r, y += width, dy += width, dx += width) {
     const Vector mean = splat(dot(y, dy, width));
     for_each_vector(width, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
@@ -241,7 +242,7 @@ void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Re
 void softmax_cross_entropy_gradient(const Real* y, const Index* labels, const Real* scales,
                                     Index rows, Index width, Real* dx) {
   if (width < kNarrow)
-    return plain().softmax_cross_entropy_gradient(y, labels, scales, rows, width, dx);
+    return reference().softmax_cross_entropy_gradient(y, labels, scales, rows, width, dx);
   for (Index r = 0; r < rows; ++r, y += width, dx += width) {
     const bool labelled = labels[r] >= 0 && labels[r] < width;
     const Real at_label = labelled ? y[labels[r]] : 0;
@@ -284,9 +285,9 @@ constexpr RowKernels kKernels{copy,
                               scatter_add,
                               gather_columns,
                               scatter_columns,
-                              sum_runs,
-                              max_runs,
-                              scatter_winners,
+                              segment_sum,
+                              segment_max,
+                              scatter_argmax,
                               row_sums,
                               column_sums,
                               row_maxima,

@@ -22,11 +22,11 @@ constexpr int kSide = 3;
 // the nearest one, and must not count.
 struct WindowRows {
   HWY_INLINE WindowRows(const SmallDepthwise& job, Index line) {
-    const Index top = job.height.first + (line % job.height.positions * job.height.step);
-    const Index first_row = line / job.height.positions * job.height.cells;
+    const Index top = job.height.first + (line % job.height.output_size * job.height.step);
+    const Index first_row = line / job.height.output_size * job.height.input_size;
     SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
-      const Index row = std::clamp<Index>(top + y, 0, job.height.cells - 1);
-      starts[y] = job.source + ((first_row + row) * job.width.cells * job.channels);
+      const Index row = std::clamp<Index>(top + y, 0, job.height.input_size - 1);
+      starts[y] = job.source + ((first_row + row) * job.width.input_size * job.channels);
       inside[y] = row == top + y;
     }
   }
@@ -41,7 +41,7 @@ HWY_INLINE void for_each_position(const SmallDepthwise::Axis& width, Range whole
                                   const Visit& visit) {
   for (Index p = 0; p < whole.begin; ++p) visit(p, true);
   for (Index p = whole.begin; p < whole.end; ++p) visit(p, false);
-  for (Index p = whole.end; p < width.positions; ++p) visit(p, true);
+  for (Index p = whole.end; p < width.output_size; ++p) visit(p, true);
 }
 
 // The positions whose windows lie wholly within a row.
@@ -60,8 +60,8 @@ class DepthwiseLine {
         width_(job.width),
         channels_(job.channels),
         count_(count),
-        ahead_(job.height.step * job.width.cells * job.channels),
-        rectify_(job.rectify) {
+        ahead_(job.height.step * job.width.input_size * job.channels),
+        relu_(job.relu) {
     SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
       rows_[y] = rows.starts[y] + c;
       inside_[y] = rows.inside[y];
@@ -76,7 +76,7 @@ class DepthwiseLine {
       const Index left = width_.first + (p * width_.step);
       Vector sum = bias_;
       SAMPAN_UNROLL for (int x = 0; x < kSide; ++x) {
-        if (at_edge && (left + x < 0 || left + x >= width_.cells)) continue;
+        if (at_edge && (left + x < 0 || left + x >= width_.input_size)) continue;
         SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
           if (x > 0 && y > 0) prefetch(rows_[y], ((left + x) * channels_) + ahead_);
           sum = hn::MulAdd(cell(y, left + x), weights_[y][x], sum);
@@ -90,12 +90,12 @@ class DepthwiseLine {
   HWY_INLINE void write_sliding(Real* out) const {
     Vector second = bias_;  // of the window whose second column comes next
     Vector third = bias_;
-    for (Index p = 1 - kSide; p < width_.positions; ++p) {
+    for (Index p = 1 - kSide; p < width_.output_size; ++p) {
       const Index column = width_.first + p + kSide - 1;
       Vector done = third;
       third = second;
       second = bias_;
-      if (column >= 0 && column < width_.cells) {
+      if (column >= 0 && column < width_.input_size) {
         prefetch(rows_[kSide - 1], (column * channels_) + ahead_);
         SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
           const Vector item = cell(y, column);
@@ -114,8 +114,8 @@ class DepthwiseLine {
   }
 
   HWY_INLINE void write(Vector sum, Index position, Real* out) const {
-    prefetch(out, (position + width_.positions) * channels_);
-    store(rectify_ ? at_least(sum, 0) : sum, out + (position * channels_), count_);
+    prefetch(out, (position + width_.output_size) * channels_);
+    store(relu_ ? at_least(sum, 0) : sum, out + (position * channels_), count_);
   }
 
   Vector weights_[kSide][kSide];
@@ -126,14 +126,14 @@ class DepthwiseLine {
   Index channels_;
   Index count_;
   Index ahead_;  // from an item to the one that the next line reads in its place
-  bool rectify_;
+  bool relu_;
 };
 
 inline void small_depthwise(const SmallDepthwise& job, Range lines) {
   const Range whole = whole_windows(job.width);
   for (Index line = lines.begin; line < lines.end; ++line) {
     const WindowRows rows(job, line);
-    Real* const out = job.target + (line * job.width.positions * job.channels);
+    Real* const out = job.target + (line * job.width.output_size * job.channels);
     for_each_vector(job.channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
       const DepthwiseLine vector(job, rows, c, count);
       if (job.width.step == 1) {
@@ -152,7 +152,7 @@ inline void small_depthwise_gradient(const SmallDepthwise& job, Range lines, con
   const Range whole = whole_windows(width);
   for (Index line = lines.begin; line < lines.end; ++line) {
     const WindowRows rows(job, line);
-    const Real* const slopes = dy + (line * width.positions * channels);
+    const Real* const slopes = dy + (line * width.output_size * channels);
     for_each_vector(channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
       Vector sums[kSide * kSide];
       SAMPAN_UNROLL for (Vector& sum : sums) sum = zeros();
@@ -160,7 +160,7 @@ inline void small_depthwise_gradient(const SmallDepthwise& job, Range lines, con
         const Index left = width.first + (p * width.step);
         const Vector slope = load(slopes + (p * channels) + c, count);
         SAMPAN_UNROLL for (int x = 0; x < kSide; ++x) {
-          if (at_edge && (left + x < 0 || left + x >= width.cells)) continue;
+          if (at_edge && (left + x < 0 || left + x >= width.input_size)) continue;
           SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
             const Vector item = load(rows.starts[y] + ((left + x) * channels) + c, count);
             sums[(y * kSide) + x] = hn::MulAdd(item, slope, sums[(y * kSide) + x]);

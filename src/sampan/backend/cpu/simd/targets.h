@@ -25,13 +25,13 @@
 #define SAMPAN_WIDE_KERNELS
 #endif
 
-#define SAMPAN_EXPORT_KERNELS(Kernels)                                                     \
-  namespace sampan::cpu {                                                                  \
-  template <>                                                                              \
-  const Kernels* kernels_for(Isa isa) {                                                    \
-    SAMPAN_WIDE_KERNELS                                                                    \
-    return isa == Isa::kPlain ? plain_kernels<Kernels>() : &HWY_STATIC_DISPATCH(kKernels); \
-  }                                                                                        \
+#define SAMPAN_EXPORT_KERNELS(Kernels)                                                             \
+  namespace sampan::cpu {                                                                          \
+  template <>                                                                                      \
+  const Kernels* kernels_for(Isa isa) {                                                            \
+    SAMPAN_WIDE_KERNELS                                                                            \
+    return isa == Isa::kReference ? reference_kernels<Kernels>() : &HWY_STATIC_DISPATCH(kKernels); \
+  }                                                                                                \
   }
 
 // Goes after the parameters of a lambda that handles vectors.

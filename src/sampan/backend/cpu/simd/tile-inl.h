@@ -20,12 +20,12 @@ constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ?
 constexpr Index kPanelWidth = kPanelVectors * kLanes;
 
 struct TileFactors {
-  const Real* a = nullptr;  // item (r, k) is a[r * row_stride + k * depth_stride]
+  const Real* a = nullptr;  // item (r, k) is a[r * row_stride + k * k_stride]
   Index row_stride = 0;
-  Index depth_stride = 1;
+  Index k_stride = 1;
   const Real* weights = nullptr;  // [depth][kPanelWidth]
   Index panel_stride = 0;         // for a tile that is wider than a panel
-  Index depth = 0;
+  Index inner = 0;
 };
 
 // out = sums + addend + bias. The pointers are to the tile's corner.
@@ -34,7 +34,7 @@ struct TileResult {
   ConstMatrix addend;
   const Real* bias = nullptr;
   Matrix out;
-  bool rectify = false;
+  bool relu = false;
 };
 
 HWY_NOINLINE inline void write_ragged_tile(ConstMatrix sums, Index rows, const TileResult& result) {
@@ -44,7 +44,7 @@ HWY_NOINLINE inline void write_ragged_tile(ConstMatrix sums, Index rows, const T
       if (result.addend.data != nullptr)
         sum += load(result.addend.data + (r * result.addend.stride) + j, count);
       if (result.bias != nullptr) sum += load(result.bias + j, count);
-      if (result.rectify) sum = at_least(sum, 0);
+      if (result.relu) sum = at_least(sum, 0);
       store(sum, result.out.data + (r * result.out.stride) + j, count);
     });
   }
@@ -58,14 +58,14 @@ class Tile {
     each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = zeros(); });
   }
 
-  HWY_INLINE void add_product(const TileFactors& factors, Index weight_stride = kPanelWidth) {
+  HWY_INLINE void add_matmul(const TileFactors& factors, Index weight_stride = kPanelWidth) {
     const Real* a = factors.a;
     const Real* weights = factors.weights;
     const Index row_stride = factors.row_stride;
-    const Index depth_stride = factors.depth_stride;
+    const Index k_stride = factors.k_stride;
     const Index panel_stride = factors.panel_stride;
-    const Real* const end = weights + (factors.depth * weight_stride);
-    for (; weights != end; weights += weight_stride, a += depth_stride) {
+    const Real* const end = weights + (factors.inner * weight_stride);
+    for (; weights != end; weights += weight_stride, a += k_stride) {
       Vector w[kVectors];
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
         w[v] = load(weights + (v / kPanelVectors * panel_stride) + (v % kPanelVectors * kLanes));
@@ -79,9 +79,9 @@ class Tile {
   }
 
   // The same for one panel, where item (r, k) is rows[r][offsets[k]].
-  HWY_INLINE void add_product(const std::array<const Real*, kRows>& rows, const Index* offsets,
-                              const Real* weights, Index depth) {
-    for (const Index* const end = offsets + depth; offsets != end;
+  HWY_INLINE void add_matmul(const std::array<const Real*, kRows>& rows, const Index* offsets,
+                             const Real* weights, Index inner) {
+    for (const Index* const end = offsets + inner; offsets != end;
          ++offsets, weights += kPanelWidth) {
       Vector w[kVectors];
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load(weights + (v * kLanes));
@@ -102,11 +102,11 @@ class Tile {
     }
     if (result.addend.data != nullptr) add(result.addend);
     if (result.bias != nullptr) add({result.bias, 0});
-    if (result.rectify) rectify();
+    if (result.relu) relu();
     store_to(result.out);
   }
 
-  HWY_INLINE void rectify() {
+  HWY_INLINE void relu() {
     each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = at_least(sum, 0); });
   }
 

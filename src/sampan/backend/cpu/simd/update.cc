@@ -97,10 +97,10 @@ HWY_INLINE Vector advance(const UpdateStep& step, const UpdateSpan& span, Vector
   return r;
 }
 
-HWY_INLINE Vector shrunk(const UpdateStep& step, Vector amount, Vector weight) {
-  const Vector magnitude = hn::NegMulAdd(amount, splat(step.shrink_l1), hn::Abs(weight));
+HWY_INLINE Vector weight_after_decay(const UpdateStep& step, Vector amount, Vector weight) {
+  const Vector magnitude = hn::NegMulAdd(amount, splat(step.decay_l1), hn::Abs(weight));
   return hn::CopySignToAbs(hn::Max(magnitude, zeros()), weight) /
-         hn::MulAdd(amount, splat(step.shrink_l2), splat(1));
+         hn::MulAdd(amount, splat(step.decay_l2), splat(1));
 }
 
 template <UpdateRule rule>
@@ -117,7 +117,7 @@ HWY_INLINE void prefetch_span(const UpdateArrays& arrays, const UpdateSpan& span
 template <UpdateRule rule>
 void update_by(const UpdateStep step, const UpdateArrays arrays,
                std::span<const UpdateSpan> spans) {
-  const bool shrinks = step.shrinks();
+  const bool has_proximal_decay = step.has_proximal_decay();
   for (std::size_t i = 0; i < spans.size(); ++i) {
     if (i + kSpansAhead < spans.size()) prefetch_span<rule>(arrays, spans[i + kSpansAhead]);
     const UpdateSpan span = spans[i];
@@ -132,7 +132,8 @@ void update_by(const UpdateStep step, const UpdateArrays arrays,
                   uses_first(rule) ? read(arrays.first + at, count) : zeros(),
                   uses_second(rule) ? read(arrays.second + at, count) : zeros()};
       const Vector r = advance<rule>(step, span, g, lanes);
-      if (shrinks) lanes.weight = shrunk(step, splat(span.batches) * r, lanes.weight);
+      if (has_proximal_decay)
+        lanes.weight = weight_after_decay(step, splat(span.batches) * r, lanes.weight);
       write(lanes.weight, weights + j, count);
       if (arrays.velocity != nullptr) write(lanes.velocity, arrays.velocity + at, count);
       if constexpr (uses_first(rule)) write(lanes.first, arrays.first + at, count);
@@ -160,7 +161,8 @@ void update(const UpdateStep& step, const UpdateArrays& arrays, std::span<const 
   }
 }
 
-void shrink(const UpdateStep& step, const UpdateArrays& arrays, std::span<const UpdateSpan> spans) {
+void decay_weights(const UpdateStep& step, const UpdateArrays& arrays,
+                   std::span<const UpdateSpan> spans) {
   // Without a first accumulator, RMSProp's rate is AdaGrad's.
   const bool adaptive = step.rule == kAdaGrad || step.rule == kRmsProp;
   for (const UpdateSpan& span : spans) {
@@ -171,7 +173,8 @@ void shrink(const UpdateStep& step, const UpdateArrays& arrays, std::span<const 
         r = element_rate<kRmsProp>(step, load_or_zeros(arrays.first, span.state + j, count),
                                    load(arrays.second + span.state + j, count));
       }
-      store(shrunk(step, splat(span.batches) * r, load(weights + j, count)), weights + j, count);
+      store(weight_after_decay(step, splat(span.batches) * r, load(weights + j, count)),
+            weights + j, count);
     });
   }
 }
@@ -183,7 +186,7 @@ Real sum_squares(const Real* items, Index size, Real scale) {
   });
 }
 
-constexpr UpdateKernels kKernels{update, shrink, sum_squares};
+constexpr UpdateKernels kKernels{update, decay_weights, sum_squares};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE

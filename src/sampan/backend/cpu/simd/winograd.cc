@@ -129,8 +129,7 @@ HWY_NOINLINE void sources_to_points(const WinogradShape& shape, const Layout& la
 }
 
 HWY_NOINLINE void points_to_targets(const WinogradShape& shape, const Layout& layout, Range tiles,
-                                    const Real* points, const Real* bias, bool rectify,
-                                    Real* target) {
+                                    const Real* points, const Real* bias, bool relu, Real* target) {
   const Index channels = shape.target_channels;
   const Index row_items = shape.width.target * channels;
   const Index point = layout.point;
@@ -150,7 +149,7 @@ HWY_NOINLINE void points_to_targets(const WinogradShape& shape, const Layout& la
               [&](int y, int x, Vector v) SAMPAN_INLINE_LAMBDA {
                 if (y >= rows || x >= columns) return;
                 v += shift;
-                store(rectify ? at_least(v, 0) : v, corner + (y * row_items) + (x * channels) + c,
+                store(relu ? at_least(v, 0) : v, corner + (y * row_items) + (x * channels) + c,
                       count);
               });
         });
@@ -158,26 +157,26 @@ HWY_NOINLINE void points_to_targets(const WinogradShape& shape, const Layout& la
 }
 
 // out = a * b, or out += that. The rows of b and of out are `width` apart.
-struct PanelProduct {
+struct PanelMatmul {
   const Real* a;  // item (r, k) is a[r * stride + k], or a[k * stride + r] if it is transposed
   Index stride;
   const Real* b;
   Index width;
   Index rows;
-  Index depth;
+  Index inner;
   Real* out;
   bool accumulate;
 };
 
 template <bool kTransposed, int kRows, int kVectors>
-HWY_INLINE void multiply_rows(const PanelProduct& p, Index first) {
+HWY_INLINE void multiply_rows(const PanelMatmul& p, Index first) {
   Tile<kRows, kVectors> tile;
-  tile.add_product({.a = p.a + (kTransposed ? first : first * p.stride),
-                    .row_stride = kTransposed ? 1 : p.stride,
-                    .depth_stride = kTransposed ? p.stride : 1,
-                    .weights = p.b,
-                    .depth = p.depth},
-                   p.width);
+  tile.add_matmul({.a = p.a + (kTransposed ? first : first * p.stride),
+                   .row_stride = kTransposed ? 1 : p.stride,
+                   .k_stride = kTransposed ? p.stride : 1,
+                   .weights = p.b,
+                   .inner = p.inner},
+                  p.width);
   Real* const out = p.out + (first * p.width);
   tile.write({.columns = kVectors * kLanes,
               .addend = {kTransposed && p.accumulate ? out : nullptr, p.width},
@@ -186,7 +185,7 @@ HWY_INLINE void multiply_rows(const PanelProduct& p, Index first) {
 
 // Takes tall strips while at least a short one remains after them, and then short ones.
 template <bool kTransposed, int kVectors>
-void multiply_panel(const PanelProduct p) {
+void multiply_panel(const PanelMatmul p) {
   constexpr int kTall = kVectors == 1 ? 8 : kTileRows;
   constexpr int kShort = 4;
   Index row = 0;
@@ -204,8 +203,7 @@ constexpr auto panel_functions(std::integer_sequence<int, kNumbers...> /*numbers
 }
 
 template <bool kTransposed>
-HWY_INLINE void multiply_panels(const Layout& layout, PanelProduct p, Index b_rows,
-                                Index out_rows) {
+HWY_INLINE void multiply_panels(const Layout& layout, PanelMatmul p, Index b_rows, Index out_rows) {
   static constexpr auto kFunctions =
       panel_functions<kTransposed>(std::make_integer_sequence<int, kPanelVectors>());
   for (Index left = layout.vectors; left > 0; left -= kPanelVectors) {
@@ -217,7 +215,7 @@ HWY_INLINE void multiply_panels(const Layout& layout, PanelProduct p, Index b_ro
 }
 
 void convolve(const WinogradShape& shape, WinogradBlock block, const Real* source,
-              const Real* filters, const Real* bias, bool rectify, Real* target) {
+              const Real* filters, const Real* bias, bool relu, Real* target) {
   const Layout layout(shape, block.room);
   // Each point's products take the place of the sources of the point before, which is in cache.
   Real* const products = block.scratch + margin(shape);
@@ -230,7 +228,7 @@ void convolve(const WinogradShape& shape, WinogradBlock block, const Real* sourc
          layout.panel_width, block.tiles.size(), layout.sources, out, false},
         layout.sources, layout.room);
   }
-  points_to_targets(shape, layout, block.tiles, products, bias, rectify, target);
+  points_to_targets(shape, layout, block.tiles, products, bias, relu, target);
 }
 
 void points_gradient(const WinogradShape& shape, WinogradBlock block, const Real* source,

@@ -7,7 +7,7 @@ namespace {
 // An entry is one score: a slot's look at one row of the source. Entries are counted from the
 // first slot's first.
 struct Entries {
-  Segments slots;
+  DeviceSegments slots;
   Ids rows;  // for each entry
 };
 
@@ -31,14 +31,14 @@ class StagedSlots {
   const std::vector<Index>& host_rows() const { return host_rows_; }
 
  private:
-  StagedRuns runs_;
+  StagedSegments runs_;
   std::vector<Index> host_rows_;
   Scratch<Index> rows_;
 };
 
 // The slot of each entry, looked up once here in place of once for each column.
 void find_slots(const StagedSlots& staged, View<Index> slots) {
-  const Segments segments = staged.entries().slots;
+  const DeviceSegments segments = staged.entries().slots;
   launch(staged.count(), [=] SAMPAN_SHARED(Index e) { slots[e] = segments.of(e); });
 }
 
@@ -47,7 +47,7 @@ template <class Term>
 void sum_by_source_row(const StagedSlots& staged, Ids slots, Index source_rows, Index width,
                        Term term, Out out) {
   const Groups groups(staged.host_rows());
-  const StagedRuns runs(groups.runs());
+  const StagedSegments runs(groups.runs());
   const Scratch<Index> staged_places(groups.places);
   const Scratch<Index> staged_rows(groups.keys);
   const Ids places = staged_places.view();

@@ -69,7 +69,7 @@ NormViews prepare(const ChannelNorm& norm, Out scratch) {
 // As one image that is a column of pixels, since cuDNN limits the number of images.
 std::optional<dnn::Tensor> for_dnn(const ChannelNorm& norm) {
   if (norm.low != -kInfinity || norm.high != kInfinity || norm.pixels < 2) return {};
-  const Window column{WindowAxis{}, {.cells = norm.pixels, .positions = norm.pixels}, {}};
+  const Window column{WindowAxis{}, {.input_size = norm.pixels, .output_size = norm.pixels}, {}};
   const auto geometry = describe(column, 1, norm.channels, norm.channels);
   if (!geometry) return {};
   return geometry->x;

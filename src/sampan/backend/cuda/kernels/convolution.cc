@@ -11,8 +11,8 @@ namespace {
 struct Direct {
   explicit Direct(const ConvolutionShape& shape)
       : window(shape.window),
-        cells(volume(window, &WindowAxis::cells)),
-        positions(volume(window, &WindowAxis::positions)),
+        input_size(volume(window, &WindowAxis::input_size)),
+        output_size(volume(window, &WindowAxis::output_size)),
         taps(volume(window, &WindowAxis::size)),
         channels(shape.channels),
         filters(shape.filters),
@@ -21,26 +21,27 @@ struct Direct {
 
   // The pixel of x that a tap reads for a pixel of y, or -1.
   constexpr Index read_by(Index pixel, Index tap) const {
-    Point point = point_of(pixel, window, &WindowAxis::positions);
+    Point point = point_of(pixel, window, &WindowAxis::output_size);
     const Point offset = point_of(tap, window, &WindowAxis::size);
     for (int i = 0; i < 3; ++i) {
       point[i] =
           (point[i] * window[i].stride) - window[i].padding + (offset[i] * window[i].dilation);
-      if (point[i] < 0 || point[i] >= window[i].cells) return -1;
+      if (point[i] < 0 || point[i] >= window[i].input_size) return -1;
     }
-    return (pixel / positions * cells) + number_of(point, window, &WindowAxis::cells);
+    return (pixel / output_size * input_size) + number_of(point, window, &WindowAxis::input_size);
   }
 
   // The pixel of y for which a tap reads a pixel of x, or -1.
   constexpr Index reader_of(Index pixel, Index tap) const {
-    Point point = point_of(pixel, window, &WindowAxis::cells);
+    Point point = point_of(pixel, window, &WindowAxis::input_size);
     const Point offset = point_of(tap, window, &WindowAxis::size);
     for (int i = 0; i < 3; ++i) {
       const Index reach = point[i] + window[i].padding - (offset[i] * window[i].dilation);
       point[i] = reach / window[i].stride;
-      if (reach < 0 || reach % window[i].stride != 0 || point[i] >= window[i].positions) return -1;
+      if (reach < 0 || reach % window[i].stride != 0 || point[i] >= window[i].output_size)
+        return -1;
     }
-    return (pixel / cells * positions) + number_of(point, window, &WindowAxis::positions);
+    return (pixel / input_size * output_size) + number_of(point, window, &WindowAxis::output_size);
   }
 
   constexpr Index weight(Index filter, Index channel_in_group, Index tap) const {
@@ -48,8 +49,8 @@ struct Direct {
   }
 
   Window window;
-  Index cells;
-  Index positions;
+  Index input_size;
+  Index output_size;
   Index taps;
   Index channels;
   Index filters;
@@ -81,9 +82,9 @@ class ChannelsLastFilters {
   In view_;
 };
 
-void convolve(const ConvolutionShape& shape, In x, In weights, In bias, bool rectify, Out y) {
+void convolve(const ConvolutionShape& shape, In x, In weights, In bias, bool relu, Out y) {
   const Direct d(shape);
-  const Index pixels = shape.samples * d.positions;
+  const Index pixels = shape.samples * d.output_size;
   const auto plan = for_dnn(shape);
   if (!plan || !dnn::convolution_forward(*plan, x, ChannelsLastFilters(d, weights).view(), y)) {
     launch(pixels, d.filters, [=] SAMPAN_SHARED(Index pixel, Index f) {
@@ -98,13 +99,13 @@ void convolve(const ConvolutionShape& shape, In x, In weights, In bias, bool rec
       y[(pixel * d.filters) + f] = sum;
     });
   }
-  finish_rows(y, d.filters, pixels, d.filters, bias, rectify);
+  finish_rows(y, d.filters, pixels, d.filters, bias, relu);
 }
 
-void convolve_transposed(const ConvolutionShape& shape, In y, In weights, In bias, bool rectify,
+void convolve_transposed(const ConvolutionShape& shape, In y, In weights, In bias, bool relu,
                          Out x) {
   const Direct d(shape);
-  const Index pixels = shape.samples * d.cells;
+  const Index pixels = shape.samples * d.input_size;
   const auto plan = for_dnn(shape);
   if (!plan ||
       !dnn::convolution_backward_data(*plan, ChannelsLastFilters(d, weights).view(), y, x)) {
@@ -120,7 +121,7 @@ void convolve_transposed(const ConvolutionShape& shape, In y, In weights, In bia
       x[(pixel * d.channels) + c] = sum;
     });
   }
-  finish_rows(x, d.channels, pixels, d.channels, bias, rectify);
+  finish_rows(x, d.channels, pixels, d.channels, bias, relu);
 }
 
 void filter_gradient(const ConvolutionShape& shape, In x, In dy, Out d_weights) {
@@ -133,7 +134,7 @@ void filter_gradient(const ConvolutionShape& shape, In x, In dy, Out d_weights) 
     }
   }
   reduce<Sum>(
-      {1, shape.samples * d.positions}, count,
+      {1, shape.samples * d.output_size}, count,
       [=] SAMPAN_SHARED(Index, Index pixel, Index at) {
         const Index read = d.read_by(pixel, at % d.taps);
         if (read < 0) return Sum{};

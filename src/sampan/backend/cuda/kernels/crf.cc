@@ -8,10 +8,10 @@ namespace sampan::cuda {
 namespace {
 
 struct Chain {
-  Chain(const CrfBatch& batch, const StagedRuns& runs)
-      : samples(runs.segments()),
+  Chain(const CrfBatch& batch, const StagedSegments& segments)
+      : samples(segments.segments()),
         tags(batch.tags),
-        scores(In(batch.scores) + (runs.first() * batch.tags)),
+        scores(In(batch.scores) + (segments.first() * batch.tags)),
         weights(batch.weights) {}
 
   constexpr Real score(Index row, Index tag) const { return scores[(row * tags) + tag]; }
@@ -21,7 +21,7 @@ struct Chain {
     return weights[((2 + from) * tags) + to];
   }
 
-  Segments samples;
+  DeviceSegments samples;
   Index tags;
   In scores;
   In weights;
@@ -67,7 +67,7 @@ struct PathSums {
 
 // The two directions run side by side; without `after`, only the forward one does.
 void sum_paths(const PathSums& sums) {
-  const Segments samples = sums.chain.samples;
+  const DeviceSegments samples = sums.chain.samples;
   const Index directions = sums.after == nullptr ? 1 : 2;
   for (Index t = 0; t < samples.longest; ++t) {
     launch(directions * samples.count, sums.chain.tags, [=] SAMPAN_SHARED(Index task, Index tag) {
@@ -83,10 +83,10 @@ void sum_paths(const PathSums& sums) {
 }
 
 void crf_cost(const CrfBatch& batch, const Index* host_labels, Out costs) {
-  const StagedRuns runs(batch.samples);
-  const Chain chain(batch, runs);
-  const Scratch<Index> staged(host_labels + runs.first(), runs.items());
-  const Scratch<double> before(runs.items() * chain.tags);
+  const StagedSegments segments(batch.samples);
+  const Chain chain(batch, segments);
+  const Scratch<Index> staged(host_labels + segments.first(), segments.items());
+  const Scratch<double> before(segments.items() * chain.tags);
   const Ids labels = staged.view();
   const PathSums sums{chain, before.view(), {}};
   sum_paths(sums);
@@ -138,17 +138,17 @@ struct Excess {
 
 void crf_gradient(const CrfBatch& batch, const Index* host_labels, In d_costs, Out d_scores,
                   Out d_weights) {
-  const StagedRuns runs(batch.samples);
-  const Chain chain(batch, runs);
+  const StagedSegments segments(batch.samples);
+  const Chain chain(batch, segments);
   const Index tags = chain.tags;
-  const Scratch<Index> labels(host_labels + runs.first(), runs.items());
-  const Scratch<double> before(runs.items() * tags);
-  const Scratch<double> after(runs.items() * tags);
-  const Scratch<CrfRow> scratch(runs.items());
+  const Scratch<Index> labels(host_labels + segments.first(), segments.items());
+  const Scratch<double> before(segments.items() * tags);
+  const Scratch<double> after(segments.items() * tags);
+  const Scratch<CrfRow> scratch(segments.items());
   const View<CrfRow> rows = scratch.view();
   const PathSums sums{chain, before.view(), after.view()};
   sum_paths(sums);
-  launch(runs.items(), [=] SAMPAN_SHARED(Index r) {
+  launch(segments.items(), [=] SAMPAN_SHARED(Index r) {
     const Index s = chain.samples.of(r);
     rows[r] = {sums.total(s), d_costs[s], r == chain.samples.begin(s),
                r + 1 == chain.samples.end(s)};
@@ -156,14 +156,14 @@ void crf_gradient(const CrfBatch& batch, const Index* host_labels, In d_costs, O
 
   const Excess excess{sums, rows, labels.view()};
   if (d_scores != nullptr) {
-    const Out covered = d_scores + (runs.first() * tags);
-    launch(runs.items(), tags, [=] SAMPAN_SHARED(Index r, Index tag) {
+    const Out covered = d_scores + (segments.first() * tags);
+    launch(segments.items(), tags, [=] SAMPAN_SHARED(Index r, Index tag) {
       covered[(r * tags) + tag] = rows[r].scale * excess.of_tag(r, tag);
     });
   }
   if (d_weights == nullptr) return;
   reduce<Sum>(
-      {1, runs.items()}, (2 + tags) * tags,
+      {1, segments.items()}, (2 + tags) * tags,
       [=] SAMPAN_SHARED(Index, Index r, Index at) {
         return Sum{rows[r].scale * excess.of_weight(r, at / tags, at % tags)};
       },
@@ -183,13 +183,13 @@ struct Arrival {
 };
 
 bool crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host_path) {
-  const StagedRuns runs(batch.samples);
-  const Chain chain(batch, runs);
-  const Segments samples = chain.samples;
+  const StagedSegments segments(batch.samples);
+  const Chain chain(batch, segments);
+  const DeviceSegments samples = chain.samples;
   const Index tags = chain.tags;
   const Scratch<Index> staged(host_allowed, host_allowed != nullptr ? tags * tags : 0);
   const Ids allowed = host_allowed != nullptr ? Ids(staged.view()) : Ids();
-  const Scratch<Arrival> lattice(runs.items() * tags);
+  const Scratch<Arrival> lattice(segments.items() * tags);
   const View<Arrival> arrivals = lattice.view();
   for (Index t = 0; t < samples.longest; ++t) {
     launch(samples.count, tags, [=] SAMPAN_SHARED(Index s, Index tag) {
@@ -205,7 +205,7 @@ bool crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host
     });
   }
 
-  const Scratch<Index> found(runs.items());
+  const Scratch<Index> found(segments.items());
   const View<Index> path = found.view();
   launch(samples.count, [=] SAMPAN_SHARED(Index s) {
     if (samples.length(s) == 0) return;
@@ -219,9 +219,9 @@ bool crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host
       tag = arrivals[(r * tags) + tag].from;
     }
   });
-  Index* const covered = host_path + runs.first();
-  found.download(covered, runs.items());
-  return std::count(covered, covered + runs.items(), -1) == 0;
+  Index* const covered = host_path + segments.first();
+  found.download(covered, segments.items());
+  return std::count(covered, covered + segments.items(), -1) == 0;
 }
 
 }  // namespace

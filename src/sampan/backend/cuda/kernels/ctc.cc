@@ -59,7 +59,7 @@ struct CtcLayout {
 };
 
 struct Alignments {
-  Segments frames;
+  DeviceSegments frames;
   View<const CtcSample> samples;
   View<const CtcState> states;
   In x;
@@ -133,14 +133,14 @@ void sum_alignments(const Alignments& all, Index most_states, Out costs) {
   });
 }
 
-void find_slopes(const Alignments& all, Index rows, Index most_states, bool norm_by_times,
-                 Out slopes) {
+void find_gradients(const Alignments& all, Index rows, Index most_states, bool norm_by_times,
+                    Out gradients) {
   launch(rows, all.classes, [=] SAMPAN_SHARED(Index row, Index id) {
     const Index s = all.frames.of(row);
     const Index at = (row * all.classes) + id;
     const Real divisor = norm_by_times ? static_cast<Real>(all.frames.length(s)) : 1;
     const bool has_softmax = all.scales != nullptr && all.samples[s].states > 0;
-    slopes[at] = has_softmax ? all.scales[row].probability(all.x[at]) / divisor : 0;
+    gradients[at] = has_softmax ? all.scales[row].probability(all.x[at]) / divisor : 0;
   });
   // The first state of a class gathers the shares of all of them.
   launch(rows, most_states, [=] SAMPAN_SHARED(Index row, Index first) {
@@ -156,18 +156,18 @@ void find_slopes(const Alignments& all, Index rows, Index most_states, bool norm
     const Index at = (row * all.classes) + all.state(s, first).id;
     if (all.scales == nullptr) share /= all.x[at];
     if (norm_by_times) share /= static_cast<double>(all.frames.length(s));
-    slopes[at] -= static_cast<Real>(share);
+    gradients[at] -= static_cast<Real>(share);
   });
 }
 
-void ctc(const CtcBatch& batch, Out costs, Out slopes) {
-  const StagedRuns runs(batch.frames);
+void ctc(const CtcBatch& batch, Out costs, Out gradients) {
+  const StagedSegments runs(batch.frames);
   const CtcLayout layout(batch);
   const Scratch<CtcSample> samples(layout.samples);
   const Scratch<CtcState> states(layout.states);
   const Scratch<SoftmaxScale> scales(runs.items());
   const Scratch<double> before(layout.cells);
-  const Scratch<double> after(slopes != nullptr ? layout.cells : 0);
+  const Scratch<double> after(gradients != nullptr ? layout.cells : 0);
   const Scratch<double> totals(batch.frames.count);
   const Index first = runs.first() * batch.classes;
   Alignments all{.frames = runs.segments(),
@@ -177,14 +177,14 @@ void ctc(const CtcBatch& batch, Out costs, Out slopes) {
                  .classes = batch.classes,
                  .before = before.view(),
                  .totals = totals.view()};
-  if (slopes != nullptr) all.after = after.view();
+  if (gradients != nullptr) all.after = after.view();
   if (batch.takes_logits) {
     find_softmax_scales({runs.items(), batch.classes}, all.x, scales.view());
     all.scales = scales.view();
   }
   sum_alignments(all, layout.most_states, costs);
-  if (slopes == nullptr) return;
-  find_slopes(all, runs.items(), layout.most_states, batch.norm_by_times, slopes + first);
+  if (gradients == nullptr) return;
+  find_gradients(all, runs.items(), layout.most_states, batch.norm_by_times, gradients + first);
 }
 
 }  // namespace

@@ -7,39 +7,40 @@ namespace sampan::cuda {
 namespace {
 
 // How a register gets its value: from the source if there is one, or else by the instruction.
-struct MapStep {
+struct DeviceInstruction {
   In source;
-  Spread spread = Spread::kFull;
+  Broadcast broadcast = Broadcast::kFull;
   Instruction instruction;
   Out target;  // optional
 
   constexpr Index place(Index i, Index width) const {
-    if (spread == Spread::kFull) return i;
-    if (spread == Spread::kScalar) return 0;
-    return spread == Spread::kPerRow ? i / width : i % width;
+    if (broadcast == Broadcast::kFull) return i;
+    if (broadcast == Broadcast::kScalar) return 0;
+    return broadcast == Broadcast::kPerRow ? i / width : i % width;
   }
 };
 
-void map(const Expression& expression, std::span<const Operand> inputs,
-         std::span<Real* const> outputs, Index rows, Index width) {
+void run_program(const ElementwiseProgram& program, std::span<const Operand> inputs,
+                 std::span<Real* const> outputs, Index rows, Index width) {
   if (rows * width == 0) return;
-  std::vector<MapStep> program;
-  program.reserve(inputs.size() + expression.code.size());
+  std::vector<DeviceInstruction> instructions;
+  instructions.reserve(inputs.size() + program.code.size());
   for (const Operand input : inputs)
-    program.push_back({.source = input.data, .spread = input.spread});
-  for (const Instruction& step : expression.code) program.push_back({.instruction = step});
+    instructions.push_back({.source = input.data, .broadcast = input.broadcast});
+  for (const Instruction& step : program.code) instructions.push_back({.instruction = step});
   for (std::size_t k = 0; k < outputs.size(); ++k)
-    program[expression.outputs[k]].target = outputs[k];
-  expect(program.size() <= Expression::kMaxRegisters, "an expression fits its registers");
+    instructions[program.outputs[k]].target = outputs[k];
+  expect(instructions.size() <= ElementwiseProgram::kMaxRegisters,
+         "an expression fits its registers");
   // As an argument of the kernel, the program would be copied to each thread's local memory.
-  const Scratch<MapStep> staged(program);
-  const View<const MapStep> steps = staged.view();
-  const auto count = static_cast<int>(program.size());
+  const Scratch<DeviceInstruction> staged(instructions);
+  const View<const DeviceInstruction> steps = staged.view();
+  const auto count = static_cast<int>(instructions.size());
   launch(rows * width, [=] SAMPAN_SHARED(Index i) {
-    std::array<Real, Expression::kMaxRegisters> values;
+    std::array<Real, ElementwiseProgram::kMaxRegisters> values;
     const auto read = [&](int number) { return number < 0 ? 0 : values[number]; };
     for (int k = 0; k < count; ++k) {
-      const MapStep& step = steps[k];
+      const DeviceInstruction& step = steps[k];
       const Instruction& code = step.instruction;
       values[k] = step.source != nullptr
                       ? step.source[step.place(i, width)]
@@ -63,9 +64,9 @@ Real largest_magnitude(In items, Index count) {
 
 }  // namespace
 
-void add_map_kernels(Tables& tables) {
-  tables.map.map = map;
-  tables.map.largest_magnitude = Entry<largest_magnitude>();
+void add_elementwise_kernels(Tables& tables) {
+  tables.elementwise.run = run_program;
+  tables.elementwise.largest_magnitude = Entry<largest_magnitude>();
 }
 
 }  // namespace sampan::cuda

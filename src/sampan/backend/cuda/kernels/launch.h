@@ -68,7 +68,7 @@ struct Entry {
 };
 
 // Consecutive ranges of items from 0 on: of equal lengths, or else with `starts`.
-struct Segments {
+struct DeviceSegments {
   Index count = 0;
   Index longest = 0;
   Ids starts;
@@ -92,16 +92,16 @@ struct Segments {
 };
 
 // Runs, copied to the device as segments. Item 0 of those is item first() of the runs.
-class StagedRuns {
+class StagedSegments {
  public:
-  explicit StagedRuns(Runs runs) : StagedRuns(runs, from_zero(runs)) {}
+  explicit StagedSegments(Segments runs) : StagedSegments(runs, from_zero(runs)) {}
 
   Index first() const { return first_; }
   Index items() const { return items_; }
-  Segments segments() const { return {count_, longest_, starts_.view()}; }
+  DeviceSegments segments() const { return {count_, longest_, starts_.view()}; }
 
  private:
-  StagedRuns(Runs runs, const std::vector<Index>& starts)
+  StagedSegments(Segments runs, const std::vector<Index>& starts)
       : count_(runs.count),
         first_(runs.count > 0 ? runs.starts[0] : 0),
         items_(starts.back()),
@@ -109,7 +109,7 @@ class StagedRuns {
     for (Index i = 0; i < count_; ++i) longest_ = std::max(longest_, starts[i + 1] - starts[i]);
   }
 
-  static std::vector<Index> from_zero(Runs runs) {
+  static std::vector<Index> from_zero(Segments runs) {
     std::vector<Index> starts(runs.count + 1);
     for (Index i = 1; i <= runs.count; ++i) starts[i] = runs.starts[i] - runs.starts[0];
     return starts;
@@ -139,7 +139,7 @@ struct Groups {
     starts.push_back(std::ssize(places));
   }
 
-  Runs runs() const { return {std::ssize(keys), starts.data()}; }
+  Segments runs() const { return {std::ssize(keys), starts.data()}; }
 
   std::vector<Index> keys;
   std::vector<Index> starts;

@@ -38,15 +38,15 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
   transpose_strided(in.data, in.stride, 1, rows, columns, out.data, out.stride);
 }
 
-Index packed_size(Index depth, Index columns) { return depth * columns; }
+Index packed_size(Index inner, Index columns) { return inner * columns; }
 
-void pack(ConstMatrix weights, bool transposed, Index depth, Index columns, Range panels,
+void pack(ConstMatrix weights, bool transposed, Index inner, Index columns, Range panels,
           Real* packed) {
   if (panels.empty()) return;
   if (transposed) {
-    transpose(weights, columns, depth, {packed, columns});
+    transpose(weights, columns, inner, {packed, columns});
   } else {
-    copy_rows(weights, depth, columns, {packed, columns});
+    copy_rows(weights, inner, columns, {packed, columns});
   }
 }
 
@@ -58,45 +58,45 @@ void clear(Matrix matrix, Index rows, Index width) {
 
 // A row-major matrix is its own transpose in column-major order, so out = a * W is asked of BLAS
 // as out' = W' * a'. A matrix of one row may have any stride, which BLAS would refuse.
-void multiply_unpacked(const Product& p, ConstMatrix weights, bool transposed) {
+void multiply_unpacked(const Matmul& p, ConstMatrix weights, bool transposed) {
   if (p.rows == 0 || p.columns == 0) return;
   const bool adds = p.addend.data != nullptr;
   if (adds && p.addend.data != p.out.data) copy_rows(p.addend, p.rows, p.columns, p.out);
-  if (p.depth > 0) {
+  if (p.inner > 0) {
     driver::gemm({.transpose_a = transposed,
                   .m = p.columns,
                   .n = p.rows,
-                  .k = p.depth,
+                  .k = p.inner,
                   .a = weights.data,
-                  .lda = std::max(weights.stride, transposed ? p.depth : p.columns),
+                  .lda = std::max(weights.stride, transposed ? p.inner : p.columns),
                   .b = p.a.data,
-                  .ldb = std::max(p.a.stride, p.depth),
+                  .ldb = std::max(p.a.stride, p.inner),
                   .beta = scalar::indicator(adds),
                   .c = p.out.data,
                   .ldc = std::max(p.out.stride, p.columns)});
   } else if (!adds) {
     clear(p.out, p.rows, p.columns);
   }
-  finish_rows(p.out.data, p.out.stride, p.rows, p.columns, p.bias, p.rectify);
+  finish_rows(p.out.data, p.out.stride, p.rows, p.columns, p.bias, p.relu);
 }
 
-void multiply(const Product& p) {
+void multiply(const Matmul& p) {
   if (!p.panels.empty()) multiply_unpacked(p, {p.packed, p.columns}, false);
 }
 
-void multiply_transposed(const TransposedProduct& p) {
+void multiply_transposed(const TransposedMatmul& p) {
   if (p.column_sums != nullptr) {
-    sum_columns(p.b.data, p.b.stride, p.depth, p.columns, p.accumulate, p.column_sums);
+    sum_columns(p.b.data, p.b.stride, p.inner, p.columns, p.accumulate, p.column_sums);
   }
   if (p.rows == 0 || p.columns == 0) return;
-  if (p.depth == 0) {
+  if (p.inner == 0) {
     if (!p.accumulate) clear(p.out, p.rows, p.columns);
     return;
   }
   driver::gemm({.transpose_b = true,
                 .m = p.columns,
                 .n = p.rows,
-                .k = p.depth,
+                .k = p.inner,
                 .a = p.b.data,
                 .lda = std::max(p.b.stride, p.columns),
                 .b = p.a.data,
@@ -112,22 +112,22 @@ void transpose_each(In in, Index count, Index rows, Index columns, Out out) {
   transpose_strided(in, columns, count, rows, columns, out, rows);
 }
 
-void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool rectify) {
-  if (bias == nullptr && !rectify) return;
+void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool relu) {
+  if (bias == nullptr && !relu) return;
   launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
     Real& item = out[(r * stride) + j];
     const Real sum = bias == nullptr ? item : item + bias[j];
-    item = rectify ? scalar::at_least(sum, 0) : sum;
+    item = relu ? scalar::at_least(sum, 0) : sum;
   });
 }
 
 void add_matrix_kernels(Tables& tables) {
-  tables.matrix.panel_width = kPanelWidth;
-  tables.matrix.packed_size = packed_size;
-  tables.matrix.pack = pack;
-  tables.matrix.multiply = multiply;
-  tables.matrix.multiply_transposed = multiply_transposed;
-  tables.matrix.transpose = transpose;
+  tables.matmul.panel_width = kPanelWidth;
+  tables.matmul.packed_size = packed_size;
+  tables.matmul.pack = pack;
+  tables.matmul.multiply = multiply;
+  tables.matmul.multiply_transposed = multiply_transposed;
+  tables.matmul.transpose = transpose;
   tables.rows.copy = copy_rows;
   tables.batch.multiply = multiply_unpacked;
   tables.batch.transpose = Entry<transpose_each>();

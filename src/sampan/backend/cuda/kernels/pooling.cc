@@ -40,13 +40,13 @@ constexpr Index within(Index x, Index most) {
 
 constexpr Range cells_under(WindowAxis axis, Index position) {
   const Index first = (position * axis.stride) - axis.padding;
-  return {within(first, axis.cells), within(first + axis.size, axis.cells)};
+  return {within(first, axis.input_size), within(first + axis.size, axis.input_size)};
 }
 
 constexpr Range positions_over(WindowAxis axis, Index cell) {
   const Index reach = cell + axis.padding;
   return {reach < axis.size ? 0 : ((reach - axis.size) / axis.stride) + 1,
-          within((reach / axis.stride) + 1, axis.positions)};
+          within((reach / axis.stride) + 1, axis.output_size)};
 }
 
 constexpr PixelBox cells_under(const Window& window, const Point& position) {
@@ -76,15 +76,16 @@ std::optional<dnn::Pooling> for_dnn(const Pooling& p, Index samples) {
 
 void pool(Pooling p, Index samples, In x, Out y) {
   if (const auto plan = for_dnn(p, samples); plan && dnn::pooling_forward(*plan, x, y)) return;
-  const Index cells = volume(p.window, &WindowAxis::cells);
-  const Index positions = volume(p.window, &WindowAxis::positions);
+  const Index cells = volume(p.window, &WindowAxis::input_size);
+  const Index positions = volume(p.window, &WindowAxis::output_size);
   launch(samples * positions, p.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
     const In image = x + ((pixel / positions * cells * p.channels) + c);
-    const PixelBox under = cells_under(p.window, point_of(pixel, p.window, &WindowAxis::positions));
+    const PixelBox under =
+        cells_under(p.window, point_of(pixel, p.window, &WindowAxis::output_size));
     Real sum = 0;
     Real best = -kInfinity;
     under.visit([&](const Point& cell) {
-      const Real item = image[number_of(cell, p.window, &WindowAxis::cells) * p.channels];
+      const Real item = image[number_of(cell, p.window, &WindowAxis::input_size) * p.channels];
       sum += item;
       if (scalar::beats(item, best)) best = item;
     });
@@ -99,16 +100,16 @@ void pool_gradient(Pooling p, Index samples, In x, In y, In dy, Out dx) {
   if (averages(p.pool)) {
     if (const auto plan = for_dnn(p, samples); plan && dnn::pooling_backward(*plan, dy, dx)) return;
   }
-  const Index cells = volume(p.window, &WindowAxis::cells);
-  const Index positions = volume(p.window, &WindowAxis::positions);
+  const Index cells = volume(p.window, &WindowAxis::input_size);
+  const Index positions = volume(p.window, &WindowAxis::output_size);
   launch(samples * cells, p.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
     const Index sample = pixel / cells;
     const Index own = (pixel * p.channels) + c;
     Real sum = 0;
-    positions_over(p.window, point_of(pixel, p.window, &WindowAxis::cells))
+    positions_over(p.window, point_of(pixel, p.window, &WindowAxis::input_size))
         .visit([&](const Point& position) {
           const Index at =
-              (((sample * positions) + number_of(position, p.window, &WindowAxis::positions)) *
+              (((sample * positions) + number_of(position, p.window, &WindowAxis::output_size)) *
                p.channels) +
               c;
           if (averages(p.pool)) {
@@ -118,7 +119,8 @@ void pool_gradient(Pooling p, Index samples, In x, In y, In dy, Out dx) {
           bool wins = x[own] == y[at];
           if (wins && p.pool == Pool::kFirstMax) {
             cells_under(p.window, position).visit([&](const Point& cell) {
-              const Index other = (sample * cells) + number_of(cell, p.window, &WindowAxis::cells);
+              const Index other =
+                  (sample * cells) + number_of(cell, p.window, &WindowAxis::input_size);
               if (other < pixel && x[(other * p.channels) + c] == y[at]) wins = false;
             });
           }

@@ -43,7 +43,7 @@ struct FirstMax {
 constexpr Index kFanIn = 32;
 
 // How many threads share each of `results` reductions.
-inline Index lanes_for(Index results, Index longest, Index width) {
+inline Index shards_for(Index results, Index longest, Index width) {
   constexpr Index kThreadsToFillGpu = Index{1} << 17;
   constexpr Index kLeastItemsOfThread = 16;
   // Neighbouring threads should read neighbouring items: other columns, or else other lanes.
@@ -71,9 +71,9 @@ void fold_lanes(View<Total> partials, Index segments, Index lanes, Index width) 
 // For each segment and each of `width` columns, joins term(segment, item, column) over the
 // segment's items and calls finish(segment, column, total).
 template <class Total, class Term, class Finish>
-void reduce(Segments segments, Index width, Term term, Finish finish) {
+void reduce(DeviceSegments segments, Index width, Term term, Finish finish) {
   if (segments.count * width == 0) return;
-  const Index lanes = lanes_for(segments.count * width, segments.longest, width);
+  const Index lanes = shards_for(segments.count * width, segments.longest, width);
   std::optional<Scratch<Total>> scratch;
   const View<Total> partials =
       lanes > 1 ? scratch.emplace(segments.count * lanes * width).view() : View<Total>();

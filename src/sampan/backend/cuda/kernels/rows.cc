@@ -13,8 +13,8 @@ void gather(In in, const Index* host_index, Index rows, Index width, Out out) {
 }
 
 // Row targets[s] of out, or else row s, gets the sum over segment s.
-void sum_segments(Segments segments, Ids index, In weights, In in, Index width, bool accumulate,
-                  Ids targets, Out out) {
+void sum_segments(DeviceSegments segments, Ids index, In weights, In in, Index width,
+                  bool accumulate, Ids targets, Out out) {
   reduce<Sum>(
       segments, width,
       [=] SAMPAN_SHARED(Index, Index e, Index j) {
@@ -28,9 +28,9 @@ void sum_segments(Segments segments, Ids index, In weights, In in, Index width, 
       });
 }
 
-void sum_runs(Runs runs, const Index* index, In weights, In in, Index width, bool accumulate,
-              Out out) {
-  const StagedRuns staged(runs);
+void segment_sum(Segments runs, const Index* index, In weights, In in, Index width, bool accumulate,
+                 Out out) {
+  const StagedSegments staged(runs);
   if (weights != nullptr) weights = weights + staged.first();
   if (index == nullptr) {
     return sum_segments(staged.segments(), {}, weights, in + (staged.first() * width), width,
@@ -42,7 +42,7 @@ void sum_runs(Runs runs, const Index* index, In weights, In in, Index width, boo
 
 void scatter_add(In in, const Index* index, Index rows, Index width, Out out) {
   const Groups groups({index, index + rows});
-  const StagedRuns runs(groups.runs());
+  const StagedSegments runs(groups.runs());
   const Scratch<Index> places(groups.places);
   const Scratch<Index> targets(groups.keys);
   sum_segments(runs.segments(), places.view(), {}, in, width, true, targets.view(), out);
@@ -60,10 +60,10 @@ void gather_columns(In in, Index in_width, const Index* host_index, Index rows, 
 void scatter_columns(In in, Index in_width, const Index* index, Index rows, Index out_width,
                      Out out) {
   const Groups groups({index, index + in_width});
-  const StagedRuns runs(groups.runs());
+  const StagedSegments runs(groups.runs());
   const Scratch<Index> staged_places(groups.places);
   const Scratch<Index> staged_targets(groups.keys);
-  const Segments segments = runs.segments();
+  const DeviceSegments segments = runs.segments();
   const Ids places = staged_places.view();
   const Ids targets = staged_targets.view();
   fill(out, rows * out_width, 0);
@@ -76,24 +76,23 @@ void scatter_columns(In in, Index in_width, const Index* index, Index rows, Inde
 }
 
 // The rows of `in` are numbered from `first`.
-void find_maxima(Segments segments, In in, Index width, Index first, Out maxima,
-                 Index* host_winners) {
+void find_maxima(DeviceSegments segments, In in, Index width, Index first, Out maxima,
+                 Index* host_argmax) {
   const Scratch<Index> found(segments.count * width);
-  const View<Index> winners = found.view();
+  const View<Index> argmax = found.view();
   reduce<FirstMax>(
       segments, width,
       [=] SAMPAN_SHARED(Index, Index r, Index j) { return FirstMax{in[(r * width) + j], r}; },
       [=] SAMPAN_SHARED(Index s, Index j, FirstMax best) {
         maxima[(s * width) + j] = best.value;
-        winners[(s * width) + j] = best.place < 0 ? -1 : first + best.place;
+        argmax[(s * width) + j] = best.place < 0 ? -1 : first + best.place;
       });
-  found.download(host_winners, segments.count * width);
+  found.download(host_argmax, segments.count * width);
 }
 
-void max_runs(Runs runs, In in, Index width, Out out, Index* winners) {
-  const StagedRuns staged(runs);
-  find_maxima(staged.segments(), in + (staged.first() * width), width, staged.first(), out,
-              winners);
+void segment_max(Segments runs, In in, Index width, Out out, Index* argmax) {
+  const StagedSegments staged(runs);
+  find_maxima(staged.segments(), in + (staged.first() * width), width, staged.first(), out, argmax);
 }
 
 void row_maxima(In in, Index rows, Index width, Out maxima, Index* columns) {
@@ -102,16 +101,16 @@ void row_maxima(In in, Index rows, Index width, Out maxima, Index* columns) {
 }
 
 // Rows seldom share a winner, so atomic additions seldom have an order to differ in.
-void scatter_winners(In in, const Index* host_winners, Index rows, Index width, Out out) {
-  const Scratch<Index> staged(host_winners, rows * width);
-  const Ids winners = staged.view();
+void scatter_argmax(In in, const Index* host_argmax, Index rows, Index width, Out out) {
+  const Scratch<Index> staged(host_argmax, rows * width);
+  const Ids argmax = staged.view();
   launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
     const Index at = (r * width) + j;
-    if (winners[at] < 0) return;
+    if (argmax[at] < 0) return;
 #ifdef __CUDA_ARCH__
-    atomicAdd(&out[(winners[at] * width) + j], in[at]);
+    atomicAdd(&out[(argmax[at] * width) + j], in[at]);
 #else
-    out[(winners[at] * width) + j] += in[at];
+    out[(argmax[at] * width) + j] += in[at];
 #endif
   });
 }
@@ -155,9 +154,9 @@ void add_row_kernels(Tables& tables) {
   rows.scatter_add = Entry<scatter_add>();
   rows.gather_columns = Entry<gather_columns>();
   rows.scatter_columns = Entry<scatter_columns>();
-  rows.sum_runs = Entry<sum_runs>();
-  rows.max_runs = Entry<max_runs>();
-  rows.scatter_winners = Entry<scatter_winners>();
+  rows.segment_sum = Entry<segment_sum>();
+  rows.segment_max = Entry<segment_max>();
+  rows.scatter_argmax = Entry<scatter_argmax>();
   rows.row_sums = Entry<row_sums>();
   rows.column_sums = Entry<column_sums>();
   rows.row_maxima = Entry<row_maxima>();

@@ -6,14 +6,14 @@
 namespace sampan::cuda {
 namespace {
 
-void softmax_segments(Segments segments, Index items, In in, Out out) {
+void softmax_segments(DeviceSegments segments, Index items, In in, Out out) {
   const Scratch<SoftmaxScale> scratch(segments.count);
   const View<SoftmaxScale> scales = scratch.view();
   find_softmax_scales(segments, in, scales);
   launch(items, [=] SAMPAN_SHARED(Index i) { out[i] = scales[segments.of(i)].probability(in[i]); });
 }
 
-void softmax_segments_gradient(Segments segments, Index items, In y, In dy, Out dx) {
+void softmax_segments_gradient(DeviceSegments segments, Index items, In y, In dy, Out dx) {
   const Scratch<Real> scratch(segments.count);
   const Out dots = scratch.view();
   reduce<Sum>(
@@ -30,13 +30,13 @@ void softmax_gradient(In y, In dy, Index rows, Index width, Out dx) {
   softmax_segments_gradient({rows, width}, rows * width, y, dy, dx);
 }
 
-void softmax_runs(Runs runs, In in, Out out) {
-  const StagedRuns staged(runs);
+void segment_softmax(Segments runs, In in, Out out) {
+  const StagedSegments staged(runs);
   softmax_segments(staged.segments(), staged.items(), in + staged.first(), out + staged.first());
 }
 
-void softmax_runs_gradient(Runs runs, In y, In dy, Out dx) {
-  const StagedRuns staged(runs);
+void segment_softmax_gradient(Segments runs, In y, In dy, Out dx) {
+  const StagedSegments staged(runs);
   const Index first = staged.first();
   softmax_segments_gradient(staged.segments(), staged.items(), y + first, dy + first, dx + first);
 }
@@ -82,7 +82,7 @@ void cross_entropy_gradient(In p, const Index* host_labels, In dy, Index rows, I
 
 }  // namespace
 
-void find_softmax_scales(Segments segments, In in, View<SoftmaxScale> scales) {
+void find_softmax_scales(DeviceSegments segments, In in, View<SoftmaxScale> scales) {
   reduce<FirstMax>(
       segments, 1, [=] SAMPAN_SHARED(Index, Index i, Index) { return FirstMax{in[i], i}; },
       [=] SAMPAN_SHARED(Index s, Index, FirstMax best) { scales[s].largest = best.value; });
@@ -97,8 +97,8 @@ void add_softmax_kernels(Tables& tables) {
   tables.rows.softmax_gradient = Entry<softmax_gradient>();
   tables.rows.softmax_cross_entropy = Entry<softmax_cross_entropy>();
   tables.rows.softmax_cross_entropy_gradient = Entry<softmax_cross_entropy_gradient>();
-  tables.batch.softmax_runs = Entry<softmax_runs>();
-  tables.batch.softmax_runs_gradient = Entry<softmax_runs_gradient>();
+  tables.batch.segment_softmax = Entry<segment_softmax>();
+  tables.batch.segment_softmax_gradient = Entry<segment_softmax_gradient>();
   tables.batch.cross_entropy = Entry<cross_entropy>();
   tables.batch.cross_entropy_gradient = Entry<cross_entropy_gradient>();
 }

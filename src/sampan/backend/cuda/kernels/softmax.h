@@ -15,6 +15,6 @@ struct SoftmaxScale {
   SAMPAN_SHARED Real probability(Real x) const { return weight(x) / sum; }
 };
 
-void find_softmax_scales(Segments segments, In in, View<SoftmaxScale> scales);
+void find_softmax_scales(DeviceSegments segments, In in, View<SoftmaxScale> scales);
 
 }  // namespace sampan::cuda

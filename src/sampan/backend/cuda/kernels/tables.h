@@ -9,8 +9,8 @@
 namespace sampan::cuda {
 
 struct Tables {
-  MatrixKernels matrix;
-  MapKernels map;
+  MatmulKernels matmul;
+  ElementwiseKernels elementwise;
   CellKernels cells;
   RowKernels rows;
   UpdateKernels update;
@@ -22,7 +22,7 @@ struct Tables {
 
 // Each file of kernels sets its own entries.
 void add_matrix_kernels(Tables& tables);
-void add_map_kernels(Tables& tables);
+void add_elementwise_kernels(Tables& tables);
 void add_cell_kernels(Tables& tables);
 void add_row_kernels(Tables& tables);
 void add_softmax_kernels(Tables& tables);
@@ -38,6 +38,6 @@ void add_batch_norm_kernels(Tables& tables);
 void transpose_each(In in, Index count, Index rows, Index columns, Out out);
 void sum_columns(In in, Index stride, Index rows, Index width, bool accumulate, Out out);
 // out = out + bias, then negative results become 0 if `rectify`. The bias is optional.
-void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool rectify);
+void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool relu);
 
 }  // namespace sampan::cuda

@@ -29,9 +29,9 @@ void launch_spans(std::span<const UpdateSpan> host_spans, Work work) {
   }
   std::vector<Index> starts{0};
   for (const UpdateSpan& span : host_spans) starts.push_back(starts.back() + span.count);
-  const StagedRuns runs({std::ssize(host_spans), starts.data()});
+  const StagedSegments runs({std::ssize(host_spans), starts.data()});
   const Scratch<UpdateSpan> staged(host_spans);
-  const Segments segments = runs.segments();
+  const DeviceSegments segments = runs.segments();
   const View<const UpdateSpan> spans = staged.view();
   launch(runs.items(), [=] SAMPAN_SHARED(Index i) {
     const Index s = segments.of(i);
@@ -45,9 +45,9 @@ void update(UpdateStep step, UpdateViews arrays, std::span<const UpdateSpan> spa
   });
 }
 
-void shrink(UpdateStep step, UpdateViews arrays, std::span<const UpdateSpan> spans) {
+void decay_weights(UpdateStep step, UpdateViews arrays, std::span<const UpdateSpan> spans) {
   launch_spans(spans, [=] SAMPAN_SHARED(UpdateSpan span, Index i) {
-    scalar::shrink(step, arrays, span, i);
+    scalar::decay_weights(step, arrays, span, i);
   });
 }
 
@@ -77,7 +77,7 @@ void take_sums(View<const double> sums, In previous, Index count, double divisor
 
 void add_update_kernels(Tables& tables) {
   tables.update.update = Entry<update>();
-  tables.update.shrink = Entry<shrink>();
+  tables.update.decay_weights = Entry<decay_weights>();
   tables.update.sum_squares = Entry<sum_squares>();
   tables.batch.add_to_sums = Entry<add_to_sums>();
   tables.batch.take_sums = Entry<take_sums>();

@@ -36,15 +36,15 @@ inline std::optional<DnnGeometry> describe(const Window& window, Index samples, 
                                            Index y_channels) {
   constexpr Index kMost = std::numeric_limits<int>::max();
   for (const WindowAxis& axis : window) {
-    const Index room = axis.cells + (2 * axis.padding) - axis.span();
-    if (axis.padding < 0 || room < 0 || axis.positions != 1 + (room / axis.stride)) return {};
+    const Index room = axis.input_size + (2 * axis.padding) - axis.span();
+    if (axis.padding < 0 || room < 0 || axis.output_size != 1 + (room / axis.stride)) return {};
     if (std::max({room + axis.span(), axis.stride, axis.dilation}) > kMost) return {};
   }
-  const Index x_items = samples * volume(window, &WindowAxis::cells) * x_channels;
-  const Index y_items = samples * volume(window, &WindowAxis::positions) * y_channels;
+  const Index x_items = samples * volume(window, &WindowAxis::input_size) * x_channels;
+  const Index y_items = samples * volume(window, &WindowAxis::output_size) * y_channels;
   if (std::min(x_items, y_items) == 0 || std::max(x_items, y_items) > kMost) return {};
 
-  const bool flat = window[0].cells == 1 && window[0].size == 1 && window[0].padding == 0;
+  const bool flat = window[0].input_size == 1 && window[0].size == 1 && window[0].padding == 0;
   const int axes = flat ? 2 : 3;
   const auto tensor = [&](Index channels, Index WindowAxis::* extent) {
     dnn::Tensor result{2 + axes, {static_cast<int>(samples), static_cast<int>(channels)}, {0, 1}};
@@ -57,8 +57,8 @@ inline std::optional<DnnGeometry> describe(const Window& window, Index samples, 
     result.strides[0] = stride;
     return result;
   };
-  DnnGeometry geometry{tensor(x_channels, &WindowAxis::cells),
-                       tensor(y_channels, &WindowAxis::positions)};
+  DnnGeometry geometry{tensor(x_channels, &WindowAxis::input_size),
+                       tensor(y_channels, &WindowAxis::output_size)};
   for (int i = 0; i < axes; ++i) {
     const WindowAxis& axis = window[3 - axes + i];
     geometry.slide.size[i] = static_cast<int>(axis.size);
