@@ -8,8 +8,8 @@ import numpy as np
 
 import sampan as paddle
 from sampan import activation, data_type, layer
-from sampan._engine import raw_parts
-from sampan._feeder import Feeder
+from sampan._feed.feeder import Feeder
+from sampan._runtime.network import raw_parts
 
 PASSES = ("reorder", "hoist", "sink", "fuse", "layout", "in_place")
 

@@ -37,10 +37,10 @@ if _typing.TYPE_CHECKING:
         topology,
         trainer,
     )
-    from sampan._flags import init
+    from sampan._feed.ragged import Ragged
+    from sampan._graph.names import scope
     from sampan._model import Model
-    from sampan._names import scope
-    from sampan._ragged import Ragged
+    from sampan._runtime.flags import init
     from sampan.inference import infer
     from sampan.minibatch import batch
 
@@ -86,11 +86,11 @@ __all__ = [
 # The modules of the names above that are not modules themselves.
 _HOMES = {
     "Model": "_model",
-    "Ragged": "_ragged",
+    "Ragged": "_feed.ragged",
     "batch": "minibatch",
     "infer": "inference",
-    "init": "_flags",
-    "scope": "_names",
+    "init": "_runtime.flags",
+    "scope": "_graph.names",
 }
 
 if not _typing.TYPE_CHECKING:  # with it, a type checker would accept any name

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _core, _description_checks, _display, _model_file, _splitting
-from sampan._engine import Network, Record, Rows, raw_parts
+from sampan import _core
+from sampan._base.files import Path, path_name
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, ModelError
-from sampan._feeder import Feeder, Feeding, Samples
-from sampan._files import Path, path_name
-from sampan._ragged import Ragged
+from sampan._feed import splitting
+from sampan._feed.feeder import Feeder, Feeding, Samples
+from sampan._feed.ragged import Ragged
+from sampan._formats import model_file
+from sampan._graph import description_checks, display
+from sampan._runtime.network import Network, Record, Rows, raw_parts
 from sampan.inference import Inference
 from sampan.layer import Layer
 from sampan.parameters import Parameters
@@ -49,7 +52,7 @@ class Model:
             raise ArgumentTypeError(
                 f"Model: parameters is a {type(parameters).__name__}, but must be a Parameters"
             )
-        self.metadata: Any = json.loads(_model_file.to_json("Model", metadata))
+        self.metadata: Any = json.loads(model_file.to_json("Model", metadata))
         topology = Topology(outputs)
         description = topology._description()
         description.update(
@@ -118,13 +121,13 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Write the network, its values and the metadata as one file, whole or not at all."""
-        self._file().save(_model_file.target("Model.save", path))
+        self._file().save(model_file.target("Model.save", path))
 
     @classmethod
     def load(cls, path: Path) -> "Model":
         """Return the model in a file. Raises FormatError if it is damaged, foreign or too new."""
         name = path_name("Model.load", path)
-        return cls._from_file(_model_file.read(name, _core.FileKind.model), f"the file {name!r}")
+        return cls._from_file(model_file.read(name, _core.FileKind.model), f"the file {name!r}")
 
     def export_onnx(self, path: Path) -> None:
         """Write the model in the ONNX format. Sequences become padded inputs with lengths."""
@@ -134,23 +137,23 @@ class Model:
 
     def summary(self) -> str:
         """Return a table of the layers, with their levels, sizes and numbers of parameters."""
-        return _display.summary(self._network.description)
+        return display.summary(self._network.description)
 
-    def diagram(self, path: Path | None = None) -> _display.Picture | None:
+    def diagram(self, path: Path | None = None) -> display.Picture | None:
         """Draw the network into a .svg, .png or .pdf file, or write Graphviz's source to a .dot.
 
         Without a path, return a picture that a notebook shows.
         """
         if path is None:
-            return _display.Picture(_display.render(self._network.description, "svg").decode())
-        _display.draw(self._network.description, path_name("Model.diagram", path))
+            return display.Picture(display.render(self._network.description, "svg").decode())
+        display.draw(self._network.description, path_name("Model.diagram", path))
         return None
 
     def __repr__(self) -> str:
-        return f"<Model {_display.route(self._network.description)}>"
+        return f"<Model {display.route(self._network.description)}>"
 
     def _repr_html_(self) -> str:
-        return _display.summary(self._network.description)._repr_html_()
+        return display.summary(self._network.description)._repr_html_()
 
     def __getstate__(self) -> bytes:
         return self._file().to_bytes()
@@ -165,10 +168,10 @@ class Model:
         return model
 
     def _take(self, file: _core.ModelFile, title: str) -> None:
-        with _model_file.interpreting(title):
+        with model_file.interpreting(title):
             self.metadata = json.loads(file.metadata)
             description = json.loads(file.description)
-            _description_checks.check(description)
+            description_checks.check(description)
             self._network = Network(description)
         self._inference = Inference._over(self._network, file.parameters())
 
@@ -177,7 +180,7 @@ class Model:
             _core.FileKind.model,
             json.dumps(self._network.description, separators=(",", ":")),
             self._inference._values,
-            _model_file.to_json("Model", self.metadata),
+            model_file.to_json("Model", self.metadata),
         )
 
     def _value(self, name: str) -> NDArray[Any]:
@@ -196,7 +199,7 @@ class Model:
         """Yield each batch's first sample and outputs; for no samples, those of an empty batch."""
         feeder = self._default_feeder if feeding is None else Feeder(self._network, feeding)
         found = False
-        for first, part in _splitting.split(data, self._network, feeder, batch_size):
+        for first, part in splitting.split(data, self._network, feeder, batch_size):
             try:
                 if (batch := feeder.convert(part)) is None:
                     continue

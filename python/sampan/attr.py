@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan._checks import Checks
-from sampan._reprs import as_call
+from sampan._base.checks import Checks
+from sampan._base.reprs import as_call
 
 __all__ = [
     "Extra",

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sampan import _core
-from sampan._checks import show
+from sampan._base.checks import show
+from sampan._base.extras import require
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
-from sampan._extras import require
-from sampan._ragged import Ragged
+from sampan._feed.ragged import Ragged
 
 __all__ = ["Hypothesis", "LanguageModel", "NGram", "beam_search", "greedy", "n_best"]
 

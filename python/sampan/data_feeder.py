@@ -4,11 +4,11 @@ import reprlib
 from collections.abc import Iterable
 
 from sampan import layer
-from sampan._arguments import Arguments, Slot
-from sampan._engine import Network
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
-from sampan._feeder import Feeder, Feeding, Samples
-from sampan._names import scope
+from sampan._feed.feeder import Feeder, Feeding, Samples
+from sampan._graph.names import scope
+from sampan._runtime.network import Network
+from sampan._swig.arguments import Arguments, Slot
 from sampan.data_type import DataType, InputType
 from sampan.topology import Topology
 

@@ -4,7 +4,7 @@ A type is a kind of element and a level: one element per sample, a sequence of e
 sequence of such sequences. Lengths are free, and nothing is padded.
 """
 
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 
 __all__ = [
     "DataType",

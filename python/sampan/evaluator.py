@@ -13,7 +13,7 @@ from typing import Any
 from sampan._errors import ModelTypeError
 from sampan._graph.call import Call, choose_name
 from sampan._graph.layer import Evaluator, Holds, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 
 __all__ = [
     "auc",

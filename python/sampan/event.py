@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sampan._latest_run import LatestRun
+from sampan._step.latest_run import LatestRun
 
 __all__ = [
     "BeginIteration",

@@ -10,10 +10,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sampan import _files, _pictures
-from sampan._data_checks import whole_number
+from sampan._base import files, pictures
+from sampan._base.checks import whole_number
+from sampan._base.extras import require
 from sampan._errors import ArgumentValueError
-from sampan._extras import require
 
 __all__ = [
     "batch_images_from_tar",
@@ -31,9 +31,9 @@ __all__ = [
 _Array = NDArray[Any]
 
 
-def load_image(file: _files.Path, is_color: bool = True) -> _Array:
+def load_image(file: files.Path, is_color: bool = True) -> _Array:
     """Return a file's picture as uint8, as a viewer shows it: upright, in sRGB and over white."""
-    path = _files.path_name("load_image", file)
+    path = files.path_name("load_image", file)
     with open(path, "rb") as stream:
         return _decode(stream, is_color, path)
 
@@ -44,7 +44,7 @@ def load_image_bytes(bytes: bytes, is_color: bool = True) -> _Array:
 
 
 def _decode(stream: IO[bytes], is_color: bool, source: str) -> _Array:
-    pixels = np.asarray(_pictures.as_shown(stream, source).convert("RGB" if is_color else "L"))
+    pixels = np.asarray(pictures.as_shown(stream, source).convert("RGB" if is_color else "L"))
     return (pixels[:, :, ::-1] if is_color else pixels).copy()
 
 
@@ -148,7 +148,7 @@ def simple_transform(
 
 
 def load_and_transform(
-    filename: _files.Path,
+    filename: files.Path,
     resize_size: int,
     crop_size: int,
     is_train: bool,
@@ -161,7 +161,7 @@ def load_and_transform(
 
 
 def batch_images_from_tar(
-    data_file: _files.Path,
+    data_file: files.Path,
     dataset_name: str,
     img2label: Mapping[str, Any],
     num_per_batch: int = 1024,
@@ -176,7 +176,7 @@ def batch_images_from_tar(
     import tarfile
     import tempfile
 
-    path = _files.path_name("batch_images_from_tar", data_file)
+    path = files.path_name("batch_images_from_tar", data_file)
     count = whole_number("batch_images_from_tar", "num_per_batch", num_per_batch, 1)
     folder = os.path.join(f"{path}_batch", dataset_name)
     # An archive that was deleted to save room cannot have changed.
@@ -192,7 +192,7 @@ def batch_images_from_tar(
                 f"batch_images_from_tar: {folder} must be made again, but also holds "
                 f"{others[0]!r}; move that away, or give another dataset_name"
             )
-    with _files.reporting_damage(path), tarfile.open(path) as archive:
+    with files.reporting_damage(path), tarfile.open(path) as archive:
         images = (
             (stream.read(), img2label[member.name])
             for member in archive
@@ -212,7 +212,7 @@ def batch_images_from_tar(
             if os.path.exists(folder):
                 os.rename(folder, os.path.join(scratch, "old"))
             record.write_text(source)
-            with _files.replacing(f"{folder}.txt") as listing:
+            with files.replacing(f"{folder}.txt") as listing:
                 for name in names:
                     listing.write(os.fsencode(os.path.abspath(os.path.join(folder, name))) + b"\n")
             os.rename(partial, folder)

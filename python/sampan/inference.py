@@ -6,11 +6,12 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _core, _flags
-from sampan._display import route
-from sampan._engine import Fields, Network, Rows, raw_parts, show
+from sampan import _core
 from sampan._errors import ArgumentTypeError, ArgumentValueError, ModelError
-from sampan._feeder import Feeder, Feeding, Samples
+from sampan._feed.feeder import Feeder, Feeding, Samples
+from sampan._graph.display import route
+from sampan._runtime import flags
+from sampan._runtime.network import Fields, Network, Rows, raw_parts, show
 from sampan.layer import Layer
 from sampan.parameters import Parameters
 from sampan.topology import Topology
@@ -136,8 +137,8 @@ class Inference:
             self._outputs + self._network.printers,
             batch,
             self._values,
-            _flags.seed(),
-            _flags.next_inference(),
+            flags.seed(),
+            flags.next_inference(),
         )
         show(messages)
         return results[: len(self._outputs)]

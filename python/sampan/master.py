@@ -7,12 +7,12 @@ import contextlib
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any
 
-from sampan import _files
-from sampan._data_checks import whole_number
+from sampan._base import files
+from sampan._base.checks import whole_number
 from sampan._errors import ArgumentValueError, Error
-from sampan.cluster import _master_store, _task_client
-from sampan.cluster._etcd import Etcd
-from sampan.cluster._patience import logger, wait_for
+from sampan.cluster._etcd.client import Etcd
+from sampan.cluster._master import store, task_client
+from sampan.cluster._rpc.retry import logger, wait_for
 
 __all__ = ["client", "history"]
 
@@ -34,15 +34,15 @@ class client:  # noqa: N801
         self, etcd_endpoints: str | Sequence[str], timeout_sec: float = 5, buf_size: int = 0
     ) -> None:
         self._ahead = whole_number("master.client", "buf_size", buf_size, 0)
-        timeout = _task_client.seconds("master.client", "timeout_sec", timeout_sec)
-        self._tasks: _task_client.TaskClient | None
-        self._tasks = _task_client.TaskClient(etcd_endpoints, timeout)
+        timeout = task_client.seconds("master.client", "timeout_sec", timeout_sec)
+        self._tasks: task_client.TaskClient | None
+        self._tasks = task_client.TaskClient(etcd_endpoints, timeout)
         self._records: Generator[tuple[str, bytes], None, None] | None = None
 
     def __repr__(self) -> str:
         return f"<master.client, {'released' if self._tasks is None else 'open'}>"
 
-    def set_dataset(self, paths: _files.Path | Iterable[_files.Path]) -> None:
+    def set_dataset(self, paths: files.Path | Iterable[files.Path]) -> None:
         """Report the job's shards, as paths or globs. They must be those of any earlier report."""
         self._connected().set_dataset(paths)
 
@@ -88,7 +88,7 @@ class client:  # noqa: N801
         if tasks is not None:
             tasks.close()
 
-    def _connected(self) -> _task_client.TaskClient:
+    def _connected(self) -> task_client.TaskClient:
         if self._tasks is None:
             raise ArgumentValueError("master.client: this client has been released")
         return self._tasks
@@ -105,6 +105,6 @@ def history(etcd_endpoints: str | Sequence[str], timeout_sec: float = 5) -> list
     Each event has `number`, `time`, `pass` and `event`: "taken", "done", "returned", "discarded"
     (these with `task` and `trainer`), "pass_end", "save" or "save_over".
     """
-    timeout = _task_client.seconds("master.history", "timeout_sec", timeout_sec)
+    timeout = task_client.seconds("master.history", "timeout_sec", timeout_sec)
     with contextlib.closing(Etcd(etcd_endpoints, timeout)) as etcd:
-        return wait_for("etcd", lambda: list(_master_store.history(etcd)), timeout)
+        return wait_for("etcd", lambda: list(store.history(etcd)), timeout)

@@ -3,7 +3,7 @@
 from sampan import activation
 from sampan._graph.call import choose_name
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer import identity_projection, mixed
 
 __all__ = [

@@ -11,13 +11,17 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _archive, _core, _display, _flags, _model_file, _v1_folder
-from sampan._engine import REAL, Network
+from sampan import _core
+from sampan._base.files import Path, open_inflated, path_name
+from sampan._base.locks import UpdateLock
 from sampan._errors import ArgumentValueError, ModelError
-from sampan._exchange import Exchange
-from sampan._files import Path, open_inflated, path_name
-from sampan._locks import UpdateLock
-from sampan._parameter_config import ParameterConfig
+from sampan._formats import archive as _archive
+from sampan._formats import model_file, v1_folder
+from sampan._formats.parameter_config import ParameterConfig
+from sampan._graph import display
+from sampan._runtime import flags
+from sampan._runtime.network import REAL, Network
+from sampan._step.strategy import Exchange
 from sampan.layer import Layer
 from sampan.topology import Topology
 
@@ -43,7 +47,7 @@ class Parameters:
 
     def __init__(self) -> None:
         self.__param_conf__: dict[str, ParameterConfig] = {}
-        self._values = _core.ParameterSet(_flags.seed())
+        self._values = _core.ParameterSet(flags.seed())
         self._gradients: dict[str, _core.Value] = {}  # only during EndForwardBackward
         self._exchange: Exchange | None = None  # of a trainer in a cluster
         self._lock = UpdateLock()
@@ -86,8 +90,8 @@ class Parameters:
     def _repr_html_(self) -> str:
         configs = self.__param_conf__.values()
         rows = [("parameter", "shape"), *((config.name, config.shape) for config in configs)]
-        caption = _display.parameter_count([config.size for config in configs])
-        return _display.table(rows, (), caption)._repr_html_()
+        caption = display.parameter_count([config.size for config in configs])
+        return display.table(rows, (), caption)._repr_html_()
 
     def _ipython_key_completions_(self) -> list[str]:
         return self.names()
@@ -154,7 +158,7 @@ class Parameters:
 
         After training with `model_average`, it holds the averages.
         """
-        target = _model_file.target("Parameters.save", path)
+        target = model_file.target("Parameters.save", path)
         with self._lock.held:
             self._fetch(None)
             records = [config.to_description() for config in self.__param_conf__.values()]
@@ -173,10 +177,10 @@ class Parameters:
         """
         name = path_name("Parameters.load", path)
         if os.path.isdir(name):
-            return _holding(_v1_folder.read(name))
-        if os.path.isfile(name) and _model_file.starts_as_safetensors(name):
-            file = _model_file.read(name)
-            with _model_file.interpreting(f"the file {name!r}"):
+            return _holding(v1_folder.read(name))
+        if os.path.isfile(name) and model_file.starts_as_safetensors(name):
+            file = model_file.read(name)
+            with model_file.interpreting(f"the file {name!r}"):
                 records = json.loads(file.description).get("parameters") or []
                 configs = map(ParameterConfig.from_description, records)
                 return _holding((one, file.parameters().value(one.name)) for one in configs)

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sampan import _files
-from sampan._display import printable
+from sampan._base import files
+from sampan._base.extras import require
 from sampan._errors import ArgumentAssertionError, ArgumentValueError, warn_once
-from sampan._extras import require
+from sampan._graph.display import printable
 
 __all__ = ["Ploter"]
 
@@ -36,7 +36,7 @@ class Ploter:
             )
         self._curves[title].append((step, value))
 
-    def plot(self, path: _files.Path | None = None) -> None:
+    def plot(self, path: files.Path | None = None) -> None:
         """Draw the curves into a file, or else in place of the notebook cell's output.
 
         A file that this program did not draw is kept, as `cost.1.png` for `cost.png`.
@@ -80,7 +80,7 @@ def _save(figure: Any, file: Any) -> None:
     if hasattr(file, "write"):
         figure.savefig(file)
         return
-    path = _files.path_name("Ploter.plot", file)
+    path = files.path_name("Ploter.plot", file)
     kind = os.path.splitext(path)[1][1:].lower()
     if not kind:
         kind = figure.canvas.get_default_filetype()
@@ -91,6 +91,6 @@ def _save(figure: Any, file: Any) -> None:
     figure.savefig(picture, format=kind)
     with contextlib.ExitStack() as stack:
         if os.path.isfile(path) and _drawn.get(key) != hash(Path(path).read_bytes()):
-            stack.enter_context(_files.keeping_old(path))
-        stack.enter_context(_files.replacing(path)).write(picture.getvalue())
+            stack.enter_context(files.keeping_old(path))
+        stack.enter_context(files.replacing(path)).write(picture.getvalue())
     _drawn[key] = hash(picture.getvalue())

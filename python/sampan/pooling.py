@@ -1,7 +1,7 @@
 """Ways to reduce the steps of a sequence, or a window of an image, to one value per column."""
 
+from sampan._base.reprs import as_call
 from sampan._errors import ModelError
-from sampan._reprs import as_call
 
 __all__ = [
     "Avg",

@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from sampan._data_checks import whole_number
+from sampan._base.checks import whole_number
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 
 __all__ = ["Vocabulary", "tokenize"]

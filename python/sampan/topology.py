@@ -5,10 +5,10 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any
 
-from sampan._display import route
 from sampan._errors import FormatError
 from sampan._graph.call import Call
 from sampan._graph.describe import Network
+from sampan._graph.display import route
 from sampan._graph.layer import DATA_KINDS, Evaluator, Layer
 from sampan._graph.summary import LayerConfig, ModelConfig
 from sampan.data_type import InputType

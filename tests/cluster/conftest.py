@@ -6,12 +6,12 @@ from cluster_processes import CONFINED_MPIRUN, MPI_ON_LOOPBACK, Processes
 from etcd_cluster import EtcdCluster
 
 import sampan
-import sampan._flags
+import sampan._runtime.flags
 
 
 @pytest.fixture(autouse=True)
 def _fresh_flags_and_names(monkeypatch):
-    monkeypatch.setattr(sampan._flags, "_given", {})
+    monkeypatch.setattr(sampan._runtime.flags, "_given", {})
     monkeypatch.setattr(sampan._errors, "_warned", set())
     monkeypatch.setenv("PATH", MPI_ON_LOOPBACK["PATH"])  # also if a launch that should fail starts
     sampan.init(seed=1)

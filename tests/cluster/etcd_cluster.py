@@ -5,8 +5,8 @@ import collections
 from cluster_processes import free_ports, wait_until
 
 from sampan import master
-from sampan.cluster._etcd import Etcd
-from sampan.cluster._transport import UnreachableError
+from sampan.cluster._etcd.client import Etcd
+from sampan.cluster._rpc.transport import UnreachableError
 
 
 class EtcdCluster:

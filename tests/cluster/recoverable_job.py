@@ -8,7 +8,7 @@ from pathlib import Path
 from cluster_processes import SAMPAN, wait_until
 from etcd_cluster import assert_each_task_done_once, events, read_key
 
-from sampan import _shards
+from sampan._formats import shards
 from sampan.reader import _sample_codec
 
 TASKS, TASK_RECORDS = 10, 4
@@ -21,7 +21,7 @@ def write_shards(folder):
     folder.mkdir()
     for task in range(TASKS):
         numbers = range(TASK_RECORDS * task, TASK_RECORDS * (task + 1))
-        _shards.write(f"{folder}/n-{task:05}", map(_sample_codec.encode, numbers))
+        shards.write(f"{folder}/n-{task:05}", map(_sample_codec.encode, numbers))
     return f"{folder}/n-*"
 
 

@@ -8,9 +8,9 @@ from cluster_processes import PATIENCE, free_ports
 
 import sampan
 from sampan import data_type, layer
-from sampan.cluster._security import Listening
-from sampan.cluster._server_process import HostShards
-from sampan.cluster._server_settings import ServerSettings
+from sampan.cluster._pserver.server_process import HostShards
+from sampan.cluster._pserver.server_settings import ServerSettings
+from sampan.cluster._rpc.security import Listening
 
 
 @contextlib.contextmanager

@@ -65,7 +65,7 @@ def test_a_crash_on_one_rank_ends_the_job(processes, mpi, crash):
 def test_a_setting_that_needs_servers_is_refused(monkeypatch, flags, settings):
     monkeypatch.setenv("PMI_RANK", "0")
     monkeypatch.setenv("PMI_SIZE", "1")
-    monkeypatch.setattr("sampan.cluster._allreduce._join", pytest.fail)
+    monkeypatch.setattr("sampan.cluster._allreduce.strategy._join", pytest.fail)
     paddle.init(**flags)
     cost, rule = line_model()[0], paddle.optimizer.Momentum(**settings)
     with pytest.raises(ValueError, match=f"{min(flags | settings)} is set, but in all-reduce"):

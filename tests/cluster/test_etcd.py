@@ -15,10 +15,10 @@ from cluster_processes import free_ports, wait_until
 from etcd_cluster import EtcdCluster, read_key
 
 import sampan
-from sampan.cluster._etcd import Etcd, LeaseLostError
-from sampan.cluster._etcd_lease import Lease
-from sampan.cluster._server_checkpoints import EtcdRecord, FileRecord, ServerCheckpoints
-from sampan.cluster._transport import UnreachableError
+from sampan.cluster._elastic.server_checkpoints import EtcdRecord, FileRecord, ServerCheckpoints
+from sampan.cluster._etcd.client import Etcd, LeaseLostError
+from sampan.cluster._etcd.lease import Lease
+from sampan.cluster._rpc.transport import UnreachableError
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_members_that_are_down_or_silent_are_passed_over(endpoints, monkeypatch)
             sampan.master.client(dead, 0.2)
         etcd = Etcd(f"{dead},{endpoints},", 60)
         with monkeypatch.context() as patch:
-            patch.setattr("sampan.cluster._etcd._FAIL_OVER_SECONDS", 1)
+            patch.setattr("sampan.cluster._etcd.client._FAIL_OVER_SECONDS", 1)
             etcd.connect()
         assert etcd.create("/key", b"first") == etcd.create("/key", b"second") == (b"first", 0)
 
@@ -179,7 +179,7 @@ def test_a_certificate_with_a_name_is_refused_with_the_cure(processes, tmp_path,
 
 
 def test_old_revisions_do_not_fill_etcd(processes, monkeypatch):
-    monkeypatch.setattr("sampan.cluster._etcd_lease._KEPT_REVISIONS", 10)
+    monkeypatch.setattr("sampan.cluster._etcd.lease._KEPT_REVISIONS", 10)
     cluster = EtcdCluster(processes, flags=[f"--quota-backend-bytes={8 << 20}"])
     with Lease(Etcd(cluster.endpoints(), 60), 600) as lease:
         assert lease.claim("/lock", b"")

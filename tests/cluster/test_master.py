@@ -17,17 +17,17 @@ from cluster_processes import SAMPAN, wait_until
 from etcd_cluster import EtcdCluster, assert_each_task_done_once, events, read_key, wait_for_events
 
 import sampan
-from sampan import _shards
+from sampan._formats import shards as _shards
 from sampan.cli import main
 from sampan.cli._recovery_options import duration
-from sampan.cluster import _master_store
-from sampan.cluster._etcd import Etcd
-from sampan.cluster._etcd_lease import Lease
-from sampan.cluster._message import Message
-from sampan.cluster._security import Tls
-from sampan.cluster._task_plan import TaskPlan
-from sampan.cluster._task_queue import Limits, TaskQueue
-from sampan.cluster._transport import Channel
+from sampan.cluster._etcd.client import Etcd
+from sampan.cluster._etcd.lease import Lease
+from sampan.cluster._master import store as _master_store
+from sampan.cluster._master.task_plan import TaskPlan
+from sampan.cluster._master.task_queue import Limits, TaskQueue
+from sampan.cluster._rpc.message import Message
+from sampan.cluster._rpc.security import Tls
+from sampan.cluster._rpc.transport import Channel
 from sampan.reader import _sample_codec
 from sampan.reader.creator import cloud_reader
 
@@ -106,7 +106,8 @@ def test_a_trainer_unpickles_only_the_shards_that_it_named(processes, shards, mo
     first = cloud_reader(path, master, allow_pickle=True)
     # As if the master had claimed to hold this trainer's data set.
     monkeypatch.setattr(
-        "sampan.cluster._task_client.fingerprint", lambda _: TaskPlan([[path, 1]], 1).fingerprint
+        "sampan.cluster._master.task_client.fingerprint",
+        lambda _: TaskPlan([[path, 1]], 1).fingerprint,
     )
     other = cloud_reader(shards, master, allow_pickle=True)
     with pytest.raises(sampan.FormatError, match="run code; this trainer did not name it"):

@@ -18,13 +18,13 @@ from recoverable_trainer import line_model, table_model
 import sampan
 from sampan import optimizer
 from sampan.cli import main
-from sampan.cluster._etcd import Etcd
-from sampan.cluster._etcd_lease import Lease
-from sampan.cluster._security import Listening
-from sampan.cluster._server_checkpoints import FileRecord, ServerCheckpoints
-from sampan.cluster._server_settings import ServerSettings
-from sampan.cluster._shard_service import SERVICE, ShardService
-from sampan.cluster._transport import Server, UnreachableError
+from sampan.cluster._elastic.server_checkpoints import FileRecord, ServerCheckpoints
+from sampan.cluster._etcd.client import Etcd
+from sampan.cluster._etcd.lease import Lease
+from sampan.cluster._pserver.server_settings import ServerSettings
+from sampan.cluster._pserver.shard_service import SERVICE, ShardService
+from sampan.cluster._rpc.security import Listening
+from sampan.cluster._rpc.transport import Server, UnreachableError
 
 
 def make_trainer(model, rule=None, start=None, **remote):

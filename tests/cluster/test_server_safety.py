@@ -19,16 +19,17 @@ from server_jobs import Line, serving
 
 import sampan
 from sampan import cli
-from sampan._engine import REAL
-from sampan.cluster import _modes, _transport
-from sampan.cluster._message import CHUNK_BYTES, Message, MessageError, decode, encode
-from sampan.cluster._security import Listening, Tls
-from sampan.cluster._server_exchange import open_exchange
-from sampan.cluster._server_group import ServerGroup
-from sampan.cluster._server_settings import ServerSettings
-from sampan.cluster._shard_plan import Plan, Stripes
-from sampan.cluster._shard_service import SERVICE, ShardService
-from sampan.cluster._transport import Channel, Server, UnreachableError
+from sampan._runtime.network import REAL
+from sampan.cluster import _modes
+from sampan.cluster._pserver.server_group import ServerGroup
+from sampan.cluster._pserver.server_settings import ServerSettings
+from sampan.cluster._pserver.shard_plan import Plan, Stripes
+from sampan.cluster._pserver.shard_service import SERVICE, ShardService
+from sampan.cluster._pserver.strategy import open_exchange
+from sampan.cluster._rpc import transport
+from sampan.cluster._rpc.message import CHUNK_BYTES, Message, MessageError, decode, encode
+from sampan.cluster._rpc.security import Listening, Tls
+from sampan.cluster._rpc.transport import Channel, Server, UnreachableError
 
 BATCHES = cases.joined_batches()[:2]
 
@@ -291,7 +292,7 @@ def lose_every_first_reply(monkeypatch):
             raise UnreachableError("the reply was lost")
 
     after_each_call(monkeypatch, lose)
-    monkeypatch.setattr("sampan.cluster._server_group._Wait.after", lambda *_: None)
+    monkeypatch.setattr("sampan.cluster._pserver.server_group._Wait.after", lambda *_: None)
 
 
 @pytest.mark.parametrize("settings", [{}, {"is_async": True}])
@@ -343,7 +344,7 @@ def test_a_server_that_comes_back_empty_is_an_error_until_it_is_restored(monkeyp
 
 
 def test_nobody_trains_on_a_server_before_its_first_checkpoint(monkeypatch):
-    monkeypatch.setattr("sampan.cluster._shard_service.POLL_SECONDS", 0)
+    monkeypatch.setattr("sampan.cluster._pserver.shard_service.POLL_SECONDS", 0)
     servers, during = OpenServers(monkeypatch), []
 
     def save():
@@ -410,7 +411,7 @@ def test_a_malformed_request_gets_an_error_and_changes_nothing(monkeypatch):
 
 def test_a_call_without_a_time_out_is_refused():
     server = Server("echo", {"echo": lambda request: request}, Listening(), 0).start()
-    with grpc.insecure_channel(server.address, _transport._CHANNEL_OPTIONS) as channel:
+    with grpc.insecure_channel(server.address, transport._CHANNEL_OPTIONS) as channel:
         reply = decode([channel.unary_unary("/sampan.echo/echo.short")(next(encode(Message())[1]))])
     assert "needs a time-out" in reply.fields["!text"]
     server.stop()

@@ -16,7 +16,7 @@ from server_jobs import Line, each_trainer, on, serving, together
 
 import sampan
 from sampan import data_type, event, layer
-from sampan.cluster import _server_group, _shard_service
+from sampan.cluster._pserver import server_group, shard_service
 
 BATCHES = cases.joined_batches()[:2]
 
@@ -225,8 +225,8 @@ def test_nobody_waits_for_a_trainer_that_has_left_or_finished():
 
 
 def test_waits_say_what_they_wait_for(monkeypatch, caplog):
-    monkeypatch.setattr(_shard_service, "POLL_SECONDS", 0.2)
-    monkeypatch.setattr(_server_group, "_FIRST_NOTICE_SECONDS", 0)
+    monkeypatch.setattr(shard_service, "POLL_SECONDS", 0.2)
+    monkeypatch.setattr(server_group, "_FIRST_NOTICE_SECONDS", 0)
 
     def after(words):
         wait_until(lambda: words in caplog.text, words)

@@ -14,9 +14,9 @@ from test_master import address_of, start_master
 from test_recovery import make_trainer, saved_values, start_server
 
 import sampan
-from sampan.cluster._etcd import Etcd
-from sampan.cluster._message import Message
-from sampan.cluster._transport import Channel
+from sampan.cluster._etcd.client import Etcd
+from sampan.cluster._rpc.message import Message
+from sampan.cluster._rpc.transport import Channel
 
 STORED = Path(__file__).parents[1] / "files" / "version_1" / "cluster"
 

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from sampan.cluster._task_plan import TaskPlan
-from sampan.cluster._task_queue import Limits, TaskQueue
+from sampan.cluster._master.task_plan import TaskPlan
+from sampan.cluster._master.task_queue import Limits, TaskQueue
 
 LIMITS = Limits(task_seconds=40, lease_seconds=10, failures=2)
 

@@ -4,7 +4,7 @@ import pytest
 from v1_runs import Workspace
 
 import sampan
-from sampan import _flags
+from sampan._runtime import flags
 
 
 @pytest.fixture
@@ -12,8 +12,8 @@ def work(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(_flags, "_given", {})
-    monkeypatch.setattr(_flags, "_seed", 1)
+    monkeypatch.setattr(flags, "_given", {})
+    monkeypatch.setattr(flags, "_seed", 1)
     with sampan.scope():
         yield Workspace(capsys)
     sys.modules.pop("data", None)

@@ -9,7 +9,7 @@ import pytest
 from v1_runs import figures, messages, values
 
 import sampan
-from sampan import _flags
+from sampan._runtime import flags as _flags
 from sampan.legacy._jobs import gradient_check, testing
 from sampan.legacy.py_paddle import DataProviderConverter
 from sampan.legacy.py_paddle import swig_paddle as api

@@ -8,8 +8,8 @@ import pytest
 from v1_runs import LINE_PROVIDER, figures, messages, values
 
 import sampan
-from sampan import _archive
-from sampan._locks import FolderLock
+from sampan._base.locks import FolderLock
+from sampan._formats import archive
 
 X = np.arange(20) % 10 * 0.1
 
@@ -72,7 +72,7 @@ def test_a_failed_save_leaves_the_old_folder_and_a_good_one_the_users_files(work
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(_archive, "write_values", full)
+        patch.setattr(archive, "write_values", full)
         assert "No space left" in work.refusal("--seed=2")
     assert line("out/pass-00000") == before
     work.train("--seed=2")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sampan import _flags, cli
+from sampan import cli
+from sampan._runtime import flags as _flags
 
 HELPERS = "from paddle.trainer_config_helpers import *\n"
 PROVIDERS = "from paddle.trainer.PyDataProvider2 import *\n"

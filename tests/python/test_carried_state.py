@@ -5,8 +5,8 @@ import pytest
 
 import sampan as paddle
 from sampan import data_type, layer
-from sampan._feeder import Feeder
-from sampan._steps import Stepper
+from sampan._feed.feeder import Feeder
+from sampan._step.stepper import Stepper
 
 CELLS = {"lstmemory": 4, "grumemory": 3, "recurrent": 1}
 SIZE = 5

@@ -23,7 +23,7 @@ from test_conformance import CASES
 import sampan as paddle
 from conformance import harness
 from conformance.feed import Feed
-from sampan._network_difference import first_difference
+from sampan._step.network_difference import first_difference
 from sampan.event import BeginIteration, EndForwardBackward, EndIteration, EndPass
 
 STATEFUL = "^evaluators/|^optimizers/(default|model_average|sparse)|ctc_error|detection_map"

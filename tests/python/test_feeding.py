@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import sampan as paddle
 from sampan import Ragged, _core, layer
 from sampan import data_type as types
-from sampan._engine import Network
-from sampan._feeder import Feeder
+from sampan._feed.feeder import Feeder
+from sampan._runtime.network import Network
 
 DIM = 3
 QUICK = settings(max_examples=25)

@@ -17,7 +17,7 @@ from file_layout import VERSION_1, sealed, take_apart
 from small_models import bag, line, values_of
 
 import sampan as paddle
-from sampan import _files
+from sampan._base import files as _files
 from sampan.parameters import Parameters
 from sampan.utils.merge_model import merge_v2_model
 

@@ -9,7 +9,7 @@ from small_models import bag, line, train
 
 import sampan as paddle
 from sampan import _core, data_type, layer
-from sampan._engine import Rows, _beam_fields
+from sampan._runtime.network import Rows, _beam_fields
 from sampan.inference import Inference
 
 BATCH = [([1, 2],), ([],), ([4],)]

@@ -19,7 +19,8 @@ from test_conformance import CASES
 import sampan as paddle
 from conformance import harness
 from conformance.feed import Feed
-from sampan import Model, Ragged, _core, _splitting, data_type, layer
+from sampan import Model, Ragged, _core, data_type, layer
+from sampan._feed import splitting
 
 # The description of each conformance network, as a model file of version 1 holds it.
 KEPT = json.loads(lzma.decompress((VERSION_1 / "descriptions.json.xz").read_bytes()))
@@ -108,7 +109,7 @@ def test_splitting_never_changes_the_result(form, batch_size, monkeypatch):
     model = Model([parts.scores, parts.vectors, layer.max_id(parts.vectors)], parts.parameters)
     expected = model.predict({"words": WORDS})
     assert expected[2].to_lists() == [[0] * len(words) for words in WORDS]
-    monkeypatch.setattr(_splitting, "_NUMBERS_PER_BATCH", 20)
+    monkeypatch.setattr(splitting, "_NUMBERS_PER_BATCH", 20)
     assert plain(model.predict(form(), batch_size=batch_size)) == plain(expected)
 
 

@@ -14,8 +14,9 @@ from small_models import values_of
 
 import sampan as paddle
 from conformance import harness
-from sampan import _archive, _core, layer
-from sampan._parameter_config import ParameterConfig, UpdateHook
+from sampan import _core, layer
+from sampan._formats import archive as _archive
+from sampan._formats.parameter_config import ParameterConfig, UpdateHook
 from sampan.parameters import Parameters
 
 ORIGINAL = (harness.HERE / "files" / "parameters.tar").read_bytes()

@@ -10,7 +10,7 @@ import pickletools
 import numpy as np
 import pytest
 
-from sampan import _pickles
+from sampan._base import pickles
 from sampan._errors import FormatError
 
 GRID = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -28,7 +28,7 @@ PLAIN = [
 
 
 def loaded(data):
-    return _pickles.loads_plain(data, "the file", "the cure")
+    return pickles.loads_plain(data, "the file", "the cure")
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -49,7 +49,7 @@ def test_a_shared_array_stays_one_and_can_be_written():
 
 def test_pickles_are_read_one_at_a_time():
     stream = io.BytesIO(pickle.dumps([1]) + pickle.dumps(np.int8(2)) + pickle.dumps(3))
-    assert [_pickles.load_plain(stream, "", "") for _ in range(3)] == [[1], 2, 3]
+    assert [pickles.load_plain(stream, "", "") for _ in range(3)] == [[1], 2, 3]
 
 
 class Reduced:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 from file_layout import VERSION_1
 
-from sampan import _shards
 from sampan._errors import DataError, FormatError
+from sampan._formats import shards
 from sampan.dataset import common
 from sampan.reader.creator import recordio
 
@@ -49,8 +49,8 @@ def test_convert_divides_shuffles_and_chunks(tmp_path):
     parts = [list(recordio(path)()) for path in paths]
     assert [sorted(part) for part in parts] == [list(range(251)), list(range(251, 501)), []]
     assert parts[0] != sorted(parts[0])
-    assert [_shards.count_chunks(path) for path in paths] == [3, 3, 0]
-    assert len(list(_shards.read(paths[0], [2]))) == 51
+    assert [shards.count_chunks(path) for path in paths] == [3, 3, 0]
+    assert len(list(shards.read(paths[0], [2]))) == 51
     assert list(recordio(",".join(paths))()) == list(recordio(paths)()) == parts[0] + parts[1]
     assert pa.ipc.open_file(paths[0]).read_all().num_rows == 251
 
@@ -105,12 +105,12 @@ def test_the_files_of_split_run_code_only_if_allowed(tmp_path):
 def test_damage_never_gives_other_samples(tmp_path):
     common.convert(tmp_path, lambda: [(1, "a"), (2, "b")], 5, "part")
     path = tmp_path / "part-00000"
-    data, records = path.read_bytes(), list(_shards.read(str(path)))
+    data, records = path.read_bytes(), list(shards.read(str(path)))
     refused = 0
     for position in range(len(data)):
         path.write_bytes(data[:position] + bytes([data[position] ^ 0x11]) + data[position + 1 :])
         try:
-            assert list(_shards.read(str(path))) == records
+            assert list(shards.read(str(path))) == records
         except FormatError:
             refused += 1
     assert refused > sum(map(len, records))

@@ -18,7 +18,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sampan import _files, reader
+from sampan import reader
+from sampan._base import files as _files
 from sampan._errors import Error, FormatError
 from sampan.reader import _columns
 

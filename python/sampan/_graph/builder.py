@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sampan import _names, activation
-from sampan._checks import LARGEST_WHOLE
+from sampan import activation
+from sampan._base.checks import LARGEST_WHOLE
 from sampan._errors import ModelNotImplementedError, warn_once
+from sampan._graph import names
 from sampan._graph.call import Call, choose_name
 from sampan._graph.layer import Holds, Layer, next_serial
 from sampan._graph.parameter import ZEROS, Normal, Parameter, declare
@@ -55,7 +56,7 @@ class Builder(Call):
         self.subject = f"{layer_type} layer '{self.result.full_name}'"
         self.record: dict[str, Any] = {"type": layer_type, "where": self.where}
         self.weights: list[str | None] = []
-        self._device = _names.namespace().default_device
+        self._device = names.namespace().default_device
 
     def weight(
         self,
@@ -169,11 +170,11 @@ class Builder(Call):
             "attrs": {key: value for key, value in (attrs or {}).items() if value is not None},
         }
         result._serial = next_serial()
-        _names.register(result)
+        names.register(result)
         if self.step is not None:
             siblings = self.step.layers
             siblings.append(result)
-            _names.on_failure(siblings.pop)
+            names.on_failure(siblings.pop)
         return result
 
     def _check_activation(self) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sampan import _names
-from sampan._checks import Checks
+from sampan._base.checks import Checks
+from sampan._graph import names
 from sampan._graph.layer import Evaluator, Holds, Layer, creation_order, current_step
 
 # The width of these layers' rows depends on the batch, whatever their `size` says.
@@ -13,7 +13,7 @@ _NOMINAL_SIZE = ("trans", "selective_fc", "kmax_seq_score", "detection_output", 
 def choose_name(subject: str, name: str | None, stem: str | None) -> str:
     """Return the name given, once checked, or the next automatic one of `stem`."""
     if name is None and stem is not None:
-        return _names.next_name(stem)
+        return names.next_name(stem)
     checks = Checks(subject)
     name = checks.text("name", name)
     if "@" in name:
@@ -115,7 +115,7 @@ class Call(Checks):
         """Have every model that holds all the inputs find `watcher`."""
         watchers = max(self.inputs, key=creation_order)._watchers
         watchers.append(watcher)
-        _names.on_failure(lambda: watchers.remove(watcher))
+        names.on_failure(lambda: watchers.remove(watcher))
 
     def _out_of_reach(self, layer: Layer) -> str:
         step = self.step

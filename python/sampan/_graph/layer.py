@@ -31,17 +31,17 @@ class Holds(enum.Enum):
 
 
 @dataclass(eq=False)
-class Step:
+class StepScope:
     """The layers that one call of a step function makes."""
 
     full_name: str
-    enclosing: Step | None
+    enclosing: StepScope | None
     layers: list[Layer] = field(default_factory=list)
     # Set once the step function has returned.
     group: Layer | None = None
 
 
-current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
+current_step: ContextVar[StepScope | None] = ContextVar("current_step", default=None)
 
 # Arithmetic makes layers, which are built on this module, so `sampan.layer` fills this in.
 OPERATIONS: dict[str, Callable[[Layer, object], Layer]] = {}
@@ -71,7 +71,7 @@ class Layer:
     # Makes NumPy numbers leave arithmetic with a layer to the layer.
     __array_ufunc__ = None
 
-    def __init__(self, layer_type: str, name: str, where: str, step: Step | None) -> None:
+    def __init__(self, layer_type: str, name: str, where: str, step: StepScope | None) -> None:
         self.name = name
         self.full_name = name if step is None else f"{name}@{step.full_name}"
         self.layer_type = layer_type

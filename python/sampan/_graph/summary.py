@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan._errors import without_controls
-from sampan._parameter_config import ParameterConfig
+from sampan._formats.parameter_config import ParameterConfig
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sampan._files import Path, path_name, replacing
+from sampan._base.files import Path, path_name, replacing
 from sampan._onnx import dense, groups, images, recurrent, rows, sequences, tagging
 from sampan._onnx.graph import Array, Graph
 from sampan._onnx.interface import deliver, receive

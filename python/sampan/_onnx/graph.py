@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sampan._base.extras import require
 from sampan._errors import ModelError
-from sampan._extras import require
 from sampan._version import __version__
 
 Array = NDArray[Any]

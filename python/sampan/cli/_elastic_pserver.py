@@ -2,18 +2,19 @@
 
 import argparse
 
-from sampan import _files, _flags
+from sampan._base import files
 from sampan._errors import ArgumentValueError
+from sampan._runtime import flags
 from sampan.cli._recovery_options import add_log_level, duration, running
 from sampan.cli._serving import add_option
-from sampan.cluster import _server_settings
-from sampan.cluster._elastic_keys import MAX_SERVERS
-from sampan.cluster._elastic_server import ElasticServer, Membership
-from sampan.cluster._etcd import DEFAULT_ENDPOINT, Etcd
-from sampan.cluster._security import Listening
-from sampan.cluster._server_settings import ServerSettings
-from sampan.cluster._shard_service import SERVICE, ShardService
-from sampan.cluster._transport import Server
+from sampan.cluster._elastic.keys import MAX_SERVERS
+from sampan.cluster._elastic.server import ElasticServer, Membership
+from sampan.cluster._etcd.client import DEFAULT_ENDPOINT, Etcd
+from sampan.cluster._pserver import server_settings
+from sampan.cluster._pserver.server_settings import ServerSettings
+from sampan.cluster._pserver.shard_service import SERVICE, ShardService
+from sampan.cluster._rpc.security import Listening
+from sampan.cluster._rpc.transport import Server
 
 _PORT = 8001
 _FOLDER = "/checkpoints/"
@@ -47,17 +48,17 @@ def is_wanted(options: argparse.Namespace) -> bool:
 def run(options: argparse.Namespace, settings: ServerSettings, listening: Listening) -> None:
     """Serve until stopped."""
     place = _place(options)
-    port = _server_settings.number("port", 0, 65535) if _flags.is_set("port") else _PORT
+    port = server_settings.number("port", 0, 65535) if flags.is_set("port") else _PORT
     folder = options.checkpoint_path or (_FOLDER if isinstance(place, Membership) else None)
     if folder is not None:
-        folder = _files.path_name("--checkpoint-path", folder)
+        folder = files.path_name("--checkpoint-path", folder)
     elif options.checkpoint_interval:
         raise ArgumentValueError("with --index, --checkpoint-interval needs a --checkpoint-path")
     with running(options.log_level):
         member = ElasticServer(place, folder, options.checkpoint_interval or 600)
         # The index is set once it is known, before the first request.
         service: ShardService = ShardService(settings, 0, lambda: member.save(service))
-        sockets = _server_settings.socket_options()
+        sockets = server_settings.socket_options()
         server = Server(SERVICE, service.handlers, listening, port, options=sockets)
         member.serve(service, server, listening)
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from sampan import _files
+from sampan._base import files
 from sampan._errors import ArgumentValueError, FormatError
 from sampan.cli._options import at_least
 from sampan.cli._wordnet import MIN_DEFINITIONS, Definition
@@ -126,8 +126,8 @@ def _labelled_rows(options: argparse.Namespace, columns: list[str]) -> Iterator[
 
 def cells(path: Path | str, columns: list[str], options: argparse.Namespace) -> Iterator[list[str]]:
     """Yield the given columns of each row as text, or no cells for a line of bare delimiters."""
-    _files.check_encoding("--encoding", options.encoding)
-    name = _files.path_name("FILE", path)
+    files.check_encoding("--encoding", options.encoding)
+    name = files.path_name("FILE", path)
     layout = _rows.Layout(
         options.encoding, None, True, options.quoted, options.skip_lines, None, True
     )

@@ -6,8 +6,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from sampan import _files
-from sampan._display import printable
+from sampan._base import files
+from sampan._graph.display import printable
 
 # How formulas begin, and the quote that would make a spreadsheet take a cell apart.
 _ACTIVE = re.compile(r'[=+\-@"\uff1d\uff0b\uff0d\uff20]')
@@ -18,7 +18,7 @@ def require_writable(path: Path) -> None:
     """Fail now if `path` cannot be replaced, before any work is spent on its contents."""
     if path.exists() and not path.is_file():
         raise OSError(errno.EINVAL, "Not a regular file", str(path))
-    _files.check_not_protected(str(path))
+    files.check_not_protected(str(path))
     try:
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
     except OSError as error:

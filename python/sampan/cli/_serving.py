@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sampan.cli._options import at_least
 
 if TYPE_CHECKING:
-    from sampan.cluster._security import Listening
+    from sampan.cluster._rpc.security import Listening
 
 _TRUE, _FALSE = ("1", "t", "true", "y", "yes"), ("0", "f", "false", "n", "no")
 
@@ -56,7 +56,7 @@ def add_listening_options(parser: argparse.ArgumentParser) -> None:
 
 def listening(options: argparse.Namespace) -> "Listening":
     """Apply the policy to the options. Raises ArgumentValueError for what is unsafe."""
-    from sampan.cluster._security import Listening, Tls
+    from sampan.cluster._rpc.security import Listening, Tls
 
     tls = Tls.find(options.tls_cert, options.tls_key, options.tls_ca)
     limit = options.max_message_mb << 20

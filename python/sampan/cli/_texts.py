@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from sampan import _files
+from sampan._base import files
 from sampan._errors import ArgumentValueError, FormatError
 from sampan.cli import _labelled_table
 from sampan.reader import _rows
@@ -23,7 +23,7 @@ _HEAD_LINES = 10  # a table may have a title above its header
 
 def read(options: argparse.Namespace, usual_column: str) -> Iterator[str]:
     """Yield a text for each row of a table, or for each line that is not blank."""
-    _files.check_encoding("--encoding", options.encoding)
+    files.check_encoding("--encoding", options.encoding)
     if options.file != "-" and os.path.isfile(options.file):
         yield from _read_file(options.file, options, usual_column)
         return
@@ -66,9 +66,9 @@ def _column(path: str, options: argparse.Namespace, name: str) -> Iterator[str]:
 
 
 def _lines(path: str, options: argparse.Namespace) -> Iterator[str]:
-    with _files.open_inflated(path) as stream:
+    with files.open_inflated(path) as stream:
         for number, line in enumerate(
-            _files.text_lines(stream, path, options.encoding, "--encoding"), 1
+            files.text_lines(stream, path, options.encoding, "--encoding"), 1
         ):
             line = line.rstrip("\n").rstrip("\0\x1a")  # old ways to mark a file's end
             if "\0" in line:
@@ -78,7 +78,7 @@ def _lines(path: str, options: argparse.Namespace) -> Iterator[str]:
 
 def _is_table(path: str, options: argparse.Namespace, column: str) -> bool:
     """Go by the file's suffix, or else by a header that has the column."""
-    with _files.open_inflated(path) as stream:
+    with files.open_inflated(path) as stream:
         if _TABLE_NAME.search(path) or _rows.PARQUET_START.match(stream.peek(5)):
             return True
     head = list(itertools.islice(filter(str.strip, _lines(path, options)), _HEAD_LINES))

@@ -6,8 +6,8 @@ import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
+from sampan._base.files import text_lines
 from sampan._errors import FormatError
-from sampan._files import text_lines
 
 INSTALLED = Path("/usr/share/wordnet/data.noun")
 URL = "https://wordnetcode.princeton.edu/3.0/WNdb-3.0.tar.gz"

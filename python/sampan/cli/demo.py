@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 import sampan as paddle
-from sampan import _files
-from sampan._display import printable
+from sampan._base import files
 from sampan._errors import ArgumentValueError
+from sampan._graph.display import printable
 from sampan.cli import _labelled_table, _wordnet
 from sampan.cli._options import at_least
 from sampan.cli._output import require_writable
@@ -132,10 +132,10 @@ def load(options: argparse.Namespace) -> tuple[list[Definition], Sequence[str]]:
 
 def check_output(path: Path) -> None:
     """Refuse a place where the model cannot go, or where another kind of file is."""
-    from sampan import _model_file  # it loads the engine, which `--help` need not
+    from sampan._formats import model_file  # it loads the engine, which `--help` need not
 
     require_writable(path)
-    if path.exists() and path.stat().st_size and not _model_file.starts_as_safetensors(str(path)):
+    if path.exists() and path.stat().st_size and not model_file.starts_as_safetensors(str(path)):
         raise ArgumentValueError(f"{path} exists and is not a model; name another with --output")
 
 
@@ -165,7 +165,7 @@ def run(options: argparse.Namespace) -> None:
     model = paddle.Model(scores, parameters, metadata={**names, "tokenizer": TOKENIZER})
     guesses = model.predict(encode(held_out, vocabulary)).argmax(axis=1)
     report(classes, training, held_out, guesses.tolist())
-    with _files.keeping_old(str(options.output)) as copy:
+    with files.keeping_old(str(options.output)) as copy:
         model.save(options.output)
     if copy and Path(copy).exists():
         print(f"\nThe model that was there is now {printable(copy)}", end="")

@@ -32,21 +32,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     """Print the network if the file has one, and otherwise its parameters."""
     # These load the engine, which `sampan --help` need not.
-    from sampan import _core, _description_checks, _display, _files, _model_file
+    from sampan import _core
+    from sampan._base import files
+    from sampan._formats import model_file
+    from sampan._graph import description_checks, display
 
     path = options.model
-    _files.check_not_input(options.diagram or "", path)
-    is_ours = os.path.isfile(path) and _model_file.starts_as_safetensors(path)
-    file = _model_file.read(path) if is_ours else None
+    files.check_not_input(options.diagram or "", path)
+    is_ours = os.path.isfile(path) and model_file.starts_as_safetensors(path)
+    file = model_file.read(path) if is_ours else None
     if file is not None and file.kind != _core.FileKind.parameters:
-        with _model_file.interpreting(f"the file {path!r}"):
+        with model_file.interpreting(f"the file {path!r}"):
             description = json.loads(file.description)
-            _description_checks.check(description)
-            lines = [f"{path}: {_model_file.KIND_NAMES[file.kind]}", *_facts(file)]
-            table = _display.summary(description)
-        print(*map(_display.printable, lines), "", table, sep="\n")
+            description_checks.check(description)
+            lines = [f"{path}: {model_file.KIND_NAMES[file.kind]}", *_facts(file)]
+            table = display.summary(description)
+        print(*map(display.printable, lines), "", table, sep="\n")
         if options.diagram:
-            _display.draw(description, options.diagram)
+            display.draw(description, options.diagram)
         return
     del file
     parameters = paddle.parameters.Parameters.load(path)
@@ -54,8 +57,8 @@ def run(options: argparse.Namespace) -> None:
         raise ArgumentValueError(f"{path}: holds only parameters, and no network to draw")
     shapes = {name: parameters.get_shape(name) for name in parameters}
     rows = [(name, shape, f"{math.prod(shape):,}") for name, shape in shapes.items()]
-    total = _display.parameter_count([*map(math.prod, shapes.values())])
-    print(_display.table([("parameter", "shape", "numbers"), *rows], (2,), total))
+    total = display.parameter_count([*map(math.prod, shapes.values())])
+    print(display.table([("parameter", "shape", "numbers"), *rows], (2,), total))
 
 
 def _facts(file: "_core.ModelFile") -> list[str]:

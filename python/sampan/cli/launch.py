@@ -16,7 +16,7 @@ from collections.abc import Sequence
 
 from sampan._errors import ArgumentValueError
 from sampan.cli._options import at_least
-from sampan.cluster._etcd import parse_endpoints
+from sampan.cluster._etcd.client import parse_endpoints
 from sampan.cluster._launch import hosts, plan, pod
 from sampan.cluster._launch.kubernetes import KubernetesJob
 from sampan.cluster._launch.supervisor import Supervisor

@@ -8,9 +8,9 @@ import argparse
 from sampan.cli import _serving
 from sampan.cli._options import at_least
 from sampan.cli._recovery_options import add_log_level, duration, port, running
-from sampan.cluster import _master
-from sampan.cluster._etcd import DEFAULT_ENDPOINT, Etcd
-from sampan.cluster._task_queue import Limits
+from sampan.cluster._etcd.client import DEFAULT_ENDPOINT, Etcd
+from sampan.cluster._master import server
+from sampan.cluster._master.task_queue import Limits
 
 _TRAINER_TTL = 10.0
 _FAILURES = 3
@@ -65,8 +65,8 @@ def run(options: argparse.Namespace) -> None:
         sets_aside = options.task_timeout_max is not None
         failures = options.task_timeout_max if sets_aside else _FAILURES
         limits = Limits(options.task_timeout_dur, lease, failures, sets_aside)
-        master = _master.Master(limits, options.chunk_per_task)
-        _master.serve(master, listening, options.port, etcd, options.ttl)
+        master = server.Master(limits, options.chunk_per_task)
+        server.serve(master, listening, options.port, etcd, options.ttl)
 
 
 def _chunks(text: str) -> int:

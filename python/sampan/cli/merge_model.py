@@ -7,7 +7,9 @@ import math
 import struct
 import sys
 
-from sampan import _archive, _files, _flags
+from sampan._base import files
+from sampan._formats import archive
+from sampan._runtime import flags
 from sampan.cli._classic import run_user_code
 from sampan.legacy import _flag_syntax
 from sampan.legacy._jobs import folders
@@ -22,7 +24,7 @@ def main(arguments: list[str]) -> int | None:
     if _flag_syntax.asks_for_help(arguments):
         print(__doc__)
         return 0
-    given = _flag_syntax.split(arguments, {**_flags._TYPES, **dict.fromkeys(_REQUIRED, str)})
+    given = _flag_syntax.split(arguments, {**flags._TYPES, **dict.fromkeys(_REQUIRED, str)})
     if not all(map(given.get, _REQUIRED)):
         print(__doc__, file=sys.stderr)
         return 2
@@ -30,15 +32,13 @@ def main(arguments: list[str]) -> int | None:
 
 
 def _merge(given: dict[str, str]) -> None:
-    _files.check_not_input(given["model_file"], given["config_file"])
+    files.check_not_input(given["model_file"], given["config_file"])
     config = parse_config(given["config_file"], given.get("config_args"))
     model = Model(config)
     values = model.fresh_values()
     folders.load(given["model_dir"], model.description, values)
     description = config.model_config.SerializeToString()
-    with _files.replacing(given["model_file"]) as file:
+    with files.replacing(given["model_file"]) as file:
         file.write(struct.pack("<q", len(description)) + description)
         for record in model.description["parameters"]:
-            _archive.write_values(
-                file, math.prod(record["dims"]), values.value(record["name"]).read
-            )
+            archive.write_values(file, math.prod(record["dims"]), values.value(record["name"]).read)

@@ -9,12 +9,13 @@ import argparse
 import signal
 import threading
 
-from sampan import _core, _flags
+from sampan import _core
+from sampan._runtime import flags
 from sampan.cli import _elastic_pserver, _serving
-from sampan.cluster import _server_settings
-from sampan.cluster._server_group import patience
-from sampan.cluster._server_log import say
-from sampan.cluster._server_process import HostShards
+from sampan.cluster._pserver import server_settings
+from sampan.cluster._pserver.server_group import patience
+from sampan.cluster._pserver.server_process import HostShards
+from sampan.cluster._rpc.log import say
 
 _FLAGS = {
     "port": "the first port",
@@ -39,10 +40,10 @@ _IGNORED = ("use_gpu", "gpu_id", "diy_beam_search_prob_so", "threads")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
     parser.allow_abbrev = False
-    for name in [*_FLAGS, *sorted(_flags._TYPES.keys() - _FLAGS.keys() - {"nics", "insecure"})]:
-        text, is_switch = argparse.SUPPRESS, _flags._TYPES[name] is bool
+    for name in [*_FLAGS, *sorted(flags._TYPES.keys() - _FLAGS.keys() - {"nics", "insecure"})]:
+        text, is_switch = argparse.SUPPRESS, flags._TYPES[name] is bool
         if name in _FLAGS:
-            default = _flags._DEFAULTS.get(name)
+            default = flags._DEFAULTS.get(name)
             text = _FLAGS[name] + ("" if default is None else f" (default {default})")
         form = {"nargs": "?", "const": "true", "metavar": "BOOL"} if is_switch else {"metavar": "X"}
         _serving.add_option(parser, name, help=text, **form)
@@ -55,13 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Serve until a signal comes."""
-    given = {name: getattr(options, name) for name in _flags._TYPES if name not in _IGNORED}
-    _flags.keep({name: str(text) for name, text in given.items() if text is not None})
+    given = {name: getattr(options, name) for name in flags._TYPES if name not in _IGNORED}
+    flags.keep({name: str(text) for name, text in given.items() if text is not None})
     if options.listen is None:
-        options.nics = _flags.get("nics")
-    options.insecure = _flags.get("insecure")
-    _core.set_thread_count(_server_settings.number("pserver_num_threads", 1, _core.max_threads))
-    settings = _server_settings.ServerSettings.from_flags()
+        options.nics = flags.get("nics")
+    options.insecure = flags.get("insecure")
+    _core.set_thread_count(server_settings.number("pserver_num_threads", 1, _core.max_threads))
+    settings = server_settings.ServerSettings.from_flags()
     listening = _serving.listening(options)
     if _elastic_pserver.is_wanted(options):
         _elastic_pserver.run(options, settings, listening)

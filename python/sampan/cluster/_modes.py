@@ -2,9 +2,9 @@
 
 import importlib
 
-from sampan import _flags
 from sampan._errors import ArgumentTypeError, ArgumentValueError
-from sampan._exchange import Exchange, Trainee
+from sampan._runtime import flags
+from sampan._step.strategy import Exchange, Trainee
 from sampan.cluster import _ranks
 
 # Any of these says that the job has parameter servers.
@@ -29,17 +29,17 @@ def connect(
             "addresses, separated by commas"
         )
     if pserver_spec:
-        return _connect("_elastic", trainee, pserver_spec, use_etcd)
-    if _ranks.under_mpi() and not any(map(_flags.is_set, _SERVER_FLAGS)):
+        return _connect("_elastic.strategy", trainee, pserver_spec, use_etcd)
+    if _ranks.under_mpi() and not any(map(flags.is_set, _SERVER_FLAGS)):
         _refuse_server_settings(trainee)
-        return _connect("_allreduce", trainee)
-    return _connect("_fixed", trainee)
+        return _connect("_allreduce.strategy", trainee)
+    return _connect("_pserver.fixed", trainee)
 
 
 def _refuse_server_settings(trainee: Trainee) -> None:
     if (count := trainee.settings.get("num_batches_per_send_parameter", 1)) != 1:
         setting = f"num_batches_per_send_parameter is {count:g}"
-    elif _flags.get("loadsave_parameters_in_pserver"):
+    elif flags.get("loadsave_parameters_in_pserver"):
         setting = "loadsave_parameters_in_pserver is set"
     else:
         return

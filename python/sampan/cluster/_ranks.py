@@ -2,8 +2,8 @@
 
 import os
 
-from sampan import _flags
 from sampan._errors import ArgumentValueError
+from sampan._runtime import flags
 
 # The rank and the size, as set by Open MPI; MPICH, Intel MPI and PMI-2; MVAPICH; Slurm with PMIx.
 _MPI_VARIABLES = (
@@ -41,8 +41,8 @@ def _mpi_variables() -> tuple[str, str] | None:
 
 def _setting(flag: str, column: int) -> int:
     variables = _mpi_variables()
-    if variables is None or _flags.is_set(flag):
-        return int(_flags.get(flag))
+    if variables is None or flags.is_set(flag):
+        return int(flags.get(flag))
     text = os.environ[variables[column]]
     if not (text.isascii() and text.isdigit()):
         raise ArgumentValueError(

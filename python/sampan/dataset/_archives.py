@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from sampan import _files
+from sampan._base import files
 from sampan._errors import FormatError
 
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -17,10 +17,10 @@ _WORD = re.compile(r"[^ \t-\r]+")
 def members(path: str, wanted: Callable[[str], Any], what: str) -> Iterator[tuple[str, IO[bytes]]]:
     """Yield the wanted files of a tar or zip archive, in its order. `what` describes them."""
     found = False
-    with _files.reporting_damage(path):
+    with files.reporting_damage(path):
         for name, open_member in _entries(path):
             name = name.removeprefix("./")
-            if wanted(name) and not _files.is_clutter(name):
+            if wanted(name) and not files.is_clutter(name):
                 found = True
                 with open_member() as stream:
                     yield name, stream
@@ -47,7 +47,7 @@ def _entries(path: str) -> Iterator[tuple[str, Callable[[], Any]]]:
 
 def contents(path: str, wanted: Callable[[str], Any], what: str) -> Iterator[tuple[str, bytes]]:
     """Yield the name and bytes of each wanted file."""
-    with _files.reporting_damage(path):
+    with files.reporting_damage(path):
         for name, stream in members(path, wanted, what):
             yield name, stream.read()
 
@@ -59,7 +59,7 @@ def read(path: str, ending: str) -> bytes:
 
 def lines(path: str, ending: str) -> Iterator[str]:
     """Yield the lines of the files whose names have this ending."""
-    with _files.reporting_damage(path):
+    with files.reporting_damage(path):
         for _, stream in members(path, lambda name: name.endswith(ending), ending):
             first = stream.readline()
             if first.startswith(_UTF16_MARKS) or not first.endswith(b"\n"):

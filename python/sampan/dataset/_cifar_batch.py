@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _pickles
+from sampan._base import pickles
 from sampan._errors import FormatError
 
 _PIXELS = 3 * 32 * 32
@@ -11,7 +11,7 @@ _PIXELS = 3 * 32 * 32
 
 def parse(data: bytes, source: str) -> tuple[NDArray[np.uint8], list[int]]:
     """Return a batch's images, a row each, and their labels."""
-    loaded = _pickles.loads_plain(data, source, "it is not a CIFAR batch")
+    loaded = pickles.loads_plain(data, source, "it is not a CIFAR batch")
     try:
         batch = {k.decode() if isinstance(k, bytes) else k: v for k, v in loaded.items()}
         images = batch["data"]

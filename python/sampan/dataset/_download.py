@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 
-from sampan import _files
+from sampan._base import files
 from sampan._errors import Error, FormatError
 
 _ATTEMPTS = 3
@@ -19,7 +19,7 @@ class ChecksumError(FormatError, RuntimeError):
     """A file in the cache that is not the expected one."""
 
 
-def digest(path: _files.Path, algorithm: str) -> str:
+def digest(path: files.Path, algorithm: str) -> str:
     """Return a file's checksum in lower-case hexadecimal."""
     checksum = hashlib.new(algorithm, usedforsecurity=False)
     with open(path, "rb") as stream:

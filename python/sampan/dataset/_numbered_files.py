@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from sampan import _files
+from sampan._base import files
 from sampan._errors import ArgumentValueError
 
 
@@ -25,7 +25,7 @@ def write(
     try:
         for index, block in enumerate(blocks):
             path = pattern % index
-            if _files.is_special(path):
+            if files.is_special(path):
                 raise ArgumentValueError(f"{who}: {path!r} is not a regular file")
             staged[path] = os.path.join(os.path.dirname(path), f".sampan-{os.urandom(8).hex()}")
             save(staged[path], block)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sampan import _files
-from sampan._data_checks import Reader
+from sampan._base import files
+from sampan._base.checks import Reader
 from sampan.dataset import _archives, _cifar_batch, common
 from sampan.dataset._samples import SHARD_SAMPLES
 
@@ -56,7 +56,7 @@ def fetch() -> None:
     train100()
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the shards `cifar_train10-*`, `cifar_test100-*` and so on in a folder."""
     for part in (train10, test10, train100, test100):
         common.convert(path, part(), SHARD_SAMPLES, f"cifar_{part.__name__}")

@@ -7,9 +7,10 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from sampan import _files, _pickles, _shards
-from sampan._data_checks import Reader, check_function, check_readers, whole_number
+from sampan._base import files, pickles
+from sampan._base.checks import Reader, check_function, check_readers, whole_number
 from sampan._errors import ArgumentValueError
+from sampan._formats import shards
 from sampan.dataset import _download, _numbered_files
 from sampan.reader import _sample_codec
 
@@ -27,7 +28,7 @@ __all__ = [
 DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
 
 
-def md5file(fname: _files.Path) -> str:
+def md5file(fname: files.Path) -> str:
     """Return a file's MD5 in lower-case hexadecimal."""
     return _download.digest(fname, "md5")
 
@@ -75,7 +76,7 @@ def split(
     check_readers("split", reader)
     check_function("split", "dumper", dumper)
     line_count = whole_number("split", "line_count", line_count, 1)
-    pattern = _files.path_name("split", suffix)
+    pattern = files.path_name("split", suffix)
     try:
         pattern % 0
     except (TypeError, ValueError):
@@ -84,7 +85,7 @@ def split(
         ) from None
 
     def save(path: str, block: list[Any]) -> None:
-        with _files.replacing(path) as stream:
+        with files.replacing(path) as stream:
             dumper(block, stream)
 
     _numbered_files.write("split", pattern, filter(None, _blocks(reader(), line_count)), save)
@@ -108,24 +109,24 @@ def cluster_files_reader(
         check_function(who, "loader", loader)
     elif allow_pickle:
         loader = pickle.load
-    pattern = _files.path_name(who, files_pattern)
+    pattern = files.path_name(who, files_pattern)
     count = whole_number(who, "trainer_count", trainer_count, 1)
     first = whole_number(who, "trainer_id", trainer_id, 0)
     if first >= count:
         raise ArgumentValueError(f"{who}: trainer_id must be below {count}, got {first}")
 
     def samples() -> Iterator[Any]:
-        for path in _shards.expand([pattern])[first::count]:
+        for path in shards.expand([pattern])[first::count]:
             with open(path, "rb") as stream:
                 if loader is None:
-                    yield from _pickles.load_plain(stream, path, _pickles.IF_TRUSTED)
+                    yield from pickles.load_plain(stream, path, pickles.IF_TRUSTED)
                 else:
                     yield from loader(stream)
 
     return samples
 
 
-def convert(output_path: _files.Path, reader: Reader, line_count: int, name_prefix: str) -> None:
+def convert(output_path: files.Path, reader: Reader, line_count: int, name_prefix: str) -> None:
     """Write the shards `output_path/name_prefix-00000` and on, for `reader.creator.recordio`.
 
     Samples are divided as by `split`, and shuffled within a shard. The last may be empty. They
@@ -133,13 +134,13 @@ def convert(output_path: _files.Path, reader: Reader, line_count: int, name_pref
     """
     check_readers("convert", reader)
     line_count = whole_number("convert", "line_count", line_count, 1)
-    folder = _files.path_name("convert", output_path)
+    folder = files.path_name("convert", output_path)
     os.makedirs(folder or ".", exist_ok=True)
     pattern = os.path.join(folder, name_prefix).replace("%", "%%") + "-%05d"
 
     def save(path: str, block: list[bytes]) -> None:
         random.shuffle(block)
-        _shards.write(path, block)
+        shards.write(path, block)
 
     blocks = _blocks(map(_sample_codec.encode, reader()), line_count)
     _numbered_files.write("convert", pattern, blocks, save)
@@ -158,7 +159,7 @@ def fetch_all() -> None:
         module.fetch()
 
 
-def fetch_all_recordio(path: _files.Path) -> None:
+def fetch_all_recordio(path: files.Path) -> None:
     """Write the shards of every data set that has a `convert`, each in a folder under `path`."""
     for name, module in _modules_with("convert"):
         module.convert(os.path.join(path, name))

@@ -9,8 +9,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from sampan import _files
-from sampan._data_checks import Reader
+from sampan._base import files
+from sampan._base.checks import Reader
 from sampan._errors import FormatError
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES
@@ -62,7 +62,7 @@ def get_embedding() -> str:
 def _sentences(path: str) -> Iterator[list[_Row]]:
     import gzip
 
-    with _files.reporting_damage(path):
+    with files.reporting_damage(path):
         words, props = (
             _archives.split_lines(gzip.decompress(_archives.read(path, f"test.wsj.{kind}.gz")))
             for kind in ("words", "props")
@@ -127,7 +127,7 @@ def fetch() -> None:
     get_embedding()
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the test set as the shards `conl105_train-*` and `conl105_test-*` (so spelt)."""
     common.convert(path, test(), SHARD_SAMPLES, "conl105_train")
     common.convert(path, test(), SHARD_SAMPLES, "conl105_test")

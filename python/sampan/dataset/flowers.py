@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sampan import image
-from sampan._data_checks import Reader
+from sampan._base.checks import Reader
+from sampan._base.extras import require
 from sampan._errors import FormatError
-from sampan._extras import require
 from sampan.dataset import _archives, common
 from sampan.reader import map_readers, xmap_readers
 

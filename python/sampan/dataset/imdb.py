@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Iterator, Mapping
 
-from sampan import _files
+from sampan._base import files
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES, Samples, alternate, required_id
 
@@ -67,7 +67,7 @@ def fetch() -> None:
     common.download(URL, "imdb", MD5)
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the shards `imdb_train-*` and `imdb_test-*` in a folder."""
     word_idx = word_dict()
     common.convert(path, train(word_idx), SHARD_SAMPLES, "imdb_train")

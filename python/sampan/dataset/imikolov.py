@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sampan import _files
-from sampan._data_checks import Reader, whole_number
+from sampan._base import files
+from sampan._base.checks import Reader, whole_number
 from sampan._errors import ArgumentAssertionError
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES, required_id
@@ -70,7 +70,7 @@ def fetch() -> None:
     common.download(URL, "imikolov", MD5)
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write 5-grams as the shards `imikolov_train-*` and `imikolov_test-*` in a folder."""
     word_idx = build_dict()
     common.convert(path, train(word_idx, 5), SHARD_SAMPLES, "imikolov_train")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _files
-from sampan._data_checks import Reader
+from sampan._base import files
+from sampan._base.checks import Reader
 from sampan._errors import FormatError
 from sampan.dataset import common
 from sampan.dataset._samples import SHARD_SAMPLES
@@ -30,7 +30,7 @@ _BLOCK = 256  # images scaled at once
 
 
 def _idx(path: str, rank: int) -> NDArray[np.uint8]:
-    with _files.open_inflated(path) as stream:
+    with files.open_inflated(path) as stream:
         data = stream.read()
     start = 4 + 4 * rank
     if len(data) < start or data[:4] != bytes([0, 0, 8, rank]):
@@ -76,7 +76,7 @@ def fetch() -> None:
     test()
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the shards `minist_train-*` and `minist_test-*` (so spelt) in a folder."""
     common.convert(path, train(), SHARD_SAMPLES, "minist_train")
     common.convert(path, test(), SHARD_SAMPLES, "minist_test")

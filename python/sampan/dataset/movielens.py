@@ -9,10 +9,10 @@ import string
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from sampan import _files
-from sampan._data_checks import Reader
-from sampan._display import printable
+from sampan._base import files
+from sampan._base.checks import Reader
 from sampan._errors import FormatError
+from sampan._graph.display import printable
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES
 
@@ -203,7 +203,7 @@ def fetch() -> None:
     common.download(URL, "movielens", MD5)
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the shards `movielens_train-*` and `movielens_test-*` in a folder."""
     common.convert(path, train(), SHARD_SAMPLES, "movielens_train")
     common.convert(path, test(), SHARD_SAMPLES, "movielens_test")

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _files
+from sampan._base import files
+from sampan._base.extras import require
 from sampan._errors import ArgumentValueError, FormatError
-from sampan._extras import require
 from sampan.dataset import common
 from sampan.dataset._samples import Samples
 from sampan.reader.creator import text_file
@@ -55,7 +55,7 @@ def _unpacked(part: str) -> str:
             f"put its {member} at {paths[0]}"
         ) from None
     os.makedirs(os.path.dirname(paths[0]), exist_ok=True)
-    with _files.replacing(paths[0]) as stream:  # never at a path that the archive chose
+    with files.replacing(paths[0]) as stream:  # never at a path that the archive chose
         stream.write(data)
     return paths[0]
 

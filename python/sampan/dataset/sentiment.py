@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from sampan import _files
+from sampan._base import files
 from sampan._errors import FormatError
 from sampan.dataset import _archives, _download, common
 from sampan.dataset._samples import SHARD_SAMPLES, Samples, alternate
@@ -83,7 +83,7 @@ def fetch() -> None:
     _source()
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the shards `sentiment_train-*` and `sentiment_test-*` in a folder."""
     common.convert(path, train, SHARD_SAMPLES, "sentiment_train")
     common.convert(path, test, SHARD_SAMPLES, "sentiment_test")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _files
-from sampan._data_checks import Reader
+from sampan._base import files
+from sampan._base.checks import Reader
 from sampan._errors import FormatError
 from sampan.dataset import common
 from sampan.dataset._samples import SHARD_SAMPLES
@@ -96,7 +96,7 @@ def fetch() -> None:
     common.download(URL, "uci_housing", MD5)
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the shards `uci_housing_train-*` and `uci_houseing_test-*` (so spelt) in a folder."""
     common.convert(path, train(), SHARD_SAMPLES, "uci_housing_train")
     common.convert(path, test(), SHARD_SAMPLES, "uci_houseing_test")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sampan import _files
-from sampan._data_checks import Reader
+from sampan._base import files as _files
+from sampan._base.checks import Reader
+from sampan._base.extras import require
 from sampan._errors import FormatError
-from sampan._extras import require
 from sampan.dataset import _archives, common
 
 __all__ = ["test", "train", "val"]

@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from sampan import _files
-from sampan._data_checks import Reader, whole_number
+from sampan._base import files
+from sampan._base.checks import Reader, whole_number
 from sampan.dataset import _archives, common
 from sampan.dataset._samples import SHARD_SAMPLES
 
@@ -86,7 +86,7 @@ def model() -> "Parameters":
     """
     from sampan.parameters import Parameters
 
-    with _files.open_inflated(common.download(URL_MODEL, "wmt14", MD5_MODEL)) as stream:
+    with files.open_inflated(common.download(URL_MODEL, "wmt14", MD5_MODEL)) as stream:
         return Parameters.from_tar(stream)
 
 
@@ -95,7 +95,7 @@ def fetch() -> None:
     common.download(URL_TRAIN, "wmt14", MD5_TRAIN)
 
 
-def convert(path: _files.Path) -> None:
+def convert(path: files.Path) -> None:
     """Write the shards `wmt14_train-*` and `wmt14_test-*`, with 30,000 words, in a folder."""
     common.convert(path, train(30000), SHARD_SAMPLES, "wmt14_train")
     common.convert(path, test(30000), SHARD_SAMPLES, "wmt14_test")

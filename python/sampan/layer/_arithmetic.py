@@ -2,10 +2,10 @@
 
 import numbers
 
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 from sampan._errors import ModelTypeError
 from sampan._graph.layer import OPERATIONS, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._mixed import mixed
 from sampan.layer._rows import repeat, scaling, slope_intercept
 from sampan.layer._terms import identity_projection

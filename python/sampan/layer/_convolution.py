@@ -7,7 +7,7 @@ from sampan import activation
 from sampan._graph.builder import DROPOUT, Act, BiasAttr, Builder, LayerAttr, ParamAttr
 from sampan._graph.call import Call
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._geometry import Image, PerAxis, Window, finish_image, image_of, per_axis
 from sampan.layer._terms import Term
 

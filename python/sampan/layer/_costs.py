@@ -12,7 +12,7 @@ from sampan import evaluator as evaluators
 from sampan._graph.builder import Builder, LayerAttr
 from sampan._graph.call import choose_name
 from sampan._graph.layer import Holds, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 
 _LIKE_THE_LABEL = "the input needs one column for each of the label's"
 

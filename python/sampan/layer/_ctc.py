@@ -2,7 +2,7 @@
 
 from sampan._graph.builder import Builder, LayerAttr
 from sampan._graph.layer import Holds, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 
 
 def _read(build: Builder, input: Layer, label: Layer, size: int | None) -> Layer:

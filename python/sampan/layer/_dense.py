@@ -14,7 +14,7 @@ from sampan._graph.builder import (
     ParamAttrs,
 )
 from sampan._graph.layer import DATA_KINDS, Holds, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.attr import ParameterAttribute
 from sampan.data_type import DataType, InputType
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sampan._graph.builder import Builder, Layers
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._geometry import known_image_of
 
 

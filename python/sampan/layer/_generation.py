@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import evaluator
-from sampan._checks import LARGEST_WHOLE, Checks
+from sampan._base.checks import LARGEST_WHOLE, Checks
+from sampan._base.reprs import as_call
 from sampan._graph.builder import Layers
 from sampan._graph.call import Call
 from sampan._graph.describe import GENERATED_IDS, reachable
 from sampan._graph.layer import Holds, Layer
-from sampan._names import atomic
-from sampan._reprs import as_call
+from sampan._graph.names import atomic
 from sampan.attr import ParameterAttribute
 from sampan.layer._dense import embedding
 from sampan.layer._group import GroupBuilder, Memory, StaticInput, is_setting, memory, with_settings

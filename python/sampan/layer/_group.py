@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import activation
+from sampan._base.reprs import as_call
 from sampan._errors import ModelError
 from sampan._graph.builder import (
     Act,
@@ -12,9 +13,8 @@ from sampan._graph.builder import (
     Layers,
 )
 from sampan._graph.call import Call, choose_name
-from sampan._graph.layer import Holds, Layer, Step, current_step
-from sampan._names import atomic, next_name
-from sampan._reprs import as_call
+from sampan._graph.layer import Holds, Layer, StepScope, current_step
+from sampan._graph.names import atomic, next_name
 from sampan.attr import ParameterAttribute
 
 # The engine's limit, Description::kMaxGroupDepth.
@@ -183,7 +183,7 @@ class GroupBuilder(Builder):
             raise self.wrong_type("step", function, "a function that makes the layers of one step")
         if self.result.full_name.count("@") >= MAX_GROUP_DEPTH:
             raise self.error(f"groups can be nested only {MAX_GROUP_DEPTH} deep")
-        self.inner = Step(self.result.full_name, self.step)
+        self.inner = StepScope(self.result.full_name, self.step)
         self.returned: list[Layer] = []
         self._arguments: dict[Layer, Layer] = {}
         self.statics: list[Layer] = []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sampan._graph.builder import Act, Builder, LayerAttr, Layers, ParamAttr
 from sampan._graph.call import Call
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._geometry import (
     LARGEST_EXTENT,
     Image,

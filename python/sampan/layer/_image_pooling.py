@@ -3,7 +3,7 @@
 from sampan import pooling
 from sampan._graph.builder import Builder, LayerAttr
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._geometry import (
     LARGEST_EXTENT,
     Image,

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sampan import _names
-from sampan._checks import Checks
+from sampan._base.checks import Checks
+from sampan._graph import names
 from sampan._graph.layer import Evaluator, Layer
 from sampan._graph.summary import ModelConfig
 from sampan.topology import Topology
@@ -14,7 +14,7 @@ def get_layer(name: str) -> Layer | None:
 
     A layer with an automatic name is found only while the program holds it or a layer built on it.
     """
-    return _names.find(Checks("get_layer").text("name", name))
+    return names.find(Checks("get_layer").text("name", name))
 
 
 def parse_network(

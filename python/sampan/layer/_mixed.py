@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from sampan import activation
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 from sampan._errors import ModelTypeError
 from sampan._graph.builder import (
     DROPOUT_AND_CLIPPING,
@@ -16,7 +16,7 @@ from sampan._graph.builder import (
 )
 from sampan._graph.call import choose_name
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.attr import ParameterAttribute
 from sampan.layer._dense import fc
 from sampan.layer._terms import Term, dotmul_operator

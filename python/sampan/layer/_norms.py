@@ -12,8 +12,8 @@ from sampan._graph.builder import (
     ParamAttr,
 )
 from sampan._graph.layer import Layer
+from sampan._graph.names import atomic
 from sampan._graph.parameter import ONES, ZEROS
-from sampan._names import atomic
 from sampan.attr import ParameterAttribute
 
 

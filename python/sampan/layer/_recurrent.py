@@ -14,7 +14,7 @@ from sampan._graph.builder import (
 )
 from sampan._graph.call import Call, choose_name
 from sampan._graph.layer import Holds, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.attr import ParameterAttribute
 from sampan.layer._mixed import mixed
 from sampan.layer._terms import dotmul_operator, full_matrix_projection, identity_projection

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sampan._graph.builder import Act, Builder, LayerAttr, Layers
 from sampan._graph.layer import Holds, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 
 _LARGEST_REAL = float.fromhex("0x1.fffffep127")  # of 32 bits
 

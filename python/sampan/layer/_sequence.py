@@ -10,7 +10,7 @@ from sampan._graph.builder import (
     ParamAttr,
 )
 from sampan._graph.layer import Holds, Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.pooling import Avg, BasePool, Max
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sampan import activation
+from sampan._base.reprs import as_call
 from sampan._graph.builder import (
     Act,
     BiasAttr,
@@ -15,8 +16,7 @@ from sampan._graph.builder import (
 )
 from sampan._graph.call import Call
 from sampan._graph.layer import Holds, Layer
-from sampan._names import atomic
-from sampan._reprs import as_call
+from sampan._graph.names import atomic
 
 if TYPE_CHECKING:  # NumPy takes longer to import than all the layers
     import numpy.typing as npt

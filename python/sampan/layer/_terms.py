@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan._checks import LARGEST_WHOLE
+from sampan._base.checks import LARGEST_WHOLE
 from sampan._errors import ModelTypeError, without_controls
 from sampan._graph.builder import BiasAttr, Builder, ParamAttr
 from sampan._graph.call import Call

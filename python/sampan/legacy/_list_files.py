@@ -1,6 +1,6 @@
 """The list files that name a job's data or its models."""
 
-from sampan._files import open_inflated, text_lines
+from sampan._base.files import open_inflated, text_lines
 
 
 def list_lines(path: str) -> list[str]:

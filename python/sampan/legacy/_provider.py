@@ -12,9 +12,9 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sampan import _flags
-from sampan._checks import show
+from sampan._base.checks import show
 from sampan._errors import DataError, ModelError
+from sampan._runtime import flags
 from sampan.data_type import InputType
 from sampan.legacy import _pool, _python2, _user_code
 from sampan.legacy._config.state import DataConfig, logger
@@ -57,7 +57,7 @@ class Source:
                 f"{self.title}: cache is {show(self._settings.cache)}, but must be "
                 "CacheType.NO_CACHE or CacheType.CACHE_PASS_IN_MEM"
             )
-        self._rng = random.Random(f"{_flags.seed()} {_flags.get('start_pass')} {is_train}")
+        self._rng = random.Random(f"{flags.seed()} {flags.get('start_pass')} {is_train}")
         self._cache: list[Sample] | None = None
 
     def batches(self, size: int) -> Iterator[tuple[list[Sample], int]]:
@@ -80,7 +80,7 @@ class Source:
         if self._settings.cache == CacheType.CACHE_PASS_IN_MEM:
             samples = self._keeping(samples)
         if self.shuffles:
-            limit = _flags.get("memory_threshold_on_load_data")
+            limit = flags.get("memory_threshold_on_load_data")
             samples = _pool.shuffled(samples, window, self._rng, limit)
         return samples
 

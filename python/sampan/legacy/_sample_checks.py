@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan._checks import show
+from sampan._base.checks import show
 from sampan.data_type import DataType, InputType
 from sampan.legacy._pool import Sample
 

@@ -7,7 +7,7 @@ from sampan._graph.builder import (
 )
 from sampan._graph.call import Call, choose_name
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 
 
 def _attend(name: str, suffix: str, scores: Layer, values: Layer, param_attr: ParamAttr) -> Layer:

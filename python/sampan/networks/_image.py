@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan import activation, attr, layer
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 from sampan._graph.builder import Act, BiasAttr, LayerAttr, ParamAttr
 from sampan._graph.call import choose_name
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._geometry import PerAxis
 from sampan.pooling import BasePool
 

@@ -1,11 +1,11 @@
 """Networks of LSTM cells."""
 
 from sampan import layer
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 from sampan._graph.builder import Act, BiasAttr, LayerAttr, ParamAttr
 from sampan._graph.call import Call, choose_name
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._recurrent import LSTM_GATES, cell_size
 from sampan.networks._directions import join_directions
 

@@ -4,7 +4,7 @@ from sampan import layer
 from sampan._graph.builder import Act, BiasAttr, LayerAttr, ParamAttr
 from sampan._graph.call import choose_name
 from sampan._graph.layer import Layer
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.pooling import BasePool
 
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from sampan._base.files import MAX_LINE, UNDECODABLE
 from sampan._errors import FormatError
-from sampan._files import MAX_LINE, UNDECODABLE
 from sampan.reader import _columns, _numbers
 
 Row = tuple[int, list[Any]]  # the line on which it starts, and its cells

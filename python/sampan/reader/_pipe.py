@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
-from sampan._data_checks import Reader, check_function, whole_number
+from sampan._base.checks import Reader, check_function, whole_number
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, FormatError
 
 

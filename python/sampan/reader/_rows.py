@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from sampan import _files
+from sampan._base import files
 from sampan._errors import FormatError
 from sampan.reader import _columns, _delimited, _numbers, _typed_tables
 from sampan.reader._delimited import Row
@@ -34,14 +34,14 @@ def open_rows(
     path: str, columns: Sequence[str | int], layout: Layout
 ) -> Iterator[tuple[Iterator[Row], str, bool]]:
     """Give the rows, what their numbers count, and whether 1.234 may be over a thousand."""
-    with _files.open_inflated(path) as stream:
+    with files.open_inflated(path) as stream:
         if PARQUET_START.match(stream.peek(5)):
             if layout.skip_lines:
                 raise FormatError(f"{path}: a Parquet file has no lines; leave out skip_lines=")
             rows = _typed_tables.parquet(stream, path, columns)
             yield _without_footer(rows, layout), "row", False
             return
-        numbered = enumerate(_files.text_lines(stream, path, layout.encoding, "encoding="), 1)
+        numbered = enumerate(files.text_lines(stream, path, layout.encoding, "encoding="), 1)
         rest = ("\n" if n in (layout.skip_lines or ()) else line for n, line in numbered)
         head = list(itertools.islice(rest, HEAD_LINES))
         texts = (line.lstrip()[:100] for line in head)

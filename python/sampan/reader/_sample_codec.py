@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan import _pickles
+from sampan._base import pickles
 from sampan._errors import DataError, Error, FormatError
 
 _PLAIN = frozenset([type(None), bool, int, float, str])
@@ -50,7 +50,7 @@ def encode(sample: Any) -> bytes:
 
 
 def decode(
-    record: bytes, path: str, allow_pickle: bool = False, cure: str = _pickles.IF_TRUSTED
+    record: bytes, path: str, allow_pickle: bool = False, cure: str = pickles.IF_TRUSTED
 ) -> Any:
     """Return the sample that `encode` was given. `path` and `cure` are for messages."""
     end = 8 + int.from_bytes(record[:8], "little")
@@ -68,7 +68,7 @@ def decode(
         if kind == "pickle":
             if allow_pickle:
                 return pickle.loads(stored)
-            return _pickles.loads_plain(stored, path, cure)
+            return pickles.loads_plain(stored, path, cure)
         array = np.frombuffer(stored, content[0]).reshape(content[1]).copy()
         return array if kind == "array" else array[()]
 

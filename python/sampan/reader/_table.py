@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sampan import _files
-from sampan._data_checks import Reader, whole_number
+from sampan._base import files
+from sampan._base.checks import Reader, whole_number
 from sampan._errors import ArgumentTypeError, ArgumentValueError, FormatError
 from sampan.reader import _columns, _numbers, _rows
 
@@ -20,7 +20,7 @@ class _Missing(enum.Enum):
 
 
 def table(
-    path: _files.Path,
+    path: files.Path,
     columns: Sequence[str | int],
     types: Mapping[Any, type] | None = None,
     *,
@@ -56,13 +56,13 @@ def table(
         skip_lines: The numbers, from 1, of lines that are not data, such as a row of units.
         skip_footer: The number of rows at the end that are not data.
     """
-    name = _files.path_name("table", path)
+    name = files.path_name("table", path)
     wanted = [
         c if isinstance(c, str) else _whole("a position", c) for c in _list("columns", columns)
     ]
     named = any(isinstance(column, str) for column in wanted)
     kinds = _kinds({} if types is None else types, wanted)
-    _files.check_encoding("table", encoding)
+    files.check_encoding("table", encoding)
     is_character = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter not in '"\r\n\0'
     for option, value, is_valid, expected in (
         ("columns", columns, wanted and not isinstance(columns, set), "a list of at least one"),

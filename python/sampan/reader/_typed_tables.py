@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from sampan._base.extras import require
+from sampan._base.files import MAX_LINE
 from sampan._errors import FormatError
-from sampan._extras import require
-from sampan._files import MAX_LINE
 from sampan.reader import _columns
 from sampan.reader._delimited import Row
 

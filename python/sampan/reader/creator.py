@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sampan import _files, _shards
-from sampan._data_checks import Reader, whole_number
+from sampan._base import files
+from sampan._base.checks import Reader, whole_number
+from sampan._formats import shards
 from sampan.reader import _sample_codec
 from sampan.reader.decorator import buffered
 
@@ -25,42 +26,42 @@ def np_array(x: Any) -> Reader:
     return slices
 
 
-def text_file(path: _files.Path, encoding: str | None = None) -> Reader:
+def text_file(path: files.Path, encoding: str | None = None) -> Reader:
     """Return a reader of a file's lines, without their line ends.
 
     Compression and `encoding` are as for `reader.table`.
     """
-    name = _files.path_name("text_file", path)
-    _files.check_encoding("text_file", encoding)
+    name = files.path_name("text_file", path)
+    files.check_encoding("text_file", encoding)
 
     def lines() -> Iterator[str]:
-        with _files.open_inflated(name) as stream:
-            for line in _files.text_lines(stream, name, encoding, "encoding="):
+        with files.open_inflated(name) as stream:
+            for line in files.text_lines(stream, name, encoding, "encoding="):
                 yield line.removesuffix("\n")
 
     return lines
 
 
 def recordio(
-    paths: _files.Path | Iterable[_files.Path], buf_size: int = 100, *, allow_pickle: bool = False
+    paths: files.Path | Iterable[files.Path], buf_size: int = 100, *, allow_pickle: bool = False
 ) -> Reader:
     """Return a reader of the shards that `dataset.common.convert` wrote, read `buf_size` ahead.
 
     `paths` is a list or a comma-separated string, and may hold globs. Values other than arrays
     and plain containers are pickles that can run code, and are refused without `allow_pickle`.
     """
-    patterns = _shards.patterns(paths)
+    patterns = shards.patterns(paths)
 
     def samples() -> Iterator[Any]:
-        for path in _shards.expand(patterns):
-            for record in _shards.read(path):
+        for path in shards.expand(patterns):
+            for record in shards.read(path):
                 yield _sample_codec.decode(record, path, allow_pickle)
 
     return buffered(samples, buf_size)
 
 
 def cloud_reader(
-    paths: _files.Path | Iterable[_files.Path],
+    paths: files.Path | Iterable[files.Path],
     etcd_endpoints: str | Sequence[str],
     timeout_sec: float = 5,
     buf_size: int = 64,
@@ -73,13 +74,13 @@ def cloud_reader(
     arguments as for `master.client`. Each call of the reader is the next pass, which is empty if
     the job is past it. A pass that was dropped half-read is taken up again, unless it has ended.
     """
-    from sampan.cluster import _task_client
+    from sampan.cluster._master import task_client
 
     ahead = whole_number("cloud_reader", "buf_size", buf_size, 0)
-    timeout = _task_client.seconds("cloud_reader", "timeout_sec", timeout_sec)
-    patterns = _shards.patterns(paths)
-    own = set(map(os.path.abspath, _shards.expand(patterns)))  # a wrong path waits for no master
-    tasks = _task_client.TaskClient(etcd_endpoints, timeout)
+    timeout = task_client.seconds("cloud_reader", "timeout_sec", timeout_sec)
+    patterns = shards.patterns(paths)
+    own = set(map(os.path.abspath, shards.expand(patterns)))  # a wrong path waits for no master
+    tasks = task_client.TaskClient(etcd_endpoints, timeout)
     tasks.set_dataset(patterns)
     latest, unfinished = -1, False
 

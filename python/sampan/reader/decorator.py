@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan import _background, cluster
-from sampan._data_checks import Reader, check_function, check_readers, whole_number
+from sampan import cluster
+from sampan._base import background
+from sampan._base.checks import Reader, check_function, check_readers, whole_number
 from sampan._errors import ArgumentValueError, DataError
 from sampan.reader._pipe import pipe_reader
 
@@ -144,7 +145,7 @@ def buffered(reader: Reader, size: int) -> Reader:
     """
     check_readers("buffered", reader)
     size = whole_number("buffered", "size", size, 0)
-    return lambda: _background.read_ahead(reader, size)
+    return lambda: background.read_ahead(reader, size)
 
 
 def xmap_readers(
@@ -163,7 +164,7 @@ def xmap_readers(
     check_readers("xmap_readers", reader)
     threads = min(whole_number("xmap_readers", "process_num", process_num, 1), _MAX_THREADS)
     size = whole_number("xmap_readers", "buffer_size", buffer_size, 0)
-    return lambda: _background.map_ahead(mapper, reader, threads, size, order)
+    return lambda: background.map_ahead(mapper, reader, threads, size, order)
 
 
 def _longest_column(sample: Any) -> int:

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Sequence
 from typing import IO
 
-from sampan import _files
-from sampan._engine import Network
+from sampan._base import files
 from sampan._errors import ModelError, without_controls
+from sampan._runtime.network import Network
 from sampan.layer import Layer
 from sampan.parameters import Parameters
 from sampan.topology import Topology
@@ -28,11 +28,11 @@ def merge_v2_model(
         output_file: Where to write.
     """
     topology = Topology(net)
-    target = _files.path_name("merge_v2_model", output_file)
-    source = _files.path_name("merge_v2_model", param_file)
-    _files.check_not_input(target, source)
+    target = files.path_name("merge_v2_model", output_file)
+    source = files.path_name("merge_v2_model", param_file)
+    files.check_not_input(target, source)
     parameters = Parameters.load(source)
-    with _files.replacing(target) as stream:
+    with files.replacing(target) as stream:
         _write_merged(topology, parameters, stream)
     print("Generate ", without_controls(target), " success!")
 

@@ -22,7 +22,7 @@ from typing import IO, Any
 
 from sampan import _core
 from sampan._errors import ArgumentValueError
-from sampan.cluster._security import host_address
+from sampan.cluster._rpc.security import host_address
 
 PYTHON = "\0python"  # in a command, this host's interpreter; no real argument holds a NUL
 STOP, FINISH = "stop", "finish"

@@ -13,7 +13,7 @@ from typing import Any
 
 from sampan._errors import ArgumentValueError, Error
 from sampan.cluster._launch.plan import Servers, Task
-from sampan.cluster._security import client_context
+from sampan.cluster._rpc.security import client_context
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 # The launcher's options that a pod's variables give.

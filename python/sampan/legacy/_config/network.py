@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sampan._engine import _all_layers
 from sampan._errors import ModelError
 from sampan._graph.describe import Network, _needs, reachable
 from sampan._graph.kinds import unlisted_costs
 from sampan._graph.layer import Evaluator, Layer, creation_order
+from sampan._runtime.network import _all_layers
 from sampan.legacy._config.state import State
 from sampan.topology import Topology
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sampan import optimizer
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 
 # A limit on memory, and the line search of OWL-QN, which is no `algorithm` here.
 _WITHOUT_EFFECT = [

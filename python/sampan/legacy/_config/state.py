@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-from sampan import _names
+from sampan._graph import names as _names
 from sampan._graph.layer import Layer
 
 logger = logging.getLogger("paddle")

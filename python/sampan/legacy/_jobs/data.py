@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from sampan import _core
-from sampan._background import read_ahead
-from sampan._engine import Network, Record, _all_layers
+from sampan._base.background import read_ahead
 from sampan._errors import DataError, ModelError
-from sampan._feeder import Feeder
+from sampan._feed.feeder import Feeder
+from sampan._runtime.network import Network, Record, _all_layers
 from sampan.data_type import DataType
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._config.typed import with_types

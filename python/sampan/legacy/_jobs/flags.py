@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-from sampan import _flags
 from sampan._errors import ArgumentValueError
+from sampan._runtime import flags as _flags
 from sampan.legacy import _flag_syntax
 from sampan.legacy._jobs import log
 

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import IO, Any
 
-from sampan import _archive, _core
-from sampan._engine import Record
+from sampan import _core
 from sampan._errors import FormatError, ModelError
+from sampan._formats import archive
+from sampan._runtime.network import Record
 from sampan._version import __version__
 from sampan.legacy._jobs import log
 from sampan.parameters import Parameters
@@ -83,11 +84,11 @@ def _read(folder: str, record: Record) -> _core.Value | None:
     name, (rows, *row_shape) = record["name"], record["dims"]
     path, width = os.path.join(folder, name), math.prod(row_shape)
     if not os.path.isfile(path):
-        from sampan.cluster import _table_files
+        from sampan.cluster._pserver import table_files
 
-        return _table_files.joined(folder, name, rows, width)
+        return table_files.joined(folder, name, rows, width)
     with open(path, "rb") as file:
-        return _archive.Source(file).read_value_file(name, rows * width)
+        return archive.Source(file).read_value_file(name, rows * width)
 
 
 def _take(held: Parameters, path: str, record: Record) -> _core.Value | None:
@@ -142,7 +143,7 @@ def write_values(
     for record in description["parameters"]:
         if (name := record["name"]) not in skip:
             with _creating(os.path.join(folder, name)) as file:
-                _archive.write_values(file, math.prod(record["dims"]), partial(read, name))
+                archive.write_values(file, math.prod(record["dims"]), partial(read, name))
 
 
 @contextlib.contextmanager

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _core, _flags
-from sampan._engine import REAL
+from sampan import _core
 from sampan._graph.kinds import require_costs
+from sampan._runtime import flags as _flags
+from sampan._runtime.network import REAL
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import log
 from sampan.legacy._jobs.data import Data

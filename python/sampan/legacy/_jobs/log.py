@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator
 
 from sampan import _core
-from sampan._engine import Network
 from sampan._errors import without_controls
-from sampan._steps import metrics_of
+from sampan._runtime.network import Network
+from sampan._step.stepper import metrics_of
 
 _after_dots = False
 

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sampan import _core, _flags
-from sampan._engine import Network
+from sampan import _core
 from sampan._errors import ModelError
-from sampan._exchange import Exchange, Trainee
 from sampan._graph.kinds import costs_among, objective_of
-from sampan._steps import Stepper
+from sampan._runtime import flags
+from sampan._runtime.network import Network
+from sampan._step.stepper import Stepper
+from sampan._step.strategy import Exchange, Trainee
 from sampan.cluster import _modes
 from sampan.legacy._config.network import require_fed_evaluators
 from sampan.legacy._config.result import TrainerConfig
@@ -48,10 +49,8 @@ class Model:
 
     def stepper(self, values: _core.ParameterSet, local: bool | None = None) -> Stepper:
         """Return what trains `values`, locally or not; with None, what only runs them here."""
-        core = _core.Trainer(
-            self.network.core, values, self.objective, self.settings, _flags.seed()
-        )
-        if _flags.get("prev_batch_state"):
+        core = _core.Trainer(self.network.core, values, self.objective, self.settings, flags.seed())
+        if flags.get("prev_batch_state"):
             core.carry_state()
         trainee = Trainee(self.network, values, core, self.settings)
         exchange = Exchange(trainee) if local is None else _modes.connect(trainee, local)

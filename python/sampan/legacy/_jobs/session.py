@@ -8,7 +8,7 @@ import numpy as np
 from sampan import _core
 from sampan._errors import ArgumentValueError, DataError
 from sampan._graph.kinds import require_costs
-from sampan._steps import Stepper
+from sampan._step.stepper import Stepper
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import folders, log
 from sampan.legacy._jobs.data import Data
@@ -16,7 +16,7 @@ from sampan.legacy._jobs.flags import Flags
 from sampan.legacy._jobs.model import Model, Totals, log_merged
 
 if TYPE_CHECKING:
-    from sampan.cluster._server_exchange import ServerExchange
+    from sampan.cluster._pserver.strategy import ServerExchange
 
 
 class Session:
@@ -231,7 +231,7 @@ class Session:
 
 
 def _table_keepers(stepper: Stepper) -> "ServerExchange":
-    from sampan.cluster._server_exchange import ServerExchange
+    from sampan.cluster._pserver.strategy import ServerExchange
 
     if not isinstance(stepper.exchange, ServerExchange):
         raise ArgumentValueError("--loadsave_parameters_in_pserver needs parameter servers")

@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterator
 from typing import IO
 
-from sampan import _core, _files
+from sampan import _core
+from sampan._base import files
 from sampan._errors import ArgumentValueError, ModelError
-from sampan._steps import Stepper
+from sampan._step.stepper import Stepper
 from sampan.cluster import _ranks
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import folders, log
@@ -33,7 +34,7 @@ def evaluate(config: TrainerConfig, flags: Flags) -> None:
             _check_beam_size(model, flags.beam_size)
             os.makedirs(flags.predict_output_dir, exist_ok=True)
             path = os.path.join(flags.predict_output_dir, f"rank-{_ranks.rank():05}")
-            predictions = stack.enter_context(_files.replacing(path))
+            predictions = stack.enter_context(files.replacing(path))
         job = None
         if flags.distribute_test:
             job = model.stepper(model.fresh_values(), flags.local)

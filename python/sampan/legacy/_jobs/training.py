@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 
+from sampan._base.locks import FolderLock
 from sampan._errors import DataError
-from sampan._locks import FolderLock
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import folders, log
 from sampan.legacy._jobs.data import Data, Sized

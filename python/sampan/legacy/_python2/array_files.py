@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from sampan import _pickles
+from sampan._base import pickles as _pickles
 from sampan.legacy._python2 import pickles
 
 

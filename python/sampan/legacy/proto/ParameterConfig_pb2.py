@@ -6,17 +6,17 @@ import copy
 import dataclasses
 from typing import Any
 
-from sampan import _parameter_config
 from sampan._errors import ArgumentValueError, FormatError
-from sampan._parameter_config import UpdateHook as ParameterUpdaterHookConfig
+from sampan._formats import parameter_config
+from sampan._formats.parameter_config import UpdateHook as ParameterUpdaterHookConfig
 from sampan.legacy._python2 import to_bytes, to_text
 
 __all__ = ["ParameterConfig", "ParameterUpdaterHookConfig"]
 
-_FIELDS = [field.name for field in dataclasses.fields(_parameter_config.ParameterConfig)]
+_FIELDS = [field.name for field in dataclasses.fields(parameter_config.ParameterConfig)]
 
 
-class ParameterConfig(_parameter_config.ParameterConfig):
+class ParameterConfig(parameter_config.ParameterConfig):
     """The message, with its fields as attributes: `name`, `size`, the list `dims` and others."""
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -36,7 +36,7 @@ class ParameterConfig(_parameter_config.ParameterConfig):
         """Give a field its default."""
         setattr(self, field_name, ParameterConfig()._value(field_name))
 
-    def CopyFrom(self, other_msg: _parameter_config.ParameterConfig) -> None:
+    def CopyFrom(self, other_msg: parameter_config.ParameterConfig) -> None:
         """Take over all fields of another message."""
         for name in _FIELDS:
             setattr(self, name, copy.deepcopy(getattr(other_msg, name)))
@@ -52,7 +52,7 @@ class ParameterConfig(_parameter_config.ParameterConfig):
         """Take over a stored message, and return its length."""
         message = to_bytes(serialized)
         try:
-            self.CopyFrom(_parameter_config.ParameterConfig.decode(message))
+            self.CopyFrom(parameter_config.ParameterConfig.decode(message))
         except ValueError as error:
             raise FormatError(f"ParameterConfig: the message is damaged ({error})") from None
         return len(message)

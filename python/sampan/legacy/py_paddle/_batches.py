@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
-from sampan._arguments import Arguments, Slot
-from sampan._engine import Fields, Network, Record
 from sampan._errors import ArgumentTypeError, DataError
-from sampan._matrix import Entries, Matrix, are_offsets
-from sampan._vectors import IVector
+from sampan._runtime.network import Fields, Network, Record
+from sampan._swig.arguments import Arguments, Slot
+from sampan._swig.matrix import Entries, Matrix, are_offsets
+from sampan._swig.vectors import IVector
 from sampan.data_type import DataType
 
 

@@ -3,9 +3,9 @@
 # ruff: noqa: N802
 
 from sampan import _core
-from sampan._engine import Network, show
 from sampan._errors import ArgumentValueError
-from sampan._steps import metrics_of
+from sampan._runtime.network import Network, show
+from sampan._step.stepper import metrics_of
 from sampan.legacy._jobs import log
 
 

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _core, _flags
-from sampan._arguments import Arguments, Slot
-from sampan._buffers import Buffers
-from sampan._engine import Network
+from sampan import _core
 from sampan._errors import DataError, ModelError, NumericError
-from sampan._matrix import Entries, Matrix
-from sampan._vectors import IVector, RangeError, index_within, size_of
+from sampan._runtime import flags
+from sampan._runtime.network import Network
+from sampan._swig.arguments import Arguments, Slot
+from sampan._swig.buffers import Buffers
+from sampan._swig.matrix import Entries, Matrix
+from sampan._swig.vectors import IVector, RangeError, index_within, size_of
 from sampan.data_type import DataType
 from sampan.legacy._jobs.flags import Flags
 from sampan.legacy.py_paddle import _batches
@@ -140,8 +141,8 @@ class SequenceGenerator:
             described = _core.Slot(name, DataType.Dense, 0, rows.shape[1], 0, 0)
             batch.add_column(described, [], rows[[path.parent for path in live]], ())
         with self._buffers.in_engine() as values:
-            call = _flags.next_inference()
-            run = _core.Run.forward(network.core, self._request, batch, values, _flags.seed(), call)
+            call = flags.next_inference()
+            run = _core.Run.forward(network.core, self._request, batch, values, flags.seed(), call)
         value = run.outputs()[0].value
         assert value is not None
         probabilities = value.items().reshape(len(live), -1)

@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sampan import _core, _files, _flags
-from sampan._arguments import Arguments, Slot
-from sampan._buffers import PASS_GC, PASS_TEST, PASS_TRAIN, Buffers, Parameter
-from sampan._engine import Fields, Network, show
+from sampan import _core
+from sampan._base import files
 from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, ModelError
+from sampan._formats.parameter_config import ParameterConfig
 from sampan._graph.kinds import objective_of, require_costs
 from sampan._graph.summary import ModelConfig
-from sampan._latest_run import LatestRun
-from sampan._parameter_config import ParameterConfig
-from sampan._vectors import index_within
+from sampan._runtime import flags
+from sampan._runtime.network import Fields, Network, show
+from sampan._step.latest_run import LatestRun
+from sampan._swig.arguments import Arguments, Slot
+from sampan._swig.buffers import PASS_GC, PASS_TEST, PASS_TRAIN, Buffers, Parameter
+from sampan._swig.vectors import index_within
 from sampan.legacy._config.network import require_fed_evaluators
 from sampan.legacy._jobs import folders
 from sampan.legacy._jobs.flags import Flags
@@ -62,7 +64,7 @@ class GradientMachine:
         self._network = Network(json.loads(model.SerializeToString()))
         description = self._network.description
         self._costs = objective_of(description, self._network.layers)
-        self._seed = _flags.seed()
+        self._seed = flags.seed()
         values = _core.ParameterSet(self._seed)
         values.declare_all(self._network.core)
         configs = map(ParameterConfig.from_description, description["parameters"])
@@ -98,17 +100,17 @@ class GradientMachine:
 
     @staticmethod
     def loadFromConfigFile(
-        config_filename: _files.Path, model_dir: _files.Path | None = None
+        config_filename: files.Path, model_dir: files.Path | None = None
     ) -> "GradientMachine":
         """Return a config's machine with a folder's values; by default those beside the config."""
-        path = _files.path_name("loadFromConfigFile", config_filename)
+        path = files.path_name("loadFromConfigFile", config_filename)
         machine = GradientMachine(parse_config(path, "").model_config)
         machine.loadParameters(os.path.dirname(path) or "." if model_dir is None else model_dir)
         return machine
 
-    def loadParameters(self, path: _files.Path) -> None:
+    def loadParameters(self, path: files.Path) -> None:
         """Take the values in a model folder."""
-        folder = _files.path_name("loadParameters", path)
+        folder = files.path_name("loadParameters", path)
         strategy = Flags().load_missing_parameter_strategy
         with self._buffers.in_engine() as values:
             folders.load(folder, self._network.description, values, strategy)

@@ -5,12 +5,12 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from sampan._arguments import Arguments
-from sampan._buffers import PASS_TEST, PASS_TRAIN
-from sampan._engine import Fields
 from sampan._errors import ArgumentTypeError, ModelError
 from sampan._graph.summary import ModelConfig
-from sampan._vectors import RangeError, size_of
+from sampan._runtime.network import Fields
+from sampan._swig.arguments import Arguments
+from sampan._swig.buffers import PASS_TEST, PASS_TRAIN
+from sampan._swig.vectors import RangeError, size_of
 from sampan.legacy._config import result, settings
 from sampan.legacy._jobs.data import Data
 from sampan.legacy._jobs.flags import Flags

@@ -2,9 +2,11 @@
 
 # ruff: noqa: N802, N803
 
-from sampan import _flags, _gpu
-from sampan._arguments import Arguments
-from sampan._buffers import (
+from sampan._errors import ArgumentTypeError
+from sampan._graph.summary import ModelConfig
+from sampan._runtime import flags, gpu
+from sampan._swig.arguments import Arguments
+from sampan._swig.buffers import (
     PARAMETER_GRADIENT,
     PARAMETER_MOMENTUM,
     PARAMETER_VALUE,
@@ -13,12 +15,10 @@ from sampan._buffers import (
     PASS_TRAIN,
     Parameter,
 )
-from sampan._buffers import ParameterSettings as ParameterConfig
-from sampan._errors import ArgumentTypeError
-from sampan._graph.summary import ModelConfig
-from sampan._matrix import SPARSE_CSC, SPARSE_CSR, SPARSE_NON_VALUE, SPARSE_VALUE, Matrix
-from sampan._updater import ParameterUpdater
-from sampan._vectors import IVector, RangeError, UnsupportError, Vector
+from sampan._swig.buffers import ParameterSettings as ParameterConfig
+from sampan._swig.matrix import SPARSE_CSC, SPARSE_CSR, SPARSE_NON_VALUE, SPARSE_VALUE, Matrix
+from sampan._swig.updater import ParameterUpdater
+from sampan._swig.vectors import IVector, RangeError, UnsupportError, Vector
 from sampan.legacy._jobs.flags import Flags
 from sampan.legacy.py_paddle._evaluator import Evaluator
 from sampan.legacy.py_paddle._generator import ISequenceResults, SequenceGenerator
@@ -54,7 +54,7 @@ def initPaddle(*args: str) -> None:
 
 def isUsingGpu() -> bool:
     """Return the flag `use_gpu`."""
-    return bool(_flags.get("use_gpu"))
+    return bool(flags.get("use_gpu"))
 
 
 def setUseGpu(useGpu: bool) -> None:
@@ -64,9 +64,9 @@ def setUseGpu(useGpu: bool) -> None:
 
 def isGpuVersion() -> bool:
     """Tell whether this installation has the CUDA module."""
-    return _gpu.module_path().exists()
+    return gpu.module_path().exists()
 
 
 def getTrainerCount() -> int:
     """Return the flag `trainer_count`."""
-    return int(_flags.get("trainer_count"))
+    return int(flags.get("trainer_count"))

@@ -5,15 +5,16 @@ from typing import IO, Any
 
 from numpy.typing import NDArray
 
-from sampan import _archive, _files
+from sampan._base import files
+from sampan._formats import archive
 
 __all__ = ["loadParameterFile"]
 
 
-def loadParameterFile(fn: _files.Path | IO[Any]) -> NDArray[Any]:  # noqa: N802
+def loadParameterFile(fn: files.Path | IO[Any]) -> NDArray[Any]:  # noqa: N802
     """Return the numbers in a value file, flat. Raises FormatError if it is damaged."""
     if isinstance(fn, str | bytes | os.PathLike):
-        with open(_files.path_name("loadParameterFile", fn), "rb") as stream:
+        with open(files.path_name("loadParameterFile", fn), "rb") as stream:
             return loadParameterFile(stream)
-    values: NDArray[Any] = _archive.Source(fn).read_value_file("the parameter", None).items()
+    values: NDArray[Any] = archive.Source(fn).read_value_file("the parameter", None).items()
     return values

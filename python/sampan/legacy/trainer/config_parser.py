@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sampan import _names
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 from sampan._errors import ArgumentValueError
+from sampan._graph import names as _names
 from sampan.legacy import _aliases, _python2, _user_code
 from sampan.legacy._config import settings, state
 from sampan.legacy._config.result import TrainerConfig

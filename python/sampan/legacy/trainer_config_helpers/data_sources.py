@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 from sampan.legacy._config import state
 
 __all__ = ["define_py_data_sources2"]

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan import _names
+from sampan._graph import names as _names
 from sampan.activation import Base, Tanh
 from sampan.attr import ParameterAttribute
 

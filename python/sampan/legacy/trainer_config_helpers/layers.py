@@ -2,7 +2,7 @@
 
 from sampan import layer
 from sampan._graph.builder import Builder, LayerAttr
-from sampan._names import atomic
+from sampan._graph.names import atomic
 from sampan.layer._dense import finish_data
 
 _PLAIN = [

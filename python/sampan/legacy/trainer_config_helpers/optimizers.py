@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan import optimizer
-from sampan._checks import Checks
+from sampan._base.checks import Checks
 from sampan.legacy._config import settings as keys
 from sampan.legacy._config import state
 from sampan.legacy.trainer import config_parser

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Callable, Sequence
 
-from sampan._display import printable
 from sampan._errors import Error
+from sampan._graph.display import printable
 
 
 def run(main: Callable[[Sequence[str]], None]) -> None:

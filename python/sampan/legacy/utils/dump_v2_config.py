@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sampan import _files
+from sampan._base import files
 from sampan.layer import Layer
 from sampan.topology import Topology
 
@@ -10,10 +10,10 @@ __all__ = ["dump_v2_config"]
 
 
 def dump_v2_config(
-    topology: Layer | Sequence[Layer], save_path: _files.Path, binary: bool = False
+    topology: Layer | Sequence[Layer], save_path: files.Path, binary: bool = False
 ) -> None:
     """Write what some output layers need: as text, or in the form that the C library loads."""
     model = Topology(topology).proto()
-    with _files.replacing(_files.path_name("dump_v2_config", save_path)) as stream:
+    with files.replacing(files.path_name("dump_v2_config", save_path)) as stream:
         text = f"{model}\n".encode(errors="surrogateescape")
         stream.write(model.SerializeToString() if binary else text)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sampan import _files, _pictures, image
-from sampan._data_checks import whole_number
+from sampan import image
+from sampan._base import files, pictures
+from sampan._base.checks import whole_number
+from sampan._base.extras import require
 from sampan._errors import ArgumentValueError, FormatError
-from sampan._extras import require
 from sampan.legacy._python2 import array_files, to_bytes
 
 __all__ = [
@@ -46,7 +47,7 @@ def _pillow() -> Any:
     return require("PIL.Image", "images", "paddle.utils.image_util")
 
 
-def load_image(img_path: _files.Path, is_color: bool = True) -> Any:
+def load_image(img_path: files.Path, is_color: bool = True) -> Any:
     """Return a file's picture as an upright Pillow image: RGB, or else grey."""
     pixels = image.load_image(img_path, is_color)
     return _pillow().fromarray(np.ascontiguousarray(pixels[:, :, ::-1]) if is_color else pixels)
@@ -61,7 +62,7 @@ def resize_image(img: Any, target_size: int) -> Any:
 
 def decode_jpeg(jpeg_string: bytes | str) -> _Array:
     """Return the picture in an image file's contents. A grey one has no axis of channels."""
-    pixels = np.array(_pictures.as_shown(io.BytesIO(to_bytes(jpeg_string)), "decode_jpeg"))
+    pixels = np.array(pictures.as_shown(io.BytesIO(to_bytes(jpeg_string)), "decode_jpeg"))
     return pixels.transpose(2, 0, 1) if pixels.ndim == 3 else pixels
 
 
@@ -100,10 +101,10 @@ def preprocess_img(
 
 
 def load_meta(
-    meta_path: _files.Path, mean_img_size: int, crop_size: int, color: bool = True
+    meta_path: files.Path, mean_img_size: int, crop_size: int, color: bool = True
 ) -> _Array:
     """Return the centre of the mean image, `data_mean`, in a pickle or an `.npz` file."""
-    path = _files.path_name("load_meta", meta_path)
+    path = files.path_name("load_meta", meta_path)
     size = whole_number("load_meta", "mean_img_size", mean_img_size, 1)
     with open(path, "rb") as file:
         try:

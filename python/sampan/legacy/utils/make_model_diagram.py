@@ -4,10 +4,11 @@ import argparse
 import json
 from collections.abc import Iterator, Sequence
 
-from sampan import _display, _files
-from sampan._engine import Record
+from sampan._base import files
 from sampan._errors import ArgumentTypeError
+from sampan._graph import display
 from sampan._graph.summary import ModelConfig
+from sampan._runtime.network import Record
 from sampan.legacy._python2 import to_text
 from sampan.legacy.trainer.config_parser import parse_config
 from sampan.legacy.utils import _command
@@ -15,13 +16,13 @@ from sampan.legacy.utils import _command
 __all__ = ["main", "make_diagram", "make_diagram_from_proto"]
 
 
-def make_diagram(config_file: str, dot_file: _files.Path, config_arg_str: str = "") -> None:
+def make_diagram(config_file: str, dot_file: files.Path, config_arg_str: str = "") -> None:
     """Write the diagram of a config."""
-    _files.check_not_input(dot_file, config_file)
+    files.check_not_input(dot_file, config_file)
     make_diagram_from_proto(parse_config(config_file, config_arg_str).model_config, dot_file)
 
 
-def make_diagram_from_proto(model_config: ModelConfig, dot_file: _files.Path) -> None:
+def make_diagram_from_proto(model_config: ModelConfig, dot_file: files.Path) -> None:
     """Write a box for each layer, with parameters on the edges and groups and memories dashed."""
     if not isinstance(model_config, ModelConfig):
         raise ArgumentTypeError(
@@ -29,7 +30,7 @@ def make_diagram_from_proto(model_config: ModelConfig, dot_file: _files.Path) ->
             "config's model_config, or what layer.parse_network returns"
         )
     top = json.loads(model_config.SerializeToString())["layers"]
-    layers = [layer for _, layer in _display._nested(top)]
+    layers = [layer for _, layer in display._nested(top)]
     nodes = {layer["name"]: f"l{number}" for number, layer in enumerate(layers)}
     edges = (
         f"{nodes[source]} -> {nodes[layer['name']]} [{style}];"
@@ -37,14 +38,14 @@ def make_diagram_from_proto(model_config: ModelConfig, dot_file: _files.Path) ->
         for source, style in _edges_into(layer)
     )
     lines = ["digraph network {", "node [shape=box];", *_boxes(top, nodes), *edges, "}\n"]
-    with _files.replacing(_files.path_name("make_diagram", dot_file)) as stream:
+    with files.replacing(files.path_name("make_diagram", dot_file)) as stream:
         stream.write("\n".join(lines).encode())
 
 
 def _label(*lines: str) -> str:
     """Quote lines. Graphviz reads backslashes and entities in any label."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    quoted = (_display.printable(to_text(line)).translate(escapes) for line in lines)
+    quoted = (display.printable(to_text(line)).translate(escapes) for line in lines)
     return 'label="' + "\\n".join(quoted) + '"'
 
 

@@ -11,9 +11,11 @@ from typing import IO, Any
 
 import webencodings
 
-from sampan import _archive, _files, plot
+from sampan import plot
+from sampan._base import files
+from sampan._base.extras import require
 from sampan._errors import ArgumentValueError
-from sampan._extras import require
+from sampan._formats import archive
 from sampan.legacy._python2 import to_text
 from sampan.legacy.utils import _command
 
@@ -30,7 +32,7 @@ _Curves = dict[str, dict[int, float]]  # by label, then by pass
 def plot_paddle_curve(
     keys: Sequence[str],
     inputfile: Iterable[str | bytes],
-    outputfile: _files.Path | IO[Any],
+    outputfile: files.Path | IO[Any],
     format: str = "png",
     show_fig: bool = False,
 ) -> None:
@@ -68,11 +70,11 @@ def plot_paddle_curve(
     picture = io.BytesIO()
     figure.savefig(picture, format=kind, bbox_inches="tight")
     if isinstance(outputfile, str | bytes | os.PathLike):
-        path = _files.path_name("plotcurve", outputfile)
-        with open(path, "wb") if _files.is_special(path) else _files.replacing(path) as stream:
+        path = files.path_name("plotcurve", outputfile)
+        with open(path, "wb") if files.is_special(path) else files.replacing(path) as stream:
             stream.write(picture.getvalue())
     else:
-        _archive.binary(outputfile, "write").write(picture.getvalue())
+        archive.binary(outputfile, "write").write(picture.getvalue())
     if pyplot:
         pyplot.show()
 
@@ -125,11 +127,11 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("-o", "--output", help="the picture (standard output)")
     parser.add_argument("--format", help=f"{', '.join(_FORMATS)} (the output's suffix, or png)")
     options = parser.parse_intermixed_args(argv)
-    _files.check_not_input(options.output or "", options.input)
+    files.check_not_input(options.output or "", options.input)
     kind = options.format or os.path.splitext(options.output or "")[1]
     with contextlib.ExitStack() as stack:
         path = options.input
-        stream = stack.enter_context(_files.open_inflated(path)) if path else sys.stdin.buffer
+        stream = stack.enter_context(files.open_inflated(path)) if path else sys.stdin.buffer
         # A log may hold any bytes that a provider printed, but only its ASCII matters.
         text, _ = webencodings.decode(stream.read(), webencodings.UTF8, "replace")
         lines = text.splitlines()

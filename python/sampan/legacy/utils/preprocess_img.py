@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _files
-from sampan._data_checks import whole_number
+from sampan._base import files as _files
+from sampan._base.checks import whole_number
 from sampan._errors import FormatError
 from sampan.legacy.utils import preprocess_util
 from sampan.legacy.utils.image_util import crop_img, load_image, resize_image

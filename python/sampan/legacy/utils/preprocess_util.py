@@ -13,8 +13,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sampan import _files
-from sampan._data_checks import whole_number
+from sampan._base import files
+from sampan._base.checks import whole_number
 from sampan._errors import DataError
 
 __all__ = [
@@ -36,15 +36,15 @@ __all__ = [
 ]
 
 
-def save_file(data: object, filename: _files.Path) -> None:
+def save_file(data: object, filename: files.Path) -> None:
     """Write a pickle, whole or not at all."""
-    with _files.replacing(_files.path_name("save_file", filename)) as stream:
+    with files.replacing(files.path_name("save_file", filename)) as stream:
         pickle.dump(data, stream, protocol=4)
 
 
-def save_list(l: Iterable[str], outfile: _files.Path) -> None:  # noqa: E741
+def save_list(l: Iterable[str], outfile: files.Path) -> None:  # noqa: E741
     """Write strings with a newline between each two, whole or not at all."""
-    with _files.replacing(_files.path_name("save_list", outfile)) as stream:
+    with files.replacing(files.path_name("save_list", outfile)) as stream:
         stream.write("\n".join(l).encode(errors="surrogateescape"))
 
 

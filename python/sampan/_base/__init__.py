@@ -1,0 +1,1 @@
+"""What every part needs and that knows nothing of networks: files, checks, locks and threads."""

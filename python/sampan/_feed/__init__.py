@@ -1,0 +1,1 @@
+"""Turning users' samples and columns into the engine's batches."""

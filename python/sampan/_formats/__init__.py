@@ -1,0 +1,1 @@
+"""The files that Sampan reads and writes."""

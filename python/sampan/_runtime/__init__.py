@@ -1,0 +1,1 @@
+"""The engine as Python drives it: compiled networks, flags and devices."""

@@ -1,0 +1,1 @@
+"""The classes of the manual training API, which classic PaddlePaddle exposed through SWIG."""

@@ -1,0 +1,149 @@
+"""Summing one step's gradients over the ranks: dense ones in buckets, tables by their rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampan import _core
+from sampan._runtime.network import REAL, Record
+from sampan.cluster._allreduce.mpi import World
+
+# A bucket is closed at this many numbers: enough to hide a message's latency, and few enough that
+# the first buckets travel while the backward pass still runs.
+_BUCKET = 1 << 20
+
+Gradients = Mapping[str, _core.Value]
+
+
+class GradientSums:
+    """Follows a plan that all ranks share, so that one with no batch can take part with zeros."""
+
+    def __init__(self, world: World, parameters: Sequence[Record]) -> None:
+        self._world = world
+        self._sizes = {record["name"]: math.prod(record["dims"]) for record in parameters}
+        # For each gradient, in the order in which they are finished: its rows' width, 0 if dense.
+        self._plan: dict[str, int] = {}
+        self._buckets: list[list[str]] = []
+        self._tables: list[str] = []
+        self.statistics: list[str] = []
+        # Of the present step.
+        self._finished: dict[str, _core.Value] = {}
+        self._sent: list[_core.Value] = []
+        self._spoilt = False
+
+    def begin_step(self) -> None:
+        """Forget a step that never came to its update."""
+        self._finished, self._sent = {}, []
+        self._spoilt = self._world.early_sums() > 0
+
+    def add(self, name: str, gradient: _core.Value) -> None:
+        """Take a finished gradient, and start summing the buckets that are now full."""
+        self._finished[name] = gradient
+        # The last bucket has nothing left to overlap with.
+        while len(self._sent) < len(self._buckets) - 1 and self._may_send():
+            bucket = self._buckets[len(self._sent)]
+            if not all(member in self._finished for member in bucket):
+                return
+            self._sent.append(self._packed(bucket, self._finished))
+            self._world.sum_early(self._sent[-1].view())
+
+    def needs_plan(self, gradients: Gradients, statistics: Sequence[str]) -> bool:
+        """Tell whether this rank's step does not fit the plan, or what was sent early."""
+        return (
+            self._spoilt
+            or len(self._sent) != self._world.early_sums()
+            or not set(statistics).issubset(self.statistics)
+            or any(self._plan.get(name) not in (0, _width(one)) for name, one in gradients.items())
+        )
+
+    def replan(self, gradients: Gradients, statistics: Sequence[str]) -> None:
+        """Agree on a plan that covers the steps of all ranks. Early sums have been discarded."""
+        names = [name for name in {**self._finished, **gradients} if name in gradients]
+        own = [{name: _width(gradients[name]) for name in names}, statistics]
+        for widths, moving in self._world.gather_json(own):
+            for name, width in widths.items():
+                self._plan[name] = width if self._plan.get(name, width) == width else 0
+            self.statistics = list(dict.fromkeys(self.statistics + moving))
+        self._tables = [name for name, width in self._plan.items() if width]
+        self._buckets, self._sent, filled = [], [], _BUCKET
+        for name in (name for name, width in self._plan.items() if not width):
+            if filled >= _BUCKET:
+                self._buckets.append([])
+                filled = 0
+            self._buckets[-1].append(name)
+            filled += self._sizes[name]
+
+    def row_ids(self, gradients: Gradients) -> NDArray[np.int64]:
+        """Return how many rows of each table this rank touched, followed by those rows."""
+        none = np.empty(0, np.int64)
+        ids = [gradients[name].ids() if name in gradients else none for name in self._tables]
+        return np.concatenate([np.array([len(some) for some in ids], np.int64), *ids])
+
+    def finish(
+        self, gradients: Gradients, row_ids: NDArray[np.int64], lengths: Sequence[int]
+    ) -> dict[str, _core.Value]:
+        """Return the sums. `lengths` are those of all ranks' `row_ids`."""
+        self._world.await_early_sums()
+        sent, self._sent, self._finished = self._sent, [], {}
+        for bucket in self._buckets[len(sent) :]:
+            sent.append(self._packed(bucket, gradients))
+            self._world.sum(sent[-1].view())
+        sums = {}
+        for bucket, packed in zip(self._buckets, sent, strict=True):
+            begin = 0
+            for name in bucket:
+                sums[name] = packed.part(begin, self._sizes[name])
+                begin += self._sizes[name]
+        if self._tables:
+            sums.update(self._sum_tables(gradients, self._world.gather(row_ids, lengths)))
+        return sums
+
+    def _may_send(self) -> bool:
+        world = self._world
+        return world.can_sum_early and not self._spoilt and world.early_sums() == len(self._sent)
+
+    def _packed(self, bucket: list[str], gradients: Gradients) -> _core.Value:
+        packed = _core.Value.uninitialised(sum(self._sizes[name] for name in bucket))
+        numbers, begin = packed.view(), 0
+        for name in bucket:
+            end, gradient = begin + self._sizes[name], gradients.get(name)
+            if gradient is None:
+                numbers[begin:end] = 0
+            else:
+                own = gradient.items() if gradient.is_row_set else gradient.view()
+                numbers[begin:end] = own[: end - begin]
+            begin = end
+        return packed
+
+    def _sum_tables(self, gradients: Gradients, row_ids: list[NDArray[Any]]) -> Gradients:
+        """Sum, in one message, the rows that any rank touched."""
+        count = len(self._tables)
+        by_rank = [np.split(ids[count:], np.cumsum(ids[: count - 1])) for ids in row_ids]
+        unions = [_union(by_table) for by_table in zip(*by_rank, strict=True)]
+        widths = [self._plan[name] for name in self._tables]
+        ends = np.cumsum([len(rows) * width for rows, width in zip(unions, widths, strict=True)])
+        numbers = np.zeros(ends[-1], REAL)
+        owns = by_rank[self._world.rank]
+        parts = np.split(numbers, ends[:-1])
+        tables = list(zip(self._tables, widths, unions, owns, parts, strict=True))
+        for name, width, rows, own, part in tables:
+            if len(own):
+                values = gradients[name].view()[: len(own) * width].reshape(-1, width)
+                part.reshape(-1, width)[np.searchsorted(rows, own)] = values
+        self._world.sum(numbers)
+        return {
+            name: _core.Value.row_set(self._sizes[name] // width, width, rows, part)
+            for name, width, rows, _, part in tables
+        }
+
+
+def _width(gradient: _core.Value) -> int:
+    return gradient.width if gradient.is_row_set else 0
+
+
+def _union(rising: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    rows = np.sort(np.concatenate(rising), kind="stable")  # this kind merges sorted runs
+    return rows[np.diff(rows, prepend=-1) > 0]

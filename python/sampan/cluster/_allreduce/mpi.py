@@ -1,0 +1,158 @@
+"""The collective operations that all-reduce training needs, on mpi4py. Nothing is pickled."""
+
+import json
+import os
+import queue
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampan._base import extras
+from sampan._runtime.network import REAL, show
+
+_PIECE = 1 << 26  # elements in one call, since MPI counts are 32-bit
+_SPIN_SECONDS = 0.002
+_NOTICE_SECONDS = 60.0
+
+
+class World:
+    """All ranks of the job. Every rank must make the same calls in the same order."""
+
+    def __init__(self) -> None:
+        # Or a waiting rank would spin away the time slice of one that shares its core.
+        os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
+        self.mpi = extras.require("mpi4py.MPI", "mpi", "All-reduce")
+        # Our own communicators, so that the program may use MPI too. Sums have one to themselves
+        # because a rank starts them before it knows what the others are doing.
+        self._talk, self._sums = self.mpi.COMM_WORLD.Dup(), self.mpi.COMM_WORLD.Dup()
+        self.rank: int = self._talk.rank
+        self.size: int = self._talk.size
+        self.can_sum_early = self.size > 1 and self.mpi.Query_thread() == self.mpi.THREAD_MULTIPLE
+        self._early: list[tuple[int, Future[None]]] = []
+        self._jobs: queue.SimpleQueue[tuple[NDArray[Any], Future[None]]] | None = None
+        self._gatherings = 0
+        self._seen_at: dict[int, int] = {}  # by rank, the last gathering that it waited long for
+        self._unfinished: list[object] = []  # requests, with the memory that MPI may still use
+
+    def gather_row(self, row: Sequence[float], purpose: str, patience: float | None) -> list[Any]:
+        """Return each rank's row of numbers, all of one length.
+
+        This is the one call that waits for ranks to arrive. It lets signal handlers run, leaves
+        the core to others, and names the missing ranks each minute. With a `patience` in seconds
+        it is silent instead, and then raises TimeoutError.
+        """
+        own, rows = np.array(row, np.float64), np.empty((self.size, len(row)))
+        request = self._talk.Iallgather(own, rows)
+        self._gatherings += 1
+        self._unfinished.append((request, own, rows))
+        start, half_periods = time.monotonic(), 0
+        while not request.Test():
+            waited = time.monotonic() - start
+            if waited < _SPIN_SECONDS:
+                os.sched_yield()
+                continue
+            time.sleep(min(waited / 100, 0.01))
+            if patience is not None:
+                if waited > patience:
+                    raise TimeoutError
+            elif waited > (half_periods + 1) * _NOTICE_SECONDS / 2:
+                half_periods += 1
+                if half_periods == 1:
+                    self._announce_presence()
+                elif half_periods % 2 == 0:
+                    self._name_missing(purpose, waited)
+        self._unfinished.clear()
+        result: list[Any] = rows.tolist()
+        return result
+
+    def gather(self, items: NDArray[Any], lengths: Sequence[int]) -> list[NDArray[Any]]:
+        """Return each rank's flat array, whose lengths are known."""
+        joined = np.empty(sum(lengths), items.dtype)
+        self._talk.Allgatherv(items, [joined, list(lengths)])
+        return np.split(joined, np.cumsum(lengths[:-1]))
+
+    def gather_json(self, value: object) -> list[Any]:
+        """Return each rank's value."""
+        text = np.frombuffer(json.dumps(value, default=np.ndarray.tolist).encode(), np.uint8)
+        lengths = np.empty(self.size, np.int64)
+        self._talk.Allgather(np.array([text.size], np.int64), lengths)
+        return [json.loads(part.tobytes()) for part in self.gather(text, lengths.tolist())]
+
+    def broadcast(self, items: NDArray[Any]) -> None:
+        """Overwrite a flat array with that of rank 0."""
+        for piece in _pieces(items):
+            self._talk.Bcast(piece)
+
+    def sum(self, items: NDArray[Any]) -> None:
+        """Overwrite a flat array with the sum over all ranks, which has the same bits on each."""
+        for piece in _pieces(items):
+            self._sums.Allreduce(self.mpi.IN_PLACE, piece)
+
+    def sum_early(self, items: NDArray[Any]) -> None:
+        """Start `sum` on a thread. (MPI's own non-blocking calls advance only while polled.)"""
+        if self._jobs is None:
+            self._jobs = queue.SimpleQueue()
+            threading.Thread(target=self._serve, name="sampan all-reduce", daemon=True).start()
+        done: Future[None] = Future()
+        self._early.append((items.size, done))
+        self._jobs.put((items, done))
+
+    def early_sums(self) -> int:
+        """Count the early sums that have not been waited for."""
+        return len(self._early)
+
+    def await_early_sums(self) -> None:
+        """Wait for the early sums, which every other rank has made or is about to."""
+        early, self._early = self._early, []
+        for _, done in early:
+            done.result()
+
+    def discard_early_sums(self) -> None:
+        """Answer with zeros the early sums that other ranks have started and this one has not."""
+        longest = max(self.gather_json([size for size, _ in self._early]), key=len)
+        missing = longest[len(self._early) :]
+        self.await_early_sums()
+        for size in missing:
+            self.sum(np.zeros(size, REAL))
+
+    def _serve(self) -> None:
+        assert self._jobs is not None
+        while True:
+            items, done = self._jobs.get()
+            try:
+                self.sum(items)
+            except Exception as error:
+                done.set_exception(error)
+            else:
+                done.set_result(None)
+            del items
+
+    def _announce_presence(self) -> None:
+        note = np.array([self._gatherings], np.int64)
+        others = [rank for rank in range(self.size) if rank != self.rank]
+        self._unfinished.append(([self._talk.Isend(note, rank) for rank in others], note))
+
+    def _name_missing(self, purpose: str, waited: float) -> None:
+        note, status = np.empty(1, np.int64), self.mpi.Status()
+        while self._talk.Iprobe(status=status):
+            self._talk.Recv(note, status.source)
+            self._seen_at[status.source] = int(note[0])
+        present = {rank for rank, at in self._seen_at.items() if at == self._gatherings}
+        missing = sorted(set(range(self.size)) - present - {self.rank})
+        if missing and self.rank < min(present, default=self.size):
+            line = f"Rank {self.rank} has waited {waited:.0f} s for {ranks_text(missing)} {purpose}"
+            show(([line], []))
+
+
+def ranks_text(ranks: Sequence[int]) -> str:
+    """Return "rank 1" or "ranks 1, 2"."""
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}"
+
+
+def _pieces(items: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    return (items[begin : begin + _PIECE] for begin in range(0, items.size, _PIECE))

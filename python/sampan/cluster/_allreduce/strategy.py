@@ -1,0 +1,269 @@
+"""Synchronous training without servers: every rank applies the sum of all ranks' gradients."""
+
+import functools
+import hashlib
+import itertools
+import json
+import math
+import os
+
+import numpy as np
+
+from sampan import _core
+from sampan._errors import ArgumentValueError, Error, ModelError
+from sampan._runtime import flags
+from sampan._runtime.network import show
+from sampan._step.checkpoints import Checkpointer, Checkpoints
+from sampan._step.strategy import Exchange, Trainee
+from sampan.cluster import _ranks
+from sampan.cluster._allreduce.barrier import Meetings, Seat, Topic
+from sampan.cluster._allreduce.gradient_sums import GradientSums
+from sampan.cluster._allreduce.joint_checkpoints import JointCheckpoints
+from sampan.cluster._allreduce.mpi import World, ranks_text
+
+_trainers = itertools.count()
+
+
+def connect(trainee: Trainee) -> Exchange:
+    """Return this rank's exchange. The first call starts MPI, and so waits for all ranks."""
+    for setting, given in {
+        "is_async": trainee.settings.get("is_async"),
+        "async_count": flags.get("async_count"),
+        "num_batches_per_get_parameter": trainee.settings.get("num_batches_per_get_parameter", 1)
+        > 1,
+    }.items():
+        if given:
+            raise ArgumentValueError(
+                f"{setting} is set, but in all-reduce all ranks make every update together. Leave "
+                "it out, or train through servers, as `sampan launch --servers` does"
+            )
+    meetings = _join()
+    world, placed = meetings.world, (_ranks.rank(), _ranks.size())
+    if placed != (world.rank, world.size):
+        found = f"rank {world.rank} of {world.size}"
+        if flags.is_set("trainer_id") or flags.is_set("num_gradient_servers"):
+            raise ArgumentValueError(
+                f"trainer_id and num_gradient_servers make this trainer {placed[0]} of "
+                f"{placed[1]}, but MPI started it as {found}. Leave them out for all-reduce, or "
+                "set pservers to train through servers"
+            )
+        raise Error(
+            f"the launcher started this process as rank {placed[0]} of {placed[1]}, but mpi4py "
+            f"sees {found}: it has loaded another MPI ({world.mpi.get_vendor()[0]}) than that of "
+            "the launcher. MPI4PY_LIBMPI chooses the library"
+        )
+    return AllReduce(trainee, meetings)
+
+
+@functools.cache
+def _join() -> Meetings:
+    if _ranks.size() > 1:  # said beforehand, since nothing can be said during that wait
+        show(([f"Rank {_ranks.rank()} of {_ranks.size()} starts MPI, which waits for all"], []))
+    world = World()
+    _share_cores(world)
+    return Meetings(world)
+
+
+def _share_cores(world: World) -> None:
+    """Divide the cores among the ranks that may run on them, unless the user chose the threads."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    host = world.mpi.Get_processor_name()
+    places = world.gather_json([host, sorted(cores), _core.backend_name()])
+    rivals = sum(name == host and not cores.isdisjoint(others) for name, others, _ in places)
+    if not flags.get("threads") and not os.environ.get("SAMPAN_NUM_THREADS"):
+        _core.set_thread_count(max(1, _core.thread_count() // rivals))
+    if len(kernels := sorted({name for _, _, name in places})) > 1:
+        raise Error(
+            f"the ranks compute with different instruction sets ({', '.join(kernels)}), so their "
+            "copies of the model would drift apart; set SAMPAN_ISA to one that all have"
+        )
+
+
+class AllReduce(Exchange):
+    """Every rank holds the whole model and runs the optimizer, on the same sums."""
+
+    has_peers = True
+
+    def __init__(self, trainee: Trainee, meetings: Meetings) -> None:
+        super().__init__(trainee)
+        self._meetings, self._world, self._number = meetings, meetings.world, next(_trainers)
+        self.rank = self._world.rank
+        self._records = trainee.network.description["parameters"]
+        self._sums = GradientSums(self._world, self._records)
+        self.on_gradient = self._sums.add
+        self._checkpoints: JointCheckpoints | None = None
+        self._common_versions: dict[str, int] = {}  # of the values as all ranks last had them
+        self._caught_up = False
+
+    def begin_training(self, resumes: bool) -> None:
+        """Give every rank the values of rank 0."""
+        self._meet(Seat(Topic.BEGIN))
+        core, versions = self.trainee.core, self._versions()
+        changed = [name for name in versions if versions[name] != self._common_versions.get(name)]
+        own = [self._digest(), [resumes, core.commits()], changed]
+        with self._meetings.together():
+            digests, histories, changes = zip(*self._world.gather_json(own), strict=True)
+        if odd := [rank for rank, digest in enumerate(digests) if digest != digests[0]]:
+            raise ModelError(
+                f"the parameters or the optimizer of {ranks_text(odd)} differ from those of rank "
+                "0, but all ranks must build the same trainer"
+            )
+        if odd := [rank for rank, history in enumerate(histories) if history != histories[0]]:
+            raise ModelError(
+                f"the optimizer of {ranks_text(odd)} is not at the step of that of rank 0; call "
+                "load_checkpoint on every rank or on none"
+            )
+        with self._meetings.together():
+            for name in sorted(set().union(*changes)):
+                self._broadcast(name)
+        self._common_versions = {}
+        super().begin_training(resumes)
+
+    def before_forward(self, batch: _core.Batch, training: bool) -> None:
+        """Start a step's sums afresh."""
+        if training:
+            self._sums.begin_step()
+
+    def update(self, step: _core.Step, total: _core.Tally) -> None:
+        """Sum the gradients, and commit on all ranks or on none."""
+        self.trainee.core.check_statistics(step)
+        self._take_part(Topic.STEP, step, total)
+
+    def end_pass(self, pass_id: int) -> None:
+        """Make the updates of ranks that have more batches, until none has."""
+        core = self.trainee.core
+        for extra in itertools.count():
+            self._sums.begin_step()
+            if not self._take_part(Topic.IDLE, core.idle_step(pass_id, extra), core.empty_tally()):
+                break
+        super().end_pass(pass_id)
+
+    def end_training(self, error: BaseException | None) -> None:
+        """End the run on all ranks in the same way."""
+        try:
+            if error is not None:
+                self._meetings.fail(error)
+            elif not self._meetings.all_know:
+                self._meet(Seat(Topic.END))
+                self._common_versions = self._versions()
+        finally:
+            self._checkpoints = None
+
+    def before_save(self) -> None:
+        """Apply pending decay. The other ranks follow at the next step, to stay the same."""
+        super().before_save()
+        self._caught_up = True
+
+    def merge_test(self, total: _core.Tally) -> _core.Tally:
+        """Return the tests of all ranks as one."""
+        self._meet(Seat(Topic.TEST))
+        return self._merged(total)
+
+    def checkpoints(self, path: str, checkpointer: Checkpointer) -> Checkpoints:
+        """Open the folder, which is that of rank 0."""
+        core = self.trainee.core
+        self._checkpoints = JointCheckpoints(self._meetings, self._number, core, path, checkpointer)
+        return self._checkpoints
+
+    def _meet(self, seat: Seat) -> list[Seat]:
+        seats = self._meetings.meet(seat._replace(trainer=self._number))
+        if self._checkpoints is not None:
+            self._checkpoints.attend(seats)
+        return seats
+
+    def _take_part(self, topic: Topic, step: _core.Step, total: _core.Tally) -> bool:
+        """Come to one meeting of a pass. Return whether any rank was still at work."""
+        core, sums = self.trainee.core, self._sums
+        gradients, statistics = step.gradients(), step.statistics()
+        replans = sums.needs_plan(gradients, statistics)
+        row_ids = np.empty(0, np.int64) if replans else sums.row_ids(gradients)
+        rate = self.trainee.rate_at(core.batches()) if topic == Topic.STEP else None
+        own = Seat(
+            topic,
+            samples=step.tally().samples(),
+            row_ids=len(row_ids),
+            replans=replans,
+            caught_up=self._caught_up,
+            rate=math.nan if rate is None else rate,
+        )
+        seats = self._meet(own)
+        working = [seat for seat in seats if seat.topic == Topic.STEP]
+        if not working:
+            if any(seat.topic == Topic.TEST for seat in seats):
+                self._merged(core.empty_tally())
+            return any(seat.topic != Topic.IDLE for seat in seats)
+
+        samples = int(sum(seat.samples for seat in working))
+        with self._meetings.together():
+            lengths = [int(seat.row_ids) for seat in seats]
+            if any(seat.replans for seat in seats):
+                sums.replan(gradients, statistics)
+                row_ids = sums.row_ids(gradients)
+                lengths = self._world.gather_json(len(row_ids))
+            step.set_gradients(sums.finish(gradients, row_ids, lengths), samples)
+        self._check_together(step, working[0].rate, any(seat.caught_up for seat in seats))
+        core.commit(step, total)
+        if sums.statistics:
+            with self._meetings.together():
+                self._average(sums.statistics, own.samples / samples)
+        return True
+
+    def _check_together(self, step: _core.Step, rate: float, catches_up: bool) -> None:
+        core = self.trainee.core
+        try:
+            if catches_up:
+                core.catch_up()
+                self._caught_up = False
+            if not math.isnan(rate):
+                core.set_rate(rate)
+            core.check(step)
+        except Exception as error:
+            self._meetings.fail(error)
+            raise
+        self._meet(Seat(Topic.COMMIT))
+
+    def _average(self, names: list[str], weight: float) -> None:
+        """Replace moving statistics by their weighted mean over the ranks."""
+        values = self.trainee.values
+        parts = [values.value(name).view() for name in names]
+        mean = _core.Value.uninitialised(sum(map(len, parts)))
+        np.multiply(np.concatenate(parts), weight, out=mean.view())
+        self._world.sum(mean.view())
+        begin = 0
+        for name, part in zip(names, parts, strict=True):
+            own = _core.Value.uninitialised(len(part))
+            own.view()[:] = mean.view()[begin : begin + len(part)]
+            values.set(name, own)
+            begin += len(part)
+
+    def _broadcast(self, name: str) -> None:
+        values = self.trainee.values
+        if self.rank == 0:
+            self._world.broadcast(values.value(name).view())
+            return
+        dims = next(record["dims"] for record in self._records if record["name"] == name)
+        received = _core.Value.uninitialised(math.prod(dims))
+        self._world.broadcast(received.view())
+        values.set(name, received)
+
+    def _merged(self, own: _core.Tally) -> _core.Tally:
+        with self._meetings.together():
+            gathered = self._world.gather_json(own.counts())
+        total = self.trainee.core.empty_tally()
+        for counts in gathered:
+            part = self.trainee.core.empty_tally()
+            part.restore(counts)
+            total.merge(part)
+        return total
+
+    def _versions(self) -> dict[str, int]:
+        return {one["name"]: self.trainee.values.version(one["name"]) for one in self._records}
+
+    def _digest(self) -> str:
+        # How a parameter starts does not matter, since rank 0 decides that.
+        records = [
+            {key: value for key, value in record.items() if not key.startswith("initial_")}
+            for record in self._records
+        ]
+        text = json.dumps([records, self.trainee.settings], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()

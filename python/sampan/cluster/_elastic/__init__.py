@@ -1,0 +1,1 @@
+"""Fault-tolerant parameter servers, which are found through etcd."""

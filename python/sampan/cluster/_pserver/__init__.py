@@ -1,0 +1,1 @@
+"""Parameter servers, and the trainers' side of them."""

@@ -1,0 +1,182 @@
+"""Fixed mode: numbered trainers and a list of servers, synchronous unless asked otherwise."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from sampan import _core
+from sampan._errors import ArgumentValueError, Error
+from sampan._runtime import flags
+from sampan._step.strategy import Trainee
+from sampan.cluster import _ranks
+from sampan.cluster._pserver import server_process, server_settings
+from sampan.cluster._pserver.remote_model import Requests
+from sampan.cluster._pserver.server_group import ServerGroup, patience
+from sampan.cluster._pserver.sparse_balance import BalanceCheck
+from sampan.cluster._pserver.strategy import ServerExchange, Unsent, make_plan
+from sampan.cluster._rpc.message import Message
+from sampan.cluster._rpc.security import join_address
+from sampan.cluster._rpc.transport import error_class, error_name
+
+
+def connect(trainee: Trainee) -> "FixedExchange":
+    """Return the exchange with the servers that the flags name. It dials when training begins."""
+    dense_ports, sparse_ports = server_settings.ports()
+    hosts = _hosts(flags.get("pservers"))
+    dense, sparse = (
+        [join_address(host, port) for host in hosts for port in ports]
+        for ports in (dense_ports, sparse_ports)
+    )
+    if not any(one.get("sparse_update") for one in trainee.network.description["parameters"]):
+        sparse = []
+    addresses = dense + sparse
+    options = server_settings.socket_options()
+    group = ServerGroup(len(addresses), addresses.__getitem__, patience(), options)
+    exchange = FixedExchange(trainee, group, len(dense))
+    if flags.get("start_pserver"):
+        server_process.start_inside_trainer(exchange)
+    return exchange
+
+
+def _hosts(text: str) -> list[str]:
+    hosts = [host.strip() for host in text.split(",") if host.strip()]
+    if not hosts or len(set(hosts)) < len(hosts) or any(host.count(":") == 1 for host in hosts):
+        raise ArgumentValueError(
+            f"the flag pservers is {text!r}, but must list different hosts, separated by commas "
+            "and without ports; the flags port and ports_num give those"
+        )
+    return hosts
+
+
+class FixedExchange(ServerExchange):
+    """Trainers that meet in rounds on every shard; `_rounds.py` has the other side."""
+
+    def __init__(self, trainee: Trainee, group: ServerGroup, dense_shards: int) -> None:
+        plan = make_plan(trainee, range(dense_shards), list(range(dense_shards, group.count)))
+        super().__init__(trainee, group, plan, self._first_initialises)
+        self.rank, self._trainers = _ranks.rank(), _ranks.size()
+        if self.rank >= self._trainers:
+            raise ArgumentValueError(
+                f"trainer_id is {self.rank}, but must be below num_gradient_servers, which is "
+                f"{self._trainers}"
+            )
+        self._async_passes = server_settings.number("async_count") or (
+            math.inf if trainee.settings.get("is_async") else 0
+        )
+        self._together = self._async_passes < math.inf
+        self._round = 0
+        self._all_stopped = False  # whether the latest round raised in every trainer
+        self._joined = False
+
+    def end_training(self, error: BaseException | None) -> None:
+        """Tell the others, who would else wait at the next barrier."""
+        if not self._together or (error is not None and self._all_stopped):
+            return
+        if error is None:
+            self.group.ask("enter", self._entries("done", edited=[]))
+        else:
+            text = f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
+            entries = self._entries("failed", edited=[], error=error_name(error), text=text)
+            self.group.try_once("enter", entries)
+
+    def fetch(self, name: str | None) -> None:
+        """Bring the dense values up to date, unless every step does."""
+        if not self._in_step() or self._since_pull:
+            super().fetch(name)
+
+    def gather(self, note: Any) -> list[Any]:
+        """Return what each trainer gives, which JSON must be able to hold. It is a barrier."""
+        if not self._model.attached:
+            self.begin_training(False)
+            self.end_training(None)
+        requests = self.group.to_all()
+        requests[0].fields["note"] = note
+        return self._meet("gather", requests)[0].get("notes", list)
+
+    def merge_test(self, total: _core.Tally) -> _core.Tally:
+        """Return the tests of all trainers as one."""
+        merged = self.trainee.core.empty_tally()
+        for counts in self.gather(total.counts()):
+            other = self.trainee.core.empty_tally()
+            other.restore(counts)
+            merged.merge(other)
+        return merged
+
+    def close(self) -> None:
+        """Leave the job, so that nobody waits for this trainer."""
+        if self._joined:
+            self._joined = False
+            self.group.try_once("leave", self.group.to_all())
+
+    def _in_step(self) -> bool:
+        return bool(self._passes >= self._async_passes)
+
+    def _connect(self) -> None:
+        request = {"trainer": self.rank, "trainers": self._trainers, "together": self._together}
+        replies = self.group.ask("join", self.group.to_all(**request))
+        self._joined = True
+        if self._balance is None and replies[0].fields.get("balance"):
+            self._balance = BalanceCheck(replies[0].get("balance", dict))
+        super()._connect()
+
+    def _first_initialises(
+        self, blank: Callable[[], list[int]], initialise: Callable[[list[int]], None]
+    ) -> None:
+        if self.rank == 0:
+            initialise(blank())
+        else:
+            self.group.ask("status", self.group.to_all(wait=True))
+
+    def _begin(self) -> None:
+        if not self._together:
+            return super()._begin()
+        return self._model.take(self._meet("begin", self.group.to_all(pull="moving")))
+
+    def _end_pass(self) -> Requests:
+        if not self._in_step():
+            return super()._end_pass()
+        # The others' steps go on, and this trainer's part in them is nothing.
+        while "ended" not in self._meet("idle", self.group.to_all())[0].fields:
+            pass
+        return self.group.ask("fetch", self.group.to_all(pull="moving"))
+
+    def _step(self, unsent: Unsent, requests: Requests, pull: str | None) -> Requests:
+        if not self._in_step():
+            return super()._step(unsent, requests, pull)
+        if self.group.count == 1:  # a lone shard commits at once
+            requests[0].fields["pull"] = pull
+            return self._meet("step", requests)
+        replies = self._meet("step", requests)
+        norm = math.hypot(*(replies[shard].get("norm", float) for shard in sorted(replies)))
+        return self.group.ask(
+            "commit", self.group.to_all(round=self._round - 1, norm=norm, pull=pull)
+        )
+
+    def _entries(self, kind: str, **fields: object) -> Requests:
+        self._round += 1
+        place = {"round": self._round - 1, "call": self._call, "pass": self._passes}
+        return self.group.to_all(kind=kind, **place, **fields)
+
+    def _meet(self, kind: str, requests: Requests) -> Requests:
+        """Enter a round and return its outcome. If any shard refuses, all trainers raise."""
+        self._all_stopped = False
+        while True:
+            entries = self._entries(kind, edited=self._model.edited())
+            for shard, request in requests.items():
+                entries[shard] = Message(entries[shard].fields | request.fields, request.arrays)
+            replies = self.group.ask("enter", entries)
+            for _, reply in sorted(replies.items()):
+                if "error" in reply.fields:
+                    self._all_stopped = True
+                    raise error_class(reply.get("error", str))(reply.get("text", str))
+            if "writers" not in replies[0].fields:
+                return replies
+            self._share_edits(replies[0].get("writers", dict))
+
+    def _share_edits(self, writers: dict[str, int]) -> None:
+        if not writers.keys() <= self._model.plan.spreads.keys():
+            raise Error("a server names parameters that the model does not have")
+        self._model.upload(name for name, writer in writers.items() if writer == self.rank)
+        self._model.forget_edits(writers)
+        self._meet("wait", self.group.to_all())
+        self._model.pull("all")

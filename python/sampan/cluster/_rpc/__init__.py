@@ -1,0 +1,1 @@
+"""Requests between a cluster's processes: messages, gRPC, TLS and retries."""

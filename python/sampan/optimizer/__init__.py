@@ -1,0 +1,205 @@
+"""Update rules, with their schedules, regularisation, clipping and averaging."""
+
+from typing import TYPE_CHECKING
+
+from sampan.optimizer._checks import (
+    BELOW_ONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    UP_TO_ONE,
+    first_is_no_rate,
+    flag,
+    number,
+)
+from sampan.optimizer._settings import (
+    Keywords,
+    L2Regularization,
+    ModelAverage,
+    Optimizer,
+    spell_out,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = [
+    "AdaDelta",
+    "AdaGrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "DecayedAdaGrad",
+    "L2Regularization",
+    "ModelAverage",
+    "Momentum",
+    "Optimizer",
+    "RMSProp",
+]
+
+
+class Momentum(Optimizer):
+    """Gradient descent with a velocity that keeps the share `momentum` of itself at each step.
+
+        v = momentum * v - rate * (g + l2_rate * w);  w += v
+
+    With `sparse`, a row of a `sparse_update` parameter makes up the steps that it missed when it is
+    next used. Other keywords are those of `Optimizer`.
+    """
+
+    @first_is_no_rate
+    def __init__(
+        self, momentum: float | None = None, sparse: bool = False, **kwargs: "Unpack[Keywords]"
+    ) -> None:
+        self._use_rule(
+            kwargs,
+            method="momentum",
+            momentum=0.0 if momentum is None else number(self, "momentum", momentum, UP_TO_ONE),
+            sparse=flag(self, "sparse", sparse),
+        )
+
+
+def _betas(owner: object, beta1: float, beta2: float) -> dict[str, float]:
+    return {
+        "beta1": number(owner, "beta1", beta1, BELOW_ONE),
+        "beta2": number(owner, "beta2", beta2, BELOW_ONE),
+    }
+
+
+def _running_mean(owner: object, rho: float, epsilon: float) -> dict[str, float]:
+    return {
+        "rho": number(owner, "rho", rho, UP_TO_ONE),
+        "epsilon": number(owner, "epsilon", epsilon, POSITIVE),
+    }
+
+
+class Adam(Optimizer):
+    """Steps by the running mean of the gradient over the root of that of its square.
+
+        f = beta1 * f + (1 - beta1) * g;  s = beta2 * s + (1 - beta2) * g * g
+        w -= rate * sqrt(1 - beta2 ** t) / (1 - beta1 ** t) * f / (sqrt(s) + epsilon)
+
+    L2 regularisation adds l2_rate * w to g; see also `AdamW`. With `lazy`, only the rows in the
+    batch of a `sparse_update` parameter are updated. Other keywords are those of `Optimizer`.
+    """
+
+    @first_is_no_rate
+    def __init__(
+        self,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        *,
+        lazy: bool = False,
+        **kwargs: "Unpack[Keywords]",
+    ) -> None:
+        self._use_rule(
+            kwargs,
+            method="adam",
+            epsilon=number(self, "epsilon", epsilon, POSITIVE),
+            lazy=flag(self, "lazy", lazy),
+            **_betas(self, beta1, beta2),
+        )
+
+
+class AdamW(Optimizer):
+    """`Adam` that also multiplies the weights by 1 - learning rate * `weight_decay` at each step.
+
+    Of a `sparse_update` parameter, only the rows in the batch are updated and decayed. Other
+    keywords are those of `Optimizer`.
+    """
+
+    @first_is_no_rate
+    def __init__(
+        self,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.01,
+        **kwargs: "Unpack[Keywords]",
+    ) -> None:
+        self._use_rule(
+            kwargs,
+            method="adamw",
+            epsilon=number(self, "epsilon", epsilon, POSITIVE),
+            weight_decay=number(self, "weight_decay", weight_decay, NOT_NEGATIVE),
+            **_betas(self, beta1, beta2),
+        )
+
+
+class Adamax(Optimizer):
+    """Steps by the running mean of the gradient over its decaying largest magnitude.
+
+        f = beta1 * f + (1 - beta1) * g;  s = max(beta2 * s, abs(g))
+        w -= rate / (1 - beta1 ** t) * f / s
+
+    L2 regularisation adds l2_rate * w to g. Other keywords are those of `Optimizer`.
+    """
+
+    @first_is_no_rate
+    def __init__(
+        self, beta1: float = 0.9, beta2: float = 0.999, **kwargs: "Unpack[Keywords]"
+    ) -> None:
+        self._use_rule(kwargs, method="adamax", **_betas(self, beta1, beta2))
+
+
+class AdaGrad(Optimizer):
+    """Divides the gradient by the root of the sum of all its squares so far.
+
+        s += g * g;  w -= rate * g / sqrt(s + 1e-6)
+
+    The keywords are those of `Optimizer`.
+    """
+
+    def __init__(self, **kwargs: "Unpack[Keywords]") -> None:
+        self._use_rule(kwargs, method="adagrad")
+
+
+class DecayedAdaGrad(Optimizer):
+    """Divides the gradient by the root of the running mean of its square.
+
+        s = rho * s + (1 - rho) * g * g;  w -= rate * g / sqrt(s + epsilon)
+
+    Other keywords are those of `Optimizer`.
+    """
+
+    @first_is_no_rate
+    def __init__(
+        self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
+    ) -> None:
+        self._use_rule(kwargs, method="decayed_adagrad", **_running_mean(self, rho, epsilon))
+
+
+class AdaDelta(Optimizer):
+    """Scales the gradient by the ratio of recent steps to recent gradients.
+
+        s = rho * s + (1 - rho) * g * g;  d = g * sqrt((f + epsilon) / (s + epsilon))
+        f = rho * f + (1 - rho) * d * d;  w -= rate * d
+
+    The step is multiplied by `learning_rate` too, so pass 1.0 for the published method. Other
+    keywords are those of `Optimizer`.
+    """
+
+    @first_is_no_rate
+    def __init__(
+        self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
+    ) -> None:
+        self._use_rule(kwargs, method="adadelta", **_running_mean(self, rho, epsilon))
+
+
+class RMSProp(Optimizer):
+    """Divides the gradient by its running standard deviation (the centred form).
+
+        s = rho * s + (1 - rho) * g * g;  f = rho * f + (1 - rho) * g
+        w -= rate * g / sqrt(s - f * f + epsilon)
+
+    Other keywords are those of `Optimizer`.
+    """
+
+    @first_is_no_rate
+    def __init__(
+        self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
+    ) -> None:
+        self._use_rule(kwargs, method="rmsprop", **_running_mean(self, rho, epsilon))
+
+
+spell_out(Optimizer.__subclasses__(), Optimizer)

@@ -1,0 +1,350 @@
+"""Training and testing."""
+
+import contextlib
+import itertools
+import math
+import numbers
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+from sampan import _core, event
+from sampan._base.checks import whole_number
+from sampan._base.files import Path, path_name
+from sampan._errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    DataError,
+    Error,
+    ModelError,
+    warn_once,
+)
+from sampan._feed.feeder import Feeder, Feeding
+from sampan._formats import archive, model_file
+from sampan._graph.display import printable
+from sampan._runtime import flags
+from sampan._runtime.network import Network, show
+from sampan._step.checkpoints import Checkpointer, Checkpoints, Place
+from sampan._step.stepper import Stepper, metrics_of
+from sampan._step.strategy import Trainee, require_lazy_rows
+from sampan.cluster import _modes
+from sampan.layer import Layer
+from sampan.optimizer import Optimizer
+from sampan.parameters import Parameters
+from sampan.topology import Topology, _Nodes
+from sampan.trainer import _profile, _progress
+from sampan.trainer._loop import Handler, Job, Passes, Reader, batches_of
+from sampan.trainer._scalar_log import ScalarLog
+from sampan.trainer._signals import HeldSignals
+
+__all__ = ["SGD"]
+
+
+class SGD:
+    """Trains parameters to lower a cost, with any optimizer.
+
+    Args:
+        cost: A layer or a list. The objective is the sum of all their values over a batch.
+        parameters: Changed in place. Those that the network needs and the set lacks are added.
+        update_equation: An optimizer.
+        extra_layers: Layers to compute too, with their evaluators, but to leave out of the
+            objective.
+        is_local: If false, this process is one trainer of a job. Under an MPI launcher the trainers
+            sum their gradients by all-reduce, unless flags such as `pservers` name servers.
+        pserver_spec: For a fault-tolerant job: the etcd endpoints, separated by commas.
+        use_etcd: If false, `pserver_spec` lists the servers themselves, ordered by index.
+    """
+
+    def __init__(
+        self,
+        cost: Layer | Sequence[Layer],
+        parameters: Parameters,
+        update_equation: Optimizer,
+        extra_layers: _Nodes | None = None,
+        is_local: bool = True,
+        pserver_spec: str | None = None,
+        use_etcd: bool = True,
+    ) -> None:
+        _require("parameters", parameters, isinstance(parameters, Parameters), "a Parameters")
+        _require(
+            "update_equation",
+            update_equation,
+            isinstance(update_equation, Optimizer),
+            "an optimizer, such as optimizer.Adam()",
+        )
+        self._topology = Topology(cost, extra_layers)
+        self._network = Network(self._topology._description())
+        self._parameters = parameters
+
+        costs = self._network.description["outputs"]
+        extras = self._network.description["extra_outputs"]
+        self._other_outputs = [
+            name for name in dict.fromkeys(extras + self._network.printers) if name not in costs
+        ]
+        self._settings = update_equation._settings()
+        self._core = self._make_core(parameters._values)
+        self._refuse_unrelated()
+        self._carries_state = bool(flags.get("prev_batch_state"))
+        if self._carries_state:
+            self._core.carry_state()
+        require_lazy_rows(self._settings, self._topology.use_sparse_updater())
+        parameters._adopt(self._topology, self._network)
+        for warning in self._core.warnings():
+            warn_once(warning)
+        trainee = Trainee(
+            self._network,
+            parameters._values,
+            self._core,
+            self._settings,
+            update_equation._rate_function,
+        )
+        self._exchange = _modes.connect(trainee, is_local, pserver_spec, use_etcd)
+        if not is_local:
+            parameters._exchange = self._exchange
+            weakref.finalize(parameters, self._exchange.close)
+        self._stepper = Stepper(self._exchange, self._other_outputs)
+        self._passes = Passes(self._stepper, parameters)
+        self._training = threading.Lock()
+        rule = ("lazy " if self._settings.get("lazy") else "") + str(self._settings["method"])
+        self._checkpointer = Checkpointer(
+            self._core, self._network.description, parameters._values, rule, parameters._lock
+        )
+        self._resumes = False  # whether the next `train` goes on from the place of the passes
+        # By checkpoint_dir: the place and the updates at the end of the latest run in it.
+        self._left: dict[str, tuple[Place | None, int]] = {}
+
+    def __repr__(self) -> str:
+        costs = ", ".join(self._network.description["outputs"])
+        rule, updates = self._settings["method"], self._core.commits()
+        return printable(f"<SGD on {costs} by {rule}, at update {updates:,}>")
+
+    def train(
+        self,
+        reader: Reader,
+        num_passes: int = 1,
+        event_handler: Handler | None = None,
+        feeding: Feeding = None,
+        *,
+        progress: bool | None = None,
+        log_dir: Path | None = None,
+        checkpoint_dir: Path | None = None,
+        checkpoint_every: int | None = None,
+    ) -> None:
+        """Make an update for each batch of `reader()`, `num_passes` times over.
+
+        A bad batch raises DataError or NumericError and changes nothing. An empty one is skipped.
+        A later call goes on with the optimizer's schedule, state and average.
+
+        Args:
+            reader: Returns the batches of a pass: lists of samples, or dicts of whole columns.
+            num_passes: How often to call `reader`.
+            event_handler: Called with each of the objects of `sampan.event`.
+            feeding: The data layers' names in column order, or a dict from name to column. By
+                default the columns follow the order in which the data layers were made.
+            progress: Whether to show a bar. By default one shows on a terminal or in a notebook,
+                if there is no event handler.
+            log_dir: A folder for the costs and metrics, as TensorBoard reads them.
+            checkpoint_dir: A folder that gets a checkpoint after each pass, and keeps the last
+                three. If it has any, training resumes from the newest sound one, and `num_passes`
+                includes the passes done. Ctrl-C and SIGTERM finish the batch, save, and stop.
+                Only one run at a time may use it.
+            checkpoint_every: Also save after each so many batches of a pass.
+        """
+        _require_reader(reader)
+        _require("num_passes", num_passes, isinstance(num_passes, numbers.Integral), "an integer")
+        _require(
+            "event_handler",
+            event_handler,
+            event_handler is None or callable(event_handler),
+            "a function of one event, or None",
+        )
+        if num_passes < 0:
+            raise ArgumentValueError(f"SGD: num_passes is {num_passes}, but must be 0 or more")
+        if checkpoint_every is not None:
+            checkpoint_every = whole_number("SGD", "checkpoint_every", checkpoint_every, 1)
+            if checkpoint_dir is None:
+                raise ArgumentValueError("SGD: checkpoint_every needs a checkpoint_dir")
+        feeder = Feeder(self._network, feeding)
+        if progress is None:
+            progress = event_handler is None and _progress.is_watched()
+        with self._alone("train"), contextlib.ExitStack() as stack:
+            first = self._passes.place.pass_id if self._passes.place and self._resumes else 0
+            job = Job(reader, feeder, event_handler, progress, first + num_passes, HeldSignals())
+            resumes = self._resumes  # what a folder finds must not outlast this call
+            if checkpoint_dir is not None:
+                self._refuse_carried_state("checkpoint_dir")
+                path = os.path.realpath(path_name("checkpoint_dir", checkpoint_dir))
+                job.folder = self._exchange.checkpoints(path, self._checkpointer)
+                stack.callback(job.folder.close)
+                job.checkpoint_every = checkpoint_every
+                if self._resume(job.folder, path):
+                    self._resumes, resumes = False, True
+                stack.callback(self._leave, path)
+                stack.enter_context(job.signals)
+            if log_dir is not None:
+                resumed_at = self._core.commits() if resumes else None
+                self._passes.log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
+                stack.callback(self._passes.close_log)
+            commits = self._core.commits()
+            try:
+                self._passes.run(job, resumes)
+            except BaseException:
+                self._resumes &= self._core.commits() == commits  # the next call may try again
+                raise
+            if first < job.end or job.folder is not None:
+                self._resumes = False
+
+    def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
+        """Return the cost and the metrics over all batches of `reader()`, without training."""
+        _require_reader(reader)
+        feeder = Feeder(self._network, feeding)
+        total = self._core.empty_tally()
+        for batch_id, data in enumerate(batches_of(reader)):
+            if (batch := feeder.convert(data)) is not None:
+                self._stepper.test(batch, batch_id, total)
+        if flags.get("distribute_test"):
+            total = self._exchange.merge_test(total)
+        if not total.samples():
+            raise DataError("SGD: the reader gave no samples to test")
+        self._passes.log_tally("test", total)
+        return event.TestResult(total.cost_per_sample(), metrics_of(total))
+
+    def save_parameter_to_tar(self, f: IO[Any]) -> None:
+        """Like `Parameters.to_tar`, but with pending decay applied, and averages if they are on."""
+        archive.binary(f, "write")  # a bad argument must change nothing
+
+        def saved(name: str) -> archive.Read:
+            return lambda begin, count: self._exchange.saved_part(name, begin, count)
+
+        with self._parameters._lock.held:
+            self._exchange.before_save()
+            configs = list(self._parameters.__param_conf__.values())
+            archive.write_archive(f, [(config, saved(config.name)) for config in configs])
+
+    def save_checkpoint(self, path: Path) -> None:
+        """Write all that training needs to go on from here, whole or not at all.
+
+        It changes nothing, and may be called from an event handler.
+        """
+        self._exchange.refuse_checkpoint("save_checkpoint")
+        target = model_file.target("SGD.save_checkpoint", path)
+        with self._parameters._lock.held:
+            place = self._passes.place
+            if place is not None and place.total.batches():
+                self._refuse_carried_state("save_checkpoint within a pass")
+            self._checkpointer.save(target, place)
+
+    def load_checkpoint(self, path: Path) -> None:
+        """Take over the values and the state that a trainer of the same network saved.
+
+        The next `train` runs `num_passes` more, of which an unfinished pass is the first. With
+        the same reader it gives the bits of a run that was never broken.
+        """
+        name = path_name("SGD.load_checkpoint", path)
+        self._exchange.refuse_checkpoint("load_checkpoint")
+        with self._alone("load_checkpoint"):
+            file = model_file.read(name, _core.FileKind.checkpoint)
+            with self._parameters._lock.held:
+                self._passes.place, self._resumes = self._checkpointer.restore(file, name), True
+                self._passes.claim_averages()
+            self._left.clear()
+            self._parameters._folders.clear()
+
+    def profile(
+        self, reader: Reader, batches: int = 10, feeding: Feeding = None
+    ) -> _profile.Profile:
+        """Time training on the first `batches` of `reader()`, layer by layer.
+
+        It trains a copy of the parameters, so nothing changes. The result prints as a table.
+        """
+        _require_reader(reader)
+        count = min(whole_number("SGD.profile", "batches", batches, 1), 2**62)
+        feeder = Feeder(self._network, feeding)
+        values = self._parameters._values
+        static_numbers = 0  # the copy shares these
+        for record in self._network.description["parameters"]:
+            if record.get("is_static"):
+                values.value(record["name"])
+                static_numbers += math.prod(record["dims"])
+        chosen = itertools.islice(batches_of(reader), count)
+        with self._parameters._lock.held:
+            copy = self._make_core(values.snapshot())
+        result = _profile.measure(copy, feeder, chosen, self._other_outputs, self._network)
+        result.peak_bytes += static_numbers * _core.real_bytes
+        return result
+
+    def get_topology_proto(self) -> Any:
+        """Return `Topology.proto()`, with the optimizer's settings where a parameter has none."""
+        return self._topology._proto_under(self._settings)
+
+    def _resume(self, folder: Checkpoints, key: str) -> bool:
+        """Go to where the run in a folder has come. Return whether it has any checkpoint."""
+        if (found := folder.newest()) is None:
+            return False
+        file, path = found
+        saved, own = _core.Trainer.commits_in(file), self._core.commits()
+        place, reached = self._left.get(key, (None, 0))
+        if place is not None and saved <= reached:  # the run is this trainer's, which is no older
+            self._passes.place = place
+            if saved < own:
+                folder.save(place)
+            return True
+        parameters = self._parameters
+        if saved < own or parameters._updates > parameters._folders.get(key, math.inf):
+            raise Error(
+                f"SGD: resuming from {path!r}, at update {saved:,}, would undo later training of "
+                "these parameters. Name another checkpoint_dir to go on from here, or call "
+                "load_checkpoint first to go back"
+            )
+        with parameters._lock.held:
+            self._passes.place = folder.restore(file, path)
+            self._passes.claim_averages()
+        show(([f"Resuming from {path}: {self._passes.place or 'the start'}"], []))
+        return True
+
+    def _leave(self, key: str) -> None:
+        self._left[key] = self._passes.place, self._core.commits()
+        self._parameters._folders[key] = self._parameters._updates
+
+    def _refuse_carried_state(self, what: str) -> None:
+        if self._carries_state:
+            raise ArgumentValueError(
+                f"SGD: {what} cannot be used with prev_batch_state, since a checkpoint does not "
+                "hold the carried state; call save_checkpoint at EndPass"
+            )
+
+    def _refuse_unrelated(self) -> None:
+        needed = [record["name"] for record in self._network.description["parameters"]]
+        automatic = [name for name in needed if name.startswith("___")]
+        if automatic and self._parameters and not any(name in self._parameters for name in needed):
+            raise ModelError(
+                f"SGD: the network needs parameters such as {automatic[0]}, but "
+                f"{self._parameters._contents()}. If the network was built twice, build each "
+                "inside `with sampan.scope():` so that their automatic names match. For one set "
+                "that serves two networks, use parameters.create([cost, other_cost])"
+            )
+
+    def _make_core(self, values: _core.ParameterSet) -> _core.Trainer:
+        costs = self._network.description["outputs"]
+        return _core.Trainer(self._network.core, values, costs, self._settings, flags.seed())
+
+    @contextlib.contextmanager
+    def _alone(self, method: str) -> Iterator[None]:
+        if not self._training.acquire(blocking=False):
+            raise Error(f"SGD: {method} was called while this trainer is already training")
+        try:
+            yield
+        finally:
+            self._training.release()
+
+
+def _require(name: str, value: object, holds: bool, accepted: str) -> None:
+    if not holds:
+        raise ArgumentTypeError(f"SGD: {name} is a {type(value).__name__}, but must be {accepted}")
+
+
+def _require_reader(reader: object) -> None:
+    accepted = "a function that returns the batches, such as batch(lambda: samples, 32)"
+    _require("reader", reader, callable(reader), accepted)

@@ -1,0 +1,191 @@
+"""The loop of `SGD.train`: passes and batches, with their events, log and checkpoints."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from sampan import _core, event
+from sampan._errors import ArgumentTypeError, DataError
+from sampan._feed.feeder import Feeder, Samples
+from sampan._runtime.network import show
+from sampan._step.checkpoints import Checkpoints, Place, generator_states, set_generator_states
+from sampan._step.stepper import Stepper, metrics_of
+from sampan.parameters import Parameters
+from sampan.trainer import _progress
+from sampan.trainer._scalar_log import ScalarLog
+from sampan.trainer._signals import HeldSignals
+
+Reader = Callable[[], Iterable[Samples]]
+Handler = Callable[[Any], object]
+
+_SAME_DATA = "resume with the data and the batch size of the run that saved it"
+
+
+@dataclass
+class Job:
+    """One call of `train`."""
+
+    reader: Reader
+    feeder: Feeder
+    handler: Handler | None
+    progress: bool
+    end: int  # the first pass that is not run
+    signals: HeldSignals
+    folder: Checkpoints | None = None
+    checkpoint_every: int | None = None
+    pass_length: int | None = None  # in batches, once it is known
+
+
+class Passes:
+    """Runs one trainer's jobs, and knows how far the latest has come."""
+
+    def __init__(self, stepper: Stepper, parameters: Parameters) -> None:
+        self._stepper, self._parameters = stepper, parameters
+        self._core, self._latest = stepper.trainee.core, stepper.latest
+        self._lock = parameters._lock
+        averages = stepper.trainee.settings.get("average_window", 0) > 0
+        self._averagers = {
+            record["name"]: stepper.exchange if averages else None
+            for record in stepper.trainee.network.description["parameters"]
+            if not record.get("is_static") and record.get("learning_rate") != 0
+        }
+        self.place: Place | None = None
+        self.log: ScalarLog | None = None
+
+    def run(self, job: Job, resumes: bool) -> None:
+        """Train to the job's end, from the start or from the present place."""
+        self._stepper.keeps_weights = job.handler is not None
+        with contextlib.ExitStack() as stack:
+            with self._lock.held:
+                stack.enter_context(self._stepper.training(resumes and self.place is not None))
+                if self.place is None or not resumes:
+                    self.place = Place(0, self._core.empty_tally(), generator_states())
+                elif self.place.generators is not None:
+                    set_generator_states(self.place.generators)
+            try:
+                while self.place.pass_id < job.end and not job.signals.received:
+                    if self._train_pass(job, self.place):
+                        self._end_pass(job, self.place)
+            finally:
+                if job.folder is not None and job.signals.received:
+                    show(([f"Stopped at {self.place}; saved {job.folder.stop(self.place)}"], []))
+
+    def _train_pass(self, job: Job, place: Place) -> bool:
+        """Run what is left of a pass. Return whether it came to its end."""
+        if job.folder is not None:
+            job.folder.follow(place)
+        if job.handler is not None:
+            job.handler(event.BeginPass(place.pass_id))
+        total, batches = place.total, batches_of(job.reader)
+        title = f"pass {place.pass_id + 1}/{job.end}"
+        bar = _progress.PassBar(title, batches, job.pass_length, total) if job.progress else None
+        count, done, skipped, is_empty = 0, total.batches(), 0, True
+        try:
+            for data in batches:
+                if job.signals.received:  # by ending the reader's subprocess, it may cut this short
+                    break
+                batch, is_empty = job.feeder.convert(data), False
+                count += batch is not None
+                if batch is not None and count <= done:
+                    skipped += batch.samples()
+                    if count == done and skipped != total.samples():
+                        raise DataError(
+                            f"SGD: the checkpoint is at {place}, after {total.samples()} samples, "
+                            f"but the reader's first {done} batches hold {skipped}; {_SAME_DATA}"
+                        )
+                elif batch is not None:
+                    self._train_batch(batch, place.pass_id, count - 1, total, job.handler)
+                    if bar is not None:
+                        bar.advance(total)
+                    if job.folder and job.checkpoint_every and count % job.checkpoint_every == 0:
+                        job.folder.save(place)
+                if job.signals.received:
+                    break
+        finally:
+            del batches  # or an exception's traceback would keep the reader's threads alive
+            if bar is not None:
+                bar.close(total)
+        if job.signals.received:
+            return False
+        if count < done:
+            raise DataError(
+                f"SGD: the checkpoint is at {place}, but the reader gave only {count} batches; "
+                + _SAME_DATA
+            )
+        exchange = self._stepper.exchange
+        has_no_share = exchange.has_peers and not job.pass_length
+        if is_empty and not (has_no_share or exchange.expects_empty_passes):
+            raise DataError(
+                f"SGD: the reader gave no batches in pass {place.pass_id}. It must return a fresh "
+                "iterable with samples each time it is called: a generator or a file can be read "
+                "only once, so make it inside the reader"
+            )
+        job.pass_length = count
+        return True
+
+    def _end_pass(self, job: Job, place: Place) -> None:
+        with self._lock.held:
+            self._stepper.exchange.end_pass(place.pass_id)
+            self.place = following = Place(place.pass_id + 1, self._core.empty_tally())
+        self.log_tally("pass", place.total)
+        if job.handler is not None:
+            job.handler(event.EndPass(place.pass_id, metrics_of(place.total), self._latest))
+        # Only now: a run that dies in the handler must call it again, and it may draw numbers.
+        following.generators = generator_states()
+        if job.folder is not None:
+            job.folder.save(following)
+
+    def claim_averages(self) -> None:
+        """Tell the parameters that this trainer wrote them last, so that its averages count."""
+        self._parameters._averagers.update(self._averagers)
+
+    def log_tally(self, group: str, tally: _core.Tally) -> None:
+        """Write a cost and its metrics to the log, if there is one."""
+        if self.log is not None and tally.samples():
+            self.log.add(group, self._core.commits(), tally.cost_per_sample(), metrics_of(tally))
+
+    def close_log(self) -> None:
+        """Stop logging."""
+        log, self.log = self.log, None
+        if log is not None:
+            log.close()
+
+    def _train_batch(
+        self,
+        batch: _core.Batch,
+        pass_id: int,
+        batch_id: int,
+        total: _core.Tally,
+        handler: Handler | None,
+    ) -> None:
+        if handler is not None:
+            handler(event.BeginIteration(pass_id, batch_id))
+        step = self._stepper.forward(batch, True, pass_id, batch_id)
+        self._stepper.backward(step)
+        if handler is not None:
+            self._parameters._gradients = step.gradients()
+            try:
+                handler(event.EndForwardBackward(pass_id, batch_id, self._latest))
+            finally:
+                self._parameters._gradients = {}
+        with self._lock.held:
+            self._stepper.update(step, total)
+            self._parameters._updates += 1
+            self.claim_averages()
+        self.log_tally("batch", step.tally())
+        if handler is not None:
+            tally = step.tally()
+            cost, metrics = tally.cost_per_sample(), metrics_of(tally)
+            handler(event.EndIteration(pass_id, batch_id, cost, metrics, self._latest))
+
+
+def batches_of(reader: Reader) -> Iterable[Samples]:
+    """Call a reader."""
+    batches = reader()
+    if not (isinstance(batches, Iterable) or hasattr(batches, "__getitem__")):
+        raise ArgumentTypeError(
+            f"SGD: what the reader returned is a {type(batches).__name__}, but must be an "
+            "iterable of batches"
+        )
+    return batches
