@@ -104,12 +104,12 @@ test-slow: test-gradients test-cpp test-fuzz test-cuda test-cuda-build
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
-	$(STAGE) "Python tests" $(PYTEST) tests/python
+	$(STAGE) "Python tests" $(PYTEST)
 
 # One at a time, since the largest needs 9 GB of memory and as much disk.
 test-large: build
 	$(STAGE) "Full-size cases" $(STRICT) SAMPAN_LARGE=1 \
-		$(BIN)/pytest --quiet -m large tests/python $(ARGS)
+		$(BIN)/pytest --quiet -m large $(ARGS)
 
 resnet-weights: build
 	$(STAGE) "Hugging Face's client" $(BIN)/pip install --quiet --group weights
@@ -118,16 +118,16 @@ resnet-weights: build
 
 test-torch: resnet-weights peer-generic
 	$(STAGE) "Comparisons with PyTorch" $(STRICT) SAMPAN_RESNET="$(CURDIR)/build/resnet-50" \
-		SAMPAN_TORCH_PYTHON="$(CURDIR)/build/peers/generic/bin/python" $(PYTEST) -m torch tests/python
+		SAMPAN_TORCH_PYTHON="$(CURDIR)/build/peers/generic/bin/python" $(PYTEST) -m torch
 
 test-data: resnet-weights
 	$(STAGE) "Real data sets" $(STRICT) SAMPAN_RESNET="$(CURDIR)/build/resnet-50" \
-		SAMPAN_DATA="$(SAMPAN_DATA)" $(PYTEST) -m real_data tests/python
+		SAMPAN_DATA="$(SAMPAN_DATA)" $(PYTEST) -m real_data
 
 test-kenlm: build
 	$(STAGE) "KenLM" $(BIN)/pip install --quiet \
 		"$$($(BIN)/python scripts/requirements.py --extras | grep ^kenlm)"
-	$(STAGE) "Comparisons with KenLM" $(STRICT) $(BIN)/pytest --quiet -m kenlm tests/python
+	$(STAGE) "Comparisons with KenLM" $(STRICT) $(BIN)/pytest --quiet -m kenlm
 
 LOWEST := build/lowest/venv
 LOWEST_PYTEST := $(STRICT) $(LOWEST)/bin/pytest --quiet --numprocesses=2
@@ -136,8 +136,8 @@ test-lowest: minimal-environment
 	$(STAGE) "Python 3.10" scripts/conda-env.sh build/pythons/oldest python=3.10
 	$(STAGE) "Lowest versions" scripts/venv.sh build/pythons/oldest/bin/python $(LOWEST) lowest
 	$(STAGE) "Build" $(LOWEST)/bin/pip install $(IN_PLACE) -C build-dir=build/lowest/cmake .
-	$(STAGE) "Python tests" $(LOWEST_PYTEST) tests/python
-	$(STAGE) "Comparisons with KenLM" $(LOWEST_PYTEST) -m kenlm tests/python
+	$(STAGE) "Python tests" $(LOWEST_PYTEST)
+	$(STAGE) "Comparisons with KenLM" $(LOWEST_PYTEST) -m kenlm
 	$(STAGE) "Tests of classic programs" $(LOWEST_PYTEST) tests/legacy
 	$(STAGE) "Cluster tests" $(LOWEST_PYTEST) --dist=loadfile tests/cluster
 
@@ -235,7 +235,7 @@ test-optimised: minimal-environment
 # The engine refuses an instruction set that the processor lacks. QEMU cannot emulate this one.
 test-avx512: export SAMPAN_ISA = avx512
 test-avx512: build test-optimised
-	$(STAGE) "Conformance on AVX-512" $(STRICT) $(PYTEST) tests/python/test_conformance.py
+	$(STAGE) "Conformance on AVX-512" $(STRICT) $(PYTEST) tests/layers/test_conformance.py
 
 test-fuzz: build sanitized
 	$(STAGE) "Seeded fuzzing" scripts/fuzz.sh build/sanitize
@@ -254,7 +254,7 @@ test-soak: environment
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=3072 \
 		UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc SAMPAN_SOAK_SECONDS=$(or $(ARGS),1800) \
-		$(BIN)/pytest --quiet --capture=no tests/python/test_speech_network.py tests/python/test_soak.py
+		$(BIN)/pytest --quiet --capture=no tests/engine/test_speech_network.py tests/engine/test_soak.py
 
 test-threads: environment
 	$(NEED) doctest-dev clang-19 libclang-rt-19-dev

@@ -5,7 +5,7 @@
 set -euo pipefail
 corpus=$1/corpus
 rm -rf "$corpus"
-PYTHONPATH=tests .venv/bin/python -m fuzz.make_corpus "$corpus"
+PYTHONPATH=tests:tests/support .venv/bin/python -m fuzz.make_corpus "$corpus"
 export ASAN_OPTIONS=quarantine_size_mb=16:malloc_context_size=5
 
 for SAMPAN_FUZZ_TARGET in description merged_model model_file value_file; do

@@ -1,6 +1,7 @@
 """What keeps every suite's results apart from chance, the order of tests and the machine's load."""
 
 import contextlib
+import gc
 import os
 import random
 import signal
@@ -22,6 +23,28 @@ with contextlib.suppress(ImportError):  # the kit for a GPU has none
         suppress_health_check=[HealthCheck.too_slow],
     )
     settings.load_profile("steady")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_names_and_settings(request):
+    """For the suites of `make test`. Each of the others has a conftest.py that sets it up."""
+    if f"tests/{request.path.parent.name}" not in request.config.getini("testpaths"):
+        yield
+        return
+    import sampan._runtime.flags
+
+    monkeypatch = request.getfixturevalue("monkeypatch")
+    monkeypatch.setattr(sampan._errors, "_warned", set())
+    monkeypatch.setattr(sampan._runtime.flags, "_given", {})
+    sampan.init(seed=1, threads=0)
+    with sampan.scope():
+        yield
+
+
+@pytest.fixture
+def no_garbage():
+    """For tests that count the engine's bytes, some of which earlier tests' garbage would hold."""
+    gc.collect()
 
 
 def pytest_runtest_setup(item):

@@ -1,4 +1,4 @@
-"""Files in the double build. tests/python/test_files.py has the other direction."""
+"""Files in the double build. tests/model/test_files.py has the other direction."""
 
 from pathlib import Path
 

@@ -9,8 +9,8 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
-from file_layout import VERSION_1
 
+from file_layout import VERSION_1
 from sampan._errors import DataError, FormatError
 from sampan._formats import shards
 from sampan.dataset import common

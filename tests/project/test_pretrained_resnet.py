@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from example_modules import example
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import sampan as paddle
+from example_modules import example
 
 resnet = example("pretrained_resnet")
 WEIGHTS, TORCH = os.environ.get("SAMPAN_RESNET"), os.environ.get("SAMPAN_TORCH_PYTHON")

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import safetensors.numpy
-from file_layout import VERSION_1
-from small_models import values_of
 
 import sampan as paddle
+from file_layout import VERSION_1
 from sampan import data_type, layer, optimizer
 from sampan.attr import Param
 from sampan.parameters import Parameters
+from small_models import values_of
 
 FOLDER = VERSION_1 / "training"
 BATCHES = [[([1, 2], 1), ([3], 0)], [([2], 1), ([0], 0)], [([1, 4], 0), ([2], 1)]]

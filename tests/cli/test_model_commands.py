@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from file_layout import VERSION_1
-from small_models import bag
 
 import sampan as paddle
+from file_layout import VERSION_1
 from sampan import cli
+from small_models import bag
 
 EXPECTED = "some\t0.646\tOne!\nsome\t0.858\tone, zwö\n"
 

@@ -5,12 +5,12 @@ import io
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from small_models import bag, line, train
 
 import sampan as paddle
 from sampan import _core, data_type, layer
 from sampan._runtime.network import Rows, _beam_fields
 from sampan.inference import Inference
+from small_models import bag, line, train
 
 BATCH = [([1, 2],), ([],), ([4],)]
 SUMS = [[3, -3], [0, 0], [4, -4]]

@@ -5,11 +5,11 @@ import struct
 import threading
 
 import pytest
-from resumable_run import BATCHES, build, reader
-from small_models import line, values_of
 from tensorboardX.proto.event_pb2 import Event
 
 import sampan as paddle
+from resumable_run import BATCHES, build, reader
+from small_models import line, values_of
 
 
 def scalars(folder):

@@ -2,8 +2,8 @@ import ast
 import inspect
 
 import pytest
-from classic_api import ENTRIES
 
+from classic_api import ENTRIES
 from sampan import activation, attr, data_type, evaluator, layer, networks, op, optimizer, pooling
 
 NAMED_DEFAULTS = {

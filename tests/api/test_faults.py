@@ -3,20 +3,21 @@
 import gc
 import io
 import math
+import os
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from small_models import bag, line, plain_descent, recurrent_classifier, train, values_of
 
 import sampan as paddle
+import small_models
 from sampan import data_type, layer
 from sampan.parameters import Parameters
+from small_models import bag, line, plain_descent, recurrent_classifier, train, values_of
 
 GOOD = ([1, 2], 0)
 
@@ -215,7 +216,7 @@ def test_threads_share_one_model_while_others_come_and_go():
 
 def run_program(source):
     """Run Python in a process of its own, and return what it printed."""
-    preamble = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    preamble = f"import sys; sys.path.insert(0, {os.path.dirname(small_models.__file__)!r})\n"
     preamble += "import sampan as paddle; from small_models import *\n"
     command = [sys.executable, "-c", preamble + textwrap.dedent(source)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)

@@ -11,10 +11,10 @@ import struct
 import numpy as np
 import pytest
 import scipy.io
-from data_files import Cache, picture, rar, tar, zipped
 from PIL import Image
 
 import sampan as paddle
+from data_files import Cache, picture, rar, tar, zipped
 from sampan._errors import FormatError
 from sampan.dataset import (
     cifar,

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data_files import picture, tar
 from PIL import Image, ImageCms
 
+from data_files import picture, tar
 from sampan import image
 from sampan._errors import FormatError
 

@@ -5,9 +5,9 @@ import resource
 
 import numpy as np
 import pytest
-from example_modules import example
 
 import sampan as paddle
+from example_modules import example
 
 BINS, LABELS, FRAMES_IN_A_SECOND = 161, 28, 100
 

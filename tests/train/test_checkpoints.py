@@ -15,16 +15,17 @@ import time
 
 import numpy as np
 import pytest
-import resumable_run
-from resumable_run import BATCHES, adam, averaged_adagrad, build, reader
-from small_models import bag, line, plain_descent, train, values_of
-from test_conformance import CASES
 
+import resumable_run
 import sampan as paddle
+import small_models
 from conformance import harness
 from conformance.feed import Feed
+from conformance_networks import CASES
+from resumable_run import BATCHES, adam, averaged_adagrad, build, reader
 from sampan._step.network_difference import first_difference
 from sampan.event import BeginIteration, EndForwardBackward, EndIteration, EndPass
+from small_models import bag, line, plain_descent, train, values_of
 
 STATEFUL = "^evaluators/|^optimizers/(default|model_average|sparse)|ctc_error|detection_map"
 
@@ -68,7 +69,7 @@ def test_momentum_goes_on_in_a_new_process(tmp_path):
     model.trainer.save_checkpoint(tmp_path / "c")
     program = f"""
 import sys
-sys.path.insert(0, {os.path.dirname(__file__)!r})
+sys.path.insert(0, {os.path.dirname(small_models.__file__)!r})
 from small_models import *
 model = line(paddle.optimizer.Momentum(momentum=0.9, learning_rate=0.1))
 model.trainer.load_checkpoint(sys.argv[1])
@@ -343,7 +344,7 @@ def test_a_second_run_in_a_folder_is_refused_until_the_first_is_killed(tmp_path)
     """The first run's forked worker outlives it."""
     program = f"""
 import os, sys
-sys.path.insert(0, {os.path.dirname(__file__)!r})
+sys.path.insert(0, {os.path.dirname(small_models.__file__)!r})
 from small_models import *
 def reader():
     if os.fork() == 0:

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from small_models import plain_descent, values_of
 
 import sampan as paddle
 from sampan import activation, data_type, layer
 from sampan.attr import Hook, Param
+from small_models import plain_descent, values_of
 
 
 def twice(first, second):

@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from onnx_runs import assert_agree, session_of
 
 import sampan
+from onnx_runs import assert_agree, session_of
 from sampan import activation, data_type, layer, networks
 from sampan._onnx import graph
 

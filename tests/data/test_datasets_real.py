@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data_files import Cache
 
+from data_files import Cache
 from sampan import image, reader
 from sampan.dataset import cifar, imdb, imikolov, mnist, mq2007, sentiment, uci_housing
 

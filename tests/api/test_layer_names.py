@@ -7,8 +7,8 @@ import weakref
 
 import numpy as np
 import pytest
-from classic_api import ENTRIES
 
+from classic_api import ENTRIES
 from sampan import ModelError, activation, attr, data_type, layer, networks, scope
 from sampan.topology import Topology
 

@@ -9,10 +9,10 @@ import traceback
 
 import numpy as np
 import pytest
-from small_models import line, recurrent_classifier
 
 import sampan as paddle
 from sampan import _core, data_type, layer, reader
+from small_models import line, recurrent_classifier
 
 WRAPPERS = {
     "buffered": lambda source: reader.buffered(source, 4),

@@ -10,7 +10,6 @@ import tarfile
 
 import numpy as np
 import pytest
-from small_models import values_of
 
 import sampan as paddle
 from conformance import harness
@@ -18,6 +17,7 @@ from sampan import _core, layer
 from sampan._formats import archive as _archive
 from sampan._formats.parameter_config import ParameterConfig, UpdateHook
 from sampan.parameters import Parameters
+from small_models import values_of
 
 ORIGINAL = (harness.HERE / "files" / "parameters.tar").read_bytes()
 

@@ -13,13 +13,13 @@ import sys
 import numpy as np
 import pytest
 import safetensors.numpy
-from file_layout import VERSION_1, sealed, take_apart
-from small_models import bag
 from test_files import BATCHES, archive, averaged_bag
 
 import sampan as paddle
+from file_layout import VERSION_1, sealed, take_apart
 from sampan import cli
 from sampan.parameters import Parameters
+from small_models import bag
 
 MODEL = (VERSION_1 / "model.sampan").read_bytes()
 ODD_VALUES = [None, True, -1, 0, 3, 2**63, 1e300, "", "words", [], [[]], [0], ["scores"], {}]

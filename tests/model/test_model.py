@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow
 import pytest
 import scipy.sparse
-from file_layout import VERSION_1
-from small_models import bag, recurrent_classifier, train, word_vectors
-from test_conformance import CASES
 
 import sampan as paddle
 from conformance import harness
 from conformance.feed import Feed
+from conformance_networks import CASES
+from file_layout import VERSION_1
 from sampan import Model, Ragged, _core, data_type, layer
 from sampan._feed import splitting
+from small_models import bag, recurrent_classifier, train, word_vectors
 
 # The description of each conformance network, as a model file of version 1 holds it.
 KEPT = json.loads(lzma.decompress((VERSION_1 / "descriptions.json.xz").read_bytes()))

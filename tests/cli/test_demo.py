@@ -12,9 +12,9 @@ import threading
 
 import pooch
 import pytest
-from file_layout import VERSION_1
 
 import sampan as paddle
+from file_layout import VERSION_1
 from sampan import cli
 from sampan.cli import _wordnet, demo
 

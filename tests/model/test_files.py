@@ -13,13 +13,13 @@ import tarfile
 import numpy as np
 import pytest
 import safetensors.numpy
-from file_layout import VERSION_1, sealed, take_apart
-from small_models import bag, line, values_of
 
 import sampan as paddle
+from file_layout import VERSION_1, sealed, take_apart
 from sampan._base import files as _files
 from sampan.parameters import Parameters
 from sampan.utils.merge_model import merge_v2_model
+from small_models import bag, line, values_of
 
 BAG = {
     "table": [[i, -i] for i in range(5)],

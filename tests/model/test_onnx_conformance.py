@@ -5,11 +5,11 @@ import zlib
 
 import numpy as np
 import pytest
-from onnx_runs import assert_agree, session_of
 
 import sampan
 from conformance import harness
 from conformance.feed import Feed, Sample
+from onnx_runs import assert_agree, session_of
 
 # The other topics vary the training, and their outputs are costs.
 TOPICS = sorted(

@@ -7,11 +7,11 @@ import threading
 
 import numpy as np
 import pytest
-from small_models import line, plain_descent, train, values_of
 
 import sampan as paddle
 from sampan import data_type, layer
 from sampan.parameters import Parameters
+from small_models import line, plain_descent, train, values_of
 
 
 def through_tar(write):

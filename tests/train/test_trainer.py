@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 import pytest
-from small_models import bag, line, plain_descent, train, values_of
 
 import sampan as paddle
 from sampan import _core, data_type, event, layer
 from sampan.trainer import SGD
+from small_models import bag, line, plain_descent, train, values_of
 
 ERROR = "classification_error_evaluator"
 

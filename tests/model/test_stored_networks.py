@@ -5,9 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from file_layout import VERSION_1, sealed, take_apart
 
 import sampan as paddle
+from file_layout import VERSION_1, sealed, take_apart
 from sampan import activation, data_type, layer
 
 FOLDER = VERSION_1 / "layers"
