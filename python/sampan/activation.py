@@ -74,7 +74,7 @@ class Relu(Base):
 
 
 class BRelu(Base):
-    """The bounded rectifier, y = min(max(x, 0), 24)."""
+    """The bounded ReLU, y = min(max(x, 0), 24)."""
 
     def __init__(self) -> None:
         super().__init__("brelu", False)

@@ -8,7 +8,7 @@ from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 from sampan._feed.feeder import Feeder, Feeding, Samples
 from sampan._graph.names import scope
 from sampan._runtime.network import Network
-from sampan._swig.arguments import Arguments, Slot
+from sampan._swig.arguments import Argument, Arguments
 from sampan.data_type import DataType, InputType
 from sampan.topology import Topology
 
@@ -71,5 +71,7 @@ class DataFeeder:
             )
         if (batch := self._feeder.convert(dat)) is None:
             raise DataError("DataFeeder: the batch has no samples, but needs at least one")
-        argument._slots = [Slot.of(batch.value(name), name in self._binary) for name in self._names]
+        argument._slots = [
+            Argument.of(batch.value(name), name in self._binary) for name in self._names
+        ]
         return argument

@@ -21,7 +21,7 @@ from sampan._formats.parameter_config import ParameterConfig
 from sampan._graph import display
 from sampan._runtime import flags
 from sampan._runtime.network import REAL, Network
-from sampan._step.strategy import Exchange
+from sampan._step.strategy import Strategy
 from sampan.layer import Layer
 from sampan.topology import Topology
 
@@ -49,10 +49,10 @@ class Parameters:
         self.__param_conf__: dict[str, ParameterConfig] = {}
         self._values = _core.ParameterSet(flags.seed())
         self._gradients: dict[str, _core.Value] = {}  # only during EndForwardBackward
-        self._exchange: Exchange | None = None  # of a trainer in a cluster
+        self._strategy: Strategy | None = None  # of a trainer in a cluster
         self._lock = UpdateLock()
         # By parameter: the trainer that wrote it last, if that keeps an average.
-        self._averagers: dict[str, Exchange | None] = {}
+        self._averagers: dict[str, Strategy | None] = {}
         self._updates = 0  # by all trainers
         self._folders: dict[str, int] = {}  # that count, when each checkpoint_dir was last used
 
@@ -143,7 +143,7 @@ class Parameters:
         with self._lock.held:
             self._fetch(None)
             entries = [(one, self._reader(one.name)) for one in self.__param_conf__.values()]
-            if self._exchange is not None:  # tables may be read from servers as they are written
+            if self._strategy is not None:  # tables may be read from servers as they are written
                 _archive.write_archive(f, entries)
                 return
         _archive.write_archive(f, entries)
@@ -164,8 +164,8 @@ class Parameters:
             records = [config.to_description() for config in self.__param_conf__.values()]
             description = json.dumps({"layers": [], "parameters": records}, separators=(",", ":"))
             file = _core.ModelFile(_core.FileKind.parameters, description, self._values, "null")
-            for name, exchange in self._settled_averagers(self.names()).items():
-                file.read_in_parts(name, functools.partial(exchange.saved_value, name))
+            for name, strategy in self._settled_averagers(self.names()).items():
+                file.read_in_parts(name, functools.partial(strategy.saved_value, name))
             file.save(target)
 
     @staticmethod
@@ -219,19 +219,19 @@ class Parameters:
             self._values.set(name, value)
             self._averagers.pop(name, None)  # the average is that of other values
 
-    def _settled_averagers(self, names: Iterable[str]) -> dict[str, Exchange]:
+    def _settled_averagers(self, names: Iterable[str]) -> dict[str, Strategy]:
         """Under the lock: return where the averages of these parameters can now be read."""
         found = {name: one for name in names if (one := self._averagers.get(name)) is not None}
-        for exchange in dict.fromkeys(found.values()):
-            exchange.before_save()
+        for strategy in dict.fromkeys(found.values()):
+            strategy.before_save()
         return found
 
     def _fetch(self, name: str | None) -> None:
-        if self._exchange is not None:
-            self._exchange.fetch(name)
+        if self._strategy is not None:
+            self._strategy.fetch(name)
 
     def _reader(self, name: str) -> _archive.Read:
-        remote = self._exchange and self._exchange.live_reader(name)
+        remote = self._strategy and self._strategy.live_reader(name)
         return remote or self._values.value(name).read
 
     def _config(self, name: str) -> ParameterConfig:
@@ -281,8 +281,8 @@ class Parameters:
         with self._lock.held:
             averagers = self._settled_averagers(names if averaged else ())
             values = self._values.snapshot()
-            for name, exchange in averagers.items():
-                values.set(name, exchange.saved_value(name, 0, self._config(name).size))
+            for name, strategy in averagers.items():
+                values.set(name, strategy.saved_value(name, 0, self._config(name).size))
         values.declare_all(network.core)
         return values
 

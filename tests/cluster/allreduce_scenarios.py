@@ -18,7 +18,7 @@ from cluster_processes import wait_until
 
 import sampan as paddle
 from sampan import activation, attr, cluster, data_type, event, layer, optimizer
-from sampan.cluster._allreduce import gradient_sums, mpi
+from sampan.cluster._allreduce import communicator, gradient_sums
 
 RANKS = 3
 RANK = cluster.rank()
@@ -134,20 +134,26 @@ def a_rank_may_have_no_batches():
 
 @scenario
 def buckets_are_summed_during_the_backward_pass():
-    sizes, original = [], mpi.World.sum_early
+    sizes, original = [], communicator.Communicator.sum_early
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gradient_sums, "_BUCKET", 4)
-        patch.setattr(mpi, "_PIECE", 5)
-        patch.setattr(mpi.World, "sum_early", lambda *a: (sizes.append(a[1].size), original(*a)))
+        patch.setattr(communicator, "_PIECE", 5)
+        patch.setattr(
+            communicator.Communicator,
+            "sum_early",
+            lambda *a: (sizes.append(a[1].size), original(*a)),
+        )
         equals_local(_RULES["Adam"], True)
     assert len(sizes) >= 6
 
 
 @scenario
 def only_touched_rows_travel():
-    sizes, original = [], mpi.World.sum
+    sizes, original = [], communicator.Communicator.sum
     with paddle.scope(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(mpi.World, "sum", lambda *a: (sizes.append(a[1].size), original(*a)))
+        patch.setattr(
+            communicator.Communicator, "sum", lambda *a: (sizes.append(a[1].size), original(*a))
+        )
         word = layer.data("word", data_type.integer_value(100_000))
         table = attr.Param(name="table", sparse_update=True, initial_std=0.0)
         cost = layer.sum_cost(layer.embedding(word, size=4, param_attr=table))
@@ -368,7 +374,7 @@ def note_long_waits(patch, words):
             if words in record.getMessage():
                 Path(words).touch()
 
-    patch.setattr(mpi, "_NOTICE_SECONDS", 0.1)
+    patch.setattr(communicator, "_NOTICE_SECONDS", 0.1)
     patch.setattr(logging.getLogger("sampan"), "handlers", [Noting()])
     return Path(words)
 

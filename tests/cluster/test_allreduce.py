@@ -94,11 +94,11 @@ def test_mpirun_is_not_started_where_it_cannot_be_confined(processes):
 @pytest.mark.parametrize(
     ("variables", "flags", "mode"),
     [
-        ({}, {}, "_fixed"),
-        ({"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}, {}, "_allreduce"),
-        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, {"trainer_count": 2}, "_allreduce"),
-        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, {"pservers": "127.0.0.1"}, "_fixed"),
-        ({"PMI_RANK": "1", "PMI_SIZE": "2", "PADDLE_INIT_PORT": "7164"}, {}, "_fixed"),
+        ({}, {}, "_pserver.fixed"),
+        ({"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}, {}, "_allreduce.strategy"),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, {"trainer_count": 2}, "_allreduce.strategy"),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, {"pservers": "127.0.0.1"}, "_pserver.fixed"),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2", "PADDLE_INIT_PORT": "7164"}, {}, "_pserver.fixed"),
     ],
 )
 def test_the_launcher_and_the_flags_choose_the_mode(monkeypatch, variables, flags, mode):

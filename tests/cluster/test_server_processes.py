@@ -85,7 +85,7 @@ for words in 100_000, 10_000_000:
     trainer.train(lambda: batches, 2)
     trainer.test(lambda: batches)
     peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
-    print(json.dumps([peak, sum(trainer._exchange.group.traffic())]))
+    print(json.dumps([peak, sum(trainer._strategy.group.traffic())]))
 """
 
 

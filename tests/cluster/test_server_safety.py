@@ -23,9 +23,9 @@ from sampan._runtime.network import REAL
 from sampan.cluster import _modes
 from sampan.cluster._pserver.server_group import ServerGroup
 from sampan.cluster._pserver.server_settings import ServerSettings
-from sampan.cluster._pserver.shard_plan import Plan, Stripes
+from sampan.cluster._pserver.shard_plan import BlockCyclic, Plan
 from sampan.cluster._pserver.shard_service import SERVICE, ShardService
-from sampan.cluster._pserver.strategy import open_exchange
+from sampan.cluster._pserver.strategy import open_strategy
 from sampan.cluster._rpc import transport
 from sampan.cluster._rpc.message import CHUNK_BYTES, Message, MessageError, decode, encode
 from sampan.cluster._rpc.security import Listening, Tls
@@ -188,15 +188,15 @@ def test_damaged_bytes_are_an_error_and_never_a_pickle():
 
 @settings(max_examples=100)
 @given(st.integers(1, 60), st.integers(1, 9), st.integers(1, 5), st.data())
-def test_stripes_deal_every_unit_to_one_place(units, block, hands, data):
-    stripes = Stripes(units, block, hands)
+def test_a_block_cyclic_layout_gives_every_unit_one_offset(units, block, owners, data):
+    layout = BlockCyclic(units, block, owners)
     begin = data.draw(st.integers(0, units))
     end = data.draw(st.integers(begin, units))
-    holders, places = stripes.locate(np.arange(units))
-    for hand in range(hands):
-        own = [unit for unit in range(units) if unit // block % hands == hand]
-        assert places[holders == hand].tolist() == list(range(stripes.held(hand)))
-        held, index = stripes.part(hand, begin, end)
+    holders, places = layout.locate(np.arange(units))
+    for owner in range(owners):
+        own = [unit for unit in range(units) if unit // block % owners == owner]
+        assert places[holders == owner].tolist() == list(range(layout.held(owner)))
+        held, index = layout.part(owner, begin, end)
         wanted = [unit for unit in own if begin <= unit < end]
         assert np.arange(begin, end)[index].tolist() == wanted == [own[place] for place in held]
 
@@ -222,12 +222,12 @@ def test_a_gradient_that_does_not_fit_is_refused_with_both_shapes(gradient, word
     with serving():
         line = Line()
         line.train((1, 1))
-        exchange = line.trainer._exchange
-        fields = {"kind": "step", "round": exchange._round, "call": 0, "pass": 0, "edited": []}
+        strategy = line.trainer._strategy
+        fields = {"kind": "step", "round": strategy._round, "call": 0, "pass": 0, "edited": []}
         fields |= {"zero": [], "kept": {}, "samples": 1}
         request = Message(fields, {} if gradient is None else {"gradient/w": gradient})
         with pytest.raises(MessageError, match=rf"'w' has the shape \(1, 1\).*{words}"):
-            exchange.group.ask("enter", {0: request})
+            strategy.group.ask("enter", {0: request})
         assert line.train((1, 1)) == pytest.approx(0.36)
 
 
@@ -243,8 +243,8 @@ class OpenServers:
             if shards := blank():
                 initialise(shards)
 
-        def connect(trainee, *_):
-            return open_exchange(trainee, ServerGroup(2, lambda i: self.servers[i].address), elect)
+        def connect(state, *_):
+            return open_strategy(state, ServerGroup(2, lambda i: self.servers[i].address), elect)
 
         monkeypatch.setattr(_modes, "connect", connect)
 
@@ -349,7 +349,7 @@ def test_nobody_trains_on_a_server_before_its_first_checkpoint(monkeypatch):
 
     def save():
         request = Message(
-            {"session": "other", "shard": 0, "plan": line.trainer._exchange.group.digest}
+            {"session": "other", "shard": 0, "plan": line.trainer._strategy.group.digest}
         )
         during.append(servers.services[0].handlers["status"](request).fields)
 

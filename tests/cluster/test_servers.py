@@ -45,11 +45,11 @@ def test_no_layer_fetches_more_of_a_table_than_a_batch_uses(monkeypatch):
     with serving(sparse=2):
         parameters, trainer = cases.build("sampled/adagrad", is_local=False)
         trainer.train(lambda: [batch], feeding=cases.FEEDING)
-        before = trainer._exchange.group.traffic()[1]
+        before = trainer._strategy.group.traffic()[1]
         trainer.test(lambda: [batch], cases.FEEDING)
-        assert trainer._exchange.group.traffic()[1] - before < 20_000
+        assert trainer._strategy.group.traffic()[1] - before < 20_000
         counts = []
-        traffic = trainer._exchange.group.traffic
+        traffic = trainer._strategy.group.traffic
         trainer.train(lambda: [batch], 1, lambda _: counts.append(traffic()[1]), cases.FEEDING)
         assert counts[2] - counts[1] < 20_000  # the forward and the backward pass
         assert parameters["noise"].shape == (20_000, 4)
@@ -219,7 +219,7 @@ def test_nobody_waits_for_a_trainer_that_has_left_or_finished():
         a, b = each_trainer(2, Line)
         error, _ = together(lambda: a.train((1, 1), num_passes=2), lambda: b.train((1, 1)))
         assert "trainer 1 has ended its training" in str(error)
-        b.trainer._exchange.close()
+        b.trainer._strategy.close()
         with pytest.raises(sampan.Error, match="trainer 1 has left the job"):
             a.train((1, 1))
 
@@ -366,26 +366,26 @@ def test_servers_save_and_load_tables_whatever_their_number(tmp_path, monkeypatc
     with serving(sparse=2, parameter_block_size_for_sparse=10):
         parameters, trainer = cases.build("sparse/averaging", False)
         trainer.train(lambda: BATCHES, feeding=cases.FEEDING)
-        trainer._exchange.save_tables("saved")
+        trainer._strategy.save_tables("saved")
         expected = cases.results(parameters, trainer)["saved table"]
         os.symlink(tmp_path, "link")
         for outside in ("..", str(tmp_path / "home2"), "link"):
             with pytest.raises(ValueError, match="is outside"):
-                trainer._exchange.save_tables(outside)
+                trainer._strategy.save_tables(outside)
     assert sorted(os.listdir("saved")) == ["table.0-of-2.block-2", "table.1-of-2.block-2"]
     with serving(sparse=3, parameter_block_size_for_sparse=0):
         parameters, trainer = cases.build("sparse/descent", False)
-        trainer._exchange.load_tables("saved")
+        trainer._strategy.load_tables("saved")
         trainer.train(list, 0)
         np.testing.assert_array_equal(parameters["table"], expected)
 
         os.truncate("saved/table.1-of-2.block-2", 100)
         with pytest.raises(sampan.FormatError, match="cut short"):
-            trainer._exchange.load_tables("saved")
+            trainer._strategy.load_tables("saved")
         with pytest.raises(sampan.FormatError, match="no file for table 'table'"):
-            trainer._exchange.load_tables(".")
+            trainer._strategy.load_tables(".")
         other = cases.build("dense/descent", True)[0]
         with open("table", "wb") as file:
             other.serialize("table", file)
-        trainer._exchange.load_tables(".")
+        trainer._strategy.load_tables(".")
         np.testing.assert_array_equal(parameters["table"], other["table"])

@@ -27,7 +27,7 @@ class Rig:
         if carries:
             self.core.carry_state()
         self.core.begin_training()
-        self.stepper = Stepper(trainer._exchange, ["top"])
+        self.stepper = Stepper(trainer._strategy, ["top"])
         self.feeder = Feeder(trainer._network, None)
         self.gradients = {}
 

@@ -29,11 +29,11 @@ def test_training_is_the_same_with_any_passes_and_threads(seed):
         paddle.init(threads=threads)
         return Stepper(case, network.costs, parameters, network.outputs, passes_off).step()
 
-    plain = step(1, "all")
+    reference = step(1, "all")
     settings = [(1, ""), (2, ""), (5, ""), (2, "hoist,sink"), *((2, name) for name in PASSES)]
     for threads, passes_off in settings:
         where = f"on {threads} threads, without [{passes_off}]"
-        assert_same_results(step(threads, passes_off), plain, TOLERANCE, where)
+        assert_same_results(step(threads, passes_off), reference, TOLERANCE, where)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -10,8 +10,8 @@ from engine_case import Case, Stepper, assert_same_outputs, assert_same_results,
 def compare_with_no_passes(case, output):
     cost = loss_of(output)
     parameters = case.parameters(cost)
-    plain = Stepper(case, cost, parameters, [output], "all").step()
-    assert_same_results(Stepper(case, cost, parameters, [output]).step(), plain, 1e-5)
+    reference = Stepper(case, cost, parameters, [output], "all").step()
+    assert_same_results(Stepper(case, cost, parameters, [output]).step(), reference, 1e-5)
     assert_same_outputs(
         case.infer([output], parameters), case.infer([output], parameters, "all"), 1e-5
     )

@@ -35,16 +35,18 @@ class GradientCase(Case):
             parameters[name] = np.reshape(value, parameters.get_shape(name))
         stepper = Stepper(self, list(costs), parameters)
         result = stepper.step()
-        plain = Stepper(self, list(costs), parameters, passes_off="all").step()
-        assert_same_results(result, plain, 1e-10, "with the passes on and off")
+        reference = Stepper(self, list(costs), parameters, passes_off="all").step()
+        assert_same_results(result, reference, 1e-10, "with the passes on and off")
         assert any(gradient.any() for gradient in result.gradients.values()), "all are zero"
         for name, gradient in result.gradients.items():
             if name in unchecked or parameters.__param_conf__[name].is_static:
                 continue
             directions = self._directions(gradient.size)
-            slopes = np.array([_slope(stepper, name, direction) for direction in directions])
+            numeric_gradients = np.array(
+                [_directional_derivative(stepper, name, direction) for direction in directions]
+            )
             noise = abs(result.cost) * 1e-14 / STEP
-            assert_close(directions @ gradient, coeff * slopes, tolerance + noise, name)
+            assert_close(directions @ gradient, coeff * numeric_gradients, tolerance + noise, name)
 
     def _directions(self, size):
         if size <= DIRECTIONS:
@@ -52,7 +54,7 @@ class GradientCase(Case):
         return self.random.normal(size=(DIRECTIONS, size)) / np.sqrt(size)
 
 
-def _slope(stepper, name, direction):
+def _directional_derivative(stepper, name, direction):
     start = stepper.parameters[name]
     costs = []
     for sign in (1, -1):

@@ -31,7 +31,7 @@ def log_softmax(x):
     return x - np.logaddexp.reduce(x, axis=1, keepdims=True)
 
 
-def slopes(function, x):
+def numeric_gradients(function, x):
     """Central differences in double precision."""
     nudges = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
     return np.reshape([(function(x + d) - function(x - d)) / 2e-6 for d in nudges], x.shape)
@@ -40,7 +40,7 @@ def slopes(function, x):
 def assert_lowers(case, cost, rows, function, passes_off=""):
     value, gradient = step(case, cost, rows, passes_off)
     assert value == pytest.approx(function(rows), rel=1e-5)
-    np.testing.assert_allclose(gradient, slopes(function, rows), atol=2e-5, rtol=1e-4)
+    np.testing.assert_allclose(gradient, numeric_gradients(function, rows), atol=2e-5, rtol=1e-4)
 
 
 def cross_entropies(x):

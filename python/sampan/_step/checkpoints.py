@@ -1,4 +1,4 @@
-"""A training run's place, its checkpoint files, and a folder of them."""
+"""A training run's position, its checkpoint files, and a folder of them."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ _UNFINISHED = re.compile(r"\.sampan-[-0-9]+\.partial")
 
 
 @dataclass
-class Place:
+class ResumePosition:
     """How far training has come. `total` counts the batches of the current pass."""
 
     pass_id: int
@@ -70,19 +70,23 @@ class Checkpointer:
         self._lock = lock
         self._core, self._description, self._values, self._rule = core, description, values, rule
 
-    def save(self, path: bytes, place: Place | None, extra: Record | None = None) -> None:
-        """Write a checkpoint. There is no place before the first `train`."""
+    def save(
+        self, path: bytes, position: ResumePosition | None, extra: Record | None = None
+    ) -> None:
+        """Write a checkpoint. There is no position before the first `train`."""
         description = json.dumps(self._description, separators=(",", ":"))
         file = _core.ModelFile(_core.FileKind.checkpoint, description, self._values, "null")
         training: Record = {"optimizer": self._rule, "revision": _REVISION, **(extra or {})}
-        if place is not None:
-            generators = place.generators or generator_states()
-            training.update({"pass": place.pass_id, "generators": generators})
+        if position is not None:
+            generators = position.generators or generator_states()
+            training.update({"pass": position.pass_id, "generators": generators})
         file.training = model_file.to_json("SGD", training)
         with self._lock.held:
-            self._core.save(file, self._core.empty_tally() if place is None else place.total, path)
+            self._core.save(
+                file, self._core.empty_tally() if position is None else position.total, path
+            )
 
-    def restore(self, file: _core.ModelFile, path: str) -> Place | None:
+    def restore(self, file: _core.ModelFile, path: str) -> ResumePosition | None:
         """Take over a checkpoint, or raise and change nothing."""
         with model_file.interpreting(f"the file {path!r}"):
             training = json.loads(file.training)
@@ -126,7 +130,7 @@ class Checkpointer:
                 f"cannot resume from {path!r}: {error}. To take only its values, use "
                 "Parameters.load"
             ) from None
-        return None if pass_id is None else Place(pass_id, total, training["generators"])
+        return None if pass_id is None else ResumePosition(pass_id, total, training["generators"])
 
 
 def _shapes(description: Record) -> dict[str, list[int]]:
@@ -137,11 +141,11 @@ class Checkpoints(Protocol):
     """What a run needs of its `checkpoint_dir`. `Folder` describes the methods."""
 
     def newest(self) -> tuple[_core.ModelFile, str] | None: ...
-    def restore(self, file: _core.ModelFile, path: str) -> Place | None: ...
+    def restore(self, file: _core.ModelFile, path: str) -> ResumePosition | None: ...
     def close(self) -> None: ...
-    def follow(self, place: Place) -> None: ...
-    def stop(self, place: Place) -> str: ...
-    def save(self, place: Place) -> str: ...
+    def follow(self, position: ResumePosition) -> None: ...
+    def stop(self, position: ResumePosition) -> str: ...
+    def save(self, position: ResumePosition) -> str: ...
 
 
 class Folder:
@@ -180,29 +184,29 @@ class Folder:
             )
         return None
 
-    def restore(self, file: _core.ModelFile, path: str) -> Place | None:
-        """Take over what `newest` found, and return its place."""
+    def restore(self, file: _core.ModelFile, path: str) -> ResumePosition | None:
+        """Take over what `newest` found, and return its position."""
         return self._checkpointer.restore(file, path)
 
     def close(self) -> None:
         """Leave the folder to other runs."""
         self._lock.close()
 
-    def follow(self, place: Place) -> None:
-        """Hear of the place that training goes on from. A lone trainer has no use for it."""
+    def follow(self, position: ResumePosition) -> None:
+        """Hear of the position that training goes on from. A lone trainer has no use for it."""
 
-    def stop(self, place: Place) -> str:
+    def stop(self, position: ResumePosition) -> str:
         """Save the last checkpoint of a run that a signal ends."""
-        return self.save(place)
+        return self.save(position)
 
-    def save(self, place: Place, extra: Record | None = None) -> str:
+    def save(self, position: ResumePosition, extra: Record | None = None) -> str:
         """Add a checkpoint, then remove the oldest. Return its path."""
-        position = (place.pass_id, place.total.batches())
-        path = os.path.join(self._path, "checkpoint-{:05}-{:08}.sampan".format(*position))
+        key = (position.pass_id, position.total.batches())
+        path = os.path.join(self._path, "checkpoint-{:05}-{:08}.sampan".format(*key))
         self._lock.renew()  # someone's tidying up must not end the run
-        self._checkpointer.save(os.fsencode(path), place, extra)
+        self._checkpointer.save(os.fsencode(path), position, extra)
         # Later ones were found damaged, and must not push out those that are sound.
-        for old in [name for other, name in self._newest_first() if other <= position][_KEPT:]:
+        for old in [name for other, name in self._newest_first() if other <= key][_KEPT:]:
             _remove(old)
         return path
 

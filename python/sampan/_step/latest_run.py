@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sampan import _core
 from sampan._errors import ModelError
 from sampan._runtime.network import Fields
-from sampan._step.strategy import Trainee
+from sampan._step.strategy import TrainingState
 
 # Keeping the weights of a forward pass makes the update copy them. These are the most trained
 # numbers for which that is done.
@@ -18,8 +18,8 @@ _TABLES_KEPT_AT_FIRST = 1 << 22  # a large sparse table is to be held only once
 class LatestRun:
     """The layer outputs of a trainer's latest forward pass."""
 
-    def __init__(self, trainee: Trainee) -> None:
-        self._network, self._trainer, self._values = trainee.network, trainee.core, trainee.values
+    def __init__(self, state: TrainingState) -> None:
+        self._network, self._trainer, self._values = state.network, state.core, state.values
         self._step: _core.Step | None = None
         self._weights: _core.ParameterSet | None = None  # of that step, while they are to be had
         trained = [

@@ -7,66 +7,66 @@ from sampan import _core
 from sampan._runtime.diagnostics import Diagnostics
 from sampan._runtime.network import show
 from sampan._step.latest_run import LatestRun
-from sampan._step.strategy import Exchange, Trainee
+from sampan._step.strategy import Strategy, TrainingState
 
 
 class Stepper:
     """Takes batches through forward, backward and update, locally or in a cluster.
 
     Args:
-        exchange: Makes the updates.
+        strategy: Makes the updates.
         other_outputs: Layers to compute besides the costs.
     """
 
-    def __init__(self, exchange: Exchange, other_outputs: Sequence[str] = ()) -> None:
-        self.exchange = exchange
-        self.trainee: Trainee = exchange.trainee
+    def __init__(self, strategy: Strategy, other_outputs: Sequence[str] = ()) -> None:
+        self.strategy = strategy
+        self.state: TrainingState = strategy.state
         self.other_outputs = list(other_outputs)
-        self.latest = LatestRun(self.trainee)
+        self.latest = LatestRun(self.state)
         self.keeps_weights = False  # whether `latest` may be asked for layers after an update
-        self._diagnostics = Diagnostics(self.trainee.network.description, self.trainee.settings)
+        self._diagnostics = Diagnostics(self.state.network.description, self.state.settings)
         self.latest._wanted += self._diagnostics.layers
 
     @contextlib.contextmanager
     def training(self, resumes: bool = False) -> Iterator[None]:
         """Enclose a run of passes, so that an error in it reaches the other trainers."""
-        self.exchange.begin_training(resumes)
+        self.strategy.begin_training(resumes)
         try:
             yield
         except BaseException as error:
-            self.exchange.end_training(error)
+            self.strategy.end_training(error)
             raise
-        self.exchange.end_training(None)
+        self.strategy.end_training(None)
 
     def forward(self, batch: _core.Batch, training: bool, pass_id: int, number: int) -> _core.Step:
         """Begin a step."""
         latest = self.latest
         latest._step = latest._weights = None  # their memory can serve the new step
-        self.exchange.before_forward(batch, training)
+        self.strategy.before_forward(batch, training)
         outputs = self.other_outputs + latest._wanted
-        rank = self.exchange.rank
-        step = self.trainee.core.forward(batch, training, pass_id, number, outputs, rank)
-        latest._step, latest._weights = step, self.trainee.values
+        rank = self.strategy.rank
+        step = self.state.core.forward(batch, training, pass_id, number, outputs, rank)
+        latest._step, latest._weights = step, self.state.values
         show(step.take_messages())
         show((self._diagnostics.layer_lines(step), []))
         return step
 
     def backward(self, step: _core.Step) -> None:
-        """Compute a training step's gradients and its tally."""
-        self.trainee.core.backward(step, self.exchange.on_gradient)
+        """Compute a training step's gradients and its metrics."""
+        self.state.core.backward(step, self.strategy.on_gradient)
         show(step.take_messages())
         show((self._diagnostics.clipping_lines(step), []))
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """End a training step, and count it in `total`."""
         weights = self.latest._weights_to_keep() if self.keeps_weights else None
-        self.exchange.update(step, total)
+        self.strategy.update(step, total)
         self.latest._weights = weights
 
     def test(self, batch: _core.Batch, number: int, total: _core.Tally) -> _core.Step:
         """Count a batch in `total` without training on it."""
         step = self.forward(batch, False, 0, number)
-        self.trainee.core.evaluate(step, total)
+        self.state.core.evaluate(step, total)
         show(step.take_messages())
         return step
 

@@ -16,7 +16,7 @@ _CHUNK = 1 << 20  # values
 
 
 @dataclass(frozen=True)
-class Trainee:
+class TrainingState:
     """What is being trained, and by which rule."""
 
     network: Network
@@ -43,7 +43,7 @@ def rate_at(rate_function: Callable[[int], float] | None, batch: int) -> float |
     return float(rate)
 
 
-class Exchange:
+class Strategy:
     """Local training. Each mode of cluster training overrides what it does differently.
 
     A run calls `begin_training`; for each batch `before_forward`, `on_gradient` and `update`; for
@@ -57,13 +57,13 @@ class Exchange:
     # Where there is one, a step's gradients must not be replaced before `update`.
     on_gradient: Callable[[str, _core.Value], None] | None = None
 
-    def __init__(self, trainee: Trainee) -> None:
-        self.trainee = trainee
+    def __init__(self, state: TrainingState) -> None:
+        self.state = state
 
     def begin_training(self, resumes: bool) -> None:
         """Give all trainers the same values. Unless a run resumes, prune them."""
         if not resumes:
-            self.trainee.core.begin_training()
+            self.state.core.begin_training()
 
     def before_forward(self, batch: _core.Batch, training: bool) -> None:
         """Get the values that a batch of training or of a test needs."""
@@ -71,11 +71,11 @@ class Exchange:
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """Apply a step's gradients and count it in `total`, or raise and change nothing."""
         self._check(step)
-        self.trainee.core.commit(step, total)
+        self.state.core.commit(step, total)
 
     def end_pass(self, pass_id: int) -> None:
         """End a pass, of which other trainers may still have batches."""
-        self.trainee.core.end_pass()
+        self.state.core.end_pass()
 
     def end_training(self, error: BaseException | None) -> None:
         """End a run. After an error, other trainers must not be left waiting for this one."""
@@ -89,11 +89,11 @@ class Exchange:
 
     def before_save(self) -> None:
         """Prepare for calls of `saved_part`."""
-        self.trainee.core.catch_up()
+        self.state.core.catch_up()
 
     def saved_part(self, name: str, begin: int, count: int) -> Any:
         """Return elements of a parameter as they are saved: their average, if averaging is on."""
-        return self.trainee.core.saved_part(name, begin, begin + count).items()
+        return self.state.core.saved_part(name, begin, begin + count).items()
 
     def saved_value(self, name: str, begin: int, count: int) -> _core.Value:
         """Return what `saved_part` does, for any count, in the engine's memory."""
@@ -121,8 +121,8 @@ class Exchange:
         """Give up connections and threads. It may be called twice."""
 
     def _check(self, step: _core.Step) -> None:
-        core = self.trainee.core
-        if (rate := self.trainee.rate_at(core.batches())) is not None:
+        core = self.state.core
+        if (rate := self.state.rate_at(core.batches())) is not None:
             core.set_rate(rate)
         core.check(step)
 

@@ -17,7 +17,7 @@ _Part = TypeVar("_Part", Matrix, IVector)
 
 
 @dataclass
-class Slot:
+class Argument:
     """What one layer is given, or gives. Both levels of offsets count rows."""
 
     value: Matrix | None = None
@@ -33,7 +33,7 @@ class Slot:
     first_parts: NDArray[Any] | None = None
 
     @classmethod
-    def of(cls, value: _core.Value, binary: bool = False) -> "Slot":
+    def of(cls, value: _core.Value, binary: bool = False) -> "Argument":
         """Copy a value of the engine. `binary` says that its sparse entries are all 1."""
         slot = cls(height=value.image_height, width=value.image_width)
         if value.holds_ids:
@@ -60,7 +60,7 @@ class Arguments:
     """
 
     def __init__(self) -> None:
-        self._slots: list[Slot] = []
+        self._slots: list[Argument] = []
 
     @classmethod
     def createArguments(cls, slotNum: int) -> "Arguments":
@@ -72,7 +72,7 @@ class Arguments:
     def resize(self, slotNum: int) -> None:
         """Drop the last slots, or add empty ones."""
         count = size_of("Arguments", slotNum)
-        self._slots = self._slots[:count] + [Slot() for _ in range(len(self._slots), count)]
+        self._slots = self._slots[:count] + [Argument() for _ in range(len(self._slots), count)]
 
     def getSlotNum(self) -> int:
         """Return the number of slots."""
@@ -159,7 +159,7 @@ class Arguments:
         """Give the width of a slot's images."""
         self._slot(i).width = size_of("Arguments", w)
 
-    def _slot(self, i: int) -> Slot:
+    def _slot(self, i: int) -> Argument:
         return self._slots[index_within("Arguments", "slot", i, len(self._slots))]
 
 

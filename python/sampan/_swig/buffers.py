@@ -27,34 +27,34 @@ class Buffers:
     """The values, gradients and spare arrays of a network's parameters.
 
     The engine moves and shares its arrays, so it cannot lend one out to be written. A buffer that
-    is wanted in place gets a twin, which from then on is the truth between uses of the engine.
+    is wanted in place gets a mirror, which from then on is the truth between uses of the engine.
     """
 
     def __init__(self, values: _core.ParameterSet, configs: Iterable[ParameterConfig]) -> None:
         self.values = values
         self.configs = {config.name: config for config in configs}
         self._gradients: dict[str, _core.Value] = {}
-        self._twins: list[dict[str, NDArray[Any]]] = [{} for _ in range(_BUFFER_TYPES)]
+        self._mirrors: list[dict[str, NDArray[Any]]] = [{} for _ in range(_BUFFER_TYPES)]
 
     @contextlib.contextmanager
     def in_engine(self, name: str | None = None) -> Iterator[_core.ParameterSet]:
         """Give the engine's set for a block that uses one parameter's values, or else all."""
-        twins = self._twins[PARAMETER_VALUE]
-        names = list(twins) if name is None else [name] if name in twins else []
+        mirrors = self._mirrors[PARAMETER_VALUE]
+        names = list(mirrors) if name is None else [name] if name in mirrors else []
         for one in names:
-            if not np.array_equal(twins[one], self.values.value(one).view()):
-                self.values.set(one, _staged(twins[one]))
+            if not np.array_equal(mirrors[one], self.values.value(one).view()):
+                self.values.set(one, _staged(mirrors[one]))
         try:
             yield self.values
         finally:
             for one in names:
-                twins[one][:] = self.values.value(one).view()
+                mirrors[one][:] = self.values.value(one).view()
 
     def read(self, name: str, kind: int) -> NDArray[Any]:
         """Return a buffer's numbers, only to be read."""
         numbers: NDArray[Any]
-        if name in self._twins[kind]:
-            numbers = self._twins[kind][name]
+        if name in self._mirrors[kind]:
+            numbers = self._mirrors[kind][name]
         elif kind == PARAMETER_VALUE:
             numbers = self.values.value(name).view()
         elif kind == PARAMETER_GRADIENT and name in self._gradients:
@@ -66,21 +66,21 @@ class Buffers:
 
     def write(self, name: str, kind: int, numbers: NDArray[Any]) -> None:
         """Replace a buffer's numbers by as many others."""
-        if kind == PARAMETER_VALUE and name not in self._twins[kind]:
+        if kind == PARAMETER_VALUE and name not in self._mirrors[kind]:
             self.values.set(name, _staged(numbers))
         else:
             self.in_place(name, kind)[:] = numbers
 
     def in_place(self, name: str, kind: int) -> NDArray[Any]:
         """Return the array that is this buffer from now on."""
-        if name not in self._twins[kind]:
-            self._twins[kind][name] = self.read(name, kind).copy()
-        return self._twins[kind][name]
+        if name not in self._mirrors[kind]:
+            self._mirrors[kind][name] = self.read(name, kind).copy()
+        return self._mirrors[kind][name]
 
     def add_gradient(self, name: str, gradient: _core.Value) -> None:
         """Add to a parameter's gradient."""
-        if name in self._twins[PARAMETER_GRADIENT]:
-            self._twins[PARAMETER_GRADIENT][name] += gradient.items()
+        if name in self._mirrors[PARAMETER_GRADIENT]:
+            self._mirrors[PARAMETER_GRADIENT][name] += gradient.items()
         elif name in self._gradients:
             self._gradients[name] = _core.Value.sum([self._gradients[name], gradient])
         else:
@@ -89,9 +89,9 @@ class Buffers:
     def take_gradient(self, name: str) -> _core.Value | None:
         """Return a parameter's gradient, or None for zeros, and clear it."""
         gradient = self._gradients.pop(name, None)
-        if (twin := self._twins[PARAMETER_GRADIENT].get(name)) is not None:
-            gradient = _staged(twin)
-            twin[:] = 0
+        if (mirror := self._mirrors[PARAMETER_GRADIENT].get(name)) is not None:
+            gradient = _staged(mirror)
+            mirror[:] = 0
         return gradient
 
 

@@ -13,7 +13,7 @@ from sampan import _core
 from sampan._runtime import flags
 from sampan.cli import _elastic_pserver, _serving
 from sampan.cluster._pserver import server_settings
-from sampan.cluster._pserver.server_group import patience
+from sampan.cluster._pserver.server_group import server_timeout
 from sampan.cluster._pserver.server_process import HostShards
 from sampan.cluster._rpc.log import say
 
@@ -68,7 +68,7 @@ def run(options: argparse.Namespace) -> None:
         _elastic_pserver.run(options, settings, listening)
         return
 
-    stopping, finishing, seconds = threading.Event(), threading.Event(), patience()
+    stopping, finishing, seconds = threading.Event(), threading.Event(), server_timeout()
     signal.signal(signal.SIGUSR1, lambda *_: finishing.set())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

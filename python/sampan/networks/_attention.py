@@ -57,8 +57,8 @@ def simple_attention(
     )
     call.need_equal_sizes([keys, call.read("decoder_state", decoder_state)])
     query = _project(decoder_state, keys.size, f"{name}_transform", transform_param_attr)
-    spread = layer.expand(query, values, f"{name}_expand")
-    scores = _tanh_of_sum(spread, keys, f"{name}_combine", weight_act)
+    expanded = layer.expand(query, values, f"{name}_expand")
+    scores = _tanh_of_sum(expanded, keys, f"{name}_combine", weight_act)
     return _attend(name, "", scores, values, softmax_param_attr)
 
 
@@ -83,8 +83,8 @@ def dot_product_attention(
         call, encoded_sequence=encoded_sequence, attended_sequence=attended_sequence
     )
     call.need_equal_sizes([keys, call.read("transformed_state", transformed_state)])
-    spread = layer.expand(transformed_state, keys, f"{name}_expand")
-    scores = layer.dot_prod(spread, keys, f"{name}_dot-product")
+    expanded = layer.expand(transformed_state, keys, f"{name}_expand")
+    scores = layer.dot_prod(expanded, keys, f"{name}_dot-product")
     return _attend(name, "", scores, values, softmax_param_attr)
 
 

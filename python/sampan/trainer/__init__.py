@@ -26,16 +26,16 @@ from sampan._formats import archive, model_file
 from sampan._graph.display import printable
 from sampan._runtime import flags
 from sampan._runtime.network import Network, show
-from sampan._step.checkpoints import Checkpointer, Checkpoints, Place
+from sampan._step.checkpoints import Checkpointer, Checkpoints, ResumePosition
 from sampan._step.stepper import Stepper, metrics_of
-from sampan._step.strategy import Trainee, require_lazy_rows
+from sampan._step.strategy import TrainingState, require_lazy_rows
 from sampan.cluster import _modes
 from sampan.layer import Layer
 from sampan.optimizer import Optimizer
 from sampan.parameters import Parameters
 from sampan.topology import Topology, _Nodes
 from sampan.trainer import _profile, _progress
-from sampan.trainer._loop import Handler, Job, Passes, Reader, batches_of
+from sampan.trainer._loop import EpochLoop, Handler, Reader, TrainCall, batches_of
 from sampan.trainer._scalar_log import ScalarLog
 from sampan.trainer._signals import HeldSignals
 
@@ -93,27 +93,27 @@ class SGD:
         parameters._adopt(self._topology, self._network)
         for warning in self._core.warnings():
             warn_once(warning)
-        trainee = Trainee(
+        state = TrainingState(
             self._network,
             parameters._values,
             self._core,
             self._settings,
             update_equation._rate_function,
         )
-        self._exchange = _modes.connect(trainee, is_local, pserver_spec, use_etcd)
+        self._strategy = _modes.connect(state, is_local, pserver_spec, use_etcd)
         if not is_local:
-            parameters._exchange = self._exchange
-            weakref.finalize(parameters, self._exchange.close)
-        self._stepper = Stepper(self._exchange, self._other_outputs)
-        self._passes = Passes(self._stepper, parameters)
+            parameters._strategy = self._strategy
+            weakref.finalize(parameters, self._strategy.close)
+        self._stepper = Stepper(self._strategy, self._other_outputs)
+        self._loop = EpochLoop(self._stepper, parameters)
         self._training = threading.Lock()
         rule = ("lazy " if self._settings.get("lazy") else "") + str(self._settings["method"])
         self._checkpointer = Checkpointer(
             self._core, self._network.description, parameters._values, rule, parameters._lock
         )
-        self._resumes = False  # whether the next `train` goes on from the place of the passes
-        # By checkpoint_dir: the place and the updates at the end of the latest run in it.
-        self._left: dict[str, tuple[Place | None, int]] = {}
+        self._resumes = False  # whether the next `train` goes on from the position of the passes
+        # By checkpoint_dir: the position and the updates at the end of the latest run in it.
+        self._left: dict[str, tuple[ResumePosition | None, int]] = {}
 
     def __repr__(self) -> str:
         costs = ", ".join(self._network.description["outputs"])
@@ -170,30 +170,32 @@ class SGD:
         if progress is None:
             progress = event_handler is None and _progress.is_watched()
         with self._alone("train"), contextlib.ExitStack() as stack:
-            first = self._passes.place.pass_id if self._passes.place and self._resumes else 0
-            job = Job(reader, feeder, event_handler, progress, first + num_passes, HeldSignals())
+            first = self._loop.position.pass_id if self._loop.position and self._resumes else 0
+            call = TrainCall(
+                reader, feeder, event_handler, progress, first + num_passes, HeldSignals()
+            )
             resumes = self._resumes  # what a folder finds must not outlast this call
             if checkpoint_dir is not None:
                 self._refuse_carried_state("checkpoint_dir")
                 path = os.path.realpath(path_name("checkpoint_dir", checkpoint_dir))
-                job.folder = self._exchange.checkpoints(path, self._checkpointer)
-                stack.callback(job.folder.close)
-                job.checkpoint_every = checkpoint_every
-                if self._resume(job.folder, path):
+                call.folder = self._strategy.checkpoints(path, self._checkpointer)
+                stack.callback(call.folder.close)
+                call.checkpoint_every = checkpoint_every
+                if self._resume(call.folder, path):
                     self._resumes, resumes = False, True
                 stack.callback(self._leave, path)
-                stack.enter_context(job.signals)
+                stack.enter_context(call.signals)
             if log_dir is not None:
                 resumed_at = self._core.commits() if resumes else None
-                self._passes.log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
-                stack.callback(self._passes.close_log)
+                self._loop.log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
+                stack.callback(self._loop.close_log)
             commits = self._core.commits()
             try:
-                self._passes.run(job, resumes)
+                self._loop.run(call, resumes)
             except BaseException:
                 self._resumes &= self._core.commits() == commits  # the next call may try again
                 raise
-            if first < job.end or job.folder is not None:
+            if first < call.end or call.folder is not None:
                 self._resumes = False
 
     def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
@@ -205,10 +207,10 @@ class SGD:
             if (batch := feeder.convert(data)) is not None:
                 self._stepper.test(batch, batch_id, total)
         if flags.get("distribute_test"):
-            total = self._exchange.merge_test(total)
+            total = self._strategy.merge_test(total)
         if not total.samples():
             raise DataError("SGD: the reader gave no samples to test")
-        self._passes.log_tally("test", total)
+        self._loop.log_metrics("test", total)
         return event.TestResult(total.cost_per_sample(), metrics_of(total))
 
     def save_parameter_to_tar(self, f: IO[Any]) -> None:
@@ -216,10 +218,10 @@ class SGD:
         archive.binary(f, "write")  # a bad argument must change nothing
 
         def saved(name: str) -> archive.Read:
-            return lambda begin, count: self._exchange.saved_part(name, begin, count)
+            return lambda begin, count: self._strategy.saved_part(name, begin, count)
 
         with self._parameters._lock.held:
-            self._exchange.before_save()
+            self._strategy.before_save()
             configs = list(self._parameters.__param_conf__.values())
             archive.write_archive(f, [(config, saved(config.name)) for config in configs])
 
@@ -228,13 +230,13 @@ class SGD:
 
         It changes nothing, and may be called from an event handler.
         """
-        self._exchange.refuse_checkpoint("save_checkpoint")
+        self._strategy.refuse_checkpoint("save_checkpoint")
         target = model_file.target("SGD.save_checkpoint", path)
         with self._parameters._lock.held:
-            place = self._passes.place
-            if place is not None and place.total.batches():
+            position = self._loop.position
+            if position is not None and position.total.batches():
                 self._refuse_carried_state("save_checkpoint within a pass")
-            self._checkpointer.save(target, place)
+            self._checkpointer.save(target, position)
 
     def load_checkpoint(self, path: Path) -> None:
         """Take over the values and the state that a trainer of the same network saved.
@@ -243,12 +245,12 @@ class SGD:
         the same reader it gives the bits of a run that was never broken.
         """
         name = path_name("SGD.load_checkpoint", path)
-        self._exchange.refuse_checkpoint("load_checkpoint")
+        self._strategy.refuse_checkpoint("load_checkpoint")
         with self._alone("load_checkpoint"):
             file = model_file.read(name, _core.FileKind.checkpoint)
             with self._parameters._lock.held:
-                self._passes.place, self._resumes = self._checkpointer.restore(file, name), True
-                self._passes.claim_averages()
+                self._loop.position, self._resumes = self._checkpointer.restore(file, name), True
+                self._loop.claim_averages()
             self._left.clear()
             self._parameters._folders.clear()
 
@@ -285,11 +287,13 @@ class SGD:
             return False
         file, path = found
         saved, own = _core.Trainer.commits_in(file), self._core.commits()
-        place, reached = self._left.get(key, (None, 0))
-        if place is not None and saved <= reached:  # the run is this trainer's, which is no older
-            self._passes.place = place
+        position, reached = self._left.get(key, (None, 0))
+        if (
+            position is not None and saved <= reached
+        ):  # the run is this trainer's, which is no older
+            self._loop.position = position
             if saved < own:
-                folder.save(place)
+                folder.save(position)
             return True
         parameters = self._parameters
         if saved < own or parameters._updates > parameters._folders.get(key, math.inf):
@@ -299,13 +303,13 @@ class SGD:
                 "load_checkpoint first to go back"
             )
         with parameters._lock.held:
-            self._passes.place = folder.restore(file, path)
-            self._passes.claim_averages()
-        show(([f"Resuming from {path}: {self._passes.place or 'the start'}"], []))
+            self._loop.position = folder.restore(file, path)
+            self._loop.claim_averages()
+        show(([f"Resuming from {path}: {self._loop.position or 'the start'}"], []))
         return True
 
     def _leave(self, key: str) -> None:
-        self._left[key] = self._passes.place, self._core.commits()
+        self._left[key] = self._loop.position, self._core.commits()
         self._parameters._folders[key] = self._parameters._updates
 
     def _refuse_carried_state(self, what: str) -> None:

@@ -9,7 +9,12 @@ from sampan import _core, event
 from sampan._errors import ArgumentTypeError, DataError
 from sampan._feed.feeder import Feeder, Samples
 from sampan._runtime.network import show
-from sampan._step.checkpoints import Checkpoints, Place, generator_states, set_generator_states
+from sampan._step.checkpoints import (
+    Checkpoints,
+    ResumePosition,
+    generator_states,
+    set_generator_states,
+)
 from sampan._step.stepper import Stepper, metrics_of
 from sampan.parameters import Parameters
 from sampan.trainer import _progress
@@ -23,7 +28,7 @@ _SAME_DATA = "resume with the data and the batch size of the run that saved it"
 
 
 @dataclass
-class Job:
+class TrainCall:
     """One call of `train`."""
 
     reader: Reader
@@ -37,110 +42,114 @@ class Job:
     pass_length: int | None = None  # in batches, once it is known
 
 
-class Passes:
-    """Runs one trainer's jobs, and knows how far the latest has come."""
+class EpochLoop:
+    """Runs one trainer's calls of `train`, and knows how far the latest has come."""
 
     def __init__(self, stepper: Stepper, parameters: Parameters) -> None:
         self._stepper, self._parameters = stepper, parameters
-        self._core, self._latest = stepper.trainee.core, stepper.latest
+        self._core, self._latest = stepper.state.core, stepper.latest
         self._lock = parameters._lock
-        averages = stepper.trainee.settings.get("average_window", 0) > 0
+        averages = stepper.state.settings.get("average_window", 0) > 0
         self._averagers = {
-            record["name"]: stepper.exchange if averages else None
-            for record in stepper.trainee.network.description["parameters"]
+            record["name"]: stepper.strategy if averages else None
+            for record in stepper.state.network.description["parameters"]
             if not record.get("is_static") and record.get("learning_rate") != 0
         }
-        self.place: Place | None = None
+        self.position: ResumePosition | None = None
         self.log: ScalarLog | None = None
 
-    def run(self, job: Job, resumes: bool) -> None:
-        """Train to the job's end, from the start or from the present place."""
-        self._stepper.keeps_weights = job.handler is not None
+    def run(self, call: TrainCall, resumes: bool) -> None:
+        """Train to the call's end, from the start or from the present position."""
+        self._stepper.keeps_weights = call.handler is not None
         with contextlib.ExitStack() as stack:
             with self._lock.held:
-                stack.enter_context(self._stepper.training(resumes and self.place is not None))
-                if self.place is None or not resumes:
-                    self.place = Place(0, self._core.empty_tally(), generator_states())
-                elif self.place.generators is not None:
-                    set_generator_states(self.place.generators)
+                stack.enter_context(self._stepper.training(resumes and self.position is not None))
+                if self.position is None or not resumes:
+                    self.position = ResumePosition(0, self._core.empty_tally(), generator_states())
+                elif self.position.generators is not None:
+                    set_generator_states(self.position.generators)
             try:
-                while self.place.pass_id < job.end and not job.signals.received:
-                    if self._train_pass(job, self.place):
-                        self._end_pass(job, self.place)
+                while self.position.pass_id < call.end and not call.signals.received:
+                    if self._train_pass(call, self.position):
+                        self._end_pass(call, self.position)
             finally:
-                if job.folder is not None and job.signals.received:
-                    show(([f"Stopped at {self.place}; saved {job.folder.stop(self.place)}"], []))
+                if call.folder is not None and call.signals.received:
+                    saved = call.folder.stop(self.position)
+                    show(([f"Stopped at {self.position}; saved {saved}"], []))
 
-    def _train_pass(self, job: Job, place: Place) -> bool:
+    def _train_pass(self, call: TrainCall, position: ResumePosition) -> bool:
         """Run what is left of a pass. Return whether it came to its end."""
-        if job.folder is not None:
-            job.folder.follow(place)
-        if job.handler is not None:
-            job.handler(event.BeginPass(place.pass_id))
-        total, batches = place.total, batches_of(job.reader)
-        title = f"pass {place.pass_id + 1}/{job.end}"
-        bar = _progress.PassBar(title, batches, job.pass_length, total) if job.progress else None
+        if call.folder is not None:
+            call.folder.follow(position)
+        if call.handler is not None:
+            call.handler(event.BeginPass(position.pass_id))
+        total, batches = position.total, batches_of(call.reader)
+        title = f"pass {position.pass_id + 1}/{call.end}"
+        bar = _progress.PassBar(title, batches, call.pass_length, total) if call.progress else None
         count, done, skipped, is_empty = 0, total.batches(), 0, True
         try:
             for data in batches:
-                if job.signals.received:  # by ending the reader's subprocess, it may cut this short
+                if call.signals.received:  # it may have ended the reader's subprocess
                     break
-                batch, is_empty = job.feeder.convert(data), False
+                batch, is_empty = call.feeder.convert(data), False
                 count += batch is not None
                 if batch is not None and count <= done:
                     skipped += batch.samples()
                     if count == done and skipped != total.samples():
                         raise DataError(
-                            f"SGD: the checkpoint is at {place}, after {total.samples()} samples, "
-                            f"but the reader's first {done} batches hold {skipped}; {_SAME_DATA}"
+                            f"SGD: the checkpoint is at {position}, after {total.samples()} "
+                            f"samples, but the reader's first {done} batches hold {skipped}; "
+                            + _SAME_DATA
                         )
                 elif batch is not None:
-                    self._train_batch(batch, place.pass_id, count - 1, total, job.handler)
+                    self._train_batch(batch, position.pass_id, count - 1, total, call.handler)
                     if bar is not None:
                         bar.advance(total)
-                    if job.folder and job.checkpoint_every and count % job.checkpoint_every == 0:
-                        job.folder.save(place)
-                if job.signals.received:
+                    if call.folder and call.checkpoint_every and count % call.checkpoint_every == 0:
+                        call.folder.save(position)
+                if call.signals.received:
                     break
         finally:
             del batches  # or an exception's traceback would keep the reader's threads alive
             if bar is not None:
                 bar.close(total)
-        if job.signals.received:
+        if call.signals.received:
             return False
         if count < done:
             raise DataError(
-                f"SGD: the checkpoint is at {place}, but the reader gave only {count} batches; "
+                f"SGD: the checkpoint is at {position}, but the reader gave only {count} batches; "
                 + _SAME_DATA
             )
-        exchange = self._stepper.exchange
-        has_no_share = exchange.has_peers and not job.pass_length
-        if is_empty and not (has_no_share or exchange.expects_empty_passes):
+        strategy = self._stepper.strategy
+        has_no_share = strategy.has_peers and not call.pass_length
+        if is_empty and not (has_no_share or strategy.expects_empty_passes):
             raise DataError(
-                f"SGD: the reader gave no batches in pass {place.pass_id}. It must return a fresh "
-                "iterable with samples each time it is called: a generator or a file can be read "
-                "only once, so make it inside the reader"
+                f"SGD: the reader gave no batches in pass {position.pass_id}. It must return a "
+                "fresh iterable with samples each time it is called: a generator or a file can be "
+                "read only once, so make it inside the reader"
             )
-        job.pass_length = count
+        call.pass_length = count
         return True
 
-    def _end_pass(self, job: Job, place: Place) -> None:
+    def _end_pass(self, call: TrainCall, position: ResumePosition) -> None:
         with self._lock.held:
-            self._stepper.exchange.end_pass(place.pass_id)
-            self.place = following = Place(place.pass_id + 1, self._core.empty_tally())
-        self.log_tally("pass", place.total)
-        if job.handler is not None:
-            job.handler(event.EndPass(place.pass_id, metrics_of(place.total), self._latest))
+            self._stepper.strategy.end_pass(position.pass_id)
+            self.position = following = ResumePosition(
+                position.pass_id + 1, self._core.empty_tally()
+            )
+        self.log_metrics("pass", position.total)
+        if call.handler is not None:
+            call.handler(event.EndPass(position.pass_id, metrics_of(position.total), self._latest))
         # Only now: a run that dies in the handler must call it again, and it may draw numbers.
         following.generators = generator_states()
-        if job.folder is not None:
-            job.folder.save(following)
+        if call.folder is not None:
+            call.folder.save(following)
 
     def claim_averages(self) -> None:
         """Tell the parameters that this trainer wrote them last, so that its averages count."""
         self._parameters._averagers.update(self._averagers)
 
-    def log_tally(self, group: str, tally: _core.Tally) -> None:
+    def log_metrics(self, group: str, tally: _core.Tally) -> None:
         """Write a cost and its metrics to the log, if there is one."""
         if self.log is not None and tally.samples():
             self.log.add(group, self._core.commits(), tally.cost_per_sample(), metrics_of(tally))
@@ -173,7 +182,7 @@ class Passes:
             self._stepper.update(step, total)
             self._parameters._updates += 1
             self.claim_averages()
-        self.log_tally("batch", step.tally())
+        self.log_metrics("batch", step.tally())
         if handler is not None:
             tally = step.tally()
             cost, metrics = tally.cost_per_sample(), metrics_of(tally)

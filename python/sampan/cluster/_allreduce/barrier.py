@@ -1,7 +1,7 @@
 """How ranks keep in step.
 
-Whatever ranks do together starts with a meeting, at which each says what it has come for. A rank
-that fails or exits comes to the next meeting too, so the others hear of it instead of waiting.
+Whatever ranks do together starts with a barrier, at which each says what it has come for. A rank
+that fails or exits comes to the next barrier too, so the others hear of it instead of waiting.
 """
 
 import atexit
@@ -14,15 +14,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sampan._errors import DataError, Error, FormatError, ModelError, NumericError
-from sampan.cluster._allreduce.mpi import World, ranks_text
+from sampan.cluster._allreduce.communicator import Communicator, ranks_text
 
 # How long a rank that has crashed lets the others run, before it has the launcher end them.
-_CRASH_PATIENCE_SECONDS = 60.0
+_CRASH_TIMEOUT_SECONDS = 60.0
 # A program that catches one of these must take the same path on every rank.
 _SHARED_ERRORS = (DataError, NumericError, ModelError, FormatError)
 
 
-class Topic(enum.IntEnum):
+class Phase(enum.IntEnum):
     """What a rank has come for."""
 
     BEGIN = enum.auto()
@@ -39,27 +39,27 @@ class Topic(enum.IntEnum):
 
 
 _PURPOSES = {
-    Topic.BEGIN: "to begin training",
-    Topic.STEP: "to sum a batch's gradients",
-    Topic.COMMIT: "to make an update",
-    Topic.IDLE: "to end a pass",
-    Topic.TEST: "to merge test results",
-    Topic.RESUME: "to look for a checkpoint",
-    Topic.SAVE: "to save a checkpoint",
-    Topic.STOP: "to save and stop",
-    Topic.END: "to end training",
-    Topic.FAILED: "to hear of its error",
-    Topic.LEFT: "to exit",
+    Phase.BEGIN: "to begin training",
+    Phase.STEP: "to sum a batch's gradients",
+    Phase.COMMIT: "to make an update",
+    Phase.IDLE: "to end a pass",
+    Phase.TEST: "to merge test results",
+    Phase.RESUME: "to look for a checkpoint",
+    Phase.SAVE: "to save a checkpoint",
+    Phase.STOP: "to save and stop",
+    Phase.END: "to end training",
+    Phase.FAILED: "to hear of its error",
+    Phase.LEFT: "to exit",
 }
 # What a rank with no batches can take part in, and what one that stops can break off.
-_WITH_IDLE = {Topic.STEP, Topic.TEST, Topic.SAVE}
-_WITH_STOP = {Topic.STOP, Topic.IDLE, Topic.STEP, Topic.SAVE, Topic.END}
+_WITH_IDLE = {Phase.STEP, Phase.TEST, Phase.SAVE}
+_WITH_STOP = {Phase.STOP, Phase.IDLE, Phase.STEP, Phase.SAVE, Phase.END}
 
 
-class Seat(NamedTuple):
-    """What a rank says at a meeting. It travels as numbers."""
+class Status(NamedTuple):
+    """What a rank says at a barrier. It travels as numbers."""
 
-    topic: float
+    phase: float
     trainer: float = 0  # which of the program's trainers speaks
     early_sums: float = 0
     # The rest is for a step.
@@ -70,65 +70,67 @@ class Seat(NamedTuple):
     rate: float = math.nan
 
 
-class Meetings:
-    """One process's side of the meetings, for all its trainers."""
+class Barrier:
+    """One process's side of the barriers, for all its trainers."""
 
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.all_know = False  # whether the latest meeting ended the run on every rank
-        self._closed: str | None = None  # why there can be no more meetings
-        self._torn = False
+    def __init__(self, comm: Communicator) -> None:
+        self.comm = comm
+        self.all_stopped = False  # whether the latest barrier ended the run on every rank
+        self._closed: str | None = None  # why there can be no more barriers
+        self._broken = False
         self._process = os.getpid()
         atexit.register(self._leave)
 
-    def meet(self, seat: Seat) -> list[Seat]:
-        """Return all ranks' seats. Raise on every rank if they cannot go on together."""
-        seats = self._gather(seat)
-        topics = {one.topic for one in seats}
-        if not topics.isdisjoint((Topic.FAILED, Topic.LEFT)):
-            raise self._share_errors(seats, None)
-        if not _fit_together(topics) or any(one.trainer != seat.trainer for one in seats):
-            self.all_know = True
-            raise Error(_disagreement(seats))
-        self.all_know = False
-        return seats
+    def wait(self, status: Status) -> list[Status]:
+        """Return all ranks' statuses. Raise on every rank if they cannot go on together."""
+        statuses = self._gather(status)
+        phases = {one.phase for one in statuses}
+        if not phases.isdisjoint((Phase.FAILED, Phase.LEFT)):
+            raise self._share_errors(statuses, None)
+        if not _fit_together(phases) or any(one.trainer != status.trainer for one in statuses):
+            self.all_stopped = True
+            raise Error(_disagreement(statuses))
+        self.all_stopped = False
+        return statuses
 
     def fail(self, error: BaseException) -> None:
         """Make the other ranks raise too, unless they have."""
-        if not self.all_know and self._closed is None:
-            self._share_errors(self._gather(Seat(Topic.FAILED)), error)
+        if not self.all_stopped and self._closed is None:
+            self._share_errors(self._gather(Status(Phase.FAILED)), error)
 
     @contextlib.contextmanager
-    def together(self) -> Iterator[None]:
+    def collective(self) -> Iterator[None]:
         """Enclose collective calls. A rank that drops out of them cannot meet the others again."""
         try:
             yield
         except BaseException as error:
-            self._closed = f"{type(error).__name__} broke off an exchange with the other ranks"
-            self._torn = True
+            self._closed = (
+                f"{type(error).__name__} broke off a collective call with the other ranks"
+            )
+            self._broken = True
             raise
 
-    def _gather(self, seat: Seat, patience: float | None = None) -> list[Seat]:
+    def _gather(self, status: Status, timeout: float | None = None) -> list[Status]:
         if self._closed is not None:
             raise Error(f"all-reduce cannot go on: {self._closed}")
-        world = self.world
-        row = seat._replace(early_sums=world.early_sums())
-        with self.together():
-            rows = world.gather_row(row, _PURPOSES[Topic(int(seat.topic))], patience)
-            seats = [Seat(*numbers) for numbers in rows]
-            if any(one.early_sums for one in seats) and not _is_planned_step(seats):
-                world.discard_early_sums()
-        return seats
+        comm = self.comm
+        row = status._replace(early_sums=comm.early_sums())
+        with self.collective():
+            rows = comm.gather_row(row, _PURPOSES[Phase(int(status.phase))], timeout)
+            statuses = [Status(*numbers) for numbers in rows]
+            if any(one.early_sums for one in statuses) and not _is_planned_step(statuses):
+                comm.discard_early_sums()
+        return statuses
 
-    def _share_errors(self, seats: list[Seat], own: BaseException | None) -> Error:
+    def _share_errors(self, statuses: list[Status], own: BaseException | None) -> Error:
         report = None
         if own is not None:
             kinds = [at for at, kind in enumerate(_SHARED_ERRORS) if isinstance(own, kind)]
             report = [kinds, f"{type(own).__name__}: {own}".removesuffix(": ")]
-        with self.together():
-            reports = self.world.gather_json(report)
-        self.all_know = True
-        if left := [rank for rank, one in enumerate(seats) if one.topic == Topic.LEFT]:
+        with self.collective():
+            reports = self.comm.gather_json(report)
+        self.all_stopped = True
+        if left := [rank for rank, one in enumerate(statuses) if one.phase == Phase.LEFT]:
             self._closed = f"the program has ended on {ranks_text(left)}"
             return Error(f"all-reduce cannot go on: {self._closed}")
         rank, (kinds, text) = next(pair for pair in enumerate(reports) if pair[1] is not None)
@@ -136,41 +138,41 @@ class Meetings:
         return kind(f"rank {rank} stopped with {text}")
 
     def _leave(self) -> None:
-        if os.getpid() != self._process or self.world.mpi.Is_finalized():
+        if os.getpid() != self._process or self.comm.mpi.Is_finalized():
             return
         if self._closed is None:
-            patience = _CRASH_PATIENCE_SECONDS if hasattr(sys, "last_value") else None
+            timeout = _CRASH_TIMEOUT_SECONDS if hasattr(sys, "last_value") else None
             with contextlib.suppress(TimeoutError, KeyboardInterrupt):
-                self._share_errors(self._gather(Seat(Topic.LEFT), patience), None)
-        if self._torn:  # MPI_Finalize would wait for ranks that wait for this one
+                self._share_errors(self._gather(Status(Phase.LEFT), timeout), None)
+        if self._broken:  # MPI_Finalize would wait for ranks that wait for this one
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(OSError, ValueError):
                     stream.flush()
-            self.world.mpi.COMM_WORLD.Abort(1)
+            self.comm.mpi.COMM_WORLD.Abort(1)
 
 
-def _fit_together(topics: set[float]) -> bool:
-    if Topic.STOP in topics:
-        return topics <= _WITH_STOP
-    others = topics - {Topic.IDLE}
-    return len(topics) == 1 or (len(others) == 1 and others <= _WITH_IDLE)
+def _fit_together(phases: set[float]) -> bool:
+    if Phase.STOP in phases:
+        return phases <= _WITH_STOP
+    others = phases - {Phase.IDLE}
+    return len(phases) == 1 or (len(others) == 1 and others <= _WITH_IDLE)
 
 
-def _is_planned_step(seats: list[Seat]) -> bool:
+def _is_planned_step(statuses: list[Status]) -> bool:
     return all(
-        one.topic in (Topic.STEP, Topic.IDLE)
-        and one.trainer == seats[0].trainer
+        one.phase in (Phase.STEP, Phase.IDLE)
+        and one.trainer == statuses[0].trainer
         and not one.replans
-        for one in seats
+        for one in statuses
     )
 
 
-def _disagreement(seats: list[Seat]) -> str:
-    several = len({one.trainer for one in seats}) > 1
+def _disagreement(statuses: list[Status]) -> str:
+    several = len({one.trainer for one in statuses}) > 1
     groups: dict[str, list[int]] = {}
-    for rank, one in enumerate(seats):
+    for rank, one in enumerate(statuses):
         whose = f" for trainer {one.trainer + 1:.0f}" if several else ""
-        groups.setdefault(_PURPOSES[Topic(int(one.topic))] + whose, []).append(rank)
+        groups.setdefault(_PURPOSES[Phase(int(one.phase))] + whose, []).append(rank)
     wishes = "; ".join(f"{ranks_text(ranks)} came {wish}" for wish, ranks in groups.items())
     return (
         f"the ranks are out of step: {wishes}. Every rank must make the same calls of train, with "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sampan import _core
 from sampan._runtime.network import REAL, Record
-from sampan.cluster._allreduce.mpi import World
+from sampan.cluster._allreduce.communicator import Communicator
 
 # A bucket is closed at this many numbers: enough to hide a message's latency, and few enough that
 # the first buckets travel while the backward pass still runs.
@@ -21,8 +21,8 @@ Gradients = Mapping[str, _core.Value]
 class GradientSums:
     """Follows a plan that all ranks share, so that one with no batch can take part with zeros."""
 
-    def __init__(self, world: World, parameters: Sequence[Record]) -> None:
-        self._world = world
+    def __init__(self, comm: Communicator, parameters: Sequence[Record]) -> None:
+        self._comm = comm
         self._sizes = {record["name"]: math.prod(record["dims"]) for record in parameters}
         # For each gradient, in the order in which they are finished: its rows' width, 0 if dense.
         self._plan: dict[str, int] = {}
@@ -37,7 +37,7 @@ class GradientSums:
     def begin_step(self) -> None:
         """Forget a step that never came to its update."""
         self._finished, self._sent = {}, []
-        self._spoilt = self._world.early_sums() > 0
+        self._spoilt = self._comm.early_sums() > 0
 
     def add(self, name: str, gradient: _core.Value) -> None:
         """Take a finished gradient, and start summing the buckets that are now full."""
@@ -48,13 +48,13 @@ class GradientSums:
             if not all(member in self._finished for member in bucket):
                 return
             self._sent.append(self._packed(bucket, self._finished))
-            self._world.sum_early(self._sent[-1].view())
+            self._comm.sum_early(self._sent[-1].view())
 
     def needs_plan(self, gradients: Gradients, statistics: Sequence[str]) -> bool:
         """Tell whether this rank's step does not fit the plan, or what was sent early."""
         return (
             self._spoilt
-            or len(self._sent) != self._world.early_sums()
+            or len(self._sent) != self._comm.early_sums()
             or not set(statistics).issubset(self.statistics)
             or any(self._plan.get(name) not in (0, _width(one)) for name, one in gradients.items())
         )
@@ -63,7 +63,7 @@ class GradientSums:
         """Agree on a plan that covers the steps of all ranks. Early sums have been discarded."""
         names = [name for name in {**self._finished, **gradients} if name in gradients]
         own = [{name: _width(gradients[name]) for name in names}, statistics]
-        for widths, moving in self._world.gather_json(own):
+        for widths, moving in self._comm.gather_json(own):
             for name, width in widths.items():
                 self._plan[name] = width if self._plan.get(name, width) == width else 0
             self.statistics = list(dict.fromkeys(self.statistics + moving))
@@ -86,11 +86,11 @@ class GradientSums:
         self, gradients: Gradients, row_ids: NDArray[np.int64], lengths: Sequence[int]
     ) -> dict[str, _core.Value]:
         """Return the sums. `lengths` are those of all ranks' `row_ids`."""
-        self._world.await_early_sums()
+        self._comm.await_early_sums()
         sent, self._sent, self._finished = self._sent, [], {}
         for bucket in self._buckets[len(sent) :]:
             sent.append(self._packed(bucket, gradients))
-            self._world.sum(sent[-1].view())
+            self._comm.sum(sent[-1].view())
         sums = {}
         for bucket, packed in zip(self._buckets, sent, strict=True):
             begin = 0
@@ -98,12 +98,12 @@ class GradientSums:
                 sums[name] = packed.part(begin, self._sizes[name])
                 begin += self._sizes[name]
         if self._tables:
-            sums.update(self._sum_tables(gradients, self._world.gather(row_ids, lengths)))
+            sums.update(self._sum_tables(gradients, self._comm.gather(row_ids, lengths)))
         return sums
 
     def _may_send(self) -> bool:
-        world = self._world
-        return world.can_sum_early and not self._spoilt and world.early_sums() == len(self._sent)
+        comm = self._comm
+        return comm.can_sum_early and not self._spoilt and comm.early_sums() == len(self._sent)
 
     def _packed(self, bucket: list[str], gradients: Gradients) -> _core.Value:
         packed = _core.Value.uninitialised(sum(self._sizes[name] for name in bucket))
@@ -126,14 +126,14 @@ class GradientSums:
         widths = [self._plan[name] for name in self._tables]
         ends = np.cumsum([len(rows) * width for rows, width in zip(unions, widths, strict=True)])
         numbers = np.zeros(ends[-1], REAL)
-        owns = by_rank[self._world.rank]
+        owns = by_rank[self._comm.rank]
         parts = np.split(numbers, ends[:-1])
         tables = list(zip(self._tables, widths, unions, owns, parts, strict=True))
         for name, width, rows, own, part in tables:
             if len(own):
                 values = gradients[name].view()[: len(own) * width].reshape(-1, width)
                 part.reshape(-1, width)[np.searchsorted(rows, own)] = values
-        self._world.sum(numbers)
+        self._comm.sum(numbers)
         return {
             name: _core.Value.row_set(self._sizes[name] // width, width, rows, part)
             for name, width, rows, _, part in tables

@@ -14,33 +14,32 @@ from sampan._errors import ArgumentValueError, Error, ModelError
 from sampan._runtime import flags
 from sampan._runtime.network import show
 from sampan._step.checkpoints import Checkpointer, Checkpoints
-from sampan._step.strategy import Exchange, Trainee
+from sampan._step.strategy import Strategy, TrainingState
 from sampan.cluster import _ranks
-from sampan.cluster._allreduce.barrier import Meetings, Seat, Topic
+from sampan.cluster._allreduce.barrier import Barrier, Phase, Status
+from sampan.cluster._allreduce.communicator import Communicator, ranks_text
 from sampan.cluster._allreduce.gradient_sums import GradientSums
 from sampan.cluster._allreduce.joint_checkpoints import JointCheckpoints
-from sampan.cluster._allreduce.mpi import World, ranks_text
 
 _trainers = itertools.count()
 
 
-def connect(trainee: Trainee) -> Exchange:
-    """Return this rank's exchange. The first call starts MPI, and so waits for all ranks."""
+def connect(state: TrainingState) -> Strategy:
+    """Return this rank's strategy. The first call starts MPI, and so waits for all ranks."""
     for setting, given in {
-        "is_async": trainee.settings.get("is_async"),
+        "is_async": state.settings.get("is_async"),
         "async_count": flags.get("async_count"),
-        "num_batches_per_get_parameter": trainee.settings.get("num_batches_per_get_parameter", 1)
-        > 1,
+        "num_batches_per_get_parameter": state.settings.get("num_batches_per_get_parameter", 1) > 1,
     }.items():
         if given:
             raise ArgumentValueError(
                 f"{setting} is set, but in all-reduce all ranks make every update together. Leave "
                 "it out, or train through servers, as `sampan launch --servers` does"
             )
-    meetings = _join()
-    world, placed = meetings.world, (_ranks.rank(), _ranks.size())
-    if placed != (world.rank, world.size):
-        found = f"rank {world.rank} of {world.size}"
+    barrier = _join()
+    comm, placed = barrier.comm, (_ranks.rank(), _ranks.size())
+    if placed != (comm.rank, comm.size):
+        found = f"rank {comm.rank} of {comm.size}"
         if flags.is_set("trainer_id") or flags.is_set("num_gradient_servers"):
             raise ArgumentValueError(
                 f"trainer_id and num_gradient_servers make this trainer {placed[0]} of "
@@ -49,29 +48,29 @@ def connect(trainee: Trainee) -> Exchange:
             )
         raise Error(
             f"the launcher started this process as rank {placed[0]} of {placed[1]}, but mpi4py "
-            f"sees {found}: it has loaded another MPI ({world.mpi.get_vendor()[0]}) than that of "
+            f"sees {found}: it has loaded another MPI ({comm.mpi.get_vendor()[0]}) than that of "
             "the launcher. MPI4PY_LIBMPI chooses the library"
         )
-    return AllReduce(trainee, meetings)
+    return AllReduceStrategy(state, barrier)
 
 
 @functools.cache
-def _join() -> Meetings:
+def _join() -> Barrier:
     if _ranks.size() > 1:  # said beforehand, since nothing can be said during that wait
         show(([f"Rank {_ranks.rank()} of {_ranks.size()} starts MPI, which waits for all"], []))
-    world = World()
-    _share_cores(world)
-    return Meetings(world)
+    comm = Communicator()
+    _share_cores(comm)
+    return Barrier(comm)
 
 
-def _share_cores(world: World) -> None:
+def _share_cores(comm: Communicator) -> None:
     """Divide the cores among the ranks that may run on them, unless the user chose the threads."""
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-    host = world.mpi.Get_processor_name()
-    places = world.gather_json([host, sorted(cores), _core.backend_name()])
-    rivals = sum(name == host and not cores.isdisjoint(others) for name, others, _ in places)
+    host = comm.mpi.Get_processor_name()
+    places = comm.gather_json([host, sorted(cores), _core.backend_name()])
+    local_ranks = sum(name == host and not cores.isdisjoint(others) for name, others, _ in places)
     if not flags.get("threads") and not os.environ.get("SAMPAN_NUM_THREADS"):
-        _core.set_thread_count(max(1, _core.thread_count() // rivals))
+        _core.set_thread_count(max(1, _core.thread_count() // local_ranks))
     if len(kernels := sorted({name for _, _, name in places})) > 1:
         raise Error(
             f"the ranks compute with different instruction sets ({', '.join(kernels)}), so their "
@@ -79,17 +78,17 @@ def _share_cores(world: World) -> None:
         )
 
 
-class AllReduce(Exchange):
+class AllReduceStrategy(Strategy):
     """Every rank holds the whole model and runs the optimizer, on the same sums."""
 
     has_peers = True
 
-    def __init__(self, trainee: Trainee, meetings: Meetings) -> None:
-        super().__init__(trainee)
-        self._meetings, self._world, self._number = meetings, meetings.world, next(_trainers)
-        self.rank = self._world.rank
-        self._records = trainee.network.description["parameters"]
-        self._sums = GradientSums(self._world, self._records)
+    def __init__(self, state: TrainingState, barrier: Barrier) -> None:
+        super().__init__(state)
+        self._barrier, self._comm, self._number = barrier, barrier.comm, next(_trainers)
+        self.rank = self._comm.rank
+        self._records = state.network.description["parameters"]
+        self._sums = GradientSums(self._comm, self._records)
         self.on_gradient = self._sums.add
         self._checkpoints: JointCheckpoints | None = None
         self._common_versions: dict[str, int] = {}  # of the values as all ranks last had them
@@ -97,12 +96,12 @@ class AllReduce(Exchange):
 
     def begin_training(self, resumes: bool) -> None:
         """Give every rank the values of rank 0."""
-        self._meet(Seat(Topic.BEGIN))
-        core, versions = self.trainee.core, self._versions()
+        self._wait(Status(Phase.BEGIN))
+        core, versions = self.state.core, self._versions()
         changed = [name for name in versions if versions[name] != self._common_versions.get(name)]
         own = [self._digest(), [resumes, core.commits()], changed]
-        with self._meetings.together():
-            digests, histories, changes = zip(*self._world.gather_json(own), strict=True)
+        with self._barrier.collective():
+            digests, histories, changes = zip(*self._comm.gather_json(own), strict=True)
         if odd := [rank for rank, digest in enumerate(digests) if digest != digests[0]]:
             raise ModelError(
                 f"the parameters or the optimizer of {ranks_text(odd)} differ from those of rank "
@@ -113,7 +112,7 @@ class AllReduce(Exchange):
                 f"the optimizer of {ranks_text(odd)} is not at the step of that of rank 0; call "
                 "load_checkpoint on every rank or on none"
             )
-        with self._meetings.together():
+        with self._barrier.collective():
             for name in sorted(set().union(*changes)):
                 self._broadcast(name)
         self._common_versions = {}
@@ -126,15 +125,15 @@ class AllReduce(Exchange):
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """Sum the gradients, and commit on all ranks or on none."""
-        self.trainee.core.check_statistics(step)
-        self._take_part(Topic.STEP, step, total)
+        self.state.core.check_statistics(step)
+        self._sync_step(Phase.STEP, step, total)
 
     def end_pass(self, pass_id: int) -> None:
         """Make the updates of ranks that have more batches, until none has."""
-        core = self.trainee.core
+        core = self.state.core
         for extra in itertools.count():
             self._sums.begin_step()
-            if not self._take_part(Topic.IDLE, core.idle_step(pass_id, extra), core.empty_tally()):
+            if not self._sync_step(Phase.IDLE, core.idle_step(pass_id, extra), core.empty_tally()):
                 break
         super().end_pass(pass_id)
 
@@ -142,9 +141,9 @@ class AllReduce(Exchange):
         """End the run on all ranks in the same way."""
         try:
             if error is not None:
-                self._meetings.fail(error)
-            elif not self._meetings.all_know:
-                self._meet(Seat(Topic.END))
+                self._barrier.fail(error)
+            elif not self._barrier.all_stopped:
+                self._wait(Status(Phase.END))
                 self._common_versions = self._versions()
         finally:
             self._checkpoints = None
@@ -156,60 +155,60 @@ class AllReduce(Exchange):
 
     def merge_test(self, total: _core.Tally) -> _core.Tally:
         """Return the tests of all ranks as one."""
-        self._meet(Seat(Topic.TEST))
+        self._wait(Status(Phase.TEST))
         return self._merged(total)
 
     def checkpoints(self, path: str, checkpointer: Checkpointer) -> Checkpoints:
         """Open the folder, which is that of rank 0."""
-        core = self.trainee.core
-        self._checkpoints = JointCheckpoints(self._meetings, self._number, core, path, checkpointer)
+        core = self.state.core
+        self._checkpoints = JointCheckpoints(self._barrier, self._number, core, path, checkpointer)
         return self._checkpoints
 
-    def _meet(self, seat: Seat) -> list[Seat]:
-        seats = self._meetings.meet(seat._replace(trainer=self._number))
+    def _wait(self, status: Status) -> list[Status]:
+        statuses = self._barrier.wait(status._replace(trainer=self._number))
         if self._checkpoints is not None:
-            self._checkpoints.attend(seats)
-        return seats
+            self._checkpoints.respond(statuses)
+        return statuses
 
-    def _take_part(self, topic: Topic, step: _core.Step, total: _core.Tally) -> bool:
-        """Come to one meeting of a pass. Return whether any rank was still at work."""
-        core, sums = self.trainee.core, self._sums
+    def _sync_step(self, phase: Phase, step: _core.Step, total: _core.Tally) -> bool:
+        """Come to one barrier of a pass. Return whether any rank was still at work."""
+        core, sums = self.state.core, self._sums
         gradients, statistics = step.gradients(), step.statistics()
         replans = sums.needs_plan(gradients, statistics)
         row_ids = np.empty(0, np.int64) if replans else sums.row_ids(gradients)
-        rate = self.trainee.rate_at(core.batches()) if topic == Topic.STEP else None
-        own = Seat(
-            topic,
+        rate = self.state.rate_at(core.batches()) if phase == Phase.STEP else None
+        own = Status(
+            phase,
             samples=step.tally().samples(),
             row_ids=len(row_ids),
             replans=replans,
             caught_up=self._caught_up,
             rate=math.nan if rate is None else rate,
         )
-        seats = self._meet(own)
-        working = [seat for seat in seats if seat.topic == Topic.STEP]
+        statuses = self._wait(own)
+        working = [status for status in statuses if status.phase == Phase.STEP]
         if not working:
-            if any(seat.topic == Topic.TEST for seat in seats):
+            if any(status.phase == Phase.TEST for status in statuses):
                 self._merged(core.empty_tally())
-            return any(seat.topic != Topic.IDLE for seat in seats)
+            return any(status.phase != Phase.IDLE for status in statuses)
 
-        samples = int(sum(seat.samples for seat in working))
-        with self._meetings.together():
-            lengths = [int(seat.row_ids) for seat in seats]
-            if any(seat.replans for seat in seats):
+        samples = int(sum(status.samples for status in working))
+        with self._barrier.collective():
+            lengths = [int(status.row_ids) for status in statuses]
+            if any(status.replans for status in statuses):
                 sums.replan(gradients, statistics)
                 row_ids = sums.row_ids(gradients)
-                lengths = self._world.gather_json(len(row_ids))
+                lengths = self._comm.gather_json(len(row_ids))
             step.set_gradients(sums.finish(gradients, row_ids, lengths), samples)
-        self._check_together(step, working[0].rate, any(seat.caught_up for seat in seats))
+        self._check_together(step, working[0].rate, any(status.caught_up for status in statuses))
         core.commit(step, total)
         if sums.statistics:
-            with self._meetings.together():
+            with self._barrier.collective():
                 self._average(sums.statistics, own.samples / samples)
         return True
 
     def _check_together(self, step: _core.Step, rate: float, catches_up: bool) -> None:
-        core = self.trainee.core
+        core = self.state.core
         try:
             if catches_up:
                 core.catch_up()
@@ -218,17 +217,17 @@ class AllReduce(Exchange):
                 core.set_rate(rate)
             core.check(step)
         except Exception as error:
-            self._meetings.fail(error)
+            self._barrier.fail(error)
             raise
-        self._meet(Seat(Topic.COMMIT))
+        self._wait(Status(Phase.COMMIT))
 
     def _average(self, names: list[str], weight: float) -> None:
         """Replace moving statistics by their weighted mean over the ranks."""
-        values = self.trainee.values
+        values = self.state.values
         parts = [values.value(name).view() for name in names]
         mean = _core.Value.uninitialised(sum(map(len, parts)))
         np.multiply(np.concatenate(parts), weight, out=mean.view())
-        self._world.sum(mean.view())
+        self._comm.sum(mean.view())
         begin = 0
         for name, part in zip(names, parts, strict=True):
             own = _core.Value.uninitialised(len(part))
@@ -237,27 +236,27 @@ class AllReduce(Exchange):
             begin += len(part)
 
     def _broadcast(self, name: str) -> None:
-        values = self.trainee.values
+        values = self.state.values
         if self.rank == 0:
-            self._world.broadcast(values.value(name).view())
+            self._comm.broadcast(values.value(name).view())
             return
         dims = next(record["dims"] for record in self._records if record["name"] == name)
         received = _core.Value.uninitialised(math.prod(dims))
-        self._world.broadcast(received.view())
+        self._comm.broadcast(received.view())
         values.set(name, received)
 
     def _merged(self, own: _core.Tally) -> _core.Tally:
-        with self._meetings.together():
-            gathered = self._world.gather_json(own.counts())
-        total = self.trainee.core.empty_tally()
+        with self._barrier.collective():
+            gathered = self._comm.gather_json(own.counts())
+        total = self.state.core.empty_tally()
         for counts in gathered:
-            part = self.trainee.core.empty_tally()
+            part = self.state.core.empty_tally()
             part.restore(counts)
             total.merge(part)
         return total
 
     def _versions(self) -> dict[str, int]:
-        return {one["name"]: self.trainee.values.version(one["name"]) for one in self._records}
+        return {one["name"]: self.state.values.version(one["name"]) for one in self._records}
 
     def _digest(self) -> str:
         # How a parameter starts does not matter, since rank 0 decides that.
@@ -265,5 +264,5 @@ class AllReduce(Exchange):
             {key: value for key, value in record.items() if not key.startswith("initial_")}
             for record in self._records
         ]
-        text = json.dumps([records, self.trainee.settings], sort_keys=True)
+        text = json.dumps([records, self.state.settings], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()

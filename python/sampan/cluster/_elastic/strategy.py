@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from sampan._errors import ArgumentValueError
 from sampan._runtime import flags
-from sampan._step.strategy import Exchange, Trainee
+from sampan._step.strategy import Strategy, TrainingState
 from sampan.cluster import _ranks
 from sampan.cluster._elastic import keys
 from sampan.cluster._etcd.client import Etcd, LeaseLostError
 from sampan.cluster._etcd.lease import Lease
-from sampan.cluster._pserver.server_group import LostShareError, ServerGroup
-from sampan.cluster._pserver.strategy import open_exchange
+from sampan.cluster._pserver.server_group import LostShardError, ServerGroup
+from sampan.cluster._pserver.strategy import open_strategy
 from sampan.cluster._rpc.retry import wait_for
 
 _LOCK_SECONDS = 10  # how long the others wait for a trainer that dies while initialising
@@ -21,11 +21,11 @@ _Blank = Callable[[], list[int]]
 _Initialise = Callable[[list[int]], None]
 
 
-def connect(trainee: Trainee, pserver_spec: str, use_etcd: bool) -> Exchange:
-    """Return the exchange with the servers that the spec lists, or that its etcd knows of."""
+def connect(state: TrainingState, pserver_spec: str, use_etcd: bool) -> Strategy:
+    """Return the strategy with the servers that the spec lists, or that its etcd knows of."""
     for setting, given in {
         "async_count": flags.get("async_count"),
-        "async_lagged_grad_discard_ratio": "async_lagged_grad_discard_ratio" in trainee.settings,
+        "async_lagged_grad_discard_ratio": "async_lagged_grad_discard_ratio" in state.settings,
         "distribute_test": flags.get("distribute_test"),
     }.items():
         if given:
@@ -36,13 +36,13 @@ def connect(trainee: Trainee, pserver_spec: str, use_etcd: bool) -> Exchange:
     if use_etcd:
         directory = _Directory(Etcd(pserver_spec))
         group = ServerGroup(directory.wait_for_servers(), directory.address)
-        exchange = open_exchange(trainee, group, directory.elect)
+        strategy = open_strategy(state, group, directory.elect)
     else:
         addresses = _addresses(pserver_spec)
         group = ServerGroup(len(addresses), addresses.__getitem__)
-        exchange = open_exchange(trainee, group, _trainer_0)
-    exchange.expects_empty_passes = True
-    return exchange
+        strategy = open_strategy(state, group, _trainer_0)
+    strategy.expects_empty_passes = True
+    return strategy
 
 
 class _Directory:
@@ -77,7 +77,7 @@ class _Directory:
         if not (servers := blank()):
             return
         if lease.wait_for("etcd", lambda: self._etcd.get(keys.INITIALISED) is not None):
-            raise LostShareError(servers)
+            raise LostShardError(servers)
         initialise(servers)
 
 

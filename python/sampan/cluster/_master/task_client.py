@@ -28,7 +28,7 @@ from sampan.cluster._rpc.transport import Channel, UnreachableError
 
 _DIRECT = "master://"
 _CALL_SECONDS = 20.0
-_LONGEST_REST_SECONDS = 5.0
+_MAX_BACKOFF_SECONDS = 5.0
 
 
 class TaskClient:
@@ -90,7 +90,7 @@ class TaskClient:
         """
         trainer = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(4).hex()}"
         report: dict[str, Any] = {}
-        rest = 0.0
+        backoff = 0.0
         while (task := self._next_task(trainer, pass_id, report)) is not None:
             report = {"task": task.count("task"), "ticket": task.count("ticket")}
             if "fatal" in task.fields:
@@ -98,14 +98,14 @@ class TaskClient:
             try:
                 with self._renewing(Message(dict(report)), task.get("lease", float)):
                     yield from _read(_spans(task), self._chunks, ahead)
-                rest = 0.0
+                backoff = 0.0
             except (FormatError, OSError) as error:
                 logger.warning("Task %d of pass %d failed: %s", report["task"], pass_id, error)
                 report["failure"] = str(error)[: server.MAX_TEXT]
                 # Or a short outage of the storage would use up the tries of task after task.
-                rest = min(2 * rest or 0.05, _LONGEST_REST_SECONDS)
+                backoff = min(2 * backoff or 0.05, _MAX_BACKOFF_SECONDS)
                 self._call("next", self._request(trainer, report))
-                time.sleep(rest)
+                time.sleep(backoff)
             except BaseException:
                 self._abandon(trainer, report | {"failure": "its reader was closed"})
                 raise

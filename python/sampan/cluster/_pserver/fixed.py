@@ -7,35 +7,35 @@ from typing import Any
 from sampan import _core
 from sampan._errors import ArgumentValueError, Error
 from sampan._runtime import flags
-from sampan._step.strategy import Trainee
+from sampan._step.strategy import TrainingState
 from sampan.cluster import _ranks
 from sampan.cluster._pserver import server_process, server_settings
 from sampan.cluster._pserver.remote_model import Requests
-from sampan.cluster._pserver.server_group import ServerGroup, patience
+from sampan.cluster._pserver.server_group import ServerGroup, server_timeout
 from sampan.cluster._pserver.sparse_balance import BalanceCheck
-from sampan.cluster._pserver.strategy import ServerExchange, Unsent, make_plan
+from sampan.cluster._pserver.strategy import AccumulatedGradients, ServerStrategy, make_plan
 from sampan.cluster._rpc.message import Message
 from sampan.cluster._rpc.security import join_address
 from sampan.cluster._rpc.transport import error_class, error_name
 
 
-def connect(trainee: Trainee) -> "FixedExchange":
-    """Return the exchange with the servers that the flags name. It dials when training begins."""
+def connect(state: TrainingState) -> "FixedStrategy":
+    """Return the strategy with the servers that the flags name. It dials when training begins."""
     dense_ports, sparse_ports = server_settings.ports()
     hosts = _hosts(flags.get("pservers"))
     dense, sparse = (
         [join_address(host, port) for host in hosts for port in ports]
         for ports in (dense_ports, sparse_ports)
     )
-    if not any(one.get("sparse_update") for one in trainee.network.description["parameters"]):
+    if not any(one.get("sparse_update") for one in state.network.description["parameters"]):
         sparse = []
     addresses = dense + sparse
     options = server_settings.socket_options()
-    group = ServerGroup(len(addresses), addresses.__getitem__, patience(), options)
-    exchange = FixedExchange(trainee, group, len(dense))
+    group = ServerGroup(len(addresses), addresses.__getitem__, server_timeout(), options)
+    strategy = FixedStrategy(state, group, len(dense))
     if flags.get("start_pserver"):
-        server_process.start_inside_trainer(exchange)
-    return exchange
+        server_process.start_inside_trainer(strategy)
+    return strategy
 
 
 def _hosts(text: str) -> list[str]:
@@ -48,12 +48,12 @@ def _hosts(text: str) -> list[str]:
     return hosts
 
 
-class FixedExchange(ServerExchange):
-    """Trainers that meet in rounds on every shard; `_rounds.py` has the other side."""
+class FixedStrategy(ServerStrategy):
+    """Trainers that meet in rounds on every shard; `rounds.py` has the other side."""
 
-    def __init__(self, trainee: Trainee, group: ServerGroup, dense_shards: int) -> None:
-        plan = make_plan(trainee, range(dense_shards), list(range(dense_shards, group.count)))
-        super().__init__(trainee, group, plan, self._first_initialises)
+    def __init__(self, state: TrainingState, group: ServerGroup, dense_shards: int) -> None:
+        plan = make_plan(state, range(dense_shards), list(range(dense_shards, group.count)))
+        super().__init__(state, group, plan, self._first_initialises)
         self.rank, self._trainers = _ranks.rank(), _ranks.size()
         if self.rank >= self._trainers:
             raise ArgumentValueError(
@@ -61,7 +61,7 @@ class FixedExchange(ServerExchange):
                 f"{self._trainers}"
             )
         self._async_passes = server_settings.number("async_count") or (
-            math.inf if trainee.settings.get("is_async") else 0
+            math.inf if state.settings.get("is_async") else 0
         )
         self._together = self._async_passes < math.inf
         self._round = 0
@@ -91,13 +91,13 @@ class FixedExchange(ServerExchange):
             self.end_training(None)
         requests = self.group.to_all()
         requests[0].fields["note"] = note
-        return self._meet("gather", requests)[0].get("notes", list)
+        return self._enter_round("gather", requests)[0].get("notes", list)
 
     def merge_test(self, total: _core.Tally) -> _core.Tally:
         """Return the tests of all trainers as one."""
-        merged = self.trainee.core.empty_tally()
+        merged = self.state.core.empty_tally()
         for counts in self.gather(total.counts()):
-            other = self.trainee.core.empty_tally()
+            other = self.state.core.empty_tally()
             other.restore(counts)
             merged.merge(other)
         return merged
@@ -130,23 +130,23 @@ class FixedExchange(ServerExchange):
     def _begin(self) -> None:
         if not self._together:
             return super()._begin()
-        return self._model.take(self._meet("begin", self.group.to_all(pull="moving")))
+        return self._model.take(self._enter_round("begin", self.group.to_all(pull="moving")))
 
     def _end_pass(self) -> Requests:
         if not self._in_step():
             return super()._end_pass()
         # The others' steps go on, and this trainer's part in them is nothing.
-        while "ended" not in self._meet("idle", self.group.to_all())[0].fields:
+        while "ended" not in self._enter_round("idle", self.group.to_all())[0].fields:
             pass
         return self.group.ask("fetch", self.group.to_all(pull="moving"))
 
-    def _step(self, unsent: Unsent, requests: Requests, pull: str | None) -> Requests:
+    def _step(self, unsent: AccumulatedGradients, requests: Requests, pull: str | None) -> Requests:
         if not self._in_step():
             return super()._step(unsent, requests, pull)
         if self.group.count == 1:  # a lone shard commits at once
             requests[0].fields["pull"] = pull
-            return self._meet("step", requests)
-        replies = self._meet("step", requests)
+            return self._enter_round("step", requests)
+        replies = self._enter_round("step", requests)
         norm = math.hypot(*(replies[shard].get("norm", float) for shard in sorted(replies)))
         return self.group.ask(
             "commit", self.group.to_all(round=self._round - 1, norm=norm, pull=pull)
@@ -154,10 +154,10 @@ class FixedExchange(ServerExchange):
 
     def _entries(self, kind: str, **fields: object) -> Requests:
         self._round += 1
-        place = {"round": self._round - 1, "call": self._call, "pass": self._passes}
-        return self.group.to_all(kind=kind, **place, **fields)
+        position = {"round": self._round - 1, "call": self._call, "pass": self._passes}
+        return self.group.to_all(kind=kind, **position, **fields)
 
-    def _meet(self, kind: str, requests: Requests) -> Requests:
+    def _enter_round(self, kind: str, requests: Requests) -> Requests:
         """Enter a round and return its outcome. If any shard refuses, all trainers raise."""
         self._all_stopped = False
         while True:
@@ -174,9 +174,9 @@ class FixedExchange(ServerExchange):
             self._share_edits(replies[0].get("writers", dict))
 
     def _share_edits(self, writers: dict[str, int]) -> None:
-        if not writers.keys() <= self._model.plan.spreads.keys():
+        if not writers.keys() <= self._model.plan.shardings.keys():
             raise Error("a server names parameters that the model does not have")
         self._model.upload(name for name, writer in writers.items() if writer == self.rank)
         self._model.forget_edits(writers)
-        self._meet("wait", self.group.to_all())
+        self._enter_round("wait", self.group.to_all())
         self._model.pull("all")

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from sampan import _core
 from sampan._runtime.network import REAL
-from sampan.cluster._pserver.server_group import BlankError, LostShareError, ServerGroup
-from sampan.cluster._pserver.shard_plan import Ids, Plan, Spread
+from sampan.cluster._pserver.server_group import BlankError, LostShardError, ServerGroup
+from sampan.cluster._pserver.shard_plan import Ids, Plan, Sharding
 from sampan.cluster._rpc.message import Message, MessageError
 
 Requests = dict[int, Message]
@@ -23,14 +23,14 @@ class RemoteModel:
 
     def __init__(self, values: _core.ParameterSet, plan: Plan, group: ServerGroup) -> None:
         self.plan, self.attached = plan, False
-        self.tables = [name for name, spread in plan.spreads.items() if spread.is_table]
+        self.tables = [name for name, sharding in plan.shardings.items() if sharding.is_table]
         self.batches = 0  # the servers' steps so far, as last heard
         self.folder_to_load: str | None = None  # gives the tables their initial values
         self._values, self._group = values, group
         self._versions: dict[str, int] = {}
         self._edited: set[str] = set()
         group.digest = plan.digest
-        dense = [spread for spread in plan.spreads.values() if not spread.is_table]
+        dense = [sharding for sharding in plan.shardings.values() if not sharding.is_table]
         for shard in range(plan.shards):
             group.pull_bytes[shard] = sum(one.held_by(shard) for one in dense) * REAL.itemsize
 
@@ -39,7 +39,7 @@ class RemoteModel:
         blank, trained = self._status()
         # Asked again, since training may have begun between the replies of two shards.
         if blank and trained and (blank := self._status()[0]):
-            raise LostShareError(blank)
+            raise LostShardError(blank)
         return blank
 
     def initialise(self, shards: Collection[int], call: int) -> None:
@@ -71,8 +71,8 @@ class RemoteModel:
     def upload(self, names: Iterable[str]) -> None:
         """Overwrite the servers' values with this trainer's."""
         for name in names:
-            spread = self.plan.spreads[name]
-            self._write(spread, "values", self._values.value(name).view(), spread.shards)
+            sharding = self.plan.shardings[name]
+            self._write(sharding, "values", self._values.value(name).view(), sharding.shards)
 
     def forget_edits(self, names: Collection[str]) -> None:
         """Let the servers' values count again."""
@@ -88,13 +88,13 @@ class RemoteModel:
         """Take over the dense values that replies hold."""
         self.batches = replies[0].count("batches")
         sent = {name for reply in replies.values() for name in reply.arrays}
-        for name in sent.intersection(self.plan.spreads).difference(self.edited()):
-            spread = self.plan.spreads[name]
-            value = _core.Value.uninitialised(spread.size)
+        for name in sent.intersection(self.plan.shardings).difference(self.edited()):
+            sharding = self.plan.shardings[name]
+            value = _core.Value.uninitialised(sharding.size)
             target = value.view()
-            for shard, index in spread.whole.items():
+            for shard, index in sharding.whole.items():
                 if name in replies[shard].arrays:
-                    target[index] = _values_of(replies[shard], name, spread.held_by(shard))
+                    target[index] = _values_of(replies[shard], name, sharding.held_by(shard))
                 else:  # a restarted server may not know yet that a statistic moves
                     target[index] = self._values.value(name).view()[index]
             self._values.set(name, value)
@@ -102,45 +102,45 @@ class RemoteModel:
 
     def read(self, name: str, begin: int, count: int, saved: bool) -> NDArray[Any]:
         """Fetch elements of a parameter: live, or else as they are saved."""
-        spread = self.plan.spreads[name]
-        first, end = begin // spread.width, -(-(begin + count) // spread.width)
-        parts = list(spread.parts(first, end))
+        sharding = self.plan.shardings[name]
+        first, end = begin // sharding.width, -(-(begin + count) // sharding.width)
+        parts = list(sharding.parts(first, end))
         requests = {
             shard: Message({"name": name, "begin": held.start, "end": held.stop, "saved": saved})
             for shard, held, _ in parts
         }
-        replies = self._group.ask("read", requests, count * REAL.itemsize // spread.stripes.hands)
-        units = np.empty((end - first, spread.width), REAL)
+        replies = self._group.ask("read", requests, count * REAL.itemsize // sharding.layout.owners)
+        units = np.empty((end - first, sharding.width), REAL)
         for shard, held, index in parts:
-            values = _values_of(replies[shard], "values", len(held) * spread.width)
-            units[index] = values.reshape(-1, spread.width)
-        return units.ravel()[begin % spread.width :][:count]
+            values = _values_of(replies[shard], "values", len(held) * sharding.width)
+            units[index] = values.reshape(-1, sharding.width)
+        return units.ravel()[begin % sharding.width :][:count]
 
     def split(self, gradients: Mapping[str, _core.Value], statistics: Statistics) -> Requests:
         """Return each shard's part of an update."""
-        zero = [name for name in self.plan.spreads if name not in gradients]
+        zero = [name for name in self.plan.shardings if name not in gradients]
         requests = {shard: Message({"zero": zero, "kept": {}}) for shard in range(self.plan.shards)}
         for name, gradient in gradients.items():
-            spread = self.plan.spreads.get(name)
-            if spread is None or spread.is_static:
+            sharding = self.plan.shardings.get(name)
+            if sharding is None or sharding.is_static:
                 continue
-            if not spread.is_table:
+            if not sharding.is_table:
                 flat = gradient.items() if gradient.is_row_set else gradient.view()
-                for shard, index in spread.whole.items():
+                for shard, index in sharding.whole.items():
                     requests[shard].arrays[f"gradient/{name}"] = flat[index]
                 continue
-            rows, reals = _rows_of(gradient, spread)
-            hands, places = spread.stripes.locate(rows)
-            for hand, shard in enumerate(spread.shards):
-                if shard in spread.whole:
-                    own = hands == hand if len(spread.shards) > 1 else slice(None)
-                    arrays = {f"rows/{name}": places[own], f"gradient/{name}": reals[own]}
+            rows, reals = _rows_of(gradient, sharding)
+            owners, offsets = sharding.layout.locate(rows)
+            for owner, shard in enumerate(sharding.shards):
+                if shard in sharding.whole:
+                    own = owners == owner if len(sharding.shards) > 1 else slice(None)
+                    arrays = {f"rows/{name}": offsets[own], f"gradient/{name}": reals[own]}
                     requests[shard].arrays |= arrays
         for name, (keep, add) in statistics.items():
-            spread = self.plan.spreads[name]
-            for shard, index in spread.whole.items():
+            sharding = self.plan.shardings[name]
+            for shard, index in sharding.whole.items():
                 requests[shard].fields["kept"][name] = keep
-                requests[shard].arrays[f"statistic/{name}"] = add.reshape(-1, spread.width)[
+                requests[shard].arrays[f"statistic/{name}"] = add.reshape(-1, sharding.width)[
                     index
                 ].ravel()
         return requests
@@ -153,65 +153,66 @@ class RemoteModel:
     def _initialise(self, shards: Collection[int], call: int) -> None:
         group = self._group
         # An earlier trainer of these parameters may have left their tables on the same servers.
-        reads_tables = any(_core.is_remote(self._values, name) for name in self.plan.spreads)
+        reads_tables = any(_core.is_remote(self._values, name) for name in self.plan.shardings)
         request = Message({"model": self.plan.fields, "reads_tables": reads_tables})
         replies = group.change("create", dict.fromkeys(shards, request))
         shards = [shard for shard, reply in replies.items() if not reply.get("initialised", bool)]
-        for spread in self.plan.spreads.values():
-            if holders := [shard for shard in shards if shard in spread.whole]:
-                self._supply(spread, holders)
+        for sharding in self.plan.shardings.values():
+            if holders := [shard for shard in shards if shard in sharding.whole]:
+                self._supply(sharding, holders)
         if self.folder_to_load is not None:
             request = Message({"folder": self.folder_to_load, "draft": True})
             group.change("load", dict.fromkeys(shards, request))
         group.ask("finish", dict.fromkeys(shards, Message({"call": call, "draft": True})))
 
-    def _supply(self, spread: Spread, shards: Collection[int]) -> None:
-        untouched, seed, mean, std, uniform = _core.initial_values(self._values, spread.name)
-        if spread.is_table and untouched and not spread.is_pruned:
+    def _supply(self, sharding: Sharding, shards: Collection[int]) -> None:
+        untouched, seed, mean, std, uniform = _core.initial_values(self._values, sharding.name)
+        if sharding.is_table and untouched and not sharding.is_pruned:
             origin = {"seed": seed, "mean": mean, "std": std, "uniform": uniform}
-            request = Message({"name": spread.name, "draft": True, **origin})
+            request = Message({"name": sharding.name, "draft": True, **origin})
             self._group.change("draw", dict.fromkeys(shards, request))
             return
-        value = self._values.value(spread.name)
-        self._write(spread, "values", value.view(), shards, draft=True)
-        if spread.is_pruned:  # which elements stay depends on all of them
-            words = _core.pruning_mask(value, spread.record["sparsity_ratio"])
-            kept = np.unpackbits(words.view(np.uint8), count=spread.size, bitorder="little")
-            self._write(spread, "kept", kept, shards, draft=True)
+        value = self._values.value(sharding.name)
+        self._write(sharding, "values", value.view(), shards, draft=True)
+        if sharding.is_pruned:  # which elements stay depends on all of them
+            words = _core.pruning_mask(value, sharding.record["sparsity_ratio"])
+            kept = np.unpackbits(words.view(np.uint8), count=sharding.size, bitorder="little")
+            self._write(sharding, "kept", kept, shards, draft=True)
 
     def _write(
-        self, spread: Spread, key: str, flat: Any, shards: Collection[int], draft: bool = False
+        self, sharding: Sharding, key: str, flat: Any, shards: Collection[int], draft: bool = False
     ) -> None:
-        units = flat.reshape(-1, spread.width)
-        for begin, end in spread.pieces(len(units)):
+        units = flat.reshape(-1, sharding.width)
+        for begin, end in sharding.pieces(len(units)):
             requests = {
                 shard: Message(
-                    {"name": spread.name, "first": places.start, "draft": draft},
+                    {"name": sharding.name, "first": offsets.start, "draft": draft},
                     {key: units[begin:end][index]},
                 )
-                for shard, places, index in spread.parts(begin, end)
+                for shard, offsets, index in sharding.parts(begin, end)
                 if shard in shards
             }
             self._group.change("write", requests)
 
     def _release(self, tables: Collection[str]) -> None:
         for name in tables:
-            fetch = functools.partial(_fetch_rows, self._group, self.plan.spreads[name])
+            fetch = functools.partial(_fetch_rows, self._group, self.plan.shardings[name])
             _core.make_remote(self._values, name, fetch)
         self.note_own_writes(tables)
 
 
-def _fetch_rows(group: ServerGroup, spread: Spread, rows: Ids) -> _core.Value:
-    hands, places = spread.stripes.locate(rows)
-    owned = {spread.shards[hand]: hands == hand for hand in np.unique(hands).tolist()}
+def _fetch_rows(group: ServerGroup, sharding: Sharding, rows: Ids) -> _core.Value:
+    owners, offsets = sharding.layout.locate(rows)
+    owned = {sharding.shards[owner]: owners == owner for owner in np.unique(owners).tolist()}
     requests = {
-        shard: Message({"name": spread.name}, {"rows": places[own]}) for shard, own in owned.items()
+        shard: Message({"name": sharding.name}, {"rows": offsets[own]})
+        for shard, own in owned.items()
     }
-    value = _core.Value.uninitialised(len(rows) * spread.width)
-    target = value.view().reshape(-1, spread.width)
+    value = _core.Value.uninitialised(len(rows) * sharding.width)
+    target = value.view().reshape(-1, sharding.width)
     for shard, reply in group.ask("rows", requests, target.nbytes // len(requests)).items():
-        size = requests[shard].arrays["rows"].size * spread.width
-        target[owned[shard]] = _values_of(reply, "values", size).reshape(-1, spread.width)
+        size = requests[shard].arrays["rows"].size * sharding.width
+        target[owned[shard]] = _values_of(reply, "values", size).reshape(-1, sharding.width)
     return value
 
 
@@ -222,8 +223,8 @@ def _values_of(reply: Message, name: str, size: int) -> NDArray[Any]:
     return values.ravel()
 
 
-def _rows_of(gradient: _core.Value, spread: Spread) -> tuple[Ids, NDArray[Any]]:
-    if gradient.is_row_set and gradient.width == spread.width:
+def _rows_of(gradient: _core.Value, sharding: Sharding) -> tuple[Ids, NDArray[Any]]:
+    if gradient.is_row_set and gradient.width == sharding.width:
         rows = gradient.ids()
-        return rows, gradient.view()[: rows.size * spread.width].reshape(-1, spread.width)
-    return np.arange(spread.stripes.units), gradient.items().reshape(-1, spread.width)
+        return rows, gradient.view()[: rows.size * sharding.width].reshape(-1, sharding.width)
+    return np.arange(sharding.layout.units), gradient.items().reshape(-1, sharding.width)

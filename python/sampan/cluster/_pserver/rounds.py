@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sampan._errors import Error
-from sampan.cluster._pserver.held_model import HeldModel, Update
+from sampan.cluster._pserver.model_shard import ModelShard, Update
 from sampan.cluster._pserver.server_log import ServerLog
 from sampan.cluster._rpc.message import Message, MessageError
 from sampan.cluster._rpc.transport import error_name
@@ -40,12 +40,12 @@ class Entry:
     arrived: float = field(default_factory=time.monotonic)
 
     @staticmethod
-    def read(request: Message, model: HeldModel) -> "Entry":
+    def read(request: Message, model: ModelShard) -> "Entry":
         """Check what a trainer sent."""
         kind, edited = request.get("kind", str), request.get("edited", list)
         if kind not in _KINDS:
             raise MessageError(f"the kind of entry is {kind!r}, but must be one of {list(_KINDS)}")
-        if not all(isinstance(name, str) and name in model.plan.spreads for name in edited):
+        if not all(isinstance(name, str) and name in model.plan.shardings for name in edited):
             raise MessageError("the field 'edited' must name parameters of the model")
         update = model.read_update(request) if kind == "step" else None
         note = request.fields.get("note")
@@ -57,7 +57,7 @@ class Entry:
 class Rounds:
     """The rounds of one job. The caller holds a lock, and does the waiting."""
 
-    def __init__(self, model: HeldModel, trainers: int, log: ServerLog) -> None:
+    def __init__(self, model: ModelShard, trainers: int, log: ServerLog) -> None:
         self._model, self._log = model, log
         self._entered = [0] * trainers  # for each trainer, its rounds so far
         self._entries: dict[int, dict[int, Entry]] = {}

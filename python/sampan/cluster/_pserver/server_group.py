@@ -24,7 +24,7 @@ class BlankError(Error):
     """A server has lost the model that this trainer was initialising."""
 
 
-class LostShareError(Error):
+class LostShardError(Error):
     """Servers have lost what the job had learnt, which no trainer can give back."""
 
     def __init__(self, shards: list[int]) -> None:
@@ -35,7 +35,7 @@ class LostShareError(Error):
         )
 
 
-def patience() -> float:
+def server_timeout() -> float:
     """Return the seconds for which a trainer tries to reach a server of a fixed list."""
     text = os.environ.get("SAMPAN_SERVER_TIMEOUT") or "300"
     with contextlib.suppress(ValueError):
@@ -50,7 +50,7 @@ class ServerGroup:
     Args:
         count: The number of shards.
         resolve: Gives a shard's address. It is asked again whenever that cannot be reached.
-        patience: The seconds after which an unreachable shard is an error; None is never.
+        timeout: The seconds after which an unreachable shard is an error; None is never.
         options: For gRPC.
     """
 
@@ -58,7 +58,7 @@ class ServerGroup:
         self,
         count: int,
         resolve: Callable[[int], str],
-        patience: float | None = None,
+        timeout: float | None = None,
         options: Options = (),
     ) -> None:
         self.count = count
@@ -66,7 +66,7 @@ class ServerGroup:
         self.digest = ""  # of the plan
         self.pull_bytes: dict[int, int] = {}  # of the dense values on each shard
         self._resolve, self._options, self._tls = resolve, options, Tls.find()
-        self._patience = math.inf if patience is None else patience
+        self._timeout = math.inf if timeout is None else timeout
         self._channels: dict[int, Channel] = {}
         self._numbers = itertools.count()
         self._changing = threading.RLock()
@@ -114,7 +114,7 @@ class ServerGroup:
                 "and load them in the child"
             )
         stamps = {shard: {"number": next(self._numbers)} if numbered else {} for shard in requests}
-        pending, replies, wait = dict(requests), {}, _Wait(self._patience)
+        pending, replies, wait = dict(requests), {}, _Backoff(self._timeout)
         while pending:
             calls = {
                 shard: self._channel(shard, wait.failing).start(
@@ -149,7 +149,7 @@ class ServerGroup:
             if blank and pending[blank[0]].fields.get("draft"):
                 raise BlankError("a parameter server was restarted while it was being initialised")
             if blank:
-                raise LostShareError(blank)
+                raise LostShardError(blank)
             wait.after(failure)
         return replies
 
@@ -168,11 +168,11 @@ class ServerGroup:
         return channel
 
 
-class _Wait:
+class _Backoff:
     """Says what a request waits for, and ends the wait for a server that stays away."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
         self._next_notice = time.monotonic() + _FIRST_NOTICE_SECONDS
         self._failing_since: float | None = None
 
@@ -191,7 +191,7 @@ class _Wait:
             return
         self._failing_since = self._failing_since or time.monotonic()
         seconds = time.monotonic() - self._failing_since
-        if seconds >= self._patience:
+        if seconds >= self._timeout:
             raise UnreachableError(
                 f"gave up on a parameter server after {seconds:.0f} s (SAMPAN_SERVER_TIMEOUT): "
                 f"{failure}"

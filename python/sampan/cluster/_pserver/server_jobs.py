@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sampan._errors import ArgumentValueError
-from sampan.cluster._pserver.held_model import HeldModel, Update
+from sampan.cluster._pserver.model_shard import ModelShard, Update
 from sampan.cluster._pserver.rounds import Rounds
 from sampan.cluster._pserver.server_log import ServerLog
 from sampan.cluster._pserver.server_settings import ServerSettings
@@ -18,28 +18,28 @@ OTHER_MODEL = (
 _MOST_SESSIONS = 100_000
 
 
-class Job:
-    """A model and its trainers. Without `seats`, any trainers may come and go."""
+class ServerJob:
+    """A model and its trainers. Without `members`, any trainers may come and go."""
 
-    def __init__(self, settings: ServerSettings, seats: dict[str, int] | None = None) -> None:
+    def __init__(self, settings: ServerSettings, members: dict[str, int] | None = None) -> None:
         self._settings = settings
-        self.seats = seats  # each session's trainer_id
+        self.members = members  # each session's trainer_id
         self.digest = ""  # of the plan that trainer 0 joined with
         self.together = False  # whether its trainers meet in rounds
         self.gone: dict[int, str] = {}  # the trainers that will enter no more rounds, and why
-        self.model: HeldModel | None = None
+        self.model: ModelShard | None = None
         self.rounds: Rounds | None = None
-        self.draft: tuple[str, HeldModel] | None = None  # a session is initialising it
+        self.draft: tuple[str, ModelShard] | None = None  # a session is initialising it
         # For each session, the number of its last request that changed anything.
         self.applied: collections.OrderedDict[str, int] = collections.OrderedDict()
         self._arrivals = 0
         self._synchronised: dict[str, int] = {}  # for each session, at how many arrivals
 
-    def begin(self, model: HeldModel) -> None:
+    def begin(self, model: ModelShard) -> None:
         """Begin to serve an initialised model."""
         self.model, self.draft = model, None
         self._log = ServerLog(self._settings, model.shard)
-        if self.seats is not None:
+        if self.members is not None:
             self.rounds = Rounds(model, self._settings.trainers, self._log)
 
     def note_applied(self, session: str, number: int) -> None:
@@ -51,10 +51,10 @@ class Job:
 
     def note_synchronised(self, session: str) -> None:
         """Count a trainer's lag from now."""
-        if self.seats is not None:
+        if self.members is not None:
             self._synchronised[session] = self._arrivals
 
-    def push(self, model: HeldModel, session: str, update: Update, norm: float) -> None:
+    def push(self, model: ModelShard, session: str, update: Update, norm: float) -> None:
         """Apply a gradient on its arrival, unless it lags too far."""
         ratio = model.plan.settings.get("async_lagged_grad_discard_ratio", 0)
         limit = self._settings.lag_limit(ratio if isinstance(ratio, int | float) else 0)
@@ -68,23 +68,23 @@ class Job:
 
 
 @dataclass
-class _Applicant:
+class _Joiner:
     session: str
     digest: str
     together: bool
 
 
 @dataclass
-class Lobby:
-    """Seats trainers. A new trainer 0 starts a new job, which then replaces the one before."""
+class Rendezvous:
+    """Admits trainers. A new trainer 0 starts a new job, which then replaces the one before."""
 
     settings: ServerSettings
-    jobs: dict[str, Job] = field(default_factory=dict)  # by session
-    latest: Job | None = None
-    _waiting: dict[int, _Applicant] = field(default_factory=dict)
+    jobs: dict[str, ServerJob] = field(default_factory=dict)  # by session
+    latest: ServerJob | None = None
+    _waiting: dict[int, _Joiner] = field(default_factory=dict)
 
     def apply(self, request: Message) -> None:
-        """Put a trainer in the queue, and seat whoever can now be seated."""
+        """Put a trainer in the queue, and admit whoever can now be admitted."""
         session, trainers = request.get("session", str), request.get("trainers", int)
         if trainers != self.settings.trainers:
             raise ArgumentValueError(
@@ -92,17 +92,17 @@ class Lobby:
                 f"{trainers}; both must be the number of trainer processes"
             )
         trainer = request.count("trainer", trainers)
-        applicant = _Applicant(session, request.get("plan", str), request.get("together", bool))
+        joiner = _Joiner(session, request.get("plan", str), request.get("together", bool))
         if session in self.jobs:
             return
-        self._waiting[trainer] = applicant
+        self._waiting[trainer] = joiner
         first = self._waiting.get(0)
         if first is not None and (not first.together or len(self._waiting) == trainers):
-            self.latest = Job(self.settings, {})
+            self.latest = ServerJob(self.settings, {})
             self.latest.digest, self.latest.together = first.digest, first.together
         elif first is not None or self.latest is None or self.latest.together:
             return
-        self._seat(self.latest)
+        self._admit(self.latest)
 
     def is_waiting(self, session: str) -> bool:
         """Tell whether a session is still in the queue."""
@@ -119,7 +119,7 @@ class Lobby:
         self._waiting = {key: one for key, one in self._waiting.items() if one.session != session}
         return {"waiting": f"{name_trainers(absent if first else [0])} to start"}
 
-    def job_of(self, session: str) -> Job:
+    def job_of(self, session: str) -> ServerJob:
         """Return a session's job."""
         if session not in self.jobs:
             raise MessageError(
@@ -128,18 +128,18 @@ class Lobby:
             )
         return self.jobs[session]
 
-    def keep_only(self, job: Job) -> None:
+    def keep_only(self, job: ServerJob) -> None:
         """Forget the jobs before this one."""
         if job is self.latest:
             self.jobs = {session: one for session, one in self.jobs.items() if one is job}
 
-    def _seat(self, job: Job) -> None:
-        assert job.seats is not None
-        for trainer in sorted(self._waiting.keys() - set(job.seats.values())):
-            applicant = self._waiting.pop(trainer)
-            job.seats[applicant.session] = trainer
-            self.jobs[applicant.session] = job
-            if applicant.digest != job.digest:
+    def _admit(self, job: ServerJob) -> None:
+        assert job.members is not None
+        for trainer in sorted(self._waiting.keys() - set(job.members.values())):
+            joiner = self._waiting.pop(trainer)
+            job.members[joiner.session] = trainer
+            self.jobs[joiner.session] = job
+            if joiner.digest != job.digest:
                 job.gone[trainer] = "was refused, because its model or its flags differ"
 
 

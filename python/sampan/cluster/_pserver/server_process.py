@@ -8,10 +8,10 @@ import weakref
 from collections.abc import Callable
 
 from sampan._runtime import flags
-from sampan._step.strategy import Exchange
+from sampan._step.strategy import Strategy
 from sampan.cluster import _ranks
 from sampan.cluster._pserver import server_settings
-from sampan.cluster._pserver.server_group import patience
+from sampan.cluster._pserver.server_group import server_timeout
 from sampan.cluster._pserver.server_jobs import name_trainers
 from sampan.cluster._pserver.server_settings import ServerSettings
 from sampan.cluster._pserver.shard_service import SERVICE, ShardService
@@ -59,12 +59,12 @@ class HostShards:
 
 
 _inside: dict[tuple[range, range], HostShards] = {}
-_exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
+_strategies: weakref.WeakSet[Strategy] = weakref.WeakSet()
 
 
-def start_inside_trainer(exchange: Exchange) -> None:
+def start_inside_trainer(strategy: Strategy) -> None:
     """Serve in this process until it exits, unless it already does."""
-    _exchanges.add(exchange)
+    _strategies.add(strategy)
     if (ports := server_settings.ports()) not in _inside:
         settings = dataclasses.replace(ServerSettings.from_flags(), trainers=_ranks.size())
         listening = Listening.choose(None, flags.get("nics"), flags.get("insecure"), Tls.find())
@@ -74,7 +74,7 @@ def start_inside_trainer(exchange: Exchange) -> None:
 
 def _end(shards: HostShards, process: int) -> None:
     if os.getpid() == process:
-        for exchange in list(_exchanges):
-            exchange.close()
-        shards.outlast_trainers(patience())
+        for strategy in list(_strategies):
+            strategy.close()
+        shards.outlast_trainers(server_timeout())
         shards.stop()

@@ -1,4 +1,4 @@
-"""How a model's parameters are spread over the shards. Trainers and servers hold the same plan."""
+"""How a model's parameters are sharded. Trainers and servers hold the same plan."""
 
 import functools
 import hashlib
@@ -27,47 +27,47 @@ _MAX_SIZE = 1 << 44
 
 
 @dataclass(frozen=True)
-class Stripes:
-    """So many units, dealt to `hands` holders in turn, a block at a time."""
+class BlockCyclic:
+    """A block-cyclic distribution: the units go to the owners in turn, a block at a time."""
 
     units: int
     block: int
-    hands: int
+    owners: int
 
-    def held_below(self, hand: int, unit: int) -> int:
-        """Count a holder's units that come before this one."""
-        turns, rest = divmod(unit, self.block * self.hands)
-        return turns * self.block + min(max(rest - hand * self.block, 0), self.block)
+    def held_below(self, owner: int, unit: int) -> int:
+        """Count an owner's units that come before this one."""
+        turns, rest = divmod(unit, self.block * self.owners)
+        return turns * self.block + min(max(rest - owner * self.block, 0), self.block)
 
-    def held(self, hand: int) -> int:
-        """Count a holder's units."""
-        return self.held_below(hand, self.units)
+    def held(self, owner: int) -> int:
+        """Count an owner's units."""
+        return self.held_below(owner, self.units)
 
-    def units_at(self, hand: int, places: Any) -> Any:
-        """Return the units at these places of a holder's share."""
-        turns, within = divmod(places, self.block)
-        return (turns * self.hands + hand) * self.block + within
+    def units_at(self, owner: int, offsets: Any) -> Any:
+        """Return the units at these offsets of an owner's share."""
+        turns, within = divmod(offsets, self.block)
+        return (turns * self.owners + owner) * self.block + within
 
     def locate(self, units: Ids) -> tuple[Ids, Ids]:
-        """Return each unit's holder, and its place in that holder's share."""
+        """Return each unit's owner, and its offset in that owner's share."""
         blocks, within = np.divmod(units, self.block)
-        turns, hands = np.divmod(blocks, self.hands)
-        return hands, turns * self.block + within
+        turns, owners = np.divmod(blocks, self.owners)
+        return owners, turns * self.block + within
 
-    def part(self, hand: int, begin: int, end: int) -> tuple[range, slice | Ids]:
-        """Return the places of a holder's units from `begin` to `end`, and their index in those."""
-        places = range(self.held_below(hand, begin), self.held_below(hand, end))
-        if not places:
-            return places, slice(0)
-        first, last = (self.units_at(hand, place) - begin for place in (places[0], places[-1]))
-        if last - first < len(places):
-            return places, slice(first, last + 1)
+    def part(self, owner: int, begin: int, end: int) -> tuple[range, slice | Ids]:
+        """Return an owner's offsets for units `begin` to `end`, and their index in that range."""
+        offsets = range(self.held_below(owner, begin), self.held_below(owner, end))
+        if not offsets:
+            return offsets, slice(0)
+        first, last = (self.units_at(owner, offset) - begin for offset in (offsets[0], offsets[-1]))
+        if last - first < len(offsets):
+            return offsets, slice(first, last + 1)
         if self.block == 1:
-            return places, slice(first, last + 1, self.hands)
-        return places, self.units_at(hand, np.arange(places.start, places.stop)) - begin
+            return offsets, slice(first, last + 1, self.owners)
+        return offsets, self.units_at(owner, np.arange(offsets.start, offsets.stop)) - begin
 
 
-class Spread:
+class Sharding:
     """One parameter over its shards. The units are a table's rows, or else single elements."""
 
     def __init__(self, record: Record, block: int, shards: Sequence[int]) -> None:
@@ -79,23 +79,23 @@ class Spread:
         self.is_pruned = record.get("sparsity_ratio") is not None and not self.is_static
         self.size = math.prod(self.shape)
         self.width = math.prod(self.shape[1:]) if self.is_table else 1
-        self.stripes = Stripes(self.size // self.width, block, len(self.shards))
+        self.layout = BlockCyclic(self.size // self.width, block, len(self.shards))
 
     def parts(self, begin: int, end: int) -> Iterator[tuple[int, range, slice | Ids]]:
-        """Yield each shard that holds any of these units, with `Stripes.part`."""
-        for hand, shard in enumerate(self.shards):
-            places, index = self.stripes.part(hand, begin, end)
-            if places:
-                yield shard, places, index
+        """Yield each shard that holds any of these units, with `BlockCyclic.part`."""
+        for owner, shard in enumerate(self.shards):
+            offsets, index = self.layout.part(owner, begin, end)
+            if offsets:
+                yield shard, offsets, index
 
     @functools.cached_property
     def whole(self) -> dict[int, slice | Ids]:
         """For each shard that has a share, its index in all the units."""
-        return {shard: index for shard, _, index in self.parts(0, self.stripes.units)}
+        return {shard: index for shard, _, index in self.parts(0, self.layout.units)}
 
     def held_by(self, shard: int) -> int:
         """Count a shard's units."""
-        return self.stripes.held(self.shards.index(shard)) if shard in self.shards else 0
+        return self.layout.held(self.shards.index(shard)) if shard in self.shards else 0
 
     def pieces(self, units: int) -> Iterator[tuple[int, int]]:
         """Cut so many units into ranges that are small enough to copy and to send."""
@@ -104,18 +104,20 @@ class Spread:
 
 
 class Plan:
-    """The optimizer's settings, and the spread of every parameter."""
+    """The optimizer's settings, and the sharding of every parameter."""
 
-    def __init__(self, settings: dict[str, Any], spreads: Sequence[Spread], shards: int) -> None:
+    def __init__(
+        self, settings: dict[str, Any], shardings: Sequence[Sharding], shards: int
+    ) -> None:
         self.settings, self.shards = settings, shards
-        self.spreads = {spread.name: spread for spread in spreads}
+        self.shardings = {sharding.name: sharding for sharding in shardings}
         self.fields = {
             "real_bytes": REAL.itemsize,
             "shards": shards,
             "settings": settings,
             "parameters": [
-                {"record": one.record, "block": one.stripes.block, "shards": one.shards}
-                for one in spreads
+                {"record": one.record, "block": one.layout.block, "shards": one.shards}
+                for one in shardings
             ],
         }
         self.digest = hashlib.sha256(json.dumps(self.fields, sort_keys=True).encode()).hexdigest()
@@ -129,11 +131,11 @@ class Plan:
         block_size: int = 0,
         sparse_block_size: int = 0,
     ) -> "Plan":
-        """Spread tables over the `sparse` shards, if there are any, and the rest over the `dense`.
+        """Partition tables over the `sparse` shards, if any, and the rest over the `dense`.
 
         Block sizes count elements; 0 is automatic.
         """
-        spreads, dealt = [], 0
+        shardings, dealt = [], 0
         for full in sorted(records, key=lambda record: record["name"]):
             record = {key: full[key] for key in _RECORD_KEYS if full.get(key) is not None}
             size = math.prod(record["dims"])
@@ -141,13 +143,13 @@ class Plan:
                 continue
             if record.get("sparse_update"):
                 rows = max(1, min(sparse_block_size, size) // (size // record["dims"][0]))
-                spreads.append(Spread(record, rows, sparse or dense))
+                shardings.append(Sharding(record, rows, sparse or dense))
                 continue
             block = min(block_size or max(-(-size // len(dense)), _LEAST_BLOCK), size)
             first = dealt % len(dense)  # or the first shard would get all small parameters
-            spreads.append(Spread(record, block, [*dense[first:], *dense[:first]]))
+            shardings.append(Sharding(record, block, [*dense[first:], *dense[:first]]))
             dealt += -(-size // block)
-        return Plan(settings, spreads, len({*dense, *sparse}))
+        return Plan(settings, shardings, len({*dense, *sparse}))
 
     @staticmethod
     def read(fields: dict[str, Any]) -> "Plan":
@@ -163,9 +165,9 @@ class Plan:
             items = value if isinstance(value, list) else [value]
             if not (isinstance(value, str) or all(map(_is_number, items))):
                 raise MessageError(f"the optimizer's setting {name!r} is neither text nor numbers")
-        spreads = [_read_spread(entry, shards) for entry in given.get("parameters", list)]
-        plan = Plan(settings, spreads, shards)
-        if len(plan.spreads) < len(spreads):
+        shardings = [_read_sharding(entry, shards) for entry in given.get("parameters", list)]
+        plan = Plan(settings, shardings, shards)
+        if len(plan.shardings) < len(shardings):
             raise MessageError("the plan names a parameter twice")
         return plan
 
@@ -174,7 +176,7 @@ def _is_number(item: object) -> bool:
     return isinstance(item, int | float) and abs(item) < 1e308
 
 
-def _read_spread(entry: object, shard_count: int) -> Spread:
+def _read_sharding(entry: object, shard_count: int) -> Sharding:
     given = Message(entry if isinstance(entry, dict) else {})
     record = Message(given.get("record", dict))
     name, dims, shards = (
@@ -189,5 +191,5 @@ def _read_spread(entry: object, shard_count: int) -> Spread:
         and all(type(shard) is int and 0 <= shard < shard_count for shard in shards)
         and len(set(shards)) == len(shards) > 0
     ):
-        raise MessageError(f"the plan gives parameter {name!r} an impossible shape or spread")
-    return Spread(record.fields, given.get("block", int), shards)
+        raise MessageError(f"the plan gives parameter {name!r} an impossible shape or sharding")
+    return Sharding(record.fields, given.get("block", int), shards)

@@ -12,9 +12,9 @@ import numpy as np
 from sampan._errors import Error, FormatError
 from sampan._runtime.network import REAL
 from sampan.cluster._pserver import table_files
-from sampan.cluster._pserver.held_model import HeldModel
+from sampan.cluster._pserver.model_shard import ModelShard
 from sampan.cluster._pserver.rounds import Entry, Rounds
-from sampan.cluster._pserver.server_jobs import OTHER_MODEL, Job, Lobby, name_trainers
+from sampan.cluster._pserver.server_jobs import OTHER_MODEL, Rendezvous, ServerJob, name_trainers
 from sampan.cluster._pserver.server_settings import ServerSettings
 from sampan.cluster._pserver.shard_plan import Plan
 from sampan.cluster._rpc.message import CHUNK_BYTES, Message, MessageError, decode, encode
@@ -27,7 +27,7 @@ POLL_SECONDS = 5.0
 _SNAPSHOT_VERSION = 1
 _MAX_SESSION_LENGTH = 64
 
-_Action = Callable[[Job, HeldModel, Message], Message | None]
+_Action = Callable[[ServerJob, ModelShard, Message], Message | None]
 
 
 class ShardService:
@@ -46,7 +46,7 @@ class ShardService:
         self.index = index
         self._settings, self._on_initialised = settings, on_initialised
         self._changed = threading.Condition()  # its lock guards all the rest
-        self._lobby, self._open_job = Lobby(settings), Job(settings)
+        self._rendezvous, self._open_job = Rendezvous(settings), ServerJob(settings)
         self._closed = False
         self._first_saves = 0  # under way; until they end, a crash would leave the server blank
         self._last_request = time.monotonic()
@@ -96,14 +96,14 @@ class ShardService:
 
     def restore(self, stream: IO[bytes]) -> None:
         """Take over a snapshot, which is all that is left of the stream. Raises FormatError."""
-        job = Job(self._settings)
+        job = ServerJob(self._settings)
         try:
             saved = decode(iter(lambda: stream.read(CHUNK_BYTES), b""), 1 << 50)
             if (version := saved.get("version", int)) != _SNAPSHOT_VERSION:
                 raise MessageError(f"its version is {version}, and only 1 can be read")
             applied = Message(saved.get("applied", dict))
             job.applied.update((session, applied.count(session)) for session in applied.fields)
-            job.begin(HeldModel.restore(saved))
+            job.begin(ModelShard.restore(saved))
         except (ValueError, MemoryError) as error:
             raise FormatError(f"the server's saved state cannot be used: {error}") from None
         with self._changed:
@@ -112,7 +112,7 @@ class ShardService:
     def stragglers(self) -> tuple[list[int], float]:
         """Return the trainers that have not left, and the seconds since any request."""
         with self._changed:
-            job = self._lobby.latest
+            job = self._rendezvous.latest
             staying = [] if job is None else set(range(self._settings.trainers)) - job.gone.keys()
             return sorted(staying), time.monotonic() - self._last_request
 
@@ -142,9 +142,9 @@ class ShardService:
         self._changed.wait_for(lambda: self._closed or condition(), POLL_SECONDS)
         self._require_open()
 
-    def _job_of(self, request: Message) -> Job:
+    def _job_of(self, request: Message) -> ServerJob:
         session = request.get("session", str)
-        job = self._open_job if self.index is not None else self._lobby.job_of(session)
+        job = self._open_job if self.index is not None else self._rendezvous.job_of(session)
         if job.model is not None:
             if job.model.plan.digest != request.get("plan", str):
                 raise MessageError(OTHER_MODEL)
@@ -159,17 +159,17 @@ class ShardService:
         if self.index is not None:
             raise MessageError("it is a fault-tolerant server; name it in SGD(pserver_spec=...)")
         session = request.get("session", str)
-        self._lobby.apply(request)
-        self._wait(lambda: not self._lobby.is_waiting(session))
-        reply = self._lobby.withdraw(session)
+        self._rendezvous.apply(request)
+        self._wait(lambda: not self._rendezvous.is_waiting(session))
+        reply = self._rendezvous.withdraw(session)
         if reply.get("digest", request.fields["plan"]) != request.fields["plan"]:
             raise MessageError(OTHER_MODEL)
         return Message(reply)
 
     def _leave(self, request: Message) -> Message:
         job = self._job_of(request)
-        if job.seats is not None:
-            job.gone.setdefault(job.seats[request.get("session", str)], "has left the job")
+        if job.members is not None:
+            job.gone.setdefault(job.members[request.get("session", str)], "has left the job")
             self._changed.notify_all()
         return Message()
 
@@ -193,8 +193,8 @@ class ShardService:
             plan = Plan.read(request.get("model", dict))
             shard = request.count("shard", plan.shards)
             if not request.fields.get("reads_tables"):  # of the job before
-                self._lobby.keep_only(job)
-            job.draft = session, HeldModel(plan, shard)
+                self._rendezvous.keep_only(job)
+            job.draft = session, ModelShard(plan, shard)
             job.note_applied(session, request.count("number"))
         return Message({"initialised": job.model is not None})
 
@@ -206,7 +206,7 @@ class ShardService:
                     return Message({"blank": True})
                 job.draft[1].finish(request.count("call"))
                 job.begin(job.draft[1])
-                self._lobby.keep_only(job)
+                self._rendezvous.keep_only(job)
                 self._changed.notify_all()
             self._first_saves += self._on_initialised is not None
             return Message()
@@ -246,24 +246,24 @@ class ShardService:
     def _folder(self, request: Message) -> str:
         return table_files.confined(request.get("folder", str), self._settings.folders)
 
-    def _write(self, job: Job, model: HeldModel, request: Message) -> None:
+    def _write(self, job: ServerJob, model: ModelShard, request: Message) -> None:
         name, first = request.get("name", str), request.count("first")
         if "kept" in request.arrays:
             model.write_mask(name, first, request.array("kept", np.uint8))
         else:
             model.write(name, first, request.array("values", REAL))
 
-    def _rows(self, job: Job, model: HeldModel, request: Message) -> Message:
+    def _rows(self, job: ServerJob, model: ModelShard, request: Message) -> Message:
         rows = model.rows(request.get("name", str), request.array("rows", np.int64))
         return Message({}, {"values": rows})
 
-    def _read(self, job: Job, model: HeldModel, request: Message) -> Message:
+    def _read(self, job: ServerJob, model: ModelShard, request: Message) -> Message:
         name, begin, end = request.get("name", str), request.count("begin"), request.count("end")
         return Message({}, {"values": model.read(name, begin, end, request.get("saved", bool))})
 
-    def _enter(self, job: Job, model: HeldModel, request: Message) -> Message | None:
+    def _enter(self, job: ServerJob, model: ModelShard, request: Message) -> Message | None:
         session, number = request.get("session", str), request.count("round")
-        rounds, trainer = _seat(job, session)
+        rounds, trainer = _membership(job, session)
         if not rounds.has_entered(trainer, number):
             rounds.enter(trainer, number, Entry.read(request, model))
         if request.fields.get("kind") in ("done", "failed"):
@@ -274,32 +274,32 @@ class ShardService:
             return [one for one in rounds.missing(number) if one in job.gone]
 
         self._wait(lambda: not rounds.missing(number) or gone())
-        self._lobby.job_of(session)
+        self._rendezvous.job_of(session)
         if left := gone():
             raise Error(f"trainer {left[0]} {job.gone[left[0]]}, so training cannot go on")
         if missing := rounds.missing(number):
             return Message({"waiting": f"{name_trainers(missing)} to come to the barrier"})
         return Message(dict(rounds.outcome(number)))
 
-    def _commit(self, job: Job, model: HeldModel, request: Message) -> None:
-        rounds, _ = _seat(job, request.get("session", str))
+    def _commit(self, job: ServerJob, model: ModelShard, request: Message) -> None:
+        rounds, _ = _membership(job, request.get("session", str))
         rounds.commit(request.count("round"), _norm(request))
 
-    def _measure(self, job: Job, model: HeldModel, request: Message) -> Message:
+    def _measure(self, job: ServerJob, model: ModelShard, request: Message) -> Message:
         return Message({"norm": model.check([model.read_update(request)])})
 
-    def _push(self, job: Job, model: HeldModel, request: Message) -> None:
+    def _push(self, job: ServerJob, model: ModelShard, request: Message) -> None:
         request.count("number")  # without one, a repeat would be applied again
         job.push(model, request.get("session", str), model.read_update(request), _norm(request))
 
-    def _end_pass(self, job: Job, model: HeldModel, request: Message) -> None:
+    def _end_pass(self, job: ServerJob, model: ModelShard, request: Message) -> None:
         model.end_pass(request.count("call"), request.count("pass"))
 
 
-def _seat(job: Job, session: str) -> tuple[Rounds, int]:
-    if job.rounds is None or job.seats is None:
+def _membership(job: ServerJob, session: str) -> tuple[Rounds, int]:
+    if job.rounds is None or job.members is None:
         raise MessageError("a fault-tolerant server has no barrier at which trainers could meet")
-    return job.rounds, job.seats[session]
+    return job.rounds, job.members[session]
 
 
 def _norm(request: Message) -> Any:

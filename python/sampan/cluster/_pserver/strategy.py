@@ -13,7 +13,7 @@ from sampan._formats.archive import Read
 from sampan._runtime import flags
 from sampan._runtime.network import REAL
 from sampan._step.checkpoints import Checkpointer, Folder
-from sampan._step.strategy import Exchange, Trainee
+from sampan._step.strategy import Strategy, TrainingState
 from sampan.cluster._pserver import server_settings
 from sampan.cluster._pserver.remote_model import RemoteModel, Requests, Statistics
 from sampan.cluster._pserver.server_group import ServerGroup
@@ -25,21 +25,21 @@ from sampan.cluster._pserver.sparse_balance import BalanceCheck
 Elect = Callable[[Callable[[], list[int]], Callable[[list[int]], None]], None]
 
 
-def make_plan(trainee: Trainee, dense: range | list[int], sparse: list[int]) -> Plan:
-    """Spread a trainer's model over these shards, by the flags."""
+def make_plan(state: TrainingState, dense: range | list[int], sparse: list[int]) -> Plan:
+    """Partition a trainer's model over these shards, by the flags."""
     blocks = map(
         server_settings.number, ("parameter_block_size", "parameter_block_size_for_sparse")
     )
-    records = trainee.network.description["parameters"]
-    return Plan.make(records, trainee.settings, dense, sparse, *blocks)
+    records = state.network.description["parameters"]
+    return Plan.make(records, state.settings, dense, sparse, *blocks)
 
 
-def open_exchange(trainee: Trainee, group: ServerGroup, elect: Elect) -> "ServerExchange":
-    """Return the exchange for servers that have an index, and take any trainers that come."""
-    return ServerExchange(trainee, group, make_plan(trainee, range(group.count), []), elect)
+def open_strategy(state: TrainingState, group: ServerGroup, elect: Elect) -> "ServerStrategy":
+    """Return the strategy for servers that have an index, and take any trainers that come."""
+    return ServerStrategy(state, group, make_plan(state, range(group.count), []), elect)
 
 
-class Unsent:
+class AccumulatedGradients:
     """The sum of the batches since the last update was sent."""
 
     def __init__(self) -> None:
@@ -47,8 +47,8 @@ class Unsent:
         self.statistics: Statistics = {}
         self.samples = self.batches = 0
 
-    def plus(self, step: _core.Step) -> "Unsent":
-        total = Unsent()
+    def plus(self, step: _core.Step) -> "AccumulatedGradients":
+        total = AccumulatedGradients()
         total.gradients, total.statistics = dict(self.gradients), dict(self.statistics)
         total.samples, total.batches = self.samples + step.samples, self.batches + 1
         for name, gradient in step.gradients().items():
@@ -61,30 +61,30 @@ class Unsent:
         return total
 
 
-class ServerExchange(Exchange):
+class ServerStrategy(Strategy):
     """Asynchronous training: the servers apply each update as it arrives."""
 
     has_peers = True
 
-    def __init__(self, trainee: Trainee, group: ServerGroup, plan: Plan, elect: Elect) -> None:
-        super().__init__(trainee)
+    def __init__(self, state: TrainingState, group: ServerGroup, plan: Plan, elect: Elect) -> None:
+        super().__init__(state)
         self.group = group
-        self._model, self._elect = RemoteModel(trainee.values, plan, group), elect
+        self._model, self._elect = RemoteModel(state.values, plan, group), elect
         self.tables = self._model.tables
         if flags.get("loadsave_parameters_in_pserver") and not self.tables:
             raise ArgumentValueError(
                 "loadsave_parameters_in_pserver is set, but no parameter has sparse_update"
             )
-        self._send_every = int(trainee.settings.get("num_batches_per_send_parameter", 1))
-        self._get_every = int(trainee.settings.get("num_batches_per_get_parameter", 1))
+        self._send_every = int(state.settings.get("num_batches_per_send_parameter", 1))
+        self._get_every = int(state.settings.get("num_batches_per_get_parameter", 1))
         balance = server_settings.balance_flags()
         self._balance = BalanceCheck(balance) if balance else None
-        self._unsent, self._since_pull = Unsent(), 0
+        self._unsent, self._since_pull = AccumulatedGradients(), 0
         self._call, self._passes = -1, 0  # the call of `train`, and the passes that it has ended
 
     def begin_training(self, resumes: bool) -> None:
         """See that the servers have a model, and take over its values."""
-        self._unsent, self._since_pull, self._passes = Unsent(), 0, 0
+        self._unsent, self._since_pull, self._passes = AccumulatedGradients(), 0, 0
         self._call += 1
         if not self._model.attached:
             self._connect()
@@ -93,7 +93,7 @@ class ServerExchange(Exchange):
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """Send a step's gradients and fetch the new values, whichever of the two is due."""
-        core = self.trainee.core
+        core = self.state.core
         core.check_statistics(step)
         unsent, pulls = self._unsent.plus(step), self._since_pull + 1 >= self._get_every
         sends, replies = unsent.batches >= self._send_every, None
@@ -104,7 +104,7 @@ class ServerExchange(Exchange):
                 _finite_norm(unsent, exact=False)
         except NumericError as error:
             _core.refuse_step(core, step, str(error))
-        self._unsent = Unsent() if sends else unsent
+        self._unsent = AccumulatedGradients() if sends else unsent
         self._since_pull = 0 if pulls else self._since_pull + 1
         self._model.edited()  # before the commit's own writes hide the program's
         core.commit_statistics(step, total)
@@ -116,7 +116,7 @@ class ServerExchange(Exchange):
 
     def end_pass(self, pass_id: int) -> None:
         """Send what is left of a pass, and fetch the values at its end."""
-        unsent, self._unsent, self._since_pull = self._unsent, Unsent(), 0
+        unsent, self._unsent, self._since_pull = self._unsent, AccumulatedGradients(), 0
         if unsent.batches:
             self._model.take(self._send(unsent, pulls=False))
         self._model.take(self._end_pass())
@@ -170,7 +170,7 @@ class ServerExchange(Exchange):
 
     def _is_on_servers(self, name: str) -> bool:
         model = self._model
-        return model.attached and name in model.plan.spreads and name not in model.edited()
+        return model.attached and name in model.plan.shardings and name not in model.edited()
 
     def _connect(self) -> None:
         model = self._model
@@ -182,25 +182,25 @@ class ServerExchange(Exchange):
 
     def _end_pass(self) -> Requests:
         self._upload_edits()
-        place = {"call": self._call, "pass": self._passes}
-        return self.group.ask("end_pass", self.group.to_all(**place, pull="moving"))
+        position = {"call": self._call, "pass": self._passes}
+        return self.group.ask("end_pass", self.group.to_all(**position, pull="moving"))
 
-    def _send(self, unsent: Unsent, pulls: bool) -> Requests:
+    def _send(self, unsent: AccumulatedGradients, pulls: bool) -> Requests:
         requests = self._model.split(unsent.gradients, unsent.statistics)
         if self._balance is not None:
             self._balance.note(requests)
-        rate = self.trainee.rate_at(self._model.batches)
+        rate = self.state.rate_at(self._model.batches)
         for request in requests.values():
             request.fields |= {"samples": unsent.samples, "rate": rate}
         return self._step(unsent, requests, "moving" if pulls else None)
 
-    def _step(self, unsent: Unsent, requests: Requests, pull: str | None) -> Requests:
+    def _step(self, unsent: AccumulatedGradients, requests: Requests, pull: str | None) -> Requests:
         # Each shard acts alone, so what concerns the whole gradient is settled first.
         plan = self._model.plan
         clips = bool(plan.settings.get("clip_norm")) and plan.shards > 1
         norm = _finite_norm(unsent, exact=clips)
         self._upload_edits()
-        if clips and any(spread.is_pruned for spread in plan.spreads.values()):
+        if clips and any(sharding.is_pruned for sharding in plan.shardings.values()):
             replies = self.group.ask("measure", requests)  # only the servers have the masks
             norm = math.hypot(*(reply.get("norm", float) for reply in replies.values()))
         for request in requests.values():
@@ -213,7 +213,7 @@ class ServerExchange(Exchange):
             self._model.forget_edits(edited)
 
 
-def _finite_norm(unsent: Unsent, exact: bool) -> float:
+def _finite_norm(unsent: AccumulatedGradients, exact: bool) -> float:
     norms = {name: _core.gradient_norm(one, exact) for name, one in unsent.gradients.items()}
     for name, norm in norms.items():
         if not math.isfinite(norm):

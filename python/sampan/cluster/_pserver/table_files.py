@@ -17,8 +17,8 @@ from sampan._base.files import replacing
 from sampan._errors import ArgumentValueError, FormatError
 from sampan._formats import archive
 from sampan._runtime.network import REAL
-from sampan.cluster._pserver.held_model import HeldModel
-from sampan.cluster._pserver.shard_plan import Spread, Stripes
+from sampan.cluster._pserver.model_shard import ModelShard
+from sampan.cluster._pserver.shard_plan import BlockCyclic, Sharding
 
 _SUFFIX = r"\.\d+-of-([1-9]\d{0,5})\.block-([1-9]\d{0,13})"
 
@@ -35,38 +35,40 @@ def confined(folder: str, allowed: Sequence[str]) -> str:
     )
 
 
-def save(model: HeldModel, folder: str) -> None:
+def save(model: ModelShard, folder: str) -> None:
     """Write this shard's rows of every table, as `save_parameter_to_tar` would give them."""
     model.catch_up()
     os.makedirs(folder, exist_ok=True)
-    for spread in _tables(model):
-        name = _file_name(spread.name, spread.stripes, spread.shards.index(model.shard))
+    for sharding in _tables(model):
+        name = _file_name(sharding.name, sharding.layout, sharding.shards.index(model.shard))
 
-        def read(begin: int, count: int, spread: Spread = spread) -> NDArray[Any]:
-            first, skipped = divmod(begin, spread.width)
-            rows = model.read(spread.name, first, -(-(begin + count) // spread.width), saved=True)
+        def read(begin: int, count: int, sharding: Sharding = sharding) -> NDArray[Any]:
+            first, skipped = divmod(begin, sharding.width)
+            rows = model.read(
+                sharding.name, first, -(-(begin + count) // sharding.width), saved=True
+            )
             return rows[skipped : skipped + count]
 
         with replacing(os.path.join(folder, name)) as stream:
-            archive.write_values(stream, model.units[spread.name] * spread.width, read)
+            archive.write_values(stream, model.units[sharding.name] * sharding.width, read)
 
 
-def load(model: HeldModel, folder: str) -> None:
+def load(model: ModelShard, folder: str) -> None:
     """Read this shard's rows of every table. If a file is missing or damaged, nothing changes."""
     sources = {
-        spread: _Source(folder, spread.name, spread.stripes.units, spread.width)
-        for spread in _tables(model)
+        sharding: _Source(folder, sharding.name, sharding.layout.units, sharding.width)
+        for sharding in _tables(model)
     }
     for writing in (False, True):
-        for spread, source in sources.items():
-            for begin, end in spread.pieces(model.units[spread.name]):
-                hands, places = source.stripes.locate(model.whole_units(spread, begin, end))
-                files = {hand: source.rows_of(hand) for hand in np.unique(hands).tolist()}
+        for sharding, source in sources.items():
+            for begin, end in sharding.pieces(model.units[sharding.name]):
+                owners, offsets = source.layout.locate(model.whole_units(sharding, begin, end))
+                files = {owner: source.rows_of(owner) for owner in np.unique(owners).tolist()}
                 if writing:
-                    rows = np.empty((end - begin, spread.width), REAL)
-                    for hand, held in files.items():
-                        rows[hands == hand] = held[places[hands == hand]]
-                    model.write(spread.name, begin, rows)
+                    rows = np.empty((end - begin, sharding.width), REAL)
+                    for owner, held in files.items():
+                        rows[owners == owner] = held[offsets[owners == owner]]
+                    model.write(sharding.name, begin, rows)
 
 
 def joined(folder: str, table: str, rows: int, width: int) -> _core.Value | None:
@@ -75,22 +77,22 @@ def joined(folder: str, table: str, rows: int, width: int) -> _core.Value | None
         return None
     source, value = _Source(folder, table, rows, width), _core.Value.uninitialised(rows * width)
     whole = value.view().reshape(rows, width)
-    for hand in range(source.stripes.hands):
-        if count := source.stripes.held(hand):
-            whole[source.stripes.units_at(hand, np.arange(count))] = source.rows_of(hand)
+    for owner in range(source.layout.owners):
+        if count := source.layout.held(owner):
+            whole[source.layout.units_at(owner, np.arange(count))] = source.rows_of(owner)
     return value
 
 
-def _tables(model: HeldModel) -> list[Spread]:
-    tables = [spread for name in model.units if (spread := model.spread(name)).is_table]
-    for spread in tables:
-        if "/" in spread.name or "\0" in spread.name:
-            raise ArgumentValueError(f"the name of table {spread.name!r} cannot be a file's")
+def _tables(model: ModelShard) -> list[Sharding]:
+    tables = [sharding for name in model.units if (sharding := model.sharding(name)).is_table]
+    for sharding in tables:
+        if "/" in sharding.name or "\0" in sharding.name:
+            raise ArgumentValueError(f"the name of table {sharding.name!r} cannot be a file's")
     return tables
 
 
-def _file_name(table: str, stripes: Stripes, hand: int) -> str:
-    return f"{table}.{hand}-of-{stripes.hands}.block-{stripes.block}"
+def _file_name(table: str, layout: BlockCyclic, owner: int) -> str:
+    return f"{table}.{owner}-of-{layout.owners}.block-{layout.block}"
 
 
 def _layouts(folder: str, table: str) -> set[tuple[int, int]]:
@@ -109,10 +111,10 @@ class _Source:
         if len(layouts) + self._plain != 1:
             found = "files of several saves" if layouts else "no file"
             raise FormatError(f"the folder {folder!r} holds {found} for table {table!r}")
-        self.stripes = Stripes(rows, *(layouts.pop() if layouts else (1, 1)))
+        self.layout = BlockCyclic(rows, *(layouts.pop() if layouts else (1, 1)))
 
-    def rows_of(self, hand: int) -> NDArray[Any]:
+    def rows_of(self, owner: int) -> NDArray[Any]:
         """Map the rows that one shard saved."""
-        name = self._table if self._plain else _file_name(self._table, self.stripes, hand)
-        shape = (self.stripes.held(hand), self._width)
+        name = self._table if self._plain else _file_name(self._table, self.layout, owner)
+        shape = (self.layout.held(owner), self._width)
         return archive.map_value_file(os.path.join(self._folder, name), self._table, shape)

@@ -11,7 +11,7 @@ from sampan._graph.kinds import costs_among, objective_of
 from sampan._runtime import flags
 from sampan._runtime.network import Network
 from sampan._step.stepper import Stepper
-from sampan._step.strategy import Exchange, Trainee
+from sampan._step.strategy import Strategy, TrainingState
 from sampan.cluster import _modes
 from sampan.legacy._config.network import require_fed_evaluators
 from sampan.legacy._config.result import TrainerConfig
@@ -52,9 +52,9 @@ class Model:
         core = _core.Trainer(self.network.core, values, self.objective, self.settings, flags.seed())
         if flags.get("prev_batch_state"):
             core.carry_state()
-        trainee = Trainee(self.network, values, core, self.settings)
-        exchange = Exchange(trainee) if local is None else _modes.connect(trainee, local)
-        return Stepper(exchange, self.other_outputs)
+        state = TrainingState(self.network, values, core, self.settings)
+        strategy = Strategy(state) if local is None else _modes.connect(state, local)
+        return Stepper(strategy, self.other_outputs)
 
     def cost_of(self, step: _core.Step) -> float:
         """Return the sum over a finished step's batch."""
@@ -87,7 +87,7 @@ class Totals:
     """The cost and the evaluators' counts over some batches, as a log line shows them."""
 
     def __init__(self, stepper: Stepper) -> None:
-        self._core, self._network = stepper.trainee.core, stepper.trainee.network
+        self._core, self._network = stepper.state.core, stepper.state.network
         evaluators = self._network.description["evaluators"]
         self._writes_text = any(record["type"] == "seqtext_printer" for record in evaluators)
         self.tally = self._core.empty_tally()
@@ -121,6 +121,6 @@ class Totals:
 
 def log_merged(stepper: Stepper, test: Totals) -> None:
     """Have trainer 0 log the tests of all trainers as one. Each must call this."""
-    merged = stepper.exchange.merge_test(test.tally)
-    if stepper.exchange.rank == 0:
-        log.info(f"distribute eval: {log.evaluations(stepper.trainee.network, merged)}")
+    merged = stepper.strategy.merge_test(test.tally)
+    if stepper.strategy.rank == 0:
+        log.info(f"distribute eval: {log.evaluations(stepper.state.network, merged)}")

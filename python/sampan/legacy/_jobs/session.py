@@ -16,7 +16,7 @@ from sampan.legacy._jobs.flags import Flags
 from sampan.legacy._jobs.model import Model, Totals, log_merged
 
 if TYPE_CHECKING:
-    from sampan.cluster._pserver.strategy import ServerExchange
+    from sampan.cluster._pserver.strategy import ServerStrategy
 
 
 class Session:
@@ -49,7 +49,7 @@ class Session:
         self._servers = (
             _table_keepers(self.stepper) if flags.loadsave_parameters_in_pserver else None
         )
-        for warning in self.stepper.trainee.core.warnings():
+        for warning in self.stepper.state.core.warnings():
             log.warning(warning)
         self._has_begun = False
         self._tester, self._test = self.stepper, Totals(self.stepper)
@@ -66,7 +66,7 @@ class Session:
         folder = self._init_model_path
         if not folder and self.pass_id > 0:
             folder = folders.pass_folder(self.save_dir, self.pass_id - 1)
-        if not folder or self.stepper.exchange.rank > 0:  # the others get trainer 0's values
+        if not folder or self.stepper.strategy.rank > 0:  # the others get trainer 0's values
             return
         if not self._init_model_path:
             folders.require_done(folder)
@@ -79,7 +79,7 @@ class Session:
     def start_train(self) -> None:
         """Begin, unless that is done."""
         if not self._has_begun:
-            self.stepper.exchange.begin_training(False)
+            self.stepper.strategy.begin_training(False)
             self._has_begun = True
 
     def finish_train(self, error: BaseException | None = None) -> None:
@@ -87,7 +87,7 @@ class Session:
         log.end_dots()
         if self._has_begun:
             self._has_begun = False
-            self.stepper.exchange.end_training(error)
+            self.stepper.strategy.end_training(error)
 
     def start_pass(self) -> None:
         """Begin the pass `pass_id`."""
@@ -100,7 +100,7 @@ class Session:
         require_costs(self.model.objective, self.model.outputs)
         flags, stepper, total = self._flags, self.stepper, self._pass
         number = total.batches + 1
-        if self._averages and flags.average_test_period and stepper.exchange.rank == 0:
+        if self._averages and flags.average_test_period and stepper.strategy.rank == 0:
             self._test_average(batch, size, total.batches % flags.average_test_period)
         step = stepper.forward(batch, True, self.pass_id, total.batches)
         stepper.backward(step)
@@ -121,7 +121,7 @@ class Session:
         flags, total = self._flags, self._pass
         if not total.batches and flags.local:
             return
-        self.stepper.exchange.end_pass(self.pass_id)
+        self.stepper.strategy.end_pass(self.pass_id)
         log.info(
             f" Pass={self.pass_id} Batch={total.batches} samples={total.samples} "
             f"AvgCost={total.cost} Eval: {total.evals}"
@@ -175,9 +175,9 @@ class Session:
         if _is_due(number, flags.test_period):
             self._run_test()
         every = flags.saving_period_by_batches
-        if every and number > every * (self._saves_in_pass + 1) and not self.stepper.exchange.rank:
+        if every and number > every * (self._saves_in_pass + 1) and not self.stepper.strategy.rank:
             self._saves_in_pass += 1
-            self.stepper.exchange.before_save()
+            self.stepper.strategy.before_save()
             self._run_test()
             self._save(self._saves_in_pass)
 
@@ -195,24 +195,24 @@ class Session:
             self._averaged.add(self.model.cost_of(step), size)
 
     def _averaged_model(self) -> Stepper:
-        exchange = self.stepper.exchange
-        exchange.before_save()
+        strategy = self.stepper.strategy
+        strategy.before_save()
         values = self.values.snapshot()
         for name, size in self.model.trained().items():
-            values.set(name, exchange.saved_value(name, 0, size))
+            values.set(name, strategy.saved_value(name, 0, size))
         return self.model.stepper(values)
 
     def _save(self, part: int | None) -> bool:
-        exchange, description = self.stepper.exchange, self.model.description
-        if not exchange.saves():
+        strategy, description = self.stepper.strategy, self.model.description
+        if not strategy.saves():
             return False
         folders.prepare(self.save_dir, description)
         folder = folders.pass_folder(self.save_dir, self.pass_id, part)
-        exchange.before_save()
+        strategy.before_save()
         log.info(f"Saving parameters to {folder}")
         with folders.writing(folder, self._config_files) as hidden:
             tables = [] if self._servers is None else list(self._servers.tables)
-            folders.write_values(hidden, description, exchange.saved_part, tables)
+            folders.write_values(hidden, description, strategy.saved_part, tables)
             if self._servers is not None:
                 self._servers.save_tables(hidden)
         return True
@@ -220,7 +220,7 @@ class Session:
     def _show_parameters(self, step: _core.Step) -> None:
         gradients = step.gradients()
         for name in self.model.trained():
-            self.stepper.exchange.fetch(name)
+            self.stepper.strategy.fetch(name)
             value = np.abs(self.values.value(name).view())
             gradient = np.abs(gradients[name].view()) if name in gradients else np.zeros(1)
             log.info(
@@ -230,12 +230,12 @@ class Session:
             )
 
 
-def _table_keepers(stepper: Stepper) -> "ServerExchange":
-    from sampan.cluster._pserver.strategy import ServerExchange
+def _table_keepers(stepper: Stepper) -> "ServerStrategy":
+    from sampan.cluster._pserver.strategy import ServerStrategy
 
-    if not isinstance(stepper.exchange, ServerExchange):
+    if not isinstance(stepper.strategy, ServerStrategy):
         raise ArgumentValueError("--loadsave_parameters_in_pserver needs parameter servers")
-    return stepper.exchange
+    return stepper.strategy
 
 
 def _is_due(number: int, period: int) -> bool:

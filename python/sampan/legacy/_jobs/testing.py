@@ -38,7 +38,7 @@ def evaluate(config: TrainerConfig, flags: Flags) -> None:
         job = None
         if flags.distribute_test:
             job = model.stepper(model.fresh_values(), flags.local)
-            stack.callback(job.exchange.close)
+            stack.callback(job.strategy.close)
             stack.enter_context(job.training())
         for pass_id, folder in models:
             values = model.fresh_values()

@@ -1,4 +1,4 @@
-"""The classic `py_paddle`: a network, its data and its optimizer as objects to drive by hand."""
+"""The classic `py_paddle`: the manual training API, for training loops of one's own."""
 
 from sampan.legacy.py_paddle import swig_paddle, util
 from sampan.legacy.py_paddle.dataprovider_converter import DataProviderConverter

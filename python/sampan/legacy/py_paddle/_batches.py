@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sampan import _core
 from sampan._errors import ArgumentTypeError, DataError
 from sampan._runtime.network import Fields, Network, Record
-from sampan._swig.arguments import Arguments, Slot
+from sampan._swig.arguments import Argument, Arguments
 from sampan._swig.matrix import Entries, Matrix, are_offsets
 from sampan._swig.vectors import IVector
 from sampan.data_type import DataType
@@ -53,7 +53,7 @@ def feed(
     return Fed(batch, max(counts.values()))
 
 
-def _add(batch: _core.Batch, layer: Record, slot: Slot) -> int:
+def _add(batch: _core.Batch, layer: Record, slot: Argument) -> int:
     offsets = _offsets(layer["name"], slot)
     level, attrs = len(offsets), layer.get("attrs") or {}
     weights: Any = ()
@@ -72,7 +72,7 @@ def _add(batch: _core.Batch, layer: Record, slot: Slot) -> int:
     return batch.add_column(described, offsets, items, weights)
 
 
-def _as_images(name: str, rows: NDArray[Any], slot: Slot) -> NDArray[Any]:
+def _as_images(name: str, rows: NDArray[Any], slot: Argument) -> NDArray[Any]:
     if not (pixels := slot.height * slot.width):
         return rows
     if rows.shape[1] % pixels:
@@ -83,7 +83,7 @@ def _as_images(name: str, rows: NDArray[Any], slot: Slot) -> NDArray[Any]:
     return rows.reshape(len(rows), rows.shape[1] // pixels, slot.height, slot.width)
 
 
-def _offsets(name: str, slot: Slot) -> list[NDArray[Any]]:
+def _offsets(name: str, slot: Argument) -> list[NDArray[Any]]:
     """Return the levels as the engine counts them: each indexes the next."""
     given = [part._read() for part in (slot.starts, slot.inner_starts) if part is not None]
     for starts in given:
@@ -106,14 +106,14 @@ def _offsets(name: str, slot: Slot) -> list[NDArray[Any]]:
     return [parts, inner]
 
 
-def slots_of(network: Network, results: Iterable[tuple[str, _core.LayerResult]]) -> list[Slot]:
+def slots_of(network: Network, results: Iterable[tuple[str, _core.LayerResult]]) -> list[Argument]:
     """Return a slot for each layer's result."""
     return [_slot_of(network, name, result) for name, result in results]
 
 
-def _slot_of(network: Network, name: str, result: _core.LayerResult) -> Slot:
+def _slot_of(network: Network, name: str, result: _core.LayerResult) -> Argument:
     first = result.value or result.ids
-    slot = Slot() if first is None else Slot.of(first)
+    slot = Argument() if first is None else Argument.of(first)
     if first is result.value and result.ids is None and result.prob is None:
         return slot
     fields = network.fields(name, result)
@@ -130,7 +130,7 @@ def _slot_of(network: Network, name: str, result: _core.LayerResult) -> Slot:
     return slot
 
 
-def fields_of(slot: Slot) -> Fields:
+def fields_of(slot: Argument) -> Fields:
     """Return a slot's `value`, `id` and `prob` as arrays, with None for those that it lacks."""
     return {
         "value": None if slot.value is None else slot.value.copyToNumpyMat(),
@@ -139,7 +139,7 @@ def fields_of(slot: Slot) -> Fields:
     }
 
 
-def holding(slots: list[Slot]) -> Arguments:
+def holding(slots: list[Argument]) -> Arguments:
     """Return `Arguments` with these slots."""
     arguments = Arguments()
     arguments._slots = slots

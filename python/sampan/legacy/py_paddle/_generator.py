@@ -13,7 +13,7 @@ from sampan import _core
 from sampan._errors import DataError, ModelError, NumericError
 from sampan._runtime import flags
 from sampan._runtime.network import Network
-from sampan._swig.arguments import Arguments, Slot
+from sampan._swig.arguments import Argument, Arguments
 from sampan._swig.buffers import Buffers
 from sampan._swig.matrix import Entries, Matrix
 from sampan._swig.vectors import IVector, RangeError, index_within, size_of
@@ -132,7 +132,7 @@ class SequenceGenerator:
         starts = IVector.create(np.arange(len(live) + 1))
         words = IVector.create([path.ids[-1] if path.ids else self._begin for path in live])
         slots = [_repeated(slot, starts) for slot in given._slots] + [
-            Slot(ids=words, starts=starts)
+            Argument(ids=words, starts=starts)
         ]
         network = self._network
         inputs = network.description["inputs"]
@@ -164,7 +164,7 @@ def _best(paths: list[_Path], count: int) -> list[_Path]:
     return sorted(paths, key=lambda path: -path.score)[:count]
 
 
-def _repeated(slot: Slot, starts: IVector) -> Slot:
+def _repeated(slot: Argument, starts: IVector) -> Argument:
     """Return a slot's one row as that many sequences of one step."""
     count = len(starts) - 1
     copy = dataclasses.replace(slot, starts=starts, inner_starts=None)

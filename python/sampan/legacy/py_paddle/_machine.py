@@ -17,7 +17,7 @@ from sampan._graph.summary import ModelConfig
 from sampan._runtime import flags
 from sampan._runtime.network import Fields, Network, show
 from sampan._step.latest_run import LatestRun
-from sampan._swig.arguments import Arguments, Slot
+from sampan._swig.arguments import Argument, Arguments
 from sampan._swig.buffers import PASS_GC, PASS_TEST, PASS_TRAIN, Buffers, Parameter
 from sampan._swig.vectors import index_within
 from sampan.legacy._config.network import require_fed_evaluators
@@ -294,7 +294,7 @@ class GradientMachine:
         for name in dict.fromkeys(names + [p.getName() for p in self.getNonStaticParameters()]):
             function(self._parameters[name])
 
-    def _slots(self, names: list[str]) -> list[Slot]:
+    def _slots(self, names: list[str]) -> list[Argument]:
         for name in names:
             if name not in self._network.layers:
                 raise ModelError(

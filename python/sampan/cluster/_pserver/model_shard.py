@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sampan import _core
 from sampan._runtime.network import REAL
-from sampan.cluster._pserver.shard_plan import Plan, Spread
+from sampan.cluster._pserver.shard_plan import Plan, Sharding
 from sampan.cluster._rpc.message import Message, MessageError
 
 _STATE_TYPES = {"reals/": REAL, "doubles/": np.float64, "integers/": np.int64}
@@ -27,31 +27,31 @@ class Update:
     rate: float | None
 
 
-class HeldModel:
+class ModelShard:
     """The shares of one shard. One thread at a time may use it."""
 
     def __init__(self, plan: Plan, shard: int) -> None:
         self.plan, self.shard = plan, shard
         self.units = {
-            name: units for name, one in plan.spreads.items() if (units := one.held_by(shard))
+            name: units for name, one in plan.shardings.items() if (units := one.held_by(shard))
         }
-        records = [plan.spreads[name].record | {"dims": self._dims(name)} for name in self.units]
+        records = [plan.shardings[name].record | {"dims": self._dims(name)} for name in self.units]
         self._core = _core.Shard(plan.settings, json.dumps({"layers": [], "parameters": records}))
         self._masks = {
             name: np.ones(-(-math.prod(self._dims(name)) // 64) * 64, np.uint8)
             for name in self.units
-            if plan.spreads[name].is_pruned
+            if plan.shardings[name].is_pruned
         }
         self._moving: set[str] = set()  # the static parameters that are moving statistics
         self._checked: Sequence[Update] = ()
         self._call = self._passes = 0  # the call of `train`, and the passes that it has ended
 
-    def spread(self, name: str, table: bool = False) -> Spread:
-        """Return the spread of a parameter of which this shard must have a share."""
-        if name not in self.units or (table and not self.plan.spreads[name].is_table):
+    def sharding(self, name: str, table: bool = False) -> Sharding:
+        """Return the sharding of a parameter of which this shard must have a share."""
+        if name not in self.units or (table and not self.plan.shardings[name].is_table):
             kind = "table" if table else "parameter"
             raise MessageError(f"this server holds no share of a {kind} {name!r}")
-        return self.plan.spreads[name]
+        return self.plan.shardings[name]
 
     def write(self, name: str, first: int, values: NDArray[Any]) -> None:
         """Overwrite a share from this unit on."""
@@ -66,16 +66,16 @@ class HeldModel:
 
     def draw(self, request: Message) -> None:
         """Give a table's rows their initial values."""
-        spread = self.spread(request.get("name", str), table=True)
+        sharding = self.sharding(request.get("name", str), table=True)
         seed, uniform = request.count("seed", 2**64), request.get("uniform", bool)
         mean, std = request.get("mean", float), request.get("std", float)
-        for begin, end in spread.pieces(self.units[spread.name]):
-            rows = self.whole_units(spread, begin, end)
-            self._core.draw(spread.name, begin, rows, spread.width, seed, mean, std, uniform)
+        for begin, end in sharding.pieces(self.units[sharding.name]):
+            rows = self.whole_units(sharding, begin, end)
+            self._core.draw(sharding.name, begin, rows, sharding.width, seed, mean, std, uniform)
 
-    def whole_units(self, spread: Spread, begin: int, end: int) -> Any:
-        """Return the units of the whole parameter that are at these places of the share."""
-        return spread.stripes.units_at(spread.shards.index(self.shard), np.arange(begin, end))
+    def whole_units(self, sharding: Sharding, begin: int, end: int) -> Any:
+        """Return the units of the whole parameter that are at these offsets of the share."""
+        return sharding.layout.units_at(sharding.shards.index(self.shard), np.arange(begin, end))
 
     def finish(self, call: int) -> None:
         """End the initialisation, and begin this call of `train`."""
@@ -90,19 +90,19 @@ class HeldModel:
         return {
             name: self._core.value(name).view()
             for name in self.units
-            if not (spread := self.plan.spreads[name]).is_table
-            and (static_too or not spread.is_static or name in self._moving)
+            if not (sharding := self.plan.shardings[name]).is_table
+            and (static_too or not sharding.is_static or name in self._moving)
         }
 
     def rows(self, name: str, rows: NDArray[np.int64]) -> NDArray[Any]:
         """Return a copy of rows of a table's share."""
-        width = self.spread(name, table=True).width
+        width = self.sharding(name, table=True).width
         self._require_rows(name, rows)
         return np.take(self._core.value(name).view().reshape(-1, width), rows, axis=0)
 
     def read(self, name: str, begin: int, end: int, saved: bool) -> NDArray[Any]:
         """Return a copy of a range of a share's units: live, or else as they are saved."""
-        width = self.spread(name).width
+        width = self.sharding(name).width
         first = self._first_element(name, begin, (end - begin) * width)
         part: NDArray[Any] = (
             self._core.saved_part(name, first, end * width)
@@ -115,15 +115,15 @@ class HeldModel:
         """Check a trainer's gradients, and copy them into the engine."""
         zero = request.get("zero", list)
         gradients = {
-            name: self._read_gradient(spread, request)
+            name: self._read_gradient(sharding, request)
             for name in self.units
-            if not (spread := self.plan.spreads[name]).is_static and name not in zero
+            if not (sharding := self.plan.shardings[name]).is_static and name not in zero
         }
         statistics = {}
         kept = Message(request.get("kept", dict))
         for name in kept.fields:
             keep, add = kept.get(name, float), request.array(f"statistic/{name}", REAL)
-            fits = self.spread(name).is_static and add.shape == (math.prod(self._dims(name)),)
+            fits = self.sharding(name).is_static and add.shape == (math.prod(self._dims(name)),)
             if not (fits and math.isfinite(keep) and np.isfinite(add).all()):
                 raise MessageError(f"the step of the moving statistic {name!r} does not fit it")
             statistics[name] = keep, add
@@ -177,7 +177,7 @@ class HeldModel:
             self.catch_up()
 
     def catch_up(self) -> None:
-        """Give resting rows their pending decay."""
+        """Give skipped rows their pending decay."""
         self._core.catch_up()
 
     def save(self) -> Message:
@@ -189,9 +189,9 @@ class HeldModel:
         return Message(fields | {"call": self._call, "passes": self._passes}, arrays)
 
     @staticmethod
-    def restore(saved: Message) -> "HeldModel":
+    def restore(saved: Message) -> "ModelShard":
         """Return the model that was saved."""
-        model = HeldModel(Plan.read(saved.get("plan", dict)), saved.count("shard"))
+        model = ModelShard(Plan.read(saved.get("plan", dict)), saved.count("shard"))
         for name in model.units:
             values = saved.array(f"values/{name}", REAL)
             if values.size != math.prod(model._dims(name)):
@@ -212,11 +212,11 @@ class HeldModel:
         return model
 
     def _dims(self, name: str) -> list[int]:
-        spread = self.plan.spreads[name]
-        return [self.units[name], spread.width] if spread.is_table else [1, self.units[name]]
+        sharding = self.plan.shardings[name]
+        return [self.units[name], sharding.width] if sharding.is_table else [1, self.units[name]]
 
     def _first_element(self, name: str, unit: int, elements: int) -> int:
-        width = self.spread(name).width
+        width = self.sharding(name).width
         if elements < 0 or elements % width or unit + elements // width > self.units[name]:
             raise MessageError(
                 f"this server holds {self.units[name] * width} numbers of parameter {name!r}, in "
@@ -231,23 +231,23 @@ class HeldModel:
         ):
             raise MessageError(f"the rows of table {name!r} must rise and lie from 0 to {end - 1}")
 
-    def _read_gradient(self, spread: Spread, request: Message) -> _core.Value:
-        name, units = spread.name, self.units[spread.name]
+    def _read_gradient(self, sharding: Sharding, request: Message) -> _core.Value:
+        name, units = sharding.name, self.units[sharding.name]
         given = request.arrays.get(f"gradient/{name}")
         shape: tuple[int, ...] = (units,)
-        if spread.is_table:
+        if sharding.is_table:
             rows = request.array(f"rows/{name}", np.int64) if given is not None else np.arange(0)
             self._require_rows(name, rows)
-            shape = (len(rows), spread.width)
+            shape = (len(rows), sharding.width)
         if given is None or given.shape != shape:
             found = "is missing" if given is None else f"has the shape {given.shape}"
             raise MessageError(
-                f"parameter {name!r} has the shape {spread.shape}, and this server needs a "
+                f"parameter {name!r} has the shape {sharding.shape}, and this server needs a "
                 f"gradient of shape {shape} for its share, but the gradient {found}"
             )
         given = request.array(f"gradient/{name}", REAL)
-        if spread.is_table:
-            return _core.Value.row_set(units, spread.width, rows, given)
+        if sharding.is_table:
+            return _core.Value.row_set(units, sharding.width, rows, given)
         gradient = _core.Value.uninitialised(units)
         gradient.view()[:] = given
         return gradient

@@ -20,7 +20,7 @@ _SPIN_SECONDS = 0.002
 _NOTICE_SECONDS = 60.0
 
 
-class World:
+class Communicator:
     """All ranks of the job. Every rank must make the same calls in the same order."""
 
     def __init__(self) -> None:
@@ -39,11 +39,11 @@ class World:
         self._seen_at: dict[int, int] = {}  # by rank, the last gathering that it waited long for
         self._unfinished: list[object] = []  # requests, with the memory that MPI may still use
 
-    def gather_row(self, row: Sequence[float], purpose: str, patience: float | None) -> list[Any]:
+    def gather_row(self, row: Sequence[float], purpose: str, timeout: float | None) -> list[Any]:
         """Return each rank's row of numbers, all of one length.
 
         This is the one call that waits for ranks to arrive. It lets signal handlers run, leaves
-        the core to others, and names the missing ranks each minute. With a `patience` in seconds
+        the core to others, and names the missing ranks each minute. With a `timeout` in seconds
         it is silent instead, and then raises TimeoutError.
         """
         own, rows = np.array(row, np.float64), np.empty((self.size, len(row)))
@@ -57,8 +57,8 @@ class World:
                 os.sched_yield()
                 continue
             time.sleep(min(waited / 100, 0.01))
-            if patience is not None:
-                if waited > patience:
+            if timeout is not None:
+                if waited > timeout:
                     raise TimeoutError
             elif waited > (half_periods + 1) * _NOTICE_SECONDS / 2:
                 half_periods += 1
