@@ -82,6 +82,7 @@ nav:
       - Python API: python-api.md
       - data.md
       - sequences.md
+      - operators.md
       - images-and-speech.md
       - training.md
       - files.md

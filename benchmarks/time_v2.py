@@ -61,15 +61,11 @@ def cell(w):
     """A minimal gated unit: a cell that no library has a fused kernel for."""
     size = w["hidden"]
 
-    def times(a, b):
-        return layer.mixed(size=size, input=[layer.dotmul_operator(a=a, b=b)])
-
     def step(x):
         h = layer.memory(name="h", size=size)
         gate = layer.fc(input=[x, h], size=size, act=act.Sigmoid())
-        new = layer.fc(input=[x, times(gate, h)], size=size, act=act.Tanh())
-        keep = layer.slope_intercept(input=gate, slope=-1.0, intercept=1.0)
-        return layer.addto(name="h", input=[times(keep, h), times(gate, new)], bias_attr=False)
+        new = layer.fc(input=[x, gate * h], size=size, act=act.Tanh())
+        return layer.addto(name="h", input=(1 - gate) * h + gate * new)
 
     states = layer.recurrent_group(step=step, input=embedded("words", w))
     return classify(layer.last_seq(input=states), 2), ["words", "label"]

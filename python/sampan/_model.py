@@ -59,9 +59,9 @@ class Model:
             evaluators=[],
             outputs_are_list=isinstance(outputs, list | tuple),
             levels={
-                name: layer._level
+                name: layer._row.level
                 for name, layer in topology._layers.items()
-                if layer._level is not None
+                if layer._row.level is not None
             },
         )
         self._network = Network(description)

@@ -202,7 +202,7 @@ def test_the_line_is_the_users_even_inside_a_network(d):
     ("mistake", "builtin"),
     [
         (lambda d: d.flat + d.wide, TypeError),
-        (lambda d: d.flat * d.flat, TypeError),
+        (lambda d: d.flat * None, TypeError),
         (lambda d: d.flat - "1", TypeError),
         (lambda d: layer.pooling(d.seq, layer_attr=DROP), NotImplementedError),
     ],

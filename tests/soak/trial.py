@@ -139,12 +139,13 @@ def _outcomes(mode, subject, chooser):
     topology = paddle.topology.Topology(runner.layers)
     columns = [Column(subject.feeding[name], type) for name, type in topology.data_type()]
     widest = max(record.get("size") or 1 for record in topology._description()["layers"])
+    count = BATCHES if widest * BATCHES <= MOST_NUMBERS else 1
     most_samples = max(len(subject.samples), MOST_NUMBERS // widest)
     runner.start()
     good = _attempt(runner.run, subject.samples)
     title = f"{subject.title}, {mode.__name__[1:].lower()}"
     outcomes = [Outcome(f"{title}, good batch", Expect.REFERENCE, good)]
-    batches = [mutated(subject.samples, columns, chooser) for _ in range(BATCHES)]
+    batches = [mutated(subject.samples, columns, chooser) for _ in range(count)]
     for batch in [Batch("no_samples", [], Expect.SURVIVAL)] * (chooser.random() < 0.1) + batches:
         where = f"{title}, {batch.title}"
         runner.start()

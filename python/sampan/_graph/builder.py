@@ -1,7 +1,8 @@
 """What every layer function does: read inputs, declare parameters, finish."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import Any
 
 from sampan import activation
@@ -9,8 +10,9 @@ from sampan._base.checks import LARGEST_WHOLE
 from sampan._errors import ModelNotImplementedError, warn_once
 from sampan._graph import names
 from sampan._graph.call import Call, choose_name
-from sampan._graph.layer import Holds, Layer, next_serial
+from sampan._graph.layer import Holds, Layer, RowType
 from sampan._graph.parameter import ZEROS, Normal, Parameter, declare
+from sampan._graph.shapes import output_shape
 from sampan.attr import ExtraLayerAttribute, ParameterAttribute
 
 Act = activation.Base | None
@@ -37,6 +39,12 @@ def _is_boolean(value: object) -> bool:
     return isinstance(value, np.bool_)
 
 
+def _image_dims(x: Layer) -> tuple[int, ...]:
+    extent = (x.depth, x.height, x.width) if x.depth > 1 else (x.height, x.width)
+    channels, rest = divmod(x.size, math.prod(extent))
+    return (x.size,) if rest else (channels, *extent)
+
+
 class Builder(Call):
     """Builds one layer.
 
@@ -48,7 +56,11 @@ class Builder(Call):
     """
 
     def __init__(
-        self, layer_type: str, name: str | None, stem: str | None, node: type[Layer] = Layer
+        self,
+        layer_type: str,
+        name: str | None,
+        stem: str | None,
+        node: Callable[..., Layer] = Layer,
     ) -> None:
         name = choose_name(f"{layer_type} layer", name, stem)
         super().__init__(layer_type)
@@ -56,6 +68,7 @@ class Builder(Call):
         self.subject = f"{layer_type} layer '{self.result.full_name}'"
         self.record: dict[str, Any] = {"type": layer_type, "where": self.where}
         self.weights: list[str | None] = []
+        self._parameters: list[Parameter] = []
         self._device = names.namespace().default_device
 
     def weight(
@@ -141,41 +154,71 @@ class Builder(Call):
         result = self.result
         result.depth, result.height, result.width = source.depth, source.height, source.width
 
+    def output_shape(self, attrs: dict[str, Any] | None = None) -> tuple[tuple[int, ...], bool]:
+        """Ask the engine for the dims of the result, and whether it has rows."""
+        return output_shape(self._entry(attrs), self.inputs)
+
     def finish(
         self,
-        size: int,
+        size: int | None,
         attrs: dict[str, Any] | None = None,
         *,
-        level: Layer | int | None = None,
+        level: Layer | int | EllipsisType | None = ...,
         holds: Holds = Holds.VALUES,
+        like: Layer | None = None,
+        needs: Sequence[Layer] | None = None,
     ) -> Layer:
-        """Complete the layer. `level` is a number or a layer's; by default the first input's."""
-        result = self.result
-        result.size = self.whole("its size", size, 0)
+        """Complete the layer.
+
+        Args:
+            size: None, unless the user or classic PaddlePaddle declares it: the engine knows it.
+            attrs: The arguments for the description.
+            level: A number, a layer's, or None if unknown; by default the first input's.
+            holds: What its rows are.
+            like: With a `size`, a layer whose rows it passes on.
+            needs: What every model with this layer has too; by default its inputs.
+        """
+        result, has_rows = self.result, True
+        if size is None:
+            dims, has_rows = self.output_shape(attrs)
+        else:
+            dims = (size,) if like is None else like._row.dims
+        result.size = self.whole("its size", math.prod(dims), 0)
         self._check_activation()
-        source = self.inputs[0] if level is None and self.inputs else level
-        result._level = source._level if isinstance(source, Layer) else source
-        result._holds = holds
-        result.parents = list(self.inputs)
-        result._needs = list(self.inputs)
-        if self._device == -1:
-            attrs = {**(attrs or {}), "device": -1}
-        result._record = {
-            "name": result,
-            **self.record,
-            "size": size,
-            "inputs": self.inputs,
-            "roles": self.roles,
-            "weights": self.weights,
-            "attrs": {key: value for key, value in (attrs or {}).items() if value is not None},
-        }
-        result._serial = next_serial()
+        if result.height and len(dims) == 1:
+            dims = _image_dims(result)
+        source = next(iter(self.inputs), None) if level is ... else level
+        sources = self.inputs if like is None else [like]
+        has_axes_of_ops = dims != (result.size,) and not all(x._row.is_classic for x in sources)
+        row = RowType(
+            dims,
+            source._row.level if isinstance(source, Layer) else source,
+            holds,
+            has_rows,
+            is_classic=has_rows and not (has_axes_of_ops or result.layer_type.startswith("op.")),
+        )
+        self.record["size"] = result.size
+        needs = self.inputs if needs is None else needs
+        result.parents = list(self.inputs or needs)
+        result._finish(self._entry(attrs), row, list(needs), self._parameters)
         names.register(result)
         if self.step is not None:
             siblings = self.step.layers
             siblings.append(result)
             names.on_failure(siblings.pop)
         return result
+
+    def _entry(self, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        if self._device == -1:
+            attrs = {**(attrs or {}), "device": -1}
+        return {
+            "name": self.result,
+            **self.record,
+            "inputs": self.inputs,
+            "roles": self.roles,
+            "weights": self.weights,
+            "attrs": {key: value for key, value in (attrs or {}).items() if value is not None},
+        }
 
     def _check_activation(self) -> None:
         act = self.record.get("act")
@@ -201,5 +244,5 @@ class Builder(Call):
                 "numbers"
             )
         parameter = declare(f"_{self.result.full_name}.{suffix}", dims, attr, omitted, smart)
-        self.result._parameters.append(parameter)
+        self._parameters.append(parameter)
         return parameter

@@ -46,14 +46,24 @@ class Call(Checks):
     def read(self, role: str, value: object, holds: Holds = Holds.VALUES) -> Layer:
         """Add one input."""
         layer = self.layer(role, value)
-        if layer._step is not self.step:
+        if not layer._row.has_rows:
+            raise self.error(
+                f"{role} is {layer._title()}, which has no rows; it serves as an operand of "
+                "operators and of sampan.op, also inside a step"
+            )
+        return self.read_operand(layer, holds, role)
+
+    def read_operand(self, value: object, holds: Holds, role: str = "input") -> Layer:
+        """Add one input, which need not have rows."""
+        layer = self.layer(role, value)
+        if layer._step is not self.step and (layer._row.has_rows or not self._lies_within(layer)):
             raise self.error(f"{role} is {layer._title()}, {self._out_of_reach(layer)}")
-        if holds is Holds.VALUES and layer._holds is Holds.IDS:
+        if holds is Holds.VALUES and layer._row.holds is Holds.IDS:
             raise self.error(
                 f"{role} must hold values, but {layer._title()} holds ids; pass it through "
-                "layer.embedding first"
+                "layer.embedding or op.one_hot first"
             )
-        if holds is Holds.IDS and layer._holds is Holds.VALUES:
+        if holds is Holds.IDS and layer._row.holds is Holds.VALUES:
             raise self.error(
                 f"{role} must hold ids, but {layer._title()} holds values; ids come from an "
                 "integer_value data layer or from layer.max_id"
@@ -100,9 +110,9 @@ class Call(Checks):
 
     def need_level(self, argument: str, layer: Layer, level: int = 1) -> None:
         """Require a sequence (level 1) or a nested one (level 2), if the level is known yet."""
-        if layer._level is None or layer._level >= level:
+        if layer._row.level is None or layer._row.level >= level:
             return
-        found = ("one row per sample (level 0)", "a plain sequence (level 1)")[layer._level]
+        found = ("one row per sample (level 0)", "a plain sequence (level 1)")[layer._row.level]
         wanted, suffix = (
             ("a sequence", "_sequence") if level == 1 else ("a nested sequence", "_sub_sequence")
         )
@@ -113,15 +123,17 @@ class Call(Checks):
 
     def watch(self, watcher: Layer | Evaluator) -> None:
         """Have every model that holds all the inputs find `watcher`."""
-        watchers = max(self.inputs, key=creation_order)._watchers
-        watchers.append(watcher)
-        names.on_failure(lambda: watchers.remove(watcher))
+        names.on_failure(max(self.inputs, key=creation_order)._add_watcher(watcher))
 
-    def _out_of_reach(self, layer: Layer) -> str:
+    def _lies_within(self, layer: Layer) -> bool:
+        """Tell whether this call is made where the layer was, or in a step inside that."""
         step = self.step
         while step is not None and step is not layer._step:
             step = step.enclosing
-        if layer._step is not None and step is None:
+        return step is layer._step
+
+    def _out_of_reach(self, layer: Layer) -> str:
+        if layer._step is not None and not self._lies_within(layer):
             return (
                 f"which belongs to the step of group '{layer._step.full_name}'; return it from "
                 "that step and use what the group returns"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan._errors import ModelError
-from sampan._graph.layer import Evaluator, Layer, creation_order
+from sampan._graph.layer import Evaluator, GlobalBatchNorm, Layer, creation_order
 from sampan._graph.parameter import Parameter, merge
 
 GENERATED_IDS = "__beam_search_predict__"
@@ -149,7 +149,7 @@ class Network:
 
     def _is_frozen(self, layer: Layer) -> bool:
         """Tell whether a batch norm is to use its moving statistics in training too."""
-        return layer._asks_global_stats and all(
+        return isinstance(layer, GlobalBatchNorm) and all(
             self._parameters[parameter.name].is_frozen() for parameter in layer._parameters
         )
 

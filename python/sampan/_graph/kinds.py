@@ -8,6 +8,7 @@ from sampan._errors import ModelError
 # The costs whose type does not end in "_cost".
 _OTHER_COSTS = (
     "crf", "cross_entropy_over_beam", "ctc", "hsigmoid", "multibox_loss", "nce", "warp_ctc",
+    "op.cross_entropy",
 )  # fmt: skip
 
 

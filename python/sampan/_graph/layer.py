@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sampan._errors import ModelError, without_controls
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from sampan._graph.parameter import Parameter
     from sampan.activation import Base
     from sampan.data_type import InputType
@@ -44,13 +47,28 @@ class StepScope:
 current_step: ContextVar[StepScope | None] = ContextVar("current_step", default=None)
 
 # Arithmetic makes layers, which are built on this module, so `sampan.layer` fills this in.
-OPERATIONS: dict[str, Callable[[Layer, object], Layer]] = {}
+OPERATIONS: dict[str, Callable[..., Layer]] = {}
+
+Operand: TypeAlias = "Layer | float | ArrayLike"
+Axis: TypeAlias = int | Sequence[int] | None
+
+
+@dataclass(frozen=True)
+class RowType:
+    """What is known of a layer's output before the data arrives, to report mistakes early."""
+
+    dims: tuple[int, ...] = ()
+    level: int | None = None
+    holds: Holds = Holds.ANY
+    has_rows: bool = True  # unlike a parameter or a constant
+    is_classic: bool = True  # no op gave it its axes
 
 
 class Layer:
     """A node of a network, as the functions of `sampan.layer` return it.
 
-    Layers can be added, subtracted and negated, and multiplied by a number or a layer of size 1.
+    Layers have NumPy's operators and indexing, with the rows as axis 0: `+ - * / ** @`, `abs`,
+    comparisons, `& | ~`, and `x[:, 2:5]`. `sampan.op` has the functions.
 
     Attributes:
         name: The name given, or an automatic one.
@@ -93,14 +111,11 @@ class Layer:
         # The entry in the description, with layers in the place of their names.
         self._record: dict[str, Any] = {}
         self._parameters: list[Parameter] = []
-        self._asks_global_stats = False  # a batch norm with use_global_stats=True
         # A model with this layer has these too.
         self._needs: list[Layer] = []
         # Evaluators and printers whose newest input this is.
         self._watchers: list[Layer | Evaluator] = []
-        # What is known before the data arrives, to report mistakes early.
-        self._level: int | None = None
-        self._holds = Holds.ANY
+        self._row = RowType()
         # Held here so that unpickling a layer imports them.
         self._operations = OPERATIONS
 
@@ -109,9 +124,73 @@ class Layer:
         """Another name for `data_type`."""
         return self.data_type
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """-1 for the rows, and then the axes of a row. A parameter has only its own axes."""
+        if self._row.holds is Holds.IDS:
+            return (-1,)
+        return (-1, *self._row.dims) if self._row.has_rows else self._row.dims
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes, with that of the rows."""
+        return len(self.shape)
+
+    @property
+    def T(self) -> Layer:  # noqa: N802
+        """A parameter with its axes reversed."""
+        return self.transpose()
+
+    def reshape(self, *shape: int | Sequence[int]) -> Layer:
+        """Give each row other axes, as in `x.reshape(-1, 3, 4)`. See `op.reshape`."""
+        return self._operations["reshape"](self, *shape)
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Layer:
+        """Put the axes in another order, as in `x.transpose(0, 2, 1)`."""
+        return self._operations["transpose"](self, *axes)
+
+    def sum(self, axis: Axis = None, keepdims: bool = False) -> Layer:
+        """The sum over one axis of a row, or several."""
+        return self._operations["reduce"]("sum", self, axis, keepdims)
+
+    def mean(self, axis: Axis = None, keepdims: bool = False) -> Layer:
+        """The mean over one axis of a row, or several."""
+        return self._operations["reduce"]("mean", self, axis, keepdims)
+
+    def max(self, axis: Axis = None, keepdims: bool = False) -> Layer:
+        """The maximum over one axis of a row, or several."""
+        return self._operations["reduce"]("max", self, axis, keepdims)
+
+    def min(self, axis: Axis = None, keepdims: bool = False) -> Layer:
+        """The minimum over one axis of a row, or several."""
+        return self._operations["reduce"]("min", self, axis, keepdims)
+
     def set_input(self, input: Layer) -> None:
         """Make a memory remember `input`, a layer of the same step."""
         raise ModelError(f"set_input is for memories, but was called on {self._title()}")
+
+    def _finish(
+        self, record: dict[str, Any], row: RowType, needs: list[Layer], parameters: list[Parameter]
+    ) -> None:
+        self._record, self._row, self._needs, self._parameters = record, row, needs, parameters
+        self._serial = next_serial()
+
+    def _stand_for(self, outer: Layer) -> None:
+        """Make a step's argument look like the layer that it steps through."""
+        self.layer_type, self.data_type, self._where = (
+            outer.layer_type,
+            outer.data_type,
+            outer._where,
+        )
+        self.activation, self.num_filters = outer.activation, outer.num_filters
+
+    def _add_need(self, other: Layer) -> None:
+        self._needs.append(other)
+
+    def _add_watcher(self, watcher: Layer | Evaluator) -> Callable[[], None]:
+        """Return what undoes it."""
+        self._watchers.append(watcher)
+        return lambda: self._watchers.remove(watcher)
 
     def _title(self) -> str:
         return f"{self.layer_type} layer '{self.full_name}' (size {self.size}, {self._where})"
@@ -119,26 +198,104 @@ class Layer:
     def __repr__(self) -> str:
         return without_controls(f"<{self._title()}>")
 
-    def __add__(self, other: Layer | float) -> Layer:
+    def __add__(self, other: Operand) -> Layer:
         return self._operations["add"](self, other)
 
-    def __radd__(self, other: float) -> Layer:
+    def __radd__(self, other: Operand) -> Layer:
         return self._operations["add"](self, other)
 
-    def __sub__(self, other: Layer | float) -> Layer:
+    def __sub__(self, other: Operand) -> Layer:
         return self._operations["subtract"](self, other)
 
-    def __rsub__(self, other: float) -> Layer:
-        return self._operations["subtract_from"](self, other)
+    def __rsub__(self, other: Operand) -> Layer:
+        return self._operations["subtract"](other, self)
 
-    def __mul__(self, other: Layer | float) -> Layer:
+    def __mul__(self, other: Operand) -> Layer:
         return self._operations["multiply"](self, other)
 
-    def __rmul__(self, other: float) -> Layer:
+    def __rmul__(self, other: Operand) -> Layer:
         return self._operations["multiply"](self, other)
+
+    def __truediv__(self, other: Operand) -> Layer:
+        return self._operations["divide"](self, other)
+
+    def __rtruediv__(self, other: Operand) -> Layer:
+        return self._operations["divide"](other, self)
+
+    def __pow__(self, other: Operand) -> Layer:
+        return self._operations["power"](self, other)
+
+    def __rpow__(self, other: Operand) -> Layer:
+        return self._operations["power"](other, self)
+
+    def __matmul__(self, other: Operand) -> Layer:
+        return self._operations["matmul"](self, other)
+
+    def __rmatmul__(self, other: Operand) -> Layer:
+        return self._operations["matmul"](other, self)
+
+    def __and__(self, other: Operand) -> Layer:
+        return self._operations["both"](self, other)
+
+    def __rand__(self, other: Operand) -> Layer:
+        return self._operations["both"](other, self)
+
+    def __or__(self, other: Operand) -> Layer:
+        return self._operations["either"](self, other)
+
+    def __ror__(self, other: Operand) -> Layer:
+        return self._operations["either"](other, self)
 
     def __neg__(self) -> Layer:
         return self._operations["multiply"](self, -1.0)
+
+    def __abs__(self) -> Layer:
+        return self._operations["abs"](self)
+
+    def __invert__(self) -> Layer:
+        return self._operations["negation"](self)
+
+    def __lt__(self, other: Operand) -> Layer:
+        return self._operations["less"](self, other)
+
+    def __le__(self, other: Operand) -> Layer:
+        return self._operations["less_equal"](self, other)
+
+    def __gt__(self, other: Operand) -> Layer:
+        return self._operations["less"](other, self)
+
+    def __ge__(self, other: Operand) -> Layer:
+        return self._operations["less_equal"](other, self)
+
+    def __eq__(self, other: object) -> Any:
+        return (
+            self._operations["equality"](self, other, True)
+            if _is_operand(other)
+            else NotImplemented
+        )
+
+    def __ne__(self, other: object) -> Any:
+        return (
+            self._operations["equality"](self, other, False)
+            if _is_operand(other)
+            else NotImplemented
+        )
+
+    __hash__ = object.__hash__
+
+    def __getitem__(self, key: object) -> Layer:
+        return self._operations["index"](self, key)
+
+    # Otherwise Python would iterate by indexing.
+    __iter__ = None
+
+
+def _is_operand(value: object) -> bool:
+    return isinstance(value, Layer | numbers.Real | list) or hasattr(value, "__array__")
+
+
+class GlobalBatchNorm(Layer):
+    """The result of `batch_norm(use_global_stats=True)`, which static parameters freeze."""
 
 
 class Evaluator:

@@ -16,7 +16,7 @@ Arguments that many layers share:
 """
 
 from sampan._graph.layer import Layer
-from sampan.layer import _arithmetic  # noqa: F401 (gives Layer its operators)
+from sampan.layer import _arithmetic, _axes  # noqa: F401 (they give Layer its operators)
 from sampan.layer._convolution import conv_operator, conv_projection, img_conv, img_conv3d
 from sampan.layer._costs import (
     classification_cost,
@@ -60,6 +60,7 @@ from sampan.layer._norms import (
     scale_shift,
     sum_to_one_norm,
 )
+from sampan.layer._ops import parameter
 from sampan.layer._recurrent import (
     get_output,
     gru_step,
@@ -213,6 +214,7 @@ __all__ = [
     "nce",
     "out_prod",
     "pad",
+    "parameter",
     "parse_network",
     "pooling",
     "power",

@@ -25,7 +25,7 @@ def finish_cost(build: Builder, coeff: float, layer_attr: LayerAttr, **attrs: fl
 
 def _read_regression(build: Builder, input: Layer, label: Layer) -> None:
     x, y = build.read("input", input), build.layer("label", label)
-    if y._holds is Holds.IDS:
+    if y._row.holds is Holds.IDS:
         raise build.error(
             f"label must hold values, but {y._title()} holds ids; declare it as a dense_vector, or "
             "use classification_cost"
@@ -203,7 +203,7 @@ def multi_binary_label_cross_entropy_cost(
         "multi_binary_label_cross_entropy_cost", name, "multi_binary_label_cross_entropy"
     )
     x, y = build.read("input", input), build.read("label", label, Holds.ANY)
-    if y._holds is Holds.VALUES:
+    if y._row.holds is Holds.VALUES:
         build.need_equal_sizes([x, y], _LIKE_THE_LABEL)
     return finish_cost(build, coeff, layer_attr)
 
@@ -264,7 +264,7 @@ def rank_cost(
     build.need_size("left", build.read("left", left), 1)
     build.need_size("right", build.read("right", right), 1)
     y = build.read("label", label, Holds.ANY)
-    if y._holds is Holds.VALUES:
+    if y._row.holds is Holds.VALUES:
         build.need_size("label", y, 1)
     build.read_weight(weight)
     return finish_cost(build, coeff, layer_attr)

@@ -174,10 +174,8 @@ def beam_search(
     if ids.layer_type != "max_id":
         raise build.error(f"after_real_step must return a max_id first, not {ids._title()}")
     outputs = build.finish_group(attrs, [ids, _sample_source(build)])
-    for output in outputs:
-        output._level = None
     if result_file is not None:
         evaluator.seqtext_printer(outputs[0], result_file, id_input, dict_file)
         if id_input is not None:
-            outputs[0]._needs.append(id_input)
+            outputs[0]._add_need(id_input)
     return outputs[0] if len(outputs) == 1 else outputs

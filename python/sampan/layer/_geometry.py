@@ -40,17 +40,19 @@ class Image:
 def image_of(call: Call, x: Layer, num_channels: int | None, *, volume: bool = False) -> Image:
     """Return the shape of an input, for a layer that has the argument `num_channels`."""
     channels = x.num_filters if num_channels is None else call.whole("num_channels", num_channels)
+    if channels is None and not x.height and x.ndim == 4 + volume:
+        channels = x.shape[1]
     if channels is None:
         raise call.error(
             f"the channels of {x._title()} are unknown; give num_channels, or give its data layer "
             "a height and a width"
         )
     if x.height:
-        extent = (x.depth, x.height, x.width)
+        extent: Axes = (x.depth, x.height, x.width)
+    elif x.ndim == 4 + volume and x.shape[1] == channels:
+        extent = (1, *x.shape[2:])[-3:]
     elif volume:
         raise call.error(f"{x._title()} is no volume; give its data a depth, height and width")
-    elif (source := _image_behind(x)) and source.height * source.width * channels == x.size:
-        extent = (1, source.height, source.width)
     else:
         pixels = max(x.size // channels, 1)
         extent = (1, pixels // math.isqrt(pixels), math.isqrt(pixels))
@@ -65,19 +67,9 @@ def image_of(call: Call, x: Layer, num_channels: int | None, *, volume: bool = F
     return image
 
 
-def _image_behind(x: Layer) -> Layer | None:
-    """Return the nearest layer with a height and a width whose pixels `x` keeps in place."""
-    while not x.height:
-        kinds = {x.layer_type, *(term["type"] for term in x._record.get("terms", ()))}
-        if not x.parents or any("full_matrix" in kind or kind.endswith("fc") for kind in kinds):
-            return None
-        x = x.parents[0]
-    return x
-
-
 def known_image_of(call: Call, x: Layer) -> Image:
     """Return the shape of an input, for a layer that has no argument `num_channels`."""
-    if x.num_filters is not None:
+    if x.num_filters is not None or (x.ndim == 4 and not x.height):
         return image_of(call, x, None)
     if not x.height:
         raise call.error(
@@ -147,10 +139,10 @@ def finish_image(
     attrs: dict[str, Any],
     *,
     tell_channels: bool = True,
-    level: Layer | int | None = None,
+    level: Layer | None = None,
 ) -> Layer:
     """Complete a layer whose rows are such images. Some classic layers hide their channels."""
     result = build.result
     result.depth, result.height, result.width = image.extent
     result.num_filters = image.channels if tell_channels else None
-    return build.finish(image.size, attrs, level=level)
+    return build.finish(image.size, attrs, level=build.inputs[0] if level is None else level)

@@ -36,7 +36,7 @@ class StaticInput:
         self.size = self.input.size
         if size is not None:
             call.need_size("input", self.input, call.whole("size", size))
-        if self.input._level == 2:
+        if self.input._row.level == 2:
             raise call.error(
                 f"{self.input._title()} is a nested sequence, which cannot be static; pool it with "
                 "agg_level=AggregateLevel.TO_SEQUENCE first"
@@ -56,6 +56,10 @@ class Memory(Layer):
 
     # A name until the step ends, or None if `set_input` is still to come.
     _source: Layer | str | None = None
+
+    def _remember(self, name: str | None) -> "Memory":
+        self._source = name
+        return self
 
     def set_input(self, input: Layer) -> None:
         """Remember `input`, a layer of the same step, instead of the layer named."""
@@ -135,7 +139,7 @@ def memory(
                 "group; make it before the group, and do not pass it through the group's input"
             )
         build.need_size("boot_layer", boot_layer, size)
-        holds = boot_layer._holds
+        holds = boot_layer._row.holds
     elif has_bias:
         if not isinstance(boot_bias, ParameterAttribute):
             raise build.wrong_type("boot_bias", boot_bias, "an attr.Param")
@@ -147,21 +151,21 @@ def memory(
             "boot_with_const_id", boot_with_const_id, 0, size - 1
         )
         holds = Holds.IDS
-    result = build.finish(size, attrs, holds=holds)
+    needs = [] if boot_layer is None else [boot_layer]
+    like = boot_layer if boot_layer is not None and boot_layer.size == size else None
+    result = build.finish(size, attrs, holds=holds, like=like, needs=needs)
     assert isinstance(result, Memory)
-    result._source = name
-    if boot_layer is not None:
-        result.parents.append(boot_layer)
-        result._needs.append(boot_layer)
-    return result
+    return result._remember(name)
 
 
 def is_setting(item: object) -> bool:
     """Tell whether an item of a group's input is a plain value, such as a size, for its step."""
     if isinstance(item, list | tuple):
         return all(map(is_setting, item))
+    if isinstance(item, Layer):
+        return not item._row.has_rows
     # The parts of a model that are no layers all say where they belong.
-    return not isinstance(item, Layer) and not hasattr(item, "_misuse")
+    return not hasattr(item, "_misuse")
 
 
 def with_settings(step: Callable[..., Layers], items: Sequence[object]) -> Callable[..., Layers]:
@@ -215,10 +219,10 @@ class GroupBuilder(Builder):
         """
         distinct = list(dict.fromkeys(self.returned))
         for layer in distinct:
-            if layer._level == 2:
+            if layer._row.level == 2:
                 raise self.error(f"the step returned {layer._title()}, which is already nested")
-        group = self.inner.group = self.finish(0, {**attrs, "outputs": distinct})
-        group._needs = [*self._arguments.values(), *needs]
+        needs = [*self._arguments.values(), *needs]
+        group = self.inner.group = self.finish(0, {**attrs, "outputs": distinct}, needs=needs)
         outside = {layer: self._output(group, layer) for layer in distinct}
         return [outside[layer] for layer in self.returned]
 
@@ -227,26 +231,35 @@ class GroupBuilder(Builder):
         if not static and outer in self._arguments:
             return self._arguments[outer]
         build = Builder("step_input", next_name("memory") if static else outer.name, None)
-        layer = build.finish(outer.size, {"outer": outer, "static": static}, holds=outer._holds)
-        layer.parents, layer._needs = [outer], [outer]
+        level = outer._row.level
+        layer = build.finish(
+            outer.size,
+            {"outer": outer, "static": static},
+            level=level if static or level is None else max(level - 1, 0),
+            holds=outer._row.holds,
+            like=outer,
+            needs=[outer],
+        )
         if static:
-            layer._level = outer._level
             self.statics.append(layer)
             return layer
-        layer._level = None if outer._level is None else max(outer._level - 1, 0)
         build.pass_on_image(outer)
-        layer.layer_type, layer.data_type = outer.layer_type, outer.data_type
-        layer.activation, layer.num_filters = outer.activation, outer.num_filters
-        layer._where = outer._where
+        layer._stand_for(outer)
         self._arguments[outer] = layer
         return layer
 
     def _output(self, group: Layer, inner: Layer) -> Layer:
         build = Builder("group_output", inner.name, None)
         build.read("input", group, Holds.ANY)
-        layer = build.finish(inner.size, {"output": inner}, holds=inner._holds)
-        layer._needs.append(inner)
-        layer._level = None if inner._level is None else inner._level + 1
+        level = inner._row.level
+        layer = build.finish(
+            inner.size,
+            {"output": inner},
+            level=None if level is None or group.layer_type == "beam_search" else level + 1,
+            holds=inner._row.holds,
+            like=inner,
+            needs=[group, inner],
+        )
         layer.activation, layer.num_filters = inner.activation, inner.num_filters
         layer.reverse = group.reverse
         return layer
@@ -289,7 +302,7 @@ def recurrent_group(
         raise build.wrong_type("input", input, "a layer, or a list that holds one")
     if not in_links:
         raise build.error("all its inputs are static, but it needs a sequence to step through")
-    if all(layer._level == 0 for layer in in_links):
+    if all(layer._row.level == 0 for layer in in_links):
         build.need_level("at least one input", in_links[0])
     build.result.reverse = bool(reverse)
     build.run_step(with_settings(step, items))

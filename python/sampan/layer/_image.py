@@ -187,7 +187,7 @@ def switch_order(
     build.extra(layer_attr)
     size = (source.size, source.extent[2] * source.channels, source.channels)[axis - 1]
     attrs = {**source.attrs(), "reshape_axis": axis}
-    return build.finish(size, attrs, level=None if axis == 1 else 0)
+    return build.finish(size, attrs, level=build.inputs[0] if axis == 1 else 0)
 
 
 @atomic
@@ -211,7 +211,7 @@ def block_expand(
     build = Builder("block_expand", name, "block_expand_layer")
     x = build.read("input", input)
     source = image_of(build, x, num_channels)
-    if x._level == 2:
+    if x._row.level == 2:
         raise build.error(
             f"{x._title()} is a nested sequence, whose patches would be a third level"
         )
@@ -228,7 +228,7 @@ def block_expand(
         "padding": axes("padding", padding_y, padding_x, 0),
     }
     build.extra(layer_attr)
-    level = None if x._level is None else x._level + 1
+    level = None if x._row.level is None else x._row.level + 1
     return build.finish(source.channels * block[1] * block[2], attrs, level=level)
 
 

@@ -15,7 +15,7 @@ from sampan._graph.builder import (
     ParamAttr,
 )
 from sampan._graph.call import choose_name
-from sampan._graph.layer import Layer
+from sampan._graph.layer import Layer, Operand
 from sampan._graph.names import atomic
 from sampan.attr import ParameterAttribute
 from sampan.layer._dense import fc
@@ -26,13 +26,16 @@ class Mixed(Layer):
     """The result of `mixed`. Made without `input`, it takes terms by `+=` in a `with` block."""
 
     _terms: list[Term]
-    _complete: Callable[[], Layer] | None = None
+    _complete: Callable[[list[Term]], Layer] | None = None
+
+    def _open(self, complete: Callable[[list[Term]], Layer]) -> None:
+        self._terms, self._complete = [], complete
 
     def __enter__(self) -> "Mixed":
         self._need_open("open it in a `with` block")
         return self
 
-    def __iadd__(self, other: "Term | Layer | float") -> "Mixed":
+    def __iadd__(self, other: "Term | Operand") -> "Mixed":
         if self._complete is None and not isinstance(other, Term):
             return self + other  # type: ignore[return-value]
         self._need_open("add a term")
@@ -42,7 +45,7 @@ class Mixed(Layer):
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         complete, self._complete = self._complete, None
         if kind is None and complete is not None:
-            complete()
+            complete(self._terms)
 
     def _need_open(self, action: str) -> None:
         if self._complete is None:
@@ -116,9 +119,8 @@ def mixed(
     result.size = 0 if size is None else build.whole("size", size, 0)
     build.activate(act)
     build.extra(layer_attr, DROPOUT_AND_CLIPPING)
-    terms = result._terms = []
 
-    def complete() -> Layer:
+    def complete(terms: list[Term]) -> Layer:
         if not terms:
             raise build.error("it has no terms; add one with `+=` inside the `with` block")
         width = _common_size(build, result.size, terms)
@@ -126,15 +128,14 @@ def mixed(
         if _starts_with_convolution(terms):
             channels = terms[0].attrs["num_filters"]
             build.bias((1, channels), bias_attr, default=False)
-            return build.finish(width, {"bias_channels": channels})
+            return build.finish(None, {"bias_channels": channels})
         build.bias((1, width), bias_attr, default=False)
-        return build.finish(width)
+        return build.finish(None)
 
     if input is None:
-        result._complete = complete
+        result._open(complete)
     else:
-        terms += [_term(build, item) for item in build.items("input", input)]
-        complete()
+        complete([_term(build, item) for item in build.items("input", input)])
     return result
 
 
@@ -161,7 +162,7 @@ def addto(
     build.activate(act)
     build.extra(layer_attr, DROPOUT_AND_CLIPPING)
     _keep_image(build)
-    return build.finish(inputs[0].size)
+    return build.finish(None)
 
 
 @atomic
@@ -171,11 +172,11 @@ def dropout(input: Layer, dropout_rate: float, name: str | None = None) -> Layer
     The other elements are not scaled up. Testing and inference multiply by 1 - dropout_rate.
     """
     build = Builder("dropout", name, "dropout")
-    x = build.read("input", input)
+    build.read("input", input)
     build.record["drop_rate"] = build.real("dropout_rate", dropout_rate, 0, 1)
     build.activate(None)
     _keep_image(build)
-    return build.finish(x.size)
+    return build.finish(None)
 
 
 @atomic
@@ -189,8 +190,7 @@ def concat(
     """act(the inputs side by side), row by row; Linear by default. The sizes add up.
 
     The inputs are all layers, or all projections with sizes of their own. Only the latter may have
-    a bias, given as an `attr.Param`. Among several projections, give an `identity_projection`
-    `offset=0`: without one it mixes the rows of a batch, as in classic PaddlePaddle, and warns.
+    a bias, given as an `attr.Param`.
     """
     build = Builder("concat", name, "concat")
     items = build.items("input", input)
@@ -200,12 +200,10 @@ def concat(
     if not terms:
         inputs = build.read_all("input", items)
         if bias_attr:
-            raise build.error(
-                "only a concat of projections has a bias; see identity_projection(x, offset=0)"
-            )
+            raise build.error("only a concat of projections has a bias; see identity_projection")
         if len({(x.depth, x.height, x.width) for x in inputs}) == 1:
             build.pass_on_image(inputs[0])
-        return build.finish(sum(x.size for x in inputs))
+        return build.finish(None)
     if len(terms) < len(items):
         raise build.error(
             "the inputs must be all layers or all projections; wrap each layer in "
@@ -219,7 +217,7 @@ def concat(
     per_channel = _starts_with_convolution(terms) and isinstance(bias_attr, ParameterAttribute)
     channels = _joined_channels(build, terms) if per_channel else None
     build.bias_on_request((1, channels or sum(sizes)), bias_attr)
-    return build.finish(sum(sizes), {"bias_channels": channels})
+    return build.finish(None, {"bias_channels": channels})
 
 
 @atomic

@@ -11,7 +11,7 @@ from sampan._graph.builder import (
     LayerAttr,
     ParamAttr,
 )
-from sampan._graph.layer import Layer
+from sampan._graph.layer import GlobalBatchNorm, Layer
 from sampan._graph.names import atomic
 from sampan._graph.parameter import ONES, ZEROS
 from sampan.attr import ParameterAttribute
@@ -64,7 +64,9 @@ def batch_norm(
             static, the layer is frozen: training too uses the averages, and leaves them alone.
         mean_var_names: Names for `w1` and `w2`.
     """
-    build = Builder("batch_norm", name, "batch_norm")
+    build = Builder(
+        "batch_norm", name, "batch_norm", GlobalBatchNorm if use_global_stats else Layer
+    )
     x = build.read("input", input)
     channels = _channels(build, x, num_channels) or x.size
     names = [None, None] if mean_var_names is None else mean_var_names
@@ -78,7 +80,6 @@ def batch_norm(
     build.extra(layer_attr, DROPOUT_AND_CLIPPING)
     build.pass_on_image(x)
     build.result.num_filters = channels
-    build.result._asks_global_stats = bool(use_global_stats)
     fraction = build.real("moving_average_fraction", moving_average_fraction, 0, 1)
     attrs = {
         "img3D": bool(img3D),
@@ -87,7 +88,7 @@ def batch_norm(
         "moving_average_fraction": fraction,
         "use_global_stats": use_global_stats is None or bool(use_global_stats),
     }
-    return build.finish(x.size, attrs)
+    return build.finish(None, attrs)
 
 
 @atomic
@@ -116,25 +117,25 @@ def layer_norm(
     build.extra(layer_attr, DROPOUT_AND_CLIPPING)
     build.pass_on_image(x)
     build.result.num_filters = x.num_filters
-    return build.finish(x.size, {"epsilon": epsilon})
+    return build.finish(None, {"epsilon": epsilon})
 
 
 @atomic
 def sum_to_one_norm(input: Layer, name: str | None = None, layer_attr: LayerAttr = None) -> Layer:
     """Each row divided by its sum, which must be positive."""
     build = Builder("sum_to_one_norm", name, "sum_to_one_norm_layer")
-    x = build.read("input", input)
+    build.read("input", input)
     build.extra(layer_attr)
-    return build.finish(x.size)
+    return build.finish(None)
 
 
 @atomic
 def row_l2_norm(input: Layer, name: str | None = None, layer_attr: LayerAttr = None) -> Layer:
     """Each row divided by its Euclidean length. A row of zeros stays as it is."""
     build = Builder("row_l2_norm", name, "row_l2_norm_layer")
-    x = build.read("input", input)
+    build.read("input", input)
     build.extra(layer_attr)
-    return build.finish(x.size)
+    return build.finish(None)
 
 
 @atomic
@@ -143,10 +144,10 @@ def scale_shift(
 ) -> Layer:
     """w * x + bias, where both are single trained numbers, of shape (1, 1)."""
     build = Builder("scale_shift", name, "scale_shift")
-    x = build.read("input", input)
+    build.read("input", input)
     build.weight((1, 1), param_attr)
     build.bias((1, 1), bias_attr, default=True)
-    return build.finish(x.size)
+    return build.finish(None)
 
 
 @atomic
@@ -185,4 +186,4 @@ def prelu(
         "channel_shared": None if channel_shared is None else bool(channel_shared),
         "num_channels": channels,
     }
-    return build.finish(x.size, attrs)
+    return build.finish(x.size, attrs, like=x)

@@ -185,7 +185,7 @@ def get_output(
     x = build.read("input", input, Holds.ANY)
     build.choice(f"arg_name, an output of {x._title()},", arg_name, x.outputs)
     build.extra(layer_attr, DROPOUT_AND_CLIPPING)
-    return build.finish(x.size, {"arg_name": arg_name}, holds=x._holds)
+    return build.finish(x.size, {"arg_name": arg_name}, holds=x._row.holds)
 
 
 @atomic

@@ -20,17 +20,17 @@ def slope_intercept(
 ) -> Layer:
     """slope * x + intercept, where both are fixed numbers."""
     build = Builder("slope_intercept", name, "slope_intercept_layer")
-    x = build.read("input", input)
+    build.read("input", input)
     build.extra(layer_attr)
     attrs = {"slope": build.real("slope", slope), "intercept": build.real("intercept", intercept)}
-    return build.finish(x.size, attrs)
+    return build.finish(None, attrs)
 
 
 def _weighted(build: Builder, weight: Layer, layer_attr: LayerAttr) -> Layer:
     weight = build.read("weight", weight)
     build.need_size("weight", weight, 1)
     build.extra(layer_attr)
-    return build.finish(build.inputs[0].size, level=weight)
+    return build.finish(None, level=weight)
 
 
 @atomic
@@ -122,7 +122,7 @@ def dot_prod(
     build = Builder("dot_prod", name, "dot_prod_layer")
     build.need_equal_sizes([build.read("input1", input1), build.read("input2", input2)])
     build.extra(layer_attr)
-    return build.finish(1)
+    return build.finish(None)
 
 
 @atomic
@@ -134,9 +134,10 @@ def out_prod(
     The result is input1.size * input2.size wide.
     """
     build = Builder("out_prod", name, "out_prod_layer")
-    a, b = build.read("input1", input1), build.read("input2", input2)
+    build.read("input1", input1)
+    build.read("input2", input2)
     build.extra(layer_attr)
-    return build.finish(a.size * b.size)
+    return build.finish(None)
 
 
 @atomic
@@ -145,7 +146,7 @@ def l2_distance(x: Layer, y: Layer, name: str | None = None, layer_attr: LayerAt
     build = Builder("l2_distance", name, "l2_distance_layer")
     build.need_equal_sizes([build.read("x", x), build.read("y", y)])
     build.extra(layer_attr)
-    return build.finish(1)
+    return build.finish(None)
 
 
 @atomic
@@ -159,19 +160,19 @@ def conv_shift(a: Layer, b: Layer, name: str | None = None, layer_attr: LayerAtt
     if b.size % 2 == 0:
         raise build.error(f"b must have an odd size, to have a centre, but is {b._title()}")
     build.extra(layer_attr)
-    return build.finish(a.size)
+    return build.finish(None)
 
 
 @atomic
 def clip(input: Layer, min: float, max: float, name: str | None = None) -> Layer:
     """Each element limited to [min, max]. Elements outside that range get no gradient."""
     build = Builder("clip", name, "clip")
-    x = build.read("input", input)
+    build.read("input", input)
     low = -_LARGEST_REAL if min == -math.inf else build.real("min", min)
     high = _LARGEST_REAL if max == math.inf else build.real("max", max)
     if low >= high:
         raise build.error(f"min is {min}, but must be below max, which is {max}")
-    return build.finish(x.size, {"min": low, "max": high})
+    return build.finish(None, {"min": low, "max": high})
 
 
 @atomic
@@ -229,7 +230,7 @@ def multiplex(
     choices = build.read_all("input", others)
     build.need_equal_sizes(choices)
     build.extra(layer_attr)
-    return build.finish(choices[0].size)
+    return build.finish(None)
 
 
 @atomic

@@ -49,7 +49,7 @@ def _reduce(
     inner = _is_inner(build, "agg_level", agg_level)
     build.need_level("input", x, 2 if inner else 1)
     stride = build.whole("stride", stride, -1) or -1
-    if stride > 0 and (inner or x._level == 2):
+    if stride > 0 and (inner or x._row.level == 2):
         raise build.error(
             f"stride needs a plain sequence and the default agg_level; the input is {x._title()}"
         )
@@ -58,7 +58,8 @@ def _reduce(
         x.size,
         {**attrs, "agg_level": agg_level, "stride": stride},
         level=int(inner or stride > 0),
-        holds=x._holds,
+        holds=x._row.holds,
+        like=x,
     )
 
 
@@ -157,7 +158,9 @@ def expand(
     )
     build.bias_on_request((1, x.size), bias_attr)
     build.extra(layer_attr)
-    return build.finish(x.size, {"expand_level": expand_level}, level=pattern, holds=x._holds)
+    return build.finish(
+        x.size, {"expand_level": expand_level}, level=pattern, holds=x._row.holds, like=x
+    )
 
 
 @atomic
@@ -181,7 +184,7 @@ def seq_concat(
     build.bias((1, a.size), bias_attr, default=False)
     build.activate(act)
     build.extra(layer_attr, DROPOUT_AND_CLIPPING)
-    return build.finish(a.size, level=1, holds=a._holds)
+    return build.finish(a.size, level=1, holds=a._row.holds, like=a)
 
 
 @atomic
@@ -249,7 +252,7 @@ def sub_nested_seq(input: Layer, selected_indices: Layer, name: str | None = Non
     x = build.read("input", input, Holds.ANY)
     build.need_level("input", x, 2)
     build.read("selected_indices", selected_indices, Holds.ANY)
-    return build.finish(x.size, level=2, holds=x._holds)
+    return build.finish(x.size, level=2, holds=x._row.holds, like=x)
 
 
 @atomic
@@ -270,7 +273,7 @@ def seq_slice(
     build.read_optional("starts", starts, Holds.ANY)
     build.read_optional("ends", ends, Holds.ANY)
     build.need_equal_sizes(build.inputs[1:], "each slice has one start and one end")
-    return build.finish(x.size, holds=x._holds)
+    return build.finish(x.size, holds=x._row.holds, like=x)
 
 
 @atomic
@@ -290,4 +293,4 @@ def sub_seq(
     build.read("sizes", sizes, Holds.IDS)
     build.bias_on_request((1, x.size), bias_attr)
     build.activate(act)
-    return build.finish(x.size, level=1, holds=x._holds)
+    return build.finish(x.size, level=1, holds=x._row.holds, like=x)

@@ -4,7 +4,7 @@
 
 namespace sampan {
 
-// In the cells, every activation is kLinear, kSigmoid, kTanh or kRelu. H is `size`.
+// In the cells, every activation is kLinear, kClampedSigmoid, kTanh or kRelu. H is `size`.
 
 // With [z_a, z_i, z_f, z_o] = z + gate_bias and peepholes [p_i, p_f, p_o]:
 //   a = candidate(z_a)   i = gate(z_i + p_i * c_before)   f = gate(z_f + p_f * c_before)
@@ -12,7 +12,7 @@ namespace sampan {
 struct LstmCell {
   Index size = 0;
   Activation candidate = Activation::kTanh;
-  Activation gate = Activation::kSigmoid;
+  Activation gate = Activation::kClampedSigmoid;
   Activation state = Activation::kTanh;
   const Real* gate_bias = nullptr;  // optional, [4H]
   const Real* peepholes = nullptr;  // optional, [3H]
@@ -25,7 +25,7 @@ struct LstmCell {
 struct GruCell {
   Index size = 0;
   Activation candidate = Activation::kTanh;
-  Activation gate = Activation::kSigmoid;
+  Activation gate = Activation::kClampedSigmoid;
   const Real* bias = nullptr;  // optional, [3H]
 };
 

@@ -3,33 +3,9 @@
 #include <span>
 #include <vector>
 
-#include "sampan/base/types.h"
+#include "sampan/backend/activation.h"
 
 namespace sampan {
-
-// Sigmoid clamps its argument to [-40, 13] and SoftRelu to [-40, 40]. NaN passes through all.
-enum class Activation : char {
-  kLinear,
-  kSigmoid,
-  kTanh,
-  kSTanh,
-  kRelu,
-  kBRelu,
-  kSoftRelu,
-  kAbs,
-  kSquare,
-  kExp,
-  kLog,
-  kSqrt,
-  kReciprocal,
-  kSoftSign,
-};
-
-// Whether the derivative is computed from the activation's argument rather than from its result.
-constexpr bool derivative_needs_argument(Activation activation) {
-  return activation == Activation::kAbs || activation == Activation::kSquare ||
-         activation == Activation::kLog || activation == Activation::kSoftSign;
-}
 
 enum class Opcode : char {
   kCopy,                // a
@@ -44,6 +20,8 @@ enum class Opcode : char {
   kClamp,               // a limited to [alpha, beta]; NaN stays NaN
   kWithin,              // alpha <= a <= beta ? 1 : 0
   kLess,                // a < b ? 1 : 0
+  kEqual,               // a == b ? 1 : 0
+  kMaximum,             // the larger of a and b, or NaN if either is
   kSelect,              // a != 0 ? b : c
   kActivate,            // activation(a)
   kActivationGradient,  // a * activation'; b is its result, or see derivative_needs_argument
@@ -69,7 +47,7 @@ struct ElementwiseProgram {
   std::vector<int> outputs;  // distinct registers, each defined by an instruction
 };
 
-// How an input is spread over the [rows][width] result.
+// How an input is broadcast over the [rows][width] result.
 enum class Broadcast : char {
   kFull,       // [rows][width]
   kPerColumn,  // [width], the same for every row

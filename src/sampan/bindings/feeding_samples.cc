@@ -242,10 +242,9 @@ class ColumnBuilder {
     if (shape.rank == 0) shape = {1, {1}};
     if (!batch_shape_) batch_shape_ = shape;
     if (shape == *batch_shape_) return;
-    slot_.refuse(sample_,
-                 text("has the shape ", shape_text(shape.extents.data(), shape.rank), " after ",
-                      shape_text(batch_shape_->extents.data(), batch_shape_->rank),
-                      ", but all shapes in a batch must be equal"));
+    slot_.refuse(sample_, text("has the shape ", shape_text(shape.dims()), " after ",
+                               shape_text(batch_shape_->dims()),
+                               ", but all shapes in a batch must be equal"));
   }
 
   const InputSpec& slot_;

@@ -80,8 +80,7 @@ bool InputSpec::accepts(const Shape& shape) const {
 void InputSpec::refuse_shape(Index sample, const Shape& shape) const {
   if (shape.rank == 0) refuse(sample, "has a bare number where a vector is needed");
   if (shape.rank == 1) refuse(sample, text("has a vector of length ", shape.size()));
-  const std::string found =
-      text("has an array of shape ", shape_text(shape.extents.data(), shape.rank));
+  const std::string found = text("has an array of shape ", shape_text(shape.dims()));
   if (!has_axes_exchanged(*this, shape)) refuse(sample, found);
   throw DataError(text("data layer '", name, "': sample ", sample, " ", found,
                        ", but the layer holds images as (channels, ", height, ", ", width,

@@ -3,6 +3,7 @@
 #include <array>
 #include <string>
 
+#include "sampan/graph/dims.h"
 #include "sampan/graph/value.h"
 
 namespace sampan::python {
@@ -16,6 +17,7 @@ struct Shape {
 
   bool operator==(const Shape&) const = default;
   Index size() const;
+  Dims dims() const { return {extents.begin(), extents.begin() + rank}; }
 };
 
 // A data layer, as the feeding of a batch sees it.

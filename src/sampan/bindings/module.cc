@@ -25,6 +25,7 @@
 #include "sampan/bindings/servers.h"
 #include "sampan/bindings/training.h"
 #include "sampan/formats/model_file.h"
+#include "sampan/layers/output_shape.h"
 
 namespace nb = nanobind;
 
@@ -245,6 +246,10 @@ void bind_feeding(nb::module_& module) {
 }
 
 void bind_runtime(nb::module_& module) {
+  module.def("output_shape", [](const std::string& json) {
+    const OutputShape shape = output_shape(Description::parse(json).layers);
+    return std::pair(shape.dims, shape.has_rows);
+  });
   nb::class_<Network> network_class(module, "Network");
   nb::class_<ParameterSet>(module, "ParameterSet")
       .def(nb::init<std::uint64_t>())

@@ -155,10 +155,4 @@ std::string Numbers::describe_item(Index position) const {
   return describe(Reference(PyFloat_FromDouble(found)).get());
 }
 
-std::string shape_text(const Index* extents, int rank) {
-  std::string result;
-  for (int axis = 0; axis < rank; ++axis) result += text(axis == 0 ? "" : ", ", extents[axis]);
-  return text("(", result, rank == 1 ? ",)" : ")");
-}
-
 }  // namespace sampan::python

@@ -43,7 +43,4 @@ class Numbers {
   Type type_ = Type::kNone;
 };
 
-// "(2, 3)" or "(4,)".
-std::string shape_text(const Index* extents, int rank);
-
 }  // namespace sampan::python

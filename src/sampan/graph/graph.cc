@@ -22,6 +22,17 @@ Type Var::type() const { return graph->type(id); }
 
 Var Var::layout() const { return {graph, type().layout}; }
 
+Dims Var::dims() const { return dims_id == kNone ? Dims{width()} : graph->dims_[dims_id]; }
+
+Var Var::with_dims(Dims dims) const {
+  graph->dims_.push_back(std::move(dims));
+  return {graph, id, static_cast<int>(graph->dims_.size()) - 1};
+}
+
+Var Var::shaped_like(Var model) const {
+  return model.width() == width() && model.dims_id != kNone ? Var{graph, id, model.dims_id} : *this;
+}
+
 Type rows_like(Var x, Index width, Kind kind) {
   Type type = x.type();
   type.kind = kind;
@@ -212,7 +223,9 @@ std::vector<int> Graph::sorted() const {
 Var emit(std::unique_ptr<const Op> op, const std::vector<Var>& inputs, const Type& output) {
   const auto present = std::find_if(inputs.begin(), inputs.end(),
                                     [](const Var& input) { return static_cast<bool>(input); });
-  return present->graph->add(std::move(op), inputs, {output})[0];
+  const bool copies = op->traits().copies_rows || op->traits().marker;
+  const Var result = present->graph->add(std::move(op), inputs, {output})[0];
+  return copies ? result.shaped_like(*present) : result;
 }
 
 std::vector<int> topological_order(const std::vector<std::vector<int>>& before) {

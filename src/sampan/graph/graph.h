@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sampan/graph/dims.h"
 #include "sampan/graph/value.h"
 
 namespace sampan {
@@ -12,7 +13,7 @@ class Graph;
 class Op;
 
 // A domain says what a value's samples are. In a group's domain they are slots: one step of one
-// sample of the enclosing domain. So a step's value holds all steps at once (a "tape").
+// sample of the enclosing domain. So a step's value holds all steps at once, in time-major order.
 constexpr int kGlobal = -1;  // no samples: parameters and their gradients
 constexpr int kBatch = 0;
 
@@ -34,6 +35,8 @@ struct Type {
 struct Var {
   Graph* graph = nullptr;
   int id = kNone;
+  // Rows are stored flat, so their axes belong to this handle and a reshape costs nothing.
+  int dims_id = kNone;
 
   explicit operator bool() const { return id != kNone; }
   bool operator==(const Var& other) const { return id == other.id; }
@@ -42,6 +45,12 @@ struct Var {
   Index width() const { return type().width; }
   int level() const { return type().level; }
   int domain() const { return type().domain; }
+  bool has_rows() const { return domain() != kGlobal; }
+  // The axes of a row, by default one. Without rows, those of the whole value.
+  Dims dims() const;
+  Var with_dims(Dims dims) const;
+  // With the axes of `model`, if that is as wide.
+  Var shaped_like(Var model) const;
   // Give this to an op that needs only the structure, so that the value itself can be dropped.
   Var layout() const;
 };
@@ -111,6 +120,11 @@ class Graph {
 
   const std::string& title(int layer) const { return titles_[layer]; }
   const std::string& current_title() const { return titles_[layer_]; }
+  // Throws a ModelError that names the current layer.
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const {
+    throw ModelError(text(current_title(), ": ", parts...));
+  }
   // Of the layer that made the value, before it entered or left any group.
   const std::string& source_title(int value) const;
 
@@ -122,6 +136,8 @@ class Graph {
   std::vector<int> sorted() const;
 
  private:
+  friend Var;
+
   struct ValueEntry {
     Type type;
     int producer = kNone;
@@ -136,12 +152,13 @@ class Graph {
   std::vector<Node> nodes_;
   std::vector<ValueEntry> values_;
   std::vector<Domain> domains_;
+  std::vector<Dims> dims_;
   std::vector<std::string> titles_;
   int layer_ = 0;
   bool backward_ = false;
 };
 
-// Adds a node with one output to the graph of its inputs.
+// Adds a node with one output to the graph of its inputs. Copies of rows keep their axes.
 Var emit(std::unique_ptr<const Op> op, const std::vector<Var>& inputs, const Type& output);
 
 // The numbers 0 .. count - 1, each after those that `before` lists for it, otherwise lowest first.

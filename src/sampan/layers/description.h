@@ -1,49 +1,15 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "sampan/base/types.h"
+#include "sampan/graph/attributes.h"
 
 // The parsed form of a network description; docs/description.md defines the fields.
 
 namespace sampan {
-
-// A layer's arguments by name. Booleans are numbers. A getter throws ModelError, naming the owner,
-// if the argument is missing and has no default, or has the wrong type.
-class Attributes {
- public:
-  struct Entry {
-    std::vector<double> numbers;
-    std::vector<std::string> strings;
-  };
-
-  Attributes() = default;
-  Attributes(std::string owner, std::map<std::string, Entry, std::less<>> entries);
-
-  bool has(std::string_view name) const;
-  double real(std::string_view name) const;
-  double real(std::string_view name, double otherwise) const;
-  Index integer(std::string_view name) const;
-  Index integer(std::string_view name, Index otherwise) const;
-  bool flag(std::string_view name, bool otherwise = false) const;
-  const std::string& string(std::string_view name) const;
-  std::string string(std::string_view name, const char* otherwise) const;
-  // Lists are empty if missing.
-  std::vector<double> reals(std::string_view name) const;
-  std::vector<Index> integers(std::string_view name) const;
-  std::vector<std::string> strings(std::string_view name) const;
-
- private:
-  const Entry* find(std::string_view name) const;
-  Index whole(std::string_view name, double number) const;
-
-  std::string owner_;
-  std::map<std::string, Entry, std::less<>> entries_;
-};
 
 // A layer, a term of one, or an evaluator.
 struct LayerSpec {
@@ -62,6 +28,10 @@ struct LayerSpec {
   std::vector<LayerSpec> terms;
   std::vector<LayerSpec> step;
 
+  // The name of its op in the registry, or nothing for a classic layer.
+  std::string_view op() const {
+    return type.starts_with("op.") ? std::string_view(type).substr(3) : std::string_view();
+  }
   // The position of the first input with this role, or -1.
   int find_role(std::string_view role) const;
   // For messages: fc layer 'hidden' (train.py:12)

@@ -1,6 +1,6 @@
 #include "sampan/layers/layer.h"
 
-#include <array>
+#include <algorithm>
 
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/graph_io.h"
@@ -12,13 +12,11 @@ namespace sampan {
 namespace {
 
 Activation element_wise(const Layer& layer, std::string_view name) {
-  // In the order of the enumeration.
-  static constexpr std::array<std::string_view, 14> kNames{
-      "linear", "sigmoid", "tanh",        "stanh", "relu", "brelu",      "softrelu",
-      "abs",    "square",  "exponential", "log",   "sqrt", "reciprocal", "softsign"};
-  for (std::size_t i = 0; i < kNames.size(); ++i) {
-    if (kNames[i] == name) return static_cast<Activation>(i);
-  }
+  if (name == "linear") return Activation::kLinear;
+  if (name == "sigmoid") return Activation::kClampedSigmoid;
+  if (name == "exponential") return Activation::kExp;
+  const auto* const found = std::ranges::find(kActivations, name, &ActivationInfo::name);
+  if (found != kActivations.end()) return found->activation;
   layer.fail("'", name, "' is not an activation that it can use");
 }
 
@@ -49,7 +47,7 @@ const LayerOutput& Layer::input_parts(int input) const {
 
 Var Layer::any(int input) const {
   const LayerOutput& parts = input_parts(input);
-  if (!parts.value && !parts.ids) fail(input_spec(input).title(), " gives nothing to read");
+  if (!parts.value && !parts.ids) fail(input_spec(input).title(), " gives no rows to read");
   return parts.value ? parts.value : parts.ids;
 }
 
@@ -126,10 +124,6 @@ Activation Layer::activation(std::string_view attribute, const char* otherwise) 
 Var Layer::cost(Var values) const {
   if (has("weight")) values = values * row_weight();
   return ops::scale_gradient(values, static_cast<Real>(attrs().real("coeff", 1)));
-}
-
-void Layer::refuse(const std::string& reason) const {
-  throw ModelError(text(lowering_.graph().current_title(), ": ", reason));
 }
 
 Var apply_activation(const Layer& layer, Var x, const std::string& name) {

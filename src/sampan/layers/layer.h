@@ -15,7 +15,8 @@ namespace sampan {
 
 // What a layer gives to those that read it.
 struct LayerOutput : LayerParts<Var> {
-  Var state;  // the cell of an lstm_step
+  Var state;    // the cell of an lstm_step
+  Var rowless;  // a parameter, a constant or a function of those, which only ops can read
 };
 
 // What all the layers of a network share while it is lowered.
@@ -33,9 +34,9 @@ class Lowering {
   virtual int steps_of(Var x) = 0;
 
   // See Request::carries_state. A state has a row for each sample; the first may be absent.
-  virtual bool carries_state() const = 0;
-  virtual Var first_state(const std::string& name, Index width) = 0;
-  virtual void set_last_state(const std::string& name, Var state) = 0;
+  virtual bool carries_state() const { return false; }
+  virtual Var first_state(const std::string& /*name*/, Index /*width*/) { return {}; }
+  virtual void set_last_state(const std::string& /*name*/, Var /*state*/) {}
 };
 
 // One layer, or one term of a layer, as the rule that lowers it sees it. Whatever is asked for and
@@ -95,11 +96,10 @@ class Layer {
 
   template <class... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
-    refuse(text(parts...));
+    lowering_.graph().refuse(parts...);
   }
 
  private:
-  [[noreturn]] void refuse(const std::string& reason) const;
   Var shaped(const std::string& parameter, Index rows, Index width) const;
 
   Lowering& lowering_;

@@ -63,6 +63,7 @@ Lowered NetworkLowering::run() && {
   for (const std::string& name : request_.outputs) {
     enter(spec(name));
     LayerOutput parts = in_batch(name);
+    if (parts.rowless) graph().refuse("it has no rows, so it cannot be an output or a cost");
     // A layer may be listed several times, and each time counts once.
     if (const auto cost = costs.find(name); cost != costs.end()) {
       costs.erase(cost);
@@ -140,6 +141,7 @@ LayerOutput NetworkLowering::ordinary(Layer& layer) {
   Var y = apply_rule(layer);
   LayerOutput parts = layer.extras();
   if (!y) return parts;
+  if (!y.has_rows()) return {.rowless = y};
   if (y.kind() == Kind::kIds) {
     parts.ids = y;
     return parts;
@@ -162,6 +164,8 @@ void NetworkLowering::define(const LayerSpec& layer, LayerOutput parts) {
         parts.value, [port = watched->second, way = exits_of(*this, way_out(layer.name))](
                          Var gradient) { ops::deliver(leave_groups(gradient, way), port); });
   }
+  // Only ops have axes in a description, so a stored one never depends on those of other layers.
+  if (layer.op().empty()) parts.value.dims_id = kNone;
   outputs_[layer.name] = parts;
 }
 
@@ -176,7 +180,8 @@ const LayerOutput& NetworkLowering::output(const std::string& layer) const {
 const LayerOutput& NetworkLowering::output_in(const LayerSpec* group,
                                               const std::string& layer) const {
   const auto found = outputs_.find(layer);
-  if (found == outputs_.end() || layer_index_.group(layer) != group) {
+  // Every step can read a value without rows.
+  if (found == outputs_.end() || (layer_index_.group(layer) != group && !found->second.rowless)) {
     throw ModelError(text(result_.graph->current_title(), " cannot read ", spec(layer).title(),
                           ", which gives no output before it in the same step"));
   }

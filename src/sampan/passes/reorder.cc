@@ -14,9 +14,8 @@ bool is_reversed(const Node& node) { return static_cast<const ops::StepsOp&>(*no
 bool has_pole(const Op& op) {
   const auto* map = dynamic_cast<const ops::ElementwiseOp*>(&op);
   if (map == nullptr) return false;
-  const Activation activation = map->program().code[0].activation;
-  return map->is(Opcode::kDivide) || map->is(Opcode::kPower) || activation == Activation::kLog ||
-         activation == Activation::kSqrt || activation == Activation::kReciprocal;
+  return map->is(Opcode::kDivide) || map->is(Opcode::kPower) ||
+         info_of(map->program().code[0].activation).has_pole;
 }
 
 class Reorder {

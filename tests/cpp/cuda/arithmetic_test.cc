@@ -61,8 +61,9 @@ TEST_CASE("matrix products") {
 TEST_CASE("element-wise programs") {
   constexpr Index kRows = 3, kWidth = 37;
   for (int opcode = 0; opcode <= static_cast<int>(Opcode::kActivationGradient); ++opcode) {
-    const int last =
-        opcode >= static_cast<int>(Opcode::kActivate) ? static_cast<int>(Activation::kSoftSign) : 0;
+    const int last = opcode >= static_cast<int>(Opcode::kActivate)
+                         ? static_cast<int>(kActivations.size()) - 1
+                         : 0;
     for (int activation = 0; activation <= last; ++activation) {
       compare_sides(text("opcode ", opcode, ", activation ", activation), [&](Side& side) {
         Real* const x = side.tied(kRows * kWidth, true);

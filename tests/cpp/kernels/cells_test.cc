@@ -12,7 +12,7 @@ namespace {
 
 constexpr Index kRows = 7;
 constexpr Tolerance kTolerance{16, 32};
-constexpr std::array kActivations{Activation::kTanh, Activation::kSigmoid, Activation::kRelu,
+constexpr std::array kActivations{Activation::kTanh, Activation::kClampedSigmoid, Activation::kRelu,
                                   Activation::kLinear};
 
 // The variants give each role every activation. Odd ones work in place, without optional arrays.

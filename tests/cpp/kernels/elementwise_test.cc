@@ -15,8 +15,6 @@ namespace {
 
 using Limits = std::numeric_limits<Real>;
 
-constexpr int kActivations = static_cast<int>(Activation::kSoftSign) + 1;
-
 // Runs one instruction on three full inputs.
 void run(const Backend& backend, const Instruction& instruction, std::array<const Real*, 3> in,
          Index size, Real* out) {
@@ -40,7 +38,7 @@ Real* sweep(Arena& arena) {
 }
 
 TEST_CASE("every activation is within a few units in the last place") {
-  for (int number = 0; number < kActivations; ++number) {
+  for (int number = 0; number < std::ssize(kActivations); ++number) {
     const Instruction instruction{
         .opcode = Opcode::kActivate, .a = 0, .activation = static_cast<Activation>(number)};
     compare_with_reference(text("activation ", number), {8, 4 * Limits::min()},
@@ -52,8 +50,9 @@ TEST_CASE("every activation is within a few units in the last place") {
 }
 
 TEST_CASE("every derivative agrees with the plain loops") {
-  for (int number = 0; number < kActivations; ++number) {
+  for (int number = 0; number < std::ssize(kActivations); ++number) {
     const auto activation = static_cast<Activation>(number);
+    CHECK(info_of(activation).activation == activation);
     compare_with_reference(
         text("activation ", number), {8, 2}, [&](const Backend& backend, Arena& arena) {
           Real* v = sweep(arena);
@@ -78,7 +77,7 @@ TEST_CASE("saturated activations reach their limits exactly") {
     };
     CHECK(activate(Activation::kTanh) == std::vector<Real>{-1, -1, 0, 1, 1});
     CHECK(activate(Activation::kExp) == std::vector<Real>{0, 0, 1, kInfinity, kInfinity});
-    CHECK(activate(Activation::kSigmoid)[2] == 0.5);
+    CHECK(activate(Activation::kClampedSigmoid)[2] == 0.5);
   }
 }
 

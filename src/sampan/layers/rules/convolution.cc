@@ -31,10 +31,25 @@ ops::Sliding sliding_window(const Layer& layer, Edge edge) {
   for (int i = 0; i < 3; ++i) sliding.window[i] = {size[i], stride[i], padding[i], dilation[i]};
   checked_product(size[0] * size[1], size[2]);
   const ImageSize result = sliding.slide(sliding.declared);
-  if (std::min({result.depth, result.height, result.width}) < 1) {
-    layer.fail("its window leaves nothing of its input");
+  const std::array<Index, 3> lengths{result.depth, result.height, result.width};
+  for (const int i : {0, 1, 2}) {
+    if (lengths[i] > 0) continue;
+    layer.fail("a window of ", std::array{"depth ", "height ", "width "}[i],
+               sliding.window[i].span(), " with padding ", padding[i], " leaves nothing of ",
+               layer.input_spec(0).title(), ", whose images are ",
+               sliding.declared.depth > 1 ? text(sliding.declared.depth, " x ") : "",
+               sliding.declared.height, " x ", sliding.declared.width);
   }
   return sliding;
+}
+
+// Channels first again, with the axes that the layer's input declares.
+Var as_images(const Layer& layer, Var y, const ops::Sliding& sliding, Index channels) {
+  const Var images = ops::to_channels_first(y, channels);
+  if (images.width() == kVaries) return images;
+  const auto [depth, height, width] = sliding.slide(sliding.declared);
+  if (layer.spec().type.ends_with("3d")) return images.with_dims({channels, depth, height, width});
+  return images.with_dims({channels, depth * height, width});
 }
 
 // A transposed 3-D layer stores [count][taps][channels / groups].
@@ -71,7 +86,8 @@ Var convolution(Layer& layer) {
   }
   const Var bias = layer.attrs().flag("shared_biases") ? layer.bias(count) : Var();
   const Var x = ops::to_channels_last(layer.dense(), channels);
-  return ops::to_channels_first(ops::convolution(x, filters, bias, sliding, count, groups), count);
+  return as_images(layer, ops::convolution(x, filters, bias, sliding, count, groups), sliding,
+                   count);
 }
 
 Pool pool_of(const Layer& layer) {
@@ -85,7 +101,7 @@ Var img_pool(Layer& layer) {
   const ops::Sliding sliding =
       sliding_window(layer, layer.attrs().flag("ceil_mode", true) ? Edge::kCeiling : Edge::kFloor);
   const Var x = ops::to_channels_last(layer.dense(), sliding.channels);
-  return ops::to_channels_first(ops::pool_images(x, sliding, pool_of(layer)), sliding.channels);
+  return as_images(layer, ops::pool_images(x, sliding, pool_of(layer)), sliding, sliding.channels);
 }
 
 Var spp(Layer& layer) {
@@ -114,7 +130,8 @@ Var batch_norm(Layer& layer) {
   }
   const auto epsilon = static_cast<Real>(layer.attrs().real("epsilon", 1e-5));
   return ops::to_channels_first(ops::normalize(x, moments, scale, layer.bias(channels), epsilon),
-                                channels);
+                                channels)
+      .shaped_like(layer.dense());
 }
 
 }  // namespace

@@ -16,9 +16,10 @@ namespace sampan {
 namespace {
 
 bool is_sigmoid(const Op& op) {
-  const auto* map = dynamic_cast<const ops::ElementwiseOp*>(&op);
-  return map != nullptr && map->is(Opcode::kActivate) &&
-         map->program().code[0].activation == Activation::kSigmoid;
+  const auto* function = dynamic_cast<const ops::ElementwiseOp*>(&op);
+  if (function == nullptr || !function->is(Opcode::kActivate)) return false;
+  const Activation activation = function->program().code[0].activation;
+  return activation == Activation::kSigmoid || activation == Activation::kClampedSigmoid;
 }
 
 // What the node would give if its first input were x.

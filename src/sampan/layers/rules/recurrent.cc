@@ -67,7 +67,7 @@ class Scan {
 
 Activation cell_activation(const Layer& layer, std::string_view name, const char* otherwise) {
   const Activation activation = layer.activation(name, otherwise);
-  if (activation != Activation::kLinear && activation != Activation::kSigmoid &&
+  if (activation != Activation::kLinear && activation != Activation::kClampedSigmoid &&
       activation != Activation::kTanh && activation != Activation::kRelu) {
     layer.fail(name, " is '", layer.attrs().string(name),
                "', but must be Tanh, Sigmoid, Relu or Linear");

@@ -4,26 +4,20 @@ namespace sampan {
 namespace {
 
 Rules all_rules() {
-  Rules rules;
-  rules.merge(dense_rules());
-  rules.merge(row_function_rules());
-  rules.merge(row_product_rules());
-  rules.merge(row_norm_rules());
-  rules.merge(wide_rules());
-  rules.merge(structured_rules());
-  rules.merge(sequence_rules());
-  rules.merge(recurrent_rules());
-  rules.merge(convolution_rules());
-  rules.merge(cost_rules());
-  rules.merge(ctc_rules());
-  rules.merge(image_function_rules());
-  rules.merge(detection_rules());
+  Rules rules{{"parameter", own_parameter}};
+  for (const auto family :
+       {dense_rules, row_function_rules, row_product_rules, row_norm_rules, wide_rules,
+        structured_rules, sequence_rules, recurrent_rules, convolution_rules, cost_rules, ctc_rules,
+        image_function_rules, detection_rules}) {
+    rules.merge(family());
+  }
   return rules;
 }
 
 }  // namespace
 
 Var apply_rule(Layer& layer) {
+  if (const std::string_view op = layer.spec().op(); !op.empty()) return apply_op(layer, op);
   static const Rules kRules = all_rules();
   const auto found = kRules.find(layer.spec().type);
   if (found == kRules.end()) {

@@ -20,6 +20,9 @@ Rules ctc_rules();
 Rules image_function_rules();
 Rules detection_rules();
 
+Var apply_op(Layer& layer, std::string_view name);
+Var own_parameter(Layer& layer);
+
 // x plus the bias of a layer of terms, if that is one number for each channel.
 Var with_channel_bias(Layer& layer, Var x);
 

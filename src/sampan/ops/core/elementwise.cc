@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "sampan/base/error.h"
 #include "sampan/ops/core/columns.h"
@@ -30,9 +31,13 @@ Var map(Instruction instruction, const std::vector<Var>& operands) {
   instruction.a = 0;
   instruction.b = count > 1 ? 1 : -1;
   instruction.c = count > 2 ? 2 : -1;
-  return emit(std::make_unique<ElementwiseOp>(ElementwiseProgram{count, {instruction}, {count}},
-                                              broadcasts),
-              operands, result);
+  Var y = emit(std::make_unique<ElementwiseOp>(ElementwiseProgram{count, {instruction}, {count}},
+                                               broadcasts),
+               operands, result);
+  for (const Var& operand : operands | std::views::reverse) {
+    if (operand.has_rows() == y.has_rows()) y = y.shaped_like(operand);
+  }
+  return y;
 }
 
 // The gradient of an operand, at the full shape of the result; nothing if it has none.
@@ -54,7 +59,11 @@ Var partial(const Instruction& instruction, const Backward& backward, int operan
     case Opcode::kDivideOrZero:
       return first ? divide_or_zero(g, b) : affine(divide_or_zero(g * y, b), -1);
     case Opcode::kPower:
-      return first ? g * b * power(a, affine(b, 1, -1)) : g * y * activate(a, Activation::kLog);
+      // Where the factor is 0 so is the gradient, though the other factor is infinite at a = 0.
+      return g * (first ? select(b, b * power(a, affine(b, 1, -1)), b)
+                        : select(y, y * activate(a, Activation::kLog), y));
+    case Opcode::kMaximum:
+      return g * (less(first ? b : a, first ? a : b) + affine(equal(a, b), 0.5));
     case Opcode::kAffine:
       return affine(g, instruction.alpha);
     case Opcode::kClamp:
@@ -171,6 +180,10 @@ Var within(Var x, Real low, Real high) {
 }
 
 Var less(Var a, Var b) { return map({Opcode::kLess}, {a, b}); }
+
+Var equal(Var a, Var b) { return map({Opcode::kEqual}, {a, b}); }
+
+Var maximum(Var a, Var b) { return map({Opcode::kMaximum}, {a, b}); }
 
 Var select(Var condition, Var a, Var b) { return map({Opcode::kSelect}, {condition, a, b}); }
 

@@ -5,8 +5,8 @@
 #include "sampan/backend/elementwise.h"
 #include "sampan/graph/op.h"
 
-// Element-wise arithmetic. An operand of width 1 is spread over the columns, and a parameter of one
-// row over the rows. The result has the structure of the first operand that has one.
+// Element-wise arithmetic. An operand of width 1 is broadcast over the columns, and a parameter of
+// one row over the rows. The result has the structure of the first operand that has one.
 
 namespace sampan::ops {
 
@@ -43,6 +43,9 @@ Var clamp(Var x, Real low, Real high);
 // 1 or 0.
 Var within(Var x, Real low, Real high);
 Var less(Var a, Var b);
+Var equal(Var a, Var b);
+// Equal operands share the gradient.
+Var maximum(Var a, Var b);
 // a where the condition is not 0, else b.
 Var select(Var condition, Var a, Var b);
 

@@ -9,7 +9,7 @@ namespace sampan::ops {
 
 struct CellActivations {
   Activation candidate = Activation::kTanh;
-  Activation gate = Activation::kSigmoid;
+  Activation gate = Activation::kClampedSigmoid;
   Activation state = Activation::kTanh;
 };
 

@@ -156,7 +156,8 @@ Loss sigmoid_contrast_loss(Real score, Real signed_expected) {
 }
 
 Loss contrast_loss(Activation activation, Real score, Real signed_expected) {
-  if (activation == Activation::kSigmoid) return sigmoid_contrast_loss(score, signed_expected);
+  if (activation == Activation::kClampedSigmoid)
+    return sigmoid_contrast_loss(score, signed_expected);
   const Real odds = scalar::activate(activation, score);
   const Real slope =
       scalar::derivative(activation, derivative_needs_argument(activation) ? score : odds);

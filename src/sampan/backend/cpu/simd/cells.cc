@@ -16,13 +16,13 @@ namespace {
 
 // A cell has only four activations. The branches are always predicted.
 HWY_INLINE Vector cell_activate(Activation activation, Vector x) {
-  if (activation == Activation::kSigmoid) return activate<Activation::kSigmoid>(x);
+  if (activation == Activation::kClampedSigmoid) return activate<Activation::kClampedSigmoid>(x);
   if (activation == Activation::kTanh) return activate<Activation::kTanh>(x);
   return activation == Activation::kRelu ? activate<Activation::kRelu>(x) : x;
 }
 
 HWY_INLINE Vector cell_derivative(Activation activation, Vector y) {
-  if (activation == Activation::kSigmoid) return derivative<Activation::kSigmoid>(y);
+  if (activation == Activation::kClampedSigmoid) return derivative<Activation::kClampedSigmoid>(y);
   if (activation == Activation::kTanh) return derivative<Activation::kTanh>(y);
   return activation == Activation::kRelu ? derivative<Activation::kRelu>(y) : splat(1);
 }
@@ -45,7 +45,7 @@ void gate_pass(Index size, const Real* z, const Real* bias, const Real* peephole
 }
 
 auto gate_pass_for(Activation activation) {
-  if (activation == Activation::kSigmoid) return &gate_pass<Activation::kSigmoid>;
+  if (activation == Activation::kClampedSigmoid) return &gate_pass<Activation::kClampedSigmoid>;
   if (activation == Activation::kTanh) return &gate_pass<Activation::kTanh>;
   if (activation == Activation::kRelu) return &gate_pass<Activation::kRelu>;
   return &gate_pass<Activation::kLinear>;

@@ -45,6 +45,8 @@ HWY_INLINE Vector compute(const TileOperands& step, Real alpha, Real beta, Index
   if constexpr (kOpcode == kDivide) return a / b;
   if constexpr (kOpcode == kDivideOrZero) return hn::IfThenZeroElse(b == zeros(), a / b);
   if constexpr (kOpcode == kLess) return indicator(a < b);
+  if constexpr (kOpcode == kEqual) return indicator(a == b);
+  if constexpr (kOpcode == kMaximum) return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
   if constexpr (kOpcode == kActivationGradient) return a * derivative<kActivation>(b);
   return hn::IfThenElse(a == zeros(), load(step.c + j, count), b);
 }
@@ -66,50 +68,29 @@ void run_power(const Instruction& /*instruction*/, const TileOperands& step) {
 }
 
 using Runner = void (*)(const Instruction&, const TileOperands&);
-using Activations = std::make_integer_sequence<int, static_cast<int>(Activation::kSoftSign) + 1>;
 
 template <Opcode kOpcode, int... kNumbers>
-Runner activation_runner(Activation activation, std::integer_sequence<int, kNumbers...> /*all*/) {
-  static constexpr std::array<Runner, sizeof...(kNumbers)> kRunners{
+constexpr auto for_activations(std::integer_sequence<int, kNumbers...> /*all*/) {
+  return std::array<Runner, sizeof...(kNumbers)>{
       run<kOpcode, static_cast<Activation>(kNumbers)>...};
-  return kRunners[static_cast<int>(activation)];
+}
+
+template <int... kNumbers>
+constexpr auto for_opcodes(std::integer_sequence<int, kNumbers...> /*all*/) {
+  return std::array<Runner, sizeof...(kNumbers)>{run<static_cast<Opcode>(kNumbers)>...};
 }
 
 Runner runner_for(const Instruction& instruction) {
   using enum Opcode;
-  switch (instruction.opcode) {
-    case kCopy:
-      break;
-    case kFill:
-      return run<kFill>;
-    case kAdd:
-      return run<kAdd>;
-    case kSubtract:
-      return run<kSubtract>;
-    case kMultiply:
-      return run<kMultiply>;
-    case kDivide:
-      return run<kDivide>;
-    case kDivideOrZero:
-      return run<kDivideOrZero>;
-    case kPower:
-      return run_power;
-    case kAffine:
-      return run<kAffine>;
-    case kClamp:
-      return run<kClamp>;
-    case kWithin:
-      return run<kWithin>;
-    case kLess:
-      return run<kLess>;
-    case kSelect:
-      return run<kSelect>;
-    case kActivate:
-      return activation_runner<kActivate>(instruction.activation, Activations());
-    case kActivationGradient:
-      return activation_runner<kActivationGradient>(instruction.activation, Activations());
-  }
-  return run<kCopy>;
+  using Activations = std::make_integer_sequence<int, kActivations.size()>;
+  static constexpr auto kForward = for_activations<kActivate>(Activations());
+  static constexpr auto kBackward = for_activations<kActivationGradient>(Activations());
+  static constexpr auto kOthers =
+      for_opcodes(std::make_integer_sequence<int, static_cast<int>(kActivate)>());
+  const auto activation = static_cast<int>(instruction.activation);
+  if (instruction.opcode == kActivate) return kForward[activation];
+  if (instruction.opcode == kActivationGradient) return kBackward[activation];
+  return instruction.opcode == kPower ? run_power : kOthers[static_cast<int>(instruction.opcode)];
 }
 
 // May write up to a vector too much.
@@ -125,8 +106,8 @@ struct Area {
   Index columns = 0;
 };
 
-// An input's items over `area`: in place, or spread out in `scratch`. No area is larger than the
-// first, so what is the same for all is spread only then.
+// An input's items over `area`: in place, or repeated in `scratch`. No area is larger than the
+// first, so what is the same for all is repeated only then.
 HWY_INLINE const Real* input_tile(Operand input, Area area, Index width, Real* scratch) {
   const bool first = area.row == 0 && area.column == 0;
   switch (input.broadcast) {

@@ -144,7 +144,7 @@ HWY_INLINE Vector log(Vector x) {
   return hn::IfThenElse(x < zeros(), splat(Limits::quiet_NaN()), y);
 }
 
-HWY_INLINE Vector sigmoid(Vector x) {
+HWY_INLINE Vector clamped_sigmoid(Vector x) {
   const Vector e = bounded_exp(hn::Neg(clamp(x, scalar::kSigmoidLow, scalar::kSigmoidHigh)));
   return splat(1) / (splat(1) + e);
 }
@@ -162,10 +162,21 @@ HWY_INLINE Vector soft_relu(Vector x) {
   return normal_log(sum, zeros()) + ((e - (sum - splat(1))) / sum);
 }
 
+// For a function that has no vector version.
+HWY_INLINE Vector lane_by_lane(Real (*function)(Activation, Real), Activation activation,
+                               Vector x) {
+  std::array<Real, kLanes> lanes;
+  store(x, lanes.data());
+  for (Real& lane : lanes) lane = function(activation, lane);
+  return load(lanes.data());
+}
+
 template <Activation kActivation>
 HWY_INLINE Vector activate(Vector x) {
   using enum Activation;
-  if constexpr (kActivation == kSigmoid) return sigmoid(x);
+  if constexpr (kActivation == kLinear) return x;
+  if constexpr (kActivation == kSigmoid) return splat(1) / (splat(1) + exp(hn::Neg(x)));
+  if constexpr (kActivation == kClampedSigmoid) return clamped_sigmoid(x);
   if constexpr (kActivation == kTanh) return tanh(x);
   if constexpr (kActivation == kSTanh)
     return splat(scalar::kSTanhHeight) * tanh(splat(scalar::kSTanhSlope) * x);
@@ -179,14 +190,16 @@ HWY_INLINE Vector activate(Vector x) {
   if constexpr (kActivation == kSqrt) return hn::Sqrt(x);
   if constexpr (kActivation == kReciprocal) return splat(1) / x;
   if constexpr (kActivation == kSoftSign) return x / (splat(1) + hn::Abs(x));
-  return x;
+  return lane_by_lane(scalar::activate, kActivation, x);
 }
 
 // `v` is the activation's result, or its argument if derivative_needs_argument.
 template <Activation kActivation>
 HWY_INLINE Vector derivative(Vector v) {
   using enum Activation;
-  if constexpr (kActivation == kSigmoid) return v * (splat(1) - v);
+  if constexpr (kActivation == kLinear) return splat(1);
+  if constexpr (kActivation == kSigmoid || kActivation == kClampedSigmoid)
+    return v * (splat(1) - v);
   if constexpr (kActivation == kTanh) return hn::NegMulAdd(v, v, splat(1));
   if constexpr (kActivation == kSTanh) {
     return hn::NegMulAdd(splat(scalar::kSTanhSlope / scalar::kSTanhHeight) * v, v,
@@ -205,7 +218,7 @@ HWY_INLINE Vector derivative(Vector v) {
   if constexpr (kActivation == kReciprocal) return hn::Neg(v) * v;
   if constexpr (kActivation == kSoftSign)
     return splat(1) / activate<kSquare>(splat(1) + hn::Abs(v));
-  return splat(1);
+  return lane_by_lane(scalar::derivative, kActivation, v);
 }
 
 }  // namespace sampan::cpu::HWY_NAMESPACE

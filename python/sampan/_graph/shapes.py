@@ -1,0 +1,29 @@
+"""Asks the engine for the shape of a layer's output, so that no rule for sizes is written twice."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sampan._graph.layer import Holds, Layer
+
+
+def output_shape(record: dict[str, Any], inputs: Sequence[Layer]) -> tuple[tuple[int, ...], bool]:
+    """Return the dims of a layer or a term, and whether it has rows. Misfits are a ModelError."""
+    from sampan import _core
+
+    layers = [*map(_stand_in, inputs), record]
+    dims, has_rows = _core.output_shape(
+        json.dumps({"layers": layers}, default=lambda layer: layer.full_name)
+    )
+    return tuple(dims), has_rows
+
+
+def _stand_in(x: Layer) -> dict[str, Any]:
+    attrs = {
+        "dims": x._row.dims,
+        "rowless": not x._row.has_rows,
+        "values": x._row.holds is not Holds.IDS,
+        "ids": x._row.holds is not Holds.VALUES,
+        "level": x._row.level,
+    }
+    return {"name": x, "type": x.layer_type, "where": x._where, "size": x.size, "attrs": attrs}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sampan/graph/registry.h"
+
+namespace sampan::ops {
+
+// Null if no op has that name.
+const OpDefinition* find_op(std::string_view name);
+
+// The families, each defined in the file of that name.
+OpDefinitions arithmetic_ops();
+OpDefinitions axes_ops();
+OpDefinitions batched_matmul_ops();
+OpDefinitions constant_ops();
+OpDefinitions reduction_ops();
+
+}  // namespace sampan::ops
