@@ -3,25 +3,21 @@
 import re
 from pathlib import Path
 
-from arithmetic import operations_per_step
-
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 HEADER = (
-    "| Workload | Sampan, ms | PyTorch, ms | Ratio | Goal | Share of peak | Sampan, MiB "
-    "| PyTorch, MiB |\n|---|---:|---:|---:|---:|---:|---:|---:|"
+    "| Workload | Sampan, ms | PyTorch, ms | Speed-up | Sampan, MiB | PyTorch, MiB |\n"
+    "|---|---:|---:|---:|---:|---:|"
 )
 
 
 def table(results, peak_gflops):
-    lines = [f"The measured peak is {peak_gflops:.0f} GFLOP/s.", "", HEADER]
-    for name, (w, ours, peer) in results.items():
-        share = operations_per_step(w) / ours.seconds / (peak_gflops * 1e9)
-        lines.append(
-            f"| `{name}` | {ours.seconds * 1e3:.1f} | {peer.seconds * 1e3:.1f} "
-            f"| {peer.seconds / ours.seconds:.2f}x | {w['goal']:g}x | {share:.0%} "
-            f"| {ours.mebibytes:.0f} | {peer.mebibytes:.0f} |"
-        )
-    return "\n".join(lines)
+    rows = [
+        f"| `{name}` | {ours.seconds * 1e3:.1f} | {peer.seconds * 1e3:.1f} "
+        f"| {peer.seconds / ours.seconds:.2f}x | {ours.mebibytes:.0f} | {peer.mebibytes:.0f} |"
+        for name, (_, ours, peer) in results.items()
+    ]
+    peak = f"A loop of bare multiply-adds reaches {peak_gflops:.0f} GFLOP/s on all cores together."
+    return "\n".join([HEADER, *rows, "", peak])
 
 
 def draw(results, path):
