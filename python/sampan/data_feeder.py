@@ -71,7 +71,7 @@ class DataFeeder:
             )
         if (batch := self._feeder.convert(dat)) is None:
             raise DataError("DataFeeder: the batch has no samples, but needs at least one")
-        argument._slots = [
+        argument.slots = [
             Argument.of(batch.value(name), name in self._binary) for name in self._names
         ]
         return argument

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from sampan import _core
 from sampan._base.files import Path, open_inflated, path_name
-from sampan._base.locks import UpdateLock
 from sampan._errors import ArgumentValueError, ModelError
 from sampan._formats import archive as _archive
 from sampan._formats import model_file, v1_folder
@@ -21,6 +20,7 @@ from sampan._formats.parameter_config import ParameterConfig
 from sampan._graph import display
 from sampan._runtime import flags
 from sampan._runtime.network import REAL, Network
+from sampan._step.shared_state import SharedState
 from sampan._step.strategy import Strategy
 from sampan.layer import Layer
 from sampan.topology import Topology
@@ -48,13 +48,7 @@ class Parameters:
     def __init__(self) -> None:
         self.__param_conf__: dict[str, ParameterConfig] = {}
         self._values = _core.ParameterSet(flags.seed())
-        self._gradients: dict[str, _core.Value] = {}  # only during EndForwardBackward
-        self._strategy: Strategy | None = None  # of a trainer in a cluster
-        self._lock = UpdateLock()
-        # By parameter: the trainer that wrote it last, if that keeps an average.
-        self._averagers: dict[str, Strategy | None] = {}
-        self._updates = 0  # by all trainers
-        self._folders: dict[str, int] = {}  # that count, when each checkpoint_dir was last used
+        self._shared = SharedState()
 
     def names(self) -> list[str]:
         """Return the names, in order of creation."""
@@ -123,13 +117,13 @@ class Parameters:
         It is zero at other times, and for a static parameter.
         """
         size = self._config(key).size
-        gradient = self._gradients.get(key)
+        gradient = self._shared.gradients.get(key)
         return np.zeros(size, REAL) if gradient is None else gradient.items()
 
     def serialize(self, name: str, f: IO[Any]) -> None:
         """Write one parameter to a file object, as a classic value file."""
         size = self._config(name).size
-        with self._lock.held:
+        with self._shared.lock.held:
             self._fetch(name)
             _archive.write_values(_archive.binary(f, "write"), size, self._reader(name))
 
@@ -140,10 +134,12 @@ class Parameters:
 
     def to_tar(self, f: IO[Any]) -> None:
         """Write the live values to a file object, as a classic tar archive, and leave it open."""
-        with self._lock.held:
+        with self._shared.lock.held:
             self._fetch(None)
             entries = [(one, self._reader(one.name)) for one in self.__param_conf__.values()]
-            if self._strategy is not None:  # tables may be read from servers as they are written
+            if (
+                self._shared.remote is not None
+            ):  # tables may be read from servers as they are written
                 _archive.write_archive(f, entries)
                 return
         _archive.write_archive(f, entries)
@@ -159,7 +155,7 @@ class Parameters:
         After training with `model_average`, it holds the averages.
         """
         target = model_file.target("Parameters.save", path)
-        with self._lock.held:
+        with self._shared.lock.held:
             self._fetch(None)
             records = [config.to_description() for config in self.__param_conf__.values()]
             description = json.dumps({"layers": [], "parameters": records}, separators=(",", ":"))
@@ -208,30 +204,32 @@ class Parameters:
                     "archive; pass skip_mismatched=True to load only those that fit"
                 )
             skipped.append(config.name)
-        with self._lock.held:
+        with self._shared.lock.held:
             for config, value in shared:
                 if config.shape == self.get_shape(config.name):
                     self._assign(config.name, value)
         return skipped
 
     def _assign(self, name: str, value: _core.Value) -> None:
-        with self._lock.held:
+        with self._shared.lock.held:
             self._values.set(name, value)
-            self._averagers.pop(name, None)  # the average is that of other values
+            self._shared.averagers.pop(name, None)  # the average is that of other values
 
     def _settled_averagers(self, names: Iterable[str]) -> dict[str, Strategy]:
         """Under the lock: return where the averages of these parameters can now be read."""
-        found = {name: one for name in names if (one := self._averagers.get(name)) is not None}
+        found = {
+            name: one for name in names if (one := self._shared.averagers.get(name)) is not None
+        }
         for strategy in dict.fromkeys(found.values()):
             strategy.before_save()
         return found
 
     def _fetch(self, name: str | None) -> None:
-        if self._strategy is not None:
-            self._strategy.fetch(name)
+        if self._shared.remote is not None:
+            self._shared.remote.fetch(name)
 
     def _reader(self, name: str) -> _archive.Read:
-        remote = self._strategy and self._strategy.live_reader(name)
+        remote = self._shared.remote and self._shared.remote.live_reader(name)
         return remote or self._values.value(name).read
 
     def _config(self, name: str) -> ParameterConfig:
@@ -278,7 +276,7 @@ class Parameters:
                     "twice, build each inside `with sampan.scope():`"
                 )
         names = [record["name"] for record in network.description["parameters"]]
-        with self._lock.held:
+        with self._shared.lock.held:
             averagers = self._settled_averagers(names if averaged else ())
             values = self._values.snapshot()
             for name, strategy in averagers.items():
@@ -295,7 +293,7 @@ class Parameters:
             for config in configs
             if config.name in initializers and config.name not in self
         }
-        with self._lock.held:
+        with self._shared.lock.held:
             self._values.declare_all(network.core)
             for name, value in given.items():
                 self._values.set(name, value)

@@ -106,7 +106,7 @@ def test_the_launcher_and_the_flags_choose_the_mode(monkeypatch, variables, flag
         monkeypatch.setenv(name, value)
     paddle.init(**flags)
     monkeypatch.setattr(_modes, "_connect", lambda chosen, *_: chosen)
-    assert _modes.connect(SimpleNamespace(settings={}), False) == mode
+    assert _modes.connect(SimpleNamespace(settings={})) == mode
     assert (cluster.rank(), cluster.size()) == ((1, 2) if variables else (0, 1))
 
 

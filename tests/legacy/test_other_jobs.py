@@ -180,7 +180,7 @@ def test_the_small_commands(work):
     assert re.fullmatch(r"Sampan \S+, compiled with\n(    with_\w+: O(N|FF)\n){8}", version)
     assert work.command("train", "--version") == version
     listed = set(re.findall(r"\w+", work.command("train", "--help")))
-    assert listed >= _flags._TYPES.keys()
+    assert listed >= _flags.TYPES.keys()
 
 
 def test_a_mistyped_command_gets_a_suggestion(work, capsys):

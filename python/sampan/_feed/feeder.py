@@ -25,13 +25,13 @@ class Feeder:
 
     def __init__(self, network: Network, feeding: Feeding) -> None:
         names = network.description["inputs"]
-        self._inputs = {name: _input_of(network.layers[name]) for name in names}
-        self._slots = [described.slot for described in self._inputs.values()]
-        self._columns = _columns_of(names, feeding)
+        self.inputs = {name: _input_of(network.layers[name]) for name in names}
+        self._slots = [described.slot for described in self.inputs.values()]
+        self.columns = _columns_of(names, feeding)
 
     def convert(self, data: Samples) -> _core.Batch | None:
         """Return a list of samples, or a dict of columns, as a batch; None if it has no samples."""
-        data = as_columns(data, self._inputs)
+        data = as_columns(data, self.inputs)
         if isinstance(data, Mapping):
             return self._convert_columns(data)
         if isinstance(data, str | bytes) or not _is_iterable(data):
@@ -44,7 +44,7 @@ class Feeder:
             return None
         batch = _core.Batch()
         try:
-            batch.add_samples(self._slots, self._columns, samples)
+            batch.add_samples(self._slots, self.columns, samples)
         except DataError as error:
             if self._is_bare_column(samples[0]):
                 error.args = (f"{error}. {_BARE_COLUMN}",)
@@ -54,7 +54,7 @@ class Feeder:
     def empty(self) -> _core.Batch:
         """Return a batch of no samples."""
         batch = _core.Batch()
-        batch.add_samples(self._slots, self._columns, [])
+        batch.add_samples(self._slots, self.columns, [])
         return batch
 
     def _is_bare_column(self, sample: object) -> bool:
@@ -63,13 +63,13 @@ class Feeder:
             return False
         items: Any = sample
         return all(isinstance(item, numbers.Number) for item in items) and any(
-            one.level or (one.kind != "index" and one.dim > 1) for one in self._inputs.values()
+            one.level or (one.kind != "index" and one.dim > 1) for one in self.inputs.values()
         )
 
     def _convert_columns(self, columns: Mapping[str, Any]) -> _core.Batch | None:
         batch = _core.Batch()
         counts = {}
-        for name, described in self._inputs.items():
+        for name, described in self.inputs.items():
             if name not in columns:
                 raise DataKeyError(
                     f"data layer {name!r} is needed, but the batch has only the columns "

@@ -25,7 +25,7 @@ def split(
 
     An input that is not as it should be passes whole, for the feeder to refuse.
     """
-    levels = {name: described.level for name, described in feeder._inputs.items()}
+    levels = {name: described.level for name, described in feeder.inputs.items()}
     data = as_columns(data, levels)
     if batch_size is None and network.picks_images:
         yield 0, data
@@ -48,7 +48,7 @@ def split(
         try:
             columns = {
                 name: [sample[position] for sample in block]
-                for (name, level), position in zip(levels.items(), feeder._columns, strict=True)
+                for (name, level), position in zip(levels.items(), feeder.columns, strict=True)
                 if level and batch_size is None
             }
         except (TypeError, LookupError):

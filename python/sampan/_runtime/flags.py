@@ -38,7 +38,7 @@ _NAMES_BY_TYPE = {
         init_model_path job lapack_dir load_missing_parameter_strategy log_dir model_list nics
         predict_file predict_output_dir pservers rdma_tcp save_dir warpctc_dir""",
 }
-_TYPES = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
+TYPES = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
 _TYPE_WORDS = {bool: "true or false", int: "an integer", float: "a number"}
 _TRUTHS = dict.fromkeys(["1", "t", "true", "y", "yes"], True) | dict.fromkeys(
     ["0", "f", "false", "n", "no"], False
@@ -123,11 +123,11 @@ def init(**kwargs: object) -> None:
     """
     if "parallel_nn" in kwargs:
         raise ArgumentAssertionError("init: parallel_nn cannot be used with the v2 API")
-    starts_servers = _parse("start_pserver", "start_pserver", str(kwargs.get("start_pserver", 0)))
+    starts_servers = parse("start_pserver", "start_pserver", str(kwargs.get("start_pserver", 0)))
     for name, cure in _COMMAND_ONLY.items():
         if not kwargs.get(name) or (starts_servers and name in _SERVERS_FOLDERS):
             continue
-        if _parse(name, name, str(kwargs[name])) != _DEFAULTS.get(name, _TYPES[name]()):
+        if parse(name, name, str(kwargs[name])) != default(name):
             raise ArgumentValueError(
                 f"init: only `sampan train` and py_paddle's initPaddle take {name}; {cure}"
             )
@@ -143,7 +143,7 @@ def assign(values: Mapping[str, object]) -> dict[str, float | str]:
         if variable.startswith(_ENVIRONMENT_PREFIX)
     }
     given.update({name: (name, str(value)) for name, value in values.items()})
-    flags = {name: _parse(name, source, text) for name, (source, text) in given.items()}
+    flags = {name: parse(name, source, text) for name, (source, text) in given.items()}
     if flags.get("use_gpu") and os.environ.get("_SAMPAN_CPU_ONLY"):  # set by `sampan run --cpu`
         flags["use_gpu"] = False
 
@@ -164,7 +164,7 @@ def assign(values: Mapping[str, object]) -> dict[str, float | str]:
 
 def keep(values: Mapping[str, str]) -> None:
     """Check and keep flags, with none of their effects. For a process that runs no network."""
-    _given.update({name: _parse(name, name, text) for name, text in values.items()})
+    _given.update({name: parse(name, name, text) for name, text in values.items()})
 
 
 def get(name: str) -> Any:
@@ -172,8 +172,13 @@ def get(name: str) -> Any:
     if name in _given:
         return _given[name]
     if (variable := _variable_of(name)) is not None:
-        return _parse(name, f"the variable {variable}", os.environ[variable])
-    return _DEFAULTS.get(name, _TYPES[name]())
+        return parse(name, f"the variable {variable}", os.environ[variable])
+    return default(name)
+
+
+def default(name: str) -> Any:
+    """Return the value of a flag that is not set."""
+    return _DEFAULTS.get(name, TYPES[name]())
 
 
 def is_set(name: str) -> bool:
@@ -186,12 +191,13 @@ def _variable_of(name: str) -> str | None:
     return next((variable for variable in spellings if variable in os.environ), None)
 
 
-def _parse(name: str, source: str, text: str) -> float | str:
-    if name not in _TYPES:
-        close = difflib.get_close_matches(name, _TYPES, n=1)
+def parse(name: str, source: str, text: str) -> float | str:
+    """Return the value that `text` gives a flag. Messages call the flag `source`."""
+    if name not in TYPES:
+        close = difflib.get_close_matches(name, TYPES, n=1)
         hint = f"did you mean {close[0]}?" if close else "the usual ones are seed and threads"
         raise ArgumentValueError(f"init: {source} is not a known flag; {hint}")
-    kind = _TYPES[name]
+    kind = TYPES[name]
     try:
         value: float | str = _TRUTHS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):

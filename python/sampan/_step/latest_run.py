@@ -1,7 +1,8 @@
 """The object behind an event's `gm`."""
 
+import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sampan import _core
 from sampan._errors import ModelError
@@ -18,7 +19,7 @@ _TABLES_KEPT_AT_FIRST = 1 << 22  # a large sparse table is to be held only once
 class LatestRun:
     """The layer outputs of a trainer's latest forward pass."""
 
-    def __init__(self, state: TrainingState) -> None:
+    def __init__(self, state: TrainingState, wanted: Iterable[str]) -> None:
         self._network, self._trainer, self._values = state.network, state.core, state.values
         self._step: _core.Step | None = None
         self._weights: _core.ParameterSet | None = None  # of that step, while they are to be had
@@ -29,7 +30,7 @@ class LatestRun:
         self._tables = [record["name"] for record in trained if record.get("sparse_update")]
         self._limit = _TABLES_KEPT_AT_FIRST if self._tables else _KEPT_AT_FIRST
         # Layers that were asked for once. Later runs keep their outputs.
-        self._wanted: list[str] = []
+        self.wanted = list(wanted)
 
     def __repr__(self) -> str:
         return "<The latest batch: see getLayerOutputs(names)>"
@@ -37,10 +38,10 @@ class LatestRun:
     def getLayerOutputs(self, layerNames: str | Iterable[str]) -> dict[str, Fields]:  # noqa: N802, N803
         """Return `{name: {'value': ..., 'id': ..., 'prob': ...}}`, with None for absent fields."""
         names = [layerNames] if isinstance(layerNames, str) else list(layerNames)
-        results = self._results(names)
+        results = self.results(names)
         return {name: self._network.fields(name, results[name]) for name in names}
 
-    def _results(self, names: list[str]) -> dict[str, _core.LayerResult]:
+    def results(self, names: list[str]) -> dict[str, _core.LayerResult]:
         """Return the engine's results of these layers, and perhaps of others."""
         for name in names:
             if name not in self._network.layers:
@@ -54,7 +55,7 @@ class LatestRun:
         results = dict(zip(step.output_names(), step.outputs(), strict=True))
         missing = [name for name in dict.fromkeys(names) if name not in results]
         if missing:
-            self._wanted += [name for name in missing if name not in self._wanted]
+            self.wanted += [name for name in missing if name not in self.wanted]
             if self._weights is None:
                 raise ModelError(
                     f"getLayerOutputs: the output of {', '.join(missing)} was not kept, and the "
@@ -65,9 +66,19 @@ class LatestRun:
             results.update(zip(missing, outputs, strict=True))
         return results
 
-    def _weights_to_keep(self) -> _core.ParameterSet | None:
-        """Before an update: return the present weights, unless they are too many to copy."""
-        limit, self._limit = self._limit, _KEPT_ALWAYS
-        if self._size > limit or any(_core.is_remote(self._values, name) for name in self._tables):
-            return None
-        return self._values.snapshot()
+    def record(self, step: _core.Step | None) -> None:
+        """Take a forward pass as the latest, or with None let go of the one before."""
+        self._step, self._weights = step, None if step is None else self._values
+
+    @contextlib.contextmanager
+    def updating(self, keeps_weights: bool) -> Iterator[None]:
+        """Enclose an update. If asked, keep the old weights, unless they are too many to copy."""
+        weights = None
+        if keeps_weights:
+            limit, self._limit = self._limit, _KEPT_ALWAYS
+            if self._size <= limit and not any(
+                _core.is_remote(self._values, name) for name in self._tables
+            ):
+                weights = self._values.snapshot()
+        yield
+        self._weights = weights

@@ -7,7 +7,7 @@ from sampan import _core
 from sampan._runtime.diagnostics import Diagnostics
 from sampan._runtime.network import show
 from sampan._step.latest_run import LatestRun
-from sampan._step.strategy import Strategy, TrainingState
+from sampan._step.strategy import Strategy
 
 
 class Stepper:
@@ -20,12 +20,11 @@ class Stepper:
 
     def __init__(self, strategy: Strategy, other_outputs: Sequence[str] = ()) -> None:
         self.strategy = strategy
-        self.state: TrainingState = strategy.state
+        self.core, self.network = strategy.core, strategy.state.network
         self.other_outputs = list(other_outputs)
-        self.latest = LatestRun(self.state)
         self.keeps_weights = False  # whether `latest` may be asked for layers after an update
-        self._diagnostics = Diagnostics(self.state.network.description, self.state.settings)
-        self.latest._wanted += self._diagnostics.layers
+        self._diagnostics = Diagnostics(self.network.description, strategy.state.settings)
+        self.latest = LatestRun(strategy.state, self._diagnostics.layers)
 
     @contextlib.contextmanager
     def training(self, resumes: bool = False) -> Iterator[None]:
@@ -40,33 +39,30 @@ class Stepper:
 
     def forward(self, batch: _core.Batch, training: bool, pass_id: int, number: int) -> _core.Step:
         """Begin a step."""
-        latest = self.latest
-        latest._step = latest._weights = None  # their memory can serve the new step
+        self.latest.record(None)  # its memory can serve the new step
         self.strategy.before_forward(batch, training)
-        outputs = self.other_outputs + latest._wanted
-        rank = self.strategy.rank
-        step = self.state.core.forward(batch, training, pass_id, number, outputs, rank)
-        latest._step, latest._weights = step, self.state.values
+        outputs = self.other_outputs + self.latest.wanted
+        step = self.core.forward(batch, training, pass_id, number, outputs, self.strategy.rank)
+        self.latest.record(step)
         show(step.take_messages())
         show((self._diagnostics.layer_lines(step), []))
         return step
 
     def backward(self, step: _core.Step) -> None:
         """Compute a training step's gradients and its metrics."""
-        self.state.core.backward(step, self.strategy.on_gradient)
+        self.core.backward(step, self.strategy.on_gradient)
         show(step.take_messages())
         show((self._diagnostics.clipping_lines(step), []))
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """End a training step, and count it in `total`."""
-        weights = self.latest._weights_to_keep() if self.keeps_weights else None
-        self.strategy.update(step, total)
-        self.latest._weights = weights
+        with self.latest.updating(self.keeps_weights):
+            self.strategy.update(step, total)
 
     def test(self, batch: _core.Batch, number: int, total: _core.Tally) -> _core.Step:
         """Count a batch in `total` without training on it."""
         step = self.forward(batch, False, 0, number)
-        self.state.core.evaluate(step, total)
+        self.core.evaluate(step, total)
         show(step.take_messages())
         return step
 

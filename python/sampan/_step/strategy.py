@@ -2,13 +2,14 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sampan import _core
 from sampan._errors import ArgumentValueError, ModelError
 from sampan._formats.archive import Read
+from sampan._runtime import flags
 from sampan._runtime.network import Network
 from sampan._step.checkpoints import Checkpointer, Checkpoints, Folder
 
@@ -24,10 +25,6 @@ class TrainingState:
     core: _core.Trainer
     settings: dict[str, Any]  # the optimizer's, as the engine takes them
     rate_function: Callable[[int], float] | None = None
-
-    def rate_at(self, batch: int) -> float | None:
-        """Return the user's own learning rate for a batch, or None if the engine has a schedule."""
-        return rate_at(self.rate_function, batch)
 
 
 def rate_at(rate_function: Callable[[int], float] | None, batch: int) -> float | None:
@@ -59,23 +56,26 @@ class Strategy:
 
     def __init__(self, state: TrainingState) -> None:
         self.state = state
+        self.core, self.values = state.core, state.values
 
     def begin_training(self, resumes: bool) -> None:
         """Give all trainers the same values. Unless a run resumes, prune them."""
         if not resumes:
-            self.state.core.begin_training()
+            self.core.begin_training()
 
     def before_forward(self, batch: _core.Batch, training: bool) -> None:
         """Get the values that a batch of training or of a test needs."""
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """Apply a step's gradients and count it in `total`, or raise and change nothing."""
-        self._check(step)
-        self.state.core.commit(step, total)
+        if (rate := rate_at(self.state.rate_function, self.core.batches())) is not None:
+            self.core.set_rate(rate)
+        self.core.check(step)
+        self.core.commit(step, total)
 
     def end_pass(self, pass_id: int) -> None:
         """End a pass, of which other trainers may still have batches."""
-        self.state.core.end_pass()
+        self.core.end_pass()
 
     def end_training(self, error: BaseException | None) -> None:
         """End a run. After an error, other trainers must not be left waiting for this one."""
@@ -89,11 +89,11 @@ class Strategy:
 
     def before_save(self) -> None:
         """Prepare for calls of `saved_part`."""
-        self.state.core.catch_up()
+        self.core.catch_up()
 
     def saved_part(self, name: str, begin: int, count: int) -> Any:
         """Return elements of a parameter as they are saved: their average, if averaging is on."""
-        return self.state.core.saved_part(name, begin, begin + count).items()
+        return self.core.saved_part(name, begin, begin + count).items()
 
     def saved_value(self, name: str, begin: int, count: int) -> _core.Value:
         """Return what `saved_part` does, for any count, in the engine's memory."""
@@ -120,11 +120,32 @@ class Strategy:
     def close(self) -> None:
         """Give up connections and threads. It may be called twice."""
 
-    def _check(self, step: _core.Step) -> None:
-        core = self.state.core
-        if (rate := self.state.rate_at(core.batches())) is not None:
-            core.set_rate(rate)
-        core.check(step)
+
+def local_strategy(state: TrainingState) -> Strategy:
+    """Return the strategy of a trainer that is alone."""
+    refuse_server_settings(state)
+    return Strategy(state)
+
+
+def refuse_server_settings(state: TrainingState) -> None:
+    """Refuse the settings that only parameter servers could follow."""
+    if (count := state.settings.get("num_batches_per_send_parameter", 1)) != 1:
+        setting = f"num_batches_per_send_parameter is {count:g}"
+    elif flags.get("loadsave_parameters_in_pserver"):
+        setting = "loadsave_parameters_in_pserver is set"
+    else:
+        return
+    raise ArgumentValueError(f"{setting}, but this trainer has no parameter servers")
+
+
+def merged_metrics(core: _core.Trainer, all_counts: Iterable[Any]) -> _core.Tally:
+    """Return the sum of accumulators that were serialised by their `counts`."""
+    total = core.empty_tally()
+    for counts in all_counts:
+        part = core.empty_tally()
+        part.restore(counts)
+        total.merge(part)
+    return total
 
 
 def require_lazy_rows(settings: Mapping[str, object], has_sparse_update: bool) -> None:

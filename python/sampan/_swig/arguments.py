@@ -60,7 +60,7 @@ class Arguments:
     """
 
     def __init__(self) -> None:
-        self._slots: list[Argument] = []
+        self.slots: list[Argument] = []
 
     @classmethod
     def createArguments(cls, slotNum: int) -> "Arguments":
@@ -72,11 +72,11 @@ class Arguments:
     def resize(self, slotNum: int) -> None:
         """Drop the last slots, or add empty ones."""
         count = size_of("Arguments", slotNum)
-        self._slots = self._slots[:count] + [Argument() for _ in range(len(self._slots), count)]
+        self.slots = self.slots[:count] + [Argument() for _ in range(len(self.slots), count)]
 
     def getSlotNum(self) -> int:
         """Return the number of slots."""
-        return len(self._slots)
+        return len(self.slots)
 
     def getBatchSize(self, i: int = 0) -> int:
         """Return a slot's number of rows."""
@@ -84,7 +84,7 @@ class Arguments:
 
     def sum(self) -> float:
         """Return the sum of the reals of all slots, such as the total cost."""
-        matrices = [slot.value for slot in self._slots if slot.value is not None]
+        matrices = [slot.value for slot in self.slots if slot.value is not None]
         return float(sum(matrix._stored().sum(dtype=np.float64) for matrix in matrices))
 
     def getSlotValue(self, i: int) -> Matrix | None:
@@ -160,7 +160,7 @@ class Arguments:
         self._slot(i).width = size_of("Arguments", w)
 
     def _slot(self, i: int) -> Argument:
-        return self._slots[index_within("Arguments", "slot", i, len(self._slots))]
+        return self.slots[index_within("Arguments", "slot", i, len(self.slots))]
 
 
 def _checked(part: Any, kind: type[_Part]) -> _Part:

@@ -12,22 +12,28 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-import sampan as paddle
+from sampan import activation, data_type, layer, networks, pooling
 from sampan._base import files
 from sampan._errors import ArgumentValueError
+from sampan._formats import model_file
 from sampan._graph.display import printable
+from sampan._graph.names import scope
+from sampan._model import Model
+from sampan._runtime.flags import init
 from sampan.cli import _labelled_table, _wordnet
 from sampan.cli._options import at_least
 from sampan.cli._output import require_writable
 from sampan.cli._wordnet import Definition
+from sampan.event import EndIteration, EndPass
+from sampan.minibatch import batch
+from sampan.optimizer import Adam
+from sampan.parameters import Parameters, create
+from sampan.reader import shuffle
 from sampan.text import Vocabulary, tokenize
-
-if TYPE_CHECKING:
-    from sampan.layer import Layer
+from sampan.trainer import SGD
 
 __all__: list[str] = []
 
@@ -45,42 +51,38 @@ TOKENIZER = 2  # saved with a model, whose words fit only the tokenizer that mad
 Sample = tuple[list[int], int]  # word ids, as many as there are, and a class
 
 
-def classifier(vocabulary_size: int, class_count: int) -> "Layer":
+def classifier(vocabulary_size: int, class_count: int) -> layer.Layer:
     """Return the layer that gives each class's probability."""
-    ids = paddle.layer.data(
-        name="words", type=paddle.data_type.integer_value_sequence(vocabulary_size)
-    )
-    vectors = paddle.layer.embedding(input=ids, size=EMBEDDING_SIZE)
-    states = paddle.networks.bidirectional_lstm(input=vectors, size=HIDDEN_SIZE, return_seq=True)
-    summary = paddle.layer.pooling(input=states, pooling_type=paddle.pooling.Max())
-    summary = paddle.layer.dropout(input=summary, dropout_rate=DROPOUT)
-    return paddle.layer.fc(input=summary, size=class_count, act=paddle.activation.Softmax())
+    ids = layer.data(name="words", type=data_type.integer_value_sequence(vocabulary_size))
+    vectors = layer.embedding(input=ids, size=EMBEDDING_SIZE)
+    states = networks.bidirectional_lstm(input=vectors, size=HIDDEN_SIZE, return_seq=True)
+    summary = layer.pooling(input=states, pooling_type=pooling.Max())
+    summary = layer.dropout(input=summary, dropout_rate=DROPOUT)
+    return layer.fc(input=summary, size=class_count, act=activation.Softmax())
 
 
-def train(
-    scores: "Layer", class_count: int, samples: list[Sample], passes: int
-) -> "paddle.parameters.Parameters":
+def train(scores: layer.Layer, class_count: int, samples: list[Sample], passes: int) -> Parameters:
     """Fit the classifier, with a learning rate that falls in a straight line to zero."""
-    label = paddle.layer.data(name="label", type=paddle.data_type.integer_value(class_count))
-    cost = paddle.layer.classification_cost(input=scores, label=label)
-    parameters = paddle.parameters.create(cost)
-    optimizer = paddle.optimizer.Adam(
+    label = layer.data(name="label", type=data_type.integer_value(class_count))
+    cost = layer.classification_cost(input=scores, label=label)
+    parameters = create(cost)
+    optimizer = Adam(
         learning_rate=LEARNING_RATE,
         learning_rate_schedule="linear",
         learning_rate_decay_a=LEARNING_RATE / (passes * len(samples)),
         learning_rate_decay_b=0.0,
     )
-    trainer = paddle.trainer.SGD(cost=cost, parameters=parameters, update_equation=optimizer)
-    reader = paddle.batch(paddle.reader.shuffle(lambda: samples, len(samples)), BATCH_SIZE)
+    trainer = SGD(cost=cost, parameters=parameters, update_equation=optimizer)
+    reader = batch(shuffle(lambda: samples, len(samples)), BATCH_SIZE)
 
     batches = passes * math.ceil(len(samples) / BATCH_SIZE)
     with tqdm(total=batches, desc="Training", unit="batch", disable=None) as bar:
 
         def on_event(event: object) -> None:
-            if isinstance(event, paddle.event.EndIteration):
+            if isinstance(event, EndIteration):
                 bar.set_postfix(cost=f"{event.cost:.3f}", refresh=False)
                 bar.update()
-            elif isinstance(event, paddle.event.EndPass):
+            elif isinstance(event, EndPass):
                 accuracy = 1 - event.metrics["classification_error_evaluator"]
                 bar.write(f"Pass {event.pass_id + 1} of {passes}: {accuracy:.1%} right in training")
 
@@ -132,8 +134,6 @@ def load(options: argparse.Namespace) -> tuple[list[Definition], Sequence[str]]:
 
 def check_output(path: Path) -> None:
     """Refuse a place where the model cannot go, or where another kind of file is."""
-    from sampan._formats import model_file  # it loads the engine, which `--help` need not
-
     require_writable(path)
     if path.exists() and path.stat().st_size and not model_file.starts_as_safetensors(str(path)):
         raise ArgumentValueError(f"{path} exists and is not a model; name another with --output")
@@ -154,15 +154,15 @@ def run(options: argparse.Namespace) -> None:
     )
 
     random.seed(SEED)
-    paddle.init(seed=SEED)
-    with paddle.scope():
+    init(seed=SEED)
+    with scope():
         scores = classifier(len(vocabulary), len(classes))
         samples = encode(training, vocabulary)
         start = time.perf_counter()
         parameters = train(scores, len(classes), samples, passes)
     print(f"Trained in {time.perf_counter() - start:.1f} s")
     names = {"words": list(vocabulary), "classes": classes, "text_column": options.text}
-    model = paddle.Model(scores, parameters, metadata={**names, "tokenizer": TOKENIZER})
+    model = Model(scores, parameters, metadata={**names, "tokenizer": TOKENIZER})
     guesses = model.predict(encode(held_out, vocabulary)).argmax(axis=1)
     report(classes, training, held_out, guesses.tolist())
     with files.keeping_old(str(options.output)) as copy:

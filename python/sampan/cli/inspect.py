@@ -5,13 +5,14 @@ import json
 import math
 import os
 import reprlib
-from typing import TYPE_CHECKING
 
-import sampan as paddle
+from sampan import _core
+from sampan._base import files
 from sampan._errors import ArgumentValueError
-
-if TYPE_CHECKING:
-    from sampan import _core
+from sampan._formats import model_file
+from sampan._graph import description_checks, display
+from sampan.parameters import Parameters
+from sampan.topology import Topology
 
 __all__: list[str] = []
 
@@ -31,12 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Print the network if the file has one, and otherwise its parameters."""
-    # These load the engine, which `sampan --help` need not.
-    from sampan import _core
-    from sampan._base import files
-    from sampan._formats import model_file
-    from sampan._graph import description_checks, display
-
     path = options.model
     files.check_not_input(options.diagram or "", path)
     is_ours = os.path.isfile(path) and model_file.starts_as_safetensors(path)
@@ -52,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
             display.draw(description, options.diagram)
         return
     del file
-    parameters = paddle.parameters.Parameters.load(path)
+    parameters = Parameters.load(path)
     if options.diagram:
         raise ArgumentValueError(f"{path}: holds only parameters, and no network to draw")
     shapes = {name: parameters.get_shape(name) for name in parameters}
@@ -61,8 +56,8 @@ def run(options: argparse.Namespace) -> None:
     print(display.table([("parameter", "shape", "numbers"), *rows], (2,), total))
 
 
-def _facts(file: "_core.ModelFile") -> list[str]:
-    topology = paddle.topology.Topology._load(file.description)
+def _facts(file: _core.ModelFile) -> list[str]:
+    topology = Topology._load(file.description)
     lines = [
         f"input {name}: {_ELEMENTS[kind.type]}{_LEVELS[kind.seq_type]}({kind.dim})"
         for name, kind in topology.data_type()

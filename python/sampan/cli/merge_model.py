@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int | None:
     if _flag_syntax.asks_for_help(arguments):
         print(__doc__)
         return 0
-    given = _flag_syntax.split(arguments, {**flags._TYPES, **dict.fromkeys(_REQUIRED, str)})
+    given = _flag_syntax.split(arguments, {**flags.TYPES, **dict.fromkeys(_REQUIRED, str)})
     if not all(map(given.get, _REQUIRED)):
         print(__doc__, file=sys.stderr)
         return 2

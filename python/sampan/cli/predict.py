@@ -7,8 +7,8 @@ import argparse
 import itertools
 from collections.abc import Mapping
 
-import sampan as paddle
 from sampan._errors import FormatError
+from sampan._model import Model
 from sampan.cli import _first_tokenizer, _labelled_table, _texts, demo
 from sampan.cli._output import cell
 from sampan.text import Vocabulary
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Print a line for each text."""
-    model = paddle.Model.load(options.model)
+    model = Model.load(options.model)
     vocabulary, classes = _names(model, options.model)
     tokenizer = model.metadata.get("tokenizer", 1)
     if tokenizer not in (1, demo.TOKENIZER):
@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> None:
         raise FormatError(f"{options.file}: holds no text to classify")
 
 
-def _names(model: "paddle.Model", path: str) -> tuple[Vocabulary, list[str]]:
+def _names(model: Model, path: str) -> tuple[Vocabulary, list[str]]:
     metadata = model.metadata if isinstance(model.metadata, Mapping) else {}
     tokens, classes = metadata.get("words"), metadata.get("classes")
     if not (isinstance(tokens, list) and isinstance(classes, list)):

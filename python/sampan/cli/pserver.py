@@ -40,11 +40,11 @@ _IGNORED = ("use_gpu", "gpu_id", "diy_beam_search_prob_so", "threads")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
     parser.allow_abbrev = False
-    for name in [*_FLAGS, *sorted(flags._TYPES.keys() - _FLAGS.keys() - {"nics", "insecure"})]:
-        text, is_switch = argparse.SUPPRESS, flags._TYPES[name] is bool
+    for name in [*_FLAGS, *sorted(flags.TYPES.keys() - _FLAGS.keys() - {"nics", "insecure"})]:
+        text, is_switch = argparse.SUPPRESS, flags.TYPES[name] is bool
         if name in _FLAGS:
-            default = flags._DEFAULTS.get(name)
-            text = _FLAGS[name] + ("" if default is None else f" (default {default})")
+            default = flags.default(name)
+            text = _FLAGS[name] + (f" (default {default})" if default else "")
         form = {"nargs": "?", "const": "true", "metavar": "BOOL"} if is_switch else {"metavar": "X"}
         _serving.add_option(parser, name, help=text, **form)
         if is_switch:
@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Serve until a signal comes."""
-    given = {name: getattr(options, name) for name in flags._TYPES if name not in _IGNORED}
+    given = {name: getattr(options, name) for name in flags.TYPES if name not in _IGNORED}
     flags.keep({name: str(text) for name, text in given.items() if text is not None})
     if options.listen is None:
         options.nics = flags.get("nics")

@@ -1,5 +1,5 @@
 """Training on many machines: `SGD(..., is_local=False)`, by all-reduce or parameter servers."""
 
-from sampan.cluster._ranks import rank, size
+from sampan._runtime.ranks import rank, size
 
 __all__ = ["rank", "size"]

@@ -14,6 +14,8 @@ from sampan.optimizer._checks import ANY, COUNT, NOT_NEGATIVE, POSITIVE, Setting
 class L2Regularization:
     """Weight decay at `rate` for every parameter that has no `l2_rate` of its own."""
 
+    __module__ = "sampan.optimizer"
+
     def __init__(self, rate: float) -> None:
         self.rate = number(self, "rate", rate, NOT_NEGATIVE)
 
@@ -28,6 +30,8 @@ class ModelAverage:
     The window is `average_window` times the batches trained so far, and at most
     `max_average_window` batches (by default, one pass). `do_average_in_cpu` has no effect.
     """
+
+    __module__ = "sampan.optimizer"
 
     def __init__(
         self,
@@ -73,6 +77,8 @@ class Optimizer:
         num_batches_per_send_parameter: Send servers the gradients of so many batches as one step.
         num_batches_per_get_parameter: Fetch the dense values from servers after so many batches.
     """
+
+    __module__ = "sampan.optimizer"
 
     def __init__(
         self,

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan import cluster
 from sampan._base import background
 from sampan._base.checks import Reader, check_function, check_readers, whole_number
 from sampan._errors import ArgumentValueError, DataError
+from sampan._runtime import ranks
 from sampan.reader._pipe import pipe_reader
 
 __all__ = [
@@ -123,8 +123,8 @@ def shard(reader: Reader, rank: int | None = None, size: int | None = None) -> R
     same order, so shard first and shuffle afterwards.
     """
     check_readers("shard", reader)
-    first = whole_number("shard", "rank", cluster.rank() if rank is None else rank, 0)
-    step = whole_number("shard", "size", cluster.size() if size is None else size, 1)
+    first = whole_number("shard", "rank", ranks.rank() if rank is None else rank, 0)
+    step = whole_number("shard", "size", ranks.size() if size is None else size, 1)
     if not first < step <= sys.maxsize:
         raise ArgumentValueError(
             f"shard: rank is {first} and size is {step}, but size must be the number of trainers "

@@ -28,8 +28,7 @@ from sampan._runtime import flags
 from sampan._runtime.network import Network, show
 from sampan._step.checkpoints import Checkpointer, Checkpoints, ResumePosition
 from sampan._step.stepper import Stepper, metrics_of
-from sampan._step.strategy import TrainingState, require_lazy_rows
-from sampan.cluster import _modes
+from sampan._step.strategy import TrainingState, local_strategy, require_lazy_rows
 from sampan.layer import Layer
 from sampan.optimizer import Optimizer
 from sampan.parameters import Parameters
@@ -74,9 +73,14 @@ class SGD:
             isinstance(update_equation, Optimizer),
             "an optimizer, such as optimizer.Adam()",
         )
+        if is_local and pserver_spec:
+            raise ArgumentValueError(
+                "SGD: pserver_spec names servers, but is_local is true; pass is_local=False to "
+                "train through them, or leave pserver_spec out"
+            )
         self._topology = Topology(cost, extra_layers)
         self._network = Network(self._topology._description())
-        self._parameters = parameters
+        self._parameters, self._shared = parameters, parameters._shared
 
         costs = self._network.description["outputs"]
         extras = self._network.description["extra_outputs"]
@@ -100,16 +104,19 @@ class SGD:
             self._settings,
             update_equation._rate_function,
         )
-        self._strategy = _modes.connect(state, is_local, pserver_spec, use_etcd)
-        if not is_local:
-            parameters._strategy = self._strategy
+        if is_local:
+            self._strategy = local_strategy(state)
+        else:
+            from sampan.cluster import _modes
+
+            self._strategy = self._shared.remote = _modes.connect(state, pserver_spec, use_etcd)
             weakref.finalize(parameters, self._strategy.close)
         self._stepper = Stepper(self._strategy, self._other_outputs)
-        self._loop = EpochLoop(self._stepper, parameters)
+        self._loop = EpochLoop(self._stepper, self._shared)
         self._training = threading.Lock()
         rule = ("lazy " if self._settings.get("lazy") else "") + str(self._settings["method"])
         self._checkpointer = Checkpointer(
-            self._core, self._network.description, parameters._values, rule, parameters._lock
+            self._core, self._network.description, parameters._values, rule, self._shared.lock
         )
         self._resumes = False  # whether the next `train` goes on from the position of the passes
         # By checkpoint_dir: the position and the updates at the end of the latest run in it.
@@ -220,7 +227,7 @@ class SGD:
         def saved(name: str) -> archive.Read:
             return lambda begin, count: self._strategy.saved_part(name, begin, count)
 
-        with self._parameters._lock.held:
+        with self._shared.lock.held:
             self._strategy.before_save()
             configs = list(self._parameters.__param_conf__.values())
             archive.write_archive(f, [(config, saved(config.name)) for config in configs])
@@ -232,7 +239,7 @@ class SGD:
         """
         self._strategy.refuse_checkpoint("save_checkpoint")
         target = model_file.target("SGD.save_checkpoint", path)
-        with self._parameters._lock.held:
+        with self._shared.lock.held:
             position = self._loop.position
             if position is not None and position.total.batches():
                 self._refuse_carried_state("save_checkpoint within a pass")
@@ -248,11 +255,11 @@ class SGD:
         self._strategy.refuse_checkpoint("load_checkpoint")
         with self._alone("load_checkpoint"):
             file = model_file.read(name, _core.FileKind.checkpoint)
-            with self._parameters._lock.held:
+            with self._shared.lock.held:
                 self._loop.position, self._resumes = self._checkpointer.restore(file, name), True
                 self._loop.claim_averages()
             self._left.clear()
-            self._parameters._folders.clear()
+            self._shared.updates_by_folder.clear()
 
     def profile(
         self, reader: Reader, batches: int = 10, feeding: Feeding = None
@@ -271,7 +278,7 @@ class SGD:
                 values.value(record["name"])
                 static_numbers += math.prod(record["dims"])
         chosen = itertools.islice(batches_of(reader), count)
-        with self._parameters._lock.held:
+        with self._shared.lock.held:
             copy = self._make_core(values.snapshot())
         result = _profile.measure(copy, feeder, chosen, self._other_outputs, self._network)
         result.peak_bytes += static_numbers * _core.real_bytes
@@ -295,14 +302,13 @@ class SGD:
             if saved < own:
                 folder.save(position)
             return True
-        parameters = self._parameters
-        if saved < own or parameters._updates > parameters._folders.get(key, math.inf):
+        if saved < own or self._shared.updates > self._shared.updates_by_folder.get(key, math.inf):
             raise Error(
                 f"SGD: resuming from {path!r}, at update {saved:,}, would undo later training of "
                 "these parameters. Name another checkpoint_dir to go on from here, or call "
                 "load_checkpoint first to go back"
             )
-        with parameters._lock.held:
+        with self._shared.lock.held:
             self._loop.position = folder.restore(file, path)
             self._loop.claim_averages()
         show(([f"Resuming from {path}: {self._loop.position or 'the start'}"], []))
@@ -310,7 +316,7 @@ class SGD:
 
     def _leave(self, key: str) -> None:
         self._left[key] = self._loop.position, self._core.commits()
-        self._parameters._folders[key] = self._parameters._updates
+        self._shared.updates_by_folder[key] = self._shared.updates
 
     def _refuse_carried_state(self, what: str) -> None:
         if self._carries_state:

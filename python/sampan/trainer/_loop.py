@@ -15,8 +15,8 @@ from sampan._step.checkpoints import (
     generator_states,
     set_generator_states,
 )
+from sampan._step.shared_state import SharedState
 from sampan._step.stepper import Stepper, metrics_of
-from sampan.parameters import Parameters
 from sampan.trainer import _progress
 from sampan.trainer._scalar_log import ScalarLog
 from sampan.trainer._signals import HeldSignals
@@ -45,14 +45,14 @@ class TrainCall:
 class EpochLoop:
     """Runs one trainer's calls of `train`, and knows how far the latest has come."""
 
-    def __init__(self, stepper: Stepper, parameters: Parameters) -> None:
-        self._stepper, self._parameters = stepper, parameters
-        self._core, self._latest = stepper.state.core, stepper.latest
-        self._lock = parameters._lock
-        averages = stepper.state.settings.get("average_window", 0) > 0
+    def __init__(self, stepper: Stepper, shared: SharedState) -> None:
+        self._stepper, self._shared = stepper, shared
+        self._core, self._latest, self._strategy = stepper.core, stepper.latest, stepper.strategy
+        self._lock = shared.lock
+        averages = self._strategy.state.settings.get("average_window", 0) > 0
         self._averagers = {
             record["name"]: stepper.strategy if averages else None
-            for record in stepper.state.network.description["parameters"]
+            for record in stepper.network.description["parameters"]
             if not record.get("is_static") and record.get("learning_rate") != 0
         }
         self.position: ResumePosition | None = None
@@ -120,9 +120,8 @@ class EpochLoop:
                 f"SGD: the checkpoint is at {position}, but the reader gave only {count} batches; "
                 + _SAME_DATA
             )
-        strategy = self._stepper.strategy
-        has_no_share = strategy.has_peers and not call.pass_length
-        if is_empty and not (has_no_share or strategy.expects_empty_passes):
+        has_no_share = self._strategy.has_peers and not call.pass_length
+        if is_empty and not (has_no_share or self._strategy.expects_empty_passes):
             raise DataError(
                 f"SGD: the reader gave no batches in pass {position.pass_id}. It must return a "
                 "fresh iterable with samples each time it is called: a generator or a file can be "
@@ -133,7 +132,7 @@ class EpochLoop:
 
     def _end_pass(self, call: TrainCall, position: ResumePosition) -> None:
         with self._lock.held:
-            self._stepper.strategy.end_pass(position.pass_id)
+            self._strategy.end_pass(position.pass_id)
             self.position = following = ResumePosition(
                 position.pass_id + 1, self._core.empty_tally()
             )
@@ -147,7 +146,7 @@ class EpochLoop:
 
     def claim_averages(self) -> None:
         """Tell the parameters that this trainer wrote them last, so that its averages count."""
-        self._parameters._averagers.update(self._averagers)
+        self._shared.averagers.update(self._averagers)
 
     def log_metrics(self, group: str, tally: _core.Tally) -> None:
         """Write a cost and its metrics to the log, if there is one."""
@@ -173,18 +172,17 @@ class EpochLoop:
         step = self._stepper.forward(batch, True, pass_id, batch_id)
         self._stepper.backward(step)
         if handler is not None:
-            self._parameters._gradients = step.gradients()
+            self._shared.gradients = step.gradients()
             try:
                 handler(event.EndForwardBackward(pass_id, batch_id, self._latest))
             finally:
-                self._parameters._gradients = {}
+                self._shared.gradients = {}
         with self._lock.held:
             self._stepper.update(step, total)
-            self._parameters._updates += 1
+            self._shared.updates += 1
             self.claim_averages()
-        self.log_metrics("batch", step.tally())
+        self.log_metrics("batch", tally := step.tally())
         if handler is not None:
-            tally = step.tally()
             cost, metrics = tally.cost_per_sample(), metrics_of(tally)
             handler(event.EndIteration(pass_id, batch_id, cost, metrics, self._latest))
 

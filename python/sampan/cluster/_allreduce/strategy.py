@@ -11,11 +11,10 @@ import numpy as np
 
 from sampan import _core
 from sampan._errors import ArgumentValueError, Error, ModelError
-from sampan._runtime import flags
+from sampan._runtime import flags, ranks
 from sampan._runtime.network import show
 from sampan._step.checkpoints import Checkpointer, Checkpoints
-from sampan._step.strategy import Strategy, TrainingState
-from sampan.cluster import _ranks
+from sampan._step.strategy import Strategy, TrainingState, merged_metrics, rate_at
 from sampan.cluster._allreduce.barrier import Barrier, Phase, Status
 from sampan.cluster._allreduce.communicator import Communicator, ranks_text
 from sampan.cluster._allreduce.gradient_sums import GradientSums
@@ -37,7 +36,7 @@ def connect(state: TrainingState) -> Strategy:
                 "it out, or train through servers, as `sampan launch --servers` does"
             )
     barrier = _join()
-    comm, placed = barrier.comm, (_ranks.rank(), _ranks.size())
+    comm, placed = barrier.comm, (ranks.rank(), ranks.size())
     if placed != (comm.rank, comm.size):
         found = f"rank {comm.rank} of {comm.size}"
         if flags.is_set("trainer_id") or flags.is_set("num_gradient_servers"):
@@ -56,8 +55,8 @@ def connect(state: TrainingState) -> Strategy:
 
 @functools.cache
 def _join() -> Barrier:
-    if _ranks.size() > 1:  # said beforehand, since nothing can be said during that wait
-        show(([f"Rank {_ranks.rank()} of {_ranks.size()} starts MPI, which waits for all"], []))
+    if ranks.size() > 1:  # said beforehand, since nothing can be said during that wait
+        show(([f"Rank {ranks.rank()} of {ranks.size()} starts MPI, which waits for all"], []))
     comm = Communicator()
     _share_cores(comm)
     return Barrier(comm)
@@ -97,9 +96,9 @@ class AllReduceStrategy(Strategy):
     def begin_training(self, resumes: bool) -> None:
         """Give every rank the values of rank 0."""
         self._wait(Status(Phase.BEGIN))
-        core, versions = self.state.core, self._versions()
+        versions = self._versions()
         changed = [name for name in versions if versions[name] != self._common_versions.get(name)]
-        own = [self._digest(), [resumes, core.commits()], changed]
+        own = [self._digest(), [resumes, self.core.commits()], changed]
         with self._barrier.collective():
             digests, histories, changes = zip(*self._comm.gather_json(own), strict=True)
         if odd := [rank for rank, digest in enumerate(digests) if digest != digests[0]]:
@@ -125,15 +124,16 @@ class AllReduceStrategy(Strategy):
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """Sum the gradients, and commit on all ranks or on none."""
-        self.state.core.check_statistics(step)
+        self.core.check_statistics(step)
         self._sync_step(Phase.STEP, step, total)
 
     def end_pass(self, pass_id: int) -> None:
         """Make the updates of ranks that have more batches, until none has."""
-        core = self.state.core
         for extra in itertools.count():
             self._sums.begin_step()
-            if not self._sync_step(Phase.IDLE, core.idle_step(pass_id, extra), core.empty_tally()):
+            if not self._sync_step(
+                Phase.IDLE, self.core.idle_step(pass_id, extra), self.core.empty_tally()
+            ):
                 break
         super().end_pass(pass_id)
 
@@ -160,8 +160,9 @@ class AllReduceStrategy(Strategy):
 
     def checkpoints(self, path: str, checkpointer: Checkpointer) -> Checkpoints:
         """Open the folder, which is that of rank 0."""
-        core = self.state.core
-        self._checkpoints = JointCheckpoints(self._barrier, self._number, core, path, checkpointer)
+        self._checkpoints = JointCheckpoints(
+            self._barrier, self._number, self.core, path, checkpointer
+        )
         return self._checkpoints
 
     def _wait(self, status: Status) -> list[Status]:
@@ -172,11 +173,13 @@ class AllReduceStrategy(Strategy):
 
     def _sync_step(self, phase: Phase, step: _core.Step, total: _core.Tally) -> bool:
         """Come to one barrier of a pass. Return whether any rank was still at work."""
-        core, sums = self.state.core, self._sums
+        sums = self._sums
         gradients, statistics = step.gradients(), step.statistics()
         replans = sums.needs_plan(gradients, statistics)
         row_ids = np.empty(0, np.int64) if replans else sums.row_ids(gradients)
-        rate = self.state.rate_at(core.batches()) if phase == Phase.STEP else None
+        rate = (
+            rate_at(self.state.rate_function, self.core.batches()) if phase == Phase.STEP else None
+        )
         own = Status(
             phase,
             samples=step.tally().samples(),
@@ -189,7 +192,7 @@ class AllReduceStrategy(Strategy):
         working = [status for status in statuses if status.phase == Phase.STEP]
         if not working:
             if any(status.phase == Phase.TEST for status in statuses):
-                self._merged(core.empty_tally())
+                self._merged(self.core.empty_tally())
             return any(status.phase != Phase.IDLE for status in statuses)
 
         samples = int(sum(status.samples for status in working))
@@ -201,21 +204,20 @@ class AllReduceStrategy(Strategy):
                 lengths = self._comm.gather_json(len(row_ids))
             step.set_gradients(sums.finish(gradients, row_ids, lengths), samples)
         self._check_together(step, working[0].rate, any(status.caught_up for status in statuses))
-        core.commit(step, total)
+        self.core.commit(step, total)
         if sums.statistics:
             with self._barrier.collective():
                 self._average(sums.statistics, own.samples / samples)
         return True
 
     def _check_together(self, step: _core.Step, rate: float, catches_up: bool) -> None:
-        core = self.state.core
         try:
             if catches_up:
-                core.catch_up()
+                self.core.catch_up()
                 self._caught_up = False
             if not math.isnan(rate):
-                core.set_rate(rate)
-            core.check(step)
+                self.core.set_rate(rate)
+            self.core.check(step)
         except Exception as error:
             self._barrier.fail(error)
             raise
@@ -223,8 +225,7 @@ class AllReduceStrategy(Strategy):
 
     def _average(self, names: list[str], weight: float) -> None:
         """Replace moving statistics by their weighted mean over the ranks."""
-        values = self.state.values
-        parts = [values.value(name).view() for name in names]
+        parts = [self.values.value(name).view() for name in names]
         mean = _core.Value.uninitialised(sum(map(len, parts)))
         np.multiply(np.concatenate(parts), weight, out=mean.view())
         self._comm.sum(mean.view())
@@ -232,31 +233,25 @@ class AllReduceStrategy(Strategy):
         for name, part in zip(names, parts, strict=True):
             own = _core.Value.uninitialised(len(part))
             own.view()[:] = mean.view()[begin : begin + len(part)]
-            values.set(name, own)
+            self.values.set(name, own)
             begin += len(part)
 
     def _broadcast(self, name: str) -> None:
-        values = self.state.values
         if self.rank == 0:
-            self._comm.broadcast(values.value(name).view())
+            self._comm.broadcast(self.values.value(name).view())
             return
         dims = next(record["dims"] for record in self._records if record["name"] == name)
         received = _core.Value.uninitialised(math.prod(dims))
         self._comm.broadcast(received.view())
-        values.set(name, received)
+        self.values.set(name, received)
 
     def _merged(self, own: _core.Tally) -> _core.Tally:
         with self._barrier.collective():
             gathered = self._comm.gather_json(own.counts())
-        total = self.state.core.empty_tally()
-        for counts in gathered:
-            part = self.state.core.empty_tally()
-            part.restore(counts)
-            total.merge(part)
-        return total
+        return merged_metrics(self.core, gathered)
 
     def _versions(self) -> dict[str, int]:
-        return {one["name"]: self.state.values.version(one["name"]) for one in self._records}
+        return {one["name"]: self.values.version(one["name"]) for one in self._records}
 
     def _digest(self) -> str:
         # How a parameter starts does not matter, since rank 0 decides that.

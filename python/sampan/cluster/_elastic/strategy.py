@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable
 
 from sampan._errors import ArgumentValueError
-from sampan._runtime import flags
+from sampan._runtime import flags, ranks
 from sampan._step.strategy import Strategy, TrainingState
-from sampan.cluster import _ranks
 from sampan.cluster._elastic import keys
 from sampan.cluster._etcd.client import Etcd, LeaseLostError
 from sampan.cluster._etcd.lease import Lease
@@ -82,7 +81,7 @@ class _Directory:
 
 
 def _trainer_0(blank: _Blank, initialise: _Initialise) -> None:
-    if _ranks.rank() != 0:
+    if ranks.rank() != 0:
         wait_for("trainer 0 to initialise the parameters", lambda: not blank() or None)
     elif servers := blank():
         initialise(servers)

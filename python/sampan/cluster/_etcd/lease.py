@@ -59,7 +59,7 @@ class Lease:
             raise LeaseLostError(self._loss)
 
     def wait_for(self, what: str, attempt: Callable[[], _T | None]) -> _T:
-        """Wait as `_patience.wait_for` does, but only while the lease lasts."""
+        """Wait as `retry.wait_for` does, but only while the lease lasts."""
 
         def checked() -> _T | None:
             self.check()

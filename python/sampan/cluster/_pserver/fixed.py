@@ -6,9 +6,8 @@ from typing import Any
 
 from sampan import _core
 from sampan._errors import ArgumentValueError, Error
-from sampan._runtime import flags
-from sampan._step.strategy import TrainingState
-from sampan.cluster import _ranks
+from sampan._runtime import flags, ranks
+from sampan._step.strategy import TrainingState, merged_metrics
 from sampan.cluster._pserver import server_process, server_settings
 from sampan.cluster._pserver.remote_model import Requests
 from sampan.cluster._pserver.server_group import ServerGroup, server_timeout
@@ -54,7 +53,7 @@ class FixedStrategy(ServerStrategy):
     def __init__(self, state: TrainingState, group: ServerGroup, dense_shards: int) -> None:
         plan = make_plan(state, range(dense_shards), list(range(dense_shards, group.count)))
         super().__init__(state, group, plan, self._first_initialises)
-        self.rank, self._trainers = _ranks.rank(), _ranks.size()
+        self.rank, self._trainers = ranks.rank(), ranks.size()
         if self.rank >= self._trainers:
             raise ArgumentValueError(
                 f"trainer_id is {self.rank}, but must be below num_gradient_servers, which is "
@@ -95,12 +94,7 @@ class FixedStrategy(ServerStrategy):
 
     def merge_test(self, total: _core.Tally) -> _core.Tally:
         """Return the tests of all trainers as one."""
-        merged = self.state.core.empty_tally()
-        for counts in self.gather(total.counts()):
-            other = self.state.core.empty_tally()
-            other.restore(counts)
-            merged.merge(other)
-        return merged
+        return merged_metrics(self.core, self.gather(total.counts()))
 
     def close(self) -> None:
         """Leave the job, so that nobody waits for this trainer."""

@@ -7,9 +7,8 @@ import time
 import weakref
 from collections.abc import Callable
 
-from sampan._runtime import flags
+from sampan._runtime import flags, ranks
 from sampan._step.strategy import Strategy
-from sampan.cluster import _ranks
 from sampan.cluster._pserver import server_settings
 from sampan.cluster._pserver.server_group import server_timeout
 from sampan.cluster._pserver.server_jobs import name_trainers
@@ -66,7 +65,7 @@ def start_inside_trainer(strategy: Strategy) -> None:
     """Serve in this process until it exits, unless it already does."""
     _strategies.add(strategy)
     if (ports := server_settings.ports()) not in _inside:
-        settings = dataclasses.replace(ServerSettings.from_flags(), trainers=_ranks.size())
+        settings = dataclasses.replace(ServerSettings.from_flags(), trainers=ranks.size())
         listening = Listening.choose(None, flags.get("nics"), flags.get("insecure"), Tls.find())
         _inside[ports] = HostShards(settings, listening)
         atexit.register(_end, _inside[ports], os.getpid())

@@ -13,7 +13,7 @@ from sampan._formats.archive import Read
 from sampan._runtime import flags
 from sampan._runtime.network import REAL
 from sampan._step.checkpoints import Checkpointer, Folder
-from sampan._step.strategy import Strategy, TrainingState
+from sampan._step.strategy import Strategy, TrainingState, rate_at
 from sampan.cluster._pserver import server_settings
 from sampan.cluster._pserver.remote_model import RemoteModel, Requests, Statistics
 from sampan.cluster._pserver.server_group import ServerGroup
@@ -93,8 +93,7 @@ class ServerStrategy(Strategy):
 
     def update(self, step: _core.Step, total: _core.Tally) -> None:
         """Send a step's gradients and fetch the new values, whichever of the two is due."""
-        core = self.state.core
-        core.check_statistics(step)
+        self.core.check_statistics(step)
         unsent, pulls = self._unsent.plus(step), self._since_pull + 1 >= self._get_every
         sends, replies = unsent.batches >= self._send_every, None
         try:
@@ -103,11 +102,11 @@ class ServerStrategy(Strategy):
             else:
                 _finite_norm(unsent, exact=False)
         except NumericError as error:
-            _core.refuse_step(core, step, str(error))
+            _core.refuse_step(self.core, step, str(error))
         self._unsent = AccumulatedGradients() if sends else unsent
         self._since_pull = 0 if pulls else self._since_pull + 1
         self._model.edited()  # before the commit's own writes hide the program's
-        core.commit_statistics(step, total)
+        self.core.commit_statistics(step, total)
         self._model.note_own_writes(step.statistics())
         if replies is not None:
             self._model.take(replies)
@@ -189,7 +188,7 @@ class ServerStrategy(Strategy):
         requests = self._model.split(unsent.gradients, unsent.statistics)
         if self._balance is not None:
             self._balance.note(requests)
-        rate = self.state.rate_at(self._model.batches)
+        rate = rate_at(self.state.rate_function, self._model.batches)
         for request in requests.values():
             request.fields |= {"samples": unsent.samples, "rate": rate}
         return self._step(unsent, requests, "moving" if pulls else None)

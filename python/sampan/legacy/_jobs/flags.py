@@ -88,10 +88,10 @@ class Flags:
     @classmethod
     def parse(cls, arguments: Iterable[str]) -> "Flags":
         """Set the flags of a command line for this process, and return all."""
-        given = _flag_syntax.split(arguments, _flags._TYPES)
+        given = _flag_syntax.split(arguments, _flags.TYPES)
         try:
             for name, text in given.items():
-                _check(name, _flags._parse(name, f"--{name}", text))
+                _check(name, _flags.parse(name, f"--{name}", text))
             _flags.assign(given)
         except ArgumentValueError as error:
             raise ArgumentValueError(str(error).removeprefix("init: ")) from None
@@ -110,7 +110,7 @@ class Flags:
         return ",".join([*flags, self.config_args])
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _flags._TYPES:
+        if name not in _flags.TYPES:
             raise AttributeError(f"there is no flag {name!r}")
         return _flags.get(name)
 
@@ -133,11 +133,11 @@ def help_text() -> str:
     for title, flags in _HELP.items():
         lines += ["", f"{title}:"]
         for name, meaning in flags.items():
-            default = _flags._DEFAULTS.get(name, _flags._TYPES[name]())
+            default = _flags.default(name)
             flag = f"  --{name}={str(default).lower() or '...'}"
             first, *rest = textwrap.wrap(meaning, 62)
             lines += [f"{flag:36}{first}"] if len(flag) < 35 else [flag, " " * 36 + first]
             lines += [" " * 36 + line for line in rest]
-    others = " ".join(sorted(set(_flags._TYPES).difference(*_HELP.values())))
+    others = " ".join(sorted(set(_flags.TYPES).difference(*_HELP.values())))
     lines += ["", "Also accepted; they tune a cluster or a GPU, or have no effect:"]
     return "\n".join(lines + [f"  {line}" for line in textwrap.wrap(others, 96)])

@@ -11,8 +11,7 @@ from sampan._graph.kinds import costs_among, objective_of
 from sampan._runtime import flags
 from sampan._runtime.network import Network
 from sampan._step.stepper import Stepper
-from sampan._step.strategy import Strategy, TrainingState
-from sampan.cluster import _modes
+from sampan._step.strategy import Strategy, TrainingState, local_strategy
 from sampan.legacy._config.network import require_fed_evaluators
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import log
@@ -53,7 +52,12 @@ class Model:
         if flags.get("prev_batch_state"):
             core.carry_state()
         state = TrainingState(self.network, values, core, self.settings)
-        strategy = Strategy(state) if local is None else _modes.connect(state, local)
+        if local is None or local:
+            strategy = local_strategy(state) if local else Strategy(state)
+        else:
+            from sampan.cluster import _modes
+
+            strategy = _modes.connect(state)
         return Stepper(strategy, self.other_outputs)
 
     def cost_of(self, step: _core.Step) -> float:
@@ -87,7 +91,7 @@ class Totals:
     """The cost and the evaluators' counts over some batches, as a log line shows them."""
 
     def __init__(self, stepper: Stepper) -> None:
-        self._core, self._network = stepper.state.core, stepper.state.network
+        self._core, self._network = stepper.core, stepper.network
         evaluators = self._network.description["evaluators"]
         self._writes_text = any(record["type"] == "seqtext_printer" for record in evaluators)
         self.tally = self._core.empty_tally()
@@ -123,4 +127,4 @@ def log_merged(stepper: Stepper, test: Totals) -> None:
     """Have trainer 0 log the tests of all trainers as one. Each must call this."""
     merged = stepper.strategy.merge_test(test.tally)
     if stepper.strategy.rank == 0:
-        log.info(f"distribute eval: {log.evaluations(stepper.state.network, merged)}")
+        log.info(f"distribute eval: {log.evaluations(stepper.network, merged)}")

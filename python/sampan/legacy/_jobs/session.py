@@ -9,6 +9,7 @@ from sampan import _core
 from sampan._errors import ArgumentValueError, DataError
 from sampan._graph.kinds import require_costs
 from sampan._step.stepper import Stepper
+from sampan._step.strategy import Strategy
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import folders, log
 from sampan.legacy._jobs.data import Data
@@ -46,13 +47,14 @@ class Session:
         self._check_flags()
 
         self.stepper = self.model.stepper(self.values, flags.local or flags.job == "checkgrad")
+        self.strategy = self.stepper.strategy
         self._servers = (
-            _table_keepers(self.stepper) if flags.loadsave_parameters_in_pserver else None
+            _table_keepers(self.strategy) if flags.loadsave_parameters_in_pserver else None
         )
-        for warning in self.stepper.state.core.warnings():
+        for warning in self.stepper.core.warnings():
             log.warning(warning)
         self._has_begun = False
-        self._tester, self._test = self.stepper, Totals(self.stepper)
+        self.tester, self._test = self.stepper, Totals(self.stepper)
         self._pass, self._period, self._averaged = (Totals(self.stepper) for _ in range(3))
         self._saves_in_pass = 0
 
@@ -66,7 +68,7 @@ class Session:
         folder = self._init_model_path
         if not folder and self.pass_id > 0:
             folder = folders.pass_folder(self.save_dir, self.pass_id - 1)
-        if not folder or self.stepper.strategy.rank > 0:  # the others get trainer 0's values
+        if not folder or self.strategy.rank > 0:  # the others get trainer 0's values
             return
         if not self._init_model_path:
             folders.require_done(folder)
@@ -79,7 +81,7 @@ class Session:
     def start_train(self) -> None:
         """Begin, unless that is done."""
         if not self._has_begun:
-            self.stepper.strategy.begin_training(False)
+            self.strategy.begin_training(False)
             self._has_begun = True
 
     def finish_train(self, error: BaseException | None = None) -> None:
@@ -87,7 +89,7 @@ class Session:
         log.end_dots()
         if self._has_begun:
             self._has_begun = False
-            self.stepper.strategy.end_training(error)
+            self.strategy.end_training(error)
 
     def start_pass(self) -> None:
         """Begin the pass `pass_id`."""
@@ -100,7 +102,7 @@ class Session:
         require_costs(self.model.objective, self.model.outputs)
         flags, stepper, total = self._flags, self.stepper, self._pass
         number = total.batches + 1
-        if self._averages and flags.average_test_period and stepper.strategy.rank == 0:
+        if self._averages and flags.average_test_period and self.strategy.rank == 0:
             self._test_average(batch, size, total.batches % flags.average_test_period)
         step = stepper.forward(batch, True, self.pass_id, total.batches)
         stepper.backward(step)
@@ -121,7 +123,7 @@ class Session:
         flags, total = self._flags, self._pass
         if not total.batches and flags.local:
             return
-        self.stepper.strategy.end_pass(self.pass_id)
+        self.strategy.end_pass(self.pass_id)
         log.info(
             f" Pass={self.pass_id} Batch={total.batches} samples={total.samples} "
             f"AvgCost={total.cost} Eval: {total.evals}"
@@ -133,18 +135,18 @@ class Session:
 
     def start_test(self) -> None:
         """Begin a test, of the averaged values if averaging is on."""
-        self._tester = self._averaged_model() if self._averages else self.stepper
+        self.tester = self._averaged_model() if self._averages else self.stepper
         self._test = Totals(self.stepper)
 
     def test_batch(self, batch: _core.Batch, size: int) -> _core.Step:
         """Count a batch in the test."""
-        step = self._tester.test(batch, self._test.batches, self._test.tally)
+        step = self.tester.test(batch, self._test.batches, self._test.tally)
         self._test.add(self.model.cost_of(step), size)
         return step
 
     def finish_test(self, merge: bool = False) -> None:
         """Log the test. With `merge`, which all trainers must agree on, also that of the job."""
-        test, self._tester = self._test, self.stepper
+        test, self.tester = self._test, self.stepper
         if not test.batches:
             raise DataError("the test data has no samples")
         if merge:  # first, since scripts expect the save right after the test's line
@@ -175,9 +177,9 @@ class Session:
         if _is_due(number, flags.test_period):
             self._run_test()
         every = flags.saving_period_by_batches
-        if every and number > every * (self._saves_in_pass + 1) and not self.stepper.strategy.rank:
+        if every and number > every * (self._saves_in_pass + 1) and not self.strategy.rank:
             self._saves_in_pass += 1
-            self.stepper.strategy.before_save()
+            self.strategy.before_save()
             self._run_test()
             self._save(self._saves_in_pass)
 
@@ -195,7 +197,7 @@ class Session:
             self._averaged.add(self.model.cost_of(step), size)
 
     def _averaged_model(self) -> Stepper:
-        strategy = self.stepper.strategy
+        strategy = self.strategy
         strategy.before_save()
         values = self.values.snapshot()
         for name, size in self.model.trained().items():
@@ -203,7 +205,7 @@ class Session:
         return self.model.stepper(values)
 
     def _save(self, part: int | None) -> bool:
-        strategy, description = self.stepper.strategy, self.model.description
+        strategy, description = self.strategy, self.model.description
         if not strategy.saves():
             return False
         folders.prepare(self.save_dir, description)
@@ -220,7 +222,7 @@ class Session:
     def _show_parameters(self, step: _core.Step) -> None:
         gradients = step.gradients()
         for name in self.model.trained():
-            self.stepper.strategy.fetch(name)
+            self.strategy.fetch(name)
             value = np.abs(self.values.value(name).view())
             gradient = np.abs(gradients[name].view()) if name in gradients else np.zeros(1)
             log.info(
@@ -230,12 +232,12 @@ class Session:
             )
 
 
-def _table_keepers(stepper: Stepper) -> "ServerStrategy":
+def _table_keepers(strategy: Strategy) -> "ServerStrategy":
     from sampan.cluster._pserver.strategy import ServerStrategy
 
-    if not isinstance(stepper.strategy, ServerStrategy):
+    if not isinstance(strategy, ServerStrategy):
         raise ArgumentValueError("--loadsave_parameters_in_pserver needs parameter servers")
-    return stepper.strategy
+    return strategy
 
 
 def _is_due(number: int, period: int) -> bool:

@@ -10,8 +10,8 @@ from typing import IO
 from sampan import _core
 from sampan._base import files
 from sampan._errors import ArgumentValueError, ModelError
+from sampan._runtime import ranks
 from sampan._step.stepper import Stepper
-from sampan.cluster import _ranks
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import folders, log
 from sampan.legacy._jobs.data import Data
@@ -33,7 +33,7 @@ def evaluate(config: TrainerConfig, flags: Flags) -> None:
         if flags.predict_output_dir:
             _check_beam_size(model, flags.beam_size)
             os.makedirs(flags.predict_output_dir, exist_ok=True)
-            path = os.path.join(flags.predict_output_dir, f"rank-{_ranks.rank():05}")
+            path = os.path.join(flags.predict_output_dir, f"rank-{ranks.rank():05}")
             predictions = stack.enter_context(files.replacing(path))
         job = None
         if flags.distribute_test:

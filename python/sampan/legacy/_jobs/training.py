@@ -31,7 +31,7 @@ def _running(config: TrainerConfig, flags: Flags) -> Iterator[Session]:
     else:
         session.finish_train()
     finally:
-        session.stepper.strategy.close()
+        session.strategy.close()
 
 
 def train(config: TrainerConfig, flags: Flags) -> None:
@@ -40,7 +40,7 @@ def train(config: TrainerConfig, flags: Flags) -> None:
         data = Data(config, is_train=True)
         if config.test_data_config is not None:
             session.test_data = Data(config, is_train=False)
-        if session.stepper.strategy.rank == 0:
+        if session.strategy.rank == 0:
             folders.prepare(session.save_dir, session.model.description)
             lock = FolderLock(os.path.abspath(session.save_dir), "--save_dir")
             stack.callback(lock.close)

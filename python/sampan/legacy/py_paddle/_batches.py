@@ -42,7 +42,7 @@ def feed(
             f"order, {', '.join(inputs)}"
         )
     batch, counts = _core.Batch(), {}
-    for name, slot in zip(inputs, arguments._slots, strict=True):
+    for name, slot in zip(inputs, arguments.slots, strict=True):
         if slot.value is not None or slot.ids is not None:
             counts[name] = _add(batch, layers[name], slot)
     if len(set(counts.values())) > 1:
@@ -142,5 +142,5 @@ def fields_of(slot: Argument) -> Fields:
 def holding(slots: list[Argument]) -> Arguments:
     """Return `Arguments` with these slots."""
     arguments = Arguments()
-    arguments._slots = slots
+    arguments.slots = slots
     return arguments

@@ -105,7 +105,7 @@ class SequenceGenerator:
     def generateSequence(self, inArgs: Arguments) -> ISequenceResults:
         """Search, given one row for each input but the last."""
         _batches.require_arguments(_WHO, inArgs)
-        if any(slot.rows() != 1 for slot in inArgs._slots):
+        if any(slot.rows() != 1 for slot in inArgs.slots):
             raise DataError(f"{_WHO}: every slot must hold one row, which each step sees")
         beam = self._beam_size
         live, done, state = [_Path(0.0, (), 0)], list[_Path](), _State()
@@ -131,7 +131,7 @@ class SequenceGenerator:
         """Run all paths as one batch. Return their next words' log probabilities, and states."""
         starts = IVector.create(np.arange(len(live) + 1))
         words = IVector.create([path.ids[-1] if path.ids else self._begin for path in live])
-        slots = [_repeated(slot, starts) for slot in given._slots] + [
+        slots = [_repeated(slot, starts) for slot in given.slots] + [
             Argument(ids=words, starts=starts)
         ]
         network = self._network

@@ -165,7 +165,7 @@ class GradientMachine:
         _batches.require_arguments("forward", outArgs)
         latest = self._forward(self._feed("forward", inArgs), passType, passType != PASS_TEST)
         self._move_statistics(latest)
-        outArgs._slots = self._slots(self._network.description["outputs"])
+        outArgs.slots = self._slots(self._network.description["outputs"])
 
     def forwardTest(self, inArgs: Arguments) -> list[Fields]:
         """Run a batch in test mode. Return `value`, `id` and `prob` of each output, or None."""
@@ -185,7 +185,7 @@ class GradientMachine:
         latest = self._forward(self._feed("forwardBackward", inArgs), passType, True)
         gradients = self._gradients()
         self._move_statistics(latest)
-        outArgs._slots = self._slots(self._network.description["outputs"])
+        outArgs.slots = self._slots(self._network.description["outputs"])
         self._report(gradients, function)
 
     def getLayerOutputs(self, layerNames: str | Iterable[str]) -> dict[str, Fields]:
@@ -233,6 +233,9 @@ class GradientMachine:
     def _feed(self, who: str, arguments: Arguments) -> _batches.Fed:
         network = self._network
         return _batches.feed(who, arguments, network.description["inputs"], network.layers)
+
+    def _forget_latest(self) -> None:
+        self._latest = None
 
     def _note(self, fed: _batches.Fed, pass_type: int, trained: LatestRun) -> None:
         """Make the batch that a `Trainer` has just run the last pass."""
@@ -302,7 +305,7 @@ class GradientMachine:
                 )
         latest = self._last_pass("getLayerOutputs")
         if latest.trained is not None:
-            latest.results = latest.trained._results(names)
+            latest.results = latest.trained.results(names)
         if missing := [name for name in names if name not in latest.results]:
             self._run(latest, missing)
             self._wanted += missing

@@ -167,14 +167,14 @@ class Trainer:
 
     def _step(self, fed: Fed, size: int, pass_type: int) -> None:
         session, count = self._session, _batch_size(size)
-        self._machine._latest = None  # its memory can serve the new step
+        self._machine._forget_latest()  # its memory can serve the new step
         with self._machine._buffers.in_engine():
             if pass_type == PASS_TRAIN:
                 session.start_train()
                 session.train_batch(fed.batch, count)
             else:
                 session.test_batch(fed.batch, count)
-        stepper = session.stepper if pass_type == PASS_TRAIN else session._tester
+        stepper = session.stepper if pass_type == PASS_TRAIN else session.tester
         self._machine._note(fed, pass_type, stepper.latest)
 
     def _next_batch(self, size: int) -> tuple[Fed, int] | None:
