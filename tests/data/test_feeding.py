@@ -23,7 +23,9 @@ QUICK = settings(max_examples=25)
 INDICES, REALS = st.integers(0, DIM - 1), st.integers(-8, 8).map(lambda n: n / 4)
 ELEMENTS = {
     "dense_vector": st.lists(REALS, min_size=DIM, max_size=DIM),
-    "sparse_binary_vector": st.lists(INDICES, max_size=4),
+    "sparse_binary_vector": st.lists(INDICES, max_size=4).filter(
+        lambda ids: len(ids) != DIM or max(ids) > 1  # or it is refused as a row of 0/1 flags
+    ),
     "sparse_float_vector": st.lists(st.tuples(INDICES, REALS), max_size=4),
     "integer_value": st.integers(-1, 2**40),
 }
