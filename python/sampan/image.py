@@ -174,7 +174,6 @@ def batch_images_from_tar(
     import hashlib
     import itertools
     import tarfile
-    import tempfile
 
     path = files.path_name("batch_images_from_tar", data_file)
     count = whole_number("batch_images_from_tar", "num_per_batch", num_per_batch, 1)
@@ -201,8 +200,8 @@ def batch_images_from_tar(
         )
         os.makedirs(os.path.dirname(folder), exist_ok=True)
         # The folder appears last, so that an interrupted call is not taken for a finished one.
-        with tempfile.TemporaryDirectory(dir=os.path.dirname(folder)) as scratch:
-            os.mkdir(partial := os.path.join(scratch, "batches"))
+        with files.staging(folder) as partial, files.staging(folder) as old:
+            os.mkdir(partial)
             names: list[str] = []
             while batch := list(itertools.islice(images, count)):
                 names.append(f"batch_{len(names)}")
@@ -210,10 +209,10 @@ def batch_images_from_tar(
                 with open(os.path.join(partial, names[-1]), "wb") as output:
                     pickle.dump({"data": data, "label": labels}, output)
             if os.path.exists(folder):
-                os.rename(folder, os.path.join(scratch, "old"))
+                os.rename(folder, old)
             record.write_text(source)
             with files.replacing(f"{folder}.txt") as listing:
                 for name in names:
                     listing.write(os.fsencode(os.path.abspath(os.path.join(folder, name))) + b"\n")
-            os.rename(partial, folder)
+            files.publish(partial, folder)
     return f"{folder}.txt"

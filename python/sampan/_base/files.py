@@ -53,6 +53,16 @@ def check_not_protected(path: str) -> None:
         raise PermissionError(errno.EACCES, "The file is write-protected", path)
 
 
+def check_writable(folder: str, shown: str | None = None) -> None:
+    """Fail now if no file can be made in a folder. The error names `shown`, or else the folder."""
+    import tempfile
+
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, shown or folder) from None
+
+
 def check_not_input(output: Path, *inputs: Path | None) -> None:
     """Refuse to write a command's result over a file that the command reads."""
     for path in filter(None, inputs):
@@ -93,23 +103,52 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         raise ArgumentValueError(f"{path!r} is not a regular file, so it cannot be replaced")
     check_not_protected(path)
     target = os.path.realpath(path) if os.path.islink(path) else path
-    partial = os.path.join(os.path.dirname(target), f".sampan-{os.urandom(8).hex()}.partial")
-    try:
-        # The block may close its stream, so the descriptor belongs to another.
-        with open(partial, "xb") as kept, open(kept.fileno(), "wb", closefd=False) as stream:
+    with staging(target) as staged:
+        with open(staged, "xb") as stream:
             with contextlib.suppress(OSError):  # no old file, or a file system without modes
-                shutil.copymode(target, partial)
+                shutil.copymode(target, staged)
             yield stream
-            stream.close()
-            os.fsync(kept.fileno())  # or a crash could leave the name on an empty file
-        os.replace(partial, target)
+        publish(staged, target)
+
+
+@contextlib.contextmanager
+def staging(path: str) -> Iterator[str]:
+    """Give an unused hidden name beside `path`, and afterwards remove whatever has that name."""
+    staged = os.path.join(os.path.dirname(path), f".sampan-{os.urandom(8).hex()}.partial")
+    try:
+        yield staged
     except OSError as error:
-        if error.filename != partial:
+        if error.filename != staged:
             raise
         raise OSError(error.errno, error.strerror, path) from None
     finally:
+        shutil.rmtree(staged, ignore_errors=True)
         with contextlib.suppress(OSError):
-            os.unlink(partial)
+            os.unlink(staged)
+
+
+def publish(staged: str, path: str) -> None:
+    """Rename a finished file or folder, so that even after a power cut `path` is never partial."""
+    inside = [os.path.join(root, name) for root, _, names in os.walk(staged) for name in names]
+    for file in [staged, *inside]:
+        if os.path.isfile(file) and not os.path.islink(file):
+            _sync(file)
+    os.replace(staged, path)
+    sync_folder(os.path.dirname(path))
+
+
+def sync_folder(path: str) -> None:
+    """Make new names in a folder outlast a power cut, where the file system can."""
+    with contextlib.suppress(OSError):
+        _sync(path or ".")
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY if os.access(path, os.R_OK) else os.O_WRONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ import json
 import os
 import random
 import re
-import tempfile
 import warnings
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sampan import _core
+from sampan._base.files import check_writable
 from sampan._base.locks import FolderLock, UpdateLock
 from sampan._errors import FormatError, ModelError, user_frame
 from sampan._formats import model_file
@@ -156,7 +156,7 @@ class Folder:
         self._checkpointer = checkpointer
         self._lock = FolderLock(self._path, "checkpoint_dir")
         try:
-            tempfile.TemporaryFile(dir=self._path).close()  # fail now, not after a pass
+            check_writable(self._path)  # fail now, not after a pass
             for name in filter(_UNFINISHED.fullmatch, os.listdir(self._path)):
                 _remove(os.path.join(self._path, name))
         except BaseException:

@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import tempfile
 from pathlib import Path
 
 from sampan._base import files
@@ -19,10 +18,7 @@ def require_writable(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise OSError(errno.EINVAL, "Not a regular file", str(path))
     files.check_not_protected(str(path))
-    try:
-        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+    files.check_writable(os.path.dirname(os.path.realpath(path)), str(path))
 
 
 def cell(value: object) -> str:

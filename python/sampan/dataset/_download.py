@@ -31,15 +31,13 @@ def digest(path: files.Path, algorithm: str) -> str:
 def retrieve(url: str, path: str, algorithm: str, expected: str | None) -> None:
     """Download `url` as `path`, which does not exist yet."""
     import ftplib
-    import tempfile
 
     import pooch
 
     print(f"Cache file {path} not found, downloading {url}")
     os.makedirs(os.path.dirname(path), exist_ok=True)
     kind = pooch.FTPDownloader if url.startswith("ftp:") else pooch.HTTPDownloader
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=os.path.dirname(path)) as scratch:
-        partial = os.path.join(scratch, "file")
+    with files.staging(path) as partial:
         for _ in range(_ATTEMPTS):
             try:
                 kind(progressbar=True, timeout=_TIMEOUT_SECONDS)(url, partial, None)
@@ -48,7 +46,7 @@ def retrieve(url: str, path: str, algorithm: str, expected: str | None) -> None:
                 continue
             if expected is None or (actual := digest(partial, algorithm)) == expected:
                 if not os.path.exists(path):  # another process, or the user, may have been faster
-                    os.replace(partial, path)
+                    files.publish(partial, path)
                 return
             cause = f"its {algorithm.upper()} is {actual}, not {expected}"
     raise DownloadError(

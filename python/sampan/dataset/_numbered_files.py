@@ -22,12 +22,12 @@ def write(
     blocks may be read from them.
     """
     staged: dict[str, str] = {}
-    try:
+    with contextlib.ExitStack() as stack:
         for index, block in enumerate(blocks):
             path = pattern % index
             if files.is_special(path):
                 raise ArgumentValueError(f"{who}: {path!r} is not a regular file")
-            staged[path] = os.path.join(os.path.dirname(path), f".sampan-{os.urandom(8).hex()}")
+            staged[path] = stack.enter_context(files.staging(path))
             save(staged[path], block)
             with contextlib.suppress(OSError):  # no earlier file, or a file system without modes
                 shutil.copymode(path, staged[path])
@@ -42,11 +42,7 @@ def write(
         for path in reversed(earlier):
             os.unlink(path)
         for path, hidden in staged.items():
-            os.replace(hidden, path)
-    finally:
-        for hidden in staged.values():
-            with contextlib.suppress(OSError):
-                os.unlink(hidden)
+            files.publish(hidden, path)
 
 
 def _existing(pattern: str) -> set[str]:

@@ -85,7 +85,7 @@ def split(
         ) from None
 
     def save(path: str, block: list[Any]) -> None:
-        with files.replacing(path) as stream:
+        with open(path, "xb") as stream:
             dumper(block, stream)
 
     _numbered_files.write("split", pattern, filter(None, _blocks(reader(), line_count)), save)

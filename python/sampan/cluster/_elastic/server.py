@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import tempfile
 import threading
 import time
 from dataclasses import dataclass
 
+from sampan._base.files import check_writable
 from sampan._errors import ArgumentValueError, Error
 from sampan.cluster._elastic import keys
 from sampan.cluster._elastic.server_checkpoints import EtcdRecord, FileRecord, ServerCheckpoints
@@ -126,7 +126,7 @@ def _claim_index(lease: Lease, wanted: int | None, address: str) -> int:
 def _require_writable(folder: str) -> None:
     try:
         os.makedirs(folder, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        check_writable(folder)
     except OSError as error:
         raise ArgumentValueError(
             f"checkpoints cannot be written in {folder} ({error.strerror}); name a folder that "

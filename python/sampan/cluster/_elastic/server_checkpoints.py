@@ -65,7 +65,6 @@ class FileRecord:
         """Change the note."""
         with files.replacing(self.name) as stream:
             stream.write(new)
-        _sync_folder(os.path.dirname(self.name))
 
 
 class ServerCheckpoints:
@@ -136,23 +135,13 @@ def _write(path: str, dump: Callable[[IO[bytes]], None]) -> int:
             dump(cast(IO[bytes], stream := _Summing(file)))
             file.flush()
             os.fsync(file.fileno())
-        _sync_folder(folder := os.path.dirname(path))
-        _sync_folder(os.path.dirname(folder))
+        files.sync_folder(folder := os.path.dirname(path))
+        files.sync_folder(os.path.dirname(folder))
     except BaseException:
         with contextlib.suppress(OSError):
             os.remove(path)
         raise
     return stream.crc
-
-
-def _sync_folder(path: str) -> None:
-    """Make new names in a folder outlast a power cut, where the file system can."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(path or ".", os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _parse(note: bytes) -> tuple[str, int]:

@@ -10,17 +10,16 @@ import ipaddress
 import json
 import os
 import select
-import shutil
 import signal
 import subprocess
 import sys
 import tarfile
-import tempfile
 import threading
 import time
 from typing import IO, Any
 
 from sampan import _core
+from sampan._base import files
 from sampan._errors import ArgumentValueError
 from sampan.cluster._rpc.security import host_address
 
@@ -49,10 +48,10 @@ def main() -> int:
 
 def _unpack(stream: IO[bytes], folder: str) -> None:
     """Make a workspace whole or not at all, since hosts may share a file system."""
-    parent = os.path.dirname(os.path.abspath(folder))
-    os.makedirs(parent, exist_ok=True)
-    draft = tempfile.mkdtemp(prefix=".unpacking-", dir=parent)
-    try:
+    folder = os.path.abspath(folder)
+    os.makedirs(os.path.dirname(folder), exist_ok=True)
+    with files.staging(folder) as draft:
+        os.mkdir(draft, 0o700)
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             # The launcher made it from the user's own folder, whose links may point anywhere.
             archive.extraction_filter = lambda member, _: member
@@ -60,12 +59,10 @@ def _unpack(stream: IO[bytes], folder: str) -> None:
         while stream.read(1 << 16):  # the archive's padding
             pass
         try:
-            os.rename(draft, folder)
+            files.publish(draft, folder)
         except OSError:
             if not os.path.isdir(folder):
                 raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _keep(order: dict[str, Any]) -> int:

@@ -5,12 +5,12 @@ import errno
 import math
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 from sampan import _core
+from sampan._base import files
 from sampan._errors import FormatError, ModelError
 from sampan._formats import archive
 from sampan._runtime.network import Record
@@ -108,10 +108,7 @@ def prepare(save_dir: str, description: Record) -> None:
         if "/" in name or name in (".", "..", _DONE, _CONFIG_NAME) or len(name.encode()) > 255:
             raise ModelError(f"parameter {name!r} cannot be a model folder's file; rename it")
     os.makedirs(save_dir, exist_ok=True)
-    try:
-        tempfile.TemporaryFile(dir=save_dir).close()
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, save_dir) from None
+    files.check_writable(save_dir)
 
 
 @contextlib.contextmanager
@@ -120,20 +117,17 @@ def writing(folder: str, config_files: Sequence[tuple[str, bytes]]) -> Iterator[
     target = os.path.realpath(folder)
     if os.path.exists(target) and not os.path.isdir(target):
         raise OSError(errno.ENOTDIR, "Not a folder", folder)
-    hidden = os.path.join(os.path.dirname(target), f".sampan-{os.urandom(8).hex()}.partial")
-    os.makedirs(hidden)
-    try:
+    with files.staging(target) as hidden:
+        os.makedirs(hidden)
         yield hidden
         notes = {_DONE: f"sampan version: {__version__}\n".encode()}
         if config_files:
             notes[_CONFIG_NAME] = os.fsencode(config_files[0][0])
         for name, contents in [*notes.items(), *config_files]:
             if not os.path.exists(os.path.join(hidden, name)):
-                with _creating(os.path.join(hidden, name)) as file:
+                with open(os.path.join(hidden, name), "xb") as file:
                     file.write(contents)
         _replace(hidden, target)
-    finally:
-        shutil.rmtree(hidden, ignore_errors=True)
 
 
 def write_values(
@@ -142,26 +136,18 @@ def write_values(
     """Write a file for each parameter, from the parts that `read(name, begin, count)` gives."""
     for record in description["parameters"]:
         if (name := record["name"]) not in skip:
-            with _creating(os.path.join(folder, name)) as file:
+            with open(os.path.join(folder, name), "xb") as file:
                 archive.write_values(file, math.prod(record["dims"]), partial(read, name))
-
-
-@contextlib.contextmanager
-def _creating(path: str) -> Iterator[IO[bytes]]:
-    with open(path, "xb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())  # or a crash could leave `done` beside empty files
 
 
 def _replace(hidden: str, target: str) -> None:
     if not os.path.exists(target):
-        os.rename(hidden, target)
+        files.publish(hidden, target)
         return
     old = hidden.removesuffix(".partial") + ".old"
     os.rename(target, old)
     try:
-        os.rename(hidden, target)
+        files.publish(hidden, target)
     except BaseException:
         os.rename(old, target)
         raise
