@@ -2,7 +2,6 @@
 
 import functools
 import json
-import numbers
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
+from sampan._base.checks import check_type, integer
 from sampan._base.files import Path, path_name
-from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, ModelError
+from sampan._errors import DataError, ModelError
 from sampan._feed import splitting
 from sampan._feed.feeder import Feeder, Feeding, Samples
 from sampan._feed.ragged import Ragged
@@ -48,10 +48,7 @@ class Model:
     def __init__(
         self, outputs: Layer | Sequence[Layer], parameters: Parameters, metadata: Any = None
     ) -> None:
-        if not isinstance(parameters, Parameters):
-            raise ArgumentTypeError(
-                f"Model: parameters is a {type(parameters).__name__}, but must be a Parameters"
-            )
+        check_type("Model", "parameters", parameters, Parameters)
         self.metadata: Any = json.loads(model_file.to_json("Model", metadata))
         topology = Topology(outputs)
         description = topology._description()
@@ -82,11 +79,7 @@ class Model:
             batch_size: How many samples run together. By default, as many as take about 64 MB.
         """
         if batch_size is not None:
-            if isinstance(batch_size, bool) or not isinstance(batch_size, numbers.Integral):
-                raise ArgumentTypeError(f"Model: batch_size is {batch_size!r}, not an integer")
-            if batch_size < 1:
-                raise ArgumentValueError(f"Model: batch_size is {batch_size}, not 1 or more")
-            batch_size = min(int(batch_size), 2**62)
+            batch_size = min(integer("Model", "batch_size", batch_size, 1), 2**62)
         names = self._inference._outputs
         pieces: list[list[Rows]] = [[] for _ in names]
         for first, results in self._run(batch, feeding, batch_size):

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sampan import _core
-from sampan._base.checks import show
+from sampan._base.checks import integer, real, show
 from sampan._base.extras import require
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 from sampan._feed.ragged import Ragged
@@ -165,7 +165,7 @@ def n_best(
 ) -> list[list[Hypothesis]]:
     """As `beam_search`, but return each sample's `count` best results, with their scores."""
     search = _Search("ctc.n_best", beam_size, language_model, lm_weight, token_bonus)
-    return search.run(probabilities, blank, _whole("ctc.n_best", "count", count, 1, beam_size))
+    return search.run(probabilities, blank, integer("ctc.n_best", "count", count, 1, beam_size))
 
 
 class _FunctionModel:
@@ -187,9 +187,9 @@ class _Search:
         self, who: str, beam_size: int, model: object, weight: float, bonus: float
     ) -> None:
         self._who = who
-        self._beam_size = _whole(who, "beam_size", beam_size, 1, _WIDEST_BEAM)
-        self._weight = _finite(who, "lm_weight", weight)
-        self._bonus = _finite(who, "token_bonus", bonus)
+        self._beam_size = integer(who, "beam_size", beam_size, 1, _WIDEST_BEAM)
+        self._weight = real(who, "lm_weight", weight)
+        self._bonus = real(who, "token_bonus", bonus)
         if self._weight < 0:
             raise ArgumentValueError(f"{who}: lm_weight is {weight}, but must be at least 0")
         self._model: LanguageModel | None
@@ -244,22 +244,6 @@ class _Search:
         return (self._weight * float(score) if self._weight else 0.0) + self._bonus * tokens
 
 
-def _whole(who: str, name: str, value: object, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise ArgumentTypeError(f"{who}: {name} is {show(value)}, but must be a whole number")
-    if not low <= int(value) <= high:
-        raise ArgumentValueError(f"{who}: {name} is {value}, but must be from {low} to {high}")
-    return int(value)
-
-
-def _finite(who: str, name: str, value: object) -> float:
-    if not isinstance(value, numbers.Real):
-        raise ArgumentTypeError(f"{who}: {name} is {show(value)}, but must be a number")
-    if not math.isfinite(value):
-        raise ArgumentValueError(f"{who}: {name} is {value}, but must be finite")
-    return float(value)
-
-
 def _frames(who: str, given: object, blank: int | None) -> tuple[NDArray[Any], list[int], int]:
     """Return the rows of all frames, the start of each sample, and the blank."""
     if isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim == 3):
@@ -281,7 +265,7 @@ def _frames(who: str, given: object, blank: int | None) -> tuple[NDArray[Any], l
     if values.dtype != np.float32:
         values = values.astype(np.float64, copy=False)
     last = values.shape[1] - 1
-    return values, starts, last if blank is None else _whole(who, "blank", blank, 0, last)
+    return values, starts, last if blank is None else integer(who, "blank", blank, 0, last)
 
 
 def _sample(who: str, frames: object) -> NDArray[Any]:

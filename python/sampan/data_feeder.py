@@ -4,6 +4,7 @@ import reprlib
 from collections.abc import Iterable
 
 from sampan import layer
+from sampan._base.checks import check_type
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 from sampan._feed.feeder import Feeder, Feeding, Samples
 from sampan._graph.names import scope
@@ -62,13 +63,8 @@ class DataFeeder:
 
         A bad sample raises DataError. Ids are checked only by the layers that use them.
         """
-        if argument is None:
-            argument = Arguments()
-        elif not isinstance(argument, Arguments):
-            raise ArgumentTypeError(
-                f"DataFeeder: argument is a {type(argument).__name__}, but must be None or an "
-                "earlier result of convert"
-            )
+        argument = Arguments() if argument is None else argument
+        check_type("DataFeeder", "argument", argument, Arguments, "an earlier result of convert")
         if (batch := self._feeder.convert(dat)) is None:
             raise DataError("DataFeeder: the batch has no samples, but needs at least one")
         argument.slots = [

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
-from sampan._errors import ArgumentTypeError, ArgumentValueError, ModelError
+from sampan._base.checks import check_type, wrong_type
+from sampan._errors import ArgumentValueError, ModelError
 from sampan._feed.feeder import Feeder, Feeding, Samples
 from sampan._graph.display import route
 from sampan._runtime import flags
@@ -49,17 +50,12 @@ class Inference:
     ) -> None:
         if isinstance(output_layer, Parameters) and not isinstance(parameters, Parameters):
             parameters, output_layer = output_layer, parameters
-        if not isinstance(parameters, Parameters):
-            raise ArgumentTypeError(
-                f"Inference: parameters is a {type(parameters).__name__}, but must be a Parameters"
-            )
+        check_type("Inference", "parameters", parameters, Parameters)
         if output_layer is not None:
             topology = Topology(output_layer)
         elif fileobj is not None:
             if not hasattr(fileobj, "read"):
-                raise ArgumentTypeError(
-                    f"Inference: fileobj is a {type(fileobj).__name__}, but must be a file object"
-                )
+                raise wrong_type("Inference", "fileobj", fileobj, "a file object")
             topology = Topology._load(getattr(fileobj, "buffer", fileobj).read())
         else:
             raise ArgumentValueError("Inference needs either output_layer or fileobj")

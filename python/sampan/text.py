@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from sampan._base.checks import whole_number
+from sampan._base.checks import check_type, whole_number, wrong_type
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 
 __all__ = ["Vocabulary", "tokenize"]
@@ -52,8 +52,7 @@ def tokenize(text: str, *, lower: bool = True, punctuation: bool = True) -> list
     Japanese, Thai and other scripts without spaces give one token per character. An apostrophe
     inside a word stays there, and an emoji is one token.
     """
-    if not isinstance(text, str):
-        raise ArgumentTypeError(f"tokenize: expected a str, got {type(text).__name__}")
+    check_type("tokenize", "text", text, str)
     if not text.isascii() or "\x1b" in text:
         text = _normalized(text)
     if lower:  # Python gives the Turkish capital's dot to an i that has one already
@@ -130,7 +129,7 @@ class Vocabulary:
         """Return the vocabulary of a dict from token to id, whose ids run from 0 without a gap."""
         who = "Vocabulary.from_dict"
         if not isinstance(mapping, Mapping):
-            raise ArgumentTypeError(f"{who}: expected a dict, got {type(mapping).__name__}")
+            raise wrong_type(who, "mapping", mapping, "a dict")
         tokens: dict[int, str] = {}
         for token, given in mapping.items():
             index = whole_number(who, f"the id of {token!r}", given, 0)

@@ -6,7 +6,7 @@ import os
 import reprlib
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from sampan._errors import (
     ArgumentTypeError,
@@ -18,6 +18,8 @@ from sampan._errors import (
 
 # The engine reads attributes as doubles, which hold whole numbers exactly up to here.
 LARGEST_WHOLE = 2**53
+
+_T = TypeVar("_T")
 
 Reader = Callable[[], Iterable[Any]]
 
@@ -69,11 +71,7 @@ class Checks:
         """Return a finite number from `low` to `high`."""
         if not isinstance(value, numbers.Real):
             raise self.wrong_type(argument, value, "a number")
-        try:
-            number = float(value)
-        except OverflowError:
-            number = math.inf
-        if not math.isfinite(number):
+        if not math.isfinite(number := _as_float(value)):
             raise self.error(f"{argument} is {show(value)}, but must be finite")
         if not low <= number <= high:
             bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
@@ -109,6 +107,18 @@ class Checks:
         return str(value)
 
 
+def wrong_type(who: str, name: str, value: object, accepted: str) -> ArgumentTypeError:
+    """Return the exception for an argument that is the wrong kind of object."""
+    return ArgumentTypeError(f"{who}: {name} is a {type(value).__name__}, but must be {accepted}")
+
+
+def check_type(who: str, name: str, value: object, kind: type[_T], accepted: str = "") -> _T:
+    """Return `value`, which must be a `kind`. `accepted` says so in other words."""
+    if not isinstance(value, kind):
+        raise wrong_type(who, name, value, accepted or f"a {kind.__name__}")
+    return value
+
+
 def check_readers(who: str, *readers: object) -> None:
     """Refuse anything that cannot be called to start a pass."""
     for reader in readers:
@@ -134,3 +144,36 @@ def whole_number(who: str, name: str, value: Any, minimum: int) -> int:
     if not float(value).is_integer() or value < minimum:
         raise ArgumentValueError(problem)
     return int(value)  # type: ignore[call-overload,no-any-return]
+
+
+def integer(who: str, name: str, value: object, low: int, high: float = math.inf) -> int:
+    """Return an integer from `low` to `high`. Unlike `whole_number`, it refuses every float."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ArgumentTypeError(f"{who}: {name} is {show(value)}, but must be an integer")
+    if not low <= int(value) <= high:
+        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ArgumentValueError(f"{who}: {name} is {value}, but must be {bounds}")
+    return int(value)
+
+
+def real(
+    who: str,
+    name: str,
+    value: object,
+    accepted: str = "a finite number",
+    holds: Callable[[float], bool] = math.isfinite,
+) -> float:
+    """Return a finite number that `holds` is true of. `accepted` says which those are."""
+    message = f"{who}: {name} is {show(value)}, but must be {accepted}"
+    if not isinstance(value, numbers.Real):
+        raise ArgumentTypeError(message)
+    if not (math.isfinite(number := _as_float(value)) and holds(number)):
+        raise ArgumentValueError(message)
+    return number
+
+
+def _as_float(value: numbers.Real) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf

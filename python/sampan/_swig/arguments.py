@@ -3,17 +3,15 @@
 # ruff: noqa: N802, N803
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
-from sampan._errors import ArgumentTypeError
+from sampan._base.checks import check_type
 from sampan._swig.matrix import Matrix
 from sampan._swig.vectors import IVector, index_within, size_of
-
-_Part = TypeVar("_Part", Matrix, IVector)
 
 
 @dataclass
@@ -93,7 +91,7 @@ class Arguments:
 
     def setSlotValue(self, i: int, mat: Matrix) -> None:
         """Give a slot reals."""
-        self._slot(i).value = _checked(mat, Matrix)
+        self._slot(i).value = check_type("Arguments", "mat", mat, Matrix)
 
     def getSlotIds(self, i: int) -> IVector | None:
         """Return a slot's ids."""
@@ -101,7 +99,7 @@ class Arguments:
 
     def setSlotIds(self, i: int, vec: IVector) -> None:
         """Give a slot ids."""
-        self._slot(i).ids = _checked(vec, IVector)
+        self._slot(i).ids = check_type("Arguments", "vec", vec, IVector)
 
     def getSlotIn(self, i: int) -> Matrix | None:
         """Return the probabilities or scores that go with a slot's ids."""
@@ -109,7 +107,7 @@ class Arguments:
 
     def setSlotIn(self, i: int, mat: Matrix) -> None:
         """Set what `getSlotIn` returns."""
-        self._slot(i).prob = _checked(mat, Matrix)
+        self._slot(i).prob = check_type("Arguments", "mat", mat, Matrix)
 
     def getSlotGrad(self, i: int) -> Matrix | None:
         """Return what `setSlotGrad` set. No network reads or writes it."""
@@ -117,7 +115,7 @@ class Arguments:
 
     def setSlotGrad(self, i: int, mat: Matrix) -> None:
         """Set what `getSlotGrad` returns."""
-        self._slot(i).gradient = _checked(mat, Matrix)
+        self._slot(i).gradient = check_type("Arguments", "mat", mat, Matrix)
 
     def getSlotSequenceStartPositions(self, i: int) -> IVector | None:
         """Return the first row of each sequence, and then the number of rows."""
@@ -125,7 +123,7 @@ class Arguments:
 
     def setSlotSequenceStartPositions(self, i: int, vec: IVector) -> None:
         """Make a slot's rows sequences."""
-        self._slot(i).starts = _checked(vec, IVector)
+        self._slot(i).starts = check_type("Arguments", "vec", vec, IVector)
 
     def getSlotSubSequenceStartPositions(self, i: int) -> IVector | None:
         """Return the first row of each inner sequence, and then the number of rows."""
@@ -133,7 +131,7 @@ class Arguments:
 
     def setSlotSubSequenceStartPositions(self, i: int, vec: IVector) -> None:
         """Make a slot's sequences nested."""
-        self._slot(i).inner_starts = _checked(vec, IVector)
+        self._slot(i).inner_starts = check_type("Arguments", "vec", vec, IVector)
 
     def getSlotSequenceDim(self, i: int) -> IVector | None:
         """Return what `setSlotSequenceDim` set. No layer reads it."""
@@ -141,7 +139,7 @@ class Arguments:
 
     def setSlotSequenceDim(self, i: int, vec: IVector) -> None:
         """Set what `getSlotSequenceDim` returns."""
-        self._slot(i).sequence_dims = _checked(vec, IVector)
+        self._slot(i).sequence_dims = check_type("Arguments", "vec", vec, IVector)
 
     def getSlotFrameHeight(self, i: int = 0) -> int:
         """Return the height of a slot's images, or 0 if its samples are flat."""
@@ -161,11 +159,3 @@ class Arguments:
 
     def _slot(self, i: int) -> Argument:
         return self.slots[index_within("Arguments", "slot", i, len(self.slots))]
-
-
-def _checked(part: Any, kind: type[_Part]) -> _Part:
-    if not isinstance(part, kind):
-        raise ArgumentTypeError(
-            f"Arguments: got a {type(part).__name__}, but this part of a slot is a {kind.__name__}"
-        )
-    return part

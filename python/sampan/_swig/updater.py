@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan import _core
-from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, warn_once
+from sampan._base.checks import wrong_type
+from sampan._errors import ArgumentValueError, Error, warn_once
 from sampan._step.strategy import rate_at, require_lazy_rows
 from sampan._swig.buffers import PASS_TRAIN, Buffers, Parameter
 from sampan._swig.vectors import size_of
@@ -35,19 +36,15 @@ class ParameterUpdater:
     def createLocalUpdater(cls, config: Any) -> "ParameterUpdater":
         """Return an updater with the settings of an `OptimizationConfig`."""
         if not hasattr(config, "_optimizer"):
-            raise ArgumentTypeError(
-                f"createLocalUpdater: got a {type(config).__name__}, but needs an "
-                "OptimizationConfig; an optimizer has create_local_updater()"
-            )
+            accepted = "an OptimizationConfig; an optimizer has create_local_updater()"
+            raise wrong_type("createLocalUpdater", "config", config, accepted)
         return cls(config._optimizer()._settings(), None)
 
     def init(self, gm: Any) -> None:
         """Start to train a machine's parameters."""
         buffers = getattr(gm, "_buffers", None)
         if not isinstance(buffers, Buffers):
-            raise ArgumentTypeError(
-                f"ParameterUpdater.init: got a {type(gm).__name__}, but needs a GradientMachine"
-            )
+            raise wrong_type("ParameterUpdater.init", "gm", gm, "a GradientMachine")
         require_lazy_rows(self._settings, any(c.sparse_update for c in buffers.configs.values()))
         rules = {
             name: _core.ParameterOptimizer(buffers.values, name, self._settings)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sampan._base.checks import check_type
 from sampan._errors import ArgumentTypeError, ArgumentValueError, Error
 from sampan._runtime.network import REAL
 
@@ -31,10 +32,10 @@ def index_within(who: str, what: str, index: Any, count: int) -> int:
     return int(index)
 
 
-def size_of(who: str, size: Any) -> int:
-    """Return `size` if it is a whole number, 0 or more."""
-    if not (isinstance(size, numbers.Integral) and int(size) >= 0):
-        raise RangeError(f"{who}: the size is {size!r}, but must be an integer, 0 or more")
+def size_of(who: str, size: Any, least: int = 0) -> int:
+    """Return `size` if it is an integer, `least` or more."""
+    if not (isinstance(size, numbers.Integral) and int(size) >= least):
+        raise RangeError(f"{who}: the size is {size!r}, but must be an integer, {least} or more")
     return int(size)
 
 
@@ -167,8 +168,7 @@ class _Numbers:
     def copyFrom(self, src: "_Numbers") -> None:
         """Take a copy of another vector of the same length."""
         who = f"{type(self).__name__}.copyFrom"
-        if not isinstance(src, _Numbers):
-            raise ArgumentTypeError(f"{who}: got a {type(src).__name__}, but needs a vector")
+        check_type(who, "src", src, _Numbers, "a vector")
         if len(src) != len(self):
             raise RangeError(f"{who}: got {len(src)} numbers, but the vector has {len(self)}")
         self._write(self._convert(src._read()))

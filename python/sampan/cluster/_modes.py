@@ -2,7 +2,7 @@
 
 import importlib
 
-from sampan._errors import ArgumentTypeError
+from sampan._base.checks import check_type
 from sampan._runtime import flags, ranks
 from sampan._step.strategy import Strategy, TrainingState, refuse_server_settings
 
@@ -14,11 +14,8 @@ def connect(
     state: TrainingState, pserver_spec: str | None = None, use_etcd: bool = True
 ) -> Strategy:
     """Return the strategy that the arguments, the flags and the launcher ask for."""
-    if pserver_spec is not None and not isinstance(pserver_spec, str):
-        raise ArgumentTypeError(
-            f"SGD: pserver_spec is a {type(pserver_spec).__name__}, but must be a string of "
-            "addresses, separated by commas"
-        )
+    if pserver_spec is not None:
+        check_type("SGD", "pserver_spec", pserver_spec, str, "addresses, separated by commas")
     if pserver_spec:
         return _connect("_elastic.strategy", state, pserver_spec, use_etcd)
     if ranks.under_mpi() and not any(map(flags.is_set, _SERVER_FLAGS)):

@@ -2,10 +2,10 @@
 
 import functools
 import math
-import numbers
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from sampan._base.checks import real
 from sampan._errors import ArgumentTypeError, ArgumentValueError
 
 Settings = dict[str, float | int | bool | str | list[float]]
@@ -24,17 +24,7 @@ BELOW_ONE: _Bounds = ("a number from 0 up to, but not including, 1", lambda x: 0
 
 def number(owner: object, name: str, value: object, bounds: _Bounds) -> float:
     """Return an argument of `owner` as a float, or refuse it."""
-    accepted, holds = bounds
-    message = f"{type(owner).__name__}: {name} is {value!r}, but must be {accepted}"
-    if not isinstance(value, numbers.Real):
-        raise ArgumentTypeError(message)
-    try:
-        result = float(value)
-    except OverflowError:
-        result = math.inf
-    if not (math.isfinite(result) and holds(result)):
-        raise ArgumentValueError(message)
-    return result
+    return real(type(owner).__name__, name, value, *bounds)
 
 
 def flag(owner: object, name: str, value: object) -> bool:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
-from sampan._base.checks import Reader, check_function, whole_number
+from sampan._base.checks import Reader, check_function, check_type, whole_number
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError, FormatError
 
 
@@ -23,8 +23,7 @@ def pipe_reader(
     "gzip". `parser` gets a list of whole lines (without `cut_lines`, up to `bufsize` bytes) and
     returns a list of items. A command that fails raises `DataError`; a dropped pass kills it.
     """
-    if not isinstance(left_cmd, str):
-        raise ArgumentTypeError(f"pipe_reader: left_cmd must be a string, got {left_cmd!r}")
+    check_type("pipe_reader", "left_cmd", left_cmd, str)
     check_function("pipe_reader", "parser", parser)
     if file_type not in ("plain", "gzip"):
         raise ArgumentTypeError(

@@ -58,7 +58,8 @@ def table(
     """
     name = files.path_name("table", path)
     wanted = [
-        c if isinstance(c, str) else _whole("a position", c) for c in _list("columns", columns)
+        c if isinstance(c, str) else whole_number("table", "a position", c, 0)
+        for c in _list("columns", columns)
     ]
     named = any(isinstance(column, str) for column in wanted)
     kinds = _kinds({} if types is None else types, wanted)
@@ -75,8 +76,10 @@ def table(
             raise ArgumentValueError(f"table: got {option}={value!r}; expected {expected}")
     lines = None
     if skip_lines is not None:
-        lines = {_whole("a line's number", n, 1) for n in _list("skip_lines", skip_lines)}
-    footer = None if skip_footer is None else _whole("skip_footer", skip_footer)
+        lines = {
+            whole_number("table", "a line's number", n, 1) for n in _list("skip_lines", skip_lines)
+        }
+    footer = None if skip_footer is None else whole_number("table", "skip_footer", skip_footer, 0)
     lenient = missing is not _Missing.REFUSE
     layout = _rows.Layout(
         encoding, delimiter, named or bool(header), quoted, lines, footer, lenient
@@ -111,10 +114,6 @@ def table(
                 yield tuple([missing if c is None else c for c in cells] if lenient else cells)
 
     return samples
-
-
-def _whole(what: str, value: Any, least: int = 0) -> int:
-    return whole_number("table", what, value, least)
 
 
 def _list(option: str, value: Any) -> list[Any]:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import numbers
 import os
 import threading
 import weakref
@@ -11,16 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 from sampan import _core, event
-from sampan._base.checks import whole_number
+from sampan._base.checks import check_type, integer, whole_number, wrong_type
 from sampan._base.files import Path, path_name
-from sampan._errors import (
-    ArgumentTypeError,
-    ArgumentValueError,
-    DataError,
-    Error,
-    ModelError,
-    warn_once,
-)
+from sampan._errors import ArgumentValueError, DataError, Error, ModelError, warn_once
 from sampan._feed.feeder import Feeder, Feeding
 from sampan._formats import archive, model_file
 from sampan._graph.display import printable
@@ -66,13 +58,9 @@ class SGD:
         pserver_spec: str | None = None,
         use_etcd: bool = True,
     ) -> None:
-        _require("parameters", parameters, isinstance(parameters, Parameters), "a Parameters")
-        _require(
-            "update_equation",
-            update_equation,
-            isinstance(update_equation, Optimizer),
-            "an optimizer, such as optimizer.Adam()",
-        )
+        check_type("SGD", "parameters", parameters, Parameters)
+        accepted = "an optimizer, such as optimizer.Adam()"
+        check_type("SGD", "update_equation", update_equation, Optimizer, accepted)
         if is_local and pserver_spec:
             raise ArgumentValueError(
                 "SGD: pserver_spec names servers, but is_local is true; pass is_local=False to "
@@ -160,15 +148,9 @@ class SGD:
             checkpoint_every: Also save after each so many batches of a pass.
         """
         _require_reader(reader)
-        _require("num_passes", num_passes, isinstance(num_passes, numbers.Integral), "an integer")
-        _require(
-            "event_handler",
-            event_handler,
-            event_handler is None or callable(event_handler),
-            "a function of one event, or None",
-        )
-        if num_passes < 0:
-            raise ArgumentValueError(f"SGD: num_passes is {num_passes}, but must be 0 or more")
+        integer("SGD", "num_passes", num_passes, 0)
+        if event_handler is not None and not callable(event_handler):
+            raise wrong_type("SGD", "event_handler", event_handler, "a function of one event")
         if checkpoint_every is not None:
             checkpoint_every = whole_number("SGD", "checkpoint_every", checkpoint_every, 1)
             if checkpoint_dir is None:
@@ -350,11 +332,7 @@ class SGD:
             self._training.release()
 
 
-def _require(name: str, value: object, holds: bool, accepted: str) -> None:
-    if not holds:
-        raise ArgumentTypeError(f"SGD: {name} is a {type(value).__name__}, but must be {accepted}")
-
-
 def _require_reader(reader: object) -> None:
-    accepted = "a function that returns the batches, such as batch(lambda: samples, 32)"
-    _require("reader", reader, callable(reader), accepted)
+    if not callable(reader):
+        accepted = "a function that returns the batches, such as batch(lambda: samples, 32)"
+        raise wrong_type("SGD", "reader", reader, accepted)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan import _core, event
-from sampan._errors import ArgumentTypeError, DataError
+from sampan._base.checks import wrong_type
+from sampan._errors import DataError
 from sampan._feed.feeder import Feeder, Samples
 from sampan._runtime.network import show
 from sampan._step.checkpoints import (
@@ -191,8 +192,5 @@ def batches_of(reader: Reader) -> Iterable[Samples]:
     """Call a reader."""
     batches = reader()
     if not (isinstance(batches, Iterable) or hasattr(batches, "__getitem__")):
-        raise ArgumentTypeError(
-            f"SGD: what the reader returned is a {type(batches).__name__}, but must be an "
-            "iterable of batches"
-        )
+        raise wrong_type("SGD", "what the reader returned", batches, "an iterable of batches")
     return batches

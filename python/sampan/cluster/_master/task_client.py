@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import numbers
 import os
 import socket
 import sys
@@ -15,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sampan._base import background
+from sampan._base.checks import real
 from sampan._errors import ArgumentValueError, DataError, Error, FormatError
 from sampan._formats import shards as _shards
 from sampan.cluster._etcd.client import Etcd
@@ -212,8 +212,4 @@ def _read(spans: list[Span], chunks: dict[str, int], ahead: int) -> Iterator[tup
 
 def seconds(who: str, name: str, value: Any) -> float:
     """Return a time-out, which must be a positive number."""
-    if not isinstance(value, numbers.Real) or not 0 < float(value) <= 1e6:
-        raise ArgumentValueError(
-            f"{who}: {name} is {value!r}, but must be a number of seconds above 0"
-        )
-    return float(value)
+    return real(who, name, value, "a number of seconds above 0", lambda x: 0 < x <= 1e6)

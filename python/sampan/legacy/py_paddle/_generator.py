@@ -16,7 +16,7 @@ from sampan._runtime.network import Network
 from sampan._swig.arguments import Argument, Arguments
 from sampan._swig.buffers import Buffers
 from sampan._swig.matrix import Entries, Matrix
-from sampan._swig.vectors import IVector, RangeError, index_within, size_of
+from sampan._swig.vectors import IVector, index_within, size_of
 from sampan.data_type import DataType
 from sampan.legacy._jobs.flags import Flags
 from sampan.legacy.py_paddle import _batches
@@ -95,12 +95,12 @@ class SequenceGenerator:
 
     def setMaxLength(self, maxlength: int) -> None:
         """Give the length at which a sequence ends in any case."""
-        self._max_length = _positive("setMaxLength", maxlength)
+        self._max_length = size_of("setMaxLength", maxlength, 1)
 
     def setBeamSize(self, beamSize: int) -> None:
         """Give the number of sequences to keep. -1 leaves it as it is: at first, `--beam_size`."""
         if beamSize != -1:
-            self._beam_size = _positive("setBeamSize", beamSize)
+            self._beam_size = size_of("setBeamSize", beamSize, 1)
 
     def generateSequence(self, inArgs: Arguments) -> ISequenceResults:
         """Search, given one row for each input but the last."""
@@ -152,12 +152,6 @@ class SequenceGenerator:
             scores = np.log(probabilities)
         last = run.last_state()
         return scores, {name: last[name].items().reshape(len(live), -1) for name in last}
-
-
-def _positive(who: str, number: int) -> int:
-    if size_of(who, number) == 0:
-        raise RangeError(f"{who}: got 0, but needs 1 or more")
-    return int(number)
 
 
 def _best(paths: list[_Path], count: int) -> list[_Path]:

@@ -10,7 +10,8 @@ from typing import Any
 
 from sampan import _core
 from sampan._base import files
-from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, ModelError
+from sampan._base.checks import check_type, wrong_type
+from sampan._errors import ArgumentValueError, Error, ModelError
 from sampan._formats.parameter_config import ParameterConfig
 from sampan._graph.kinds import objective_of, require_costs
 from sampan._graph.summary import ModelConfig
@@ -82,11 +83,8 @@ class GradientMachine:
         protoObj: ModelConfig, createMode: int = CREATE_MODE_NORMAL, paramTypes: Iterable[int] = ()
     ) -> "GradientMachine":
         """Return a machine for a `model_config`. The other arguments are only hints of its use."""
-        if not isinstance(protoObj, ModelConfig):
-            raise ArgumentTypeError(
-                f"GradientMachine: got a {type(protoObj).__name__}, but needs a parsed config's "
-                "model_config, or what layer.parse_network returns"
-            )
+        accepted = "a parsed config's model_config, or what layer.parse_network returns"
+        check_type("GradientMachine", "the model", protoObj, ModelConfig, accepted)
         return GradientMachine(protoObj)
 
     createByModelConfig = createFromConfigProto  # noqa: N815
@@ -325,8 +323,6 @@ def _function_of(callback: Any) -> Callable[[Parameter], object]:
     if callback is None or isinstance(callback, UpdateCallback):
         return (callback or UpdateCallback()).apply
     if not callable(callback):
-        raise ArgumentTypeError(
-            f"the callback is a {type(callback).__name__}, but must be a function of a Parameter"
-        )
+        raise wrong_type("GradientMachine", "callback", callback, "a function of a Parameter")
     function: Callable[[Parameter], object] = callback
     return function

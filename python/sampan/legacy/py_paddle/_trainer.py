@@ -3,14 +3,14 @@
 # ruff: noqa: N802, N803
 
 from collections.abc import Iterator
-from typing import TypeVar
 
-from sampan._errors import ArgumentTypeError, ModelError
+from sampan._base.checks import check_type
+from sampan._errors import ModelError
 from sampan._graph.summary import ModelConfig
 from sampan._runtime.network import Fields
 from sampan._swig.arguments import Arguments
 from sampan._swig.buffers import PASS_TEST, PASS_TRAIN
-from sampan._swig.vectors import RangeError, size_of
+from sampan._swig.vectors import size_of
 from sampan.legacy._config import result, settings
 from sampan.legacy._jobs.data import Data
 from sampan.legacy._jobs.flags import Flags
@@ -21,16 +21,13 @@ from sampan.legacy.py_paddle._machine import GradientMachine
 from sampan.legacy.trainer.config_parser import parse_config
 from sampan.optimizer import Optimizer
 
-_Kind = TypeVar("_Kind")
-
 
 class OptimizationConfig:
     """A config's settings, for `ParameterUpdater.createLocalUpdater`."""
 
     def __init__(self, given: result.OptimizationConfig) -> None:
-        self._given = _require(
-            "OptimizationConfig", given, result.OptimizationConfig, "an opt_config"
-        )
+        check_type("OptimizationConfig", "it", given, result.OptimizationConfig, "an opt_config")
+        self._given = given
 
     @staticmethod
     def createFromProto(protoObj: result.OptimizationConfig) -> "OptimizationConfig":
@@ -49,7 +46,8 @@ class TrainerConfig:
     """A parsed config, behind methods."""
 
     def __init__(self, parsed: result.TrainerConfig) -> None:
-        self._parsed = _require("TrainerConfig", parsed, result.TrainerConfig, "a parsed config")
+        check_type("TrainerConfig", "it", parsed, result.TrainerConfig, "a parsed config")
+        self._parsed = parsed
 
     @staticmethod
     def createFromTrainerConfigFile(configPath: str) -> "TrainerConfig":
@@ -98,7 +96,7 @@ class Trainer:
         """Return a trainer, and load the model that `init_model_path` or `start_pass` names."""
         parsed = (config if isinstance(config, TrainerConfig) else TrainerConfig(config))._parsed
         machine = GradientMachine(parsed.model_config) if model is None else model
-        return Trainer(parsed, _require("Trainer.create", machine, GradientMachine, "a machine"))
+        return Trainer(parsed, check_type("Trainer.create", "model", machine, GradientMachine))
 
     @staticmethod
     def createByCommandLine() -> "Trainer":
@@ -166,7 +164,7 @@ class Trainer:
         return self._machine.getLayerOutput(layerName)
 
     def _step(self, fed: Fed, size: int, pass_type: int) -> None:
-        session, count = self._session, _batch_size(size)
+        session, count = self._session, size_of("Trainer", size, 1)
         self._machine._forget_latest()  # its memory can serve the new step
         with self._machine._buffers.in_engine():
             if pass_type == PASS_TRAIN:
@@ -178,7 +176,7 @@ class Trainer:
         self._machine._note(fed, pass_type, stepper.latest)
 
     def _next_batch(self, size: int) -> tuple[Fed, int] | None:
-        wanted = _batch_size(size)
+        wanted = size_of("Trainer", size, 1)
         self._data = self._data or Data(self._config, is_train=True)
         self._samples = self._samples or self._data.source.batches(1)
         samples, weight = [], 0
@@ -189,18 +187,6 @@ class Trainer:
         return None if batch is None else (Fed(batch, len(samples)), max(weight, 1))
 
 
-def _batch_size(size: int) -> int:
-    if size_of("Trainer", size) == 0:
-        raise RangeError("Trainer: the batch size is 0, but must be 1 or more")
-    return int(size)
-
-
 def _shape_of(model: ModelConfig) -> object:
     shapes = [(parameter.name, parameter.dims) for parameter in model.parameters]
     return model.input_layer_names, model.output_layer_names, shapes
-
-
-def _require(who: str, given: object, kind: type[_Kind], words: str) -> _Kind:
-    if not isinstance(given, kind):
-        raise ArgumentTypeError(f"{who}: got a {type(given).__name__}, but needs {words}")
-    return given

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from sampan._base import files
-from sampan._errors import ArgumentTypeError
+from sampan._base.checks import check_type
 from sampan._graph import display
 from sampan._graph.summary import ModelConfig
 from sampan._runtime.network import Record
@@ -24,11 +24,8 @@ def make_diagram(config_file: str, dot_file: files.Path, config_arg_str: str = "
 
 def make_diagram_from_proto(model_config: ModelConfig, dot_file: files.Path) -> None:
     """Write a box for each layer, with parameters on the edges and groups and memories dashed."""
-    if not isinstance(model_config, ModelConfig):
-        raise ArgumentTypeError(
-            f"make_diagram_from_proto: got a {type(model_config).__name__}, but needs a parsed "
-            "config's model_config, or what layer.parse_network returns"
-        )
+    accepted = "a parsed config's model_config, or what layer.parse_network returns"
+    check_type("make_diagram_from_proto", "model_config", model_config, ModelConfig, accepted)
     top = json.loads(model_config.SerializeToString())["layers"]
     layers = [layer for _, layer in display._nested(top)]
     nodes = {layer["name"]: f"l{number}" for number, layer in enumerate(layers)}
