@@ -137,9 +137,7 @@ class Parameters:
         with self._shared.lock.held:
             self._fetch(None)
             entries = [(one, self._reader(one.name)) for one in self.__param_conf__.values()]
-            if (
-                self._shared.remote is not None
-            ):  # tables may be read from servers as they are written
+            if self._shared.remote is not None:  # tables may still be read from its servers
                 _archive.write_archive(f, entries)
                 return
         _archive.write_archive(f, entries)

@@ -3,7 +3,8 @@
 import ast
 import graphlib
 import re
-from collections import defaultdict
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,7 @@ def import_statements(node):
 
 
 def imported_modules(path):
+    yield from re.findall(r'import_module\("(sampan[\w.]*)"\)', path.read_text(encoding="utf-8"))
     for statement in import_statements(ast.parse(path.read_bytes())):
         for alias in statement.names:
             if isinstance(statement, ast.Import):
@@ -42,7 +44,7 @@ def imported_modules(path):
             else:
                 assert statement.level == 0, f"{path} has a relative import"
                 member = f"{statement.module}.{alias.name}"
-                yield member if member in MODULES else statement.module
+                yield member if member in MODULES or member == "sampan._core" else statement.module
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,7 @@ def imports():
 
 
 def top_name(module):
-    return module.removeprefix("sampan.").partition(".")[0]
+    return f"{module}.__init__".split(".")[1]
 
 
 def cycle_in(graph):
@@ -78,21 +80,109 @@ def test_a_folder_of_the_engine_includes_only_those_above_it():
 
 def test_a_part_of_the_package_imports_only_those_above_it(imports):
     row = documented_folders("The Python package")
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= row.keys()
-    assert row.keys() <= set(map(top_name, MODULES))
-    uses = defaultdict(set)
-    for module, imported in imports.items():
-        uses[top_name(module)] |= set(map(top_name, imported)) - {top_name(module)}
-    # The helpers that the table leaves out must fit between its rows.
-    for name, own in row.items():
-        uses[name] |= {other for other in row if row[other] < own}
-    assert cycle_in(uses) is None
+    assert row.keys() - {"_core"} == set(map(top_name, MODULES))
+    upward = [
+        (module, other)
+        for module, imported in imports.items()
+        for other in imported
+        if top_name(other) != top_name(module) and row[top_name(other)] >= row[top_name(module)]
+    ]
+    assert upward == []
 
 
 def test_no_modules_import_each_other(imports):
     assert cycle_in(imports) is None
 
 
+def test_no_packages_of_the_cluster_import_each_other(imports):
+    uses = {}
+    for module, imported in imports.items():
+        own, *others = (".".join(name.split(".")[:3]) for name in (module, *imported))
+        if own.startswith("sampan.cluster."):
+            uses.setdefault(own, set()).update(set(others) - {own})
+    assert "sampan.cluster._rpc" in uses["sampan.cluster._pserver"]
+    assert cycle_in(uses) is None
+
+
 def test_only_the_command_line_imports_the_classic_layer(imports):
     users = {top_name(name) for name in imports if "legacy" in map(top_name, imports[name])}
     assert users == {"cli", "legacy"}
+
+
+def test_no_module_imports_a_name_from_the_top_of_the_package(imports):
+    assert [name for name, imported in imports.items() if "sampan" in imported] == []
+
+
+def test_local_training_does_not_import_clusters():
+    program = """
+import sys
+import sampan as paddle
+import sampan.legacy._jobs.training
+
+x = paddle.layer.data("x", paddle.data_type.dense_vector(1))
+cost = paddle.layer.sum_cost(paddle.layer.fc(x, 1))
+trainer = paddle.trainer.SGD(cost, paddle.parameters.create(cost), paddle.optimizer.Adam())
+trainer.train(paddle.batch(paddle.reader.shard(lambda: [([1],)]), 1))
+sys.exit("sampan.cluster" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+# These fill in the fields of a `Layer` that is being built.
+BUILDS_LAYERS = ("sampan._graph", "sampan.layer", "sampan.legacy.trainer_config_helpers.evaluators")
+MUTATORS = {"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"}
+
+
+def written_attributes(tree):
+    """Yield the attributes that are assigned, deleted, or changed as containers."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) in MUTATORS:
+            target = node.func.value
+        elif isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
+            target = node
+        else:
+            continue
+        while isinstance(target, ast.Subscript):
+            target = target.value
+        if isinstance(target, ast.Attribute):
+            yield target
+
+
+def foreign_writes(tree):
+    """Yield the writes to private fields, but for a class's own, as in its other constructors."""
+    own = set()
+    for body in (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)):
+        writes = list(written_attributes(body))
+        fields = {write.attr for write in writes if ast.unparse(write.value) in ("self", "cls")}
+        own.update(write for write in writes if write.attr in fields)
+    for write in written_attributes(tree):
+        if re.fullmatch(r"_.*[^_]", write.attr) and write not in own:
+            yield ast.unparse(write)
+
+
+def test_no_object_writes_the_private_fields_of_another():
+    sample = "class A:\n def f(self, b): self._x = b._x = b._y[0] = 1; b._z.append(2)"
+    assert sorted(foreign_writes(ast.parse(sample))) == ["b._y", "b._z"]
+    found = {
+        (name, write)
+        for name, path in MODULES.items()
+        for write in foreign_writes(ast.parse(path.read_bytes()))
+        if not name.startswith(BUILDS_LAYERS)
+    }
+    assert found == set()
+
+
+def test_few_private_modules_lie_directly_in_the_package():
+    assert len(list(PACKAGE.glob("_*.py"))) <= 6
+
+
+def test_no_folder_is_crowded():
+    recorded = ROOT / "tests" / "conformance" / "expected"
+    sizes = {
+        folder: sum(path.is_file() for path in folder.iterdir())
+        for top in ("src", "python", "tests")
+        for folder in (ROOT / top).rglob("*")
+        if folder.is_dir() and folder.name != "__pycache__" and recorded not in folder.parents
+    }
+    assert PACKAGE in sizes
+    assert {folder: size for folder, size in sizes.items() if size > 40} == {}

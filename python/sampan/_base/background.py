@@ -7,7 +7,7 @@ SimpleQueue, whose `put` is re-entrant and never blocks.
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
@@ -84,7 +84,7 @@ class _Pass:
                 thread.join(max(0.0, deadline - time.monotonic()))
 
 
-def read_ahead(reader: _Reader, size: int) -> Iterator[Any]:
+def read_ahead(reader: _Reader, size: int) -> Generator[Any, None, None]:
     """Yield the reader's items, read by another thread."""
     work = _Pass(max(size, 1))
     try:

@@ -79,6 +79,13 @@ def _all_layers(layers: Iterable[Record]) -> Iterator[Record]:
         yield from _all_layers(layer.get("step") or ())
 
 
+def value_of(numbers: NDArray[Any]) -> _core.Value:
+    """Copy a flat array into the engine's memory."""
+    value = _core.Value.uninitialised(len(numbers))
+    value.view()[:] = numbers
+    return value
+
+
 def raw_parts(result: _core.LayerResult) -> dict[str, Rows]:
     """Return those of `value`, `id` and `prob` that a layer has, as the engine holds them."""
     parts = {}

@@ -82,9 +82,8 @@ class Checkpointer:
             training.update({"pass": position.pass_id, "generators": generators})
         file.training = model_file.to_json("SGD", training)
         with self._lock.held:
-            self._core.save(
-                file, self._core.empty_tally() if position is None else position.total, path
-            )
+            total = self._core.empty_tally() if position is None else position.total
+            self._core.save(file, total, path)
 
     def restore(self, file: _core.ModelFile, path: str) -> ResumePosition | None:
         """Take over a checkpoint, or raise and change nothing."""

@@ -76,9 +76,8 @@ class LatestRun:
         weights = None
         if keeps_weights:
             limit, self._limit = self._limit, _KEPT_ALWAYS
-            if self._size <= limit and not any(
-                _core.is_remote(self._values, name) for name in self._tables
-            ):
+            remote = (_core.is_remote(self._values, name) for name in self._tables)
+            if self._size <= limit and not any(remote):
                 weights = self._values.snapshot()
         yield
         self._weights = weights

@@ -14,7 +14,7 @@ from sampan._base import files
 from sampan._errors import FormatError
 from sampan._formats import archive
 from sampan._formats.parameter_config import ParameterConfig
-from sampan._runtime.network import REAL
+from sampan._runtime.network import REAL, value_of
 from sampan._swig.vectors import RangeError, Vector, index_within
 
 PARAMETER_VALUE, PARAMETER_GRADIENT, PARAMETER_MOMENTUM = 0, 1, 2
@@ -43,7 +43,7 @@ class Buffers:
         names = list(mirrors) if name is None else [name] if name in mirrors else []
         for one in names:
             if not np.array_equal(mirrors[one], self.values.value(one).view()):
-                self.values.set(one, _staged(mirrors[one]))
+                self.values.set(one, value_of(mirrors[one]))
         try:
             yield self.values
         finally:
@@ -67,7 +67,7 @@ class Buffers:
     def write(self, name: str, kind: int, numbers: NDArray[Any]) -> None:
         """Replace a buffer's numbers by as many others."""
         if kind == PARAMETER_VALUE and name not in self._mirrors[kind]:
-            self.values.set(name, _staged(numbers))
+            self.values.set(name, value_of(numbers))
         else:
             self.in_place(name, kind)[:] = numbers
 
@@ -90,15 +90,9 @@ class Buffers:
         """Return a parameter's gradient, or None for zeros, and clear it."""
         gradient = self._gradients.pop(name, None)
         if (mirror := self._mirrors[PARAMETER_GRADIENT].get(name)) is not None:
-            gradient = _staged(mirror)
+            gradient = value_of(mirror)
             mirror[:] = 0
         return gradient
-
-
-def _staged(numbers: NDArray[Any]) -> _core.Value:
-    value = _core.Value.uninitialised(len(numbers))
-    value.view()[:] = numbers
-    return value
 
 
 class _Buffer(Vector):

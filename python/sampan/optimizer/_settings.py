@@ -159,6 +159,9 @@ class Optimizer:
         """Return all settings as the flat dict that the engine reads."""
         return {**self._common, **self._rule}
 
+    def _set_epsilon(self, epsilon: float) -> None:
+        self._rule["epsilon"] = epsilon
+
     def _rule_of(self, method: object) -> Settings:
         if method is None:
             return {"method": "momentum"}

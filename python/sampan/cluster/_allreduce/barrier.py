@@ -104,9 +104,7 @@ class Barrier:
         try:
             yield
         except BaseException as error:
-            self._closed = (
-                f"{type(error).__name__} broke off a collective call with the other ranks"
-            )
+            self._closed = f"{type(error).__name__} broke off a collective call"
             self._broken = True
             raise
 

@@ -12,7 +12,7 @@ import numpy as np
 from sampan import _core
 from sampan._errors import ArgumentValueError, Error, ModelError
 from sampan._runtime import flags, ranks
-from sampan._runtime.network import show
+from sampan._runtime.network import show, value_of
 from sampan._step.checkpoints import Checkpointer, Checkpoints
 from sampan._step.strategy import Strategy, TrainingState, merged_metrics, rate_at
 from sampan.cluster._allreduce.barrier import Barrier, Phase, Status
@@ -131,9 +131,8 @@ class AllReduceStrategy(Strategy):
         """Make the updates of ranks that have more batches, until none has."""
         for extra in itertools.count():
             self._sums.begin_step()
-            if not self._sync_step(
-                Phase.IDLE, self.core.idle_step(pass_id, extra), self.core.empty_tally()
-            ):
+            step = self.core.idle_step(pass_id, extra)
+            if not self._sync_step(Phase.IDLE, step, self.core.empty_tally()):
                 break
         super().end_pass(pass_id)
 
@@ -177,9 +176,8 @@ class AllReduceStrategy(Strategy):
         gradients, statistics = step.gradients(), step.statistics()
         replans = sums.needs_plan(gradients, statistics)
         row_ids = np.empty(0, np.int64) if replans else sums.row_ids(gradients)
-        rate = (
-            rate_at(self.state.rate_function, self.core.batches()) if phase == Phase.STEP else None
-        )
+        schedule = self.state.rate_function if phase == Phase.STEP else None
+        rate = rate_at(schedule, self.core.batches())
         own = Status(
             phase,
             samples=step.tally().samples(),
@@ -231,9 +229,7 @@ class AllReduceStrategy(Strategy):
         self._comm.sum(mean.view())
         begin = 0
         for name, part in zip(names, parts, strict=True):
-            own = _core.Value.uninitialised(len(part))
-            own.view()[:] = mean.view()[begin : begin + len(part)]
-            self.values.set(name, own)
+            self.values.set(name, value_of(mean.view()[begin : begin + len(part)]))
             begin += len(part)
 
     def _broadcast(self, name: str) -> None:

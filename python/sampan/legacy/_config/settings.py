@@ -122,5 +122,5 @@ def optimizer_of(settings: Mapping[str, Any]) -> optimizer.Optimizer:
     )
     if kind is optimizer.AdaGrad and settings["ada_epsilon"] != DEFAULTS["ada_epsilon"]:
         # Only a config can set this one's epsilon.
-        made._rule["epsilon"] = Checks("Settings").real("ada_epsilon", settings["ada_epsilon"], 0)
+        made._set_epsilon(Checks("Settings").real("ada_epsilon", settings["ada_epsilon"], 0))
     return made

@@ -1,7 +1,7 @@
 """A source's batches in the engine's form, read while the engine works."""
 
 import contextlib
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from sampan import _core
@@ -64,7 +64,7 @@ class Data:
     @contextlib.contextmanager
     def batches(self) -> Iterator[Iterator[Sized]]:
         """Give one pass. The thread that reads it ends with the block."""
-        with contextlib.closing(self._ahead()) as batches:
+        with contextlib.closing(read_ahead(self._converted, _BATCHES_AHEAD)) as batches:
             yield batches
 
     def first_of(self, batches: Iterator[Sized]) -> Sized:
@@ -72,9 +72,6 @@ class Data:
         if (first := next(batches, None)) is None:
             raise DataError(f"{self.source.title} gave no samples")
         return first
-
-    def _ahead(self) -> Generator[Sized, None, None]:
-        yield from read_ahead(self._converted, _BATCHES_AHEAD)
 
     def _converted(self) -> Iterator[Sized]:
         for number, (samples, size) in enumerate(self.source.batches(self._batch_size)):

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan import _core
 from sampan._graph.kinds import require_costs
 from sampan._runtime import flags as _flags
-from sampan._runtime.network import REAL
+from sampan._runtime.network import REAL, value_of
 from sampan.legacy._config.result import TrainerConfig
 from sampan.legacy._jobs import log
 from sampan.legacy._jobs.data import Data
@@ -36,7 +35,7 @@ def check(config: TrainerConfig, flags: Flags) -> None:
 
     # Nothing is committed, so each run draws the same random numbers.
     def cost_at(name: str, point: NDArray[Any]) -> float:
-        _assign(values, name, point)
+        values.set(name, value_of(point))
         return sum_of(stepper.forward(batch, True, 0, 0), factors)
 
     step = stepper.forward(batch, True, 0, 0)
@@ -49,13 +48,7 @@ def check(config: TrainerConfig, flags: Flags) -> None:
         original = values.value(name).items()
         gradient = gradients[name].items().astype(float) if name in gradients else np.zeros(size)
         log.info(f"{name:20} {_compare(partial(cost_at, name), original, gradient, change, rng)}")
-        _assign(values, name, original)
-
-
-def _assign(values: _core.ParameterSet, name: str, array: NDArray[Any]) -> None:
-    value = _core.Value.uninitialised(array.size)
-    value.write(0, array)
-    values.set(name, value)
+        values.set(name, value_of(original))
 
 
 def _compare(

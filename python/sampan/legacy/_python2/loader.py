@@ -10,7 +10,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from sampan._errors import ArgumentValueError
-from sampan.legacy._python2 import builtin_names, files, guess, origins, translation
+from sampan.legacy._python2 import builtin_names, files, guess, modules, origins, translation
 
 VERSION_VARIABLE = "SAMPAN_PYTHON_VERSION"
 
@@ -108,11 +108,15 @@ class _Finder:
         return spec
 
 
-def load_source(name: str, path: str) -> ModuleType:
+def _load_source(name: str, pathname: str, file: Any = None) -> ModuleType:
     """Import the file at `path` as the module `name`."""
-    loader = _Loader(name, path)
-    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    loader = _Loader(name, pathname)
+    spec = importlib.util.spec_from_file_location(name, pathname, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     loader.exec_module(module)
     return module
+
+
+# `imp` loads translated code, so it is added here and not among the other old modules.
+modules.CHANGES["imp"] = lambda _: {"load_source": _load_source, "reload": lambda module: module}

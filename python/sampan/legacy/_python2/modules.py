@@ -15,10 +15,10 @@ from typing import Any
 from sampan.legacy._python2 import binary_data, files, origins, packages, standard_library
 
 # For each changed module, a function that gives the names to put over its own.
-_CHANGES: dict[str, Callable[[Any], dict[str, Any]]] = (
+CHANGES: dict[str, Callable[[Any], dict[str, Any]]] = (
     standard_library.CHANGES | binary_data.CHANGES | packages.CHANGES
 )
-_PARENTS = {name.rsplit(".", n)[0] for name in _CHANGES for n in range(1, name.count(".") + 1)}
+_PARENTS = {name.rsplit(".", n)[0] for name in CHANGES for n in range(1, name.count(".") + 1)}
 # An old module, and the modules that hold its names today.
 _RENAMED: dict[str, tuple[str, ...]] = {
     "BaseHTTPServer": ("http.server",),
@@ -65,8 +65,8 @@ class View(ModuleType):
         for attribute in ("__doc__", "__loader__", "__package__", "__spec__"):
             del vars(self)[attribute]
         vars(self)["__homes__"] = homes
-        if name in _CHANGES:
-            changes = _CHANGES[name](importlib.import_module(homes[0]) if homes else None)
+        if name in CHANGES:
+            changes = CHANGES[name](importlib.import_module(homes[0]) if homes else None)
             for attribute, value in changes.items():
                 _make_picklable(value, name, attribute)
             vars(self).update(changes)
@@ -120,7 +120,7 @@ def _is_ours(function: FunctionType) -> bool:
 def __getattr__(name: str) -> Any:
     """Find a function again by the name that `_make_picklable` gave it."""
     module, _, attribute = name.replace(":", ".").rpartition(".")
-    if module not in _CHANGES:
+    if module not in CHANGES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(_view(module), attribute)
 
@@ -134,7 +134,7 @@ def _seen(module: ModuleType) -> ModuleType:
     """Return the module itself, or its view if it or a module within it has changed."""
     name = getattr(module, "__name__", "")
     # The classic packages hand on modules that they imported, such as `np` and `cPickle`.
-    has_changed = name in _CHANGES or name in _PARENTS or name.startswith("sampan.legacy.")
+    has_changed = name in CHANGES or name in _PARENTS or name.startswith("sampan.legacy.")
     if not has_changed or isinstance(module, View) or origins.is_users_module(module):
         return module
     return _view(name)

@@ -171,11 +171,6 @@ def _strtobool(val: str) -> int:
     raise ValueError(f"invalid truth value {val!r}")
 
 
-def _load_source(name: str, pathname: str, file: Any = None) -> Any:
-    loader = importlib.import_module("sampan.legacy._python2.loader")  # it imports this module
-    return loader.load_source(name, pathname)
-
-
 def _logging(module: Any) -> Names:
     if module.getLogRecordFactory() is module.LogRecord:
         module.setLogRecordFactory(printing.LogRecord)
@@ -257,7 +252,6 @@ CHANGES: dict[str, Callable[[Any], Names]] = {
         "GzipFile": files.opening_binary(module.GzipFile),
         "open": files.opening_binary(module.GzipFile),
     },
-    "imp": lambda _: {"load_source": _load_source, "reload": lambda module: module},
     "inspect": lambda module: {"getargspec": lambda f: _ArgSpec(*module.getfullargspec(f)[:4])},
     "io": lambda module: {"BytesIO": files.StringIO, "open": files.opening(module.open)},
     "itertools": lambda module: {
