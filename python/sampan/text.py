@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from sampan._base.checks import check_type, whole_number, wrong_type
+from sampan._base.checks import whole_number, wrong_type
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 
 __all__ = ["Vocabulary", "tokenize"]
@@ -52,7 +52,8 @@ def tokenize(text: str, *, lower: bool = True, punctuation: bool = True) -> list
     Japanese, Thai and other scripts without spaces give one token per character. An apostrophe
     inside a word stays there, and an emoji is one token.
     """
-    check_type("tokenize", "text", text, str)
+    if not isinstance(text, str):
+        raise ArgumentTypeError(f"tokenize: expected a str, got {type(text).__name__}")
     if not text.isascii() or "\x1b" in text:
         text = _normalized(text)
     if lower:  # Python gives the Turkish capital's dot to an i that has one already

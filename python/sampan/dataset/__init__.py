@@ -31,3 +31,5 @@ __all__ = [
     "voc2012",
     "wmt14",
 ]
+
+common.DATA_SETS.update({name: globals()[name] for name in __all__ if name != "common"})

@@ -1,6 +1,5 @@
 """The cache of downloads, and ways to divide a data set into files."""
 
-import importlib
 import os
 import pickle
 import random
@@ -26,6 +25,7 @@ __all__ = [
 ]
 
 DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
+DATA_SETS: dict[str, Any] = {}  # the modules by name; the package adds them, as they import this
 
 
 def md5file(fname: files.Path) -> str:
@@ -147,10 +147,7 @@ def convert(output_path: files.Path, reader: Reader, line_count: int, name_prefi
 
 
 def _modules_with(function: str) -> Iterator[tuple[str, Any]]:
-    package = importlib.import_module("sampan.dataset")
-    for name in package.__all__:
-        if name != "common" and hasattr(module := getattr(package, name), function):
-            yield name, module
+    return ((name, module) for name, module in DATA_SETS.items() if hasattr(module, function))
 
 
 def fetch_all() -> None:

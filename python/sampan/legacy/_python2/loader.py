@@ -109,7 +109,7 @@ class _Finder:
 
 
 def _load_source(name: str, pathname: str, file: Any = None) -> ModuleType:
-    """Import the file at `path` as the module `name`."""
+    """Import the file at `pathname` as the module `name`."""
     loader = _Loader(name, pathname)
     spec = importlib.util.spec_from_file_location(name, pathname, loader=loader)
     assert spec is not None
