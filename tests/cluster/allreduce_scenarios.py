@@ -18,6 +18,7 @@ from cluster_processes import wait_until
 
 import sampan as paddle
 from sampan import activation, attr, cluster, data_type, event, layer, optimizer
+from sampan._runtime import flags
 from sampan.cluster._allreduce import communicator, gradient_sums
 
 RANKS = 3
@@ -413,7 +414,7 @@ def a_rank_that_exits_does_not_hang_the_others():  # necessarily the last
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name, function in SCENARIOS.items():
-        paddle._flags._given.clear()
+        flags._given.clear()
         try:
             function()
             problem = None

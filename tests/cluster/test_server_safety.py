@@ -205,8 +205,8 @@ def test_each_shard_holds_about_its_share():
     records = [{"name": f"small {i}", "dims": [1, 100]} for i in range(8)]
     records += [{"name": "large", "dims": [400, 100]}]
     records += [{"name": "table", "dims": [10, 3], "sparse_update": True}]
-    spreads = Plan.make(records, {}, range(4), [4, 5]).spreads.values()
-    held = [sum(one.held_by(shard) * one.width for one in spreads) for shard in range(6)]
+    shardings = Plan.make(records, {}, range(4), [4, 5]).shardings.values()
+    held = [sum(one.held_by(shard) * one.width for one in shardings) for shard in range(6)]
     assert held == [10200] * 4 + [15] * 2
 
 
@@ -292,7 +292,7 @@ def lose_every_first_reply(monkeypatch):
             raise UnreachableError("the reply was lost")
 
     after_each_call(monkeypatch, lose)
-    monkeypatch.setattr("sampan.cluster._pserver.server_group._Wait.after", lambda *_: None)
+    monkeypatch.setattr("sampan.cluster._pserver.server_group._Backoff.after", lambda *_: None)
 
 
 @pytest.mark.parametrize("settings", [{}, {"is_async": True}])

@@ -22,6 +22,7 @@ from engine_case import (
 )
 from random_networks import RandomNetwork
 from sampan import layer
+from sampan._runtime import flags
 
 SEEDS = range(int(os.environ.get("SAMPAN_TEST_SEEDS", "20")))
 TOLERANCE = 3e-4
@@ -32,7 +33,7 @@ SMALL = {"batch": 4, "steps": 0, "vocab": 50, "embed": 4, "hidden": 8, "width": 
 
 def on_each_device(work):
     """Return the result on the CPU, and those on one GPU and on as many as are chosen."""
-    count = paddle._flags.get("trainer_count")
+    count = flags.get("trainer_count")
     results = []
     for use_gpu, trainer_count in ((False, 1), (True, 1), (True, count))[: 2 + (count > 1)]:
         paddle.init(use_gpu=use_gpu, trainer_count=trainer_count, seed=1)

@@ -9,6 +9,7 @@ import pytest
 
 import sampan as paddle
 from sampan import _core, activation, data_type, layer
+from sampan._runtime import flags
 
 EMULATED = bool(os.environ.get("_SAMPAN_GPU_MODULE"))
 BATCH = [([1, 2, 3], 0), ([4], 1), ([], 1), ([2, 2], 0), ([0, 4], 1)]
@@ -122,7 +123,7 @@ def test_a_trainer_stays_where_it_was_made():
 
 @pytest.mark.parametrize("parallel_nn", [False, True])
 def test_parallel_nn_keeps_a_layer_and_its_table_on_the_cpu(parallel_nn):
-    paddle._flags.assign({"parallel_nn": parallel_nn})
+    flags.assign({"parallel_nn": parallel_nn})
     _, cost, parameters = classifier(paddle.attr.Extra(device=-1))
     before = gpu_bytes()
     trainer = trainer_of(cost, parameters)
@@ -180,7 +181,7 @@ def test_gpus_that_are_not_there_are_refused():
     with pytest.raises(ValueError, match="asks for 999 GPUs"):
         paddle.init(trainer_count=999)
     assert _core.gpu_names() == chosen
-    assert paddle._flags.get("gpu_id") == 0
+    assert flags.get("gpu_id") == 0
 
 
 def test_no_gpu_is_a_clear_error():

@@ -6,6 +6,7 @@ import pytest
 
 import sampan as paddle
 from sampan import activation, cli, data_type, layer, optimizer
+from sampan._runtime import flags
 from sampan.legacy.py_paddle import DataProviderConverter
 from sampan.legacy.py_paddle import swig_paddle as api
 from sampan.legacy.py_paddle.util import loadParameterFile
@@ -16,7 +17,7 @@ BATCHES = [[([1, 2, 3], 0), ([4], 1), ([2, 2], 1)], [([5, 1], 1), ([3], 0)], [([
 
 @pytest.fixture(autouse=True)
 def _fresh_names_and_flags(monkeypatch):
-    monkeypatch.setattr(paddle._flags, "_given", {})
+    monkeypatch.setattr(flags, "_given", {})
     paddle.init(seed=1)
     with paddle.scope():
         yield

@@ -23,7 +23,10 @@ def _log_softmax(x, axis=-1):
 
 
 NUMPY = SimpleNamespace(
-    **{name: getattr(np, name) for name in "exp log sqrt tanh maximum minimum where stack".split()},
+    **{
+        name: getattr(np, name)
+        for name in ["exp", "log", "sqrt", "tanh", "maximum", "minimum", "where", "stack"]
+    },
     concat=np.concatenate,
     erf=np.vectorize(math.erf, otypes=[float]),
     sigmoid=lambda x: 1 / (1 + np.exp(-x)),
