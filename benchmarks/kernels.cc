@@ -7,9 +7,8 @@
 #include <ctime>
 #include <string>
 
-#include "sampan/backend/attention.h"
-#include "sampan/backend/backend.h"
 #include "sampan/backend/cells.h"
+#include "sampan/backend/cpu/backends.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
@@ -56,7 +55,7 @@ struct Shape {
   Index operations() const { return 2 * rows * inner * columns; }
 };
 
-void time_multiply(const MatmulKernels& kernels, Shape shape) {
+void time_multiply(const cpu::MatmulMicrokernels& kernels, Shape shape) {
   const Array<Real> a = noise(shape.rows * shape.inner);
   const Array<Real> packed = noise(kernels.packed_size(shape.inner, shape.columns));
   const Array<Real> out(shape.rows * shape.columns);
@@ -65,15 +64,14 @@ void time_multiply(const MatmulKernels& kernels, Shape shape) {
                 .columns = shape.columns,
                 .a = {a.data(), shape.inner},
                 .packed = packed.data(),
-                .panels = {0, divide_up(shape.columns, kernels.panel_width)},
                 .out = {out.data(), shape.columns}};
   measure("multiply " + shape.name(), shape.operations(), "FLOP", [&] {
     matmul.backwards = !matmul.backwards;
-    kernels.multiply(matmul);
+    kernels.multiply(matmul, kernels.panels(shape.columns));
   });
 }
 
-void time_multiply_transposed(const MatmulKernels& kernels, Shape shape) {
+void time_multiply_transposed(const cpu::MatmulMicrokernels& kernels, Shape shape) {
   const Array<Real> a = noise(shape.inner * shape.rows);
   const Array<Real> b = noise(shape.inner * shape.columns);
   const Array<Real> out(shape.rows * shape.columns);
@@ -87,7 +85,7 @@ void time_multiply_transposed(const MatmulKernels& kernels, Shape shape) {
   });
 }
 
-void time_matrices(const MatmulKernels& kernels) {
+void time_matrices(const cpu::MatmulMicrokernels& kernels) {
   for (const Index rows : {1, 2, 3, 4, 8, 16, 32, 64, 10000}) {
     time_multiply(kernels, {rows, 256, 1024});
     time_multiply(kernels, {rows, 1024, 256});
@@ -147,7 +145,7 @@ void time_cells(const CellKernels& kernels) {
   });
 }
 
-void time_rows(const Backend& backend, Index width) {
+void time_rows(const cpu::CpuBackend& backend, Index width) {
   const Index rows = 32768 / width;
   const Index size = rows * width;
   const Array<Real> x = noise(size);
@@ -166,11 +164,12 @@ void time_rows(const Backend& backend, Index width) {
       {{x.data()}, {y.data(), Broadcast::kPerColumn}, {y.data(), Broadcast::kPerRow}}};
   time("map tanh(x + column) * row",
        [&] { backend.elementwise->run(program, inputs, std::array{out.data()}, rows, width); });
-  time("softmax", [&] { backend.rows->softmax(x.data(), rows, width, out.data()); });
+  time("softmax",
+       [&] { backend.rows->softmax(x.data(), rows, width, kClassicSoftmaxFloor, out.data()); });
   time("column_sums",
        [&] { backend.rows->column_sums({x.data(), width}, rows, width, out.data()); });
   time("additive_scores", [&] {
-    backend.attention->additive_scores(x.data(), y.data(), y.data(), rows, width, out.data());
+    backend.micro.attention->additive_scores(x.data(), y.data(), y.data(), rows, width, out.data());
   });
 }
 
@@ -180,10 +179,10 @@ void time_rows(const Backend& backend, Index width) {
 int main(int count, char** arguments) try {
   using namespace sampan;
   if (count > 1) wanted_cases = arguments[1];
-  const Backend& backend = cpu_backend();
+  const auto& backend = static_cast<const cpu::CpuBackend&>(cpu_backend());
   const FlushDenormals flush;
   std::printf("back end: %s\n", std::string(backend.name).c_str());
-  time_matrices(*backend.matmul);
+  time_matrices(*backend.micro.matmul);
   time_cells(*backend.cells);
   for (const Index width : {2, 23, 256, 8000}) time_rows(backend, width);
   return 0;

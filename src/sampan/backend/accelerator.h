@@ -52,6 +52,10 @@ class DeviceScope {
   const Accelerator* outer_;
 };
 
+struct HostScope : DeviceScope {
+  HostScope() : DeviceScope(nullptr) {}
+};
+
 inline const Accelerator* active_gpu() { return static_cast<const Accelerator*>(active_memory()); }
 const Backend& active_backend();
 
@@ -75,6 +79,16 @@ Array<T> moved_to(const Accelerator* gpu, const Array<T>& array) {
     gpu->gpu().copy_from(source->gpu(), moved.data(), array.data(), bytes);
   }
   return moved;
+}
+
+template <class T>
+Array<T> to_host(const Array<T>& array) {
+  return moved_to(nullptr, array);
+}
+
+template <class T>
+Array<T> to_active_memory(const Array<T>& array) {
+  return moved_to(active_gpu(), array);
 }
 
 // std::copy_n and std::fill_n for memory of the active device.

@@ -1,24 +1,35 @@
 #pragma once
 
-#include "sampan/base/types.h"
+#include "sampan/backend/rows.h"
 
 namespace sampan {
 
-// Each kernel serves one query against its own `rows` source rows, [rows][width], read in place.
+// Queries, each of which reads its own consecutive rows of the source in place. Query q has segment
+// q of the scores, with one score for each row from first_rows[q] on. Arrays of scores begin at the
+// first query's.
+struct Attention {
+  Segments queries;
+  const Index* first_rows = nullptr;
+  Index width = 0;
+  const Real* source = nullptr;   // [rows][width]
+  const Real* vectors = nullptr;  // [queries][width]
+  const Real* v = nullptr;        // [width]; null unless the scores are additive
+  const Real* weights = nullptr;  // for each score: its attention weight, or its gradient
+};
+
 struct AttentionKernels {
-  // scores[r] = sum_j v[j] * tanh(keys[r][j] + query[j])
-  void (*additive_scores)(const Real* keys, const Real* query, const Real* v, Index rows,
-                          Index width, Real* scores);
-  // Sets d_query [width], and adds to d_keys [rows][width] and d_v [width]. Each may be null.
-  void (*additive_scores_gradient)(const Real* keys, const Real* query, const Real* v,
-                                   const Real* d_scores, Index rows, Index width, Real* d_query,
-                                   Real* d_keys, Real* d_v);
-  // scores[r] = source[r] . query
-  void (*dot_scores)(const Real* source, const Real* query, Index rows, Index width, Real* scores);
-  // out = sum_r weights[r] * source[r]
-  void (*weighted_sum)(const Real* source, const Real* weights, Index rows, Index width, Real* out);
-  // source[r] += weights[r] * vector
-  void (*add_outer)(const Real* weights, const Real* vector, Index rows, Index width, Real* source);
+  using Kernel = void (*)(const Attention& attention, Real* out);
+
+  // v . tanh(row + vector) or, without v, row . vector
+  Kernel scores;
+  // For each query, the sum of its rows times their weights.
+  Kernel weighted_sum;
+  // The gradient of additive scores for the vectors.
+  Kernel query_gradient;
+  // The gradients of scores for the source and, if there is one, for v. Parallel: `shards` are
+  // ranges of queries, no two of which read the same row.
+  void (*source_gradient)(const Attention& attention, Segments shards, Index source_rows,
+                          Real* d_source, Real* d_v);
 };
 
 }  // namespace sampan

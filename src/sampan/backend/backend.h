@@ -1,46 +1,50 @@
 #pragma once
 
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "sampan/base/buffer.h"
 
 namespace sampan {
 
-struct MatmulKernels;
 struct ElementwiseKernels;
-struct CellKernels;
 struct RowKernels;
-struct AttentionKernels;
+struct CellKernels;
 struct UpdateKernels;
+struct MatmulKernels;
+struct AttentionKernels;
 struct ConvolutionKernels;
 struct PoolingKernels;
 struct BatchNormKernels;
+struct CrfKernels;
+struct CtcKernels;
 
-// A table of kernels for each family. Kernels know only pointers and sizes, check nothing, accept
-// zero sizes and run on the calling thread: ops split the work. A row's result never depends on
-// which other rows are in the call, so no split changes the bits.
+// All that ops and optimizers ask of a device: a table of kernels for each family.
+//
+// Kernels know only pointers and sizes, check nothing and accept zero sizes. Arrays of reals lie in
+// the device's memory. Ids, offsets and programs lie in the host's, and are free again on return.
+//
+// A kernel marked "parallel" takes a whole op, and the back end splits it among its threads. Any
+// other takes a range of rows on the calling thread, as each shard of a scan needs. On the CPU a
+// row's bits never depend on which other rows are in the call.
 struct Backend {
   std::string_view name;
-  Device device;
-  const MatmulKernels* matmul;
+  // Whether work gains from being cut into blocks that fit a cache.
+  bool blocks_for_cache;
   const ElementwiseKernels* elementwise;
-  const CellKernels* cells;
   const RowKernels* rows;
-  const AttentionKernels* attention;
+  const CellKernels* cells;
   const UpdateKernels* update;
+  const MatmulKernels* matmul;
+  const AttentionKernels* attention;
   const ConvolutionKernels* convolution;
   const PoolingKernels* pooling;
   const BatchNormKernels* batch_norm;
+  const CrfKernels* crf;
+  const CtcKernels* ctc;
 };
 
-// The CPU back ends that this machine can run, best first. The last is "plain": simple loops that
-// tests compare the others with.
-const std::vector<const Backend*>& cpu_backends();
-
-// The best of them, or the one that SAMPAN_ISA names. Throws Error, listing the accepted names, if
-// that one is unknown or cannot run here.
+// The best CPU back end, or the one that SAMPAN_ISA names. Throws Error, listing the accepted
+// names, if that one is unknown or cannot run here.
 const Backend& cpu_backend();
 
 }  // namespace sampan

@@ -4,30 +4,30 @@
 
 namespace sampan {
 
-// y = (x - mean) * scale + shift, limited to [low, high]. The arrays are [channels].
-struct Normalization {
+// y = scale * (x - mean) / sqrt(max(variance, 0) + epsilon) + shift, limited to [low, high].
+struct ChannelNorm {
+  Index pixels = 0;
   Index channels = 0;
   const Real* mean = nullptr;
+  const Real* variance = nullptr;
   const Real* scale = nullptr;
-  const Real* shift = nullptr;
+  const Real* shift = nullptr;  // optional
+  Real epsilon = 0;
   Real low = 0;
   Real high = 0;
+  // Whether mean and variance are those of x, so that the gradient passes through them.
+  bool own_moments = false;
 };
 
-// Matrices are [rows][channels], and `sums` is [2][channels]. Below, g is dy where y lies strictly
-// between its limits, and 0 elsewhere.
+// All are parallel, and x is [pixels][channels].
 struct BatchNormKernels {
-  // The column sums of d and of d * d, where d is x less its first row. Unlike the sums of x
-  // itself, these give the variance without cancellation.
-  void (*deviation_sums)(const Real* x, Index rows, Index channels, Real* sums);
+  // The variance is the biased one. Both are 0 if there are no pixels.
+  void (*moments)(const Real* x, Index pixels, Index channels, Real* mean, Real* variance);
   // y may be x.
-  void (*normalize)(const Normalization& form, const Real* x, Index rows, Real* y);
-  // The column sums of g and of g * (x - mean).
-  void (*gradient_sums)(const Normalization& form, const Real* x, const Real* dy, Index rows,
-                        Real* sums);
-  // dx = g * scale + (x - mean) * slope + offset. It may be x or dy.
-  void (*gradient)(const Normalization& form, const Real* slope, const Real* offset, const Real* x,
-                   const Real* dy, Index rows, Real* dx);
+  void (*normalize)(const ChannelNorm& norm, const Real* x, Real* y);
+  // dx may be null, x or dy.
+  void (*gradient)(const ChannelNorm& norm, const Real* x, const Real* dy, Real* d_scale,
+                   Real* d_shift, Real* dx);
 };
 
 }  // namespace sampan

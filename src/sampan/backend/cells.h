@@ -18,7 +18,7 @@ struct LstmCell {
   const Real* peepholes = nullptr;  // optional, [3H]
 };
 
-// The parts of a GRU step between its two products. `gates` is [rows][3H] throughout, and holds
+// The parts of a GRU step between its two matmuls. `gates` is [rows][3H] throughout, and holds
 // [u, r, c] when the step is done:
 //   [u, r] = gate(gates[:2H] + bias[:2H])    reset = r * h_before
 //   c = candidate(gates[2H:] + bias[2H:])    h = (1 - u) * h_before + u * c

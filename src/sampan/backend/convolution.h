@@ -1,76 +1,41 @@
 #pragma once
 
-#include <span>
-
-#include "sampan/base/types.h"
+#include "sampan/backend/window.h"
 
 namespace sampan {
 
-struct WinogradKernels;
+class PackCache;
 
-// A matrix that is read in place from an image: item (r, k) is image[rows[r] + columns[k]]. With
-// positions as rows and the items of a window as columns it is what im2col would copy, and with
-// the two exchanged it is the transpose of that.
-struct Patches {
-  const Real* image = nullptr;
-  std::span<const Index> rows;
-  std::span<const Index> columns;
-};
-
-// Row r of a result begins at data[rows[r]].
-struct ScatteredRows {
-  Real* data = nullptr;
-  const Index* rows = nullptr;
-  bool relu = false;  // negative results become 0
-};
-
-// out = a * W + bias, or out += that, for the columns of `panels`. Pointers are to column 0.
-struct PatchMatmul {
-  Patches a;
-  const Real* packed = nullptr;  // W, [a.columns][columns], from MatmulKernels::pack
-  Index columns = 0;
-  Range panels;
-  const Real* bias = nullptr;  // optional, [columns]
-  ScatteredRows out;
-  bool accumulate = false;
-};
-
-// A depthwise convolution with 3 x 3 filters, every window of which meets the image.
-struct SmallDepthwise {
-  // Position p reads the three cells from first + p * step.
-  struct Axis {
-    Index input_size = 0;
-    Index output_size = 0;
-    Index first = 0;
-    Index step = 1;
-  };
-
-  Axis height;
-  Axis width;
+// x is [samples][input size][channels], y is [samples][output size][filters], and the weights are
+// [filters][channels / groups][kernel size].
+struct ConvolutionShape {
+  Window window;
+  Index samples = 0;
   Index channels = 0;
-  const Real* source = nullptr;
-  const Real* filters = nullptr;  // [9][channels]
-  const Real* bias = nullptr;     // optional
-  bool relu = false;
-  Real* target = nullptr;
+  Index filters = 0;
+  Index groups = 1;
 };
 
-// In the depthwise kernels, each item of `a` is the first of a pixel's channels.
-struct ConvolutionKernels {
-  void (*multiply)(const PatchMatmul& product);
-  // out[r][c] = sum_k a[r][k][c] * filters[k][c] + bias[c]. The bias is optional.
-  void (*depthwise)(const Patches& a, Index channels, const Real* filters, const Real* bias,
-                    ScatteredRows out);
-  // d_filters[k][c] += sum_r a[r][k][c] * dy[r][c]
-  void (*depthwise_gradient)(const Patches& a, Index channels, const Real* dy, Real* d_filters);
+struct Filters {
+  const Real* weights = nullptr;
+  PackCache* cache = nullptr;  // optional
+};
 
-  // These are optional: the kernels above are their plain versions.
-  // Lines of the result are counted through all images. It needs no padded copy.
-  void (*small_depthwise)(const SmallDepthwise& job, Range lines) = nullptr;
-  // Adds to d_filters, [9][channels]. It reads only the job's sizes and its source.
-  void (*small_depthwise_gradient)(const SmallDepthwise& job, Range lines, const Real* dy,
-                                   Real* d_filters) = nullptr;
-  const WinogradKernels* winograd = nullptr;
+struct Epilogue {
+  const Real* bias = nullptr;  // optional, with a number for each channel of the result
+  bool relu = false;
+};
+
+// All are parallel.
+struct ConvolutionKernels {
+  using Kernel = void (*)(const ConvolutionShape& shape, const Real* in, Filters filters,
+                          Epilogue epilogue, Real* out);
+
+  Kernel convolve;
+  // From y to x, which is also the gradient of x.
+  Kernel convolve_transposed;
+  void (*filter_gradient)(const ConvolutionShape& shape, const Real* x, const Real* dy,
+                          Real* d_weights);
 };
 
 }  // namespace sampan

@@ -10,11 +10,6 @@
 
 namespace sampan {
 
-struct BatchKernels;
-struct ImageKernels;
-struct SlotAttentionKernels;
-struct LatticeKernels;
-
 // One device. All work on it is queued on one stream, in the order of the calls. Any thread may
 // call. Failures are thrown as Error, possibly by a later call than the one that queued the work.
 class Gpu {
@@ -52,17 +47,15 @@ class Gpu {
   ~Gpu() = default;
 };
 
-// In every kernel of these tables, an array of Real is memory of the selected device. Everything
-// else (ids, offsets, keys, spans, expressions) is host memory, which is free again on return.
-// Kernels that return a number or write ids wait for the device; the others only queue work. A
-// call should cover a whole batch. The same call gives the same bits, but unlike on the CPU, a
-// row's rounding may depend on how many rows the call has.
+// Kernels run on the selected device. Those that return a number or write ids wait for it, and the
+// others only queue work. The same call gives the same bits, but unlike on the CPU, a row's
+// rounding may depend on how many rows the call has.
 struct GpuModule {
   // The module and the engine must come from the same source and have the same Real.
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
   int version;
   int real_bytes;
-  // Whether this is the host build, which tests use in place of a GPU.
+  // Whether this is the emulator, which tests use in place of a GPU.
   bool emulated;
 
   // Throws Error, giving the reason, if there is no driver or no device.
@@ -75,13 +68,7 @@ struct GpuModule {
   void (*push_range)(const char* name);
   void (*pop_range)();
 
-  // Packed weights are one panel. The tables for attention, convolution, pooling and batch norm are
-  // null, because those below take their place.
   Backend backend;
-  const BatchKernels* batch;
-  const ImageKernels* images;
-  const SlotAttentionKernels* attention;
-  const LatticeKernels* lattices;
 };
 
 // The module's only symbol.

@@ -1,8 +1,11 @@
 #pragma once
 
-#include "sampan/base/types.h"
+#include "sampan/base/buffer.h"
 
 namespace sampan {
+
+class PackCache;
+struct ElementwiseProgram;
 
 // Row-major matrices; `stride` is the distance between rows.
 struct ConstMatrix {
@@ -15,21 +18,32 @@ struct Matrix {
   Index stride = 0;
 };
 
-// out = a * W + addend + bias, for the columns of `panels`. All pointers are to column 0.
-struct Matmul {
-  Index rows = 0;
+// An [inner][columns] matrix, which is stored as its transpose if `transposed`.
+struct WeightView {
+  const Real* data = nullptr;
   Index inner = 0;
   Index columns = 0;
-  ConstMatrix a;                 // [rows][depth]
-  const Real* packed = nullptr;  // W, [depth][columns]
-  Range panels;
-  ConstMatrix addend;          // optional; may be `out` itself
-  const Real* bias = nullptr;  // optional, [columns]
+  bool transposed = false;
+
+  Index stride() const { return transposed ? inner : columns; }
+};
+
+// out = epilogue(a * W + addend + bias)
+struct Matmul {
+  Index rows = 0;
+  Index inner = 0;  // K; that of the weights, or 0 if `a` is known to be zeros
+  Index columns = 0;
+  ConstMatrix a;  // [rows][inner]
+  WeightView weights;
+  const Real* packed = nullptr;  // from MatmulKernels::pack
+  ConstMatrix addend;            // optional; may be `out` itself
+  const Real* bias = nullptr;    // optional, [columns]
   Matrix out;
-  // Visit the panels last to first. A loop alternates this from step to step, so that weights that
+  // Visit the weights last to first. A loop alternates this from step to step, so that weights that
   // are a little too large for the cache are still mostly found in it.
   bool backwards = false;
-  bool relu = false;  // negative results become 0
+  bool relu = false;                             // negative results become 0
+  const ElementwiseProgram* epilogue = nullptr;  // optional; `out` must then be contiguous
 };
 
 // out = transpose(a) * b, or out += that: the gradient of a weight.
@@ -45,16 +59,15 @@ struct TransposedMatmul {
 };
 
 struct MatmulKernels {
-  // Packed weights are panels of this many columns, the last one padded.
-  Index panel_width;
-  Index (*packed_size)(Index inner, Index columns);
-  // Packs `panels` of W. `weights` is [depth][columns], or [columns][depth] if `transposed`.
-  void (*pack)(ConstMatrix weights, bool transposed, Index inner, Index columns, Range panels,
-               Real* packed);
-  void (*multiply)(const Matmul& matmul);
-  void (*multiply_transposed)(const TransposedMatmul& matmul);
+  // What Matmul::packed points to; empty if the back end reads W in place. The cache is optional.
+  Array<Real> (*pack)(const WeightView& weights, PackCache* cache);
+  void (*multiply)(const Matmul& matmul);  // parallel
+  void (*multiply_serial)(const Matmul& matmul);
+  void (*multiply_transposed)(const TransposedMatmul& matmul);  // parallel
   // out[c][r] = in[r][c]
   void (*transpose)(ConstMatrix in, Index rows, Index columns, Matrix out);
+  // The same for `count` consecutive matrices. Parallel.
+  void (*transpose_batch)(const Real* in, Index count, Index rows, Index columns, Real* out);
 };
 
 }  // namespace sampan

@@ -10,8 +10,6 @@
 
 namespace sampan::scalar {
 
-constexpr Real kSoftmaxFloor = -64;
-
 SAMPAN_SHARED inline Real execute(const Instruction& instruction, Real a, Real b, Real c) {
   switch (instruction.opcode) {
     case Opcode::kCopy:

@@ -102,4 +102,8 @@ SAMPAN_SHARED void decay_weights(const UpdateStep& step, const auto& arrays, con
       weight_after_decay(step, span.batches * element_rate(step, element), element.weight);
 }
 
+SAMPAN_SHARED Real pruned(const auto& mask, Index element, Real item) {
+  return ((mask[element / kMaskWordBits] >> (element % kMaskWordBits)) & 1) != 0 ? item : 0;
+}
+
 }  // namespace sampan::scalar

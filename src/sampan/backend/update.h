@@ -62,16 +62,29 @@ struct UpdateSpan {
   Real batches;
 };
 
+constexpr Index kMaskWordBits = 64;
+
 struct UpdateKernels {
   // One pass over the spans, which do not overlap. An element's result does not depend on how
   // elements are grouped into spans.
   void (*update)(const UpdateStep& step, const UpdateArrays& arrays,
                  std::span<const UpdateSpan> spans);
-  // Only the shrinking, with r found from the accumulators as they are. Not for kAdaDelta.
+  // Only the proximal weight decay, with r found from the accumulators as they are. Not for
+  // kAdaDelta.
   void (*decay_weights)(const UpdateStep& step, const UpdateArrays& arrays,
                         std::span<const UpdateSpan> spans);
   // The sum of (scale * item)^2.
   Real (*sum_squares)(const Real* items, Index count, Real scale);
+
+  // For averaged parameters, whose sums lie in the device's memory too: sums += factor * weights
+  void (*add_to_sums)(double* sums, const Real* weights, Index count, double factor);
+  // out = (sums + previous) / divisor. `previous` is optional.
+  void (*take_sums)(const double* sums, const Real* previous, Index count, double divisor,
+                    Real* out);
+  // For pruning: those rows of `out` are those of `in`, with zeros where the mask's bit is clear.
+  // Row r stands for row index[r] of the mask, or for row r if the index is null.
+  void (*prune)(std::span<const Index> mask, const Index* index, Range rows, Index width,
+                const Real* in, Real* out);
 };
 
 }  // namespace sampan

@@ -7,22 +7,22 @@
 
 namespace sampan {
 
-// A window that slides along one axis of an image. At position o, its tap k reads the cell
+// A window that slides along one axis of an image. At position o, its tap k reads the input pixel
 // o * stride - padding + k * dilation.
 struct WindowAxis {
-  Index size = 1;
+  Index kernel_size = 1;
   Index stride = 1;
   Index padding = 0;
   Index dilation = 1;
   Index input_size = 1;
   Index output_size = 1;
 
-  constexpr Index span() const { return ((size - 1) * dilation) + 1; }
-  // The cells of the image under an undilated window.
+  constexpr Index span() const { return ((kernel_size - 1) * dilation) + 1; }
+  // The input pixels of the image under an undilated window.
   constexpr Range covered(Index position) const {
     const Index first = (position * stride) - padding;
     return {std::clamp<Index>(first, 0, input_size),
-            std::clamp<Index>(first + size, 0, input_size)};
+            std::clamp<Index>(first + kernel_size, 0, input_size)};
   }
 };
 

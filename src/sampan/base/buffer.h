@@ -10,8 +10,6 @@
 
 namespace sampan {
 
-enum class Device : char { kCpu, kGpu };
-
 // The memory of a GPU, which the host can neither read nor write. Null stands for the host's own.
 class DeviceMemory {
  public:

@@ -97,7 +97,7 @@ void Call::check_no_nan(int input, Range rows) const {
   const Value& x = in(input);
   const Index count = rows.size() * x.width;
   if (std::isfinite(backend().elementwise->largest_magnitude(x.row(rows.begin), count))) return;
-  const Value seen = gpu() != nullptr ? moved_to(nullptr, x) : x;
+  const Value seen = to_host(x);
   const Real* first = seen.row(rows.begin);
   const Index at = std::find_if(first, first + count, [](Real r) { return std::isnan(r); }) - first;
   if (at == count) return;

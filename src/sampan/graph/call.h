@@ -18,8 +18,8 @@ struct Context {
   RunEffects* effects = nullptr;  // only from Op::compute, never from several threads
   // Hands over a finished output or gradient.
   const FunctionRef<void(int, const Value&)>* deliver = nullptr;
-  const Accelerator* gpu = nullptr;      // null on the CPU
-  Communicator* communicator = nullptr;  // null unless several GPUs share the batch
+  const Backend* backend = nullptr;
+  Communicator* communicator = nullptr;  // null unless several replicas share the batch
 };
 
 // One use of an op on data.
@@ -41,13 +41,7 @@ struct Call {
   unsigned zero_inputs = 0;
   unsigned unread_outputs = 0;
 
-  // The kernels of the GPU that holds the call's dense values; null on the CPU.
-  const GpuModule* gpu() const {
-    return context->gpu != nullptr ? &context->gpu->kernels() : nullptr;
-  }
-  const Backend& backend() const {
-    return gpu() != nullptr ? gpu()->backend : *context->options->backend;
-  }
+  const Backend& backend() const { return *context->backend; }
   int input_count() const { return static_cast<int>(inputs.size()); }
   bool has(int input) const { return input < input_count() && inputs[input] != nullptr; }
   const Value& in(int input) const { return *inputs[input]; }

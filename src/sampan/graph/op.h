@@ -18,7 +18,7 @@ struct Traits {
   bool row_wise = false;
   // It looks across samples or changes their number, so in a group it must see single steps.
   bool per_step = false;
-  // It carries whole tapes between a group and the enclosing domain.
+  // It carries whole time-major buffers between a group and the enclosing domain.
   bool boundary = false;
   // Each row of its one output is a row of input 0, or zeros.
   bool copies_rows = false;
@@ -37,6 +37,11 @@ struct Traits {
 
   // A mask of the inputs whose data it does not read. Bit 31 also stands for all later ones.
   unsigned shape_only = 0;
+  // It loops over reals itself rather than through kernels, so its values must lie in host memory.
+  // It gets copies of those that do not.
+  bool host_memory = false;
+  // It looks across samples, but gets what it needs of other replicas' from the Communicator.
+  bool communicates = false;
 };
 
 // A node and the gradients of its outputs, as its gradient rule sees them.
@@ -74,12 +79,6 @@ class Op {
   virtual void gradient(Backward& backward) const;
   // Whether that output may be written over that input.
   virtual bool may_overwrite(int /*output*/, int /*input*/) const { return false; }
-  // Whether it touches the reals of dense values and row sets through kernels alone. Any other op
-  // is given copies on the host.
-  virtual bool runs_on_gpu() const { return false; }
-  // Whether, though it looks across samples, it gets what it needs of other GPUs' from its
-  // Communicator.
-  virtual bool communicates() const { return false; }
 
  private:
   std::string_view name_;
@@ -90,7 +89,7 @@ class Op {
 enum class Split : char { kRows, kSamples, kWhole };
 
 // An op whose shapes follow from its inputs' shapes, and that can compute any part of its outputs.
-// Threads share its work, and a loop of such ops allocates its tapes once.
+// Threads share its work, and a loop of such ops allocates its time-major buffers once.
 class RangeOp : public Op {
  public:
   RangeOp(std::string_view name, Split split, Traits traits = {})

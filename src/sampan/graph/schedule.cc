@@ -11,7 +11,7 @@ constexpr Index kStepCost = 2;
 // Fewer slots than this are not worth waking a thread for.
 constexpr Index kLeastShardSlots = 8;
 
-// Each lane's samples, by falling length.
+// Each shard's samples, by falling length.
 std::vector<std::vector<Index>> deal(const Structure& sequences, int most_shards) {
   const auto length = [&](Index sample) { return sequences.rows_of(sample).size(); };
   std::vector<Index> order(sequences.samples());

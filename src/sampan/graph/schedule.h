@@ -7,8 +7,8 @@
 
 namespace sampan {
 
-// The order of a group's slots. The samples are dealt into lanes, which threads run without ever
-// waiting for each other. A lane's slots are step after step, with its samples by falling length,
+// The order of a group's slots. The samples are dealt into shards, which threads run without ever
+// waiting for each other. A shard's slots are step after step, with its samples by falling length,
 // so each step is a contiguous range whose samples are a prefix of those of the step before.
 class Schedule {
  public:
@@ -23,9 +23,9 @@ class Schedule {
   // For each slot, its row of sequences(), whose steps run last to first if `reverse`.
   Array<Index> positions(bool reverse) const;
 
-  // There is always a lane, and each has a step, if only an empty one.
+  // There is always a shard, and each has a step, if only an empty one.
   Index shard_count() const { return static_cast<Index>(shards_.size()); }
-  // The slots of each of a lane's steps.
+  // The slots of each of a shard's steps.
   std::span<const Range> steps(Index shard) const { return shards_[shard]; }
 
  private:

@@ -6,7 +6,7 @@ namespace {
 class SimpleHostGradientOp final : public Op {
  public:
   SimpleHostGradientOp(const Node& forward, std::vector<int> places)
-      : Op("plain_gradient", {.per_step = forward.op->traits().per_step}),
+      : Op("host_gradient", {.per_step = forward.op->traits().per_step, .host_memory = true}),
         forward_(std::static_pointer_cast<const SimpleHostOp>(forward.op)),
         outputs_(static_cast<int>(forward.outputs.size())),
         places_(std::move(places)) {}
@@ -22,8 +22,6 @@ class SimpleHostGradientOp final : public Op {
     forward_->backward(GradientCall(call, inputs, outputs_, places_));
   }
 
-  bool runs_on_gpu() const override { return forward_->runs_on_gpu(); }
-
  private:
   std::shared_ptr<const SimpleHostOp> forward_;
   int outputs_;
@@ -31,6 +29,9 @@ class SimpleHostGradientOp final : public Op {
 };
 
 }  // namespace
+
+SimpleHostOp::SimpleHostOp(std::string_view name, bool per_step)
+    : Op(name, {.per_step = per_step, .host_memory = true}) {}
 
 void SimpleHostOp::gradient(Backward& backward) const {
   const int outputs = static_cast<int>(backward.node().outputs.size());

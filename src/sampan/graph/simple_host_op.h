@@ -28,11 +28,13 @@ class GradientCall {
   const std::vector<int>& places_;
 };
 
-// The short way to write an op that is not on a hot path: one function gives all its gradients.
-// Further outputs can carry what the forward pass worked out to the backward pass.
+// The short way to write an op that is not on a hot path: it loops over host memory, and one
+// function gives all its gradients. Further outputs can carry what the forward pass worked out to
+// the backward pass.
 class SimpleHostOp : public Op {
  public:
-  using Op::Op;
+  // `per_step` is that of Traits.
+  explicit SimpleHostOp(std::string_view name, bool per_step = false);
 
   void gradient(Backward& backward) const final;
   virtual void backward(const GradientCall& call) const = 0;

@@ -49,7 +49,7 @@ void read_rows(const Value& table, const Index* index, Index count, Real* out) {
   }
   const Array<Real> rows(checked_product(count, table.width), nullptr);
   {
-    const DeviceScope host(nullptr);
+    const HostScope host;
     table.provider->read(index, count, rows.data());
   }
   put_reals({rows.begin(), rows.end()}, out);

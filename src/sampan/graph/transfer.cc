@@ -14,9 +14,9 @@ Value moved_to(const Accelerator* gpu, const Value& value) {
 
 void compute_on_host(Call& call) {
   const Op& op = *call.node->op;
-  const DeviceScope host(nullptr);
+  const HostScope host;
   Context context = *call.context;
-  context.gpu = nullptr;
+  context.backend = context.options->backend;
   Call moved{
       .context = &context, .node = call.node, .inputs = call.inputs, .outputs = call.outputs};
   std::vector<Value> copies(call.inputs.size());

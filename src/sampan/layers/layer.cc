@@ -128,10 +128,10 @@ Var Layer::cost(Var values) const {
 
 Var apply_activation(const Layer& layer, Var x, const std::string& name) {
   if (name == "linear") return x;
-  if (name == "softmax") return ops::softmax(ops::dense(x));
+  if (name == "softmax") return ops::softmax(ops::dense(x), kClassicSoftmaxFloor);
   if (name != "sequence_softmax") return ops::activate(ops::dense(x), element_wise(layer, name));
   if (x.level() == 0) layer.fail("SequenceSoftmax needs a sequence, but it has ", level_name(0));
-  return ops::sequence_softmax(ops::dense(x));
+  return ops::sequence_softmax(ops::dense(x), kClassicSoftmaxFloor);
 }
 
 }  // namespace sampan

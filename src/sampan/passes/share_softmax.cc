@@ -32,7 +32,8 @@ void share_softmax(Graph& graph) {
     if (!cost.op || cost.op->name() != ops::kSoftmaxCrossEntropy) continue;
     const std::vector<int>& readers = graph.readers(cost.inputs[0]);
     const auto softmax = std::find_if(readers.begin(), readers.end(), [&](int reader) {
-      return graph.node(reader).op->name() == ops::kSoftmax;
+      const Op& op = *graph.node(reader).op;
+      return op.name() == ops::kSoftmax && ops::softmax_floor(op) == ops::softmax_floor(*cost.op);
     });
     // A label may have been drawn from the softmax.
     if (softmax == readers.end() || depends_on(graph, cost.inputs[1], *softmax)) continue;

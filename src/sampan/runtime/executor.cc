@@ -38,7 +38,7 @@ void expect_known_widths(const Call& call) {
   }
 }
 
-GpuWork::GpuWork(const Call& call, bool timed) : gpu_(call.context->gpu), timed_(timed) {
+GpuWork::GpuWork(const Call& call, bool timed) : timed_(timed) {
   gpu_->kernels().push_range(call.title().c_str());
 }
 
@@ -86,7 +86,7 @@ void Executor::compute_with_gpu(int node, Call& call) const {
   compute_on_host(call);
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     if (placement_->stays_on_host(call.node->outputs[i])) continue;
-    *call.outputs[i] = moved_to(context_.gpu, *call.outputs[i]);
+    *call.outputs[i] = moved_to(active_gpu(), *call.outputs[i]);
   }
 }
 
@@ -134,11 +134,7 @@ void Executor::bind(Call& call, int node, Frame& frame) const {
 
 void Executor::poll() const {
   if (!context_.options->poll) return;
-  if (context_.gpu == nullptr) {
-    context_.options->poll();
-    return;
-  }
-  const DeviceScope host(nullptr);  // a signal's handler may use the engine
+  const HostScope host;  // a signal's handler may use the engine
   context_.options->poll();
 }
 

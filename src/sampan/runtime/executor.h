@@ -12,8 +12,8 @@
 
 namespace sampan {
 
-// A value of a graph during a run. What a step loop made and cannot join, such as the tapes of an
-// inner group, is kept step by step.
+// A value of a graph during a run. What a step loop made and cannot join, such as the time-major
+// buffers of an inner group, is kept step by step.
 struct Held {
   Value value;
   std::shared_ptr<const std::vector<Held>> steps;
@@ -22,8 +22,8 @@ struct Held {
 // By the values' numbers.
 using Frame = std::vector<Held>;
 
-// Marks an op's work on a GPU with its layer, for NVIDIA's profilers. If the run is being timed, it
-// waits for that work at the end.
+// Marks an op's work on the active GPU with its layer, for NVIDIA's profilers. If the run is being
+// timed, it waits for that work at the end.
 class GpuWork {
  public:
   GpuWork(const Call& call, bool timed);
@@ -32,7 +32,7 @@ class GpuWork {
   GpuWork& operator=(const GpuWork&) = delete;
 
  private:
-  const Accelerator* gpu_;
+  const Accelerator* gpu_ = active_gpu();
   bool timed_;
 };
 
@@ -41,7 +41,7 @@ class Executor {
   // Sees each call when it is done. It makes every loop run step by step.
   using Watcher = std::function<void(const Call&)>;
 
-  // There is a placement if the context has a GPU.
+  // The placement is null unless the run has a GPU.
   Executor(const Context& context, const Placement* placement, Watcher watcher)
       : context_(context), placement_(placement), watcher_(std::move(watcher)) {}
 

@@ -104,14 +104,14 @@ struct Run::State {
         delivered(compiled->ports.size()) {
     const Devices* devices = options.devices;
     if (devices == nullptr) {
-      add_share(nullptr, batch, parameters);
+      add_replica(nullptr, batch, parameters);
       return;
     }
     placement.emplace(*compiled->graph, devices->places_layers ? &host_layers : nullptr);
     const Index count = std::ssize(devices->gpus);
     const Index samples = common_samples(batch);
     if (count == 1 || samples < count || !placement->can_share_batches()) {
-      add_share(devices->gpus.front(), batch, parameters);
+      add_replica(devices->gpus.front(), batch, parameters);
       return;
     }
     for (Index i = 0; i < count; ++i) {
@@ -119,11 +119,11 @@ struct Run::State {
       for (const auto& [name, value] : batch) {
         part[name] = value.slice({samples * i / count, samples * (i + 1) / count});
       }
-      add_share(devices->gpus[i], part, parameters);
+      add_replica(devices->gpus[i], part, parameters);
     }
   }
 
-  void add_share(const Accelerator* gpu, const Batch& batch, const ParameterSet& parameters) {
+  void add_replica(const Accelerator* gpu, const Batch& batch, const ParameterSet& parameters) {
     const Graph& graph = *compiled->graph;
     replicas.push_back({gpu, Frame(graph.value_count()), delivered});
     Frame& frame = replicas.back().frame;
@@ -158,15 +158,19 @@ struct Run::State {
       if (compiled->ports[port].empty()) {
         replica.delivered[port] = value;
       } else {
-        const DeviceScope host(nullptr);
+        const HostScope host;
         report(compiled->ports[port], value);
       }
     };
     const FunctionRef<void(int, const Value&)> deliver(receive);
     const FlushDenormals flush;
     const DeviceScope scope(replica.gpu);
-    const Context context{compiled->graph.get(), &own,        &replica.effects, &deliver,
-                          replica.gpu,           communicator};
+    const Context context{compiled->graph.get(),
+                          &own,
+                          &replica.effects,
+                          &deliver,
+                          replica.gpu != nullptr ? &active_backend() : own.backend,
+                          communicator};
     Executor(context, placement ? &*placement : nullptr, watcher).run(block, replica.frame);
   }
 

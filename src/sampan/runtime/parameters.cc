@@ -61,7 +61,7 @@ class DistantRows final : public RowProvider {
 };
 
 Array<Real> fetch_whole(const ParameterSpec& spec, const RowFetcher& fetcher) {
-  const DeviceScope host(nullptr);
+  const HostScope host;
   constexpr Index kElementsAtOnce = Index{1} << 21;
   const Index step = divide_up(kElementsAtOnce, std::max<Index>(spec.width(), 1));
   Array<Real> whole(spec.size());

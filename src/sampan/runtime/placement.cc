@@ -46,9 +46,11 @@ Placement::Placement(const Graph& graph, const HostLayers* layers)
     const Node& node = graph.node(id);
     if (!node.op) continue;
     const bool placed = layers != nullptr && layers->titles.contains(graph.title(node.layer));
-    host_nodes_[id] = !is_plumbing(node) && !delivers(node) && (placed || !node.op->runs_on_gpu());
+    host_nodes_[id] =
+        !is_plumbing(node) && !delivers(node) && (placed || node.op->traits().host_memory);
     const bool outside_groups = graph.home(id) <= kBatch;
-    if (node.op->traits().per_step && !(node.op->communicates() && outside_groups && !placed)) {
+    if (node.op->traits().per_step &&
+        !(node.op->traits().communicates && outside_groups && !placed)) {
       can_share_batches_ = false;
     }
   }

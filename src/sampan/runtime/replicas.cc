@@ -10,7 +10,7 @@
 namespace sampan {
 namespace {
 
-// Ends the work of a member whose peer has failed.
+// Ends the work of a replica once another has failed.
 struct Abandoned : std::exception {};
 
 class Meeting {

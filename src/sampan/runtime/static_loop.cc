@@ -1,5 +1,5 @@
-// The fast loop. Shapes are worked out once, for all steps; then each lane runs its steps on ranges
-// of the tapes, with no allocation and no waiting for other threads.
+// The fast loop. Shapes are worked out once, for all steps; then each shard runs its steps on
+// ranges of the time-major buffers, with no allocation and no waiting for other threads.
 
 #include <algorithm>
 #include <atomic>
@@ -61,8 +61,8 @@ struct Body {
   std::span<const Stage> stages;  // of the ops
 };
 
-// One thread's view of the loop. In place of a tape, a short-lived value has a window: room for one
-// step, which stays in cache.
+// One thread's view of the loop. In place of a time-major buffer, a short-lived value has a window:
+// room for one step, which stays in cache.
 class ShardRunner {
  public:
   ShardRunner(Body body, const std::vector<Value*>& windowed, Index most_slots, bool alone,
@@ -78,8 +78,8 @@ class ShardRunner {
 
   void step(Range before, Range slots, bool is_last) {
     for (const Call& call : body_.memories) {
-      // The sources' windows still hold the step before. Tapes, which lanes share, stay as they
-      // are.
+      // The sources' windows still hold the step before. Time-major buffers, which shards share,
+      // stay as they are.
       Value& value = call.out();
       if (value.kind == Kind::kDense && value.reals.size() < value.size())
         value.window = slots.begin;
@@ -95,13 +95,11 @@ class ShardRunner {
       call.zero_inputs = before.empty() ? stage.zero_at_first : 0;
       call.unread_outputs = is_last ? stage.unread_at_last : 0;
       const double start = seconds_ != nullptr ? Profile::now() : 0;
-      if (call.gpu() != nullptr) {
+      if (on_gpu_) {
         const GpuWork work(call, seconds_ != nullptr);
         op.run(call, range);
-      } else if (alone_) {
-        op.run_parallel(call, range);
       } else {
-        op.run(call, range);
+        alone_ ? op.run_parallel(call, range) : op.run(call, range);
       }
       if (seconds_ != nullptr) seconds_[&call - body_.ops.data()] += Profile::now() - start;
     }
@@ -120,6 +118,7 @@ class ShardRunner {
 
   Body body_;
   bool alone_;
+  bool on_gpu_ = active_gpu() != nullptr;
   double* seconds_;                        // for each op, if the run is timed
   std::map<const Value*, Value> windows_;  // by the shared value that each stands for
 };
@@ -141,7 +140,7 @@ Body shape_body(const Executor& executor, const Loop& loop, Frame& frame) {
   return body;
 }
 
-// Gives the outputs their tapes, and returns those that get windows instead.
+// Gives the outputs their time-major buffers, and returns those that get windows instead.
 std::vector<Value*> allocate_buffers(const Loop& loop, const Body& body) {
   const auto listed = [](const std::vector<int>& values, int value) {
     return std::find(values.begin(), values.end(), value) != values.end();
@@ -156,8 +155,7 @@ std::vector<Value*> allocate_buffers(const Loop& loop, const Body& body) {
           const bool ours = time_major.unique() || !listed(loop.imports, call.node->inputs[donor]);
           if (ours && time_major.size() == output.size()) output.reals = time_major;
         }
-        // A GPU gains no cache from a window, and its kernels need row 0 to lie in the block.
-        if (call.gpu() == nullptr && !output.reals.allocated() &&
+        if (call.backend().blocks_for_cache && !output.reals.allocated() &&
             listed(loop.short_lived, call.node->outputs[i])) {
           windowed.push_back(&output);
         } else {
@@ -169,7 +167,7 @@ std::vector<Value*> allocate_buffers(const Loop& loop, const Body& body) {
   return windowed;
 }
 
-// A loop with its tapes, ready to run.
+// A loop with its time-major buffers, ready to run.
 class StaticLoop {
  public:
   StaticLoop(const Executor& executor, const Loop& loop, Frame& frame)
@@ -182,7 +180,7 @@ class StaticLoop {
 
   Index shard_count() const { return schedule_->shard_count(); }
 
-  // Whether its weights are enough for many threads to share each product of a step.
+  // Whether its weights are enough for many threads to share each matmul of a step.
   bool has_large_weights() const {
     constexpr Index kLarge = Index{1} << 20;
     Index numbers = 0;
@@ -219,10 +217,10 @@ class StaticLoop {
   const Schedule* schedule_;
   Body body_;
   std::vector<Value*> windowed_;
-  std::vector<double> spent_;  // by lane and op, if the run is timed
+  std::vector<double> spent_;  // by shard and op, if the run is timed
 };
 
-// Lanes run side by side, so the time is shared out by what all lanes spent on each op.
+// Shards run side by side, so the time is shared out by what all shards spent on each op.
 void share_time(const std::vector<StaticLoop>& loops, double seconds) {
   double total = 0;
   for (const StaticLoop& loop : loops) total += loop.seconds_in_shards();

@@ -59,7 +59,7 @@ class StepLoop {
  private:
   bool is_inside(int value) const { return graph_.within(graph_.type(value).domain, loop_.domain); }
 
-  // Values that can be joined to a tape.
+  // Values that can be joined to a time-major buffer.
   bool has_slots(int value, const Held& piece) const {
     return graph_.type(value).domain == loop_.domain && piece.value.structure != nullptr;
   }

@@ -53,7 +53,7 @@ void StoredParameter::start_version() {
 void StoredParameter::draw() {
   if (values.allocated()) return;
   try {
-    const DeviceScope host(nullptr);
+    const HostScope host;
     values = initial->all();
   } catch (const MemoryError& error) {
     throw MemoryError(text("parameter '", spec.name, "': ", error.what()));

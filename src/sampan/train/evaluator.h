@@ -24,8 +24,8 @@ class Evaluator {
   // evaluator, and merged into that of the pass only when its step commits.
   virtual void merge(const Evaluator& other) = 0;
   virtual void report(Metrics& metrics) const = 0;
-  // Passes all its counts through the ledger, so that a resumed pass reports what an unbroken one
-  // would. Files hold them in this order for good. Printers have none.
+  // Passes all its counts through the serializer, so that a resumed pass reports what an unbroken
+  // one would. Files hold them in this order for good. Printers have none.
   virtual void keep(MetricSerializer& /*serializer*/) {}
 };
 

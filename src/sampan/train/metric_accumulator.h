@@ -18,7 +18,7 @@ class MetricAccumulator {
 
   // `cost` is the batch's total. Throws DataError if an evaluator refuses the batch.
   void add(double cost, Index samples, const Run& run, std::vector<std::string>& log);
-  // Takes in a tally of the same network.
+  // Takes in an accumulator of the same network.
   void merge(const MetricAccumulator& other);
 
   // Evaluators are matched by type and name. One that was not saved keeps its counts. Restoring

@@ -173,7 +173,7 @@ void Optimizer::clip_to_norm(double norm) {
 void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Index samples) {
   State& state = *state_;
   if (!state.checked) check(parameters, gradients, samples);
-  const FlushDenormals flush;  // the state of a resting row fades through the denormals
+  const FlushDenormals flush;  // the state of a skipped row decays through the denormals
   state.checked = false;
   state.progress = state.next_progress(samples);
   for (TrainedParameter& one : state.trained) {

@@ -92,8 +92,8 @@ class Trainer {
   static Index commits_in(const ModelFile& file);
 
   TrainingStep forward(Batch batch, StepOptions options) const;
-  // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the tally.
-  // `report`, if any, sees each gradient as soon as it is finished.
+  // Throws NumericError if the cost is not finite. Otherwise fills in the gradients and the
+  // accumulator. `report`, if any, sees each gradient as soon as it is finished.
   void backward(TrainingStep& step, const GradientReport& report = nullptr) const;
   // Does all of the update that can fail; throws NumericError if a gradient is not finite.
   void check(TrainingStep& step);

@@ -15,27 +15,25 @@ TEST_CASE("matrix products") {
     const Index rows = size(0), inner = size(1), columns = size(2);
     compare_sides(text("product ", choice), [&](Side& side) {
       const MatmulKernels& kernels = *side.backend().matmul;
-      const bool transposed = flag(0);
-      const ConstMatrix weights{side.random(40 * 40), (transposed ? inner : columns) + 1};
-      const Matrix out{side.random(rows * (columns + 3)), columns + 3};
+      const WeightView weights{side.random(inner * columns), inner, columns, flag(0)};
+      const Array<Real> packed = kernels.pack(weights, nullptr);
+      const ElementwiseProgram doubled{1, {{Opcode::kAdd, 0, 0}}, {1}};
+      const bool fused = flag(6);
+      const Matrix out{side.random(rows * (columns + 3)), fused ? columns : columns + 3};
       const ConstMatrix other{side.random(rows * columns), columns};
       const Real* const bias = side.random(columns);
       Matmul matmul{.rows = rows,
                     .inner = inner,
                     .columns = columns,
                     .a = {side.random(rows * (inner + 2)), inner + 2},
-                    .panels = {0, divide_up(columns, kernels.panel_width)},
+                    .weights = weights,
+                    .packed = packed.data(),
                     .bias = flag(1) ? bias : nullptr,
                     .out = out,
-                    .relu = flag(2)};
+                    .relu = flag(2),
+                    .epilogue = fused ? &doubled : nullptr};
       if (flag(3)) matmul.addend = flag(4) ? other : ConstMatrix{out.data, out.stride};
-      if (side.on_gpu() && flag(5)) return module().batch->multiply(matmul, weights, transposed);
-      // The two sides pack differently, so this array is not compared.
-      Side apart(side.on_gpu());
-      Real* const packed = apart.random(kernels.packed_size(inner, columns));
-      kernels.pack(weights, transposed, inner, columns, matmul.panels, packed);
-      matmul.packed = packed;
-      kernels.multiply(matmul);
+      (flag(5) ? kernels.multiply : kernels.multiply_serial)(matmul);
     });
     compare_sides(text("transposed product ", choice), [&](Side& side) {
       const ConstMatrix a{side.random(inner * (rows + 1)), rows + 1};
@@ -50,10 +48,7 @@ TEST_CASE("matrix products") {
                                 {side.random(inner * (columns + 1)), columns + 1});
       Real* const each = side.random(2 * rows * columns);
       const Real* const in = side.random(2 * rows * columns);
-      if (side.on_gpu()) return module().batch->transpose(in, 2, rows, columns, each);
-      for (const Index at : {Index{0}, rows * columns}) {
-        side.backend().matmul->transpose({in + at, columns}, rows, columns, {each + at, rows});
-      }
+      side.backend().matmul->transpose_batch(in, 2, rows, columns, each);
     });
   }
 }
@@ -99,11 +94,11 @@ TEST_CASE("cells") {
   for (int choice = 0; choice < 8; ++choice) {
     const Index rows = std::array<Index, 4>{0, 1, 3, 70}[choice % 4];
     const Index n = 5;
-    const bool reference = choice >= 4;
-    const Activation candidate = reference ? Activation::kRelu : Activation::kTanh;
+    const bool bare = choice >= 4;
+    const Activation candidate = bare ? Activation::kRelu : Activation::kTanh;
     compare_sides(text("cells ", choice), [&](Side& side) {
       const CellKernels& kernels = *side.backend().cells;
-      const auto optional = [&](Index size) { return reference ? nullptr : side.random(size); };
+      const auto optional = [&](Index size) { return bare ? nullptr : side.random(size); };
       const auto state = [&] { return side.random(rows * n); };
       const LstmCell lstm{.size = n,
                           .candidate = candidate,
@@ -164,6 +159,15 @@ TEST_CASE("update rules") {
   }
 }
 
+TEST_CASE("pruning") {
+  compare_sides("pruning", [](Side& side) {
+    const std::span<const Index> mask(side.ids({0x5a5a5a5a5a5a5a5a, -77}), 2);
+    Real* const x = side.random(120);
+    side.backend().update->prune(mask, side.ids({0, 3, 11}), {1, 3}, 10, x, side.random(30));
+    side.backend().update->prune(mask, nullptr, {0, 12}, 10, x, x);
+  });
+}
+
 TEST_CASE("sums for averaging") {
   compare_sides("averaging", [](Side& side) {
     const Real* const weights = side.array({1, 2});
@@ -173,10 +177,10 @@ TEST_CASE("sums for averaging") {
     if (!side.on_gpu()) return;
     const std::array<double, 2> zeros{};
     auto* const sums = static_cast<double*>(first_gpu().allocate_copy(zeros.data(), sizeof(zeros)));
-    module().batch->add_to_sums(sums, weights, 2, 2);
-    module().batch->add_to_sums(sums, weights, 2, 3);
-    module().batch->take_sums(sums, nullptr, 2, 2, out);
-    module().batch->take_sums(sums, previous, 2, 4, out + 2);
+    module().backend.update->add_to_sums(sums, weights, 2, 2);
+    module().backend.update->add_to_sums(sums, weights, 2, 3);
+    module().backend.update->take_sums(sums, nullptr, 2, 2, out);
+    module().backend.update->take_sums(sums, previous, 2, 4, out + 2);
     first_gpu().release(sums);
   });
 }

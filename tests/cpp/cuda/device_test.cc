@@ -2,7 +2,15 @@
 #include <thread>
 
 #include "rig.h"
+#include "sampan/backend/attention.h"
+#include "sampan/backend/batch_norm.h"
+#include "sampan/backend/cells.h"
+#include "sampan/backend/convolution.h"
+#include "sampan/backend/crf.h"
+#include "sampan/backend/ctc.h"
 #include "sampan/backend/elementwise.h"
+#include "sampan/backend/pooling.h"
+#include "sampan/backend/update.h"
 
 namespace sampan::test {
 namespace {
@@ -41,10 +49,18 @@ TEST_CASE("the module matches the engine and sets every kernel") {
     const auto* const entries = reinterpret_cast<void* const*>(table);
     CHECK(std::count(entries, entries + (sizeof(*table) / sizeof(void*)), nullptr) == 0);
   };
-  check_table(module().batch);
-  check_table(module().images);
-  check_table(module().attention);
-  check_table(module().lattices);
+  const Backend& backend = module().backend;
+  check_table(backend.elementwise);
+  check_table(backend.rows);
+  check_table(backend.cells);
+  check_table(backend.update);
+  check_table(backend.matmul);
+  check_table(backend.attention);
+  check_table(backend.convolution);
+  check_table(backend.pooling);
+  check_table(backend.batch_norm);
+  check_table(backend.crf);
+  check_table(backend.ctc);
 }
 
 TEST_CASE("copies larger than the pinned rings arrive whole") {

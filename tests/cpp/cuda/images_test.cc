@@ -2,6 +2,8 @@
 
 #include "rig.h"
 #include "sampan/backend/batch_norm.h"
+#include "sampan/backend/convolution.h"
+#include "sampan/backend/pooling.h"
 
 namespace sampan::test {
 namespace {
@@ -24,8 +26,8 @@ Window random_window(RandomKey key, bool dilated) {
 }
 
 // Calls each(x's place, the weight's, y's) for every product of a convolution.
-void for_each_matmul(const ConvolutionShape& shape, FunctionRef<void(Index, Index, Index)> each) {
-  const Index taps = volume(shape.window, &WindowAxis::size);
+void for_each_product(const ConvolutionShape& shape, FunctionRef<void(Index, Index, Index)> each) {
+  const Index taps = volume(shape.window, &WindowAxis::kernel_size);
   const Index channels = shape.channels / shape.groups;
   for (Index pixel = 0; pixel < shape.samples * volume(shape.window, &WindowAxis::output_size);
        ++pixel) {
@@ -35,12 +37,12 @@ void for_each_matmul(const ConvolutionShape& shape, FunctionRef<void(Index, Inde
       for (int i = 2; i >= 0; --i) {
         const WindowAxis& axis = shape.window[i];
         const Index at = (position % axis.output_size * axis.stride) +
-                         (offset % axis.size * axis.dilation) - axis.padding;
+                         (offset % axis.kernel_size * axis.dilation) - axis.padding;
         inside = inside && at >= 0 && at < axis.input_size;
         cell += at * stride;
         stride *= axis.input_size;
         position /= axis.output_size;
-        offset /= axis.size;
+        offset /= axis.kernel_size;
       }
       for (Index k = 0; inside && k < shape.filters * channels; ++k) {
         const Index group = k / channels / (shape.filters / shape.groups);
@@ -61,7 +63,7 @@ TEST_CASE("convolution") {
     const Index y_size =
         shape.samples * volume(shape.window, &WindowAxis::output_size) * shape.filters;
     const Index count =
-        shape.filters * shape.channels / groups * volume(shape.window, &WindowAxis::size);
+        shape.filters * shape.channels / groups * volume(shape.window, &WindowAxis::kernel_size);
     compare_sides(text("convolution ", choice), [&](Side& side) {
       const Real* const x = side.random(x_size);
       const Real* const dy = side.random(y_size);
@@ -71,14 +73,15 @@ TEST_CASE("convolution") {
       Real* const dx = side.random(x_size);
       Real* const d_weights = side.random(count);
       if (side.on_gpu()) {
-        module().images->convolve(shape, x, weights, bias, true, y);
-        module().images->convolve_transposed(shape, dy, weights, bias, false, dx);
-        return module().images->filter_gradient(shape, x, dy, d_weights);
+        const ConvolutionKernels& kernels = *side.backend().convolution;
+        kernels.convolve(shape, x, {weights}, {bias, true}, y);
+        kernels.convolve_transposed(shape, dy, {weights}, {bias}, dx);
+        return kernels.filter_gradient(shape, x, dy, d_weights);
       }
       for (Index i = 0; i < y_size; ++i) y[i] = bias[i % shape.filters];
       for (Index i = 0; i < x_size; ++i) dx[i] = bias[i % shape.channels];
       std::fill_n(d_weights, count, 0);
-      for_each_matmul(shape, [&](Index cell, Index weight, Index result) {
+      for_each_product(shape, [&](Index cell, Index weight, Index result) {
         y[result] += x[cell] * weights[weight];
         dx[cell] += dy[result] * weights[weight];
         d_weights[weight] += x[cell] * dy[result];
@@ -100,18 +103,10 @@ TEST_CASE("pooling") {
       const Real* const dy = side.random(kSamples * y_size);
       Real* const y = side.random(kSamples * y_size);
       Real* const dx = side.random(kSamples * x_size);
-      if (side.on_gpu()) {
-        const bool reads = pooling.pool == Pool::kMax || pooling.pool == Pool::kFirstMax;
-        module().images->pool(pooling, kSamples, x, y);
-        return module().images->pool_gradient(pooling, kSamples, reads ? x : nullptr,
-                                              reads ? y : nullptr, dy, dx);
-      }
-      const Range lines{0, pooling.window[0].output_size * pooling.window[1].output_size};
-      for (Index s = 0; s < kSamples; ++s) {
-        side.backend().pooling->pool(pooling, x + (s * x_size), lines, y + (s * y_size));
-        side.backend().pooling->pool_gradient(pooling, x + (s * x_size), y + (s * y_size),
-                                              dy + (s * y_size), dx + (s * x_size));
-      }
+      const bool reads = pooling.pool == Pool::kMax || pooling.pool == Pool::kFirstMax;
+      side.backend().pooling->pool(pooling, kSamples, x, y);
+      side.backend().pooling->gradient(pooling, kSamples, reads ? x : nullptr, reads ? y : nullptr,
+                                       dy, dx);
     });
   }
 }
@@ -126,29 +121,6 @@ void reference_moments(const Real* x, Index pixels, Index channels, Real* mean, 
     mean[c] = static_cast<Real>(center);
     variance[c] = static_cast<Real>(spread);
   }
-}
-
-// `d_norm` has the gradients of the scale and then of the shift.
-void reference_norm(const BatchNormKernels& kernels, const ChannelNorm& norm, const Real* x,
-                    const Real* dy, Real* y, Real* d_norm, Real* dx) {
-  const Index n = norm.channels;
-  std::vector<Real> inverse(n), scale(n), shift(n), sums(2 * n), slope(n), offset(n);
-  for (Index c = 0; c < n; ++c) {
-    inverse[c] = 1 / std::sqrt(std::max<Real>(norm.variance[c], 0) + norm.epsilon);
-    scale[c] = norm.scale[c] * inverse[c];
-    shift[c] = norm.shift != nullptr ? norm.shift[c] : 0;
-  }
-  const Normalization form{n, norm.mean, scale.data(), shift.data(), norm.low, norm.high};
-  kernels.normalize(form, x, norm.pixels, y);
-  kernels.gradient_sums(form, x, dy, norm.pixels, sums.data());
-  for (Index c = 0; c < n; ++c) {
-    d_norm[c] = sums[n + c] * inverse[c];
-    d_norm[n + c] = sums[c];
-    if (!norm.own_moments) continue;
-    slope[c] = -scale[c] * inverse[c] * d_norm[c] / static_cast<Real>(norm.pixels);
-    offset[c] = -scale[c] * sums[c] / static_cast<Real>(norm.pixels);
-  }
-  kernels.gradient(form, slope.data(), offset.data(), x, dy, norm.pixels, dx);
 }
 
 TEST_CASE("batch norm") {
@@ -176,13 +148,12 @@ TEST_CASE("batch norm") {
           Real* const y = side.random(pixels * kChannels);
           Real* const d_norm = side.random(2 * kChannels);
           Real* const dx = in_place ? dy : side.random(pixels * kChannels);
+          const BatchNormKernels& kernels = *side.backend().batch_norm;
           if (own)
-            (side.on_gpu() ? module().images->moments : reference_moments)(x, pixels, kChannels,
-                                                                           mean, variance);
-          if (!side.on_gpu())
-            return reference_norm(*side.backend().batch_norm, norm, x, dy, y, d_norm, dx);
-          module().images->normalize(norm, x, y);
-          module().images->normalize_gradient(norm, x, dy, d_norm, d_norm + kChannels, dx);
+            (side.on_gpu() ? kernels.moments : reference_moments)(x, pixels, kChannels, mean,
+                                                                  variance);
+          kernels.normalize(norm, x, y);
+          kernels.gradient(norm, x, dy, d_norm, d_norm + kChannels, dx);
         },
         1e-4);
   }

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "rig.h"
+#include "sampan/backend/crf.h"
+#include "sampan/backend/ctc.h"
 
 namespace sampan::test {
 namespace {
@@ -46,9 +48,9 @@ TEST_CASE("CRF") {
   constexpr Index kTags = 3, kRows = 12, kSamples = 5;
   for (const double range : {1, 60}) {
     compare_sides(text("scores up to ", range), [&](Side& side) {
-      const CrfBatch batch{side.segments(2, {4, 0, 1, 2, 3}), kTags,
-                           side.random(kRows * kTags, -range, range),
-                           side.random((2 + kTags) * kTags, -range, range)};
+      CrfBatch batch{side.segments(2, {4, 0, 1, 2, 3}), kTags,
+                     side.random(kRows * kTags, -range, range),
+                     side.random((2 + kTags) * kTags, -range, range)};
       const Index* const labels = side.random_ids(kRows, 0, kTags);
       const Index* const allowed = side.ids({0, 1, 1, 1, 0, 1, 1, 1, 0});
       Index* const best = side.random_ids(kRows, 0, kTags);
@@ -57,12 +59,19 @@ TEST_CASE("CRF") {
       Real* const d_scores = side.random(kRows * kTags);
       Real* const d_weights = side.random((2 + kTags) * kTags);
       if (side.on_gpu()) {
-        const LatticeKernels& kernels = *module().lattices;
-        kernels.crf_cost(batch, labels, costs);
-        kernels.crf_gradient(batch, labels, d_costs, d_scores, d_weights);
-        CHECK_FALSE(kernels.crf_best_path(batch, std::vector<Index>(kTags * kTags).data(), best));
-        CHECK(kernels.crf_best_path(batch, nullptr, best));
-        CHECK(kernels.crf_best_path(batch, allowed, best));
+        const CrfKernels& kernels = *side.backend().crf;
+        // Each back end keeps something else, so these arrays are not compared.
+        Side apart(true);
+        batch.filtered = apart.random(kRows * kTags);
+        batch.predicted = apart.random(kRows * kTags);
+        kernels.cost(batch, labels, costs);
+        kernels.gradient(batch, labels, d_costs, d_scores, d_weights);
+        kernels.best_path(batch, std::vector<Index>(kTags * kTags).data(), best);
+        CHECK(best[2] >= 0);
+        CHECK(best[3] == kNoPath);
+        kernels.best_path(batch, nullptr, best);
+        CHECK(*std::min_element(best, best + kRows) >= 0);
+        kernels.best_path(batch, allowed, best);
         return;
       }
       std::fill(d_scores + (2 * kTags), d_scores + (kRows * kTags), 0);
@@ -93,11 +102,11 @@ TEST_CASE("CRF") {
 void reference_ctc(const CtcBatch& batch, Index sample, Real* costs, Real* gradients) {
   const Index first = batch.frames.starts[sample] * batch.classes;
   const Index frames = batch.frames.starts[sample + 1] - batch.frames.starts[sample];
-  const Path labels(batch.labels + batch.label_runs.starts[sample],
-                    batch.labels + batch.label_runs.starts[sample + 1]);
+  const Path labels(batch.labels + batch.transcripts.starts[sample],
+                    batch.labels + batch.transcripts.starts[sample + 1]);
   std::vector<Real> p(batch.x + first, batch.x + first + (frames * batch.classes));
   if (batch.takes_logits)
-    cpu_backends().back()->rows->softmax(p.data(), frames, batch.classes, p.data());
+    cpu_backend().rows->softmax(p.data(), frames, batch.classes, kNoSoftmaxFloor, p.data());
   double total = 0;
   std::vector<double> shares(p.size());
   for (const Path& path : all_paths(frames, batch.classes)) {
@@ -105,10 +114,10 @@ void reference_ctc(const CtcBatch& batch, Index sample, Real* costs, Real* gradi
     spelt.erase(std::unique(spelt.begin(), spelt.end()), spelt.end());
     std::erase(spelt, batch.blank);
     if (spelt != labels) continue;
-    double matmul = 1;
-    for (Index t = 0; t < frames; ++t) matmul *= p[(t * batch.classes) + path[t]];
-    for (Index t = 0; t < frames; ++t) shares[(t * batch.classes) + path[t]] += matmul;
-    total += matmul;
+    double product = 1;
+    for (Index t = 0; t < frames; ++t) product *= p[(t * batch.classes) + path[t]];
+    for (Index t = 0; t < frames; ++t) shares[(t * batch.classes) + path[t]] += product;
+    total += product;
   }
   costs[sample] = total > 0 ? static_cast<Real>(-std::log(total)) : 0;
   for (Index i = 0; i < std::ssize(p); ++i) {
@@ -136,8 +145,8 @@ TEST_CASE("CTC") {
       Real* const costs = side.random(2 * kSamples);
       Real* const gradients = side.random(kFrames * kClasses);
       if (side.on_gpu()) {
-        module().lattices->ctc(batch, costs, gradients);
-        return module().lattices->ctc(batch, costs + kSamples, nullptr);
+        module().backend.ctc->cost(batch, costs, gradients);
+        return module().backend.ctc->cost(batch, costs + kSamples, nullptr);
       }
       for (Index s = 0; s < kSamples; ++s) reference_ctc(batch, s, costs, gradients);
       std::copy_n(costs, kSamples, costs + kSamples);
@@ -157,7 +166,7 @@ TEST_CASE("CTC of impossible labels and of a negative probability") {
                          side.array({1, 0, -0.5, 0.5})};
     Real* const costs =
         side.array(side.on_gpu() ? std::vector<Real>(2) : std::vector{kInfinity, kNaN});
-    if (side.on_gpu()) module().lattices->ctc(batch, costs, nullptr);
+    if (side.on_gpu()) module().backend.ctc->cost(batch, costs, nullptr);
   });
 }
 

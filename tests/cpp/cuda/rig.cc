@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "sampan/backend/cpu/backends.h"
+
 namespace sampan::test {
 namespace {
 
@@ -57,7 +59,9 @@ Side::~Side() {
   for (Real* block : blocks_) module().open(0).release(block);
 }
 
-const Backend& Side::backend() const { return on_gpu_ ? module().backend : *cpu_backends().back(); }
+const Backend& Side::backend() const {
+  return on_gpu_ ? module().backend : *cpu::cpu_backends().back();
+}
 
 Real* Side::array(std::vector<Real> items) {
   items.insert(items.begin(), kGuardItems, kGuard);

@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "sampan/backend/device.h"
-#include "sampan/backend/device_batch.h"
-#include "sampan/backend/device_images.h"
+#include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/base/function_ref.h"
 
@@ -18,7 +17,7 @@ namespace sampan::test {
 constexpr Real kNaN = std::numeric_limits<Real>::quiet_NaN();
 constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
 
-// The module that SAMPAN_CUDA_MODULE names, or else the host build.
+// The module that SAMPAN_CUDA_MODULE names, or else the emulator.
 const GpuModule& module();
 // Its first device, selected.
 Gpu& first_gpu();
@@ -32,7 +31,7 @@ class Side {
   Side& operator=(const Side&) = delete;
 
   bool on_gpu() const { return on_gpu_; }
-  // On the CPU, the plain kernels.
+  // On the CPU, the reference kernels.
   const Backend& backend() const;
 
   Real* array(std::vector<Real> items);
@@ -43,7 +42,7 @@ class Side {
   // Host memory, which is spoilt before the queued work is waited for.
   Index* ids(std::vector<Index> items);
   Index* random_ids(Index size, Index low, Index high);
-  // The starts of runs of these lengths, the first at `first`.
+  // The starts of segments of these lengths, the first at `first`.
   Segments segments(Index first, const std::vector<Index>& lengths);
   // A result that is on the host already.
   void note(double result) { notes_.push_back(result); }

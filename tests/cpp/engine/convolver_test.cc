@@ -1,21 +1,20 @@
 // The three products of a convolution against their definition.
 
-#include "sampan/ops/image/convolver.h"
-
 #include <doctest/doctest.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "sampan/backend/convolution.h"
+#include "sampan/backend/cpu/convolution/microkernels.h"
+#include "sampan/backend/cpu/convolution/winograd.h"
+#include "sampan/backend/pack_cache.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/ops/image/winograd.h"
 
 namespace sampan::test {
 namespace {
 
-using ops::Convolution;
 using Numbers = std::vector<Real>;
 
 class Dice {
@@ -55,24 +54,24 @@ Index cell_of(const Window& window, Index position, Index tap) {
   Index stride = 1;
   for (auto axis = window.rbegin(); axis != window.rend(); ++axis) {
     const Index at = (position % axis->output_size * axis->stride) - axis->padding +
-                     (tap % axis->size * axis->dilation);
+                     (tap % axis->kernel_size * axis->dilation);
     if (at < 0 || at >= axis->input_size) return -1;
     cell += at * stride;
     stride *= axis->input_size;
     position /= axis->output_size;
-    tap /= axis->size;
+    tap /= axis->kernel_size;
   }
   return cell;
 }
 
-Results by_definition(const Convolution& shape, const Numbers& x, const Numbers& weights,
+Results by_definition(const ConvolutionShape& shape, const Numbers& x, const Numbers& weights,
                       const Numbers& bias, const Numbers& dy) {
   Results results{Numbers(dy.size()), Numbers(x.size()), Numbers(weights.size())};
   for (Index i = 0; i < std::ssize(dy); ++i) results.y[i] = bias[i % shape.filters];
   for (Index i = 0; i < std::ssize(x); ++i) results.dx[i] = bias[i % shape.channels];
   const Index positions = volume(shape.window, &WindowAxis::output_size);
   const Index cells = volume(shape.window, &WindowAxis::input_size);
-  const Index taps = volume(shape.window, &WindowAxis::size);
+  const Index taps = volume(shape.window, &WindowAxis::kernel_size);
   const Index channels = shape.channels / shape.groups;
   for (Index pixel = 0; pixel < shape.samples * positions; ++pixel) {
     for (Index tap = 0; tap < taps; ++tap) {
@@ -102,35 +101,35 @@ bool agree(const Numbers& found, const Numbers& expected, bool rounds) {
                     [&](Real a, Real b) { return std::abs(a - b) <= tolerance; });
 }
 
-void check(const Convolution& shape, Dice& dice) {
+void check(const ConvolutionShape& shape, Dice& dice) {
   const Window& window = shape.window;
   const Numbers x =
       dice.numbers(shape.samples * volume(window, &WindowAxis::input_size) * shape.channels);
   const Numbers dy =
       dice.numbers(shape.samples * volume(window, &WindowAxis::output_size) * shape.filters);
   const Numbers weights = dice.numbers(shape.filters * shape.channels / shape.groups *
-                                       volume(window, &WindowAxis::size));
+                                       volume(window, &WindowAxis::kernel_size));
   const Numbers bias = dice.numbers(std::max(shape.channels, shape.filters));
   const Results expected = by_definition(shape, x, weights, bias, dy);
   Numbers with_relu = expected.y;
   for (Real& number : with_relu) number = std::max<Real>(number, 0);
   PackCache cache;
   int threads = 0;
-  for (const Backend* backend : cpu_backends()) {
+  for (const cpu::CpuBackend* backend : cpu::cpu_backends()) {
     set_thread_count(threads = (threads + 3) % 5);
     INFO(text(backend->name, " on ", threads, " threads"));
     Results found{dy, x, weights};
-    ops::convolve(*backend, shape, x.data(), {weights.data(), &cache}, {bias.data()},
-                  found.y.data());
-    ops::convolve_transposed(*backend, shape, dy.data(), {weights.data(), &cache}, {bias.data()},
-                             found.dx.data());
-    ops::filter_gradient(*backend, shape, x.data(), dy.data(), found.d_weights.data());
-    const bool rounds = ops::winograd::suits(*backend, shape);
+    backend->convolution->convolve(shape, x.data(), {weights.data(), &cache}, {bias.data()},
+                                   found.y.data());
+    backend->convolution->convolve_transposed(shape, dy.data(), {weights.data(), &cache},
+                                              {bias.data()}, found.dx.data());
+    backend->convolution->filter_gradient(shape, x.data(), dy.data(), found.d_weights.data());
+    const bool rounds = cpu::winograd::suits(*backend, shape);
     CHECK(agree(found.y, expected.y, rounds));
     CHECK(agree(found.dx, expected.dx, rounds));
     CHECK(agree(found.d_weights, expected.d_weights, rounds));
-    ops::convolve(*backend, shape, x.data(), {weights.data(), &cache}, {bias.data(), true},
-                  found.y.data());
+    backend->convolution->convolve(shape, x.data(), {weights.data(), &cache}, {bias.data(), true},
+                                   found.y.data());
     CHECK(agree(found.y, with_relu, rounds));
   }
   set_thread_count(0);
@@ -140,7 +139,8 @@ TEST_CASE("convolutions of random shapes follow the definition") {
   Dice dice;
   for (int round = 0; round < 150; ++round) {
     INFO("round ", round);
-    Convolution shape{.samples = dice.roll(0, 3), .groups = round % 2 == 0 ? 1 : dice.roll(2, 5)};
+    ConvolutionShape shape{.samples = dice.roll(0, 3),
+                           .groups = round % 2 == 0 ? 1 : dice.roll(2, 5)};
     const bool depthwise = round % 6 == 1;
     shape.channels = shape.groups * (depthwise ? 1 : dice.roll(1, 4));
     shape.filters = shape.groups * (depthwise ? 1 : dice.roll(1, 18 / shape.groups));
@@ -159,7 +159,7 @@ TEST_CASE("convolutions that are cut into boxes and panels follow the definition
   const auto square = [&](Index side, Index size, Index stride) {
     return flat(axis_of(side, size, stride, size / 2), axis_of(side, size, stride, size / 2));
   };
-  const std::vector<Convolution> shapes{
+  const std::vector<ConvolutionShape> shapes{
       {flat(axis_of(2, 2, 1, 1), axis_of(3301, 5, 3, 2)), 2, 1, 5},  // boxes inside a line
       {square(37, 3, 1), 2, 3, 16},                                  // boxes of lines
       {square(3, 3, 1), 131, 32, 32, 32},                            // boxes of samples
@@ -180,7 +180,7 @@ TEST_CASE("Winograd's method follows the definition, whatever the edges and the 
   Dice dice;
   for (int round = 0; round < 16; ++round) {
     INFO("round ", round);
-    Convolution shape{.samples = dice.roll(1, 5)};
+    ConvolutionShape shape{.samples = dice.roll(1, 5)};
     shape.channels = dice.roll(8, 21);
     shape.filters = dice.roll(8, 21);
     if (round < 2) (round == 0 ? shape.channels : shape.filters) = 131;
@@ -188,8 +188,8 @@ TEST_CASE("Winograd's method follows the definition, whatever the edges and the 
       const Index cells = dice.roll(9, 14);
       shape.window[i] = axis_of(cells, 3, 1, round == 2 ? 7 : dice.roll(0, 3));
     }
-    const Backend& best = *cpu_backends().front();
-    CHECK(ops::winograd::suits(best, shape) == (best.convolution->winograd != nullptr));
+    const cpu::CpuBackend& best = *cpu::cpu_backends().front();
+    CHECK(cpu::winograd::suits(best, shape) == (best.micro.convolution->winograd != nullptr));
     check(shape, dice);
   }
 }
@@ -199,7 +199,7 @@ TEST_CASE("depthwise 3 x 3 convolutions follow the definition at every edge") {
   for (int round = 0; round < 60; ++round) {
     INFO("round ", round);
     const Index channels = dice.roll(2, 37);
-    Convolution shape{{}, dice.roll(1, 3), channels, channels, channels};
+    ConvolutionShape shape{{}, dice.roll(1, 3), channels, channels, channels};
     for (int i = 1; i < 3; ++i) {
       const std::array<Index, 3> drawn{dice.roll(1, 8), dice.roll(1, 3), dice.roll(0, 3)};
       shape.window[i] = axis_of(drawn[0], 3, drawn[1], drawn[2]);

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -110,10 +111,10 @@ TEST_CASE("auc and pnpair equal a count over all pairs") {
   CHECK(figure(described("pnpair", roles), batches) == Approx(concordant / discordant));
 }
 
-TEST_CASE("auc and pnpair have a value when a kind of pair is missing") {
+TEST_CASE("when a kind of pair is missing, auc is NaN and pnpair has a value") {
   const LayerSpec auc = described("auc", {"input", "label"});
-  CHECK(figure(auc, {{reals({0.25, 1}), ids({1, 1})}}) == 0);
-  CHECK(figure(auc, {{reals({0.25, 1}), reals({0.75, 1.5})}}) == 1);
+  CHECK(std::isnan(figure(auc, {{reals({0.25, 1}), ids({1, 1})}})));
+  CHECK(figure(auc, {{reals({0.25, 1}), reals({0, 1})}}) == 1);
   CHECK(figure(described("pnpair", {"input", "label", "query_id"}),
                {{reals({1, 2, 3}), ids({0, 1, 2}), ids({7, 7, 7})}}) == 3);
 }
@@ -123,8 +124,8 @@ TEST_CASE("precision_recall counts the best class, or each column of a multi-lab
   const Inputs batch{reals({1, 0, 0, 1, 1, 0, 0, 1, 0}, 3), ids({0, 1, 1})};
   const auto all = evaluate(spec, {batch}).metrics;
   CHECK(all.size() == 7);
-  CHECK(all.at("m.macro-average-precision") == Approx(2.5 / 3));
-  CHECK(all.at("m.recal") == Approx(2.5 / 3));
+  CHECK(all.at("m.macro-average-precision") == Approx(1.5 / 2));
+  CHECK(all.at("m.recal") == Approx(1.5 / 2));
   CHECK(all.at("m.micro-average-precision") == Approx(2.0 / 3));
 
   const auto one =
@@ -167,8 +168,8 @@ TEST_CASE("chunks end with their sequence, type or tag") {
 
 TEST_CASE("evaluators name the input and the sample that they refuse") {
   const LayerSpec auc = described("auc", {"input", "label"});
-  CHECK_THROWS_WITH_AS(evaluate(auc, {{reals({0, 1.5}), ids({0, 1})}}),
-                       Contains("'input' is 1.5 in sample 1"), DataError);
+  CHECK_THROWS_WITH_AS(evaluate(auc, {{reals({0, 1}), reals({0, 1.5})}}),
+                       Contains("'label' is 1.5 in sample 1"), DataError);
   CHECK_THROWS_AS(evaluate(auc, {{reals({std::numeric_limits<Real>::quiet_NaN()}), ids({0})}}),
                   NumericError);
   CHECK_THROWS_WITH_AS(evaluate(auc, {{ids({0}), ids({0})}}), Contains("gives ids"), ModelError);

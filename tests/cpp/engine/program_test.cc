@@ -159,7 +159,8 @@ TEST_CASE("program: each pass that is off leaves its ops in the step") {
 
 TEST_CASE("program: attention reads its source in place") {
   const Compiled compiled(user_cell(true), {});
-  CHECK(compiled.forward_loops() == "tape(additive_scores map softmax weighted_sum product)");
+  CHECK(compiled.forward_loops() ==
+        "tape(additive_scores map sequence_softmax weighted_sum product)");
   CHECK(compiled.backward_loops().starts_with("tape("));
   CHECK(compiled.count("broadcast") == 0);
   CHECK(Compiled(user_cell(true), {.reorder = false}).count("broadcast") == 1);

@@ -1,5 +1,3 @@
-#include "sampan/backend/attention.h"
-
 #include <doctest/doctest.h>
 
 #include "compare.h"
@@ -8,19 +6,19 @@
 namespace sampan::test {
 namespace {
 
-void compare_sizes(FunctionRef<void(const AttentionKernels&, Arena&, Index, Index)> run) {
+void compare_sizes(FunctionRef<void(const AttentionMicrokernels&, Arena&, Index, Index)> run) {
   for (const Index width : kWidths) {
     for (const Index rows : {0, 1, 37}) {
       compare_with_reference(text(rows, " x ", width), {16, 64},
-                             [&](const Backend& backend, Arena& arena) {
-                               run(*backend.attention, arena, rows, width);
+                             [&](const CpuBackend& backend, Arena& arena) {
+                               run(*backend.micro.attention, arena, rows, width);
                              });
     }
   }
 }
 
-TEST_CASE("additive attention agrees with the plain loops") {
-  compare_sizes([](const AttentionKernels& kernels, Arena& arena, Index rows, Index width) {
+TEST_CASE("additive attention agrees with the reference") {
+  compare_sizes([](const AttentionMicrokernels& kernels, Arena& arena, Index rows, Index width) {
     const Real* keys = width < 20 ? arena.wild(rows * width) : arena.random(rows * width, -3, 3);
     const Real* query = arena.random(width);
     const Real* v = arena.random(width);
@@ -35,8 +33,8 @@ TEST_CASE("additive attention agrees with the plain loops") {
   });
 }
 
-TEST_CASE("the products of attention agree with the plain loops") {
-  compare_sizes([](const AttentionKernels& kernels, Arena& arena, Index rows, Index width) {
+TEST_CASE("the products of attention agree with the reference") {
+  compare_sizes([](const AttentionMicrokernels& kernels, Arena& arena, Index rows, Index width) {
     Real* source = arena.random(rows * width);
     kernels.dot_scores(source, arena.random(width), rows, width, arena.random(rows));
     kernels.weighted_sum(source, arena.random(rows), rows, width, arena.wild(width));

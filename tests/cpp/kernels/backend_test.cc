@@ -16,9 +16,9 @@ namespace sampan::test {
 namespace {
 
 TEST_CASE("a back end is chosen by name, and the best is the default") {
-  CHECK(cpu_backends().back()->name == "plain");
-  CHECK(&cpu::backend_named("") == cpu_backends().front());
-  for (const Backend* backend : cpu_backends())
+  CHECK(cpu::cpu_backends().back()->name == "plain");
+  CHECK(&cpu::backend_named("") == cpu::cpu_backends().front());
+  for (const Backend* backend : cpu::cpu_backends())
     CHECK(&cpu::backend_named(backend->name) == backend);
   const char* variable = std::getenv("SAMPAN_ISA");
   CHECK(&cpu_backend() == &cpu::backend_named(variable == nullptr ? "" : variable));
@@ -37,7 +37,7 @@ TEST_CASE("every instruction set that Linux reports has a back end") {
   if (has({"avx2", "bmi1", "bmi2", "fma"})) expected.insert(0, "avx2 ");
   if (has({"avx512bw", "avx512dq", "avx512f", "avx512vl"})) expected.insert(0, "avx512 ");
   std::string found;
-  for (const Backend* backend : cpu_backends()) found += text(backend->name, " ");
+  for (const Backend* backend : cpu::cpu_backends()) found += text(backend->name, " ");
   CHECK(found == expected);
 }
 #endif

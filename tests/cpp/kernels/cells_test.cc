@@ -44,14 +44,14 @@ void compare_variants(FunctionRef<void(const CellKernels&, Arena&, Variant, Inde
   for (const Index size : kWidths) {
     for (int number = 0; number < 4; ++number) {
       compare_with_reference(text("size ", size, " variant ", number), kTolerance,
-                             [&](const Backend& backend, Arena& arena) {
+                             [&](const CpuBackend& backend, Arena& arena) {
                                run(*backend.cells, arena, {size, number}, kRows * size);
                              });
     }
   }
 }
 
-TEST_CASE("lstm agrees with the plain loops") {
+TEST_CASE("lstm agrees with the reference") {
   compare_variants([](const CellKernels& kernels, Arena& arena, Variant variant, Index n) {
     Real* z = arena.random(4 * n);
     kernels.lstm(variant.lstm(arena), kRows, z, arena.random(n), variant.output(arena, z, 4 * n),
@@ -59,7 +59,7 @@ TEST_CASE("lstm agrees with the plain loops") {
   });
 }
 
-TEST_CASE("lstm_gradient agrees with the plain loops") {
+TEST_CASE("lstm_gradient agrees with the reference") {
   compare_variants([](const CellKernels& kernels, Arena& arena, Variant variant, Index n) {
     Real* gates = arena.random(4 * n);
     const Real* dh = variant.number == 1 ? nullptr : arena.random(n);
@@ -69,7 +69,7 @@ TEST_CASE("lstm_gradient agrees with the plain loops") {
   });
 }
 
-TEST_CASE("lstm_bias_gradient agrees with the plain loops") {
+TEST_CASE("lstm_bias_gradient agrees with the reference") {
   compare_variants([](const CellKernels& kernels, Arena& arena, Variant variant, Index n) {
     kernels.lstm_bias_gradient(
         variant.size, variant.number == 2 ? 0 : kRows, arena.random(4 * n), arena.random(n),
@@ -77,7 +77,7 @@ TEST_CASE("lstm_bias_gradient agrees with the plain loops") {
   });
 }
 
-TEST_CASE("the parts of a GRU step agree with the plain loops") {
+TEST_CASE("the parts of a GRU step agree with the reference") {
   compare_variants([](const CellKernels& kernels, Arena& arena, Variant variant, Index n) {
     const GruCell cell = variant.gru(arena);
     Real* gates = arena.random(3 * n);
@@ -94,7 +94,7 @@ TEST_CASE("the parts of a GRU step agree with the plain loops") {
 TEST_CASE("cells saturate on huge inputs and pass NaN on") {
   constexpr Index kSize = 67;
   constexpr Index kItems = kRows * kSize;
-  compare_with_reference("wild", kTolerance, [&](const Backend& backend, Arena& arena) {
+  compare_with_reference("wild", kTolerance, [&](const CpuBackend& backend, Arena& arena) {
     backend.cells->lstm({.size = kSize}, kRows, arena.wild(4 * kItems), arena.random(kItems),
                         arena.random(4 * kItems), arena.random(kItems), arena.random(kItems));
     Real* gates = arena.wild(3 * kItems);
@@ -108,7 +108,7 @@ TEST_CASE("cells saturate on huge inputs and pass NaN on") {
 TEST_CASE("no split of rows changes the bits of an LSTM step") {
   constexpr Index kSize = 23;
   check_splits("lstm", kRows,
-               [](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
+               [](const CpuBackend& backend, Arena& arena, const std::vector<Range>& parts) {
                  const LstmCell cell = Variant{kSize, 0}.lstm(arena);
                  Real* z = arena.random(4 * kRows * kSize);
                  const Real* c_before = arena.random(kRows * kSize);

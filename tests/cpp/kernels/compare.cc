@@ -20,7 +20,7 @@ bool is_close(double actual, double expected, double relative, double absolute) 
   return std::abs(actual - expected) <= absolute + (relative * std::abs(expected));
 }
 
-void report(const std::string& name, const Backend& backend, const std::string& difference) {
+void report(const std::string& name, const CpuBackend& backend, const std::string& difference) {
   CHECK_MESSAGE(difference.empty(), text(name, " on ", backend.name, ": ", difference));
 }
 
@@ -72,10 +72,10 @@ std::string Arena::difference_from(const Arena& expected, double relative, doubl
 }
 
 void compare_with_reference(const std::string& name, Tolerance tolerance,
-                            FunctionRef<void(const Backend&, Arena&)> run) {
+                            FunctionRef<void(const CpuBackend&, Arena&)> run) {
   Arena expected;
   run(*cpu_backends().back(), expected);
-  for (const Backend* backend : cpu_backends()) {
+  for (const CpuBackend* backend : cpu_backends()) {
     if (backend == cpu_backends().back()) break;
     Arena actual;
     run(*backend, actual);
@@ -86,11 +86,11 @@ void compare_with_reference(const std::string& name, Tolerance tolerance,
 }
 
 void check_splits(const std::string& name, Index rows,
-                  FunctionRef<void(const Backend&, Arena&, const std::vector<Range>&)> run) {
+                  FunctionRef<void(const CpuBackend&, Arena&, const std::vector<Range>&)> run) {
   std::vector<Range> parts;
   for (Index row = 0, size = 1; row < rows; row += size++)
     parts.push_back({row, std::min(rows, row + size)});
-  for (const Backend* backend : cpu_backends()) {
+  for (const CpuBackend* backend : cpu_backends()) {
     Arena whole;
     Arena split;
     run(*backend, whole, {{0, rows}});

@@ -6,11 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "sampan/backend/backend.h"
+#include "sampan/backend/cpu/backends.h"
 #include "sampan/base/function_ref.h"
 #include "sampan/base/random.h"
 
 namespace sampan::test {
+
+using namespace cpu;
 
 constexpr Real kNaN = std::numeric_limits<Real>::quiet_NaN();
 constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
@@ -47,13 +49,13 @@ struct Tolerance {
   double absolute = 0;
 };
 
-// Runs a case on every back end, and checks that each leaves the arrays as the plain one does.
+// Runs a case on every back end, and checks that each leaves the arrays as the reference does.
 void compare_with_reference(const std::string& name, Tolerance tolerance,
-                            FunctionRef<void(const Backend&, Arena&)> run);
+                            FunctionRef<void(const CpuBackend&, Arena&)> run);
 
 // Checks on every back end that computing `rows` rows in parts gives the bits of a single call.
 // `run` makes its arrays, and then calls its kernel for each of the ranges that it is given.
 void check_splits(const std::string& name, Index rows,
-                  FunctionRef<void(const Backend&, Arena&, const std::vector<Range>&)> run);
+                  FunctionRef<void(const CpuBackend&, Arena&, const std::vector<Range>&)> run);
 
 }  // namespace sampan::test

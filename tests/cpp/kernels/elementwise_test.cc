@@ -16,7 +16,7 @@ namespace {
 using Limits = std::numeric_limits<Real>;
 
 // Runs one instruction on three full inputs.
-void run(const Backend& backend, const Instruction& instruction, std::array<const Real*, 3> in,
+void run(const CpuBackend& backend, const Instruction& instruction, std::array<const Real*, 3> in,
          Index size, Real* out) {
   const std::array<Operand, 3> inputs{{{in[0]}, {in[1]}, {in[2]}}};
   backend.elementwise->run({3, {instruction}, {3}}, inputs, {&out, 1}, 1, size);
@@ -42,19 +42,19 @@ TEST_CASE("every activation is within a few units in the last place") {
     const Instruction instruction{
         .opcode = Opcode::kActivate, .a = 0, .activation = static_cast<Activation>(number)};
     compare_with_reference(text("activation ", number), {8, 4 * Limits::min()},
-                           [&](const Backend& backend, Arena& arena) {
+                           [&](const CpuBackend& backend, Arena& arena) {
                              const Real* x = sweep(arena);
                              run(backend, instruction, {x, x, x}, kSweep, arena.random(kSweep));
                            });
   }
 }
 
-TEST_CASE("every derivative agrees with the plain loops") {
+TEST_CASE("every derivative agrees with the reference") {
   for (int number = 0; number < std::ssize(kActivations); ++number) {
     const auto activation = static_cast<Activation>(number);
     CHECK(info_of(activation).activation == activation);
     compare_with_reference(
-        text("activation ", number), {8, 2}, [&](const Backend& backend, Arena& arena) {
+        text("activation ", number), {8, 2}, [&](const CpuBackend& backend, Arena& arena) {
           Real* v = sweep(arena);
           if (!derivative_needs_argument(activation)) {
             for (Index i = 0; i < kSweep; ++i) v[i] = scalar::activate(activation, v[i]);
@@ -68,7 +68,7 @@ TEST_CASE("every derivative agrees with the plain loops") {
 
 TEST_CASE("saturated activations reach their limits exactly") {
   const std::vector<Real> x{-kInfinity, -1e30, 0, 1e30, kInfinity};
-  for (const Backend* backend : cpu_backends()) {
+  for (const CpuBackend* backend : cpu_backends()) {
     std::vector<Real> y(x.size());
     const auto activate = [&](Activation activation) {
       run(*backend, {.opcode = Opcode::kActivate, .a = 0, .activation = activation},
@@ -81,13 +81,13 @@ TEST_CASE("saturated activations reach their limits exactly") {
   }
 }
 
-TEST_CASE("every opcode agrees with the plain loops") {
+TEST_CASE("every opcode agrees with the reference") {
   constexpr Index kSize = 2003;
   for (int number = 0; number < static_cast<int>(Opcode::kActivate); ++number) {
     const Instruction instruction{
         .opcode = static_cast<Opcode>(number), .a = 0, .b = 1, .c = 2, .alpha = -0.5, .beta = 0.25};
     compare_with_reference(
-        text("opcode ", number), {1, 1}, [&](const Backend& backend, Arena& arena) {
+        text("opcode ", number), {1, 1}, [&](const CpuBackend& backend, Arena& arena) {
           run(backend, instruction, {arena.wild(kSize), arena.wild(kSize), arena.wild(kSize)},
               kSize, arena.random(kSize));
         });
@@ -95,8 +95,8 @@ TEST_CASE("every opcode agrees with the plain loops") {
 }
 
 // tanh(full * second + third) and the sum inside it, which overwrites `full`.
-void run_chain(const Backend& backend, Arena& arena, Broadcast second, Broadcast third, Index width,
-               const std::vector<Range>& parts) {
+void run_chain(const CpuBackend& backend, Arena& arena, Broadcast second, Broadcast third,
+               Index width, const std::vector<Range>& parts) {
   const Index rows = parts.back().end;
   const auto items_before = [&](Broadcast broadcast, Index row) {
     return broadcast == Broadcast::kFull ? row * width : broadcast == Broadcast::kPerRow ? row : 0;
@@ -129,7 +129,7 @@ TEST_CASE("map spreads its inputs at every width") {
     for (const Index rows : {Index{0}, Index{1}, 3 + (700 / (width + 1))}) {
       for (int pair = 0; pair < 16; ++pair) {
         compare_with_reference(text(rows, " x ", width, " spreads ", pair), {8, 0},
-                               [&](const Backend& backend, Arena& arena) {
+                               [&](const CpuBackend& backend, Arena& arena) {
                                  run_chain(backend, arena, static_cast<Broadcast>(pair / 4),
                                            static_cast<Broadcast>(pair % 4), width, {{0, rows}});
                                });
@@ -141,7 +141,7 @@ TEST_CASE("map spreads its inputs at every width") {
 TEST_CASE("no split of rows changes the bits of a map") {
   for (const Index width : kWidths) {
     check_splits(text("width ", width), 30,
-                 [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
+                 [&](const CpuBackend& backend, Arena& arena, const std::vector<Range>& parts) {
                    run_chain(backend, arena, Broadcast::kPerRow, Broadcast::kPerColumn, width,
                              parts);
                    run_chain(backend, arena, Broadcast::kScalar, Broadcast::kFull, width, parts);
@@ -154,7 +154,7 @@ TEST_CASE("map can use every register") {
   program.code.push_back({.opcode = Opcode::kFill, .alpha = 1});
   for (int number = 1; number < ElementwiseProgram::kMaxRegisters; ++number)
     program.code.push_back({.opcode = Opcode::kAdd, .a = number - 1, .b = 0});
-  for (const Backend* backend : cpu_backends()) {
+  for (const CpuBackend* backend : cpu_backends()) {
     std::vector<Real> out(777);
     backend->elementwise->run(program, {}, std::array{out.data()}, 7, 111);
     CHECK(out == std::vector<Real>(777, ElementwiseProgram::kMaxRegisters));
@@ -162,7 +162,7 @@ TEST_CASE("map can use every register") {
 }
 
 TEST_CASE("largest_magnitude finds an item or a NaN anywhere") {
-  for (const Backend* backend : cpu_backends()) {
+  for (const CpuBackend* backend : cpu_backends()) {
     CHECK(backend->elementwise->largest_magnitude(nullptr, 0) == 0);
     for (const Index size : {1, 9, 150}) {
       for (Index at = 0; at < size; ++at) {

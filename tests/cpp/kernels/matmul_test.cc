@@ -1,5 +1,3 @@
-#include "sampan/backend/matmul.h"
-
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -31,30 +29,24 @@ std::vector<Shape> shapes() {
   return all;
 }
 
-Range all_panels(const MatmulKernels& kernels, Index columns) {
-  return {0, divide_up(columns, kernels.panel_width)};
-}
-
 // Packs in two calls, over NaN that must not survive in any column.
-Array<Real> packed(const MatmulKernels& kernels, Arena& arena, Shape shape, bool transposed) {
+Array<Real> packed(const MatmulMicrokernels& kernels, Arena& arena, Shape shape, bool transposed) {
   const Index stride = (transposed ? shape.inner : shape.columns) + 3;
   const ConstMatrix weights{arena.random(stride * (transposed ? shape.columns : shape.inner)),
                             stride};
   auto panels = Array<Real>::filled(kernels.packed_size(shape.inner, shape.columns), kNaN);
-  const Index count = all_panels(kernels, shape.columns).end;
+  const Index count = kernels.panels(shape.columns).end;
   for (const Range part : {Range{count / 2, count}, Range{0, count / 2}})
     kernels.pack(weights, transposed, shape.inner, shape.columns, part, panels.data());
   return panels;
 }
 
-Matmul product_of(const MatmulKernels& kernels, Arena& arena, Shape shape,
-                  const Array<Real>& weights) {
+Matmul matmul_of(Arena& arena, Shape shape, const Array<Real>& weights) {
   return {.rows = shape.rows,
           .inner = shape.inner,
           .columns = shape.columns,
           .a = {arena.random(shape.rows * (shape.inner + 1)), shape.inner + 1},
           .packed = weights.data(),
-          .panels = all_panels(kernels, shape.columns),
           .out = {arena.random(shape.rows * (shape.columns + 2)), shape.columns + 2}};
 }
 
@@ -71,37 +63,37 @@ TEST_CASE("multiply gives a known product") {
   const std::vector<Real> a{1, 2, 3, 4, 5, 6};
   const std::vector<Real> weights{1, 0, 0, 1, 2, -1};
   const std::vector<Real> bias{10, 20};
-  for (const Backend* backend : cpu_backends()) {
-    const Array<Real> panels(backend->matmul->packed_size(3, 2));
-    backend->matmul->pack({weights.data(), 2}, false, 3, 2, {0, 1}, panels.data());
+  for (const CpuBackend* backend : cpu_backends()) {
+    const Array<Real> panels(backend->micro.matmul->packed_size(3, 2));
+    backend->micro.matmul->pack({weights.data(), 2}, false, 3, 2, {0, 1}, panels.data());
     std::vector<Real> out(4);
-    backend->matmul->multiply({.rows = 2,
-                               .inner = 3,
-                               .columns = 2,
-                               .a = {a.data(), 3},
-                               .packed = panels.data(),
-                               .panels = {0, 1},
-                               .bias = bias.data(),
-                               .out = {out.data(), 2}});
+    backend->micro.matmul->multiply({.rows = 2,
+                                     .inner = 3,
+                                     .columns = 2,
+                                     .a = {a.data(), 3},
+                                     .packed = panels.data(),
+                                     .bias = bias.data(),
+                                     .out = {out.data(), 2}},
+                                    {0, 1});
     CHECK(out == std::vector<Real>{17, 19, 26, 19});
   }
 }
 
-TEST_CASE("multiply agrees with the plain loops") {
+TEST_CASE("multiply agrees with the reference") {
   for (const Shape shape : shapes()) {
     for (int variant = 0; variant < 3; ++variant) {
       compare_with_reference(
           text(shape.name(), " variant ", variant), shape.tolerance(),
-          [&](const Backend& backend, Arena& arena) {
-            const Array<Real> weights = packed(*backend.matmul, arena, shape, variant == 1);
-            Matmul p = product_of(*backend.matmul, arena, shape, weights);
+          [&](const CpuBackend& backend, Arena& arena) {
+            const Array<Real> weights = packed(*backend.micro.matmul, arena, shape, variant == 1);
+            Matmul p = matmul_of(arena, shape, weights);
             if (variant == 0) std::fill_n(p.out.data, shape.rows * p.out.stride, kNaN);
             if (variant == 1) p.addend = {p.out.data, p.out.stride};
             if (variant == 2) p.addend = {arena.random(shape.rows * shape.columns), shape.columns};
             if (variant == 2) p.bias = arena.random(shape.columns);
             p.backwards = variant == 2;
             p.relu = variant == 1;
-            backend.matmul->multiply(p);
+            backend.micro.matmul->multiply(p, backend.micro.matmul->panels(p.columns));
           });
     }
   }
@@ -109,20 +101,20 @@ TEST_CASE("multiply agrees with the plain loops") {
 
 TEST_CASE("multiply keeps NaN and infinity in their own rows") {
   const Shape shape{40, 3, 37};
-  compare_with_reference("wild", {1e4, 8000}, [&](const Backend& backend, Arena& arena) {
-    const Array<Real> weights = packed(*backend.matmul, arena, shape, false);
-    Matmul p = product_of(*backend.matmul, arena, shape, weights);
+  compare_with_reference("wild", {1e4, 8000}, [&](const CpuBackend& backend, Arena& arena) {
+    const Array<Real> weights = packed(*backend.micro.matmul, arena, shape, false);
+    Matmul p = matmul_of(arena, shape, weights);
     p.a.data = arena.wild(shape.rows * p.a.stride);
-    backend.matmul->multiply(p);
+    backend.micro.matmul->multiply(p, backend.micro.matmul->panels(p.columns));
   });
 }
 
 TEST_CASE("no split of rows or panels changes the bits of a product") {
   for (const Shape shape : {Shape{110, 40, 151}, Shape{22, 600, 83}}) {
     check_splits(shape.name(), shape.rows,
-                 [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
-                   const Array<Real> weights = packed(*backend.matmul, arena, shape, false);
-                   const Matmul whole = product_of(*backend.matmul, arena, shape, weights);
+                 [&](const CpuBackend& backend, Arena& arena, const std::vector<Range>& parts) {
+                   const Array<Real> weights = packed(*backend.micro.matmul, arena, shape, false);
+                   const Matmul whole = matmul_of(arena, shape, weights);
                    const Real* bias = arena.random(shape.columns);
                    for (const Range rows : parts) {
                      Matmul p = whole;
@@ -132,27 +124,27 @@ TEST_CASE("no split of rows or panels changes the bits of a product") {
                      p.addend = {p.out.data, p.out.stride};
                      p.bias = bias;
                      p.backwards = rows.begin % 2 == 1;
-                     const Index cut = rows.begin % whole.panels.end;
-                     for (const Range panels : {Range{0, cut}, Range{cut, whole.panels.end}}) {
-                       p.panels = panels;
-                       backend.matmul->multiply(p);
+                     const Index count = backend.micro.matmul->panels(p.columns).end;
+                     const Index cut = rows.begin % count;
+                     for (const Range panels : {Range{0, cut}, Range{cut, count}}) {
+                       backend.micro.matmul->multiply(p, panels);
                      }
                    }
                  });
   }
 }
 
-TEST_CASE("multiply_transposed agrees with the plain loops") {
+TEST_CASE("multiply_transposed agrees with the reference") {
   for (const Shape shape : shapes()) {
     for (int variant = 0; variant < 3; ++variant) {
       compare_with_reference(text(shape.name(), " variant ", variant), shape.tolerance(),
-                             [&](const Backend& backend, Arena& arena) {
+                             [&](const CpuBackend& backend, Arena& arena) {
                                TransposedMatmul p = transposed_matmul_of(arena, shape);
                                p.accumulate = variant == 1;
                                if (variant > 0) p.column_sums = arena.random(shape.columns);
                                if (!p.accumulate)
                                  std::fill_n(p.out.data, shape.rows * p.out.stride, kNaN);
-                               backend.matmul->multiply_transposed(p);
+                               backend.micro.matmul->multiply_transposed(p);
                              });
     }
   }
@@ -162,7 +154,7 @@ TEST_CASE("no split of rows or columns changes the bits of a transposed product"
   const Shape shape{30, 300, 77};
   check_splits(
       shape.name(), shape.rows,
-      [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
+      [&](const CpuBackend& backend, Arena& arena, const std::vector<Range>& parts) {
         const TransposedMatmul whole = transposed_matmul_of(arena, shape);
         for (const Range rows : parts) {
           for (const Range columns : {Range{0, rows.begin}, Range{rows.begin, shape.columns}}) {
@@ -172,20 +164,20 @@ TEST_CASE("no split of rows or columns changes the bits of a transposed product"
             p.a.data += rows.begin;
             p.b.data += columns.begin;
             p.out.data += (rows.begin * p.out.stride) + columns.begin;
-            backend.matmul->multiply_transposed(p);
+            backend.micro.matmul->multiply_transposed(p);
           }
         }
       });
 }
 
-TEST_CASE("transpose agrees with the plain loops") {
+TEST_CASE("transpose agrees with the reference") {
   for (const Index rows : kWidths) {
     for (const Index columns : {0, 1, 8, 16, 35}) {
       compare_with_reference(
-          text(rows, " x ", columns), {}, [&](const Backend& backend, Arena& arena) {
+          text(rows, " x ", columns), {}, [&](const CpuBackend& backend, Arena& arena) {
             const ConstMatrix in{arena.wild(rows * (columns + 1)), columns + 1};
-            backend.matmul->transpose(in, rows, columns,
-                                      {arena.random(columns * (rows + 2)), rows + 2});
+            backend.micro.matmul->transpose(in, rows, columns,
+                                            {arena.random(columns * (rows + 2)), rows + 2});
           });
     }
   }

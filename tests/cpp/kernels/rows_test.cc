@@ -25,7 +25,7 @@ void compare_widths(Tolerance tolerance, FunctionRef<void(const RowKernels&, Are
   for (const Index width : widths) {
     compare_with_reference(
         text("width ", width), tolerance,
-        [&](const Backend& backend, Arena& arena) { run(*backend.rows, arena, width); });
+        [&](const CpuBackend& backend, Arena& arena) { run(*backend.rows, arena, width); });
   }
 }
 
@@ -37,7 +37,7 @@ Real* tied(Arena& arena, Index width) {
   return items;
 }
 
-TEST_CASE("moving rows and columns agrees with the plain loops") {
+TEST_CASE("moving rows and columns agrees with the reference") {
   compare_widths({}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Real* in = arena.wild(kRows * width);
     kernels.copy({in, width}, kRows, width, {arena.random(kRows * width), width});
@@ -52,7 +52,7 @@ TEST_CASE("moving rows and columns agrees with the plain loops") {
   });
 }
 
-TEST_CASE("sum_runs agrees with the plain loops") {
+TEST_CASE("sum_runs agrees with the reference") {
   compare_widths({8, 32}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Real* in = arena.random(kRows * width);
     for (int variant = 0; variant < 8; ++variant) {
@@ -78,7 +78,7 @@ TEST_CASE("maxima take the first of equals, and NaN wins") {
   });
 }
 
-TEST_CASE("sums of rows and columns agree with the plain loops") {
+TEST_CASE("sums of rows and columns agree with the reference") {
   compare_widths({8 * kSumSlack, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Real* in = arena.random(kRows * (width + 1), 0, 1);
     kernels.row_sums(in, kRows, width, arena.random(kRows));
@@ -95,27 +95,59 @@ TEST_CASE("the plain sum of a long column does not drift") {
   CHECK(sum == doctest::Approx(kLong / 10.0).epsilon(1e-6));
 }
 
-TEST_CASE("softmax agrees with the plain loops") {
+TEST_CASE("softmax agrees with the reference") {
   compare_widths({32 * kSumSlack, 0}, [](const RowKernels& kernels, Arena& arena, Index width) {
     const Index size = kRows * width;
-    kernels.softmax(arena.random(size, -50, 50), kRows, width, arena.random(size));
-    for (Real* x : {arena.random(size, -1003, -1000), tied(arena, width)})
-      kernels.softmax(x, kRows, width, x);
+    for (const Real floor : {kClassicSoftmaxFloor, kNoSoftmaxFloor}) {
+      // Exact probabilities lose precision once they are denormal.
+      const double reach = floor == kNoSoftmaxFloor ? 35 : 50;
+      kernels.softmax(arena.random(size, -reach, reach), kRows, width, floor, arena.random(size));
+      for (Real* x : {arena.random(size, -1003, -1000), tied(arena, width)})
+        kernels.softmax(x, kRows, width, floor, x);
+    }
   });
 }
 
-TEST_CASE("cross-entropy from logits agrees with the plain loops") {
+TEST_CASE("softmax gives exact zeros only without a floor") {
+  for (const CpuBackend* backend : cpu_backends()) {
+    for (const Index width : {3, 37}) {
+      std::vector<Real> x(width, -kInfinity), y(width);
+      x[0] = 5;
+      x[1] = -75;
+      backend->rows->softmax(x.data(), 1, width, kNoSoftmaxFloor, y.data());
+      CHECK(y[0] == 1);
+      CHECK(std::log(y[1]) == doctest::Approx(-80));
+      CHECK(y.back() == 0);
+      backend->rows->softmax(x.data(), 1, width, kClassicSoftmaxFloor, y.data());
+      CHECK(std::log(y[1]) == doctest::Approx(-64));
+      CHECK(y.back() == y[1]);
+    }
+  }
+}
+
+TEST_CASE("softmax over segments agrees with the reference") {
+  compare_widths({32 * kSumSlack, 8}, [](const RowKernels& kernels, Arena& arena, Index width) {
+    const std::vector<Index> starts{2, 5, 5, 5 + width};
+    Real* y = arena.random(starts.back(), -9, 9);
+    Real* dy = arena.random(starts.back());
+    kernels.segment_softmax({3, starts.data()}, y, kClassicSoftmaxFloor, y);
+    kernels.segment_softmax_gradient({3, starts.data()}, y, dy, dy);
+  });
+}
+
+TEST_CASE("cross-entropy from logits agrees with the reference") {
   compare_widths({8, 4}, [](const RowKernels& kernels, Arena& arena, Index width) {
     if (width == 0) return;
     Real* x = arena.random(kRows * width, -100, 100);
     const Index* labels = arena.indices(kRows, 0, width);
-    kernels.softmax_cross_entropy(x, labels, kRows, width, arena.random(kRows * width),
+    kernels.softmax_cross_entropy(x, labels, kRows, width, kClassicSoftmaxFloor,
+                                  arena.random(kRows * width), arena.random(kRows));
+    kernels.softmax_cross_entropy(x, labels, kRows, width, kClassicSoftmaxFloor, x,
                                   arena.random(kRows));
-    kernels.softmax_cross_entropy(x, labels, kRows, width, x, arena.random(kRows));
   });
 }
 
-TEST_CASE("the gradients of softmax agree with the plain loops") {
+TEST_CASE("the gradients of softmax agree with the reference") {
   compare_widths({8, 4}, [](const RowKernels& kernels, Arena& arena, Index width) {
     if (width == 0) return;
     const Index size = kRows * width;
@@ -131,13 +163,13 @@ TEST_CASE("the gradients of softmax agree with the plain loops") {
 TEST_CASE("no split of rows changes the bits of softmax or a sum") {
   for (const Index width : kWidths) {
     check_splits(text("width ", width), kRows,
-                 [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
+                 [&](const CpuBackend& backend, Arena& arena, const std::vector<Range>& parts) {
                    Real* x = arena.random(kRows * width);
                    Real* sums = arena.random(kRows);
                    for (const Range rows : parts) {
                      Real* part = x + (rows.begin * width);
                      backend.rows->row_sums(part, rows.size(), width, sums + rows.begin);
-                     backend.rows->softmax(part, rows.size(), width, part);
+                     backend.rows->softmax(part, rows.size(), width, kClassicSoftmaxFloor, part);
                    }
                  });
   }
@@ -146,8 +178,9 @@ TEST_CASE("no split of rows changes the bits of softmax or a sum") {
 TEST_CASE("dropout drops the same items on every back end") {
   compare_widths({}, [](const RowKernels& kernels, Arena& arena, Index width) {
     for (const Real rate : {0.0, 0.3, 1.0}) {
-      Real* x = arena.wild(width);
-      kernels.dropout(x, RandomKey(5).child(width), rate, width, x);
+      Real* x = arena.wild(2 * width);
+      const std::vector keys{RandomKey(5).child(width), RandomKey(6)};
+      kernels.dropout(x, keys.data(), rate, 2, width, x);
     }
   });
 }
@@ -158,7 +191,8 @@ TEST_CASE("dropout drops at its rate, independently for each key") {
     std::vector<Real> x(kWidth, 1);
     double surviving = 1;
     for (int key = 0; key < 3; ++key) {
-      cpu_backend().rows->dropout(x.data(), RandomKey().child(key), rate, kWidth, x.data());
+      const RandomKey own = RandomKey().child(key);
+      cpu_backend().rows->dropout(x.data(), &own, rate, 1, kWidth, x.data());
       surviving *= 1 - rate;
       const auto kept = static_cast<double>(std::count(x.begin(), x.end(), 1));
       CHECK(std::abs((kept / kWidth) - surviving) <= (rate == 0.25 ? 0.01 : 0));

@@ -50,7 +50,7 @@ std::vector<UpdateSpan> scattered_rows(Index rows, Index width) {
   return spans;
 }
 
-TEST_CASE("update kernels equal the plain ones") {
+TEST_CASE("update kernels equal the references") {
   constexpr Index kRows = 31;
   for (const UpdateRule rule : kRules) {
     for (const Index width : kWidths) {
@@ -59,12 +59,12 @@ TEST_CASE("update kernels equal the plain ones") {
         const std::vector<UpdateSpan> spans = scattered_rows(kRows, width);
         const std::string name = text("rule ", static_cast<int>(rule), ", width ", width);
         compare_with_reference(
-            "update, " + name, {16, 16}, [&](const Backend& backend, Arena& arena) {
+            "update, " + name, {16, 16}, [&](const CpuBackend& backend, Arena& arena) {
               backend.update->update(step, arrays_of(step, kRows * width, arena), spans);
             });
         if (!with_extras || rule == kAdaDelta) continue;
         compare_with_reference(
-            "shrink, " + name, {16, 16}, [&](const Backend& backend, Arena& arena) {
+            "shrink, " + name, {16, 16}, [&](const CpuBackend& backend, Arena& arena) {
               backend.update->decay_weights(step, arrays_of(step, kRows * width, arena), spans);
             });
       }
@@ -76,7 +76,7 @@ TEST_CASE("an update gives the same bits however its elements are split") {
   constexpr Index kSize = 67;
   for (const UpdateRule rule : kRules) {
     const UpdateStep step = step_of(rule, true);
-    const auto run = [&](const Backend& backend, Arena& arena, const std::vector<Range>& parts) {
+    const auto run = [&](const CpuBackend& backend, Arena& arena, const std::vector<Range>& parts) {
       const UpdateArrays arrays = arrays_of(step, kSize, arena);
       for (const Range part : parts) {
         const UpdateSpan span{part.size(), part.begin, part.begin, part.begin, 0.9F, 0.1F, 3};
@@ -87,12 +87,13 @@ TEST_CASE("an update gives the same bits however its elements are split") {
   }
 }
 
-TEST_CASE("sum_squares equals the plain one") {
+TEST_CASE("sum_squares equals the reference") {
   for (const Index size : {0, 1, 15, 17, 131, 5000}) {
-    compare_with_reference(text("size ", size), {16, 0}, [&](const Backend& backend, Arena& arena) {
-      Real* result = arena.random(1);
-      *result = backend.update->sum_squares(arena.random(size), size, 0.5);
-    });
+    compare_with_reference(text("size ", size), {16, 0},
+                           [&](const CpuBackend& backend, Arena& arena) {
+                             Real* result = arena.random(1);
+                             *result = backend.update->sum_squares(arena.random(size), size, 0.5);
+                           });
   }
 }
 

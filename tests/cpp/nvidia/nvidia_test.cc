@@ -20,7 +20,7 @@ Window sample_window(int choice, bool dilated) {
     };
     WindowAxis& axis = window[i];
     axis = {1 + draw(0, 4), 1 + draw(1, 3), 0, dilated ? 1 + draw(2, 2) : 1};
-    axis.padding = draw(3, axis.size);
+    axis.padding = draw(3, axis.kernel_size);
     axis.input_size = axis.span() + draw(4, 9);
     axis.output_size = 1 + ((axis.input_size + (2 * axis.padding) - axis.span()) / axis.stride);
   }

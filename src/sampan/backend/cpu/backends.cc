@@ -2,34 +2,37 @@
 
 #include <cstdlib>
 
-#include "sampan/backend/cpu/tables.h"
 #include "sampan/base/error.h"
 
-namespace sampan {
+namespace sampan::cpu {
 namespace {
 
-using cpu::Isa;
-
-Backend make_backend(std::string_view name, Isa isa) {
-  return {
-      .name = name,
-      .device = Device::kCpu,
-      .matmul = cpu::kernels_for<MatmulKernels>(isa),
-      .elementwise = cpu::kernels_for<ElementwiseKernels>(isa),
-      .cells = cpu::kernels_for<CellKernels>(isa),
-      .rows = cpu::kernels_for<RowKernels>(isa),
-      .attention = cpu::kernels_for<AttentionKernels>(isa),
-      .update = cpu::kernels_for<UpdateKernels>(isa),
-      .convolution = cpu::kernels_for<ConvolutionKernels>(isa),
-      .pooling = cpu::kernels_for<PoolingKernels>(isa),
-      .batch_norm = cpu::kernels_for<BatchNormKernels>(isa),
-  };
+CpuBackend make_backend(Isa isa) {
+  return {{.blocks_for_cache = true,
+           .elementwise = kernels_for<ElementwiseKernels>(isa),
+           .rows = kernels_for<RowKernels>(isa),
+           .cells = kernels_for<CellKernels>(isa),
+           .update = kernels_for<UpdateKernels>(isa),
+           .matmul = matmul_kernels(isa),
+           .attention = attention_kernels(isa),
+           .convolution = convolution_kernels(isa),
+           .pooling = pooling_kernels(isa),
+           .batch_norm = batch_norm_kernels(isa),
+           .crf = crf_kernels(isa),
+           .ctc = ctc_kernels(isa)},
+          {.matmul = kernels_for<MatmulMicrokernels>(isa),
+           .attention = kernels_for<AttentionMicrokernels>(isa),
+           .convolution = kernels_for<ConvolutionMicrokernels>(isa),
+           .pooling = kernels_for<PoolingMicrokernels>(isa),
+           .batch_norm = kernels_for<BatchNormMicrokernels>(isa)}};
 }
 
-std::vector<const Backend*> find_backends() {
-  std::vector<const Backend*> backends;
+std::vector<const CpuBackend*> find_backends() {
+  std::vector<const CpuBackend*> backends;
   const auto add = [&](std::string_view name, Isa isa) {
-    backends.push_back(new Backend(make_backend(name, isa)));
+    auto* backend = new CpuBackend(backend_for(isa));
+    backend->name = name;
+    backends.push_back(backend);
   };
 #if defined(__x86_64__)
   __builtin_cpu_init();
@@ -40,7 +43,7 @@ std::vector<const Backend*> find_backends() {
                       __builtin_cpu_supports("avx512bw");
   if (avx512) add("avx512", Isa::kAvx512);
   if (avx2) add("avx2", Isa::kAvx2);
-  // Highway has no vector target below SSSE3, so the oldest processors get the plain loops.
+  // Highway has no vector target below SSSE3, so the oldest processors get the reference.
   add("baseline", __builtin_cpu_supports("ssse3") ? Isa::kVector128 : Isa::kReference);
 #elif defined(__aarch64__)
   add("neon", Isa::kVector128);
@@ -49,32 +52,36 @@ std::vector<const Backend*> find_backends() {
   return backends;
 }
 
-std::string_view requested_name() {
-  const char* variable = std::getenv("SAMPAN_ISA");
-  return variable == nullptr ? "" : variable;
-}
-
 }  // namespace
 
-const Backend& cpu::backend_named(std::string_view name) {
+const CpuBackend& backend_for(Isa isa) {
+  static const std::array kBackends{make_backend(Isa::kReference), make_backend(Isa::kAvx512),
+                                    make_backend(Isa::kAvx2), make_backend(Isa::kVector128)};
+  return kBackends[static_cast<int>(isa)];
+}
+
+// Never destroyed, so that kernels can run during static destruction.
+const std::vector<const CpuBackend*>& cpu_backends() {
+  static const auto* const kBackends = new std::vector<const CpuBackend*>(find_backends());
+  return *kBackends;
+}
+
+const CpuBackend& backend_named(std::string_view name) {
   if (name.empty()) return *cpu_backends().front();
   std::string accepted;
-  for (const Backend* backend : cpu_backends()) {
+  for (const CpuBackend* backend : cpu_backends()) {
     if (backend->name == name) return *backend;
     accepted += text(accepted.empty() ? "" : ", ", backend->name);
   }
   throw Error(text("SAMPAN_ISA is '", name, "', but this machine accepts only: ", accepted));
 }
 
-// Never destroyed, so that kernels can run during static destruction.
-const std::vector<const Backend*>& cpu_backends() {
-  static const auto* const kBackends = new std::vector<const Backend*>(find_backends());
-  return *kBackends;
-}
+}  // namespace sampan::cpu
 
-const Backend& cpu_backend() {
-  static const Backend& chosen = cpu::backend_named(requested_name());
+const sampan::Backend& sampan::cpu_backend() {
+  static const Backend& chosen = []() -> const Backend& {
+    const char* variable = std::getenv("SAMPAN_ISA");
+    return cpu::backend_named(variable == nullptr ? "" : variable);
+  }();
   return chosen;
 }
-
-}  // namespace sampan

@@ -9,8 +9,14 @@ enum class Isa : char { kReference, kAvx512, kAvx2, kVector128 };
 template <class Kernels>
 const Kernels* reference_kernels();
 
-// A family's table for an instruction set: see SAMPAN_EXPORT_KERNELS in targets.h.
+// A family's table for an instruction set: see SAMPAN_EXPORT_KERNELS in simd/targets.h.
 template <class Kernels>
 const Kernels* kernels_for(Isa isa);
+
+// The entry of a SIMD table for a kernel that vectors do no faster.
+template <class Kernels, auto kKernel, class... Arguments>
+void by_reference(Arguments... arguments) {
+  (reference_kernels<Kernels>()->*kKernel)(arguments...);
+}
 
 }  // namespace sampan::cpu

@@ -20,7 +20,7 @@ struct Tensor {
 };
 
 // For each of the last rank - 2 axes. The padding is the same on both sides, and the result has
-// 1 + (cells + 2 * padding - the window's span) / stride positions, rounded down.
+// 1 + (input size + 2 * padding - the window's span) / stride positions, rounded down.
 struct Slide {
   std::array<int, 3> size{};
   std::array<int, 3> padding{};
@@ -55,7 +55,8 @@ struct Pooling {
 
 // NaN propagates.
 bool pooling_forward(const Pooling& pooling, In x, Out y);
-// Only for the averages: cuDNN gives a maximum's gradient to one of the tied cells, unspecified.
+// Only for the averages: cuDNN gives a maximum's gradient to one of the tied input pixels,
+// unspecified.
 bool pooling_backward(const Pooling& pooling, In dy, Out dx);
 
 // Spatial batch norm. No array is optional, and no result may overwrite an argument.

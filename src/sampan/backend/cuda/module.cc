@@ -12,9 +12,9 @@ constexpr bool kEmulated = false;
 #endif
 
 GpuModule make_module() {
-  static Tables tables{};
+  Tables& tables = module_tables();
   for (const auto add :
-       {add_matrix_kernels, add_elementwise_kernels, add_cell_kernels, add_row_kernels,
+       {add_matmul_kernels, add_elementwise_kernels, add_cell_kernels, add_row_kernels,
         add_softmax_kernels, add_update_kernels, add_attention_kernels, add_crf_kernels,
         add_ctc_kernels, add_convolution_kernels, add_pooling_kernels, add_batch_norm_kernels}) {
     add(tables);
@@ -28,19 +28,27 @@ GpuModule make_module() {
           .push_range = driver::push_range,
           .pop_range = driver::pop_range,
           .backend = {.name = kEmulated ? "cuda_host" : "cuda",
-                      .device = Device::kGpu,
-                      .matmul = &tables.matmul,
+                      .blocks_for_cache = false,
                       .elementwise = &tables.elementwise,
-                      .cells = &tables.cells,
                       .rows = &tables.rows,
-                      .update = &tables.update},
-          .batch = &tables.batch,
-          .images = &tables.images,
-          .attention = &tables.attention,
-          .lattices = &tables.lattices};
+                      .cells = &tables.cells,
+                      .update = &tables.update,
+                      .matmul = &tables.matmul,
+                      .attention = &tables.attention,
+                      .convolution = &tables.convolution,
+                      .pooling = &tables.pooling,
+                      .batch_norm = &tables.batch_norm,
+                      .crf = &tables.crf,
+                      .ctc = &tables.ctc}};
 }
 
 }  // namespace
+
+Tables& module_tables() {
+  static Tables tables{};
+  return tables;
+}
+
 }  // namespace sampan::cuda
 
 extern "C" __attribute__((visibility("default"))) const sampan::GpuModule* sampan_gpu_module() {

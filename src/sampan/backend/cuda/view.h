@@ -20,7 +20,7 @@ Located locate(const void* address);
 [[noreturn]] void throw_out_of_bounds();
 #endif
 
-// Device memory as a kernel sees it. On a GPU it is a bare pointer. The host build checks the
+// Device memory as a kernel sees it. On a GPU it is a bare pointer. The emulator checks the
 // address when the view is made, and every access against the ends of its block.
 template <class T>
 class View {

@@ -78,7 +78,7 @@ Var convolution(Layer& layer) {
   if (channels % groups != 0 || count % groups != 0) {
     layer.fail("groups is ", groups, ", but must divide both ", channels, " and ", count);
   }
-  const Index taps = volume(sliding.window, &WindowAxis::size);
+  const Index taps = volume(sliding.window, &WindowAxis::kernel_size);
   const Index weights = checked_product(count * (channels / groups), taps);
   Var filters = layer.has("filter") ? layer.dense("filter") : layer.weight(0, 1, weights);
   if (transposed && layer.spec().type == "img_conv3d") {

@@ -28,7 +28,7 @@ Var minus_log_at_label(const Layer& layer, Var x, FunctionRef<Var()> checked) {
   const Logits logits = logits_of(x);
   const auto from_logits = [&] {
     if (logits.function == Logits::Function::kSoftmax) {
-      return ops::softmax_cross_entropy(logits.value, labels);
+      return ops::softmax_cross_entropy(logits.value, labels, kClassicSoftmaxFloor);
     }
     const Index width = x.width() != kVaries ? x.width() : layer.input_spec(0).size;
     const Var scores = ops::require_width(logits.value, width);

@@ -15,7 +15,7 @@ Var dense_sequence(const Layer& layer, int input, int level = 1) {
 
 Var chain_weights(const Layer& layer) {
   const Index tags = layer.attrs().integer("size");
-  return layer.weight(0, ops::kCrfTransitionRow + tags, tags);
+  return layer.weight(0, kCrfTransitionRow + tags, tags);
 }
 
 Var crf(Layer& layer) {

@@ -10,7 +10,7 @@
 namespace sampan::ops {
 namespace {
 
-constexpr Traits kDecision{.row_wise = true, .differentiable = false};
+constexpr Traits kChoice{.row_wise = true, .differentiable = false};
 
 // A NaN wins, so the maxima show whether the scores need a look.
 void check_maxima(const Call& call, Range rows, const Real* maxima) {
@@ -21,7 +21,7 @@ void check_maxima(const Call& call, Range rows, const Real* maxima) {
 
 class RowMaximumOp final : public RangeOp {
  public:
-  RowMaximumOp() : RangeOp("row_maximum", Split::kRows, kDecision) {}
+  RowMaximumOp() : RangeOp("row_maximum", Split::kRows, kChoice) {}
 
   void shape(Call& call) const override {
     call.out(0) = Value::id_column(call.in(0).structure);
@@ -34,13 +34,11 @@ class RowMaximumOp final : public RangeOp {
                                     call.out(0).ids.data() + rows.begin);
     check_maxima(call, rows, call.out(1).row(rows.begin));
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 class EqualsIdOp final : public RangeOp {
  public:
-  explicit EqualsIdOp(Index id) : RangeOp("equals_id", Split::kRows, kDecision), id_(id) {}
+  explicit EqualsIdOp(Index id) : RangeOp("equals_id", Split::kRows, kChoice), id_(id) {}
 
   void shape(Call& call) const override { call.out() = Value::id_column(call.in(0).structure); }
 
@@ -50,15 +48,16 @@ class EqualsIdOp final : public RangeOp {
     }
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   Index id_;
 };
 
 class MissesOp final : public RangeOp {
  public:
-  explicit MissesOp(Index top_k) : RangeOp("misses", Split::kRows, kDecision), top_k_(top_k) {}
+  explicit MissesOp(Index top_k)
+      : RangeOp("misses", Split::kRows,
+                {.row_wise = true, .differentiable = false, .host_memory = top_k != 1}),
+        top_k_(top_k) {}
 
   void shape(Call& call) const override {
     call.check_aligned();
@@ -78,10 +77,8 @@ class MissesOp final : public RangeOp {
     }
   }
 
-  bool runs_on_gpu() const override { return top_k_ == 1; }
-
  private:
-  // Only the columns of the maxima come back from a GPU.
+  // Only the argmax indices come to the host.
   static void compare_maxima(const Call& call, Range rows) {
     const Value& scores = call.in(0);
     Real* const out = call.out().row(rows.begin);

@@ -17,7 +17,7 @@ namespace {
 class PairOp : public RangeOp {
  public:
   PairOp(std::string_view name, Index width)
-      : RangeOp(name, Split::kRows, {.row_wise = true}), width_(width) {}
+      : RangeOp(name, Split::kRows, {.row_wise = true, .host_memory = true}), width_(width) {}
 
   void shape(Call& call) const override {
     call.check_aligned();
@@ -114,7 +114,8 @@ Real norm(const Real* x, Index count) {
 class BatchedNormsOp final : public RangeOp {
  public:
   explicit BatchedNormsOp(Index count)
-      : RangeOp("piece_norms", Split::kRows, {.row_wise = true}), count_(count) {}
+      : RangeOp("piece_norms", Split::kRows, {.row_wise = true, .host_memory = true}),
+        count_(count) {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(0).width / count_ * count_);

@@ -2,8 +2,9 @@
 
 #include "sampan/graph/graph.h"
 
-// Products within a row, which may hold a small matrix as equal pieces side by side. A result has
-// the structure of the first operand. Widths must be fixed, but for a single piece's norm.
+// Batched mat-vecs within a row, which may hold a small matrix as equal pieces side by side. A
+// result has the structure of the first operand. Widths must be fixed, but for a single piece's
+// norm.
 
 namespace sampan::ops {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "sampan/backend/parallel.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
 #include "sampan/ops/core/elementwise.h"
-#include "sampan/ops/core/matmul.h"
 #include "sampan/ops/core/shapes.h"
 
 namespace sampan::ops {
@@ -45,8 +45,6 @@ class PlaceOp final : public RangeOp {
     copy_columns(call, rows, call.in(0), 0, call.in(0).width, offset_);
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   Index offset_;
   Index width_;
@@ -76,8 +74,6 @@ class ColumnsOp final : public RangeOp {
                          rows_like(backward.d(0), x.width())));
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   Index offset_;
   Index width_;
@@ -101,8 +97,6 @@ class SplitOp final : public RangeOp {
       from += part->width;
     }
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 class ConcatOp final : public RangeOp {
@@ -147,8 +141,6 @@ class ConcatOp final : public RangeOp {
     const std::vector<Var> parts = dy.graph->add(std::make_unique<SplitOp>(), inputs, types);
     for (int i = 0; i < backward.input_count(); ++i) backward.add(i, parts[i]);
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 // The index has an entry for each column of the gathered side, and names columns of the other.
@@ -181,8 +173,6 @@ class IndexColumnsOp final : public RangeOp {
                          {backward.d(0)}, rows_like(backward.d(0), backward.in(0).width())));
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   bool gathers_;
   std::vector<Index> index_;
@@ -203,27 +193,27 @@ class RowSumsOp final : public RangeOp {
   void gradient(Backward& backward) const override {
     backward.add(0, zeros_like(backward.in(0)) + backward.d(0));
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 class ColumnSumsOp final : public Op {
  public:
-  ColumnSumsOp() : Op("column_sums") {}
+  explicit ColumnSumsOp(Index width) : Op("column_sums"), width_(width) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
-    call.out() = Value::matrix(1, x.width);
+    const Index width = width_ != kVaries ? width_ : x.width;
+    call.out() = Value::matrix(1, width);
     call.allocate();
     const Array<Real>& sums = call.out().reals;
-    sum_over_rows(call.backend(), x.rows, x.width, {sums.begin(), sums.end()},
-                  [&](Range rows, Real* part) {
-                    call.backend().rows->column_sums({x.row(rows.begin), x.width}, rows.size(),
-                                                     x.width, part);
+    sum_over_rows(call.backend(), width == x.width ? x.rows : x.size() / width, width,
+                  {sums.begin(), sums.end()}, [&](Range rows, Real* part) {
+                    call.backend().rows->column_sums({x.row(0) + (rows.begin * width), width},
+                                                     rows.size(), width, part);
                   });
   }
 
-  bool runs_on_gpu() const override { return true; }
+ private:
+  Index width_;
 };
 
 }  // namespace
@@ -259,8 +249,9 @@ Var row_sums(Var x) {
   return emit(std::make_unique<RowSumsOp>(), {x}, rows_like(x, 1));
 }
 
-Var column_sums(Var x) {
-  return emit(std::make_unique<ColumnSumsOp>(), {x}, {Kind::kDense, x.width()});
+Var column_sums(Var x, Index width) {
+  return emit(std::make_unique<ColumnSumsOp>(width), {x},
+              {Kind::kDense, width != kVaries ? width : x.width()});
 }
 
 }  // namespace sampan::ops

@@ -18,8 +18,9 @@ Var scatter_columns(Var x, std::vector<Index> index, Index width);
 
 // Width 1.
 Var row_sums(Var x);
-// One row, shaped like a parameter. It serves gradients, and has none itself.
-Var column_sums(Var x);
+// One row, shaped like a parameter. It serves gradients, and has none itself. With a `width`, x
+// is read as rows of that width, such as the pixels of channels-last images.
+Var column_sums(Var x, Index width = kVaries);
 
 constexpr std::string_view kRowSums = "row_sums";
 

@@ -23,7 +23,6 @@ class ElementwiseOp final : public RangeOp {
   void run(const Call& call, Range rows) const override;
   void gradient(Backward& backward) const override;
   bool may_overwrite(int output, int input) const override;
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Index effort() const override;

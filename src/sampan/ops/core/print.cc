@@ -20,7 +20,8 @@ std::string starts_line(const char* title, const std::vector<Index>& starts) {
 class PrintOp final : public Op {
  public:
   explicit PrintOp(std::string format)
-      : Op("print", {.per_step = true, .differentiable = false}), format_(std::move(format)) {}
+      : Op("print", {.per_step = true, .differentiable = false, .host_memory = true}),
+        format_(std::move(format)) {}
 
   void compute(Call& call) const override {
     std::string line;

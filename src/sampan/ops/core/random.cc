@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "sampan/backend/device_batch.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
@@ -15,24 +14,24 @@ namespace {
 // Works on each row of input 0 with that row's key. The keys follow the structure of input 1.
 class RandomOp : public RangeOp {
  public:
-  RandomOp(std::string_view name, RandomKey layer, bool differentiable)
-      : RangeOp(name, Split::kSamples,
-                {.differentiable = differentiable, .shape_only = input_bit(1)}),
-        layer_(layer) {}
+  RandomOp(std::string_view name, RandomKey layer, Traits traits)
+      : RangeOp(name, Split::kSamples, traits), layer_(layer) {}
 
-  void run(const Call& call, Range samples) const override {
+  void run(const Call& call, Range samples) const final {
     const Structure& structure = *call.out().structure;
+    std::vector<RandomKey> keys;
+    keys.reserve(structure.rows_of(samples).size());
     for (Index sample = samples.begin; sample < samples.end; ++sample) {
       const Range rows = structure.rows_of(sample);
-      for (Index r = rows.begin; r < rows.end; ++r) {
-        draw(call, r, row_key(call, layer_, structure, sample, r));
-      }
+      for (Index r = rows.begin; r < rows.end; ++r)
+        keys.push_back(row_key(call, layer_, structure, sample, r));
     }
+    draw(call, structure.rows_of(samples), keys.data());
   }
 
  protected:
   RandomKey layer() const { return layer_; }
-  virtual void draw(const Call& call, Index row, RandomKey key) const = 0;
+  virtual void draw(const Call& call, Range rows, const RandomKey* keys) const = 0;
 
  private:
   Index effort() const final { return 2; }
@@ -42,28 +41,12 @@ class RandomOp : public RangeOp {
 
 class DropoutOp final : public RandomOp {
  public:
-  DropoutOp(Real rate, RandomKey layer) : RandomOp("dropout", layer, true), rate_(rate) {}
+  DropoutOp(Real rate, RandomKey layer)
+      : RandomOp("dropout", layer, {.shape_only = input_bit(1)}), rate_(rate) {}
 
   void shape(Call& call) const override {
     call.out() = call.in(0).dense_like();
     call.out().structure = call.in(1).structure;
-  }
-
-  void run(const Call& call, Range samples) const override {
-    if (call.gpu() == nullptr) {
-      RandomOp::run(call, samples);
-      return;
-    }
-    const Structure& structure = *call.out().structure;
-    std::vector<RandomKey> keys;
-    for (Index sample = samples.begin; sample < samples.end; ++sample) {
-      const Range rows = structure.rows_of(sample);
-      for (Index r = rows.begin; r < rows.end; ++r)
-        keys.push_back(row_key(call, layer(), structure, sample, r));
-    }
-    const Index first = structure.first_row(samples.begin);
-    call.gpu()->batch->dropout(call.in(0).row(first), keys.data(), rate_, std::ssize(keys),
-                               call.out().width, call.out().row(first));
   }
 
   void gradient(Backward& backward) const override {
@@ -73,12 +56,10 @@ class DropoutOp final : public RandomOp {
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
-  void draw(const Call& call, Index row, RandomKey key) const override {
-    call.backend().rows->dropout(call.in(0).row(row), key, rate_, call.out().width,
-                                 call.out().row(row));
+  void draw(const Call& call, Range rows, const RandomKey* keys) const override {
+    call.backend().rows->dropout(call.in(0).row(rows.begin), keys, rate_, rows.size(),
+                                 call.out().width, call.out().row(rows.begin));
   }
 
   Real rate_;
@@ -86,12 +67,18 @@ class DropoutOp final : public RandomOp {
 
 class SampleIdsOp final : public RandomOp {
  public:
-  explicit SampleIdsOp(RandomKey layer) : RandomOp("sample_ids", layer, false) {}
+  explicit SampleIdsOp(RandomKey layer)
+      : RandomOp("sample_ids", layer,
+                 {.differentiable = false, .shape_only = input_bit(1), .host_memory = true}) {}
 
   void shape(Call& call) const override { call.out() = Value::id_column(call.in(1).structure); }
 
  private:
-  void draw(const Call& call, Index row, RandomKey key) const override {
+  void draw(const Call& call, Range rows, const RandomKey* keys) const override {
+    for (Index r = rows.begin; r < rows.end; ++r) draw_row(call, r, *keys++);
+  }
+
+  static void draw_row(const Call& call, Index row, RandomKey key) {
     const Value& p = call.in(0);
     call.check_no_nan(0, {row, row + 1});
     const double total = std::accumulate(p.row(row), p.row(row + 1), 0.0);

@@ -139,7 +139,7 @@ Var log_softmax_over(Var x, const AxisSet& axes) {
 
 Var softmax_over(Var x, const AxisSet& axes) {
   if (x.has_rows() && std::ranges::count(axes, false) == 0) {
-    return softmax(x /*FLOOR*/).with_dims(x.dims());
+    return softmax(x, kNoSoftmaxFloor).with_dims(x.dims());
   }
   const Var powers = activate(broadcasting(x, safe_shift(x, axes), operator-), Activation::kExp);
   return broadcasting(powers, sum_over(powers, axes), operator/);
@@ -173,7 +173,7 @@ Var cross_entropy_of_ids(const OpArguments& op) {
                     numpy_shape(logits));
   }
   require_same_level(op.inputs);
-  return softmax_cross_entropy(logits, op.inputs[1]).with_dims({});
+  return softmax_cross_entropy(logits, op.inputs[1], kNoSoftmaxFloor).with_dims({});
 }
 
 Var one_hot_op(const OpArguments& op) {

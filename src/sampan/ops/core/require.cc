@@ -10,7 +10,9 @@ namespace {
 
 class RequireOp : public RangeOp {
  public:
-  RequireOp() : RangeOp("require", Split::kRows, {.row_wise = true, .copies_rows = true}) {}
+  explicit RequireOp(bool host_memory = false)
+      : RangeOp("require", Split::kRows,
+                {.row_wise = true, .copies_rows = true, .host_memory = host_memory}) {}
 
   void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
 
@@ -25,7 +27,11 @@ class RequireOp : public RangeOp {
 class RequireWithinOp final : public RequireOp {
  public:
   RequireWithinOp(Real low, Real high, std::string what, std::string must)
-      : low_(low), high_(high), what_(std::move(what)), must_(std::move(must)) {}
+      : RequireOp(/*host_memory=*/true),
+        low_(low),
+        high_(high),
+        what_(std::move(what)),
+        must_(std::move(must)) {}
 
   void run(const Call& call, Range rows) const override {
     const Value& x = call.in(0);
@@ -53,8 +59,6 @@ class RequireNoNanOp final : public RequireOp {
     call.check_no_nan(0, rows);
     RequireOp::run(call, rows);
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 class RequireWidthOp final : public RequireOp {
@@ -65,8 +69,6 @@ class RequireWidthOp final : public RequireOp {
     call.check_width(0, width_);
     RequireOp::shape(call);
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Index width_;

@@ -16,8 +16,8 @@ Var require_within(Var x, Real low, Real high, std::string what, std::string mus
 Var require_no_nan(Var x);
 // For rows whose width is otherwise known only when the data comes.
 Var require_width(Var x, Index width);
-// For operands that pair up column by column. A map checks their widths itself, unless one is a
-// single number, which it would spread over the other.
+// For operands that pair up column by column. An element-wise op checks their widths itself, unless
+// one is a single number, which it would broadcast over the other.
 std::pair<Var, Var> equally_wide(Var a, Var b);
 
 }  // namespace sampan::ops

@@ -36,8 +36,6 @@ class FillOp final : public RangeOp {
     }
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   Kind kind_;
   Index width_;
@@ -52,8 +50,6 @@ class SamplesOp final : public RangeOp {
     call.out() = Value::dense(call.in(0).structure->collapsed(), 0);
   }
   void run(const Call& /*call*/, Range /*rows*/) const override {}
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 // The numbers of input 0 in the shape that a function gives. Input 1 is an optional model.
@@ -96,8 +92,6 @@ class ReshapeOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Shaper shaper_;
@@ -166,15 +160,14 @@ class TransposeOp final : public Op {
     const Var x = backward.in(0);
     backward.add(0, emit(std::make_unique<TransposeOp>(), {backward.d(0), x}, x.type()));
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 // Of sparse rows, or of ids: as a number each if the width is kVaries, else as one-hot rows.
 class DenseRowsOp final : public RangeOp {
  public:
   explicit DenseRowsOp(Index width)
-      : RangeOp("dense_rows", Split::kRows, {.row_wise = true, .differentiable = false}),
+      : RangeOp("dense_rows", Split::kRows,
+                {.row_wise = true, .differentiable = false, .host_memory = true}),
         width_(width) {}
 
   void shape(Call& call) const override {
@@ -216,8 +209,6 @@ class TotalOp final : public Op {
     for (const Value* term : call.inputs) terms.push_back(*term);
     call.out() = dense_ ? to_dense(sum(terms)) : sum(terms);
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   bool dense_;

@@ -1,28 +1,9 @@
 #include "sampan/ops/core/softmax.h"
 
-#include <algorithm>
-#include <cmath>
-
-#include "sampan/backend/device_batch.h"
-#include "sampan/backend/rows.h"
 #include "sampan/graph/op.h"
 
 namespace sampan::ops {
 namespace {
-
-// Calls each(first row, count, width) for the matrices whose rows are normalised one by one.
-template <class Function>
-void for_each_block(const Value& x, Split split, Range range, const Function& each) {
-  if (split == Split::kRows) {
-    each(range.begin, range.size(), x.width);
-    return;
-  }
-  const std::vector<Index>& starts = x.structure->inner_starts();
-  const Range inner = x.structure->inner_of(range);
-  for (Index i = inner.begin; i < inner.end; ++i) {
-    if (starts[i + 1] > starts[i]) each(starts[i], 1, starts[i + 1] - starts[i]);
-  }
-}
 
 Segments innermost_segments(const Value& x, Range samples) {
   const Range inner = x.structure->inner_of(samples);
@@ -37,28 +18,39 @@ class SoftmaxGradientOp final : public RangeOp {
   void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
 
   void run(const Call& call, Range range) const override {
-    if (call.gpu() != nullptr && split() == Split::kSamples) {
-      call.gpu()->batch->segment_softmax_gradient(innermost_segments(call.in(0), range),
-                                                  call.in(0).row(0), call.in(1).row(0),
-                                                  call.out().row(0));
-      return;
+    const RowKernels& kernels = *call.backend().rows;
+    const Value& y = call.in(0);
+    const Value& dy = call.in(1);
+    const Value& dx = call.out();
+    if (split() == Split::kRows) {
+      const Index r = range.begin;
+      kernels.softmax_gradient(y.row(r), dy.row(r), range.size(), y.width, dx.row(r));
+    } else {
+      kernels.segment_softmax_gradient(innermost_segments(y, range), y.row(0), dy.row(0),
+                                       dx.row(0));
     }
-    for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {
-      call.backend().rows->softmax_gradient(call.in(0).row(row), call.in(1).row(row), count, width,
-                                            call.out().row(row));
-    });
   }
 
   bool may_overwrite(int /*output*/, int /*input*/) const override { return true; }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
-class SoftmaxOp final : public RangeOp {
+class SoftmaxBase : public RangeOp {
  public:
-  explicit SoftmaxOp(Split split)
-      : RangeOp(split == Split::kRows ? kSoftmax : "sequence_softmax", split,
-                {.row_wise = split == Split::kRows}) {}
+  SoftmaxBase(std::string_view name, Split split, Real floor)
+      : RangeOp(name, split, {.row_wise = split == Split::kRows}), floor_(floor) {}
+
+  Real floor() const { return floor_; }
+
+ private:
+  Index effort() const final { return 3; }
+
+  Real floor_;
+};
+
+class SoftmaxOp final : public SoftmaxBase {
+ public:
+  SoftmaxOp(Split split, Real floor)
+      : SoftmaxBase(split == Split::kRows ? kSoftmax : "sequence_softmax", split, floor) {}
 
   void shape(Call& call) const override {
     if (split() == Split::kSamples) call.check_width(0, 1);
@@ -66,14 +58,14 @@ class SoftmaxOp final : public RangeOp {
   }
 
   void run(const Call& call, Range range) const override {
-    if (call.gpu() != nullptr && split() == Split::kSamples) {
-      call.gpu()->batch->segment_softmax(innermost_segments(call.in(0), range), call.in(0).row(0),
-                                         call.out().row(0));
-      return;
+    const RowKernels& kernels = *call.backend().rows;
+    const Value& x = call.in(0);
+    const Value& y = call.out();
+    if (split() == Split::kRows) {
+      kernels.softmax(x.row(range.begin), range.size(), x.width, floor(), y.row(range.begin));
+    } else {
+      kernels.segment_softmax(innermost_segments(x, range), x.row(0), floor(), y.row(0));
     }
-    for_each_block(call.in(0), split(), range, [&](Index row, Index count, Index width) {
-      call.backend().rows->softmax(call.in(0).row(row), count, width, call.out().row(row));
-    });
   }
 
   void gradient(Backward& backward) const override {
@@ -83,11 +75,6 @@ class SoftmaxOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int /*input*/) const override { return true; }
-
-  bool runs_on_gpu() const override { return true; }
-
- private:
-  Index effort() const override { return 3; }
 };
 
 class CrossEntropyGradientOp final : public RangeOp {
@@ -101,30 +88,14 @@ class CrossEntropyGradientOp final : public RangeOp {
 
   void run(const Call& call, Range rows) const override {
     const Value& p = call.in(0);
-    const Array<Index>& labels = call.in(1).ids;
-    const Value& dy = call.in(2);
-    const Value& dx = call.out();
-    if (through_softmax_) {
-      call.backend().rows->softmax_cross_entropy_gradient(p.row(rows.begin), &labels[rows.begin],
-                                                          dy.row(rows.begin), rows.size(), p.width,
-                                                          dx.row(rows.begin));
-      return;
-    }
-    if (const GpuModule* gpu = call.gpu()) {
-      gpu->batch->cross_entropy_gradient(p.row(rows.begin), &labels[rows.begin], dy.row(rows.begin),
-                                         rows.size(), p.width, dx.row(rows.begin));
-      return;
-    }
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      const Real slope = -*dy.row(r) / p.row(r)[labels[r]];
-      std::fill_n(dx.row(r), dx.width, 0);
-      dx.row(r)[labels[r]] = slope;
-    }
+    const RowKernels& kernels = *call.backend().rows;
+    const Index r = rows.begin;
+    (through_softmax_ ? kernels.softmax_cross_entropy_gradient : kernels.cross_entropy_gradient)(
+        p.row(r), call.in(1).ids.data() + r, call.in(2).row(r), rows.size(), p.width,
+        call.out().row(r));
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   bool through_softmax_;
@@ -143,13 +114,8 @@ class CrossEntropyOp final : public RangeOp {
     const Value& p = call.in(0);
     const Array<Index>& labels = call.in(1).ids;
     for (Index r = rows.begin; r < rows.end; ++r) call.check_id(1, r, labels[r], p.width);
-    if (const GpuModule* gpu = call.gpu()) {
-      gpu->batch->cross_entropy(p.row(rows.begin), &labels[rows.begin], rows.size(), p.width,
-                                call.out().row(rows.begin));
-      return;
-    }
-    for (Index r = rows.begin; r < rows.end; ++r)
-      *call.out().row(r) = -std::log(p.row(r)[labels[r]]);
+    call.backend().rows->cross_entropy(p.row(rows.begin), &labels[rows.begin], rows.size(), p.width,
+                                       call.out().row(rows.begin));
   }
 
   void gradient(Backward& backward) const override {
@@ -157,13 +123,12 @@ class CrossEntropyOp final : public RangeOp {
     backward.add(0, emit(std::make_unique<CrossEntropyGradientOp>(false),
                          {p, backward.in(1), backward.d(0)}, p.type()));
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
-class SoftmaxCrossEntropyOp final : public RangeOp {
+class SoftmaxCrossEntropyOp final : public SoftmaxBase {
  public:
-  SoftmaxCrossEntropyOp() : RangeOp(kSoftmaxCrossEntropy, Split::kRows, {.row_wise = true}) {}
+  explicit SoftmaxCrossEntropyOp(Real floor)
+      : SoftmaxBase(kSoftmaxCrossEntropy, Split::kRows, floor) {}
 
   void shape(Call& call) const override {
     call.check_aligned();
@@ -176,7 +141,7 @@ class SoftmaxCrossEntropyOp final : public RangeOp {
     const Array<Index>& labels = call.in(1).ids;
     for (Index r = rows.begin; r < rows.end; ++r) call.check_id(1, r, labels[r], x.width);
     call.backend().rows->softmax_cross_entropy(x.row(rows.begin), &labels[rows.begin], rows.size(),
-                                               x.width, call.out(1).row(rows.begin),
+                                               x.width, floor(), call.out(1).row(rows.begin),
                                                call.out(0).row(rows.begin));
   }
 
@@ -187,21 +152,16 @@ class SoftmaxCrossEntropyOp final : public RangeOp {
   }
 
   bool may_overwrite(int output, int input) const override { return output == 1 && input == 0; }
-
-  bool runs_on_gpu() const override { return true; }
-
- private:
-  Index effort() const override { return 3; }
 };
 
 }  // namespace
 
-Var softmax(Var x) {
-  return emit(std::make_unique<SoftmaxOp>(Split::kRows), {x}, rows_like(x, x.width()));
+Var softmax(Var x, Real floor) {
+  return emit(std::make_unique<SoftmaxOp>(Split::kRows, floor), {x}, rows_like(x, x.width()));
 }
 
-Var sequence_softmax(Var x) {
-  return emit(std::make_unique<SoftmaxOp>(Split::kSamples), {x}, rows_like(x, 1));
+Var sequence_softmax(Var x, Real floor) {
+  return emit(std::make_unique<SoftmaxOp>(Split::kSamples, floor), {x}, rows_like(x, 1));
 }
 
 Var cross_entropy(Var probabilities, Var labels) {
@@ -209,9 +169,11 @@ Var cross_entropy(Var probabilities, Var labels) {
               rows_like(probabilities, 1));
 }
 
-Var softmax_cross_entropy(Var logits, Var labels) {
-  return logits.graph->add(std::make_unique<SoftmaxCrossEntropyOp>(), {logits, labels},
+Var softmax_cross_entropy(Var logits, Var labels, Real floor) {
+  return logits.graph->add(std::make_unique<SoftmaxCrossEntropyOp>(floor), {logits, labels},
                            {rows_like(logits, 1), rows_like(logits, logits.width())})[0];
 }
+
+Real softmax_floor(const Op& op) { return static_cast<const SoftmaxBase&>(op).floor(); }
 
 }  // namespace sampan::ops

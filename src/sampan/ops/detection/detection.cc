@@ -16,7 +16,8 @@ class PriorBoxesOp final : public Op {
  public:
   PriorBoxesOp(const Planes& cells, const Planes& picture, std::vector<PriorShape> shapes,
                const std::array<Real, 4>& variances)
-      : Op("prior_boxes", {.per_step = true, .differentiable = false, .shape_only = ~0U}),
+      : Op("prior_boxes",
+           {.per_step = true, .differentiable = false, .shape_only = ~0U, .host_memory = true}),
         cells_(cells),
         picture_(picture),
         shapes_(std::move(shapes)),
@@ -87,7 +88,7 @@ void keep_best(std::vector<Detection>& detections, Index count) {
 class DetectOp final : public Op {
  public:
   DetectOp(Index classes, Index background, const Suppression& suppression)
-      : Op("detect", {.per_step = true, .differentiable = false}),
+      : Op("detect", {.per_step = true, .differentiable = false, .host_memory = true}),
         classes_(classes),
         background_(background),
         suppression_(suppression) {}
@@ -117,7 +118,8 @@ class DetectOp final : public Op {
   std::vector<Detection> find(const Call& call, Index image, Index priors) const {
     call.check_no_nan(0, {image, image + 1});
     const Array<Real> scores(priors * classes_);
-    call.backend().rows->softmax(call.in(1).row(image), priors, classes_, scores.data());
+    call.backend().rows->softmax(call.in(1).row(image), priors, classes_, kClassicSoftmaxFloor,
+                                 scores.data());
     std::vector<Detection> kept;
     std::vector<Detection> candidates;
     for (Index label = 0; label < classes_; ++label) {

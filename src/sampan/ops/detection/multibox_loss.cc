@@ -106,7 +106,7 @@ double smooth_l1(double error) {
 class MultiboxLossOp final : public SimpleHostOp {
  public:
   MultiboxLossOp(Index classes, Index background, const Matching& matching)
-      : SimpleHostOp("multibox_loss", {.per_step = true}),
+      : SimpleHostOp("multibox_loss", /*per_step=*/true),
         classes_(classes),
         background_(background),
         matching_(matching) {}
@@ -178,7 +178,8 @@ class MultiboxLossOp final : public SimpleHostOp {
     // With their confidence negated, so that the hardest sort first.
     std::vector<std::pair<Real, Index>> negatives;
     const Array<Real> scores(scene.priors * classes_);
-    backend.rows->softmax(scene.logits, scene.priors, classes_, scores.data());
+    backend.rows->softmax(scene.logits, scene.priors, classes_, kClassicSoftmaxFloor,
+                          scores.data());
     for (Index p = 0; p < scene.priors; ++p) {
       if (targets[p] != kUnused) continue;
       Pairing best{.overlap = 0};
@@ -237,7 +238,7 @@ class MultiboxLossOp final : public SimpleHostOp {
         Real* dx = call.dx(kLogits)->row(image) + (p * classes_);
         const Index label = class_of(scene, targets[p]);
         const RowKernels& kernels = *call.call().backend().rows;
-        kernels.softmax(scene.logits + (p * classes_), 1, classes_, dx);
+        kernels.softmax(scene.logits + (p * classes_), 1, classes_, kClassicSoftmaxFloor, dx);
         kernels.softmax_cross_entropy_gradient(dx, &label, &scale, 1, classes_, dx);
       }
       if (targets[p] == kNegative || call.dx(kOffsets) == nullptr) continue;

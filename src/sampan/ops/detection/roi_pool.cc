@@ -17,7 +17,7 @@ constexpr double kFarthestCorner = 1e9;
 class RoiPoolOp final : public SimpleHostOp {
  public:
   RoiPoolOp(const Planes& declared, const Planes& out, Real scale)
-      : SimpleHostOp("roi_pool", {.per_step = true}),
+      : SimpleHostOp("roi_pool", /*per_step=*/true),
         declared_(declared),
         out_(out),
         scale_(scale) {}

@@ -1,13 +1,13 @@
 #include "sampan/ops/image/batch_norm.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
 #include "sampan/backend/batch_norm.h"
 #include "sampan/backend/scalar.h"
-#include "sampan/base/thread_pool.h"
-#include "sampan/ops/image/batch_norm_gpu.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/ops/image/channels.h"
 
 namespace sampan::ops {
@@ -16,91 +16,60 @@ namespace {
 constexpr int kX = 0, kMean = 1, kVariance = 2, kScale = 3, kShift = 4, kDy = 5;
 constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
 
-// Two sums for each channel and each block of pixels. The blocks are short, to be added up in
-// double precision, and do not depend on the number of threads.
-class BlockSums {
- public:
-  BlockSums(Index pixels, Index channels, FunctionRef<void(Range, Real*)> sum)
-      : pixels_(pixels),
-        channels_(channels),
-        length_(std::clamp<Index>((Index{1} << 14) / channels, 32, 256)),
-        sums_(checked_product(count(), 2 * channels)) {
-    parallel_pieces(count(), 2 * length_ * channels, [&](Range blocks) {
-      for (Index block = blocks.begin; block < blocks.end; ++block)
-        sum(pixels_of(block), of(block));
-    });
+// Replaces this replica's moments by those of the whole batch. False if that has no pixels.
+bool combine_moments(Communicator& communicator, Index pixels, const Array<Real>& mean,
+                     const Array<Real>& variance) {
+  const Index channels = mean.size();
+  const Array<Real> means = to_host(mean);
+  const Array<Real> variances = to_host(variance);
+  const auto own = static_cast<double>(pixels);
+  std::vector<double> sums(channels + 1, own);
+  for (Index c = 0; c < channels; ++c) sums[c] *= means[c];
+  communicator.sum(sums);
+  const double all = sums.back();
+  if (all == 0) return false;
+  // In a second round, about the common mean, so that a large one does not spoil the variance.
+  std::vector<double> squares(channels);
+  for (Index c = 0; c < channels; ++c) {
+    const double gap = means[c] - (sums[c] / all);
+    squares[c] = own * (variances[c] + (gap * gap));
   }
-
-  Index count() const { return divide_up(pixels_, length_); }
-  Range pixels_of(Index block) const {
-    return {block * length_, std::min(pixels_, (block + 1) * length_)};
-  }
-  Real* of(Index block) const { return sums_.data() + (block * 2 * channels_); }
-
- private:
-  Index pixels_;
-  Index channels_;
-  Index length_;
-  Array<Real> sums_;
-};
+  communicator.sum(squares);
+  const auto put_means = [&](const std::vector<double>& totals, const Array<Real>& out) {
+    std::vector<Real> results(channels);
+    for (Index c = 0; c < channels; ++c) results[c] = static_cast<Real>(totals[c] / all);
+    put_reals(results, out.data());
+  };
+  put_means(sums, mean);
+  put_means(squares, variance);
+  return true;
+}
 
 class MomentsOp final : public Op {
  public:
   MomentsOp(Index channels, MovingAverages averages)
-      : Op("batch_moments", {.per_step = true, .differentiable = false}),
+      : Op("batch_moments", {.per_step = true, .differentiable = false, .communicates = true}),
         channels_(channels),
         averages_(std::move(averages)) {}
 
   void compute(Call& call) const override {
     const Index pixels = call.in(0).rows * pixels_per_row(call, 0, channels_);
-    for (Value* output : call.outputs) {
-      *output = Value::matrix(1, channels_);
-      output->reals = Array<Real>::filled(channels_, 0);
-    }
-    const Real* const x = call.in(0).row(0);
-    if (call.gpu() != nullptr) {
-      if (!moments_on_gpu(call, x, pixels, call.out(0).reals, call.out(1).reals)) return;
-    } else {
-      if (pixels == 0) return;
-      measure(call.backend(), x, pixels, call.out(0).row(0), call.out(1).row(0));
-    }
+    const Value& mean = call.out(0) = Value::matrix(1, channels_);
+    const Value& variance = call.out(1) = mean;
+    call.allocate();
+    call.backend().batch_norm->moments(call.in(0).row(0), pixels, channels_, mean.row(0),
+                                       variance.row(0));
+    Communicator* const communicator = call.context->communicator;
+    const bool observed = communicator != nullptr
+                              ? combine_moments(*communicator, pixels, mean.reals, variance.reals)
+                              : pixels > 0;
+    if (!observed) return;
     std::vector<StatisticUpdate>& updates = call.context->effects->statistics;
-    updates.push_back({averages_.mean, call.out(0), averages_.fraction});
-    updates.push_back({averages_.variance, call.out(1), averages_.fraction});
+    updates.push_back({averages_.mean, mean, averages_.fraction});
+    updates.push_back({averages_.variance, variance, averages_.fraction});
   }
-
-  bool runs_on_gpu() const override { return true; }
-  bool communicates() const override { return true; }
 
  private:
-  void measure(const Backend& backend, const Real* x, Index pixels, Real* mean,
-               Real* variance) const {
-    const BlockSums blocks(pixels, channels_, [&](Range part, Real* sums) {
-      backend.batch_norm->deviation_sums(x + (part.begin * channels_), part.size(), channels_,
-                                         sums);
-    });
-    // Each block's sums are about its own first pixel, and are moved to the very first.
-    const auto totals = Array<double>::filled(2 * channels_, 0);
-    for (Index block = 0; block < blocks.count(); ++block) {
-      const Real* const sums = blocks.of(block);
-      const Real* const pivot = x + (blocks.pixels_of(block).begin * channels_);
-      const auto count = static_cast<double>(blocks.pixels_of(block).size());
-      for (Index c = 0; c < channels_; ++c) {
-        const double gap = static_cast<double>(pivot[c]) - x[c];
-        const double moved = sums[c] + (count * gap);
-        totals[c] += moved;
-        totals[channels_ + c] += sums[channels_ + c] + (gap * (sums[c] + moved));
-      }
-    }
-    const double share = 1 / static_cast<double>(pixels);
-    for (Index c = 0; c < channels_; ++c) {
-      const double gap = totals[c] * share;
-      mean[c] = static_cast<Real>(x[c] + gap);
-      variance[c] =
-          scalar::at_least(static_cast<Real>((totals[channels_ + c] * share) - (gap * gap)), 0);
-    }
-  }
-
   Index channels_;
   MovingAverages averages_;
 };
@@ -126,98 +95,72 @@ ChannelNorm channel_norm(const Call& call, const Settings& settings, Index rows)
           .own_moments = settings.own_moments};
 }
 
-// The constants of each channel, worked out from a call's parameters.
-class Constants {
- public:
-  static Array<Real> prepare(const Call& call, const Settings& settings) {
-    const Index channels = call.in(kScale).width;
-    Array<Real> numbers(3 * channels);
-    const Real* const variance = call.in(kVariance).row(0);
-    const Real* const scale = call.in(kScale).row(0);
-    const Real* const shift = call.optional_row(kShift);
-    for (Index c = 0; c < channels; ++c) {
-      const Real inverse = 1 / std::sqrt(scalar::at_least(variance[c], 0) + settings.epsilon);
-      numbers[c] = scale[c] * inverse;
-      numbers[channels + c] = shift != nullptr ? shift[c] : 0;
-      numbers[(2 * channels) + c] = inverse;
-    }
-    return numbers;
+// Sets dx to `direct` plus what passes through the moments of all replicas. That is
+// (x - mean) * slope + offset for each channel, and follows from outputs 0 and 1.
+void add_gradient_through_moments(const Call& call, const ChannelNorm& norm, const Real* direct) {
+  const Index channels = norm.channels;
+  std::vector<double> sums;
+  for (const int output : {0, 1}) {
+    const Array<Real> own = to_host(call.out(output).reals);
+    sums.insert(sums.end(), own.begin(), own.end());
   }
-
-  Constants(const Call& call, const Settings& settings)
-      : form_{.channels = call.in(kScale).width,
-              .mean = call.in(kMean).row(0),
-              .scale = call.prepared[0].data(),
-              .shift = call.prepared[0].data() + call.in(kScale).width,
-              .low = settings.low,
-              .high = settings.high} {}
-
-  const Normalization& form() const { return form_; }
-  Real inverse_deviation(Index channel) const { return form_.shift[form_.channels + channel]; }
-
- private:
-  Normalization form_;
-};
+  sums.push_back(static_cast<double>(norm.pixels));
+  call.context->communicator->sum(sums);
+  const Array<Real> scale = to_host(call.in(kScale).reals);
+  const Array<Real> variance = to_host(call.in(kVariance).reals);
+  std::vector<Real> host_terms(2 * channels);
+  for (Index c = 0; c < channels; ++c) {
+    const double inverse = 1 / std::sqrt(double{variance[c]} + norm.epsilon);
+    const double factor = -scale[c] * inverse / std::max(sums.back(), 1.0);
+    host_terms[c] = static_cast<Real>(factor * inverse * sums[c]);
+    host_terms[channels + c] = static_cast<Real>(factor * sums[channels + c]);
+  }
+  const auto terms = Array<Real>::copy_of(host_terms);
+  static const ElementwiseProgram kThroughMoments{5,
+                                                  {{Opcode::kSubtract, 1, 2},
+                                                   {Opcode::kMultiply, 5, 3},
+                                                   {Opcode::kAdd, 6, 4},
+                                                   {Opcode::kAdd, 0, 7}},
+                                                  {8}};
+  const std::array<Operand, 5> inputs{{{direct},
+                                       {call.in(kX).row(0)},
+                                       {norm.mean, Broadcast::kPerColumn},
+                                       {terms.data(), Broadcast::kPerColumn},
+                                       {terms.data() + channels, Broadcast::kPerColumn}}};
+  Real* const dx = call.out(2).row(0);
+  call.backend().elementwise->run(kThroughMoments, inputs, {&dx, 1}, norm.pixels, channels);
+}
 
 // Gives the gradients of the scale and the shift and, if it has a third output, of x.
 class NormalizeGradientOp final : public Op {
  public:
   explicit NormalizeGradientOp(const Settings& settings)
-      : Op("normalize_gradient", {.per_step = settings.own_moments}), settings_(settings) {}
+      : Op("normalize_gradient", {.per_step = settings.own_moments, .communicates = true}),
+        settings_(settings) {}
 
   void compute(Call& call) const override {
-    const Index channels = call.in(kScale).width;
-    const Index pixels = call.in(kX).size() / channels;
-    const Real* const x = call.in(kX).row(0);
-    const Real* const dy = call.in(kDy).row(0);
+    ChannelNorm norm = channel_norm(call, settings_, call.in(kX).rows);
     const bool wants_x = call.outputs.size() > 2;
-    call.out(0) = call.out(1) = Value::matrix(1, channels);
+    call.out(0) = call.out(1) = Value::matrix(1, norm.channels);
     if (wants_x) call.out(2) = call.in(kX).dense_like();
     call.allocate();
-
-    if (call.gpu() != nullptr) {
-      normalize_gradient_on_gpu(call, channel_norm(call, settings_, call.in(kX).rows), x, dy);
+    const auto differentiate = [&](Real* dx) {
+      call.backend().batch_norm->gradient(norm, call.in(kX).row(0), call.in(kDy).row(0),
+                                          call.out(0).row(0), call.out(1).row(0), dx);
+    };
+    if (!wants_x || !norm.own_moments || call.context->communicator == nullptr) {
+      differentiate(wants_x ? call.out(2).row(0) : nullptr);
       return;
     }
-
-    call.prepared = {Constants::prepare(call, settings_)};
-    const Constants constants(call, settings_);
-    const Normalization& form = constants.form();
-    const BatchNormKernels& kernels = *call.backend().batch_norm;
-    const BlockSums blocks(pixels, channels, [&](Range part, Real* sums) {
-      const Index at = part.begin * channels;
-      kernels.gradient_sums(form, x + at, dy + at, part.size(), sums);
-    });
-    const auto totals = Array<double>::filled(2 * channels, 0);
-    for (Index block = 0; block < blocks.count(); ++block) {
-      const Real* const sums = blocks.of(block);
-      for (Index i = 0; i < 2 * channels; ++i) totals[i] += sums[i];
-    }
-    const double share = settings_.own_moments && pixels > 0 ? 1 / static_cast<double>(pixels) : 0;
-    const Array<Real> slope(channels);
-    const Array<Real> offset(channels);
-    for (Index c = 0; c < channels; ++c) {
-      const double inverse = constants.inverse_deviation(c);
-      const double d_scale = totals[channels + c] * inverse;
-      call.out(0).row(0)[c] = static_cast<Real>(d_scale);
-      call.out(1).row(0)[c] = static_cast<Real>(totals[c]);
-      slope[c] = static_cast<Real>(-share * form.scale[c] * inverse * d_scale);
-      offset[c] = static_cast<Real>(-share * form.scale[c] * totals[c]);
-    }
-    if (!wants_x) return;
-    parallel_pieces(pixels, 3 * channels, [&](Range part) {
-      const Index at = part.begin * channels;
-      kernels.gradient(form, slope.data(), offset.data(), x + at, dy + at, part.size(),
-                       call.out(2).row(0) + at);
-    });
+    norm.own_moments = false;
+    const Array<Real> direct(norm.pixels * norm.channels);
+    differentiate(direct.data());
+    add_gradient_through_moments(call, norm, direct.data());
   }
 
   bool may_overwrite(int output, int input) const override {
     return output == 2 && (input == kX || input == kDy);
   }
-
-  bool runs_on_gpu() const override { return true; }
-  bool communicates() const override { return true; }
 
  private:
   Settings settings_;
@@ -227,7 +170,9 @@ class NormalizeOp final : public RangeOp {
  public:
   explicit NormalizeOp(const Settings& settings)
       : RangeOp("normalize", Split::kRows,
-                {.row_wise = !settings.own_moments, .per_step = settings.own_moments}),
+                {.row_wise = !settings.own_moments,
+                 .per_step = settings.own_moments,
+                 .communicates = true}),
         settings_(settings) {}
 
   const Settings& settings() const { return settings_; }
@@ -235,26 +180,14 @@ class NormalizeOp final : public RangeOp {
   void shape(Call& call) const override {
     pixels_per_row(call, kX, call.in(kScale).width);
     call.out() = call.in(kX).dense_like();
-    if (call.gpu() == nullptr) call.prepared = {Constants::prepare(call, settings_)};
   }
 
   void run(const Call& call, Range rows) const override {
-    if (const GpuModule* gpu = call.gpu()) {
-      gpu->images->normalize(channel_norm(call, settings_, rows.size()),
-                             call.in(kX).row(rows.begin), call.out().row(rows.begin));
-    } else {
-      run_pixels(call, rows.begin, {0, pixels_in(call, rows)});
-    }
+    call.backend().batch_norm->normalize(channel_norm(call, settings_, rows.size()),
+                                         call.in(kX).row(rows.begin), call.out().row(rows.begin));
   }
 
-  void run_parallel(const Call& call, Range rows) const override {
-    if (call.gpu() != nullptr) {
-      run(call, rows);
-      return;
-    }
-    parallel_pieces(pixels_in(call, rows), 2 * call.in(kScale).width,
-                    [&](Range part) { run_pixels(call, rows.begin, part); });
-  }
+  void run_parallel(const Call& call, Range rows) const override { run(call, rows); }
 
   void gradient(Backward& backward) const override {
     const Var x = backward.in(kX);
@@ -273,21 +206,7 @@ class NormalizeOp final : public RangeOp {
 
   bool may_overwrite(int /*output*/, int input) const override { return input == kX; }
 
-  bool runs_on_gpu() const override { return true; }
-  bool communicates() const override { return true; }
-
  private:
-  static Index pixels_in(const Call& call, Range rows) {
-    return rows.size() * (call.in(kX).width / call.in(kScale).width);
-  }
-
-  void run_pixels(const Call& call, Index first_row, Range pixels) const {
-    const Index at = pixels.begin * call.in(kScale).width;
-    call.backend().batch_norm->normalize(Constants(call, settings_).form(),
-                                         call.in(kX).row(first_row) + at, pixels.size(),
-                                         call.out().row(first_row) + at);
-  }
-
   Settings settings_;
 };
 

@@ -2,11 +2,11 @@
 
 #include <array>
 
-#include "sampan/backend/device_batch.h"
-#include "sampan/backend/rows.h"
+#include "sampan/backend/elementwise.h"
+#include "sampan/backend/matmul.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/ops/core/matmul.h"
+#include "sampan/ops/core/columns.h"
 
 namespace sampan::ops {
 namespace {
@@ -32,34 +32,10 @@ class ChannelBiasOp final : public Op {
 
   void gradient(Backward& backward) const override {
     backward.add(0, backward.d(0));
-    backward.add(1, channel_sums(backward.d(0), backward.in(1).width()));
+    backward.add(1, column_sums(backward.d(0), backward.in(1).width()));
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
-
-  bool runs_on_gpu() const override { return true; }
-};
-
-class ChannelSumsOp final : public Op {
- public:
-  explicit ChannelSumsOp(Index channels) : Op("channel_sums"), channels_(channels) {}
-
-  void compute(Call& call) const override {
-    const Value& x = call.in(0);
-    Value& sums = call.out() = Value::matrix(1, channels_);
-    call.allocate();
-    sum_over_rows(call.backend(), x.size() / channels_, channels_,
-                  {sums.reals.begin(), sums.reals.end()}, [&](Range part, Real* out) {
-                    call.backend().rows->column_sums(
-                        {x.row(0) + (part.begin * channels_), channels_}, part.size(), channels_,
-                        out);
-                  });
-  }
-
-  bool runs_on_gpu() const override { return true; }
-
- private:
-  Index channels_;
 };
 
 Var reorder_channels(Var x, Index channels, bool to_last) {
@@ -70,32 +46,12 @@ Var reorder_channels(Var x, Index channels, bool to_last) {
 }  // namespace
 
 void ChannelOrderOp::compute(Call& call) const {
-  // Threads share a single image by runs of this many pixels.
-  constexpr Index kRun = 512;
   const Value& x = call.in(0);
   const Index pixels = pixels_per_row(call, 0, channels_);
   const Value& y = call.out() = x.dense_like();
   call.allocate();
-  if (const GpuModule* gpu = call.gpu()) {
-    gpu->batch->transpose(x.row(0), x.rows, to_last_ ? channels_ : pixels,
-                          to_last_ ? pixels : channels_, y.row(0));
-    return;
-  }
-  const auto transpose = call.backend().matmul->transpose;
-  const Index segments = divide_up(pixels, kRun);
-  parallel_ranges(x.rows * segments, 2 * channels_ * std::min(pixels, kRun), [&](Range part) {
-    for (Index i = part.begin; i < part.end; ++i) {
-      const Real* const from = x.row(i / segments);
-      Real* const to = y.row(i / segments);
-      const Index first = i % segments * kRun;
-      const Index count = std::min(kRun, pixels - first);
-      if (to_last_) {
-        transpose({from + first, pixels}, channels_, count, {to + (first * channels_), channels_});
-      } else {
-        transpose({from + (first * channels_), channels_}, count, channels_, {to + first, pixels});
-      }
-    }
-  });
+  call.backend().matmul->transpose_batch(x.row(0), x.rows, to_last_ ? channels_ : pixels,
+                                         to_last_ ? pixels : channels_, y.row(0));
 }
 
 void ChannelOrderOp::gradient(Backward& backward) const {
@@ -108,10 +64,6 @@ Var to_channels_first(Var x, Index channels) { return reorder_channels(x, channe
 
 Var add_channel_bias(Var x, Var bias) {
   return emit(std::make_unique<ChannelBiasOp>(), {x, bias}, rows_like(x, x.width()));
-}
-
-Var channel_sums(Var x, Index channels) {
-  return emit(std::make_unique<ChannelSumsOp>(channels), {x}, {Kind::kDense, channels});
 }
 
 Index pixels_per_row(const Call& call, int input, Index channels) {

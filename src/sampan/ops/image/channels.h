@@ -19,7 +19,6 @@ class ChannelOrderOp final : public Op {
 
   void compute(Call& call) const override;
   void gradient(Backward& backward) const override;
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Index channels_;
@@ -30,10 +29,8 @@ class ChannelOrderOp final : public Op {
 Var to_channels_last(Var x, Index channels);
 Var to_channels_first(Var x, Index channels);
 
-// These take channels-last images. The bias is one row, with a number for each channel.
+// x is channels-last. The bias is one row, with a number for each channel.
 Var add_channel_bias(Var x, Var bias);
-// One row, shaped like a parameter. It serves gradients, and has none itself.
-Var channel_sums(Var x, Index channels);
 
 // The pixels in each row of that input. Throws unless its rows divide into the channels.
 Index pixels_per_row(const Call& call, int input, Index channels);

@@ -1,9 +1,8 @@
 #include "sampan/ops/image/convolution.h"
 
-#include "sampan/backend/device_images.h"
+#include "sampan/backend/convolution.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/ops/image/channels.h"
-#include "sampan/ops/image/convolver.h"
+#include "sampan/ops/core/columns.h"
 
 namespace sampan::ops {
 namespace {
@@ -18,17 +17,17 @@ struct Settings {
 
   bool transposed() const { return sliding.edge == Sliding::Edge::kTransposed; }
   Index weights() const {
-    return count * (sliding.channels / groups) * volume(sliding.window, &WindowAxis::size);
+    return count * (sliding.channels / groups) * volume(sliding.window, &WindowAxis::kernel_size);
   }
 };
 
-// Calls work(shape, first row, filters) for each run of rows that has the same filters.
-void for_each_run(const Call& call, const Settings& settings,
-                  FunctionRef<void(const Convolution&, Index, Filters)> work) {
+// Calls work(shape, first row, filters) for each range of rows that has the same filters.
+void for_each_filter_set(const Call& call, const Settings& settings,
+                         FunctionRef<void(const ConvolutionShape&, Index, Filters)> work) {
   const Value& x = call.in(kX);
   const Value& filters = call.in(kFilters);
-  Convolution shape{settings.sliding.placed(settings.sliding.extent(call, kX)), x.rows,
-                    settings.sliding.channels, settings.count, settings.groups};
+  ConvolutionShape shape{settings.sliding.placed(settings.sliding.extent(call, kX)), x.rows,
+                         settings.sliding.channels, settings.count, settings.groups};
   if (settings.transposed()) std::swap(shape.channels, shape.filters);
   const bool present = call.node->op->reads_data(kFilters);
   if (!filters.structure) {
@@ -42,19 +41,14 @@ void for_each_run(const Call& call, const Settings& settings,
   });
 }
 
-ConvolutionShape for_gpu(const Convolution& shape) {
-  return {shape.window, shape.samples, shape.channels, shape.filters, shape.groups};
-}
-
-// The convolution, or its adjoint.
-void slide_filters(const Call& call, bool adjoint, const Convolution& shape, const Real* in,
-                   Filters filters, Finish finish, Real* out) {
-  if (const GpuModule* gpu = call.gpu()) {
-    const auto product = adjoint ? gpu->images->convolve_transposed : gpu->images->convolve;
-    product(for_gpu(shape), in, filters.weights, finish.bias, finish.relu, out);
-  } else {
-    (adjoint ? convolve_transposed : convolve)(call.backend(), shape, in, filters, finish, out);
-  }
+void convolve(const Call& call, const Settings& settings, bool transposed, const Value& in,
+              Epilogue epilogue) {
+  const ConvolutionKernels& kernels = *call.backend().convolution;
+  const auto kernel = transposed ? kernels.convolve_transposed : kernels.convolve;
+  for_each_filter_set(call, settings,
+                      [&](const ConvolutionShape& shape, Index row, Filters filters) {
+                        kernel(shape, in.row(row), filters, epilogue, call.out().row(row));
+                      });
 }
 
 class ImageGradientOp final : public Op {
@@ -65,14 +59,8 @@ class ImageGradientOp final : public Op {
   void compute(Call& call) const override {
     call.out() = call.in(kX).dense_like();
     call.allocate();
-
-    for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
-      slide_filters(call, !settings_.transposed(), shape, call.in(kDy).row(row), filters, {},
-                    call.out().row(row));
-    });
+    convolve(call, settings_, !settings_.transposed(), call.in(kDy), {});
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;
@@ -87,19 +75,14 @@ class FilterGradientOp final : public Op {
   void compute(Call& call) const override {
     call.out() = call.in(kFilters).dense_like();
     call.allocate();
-    const Value& cells = call.in(settings_.transposed() ? kDy : kX);
-    const Value& positions = call.in(settings_.transposed() ? kX : kDy);
-    for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters /*filters*/) {
-      Real* const out = call.out().row(row);
-      if (const GpuModule* gpu = call.gpu()) {
-        gpu->images->filter_gradient(for_gpu(shape), cells.row(row), positions.row(row), out);
-      } else {
-        filter_gradient(call.backend(), shape, cells.row(row), positions.row(row), out);
-      }
-    });
+    const Value& x = call.in(settings_.transposed() ? kDy : kX);
+    const Value& dy = call.in(settings_.transposed() ? kX : kDy);
+    for_each_filter_set(call, settings_,
+                        [&](const ConvolutionShape& shape, Index row, Filters /*filters*/) {
+                          call.backend().convolution->filter_gradient(
+                              shape, x.row(row), dy.row(row), call.out().row(row));
+                        });
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;
@@ -118,26 +101,20 @@ class ConvolutionOp final : public Op {
     call.check_width(kFilters, settings_.weights());
     call.out() = images_like(call.in(kX), settings_.count, settings_.sliding.slide(call, kX));
     call.allocate();
-
-    const Finish finish{call.optional_row(kBias), relu_};
-    for_each_run(call, settings_, [&](const Convolution& shape, Index row, Filters filters) {
-      slide_filters(call, settings_.transposed(), shape, call.in(kX).row(row), filters, finish,
-                    call.out().row(row));
-    });
+    convolve(call, settings_, settings_.transposed(), call.in(kX),
+             {call.optional_row(kBias), relu_});
   }
 
   void gradient(Backward& backward) const override {
     const Var x = backward.in(kX);
     const Var filters = backward.in(kFilters);
     const std::vector<Var> inputs{x, filters, backward.d(0)};
-    backward.add(kBias, channel_sums(backward.d(0), settings_.count));
+    backward.add(kBias, column_sums(backward.d(0), settings_.count));
     backward.add(kFilters, emit(std::make_unique<FilterGradientOp>(settings_), inputs,
                                 rows_like(filters, filters.width())));
     backward.add(
         kX, emit(std::make_unique<ImageGradientOp>(settings_), inputs, rows_like(x, x.width())));
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;

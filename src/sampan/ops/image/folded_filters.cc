@@ -1,14 +1,11 @@
 #include "sampan/ops/image/folded_filters.h"
 
-#include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
 #include <mutex>
 
 #include "sampan/backend/elementwise.h"
 #include "sampan/backend/pack_cache.h"
-#include "sampan/backend/scalar.h"
 
 namespace sampan::ops {
 namespace {
@@ -25,8 +22,6 @@ class FoldFiltersOp final : public Op {
     for (int i = 0; i < kInputs; ++i) versions_[i] = call.has(i) ? call.in(i).packs : nullptr;
     results_ = {call.out(0), call.out(1)};
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   static constexpr int kOld = 0, kOldBias = 1, kMeans = 2, kVariances = 3, kScales = 4, kShifts = 5;
@@ -50,21 +45,6 @@ class FoldFiltersOp final : public Op {
     call.out(0).packs = std::make_shared<PackCache>();
     call.out(1) = Value::matrix(1, count);
     call.allocate();
-    if (call.gpu() != nullptr) {
-      fold_on_gpu(call, count, each);
-      return;
-    }
-    for (Index f = 0; f < count; ++f) {
-      const auto of = [&](int input) { return call.has(input) ? call.in(input).row(0)[f] : 0; };
-      const Real scale = of(kScales) / std::sqrt(scalar::at_least(of(kVariances), 0) + epsilon_);
-      const Real* old = call.in(kOld).row(0) + (f * each);
-      std::transform(old, old + each, call.out(0).row(0) + (f * each),
-                     [&](Real weight) { return scale * weight; });
-      call.out(1).row(0)[f] = (scale * (of(kOldBias) - of(kMeans))) + of(kShifts);
-    }
-  }
-
-  void fold_on_gpu(const Call& call, Index count, Index each) const {
     // Register n holds input n, but the first holds 0.
     const ElementwiseProgram factors{
         kInputs,
@@ -84,11 +64,11 @@ class FoldFiltersOp final : public Op {
     const std::array<Real*, 2> outputs{scales.data(), call.out(1).row(0)};
     call.backend().elementwise->run(factors, inputs, outputs, 1, count);
 
-    const ElementwiseProgram product{2, {{Opcode::kMultiply, 0, 1}}, {2}};
+    const ElementwiseProgram scaling{2, {{Opcode::kMultiply, 0, 1}}, {2}};
     const std::array<Operand, 2> terms{
         {{scales.data(), Broadcast::kPerRow}, {call.in(kOld).row(0)}}};
     Real* const filters = call.out(0).row(0);
-    call.backend().elementwise->run(product, terms, {&filters, 1}, count, each);
+    call.backend().elementwise->run(scaling, terms, {&filters, 1}, count, each);
   }
 
   Real epsilon_;

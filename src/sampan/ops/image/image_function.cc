@@ -55,7 +55,8 @@ class ImageGradientOp final : public RangeOp {
   explicit ImageGradientOp(const Setup& setup)
       : RangeOp("image_gradient", setup.split(),
                 {.shape_only = input_bit(kReference) |
-                               (setup.traits().gradient_reads_image ? 0 : input_bit(kImages))}),
+                               (setup.traits().gradient_reads_image ? 0 : input_bit(kImages)),
+                 .host_memory = true}),
         setup_(setup) {}
 
   void shape(Call& call) const override {
@@ -84,7 +85,8 @@ class ImageGradientOp final : public RangeOp {
 class ImageOp final : public RangeOp {
  public:
   explicit ImageOp(const Setup& setup)
-      : RangeOp(setup.traits().name, setup.split(), {.shape_only = input_bit(kReference)}),
+      : RangeOp(setup.traits().name, setup.split(),
+                {.shape_only = input_bit(kReference), .host_memory = true}),
         setup_(setup) {}
 
   void shape(Call& call) const override {

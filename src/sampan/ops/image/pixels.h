@@ -10,7 +10,7 @@ namespace sampan::ops {
 Var response_norm(const Images& images, Index span, Real scale, Real power);
 // Each pixel over the length of its channels, times `factors`: one row of a number for each.
 Var channel_norm(const Images& images, Var factors);
-// The maximum of each run of `group` channels, which divides their number. The first wins.
+// The maximum of every `group` channels, which divides their number. The first wins.
 Var maxout(const Images& images, Index group);
 // The corner pixels keep their places.
 Var resize_bilinear(const Images& images, Index height, Index width);

@@ -1,7 +1,5 @@
 #include "sampan/ops/image/pooling.h"
 
-#include "sampan/backend/device_images.h"
-#include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
 
 namespace sampan::ops {
@@ -19,20 +17,14 @@ struct Settings {
   Pooling pooling(const Call& call) const {
     const ImageSize size = sliding.extent(call, kX);
     if (bins == 0) return {pool, sliding.placed(size), sliding.channels};
-    const auto axis = [&](Index cells) {
-      const Index length = divide_up(cells, bins);
-      return WindowAxis{length, length, ((length * bins) - cells + 1) / 2, 1, cells, bins};
+    const auto axis = [&](Index input_size) {
+      const Index length = divide_up(input_size, bins);
+      return WindowAxis{length, length,     ((length * bins) - input_size + 1) / 2,
+                        1,      input_size, bins};
     };
     return {pool, {WindowAxis{}, axis(size.height), axis(size.width)}, sliding.channels};
   }
 };
-
-// The numbers that a line of the result reads, at most.
-Index line_cost(const Pooling& pooling) {
-  Index cost = pooling.window[2].output_size * pooling.channels;
-  for (const WindowAxis& axis : pooling.window) cost *= std::min(axis.size, axis.input_size);
-  return cost;
-}
 
 class PoolGradientOp final : public Op {
  public:
@@ -45,22 +37,11 @@ class PoolGradientOp final : public Op {
     const Pooling pooling = settings_.pooling(call);
     const Value& dx = call.out() = call.in(kX).dense_like();
     call.allocate();
-    const auto row = [&](int input, Index r) {
-      return reads_data(input) ? call.in(input).row(r) : nullptr;
+    const auto data = [&](int input) {
+      return reads_data(input) ? call.in(input).row(0) : nullptr;
     };
-    if (const GpuModule* gpu = call.gpu()) {
-      gpu->images->pool_gradient(pooling, dx.rows, row(kX, 0), row(kY, 0), row(kDy, 0), dx.row(0));
-      return;
-    }
-    parallel_ranges(dx.rows, 4 * dx.width, [&](Range rows) {
-      for (Index r = rows.begin; r < rows.end; ++r) {
-        call.backend().pooling->pool_gradient(pooling, row(kX, r), row(kY, r), row(kDy, r),
-                                              dx.row(r));
-      }
-    });
+    call.backend().pooling->gradient(pooling, dx.rows, data(kX), data(kY), data(kDy), dx.row(0));
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;
@@ -77,18 +58,7 @@ class PoolOp final : public Op {
     const Pooling pooling = settings_.pooling(call);
     const Value& y = call.out() = images_like(x, pooling.channels, size);
     call.allocate();
-    if (const GpuModule* gpu = call.gpu()) {
-      gpu->images->pool(pooling, x.rows, x.row(0), y.row(0));
-      return;
-    }
-    const Index lines = size.depth * size.height;
-    parallel_ranges(x.rows * lines, line_cost(pooling), [&](Range part) {
-      for (Index r = part.begin / lines; r * lines < part.end; ++r) {
-        const Range own{std::max<Index>(part.begin - (r * lines), 0),
-                        std::min(part.end - (r * lines), lines)};
-        call.backend().pooling->pool(pooling, x.row(r), own, y.row(r));
-      }
-    });
+    call.backend().pooling->pool(pooling, x.rows, x.row(0), y.row(0));
   }
 
   void gradient(Backward& backward) const override {
@@ -96,8 +66,6 @@ class PoolOp final : public Op {
     backward.add(kX, emit(std::make_unique<PoolGradientOp>(settings_),
                           {x, backward.out(0), backward.d(0)}, rows_like(x, x.width())));
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Settings settings_;

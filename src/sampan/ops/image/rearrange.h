@@ -16,7 +16,7 @@ using Corner = std::array<Index, 3>;
 Var pad_images(const Images& images, const Corner& before, const Corner& after);
 // The axes from `first_axis` on are cut to the extents of `target`, whose rows may be absent.
 Var crop_images(const Images& images, int first_axis, const Corner& offset, const Images& target);
-// The given runs of channels, side by side.
+// The given ranges of channels, side by side.
 Var slice_channels(const Images& images, std::vector<Range> runs);
 // A quarter turn clockwise.
 Var rotate_images(const Images& images);

@@ -14,7 +14,7 @@ struct Sliding {
 
   Index channels = 0;
   ImageSize declared;
-  Window window;  // without cells and positions
+  Window window;  // without input and output sizes
   Edge edge = Edge::kFloor;
 
   // The images of that input: those of the batch if their size varies, or else as declared.
@@ -23,7 +23,7 @@ struct Sliding {
   ImageSize slide(ImageSize input) const;
   // The same for that input; throws unless the window fits.
   ImageSize slide(const Call& call, int input) const;
-  // The complete window. If it is transposed, its cells are those of the result.
+  // The complete window. If it is transposed, its input size is that of the result.
   Window placed(ImageSize input) const;
   // Of a result with that many channels.
   Type result_type(Var x, Index result_channels) const;

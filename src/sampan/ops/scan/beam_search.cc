@@ -94,8 +94,8 @@ class Search {
   }
 
   void extend() {
-    const Value probabilities = moved_to(nullptr, call_.in(kProbabilities));
-    const DeviceScope host(nullptr);
+    const Value probabilities = to_host(call_.in(kProbabilities));
+    const HostScope host;
     if (probabilities.rows != std::ssize(live_)) {
       throw ModelError(text(call_.title(), " needs one row of probabilities for each hypothesis, ",
                             "but ", call_.source(kProbabilities), " gives ", probabilities.rows,

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "sampan/backend/cells.h"
+#include "sampan/backend/parallel.h"
 #include "sampan/backend/rows.h"
 #include "sampan/graph/op.h"
-#include "sampan/ops/core/matmul.h"
 
 namespace sampan::ops {
 namespace {
@@ -17,8 +17,6 @@ class LstmBase : public RangeOp {
  public:
   LstmBase(std::string_view name, Index size, CellActivations activations)
       : RangeOp(name, Split::kRows), size_(size), activations_(activations) {}
-
-  bool runs_on_gpu() const override { return true; }
 
  protected:
   static constexpr int kBias = 0, kBefore = 1;
@@ -88,8 +86,6 @@ class LstmBiasGradientOp final : public Op {
                   });
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   Index width_;
 };
@@ -135,51 +131,45 @@ class LstmOp final : public LstmBase {
 };
 
 // Its first inputs are 3H wide rows, the state of the step before, and the weights. It holds both
-// of the cell's products, since each works on some columns of those rows in place.
+// of the cell's matmuls, since each works on some columns of those rows in place.
 class GruBase : public RangeOp {
  public:
-  GruBase(std::string_view name, GruCell cell) : RangeOp(name, Split::kRows), cell_(cell) {}
+  GruBase(std::string_view name, GruCell cell, bool transposed)
+      : RangeOp(name, Split::kRows), cell_(cell), transposed_(transposed) {}
 
   void run(const Call& call, Range rows) const final {
-    step(call, rows, [&](const Matmul& matmul) { call.backend().matmul->multiply(matmul); });
+    step(call, rows, call.backend().matmul->multiply_serial);
   }
 
   void run_parallel(const Call& call, Range rows) const final {
-    if (rows.size() >= cell_.size) {
-      RangeOp::run_parallel(call, rows);
-      return;
-    }
-    step(call, rows, [&](const Matmul& matmul) { multiply_parallel(call.backend(), matmul); });
+    if (rows.size() >= cell_.size) return RangeOp::run_parallel(call, rows);
+    step(call, rows, call.backend().matmul->multiply);
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  protected:
-  using Multiply = FunctionRef<void(const Matmul&)>;
+  using Multiply = void (*)(const Matmul&);
   static constexpr int kRows = 0, kBefore = 1, kWeights = 2;
   static constexpr int kGateWeights = 0, kCandidateWeights = 1;
 
   const GruCell& cell() const { return cell_; }
   virtual void step(const Call& call, Range rows, Multiply multiply) const = 0;
 
-  void pack_weights(Call& call, bool transposed) const {
-    const Value& weights = call.in(kWeights);
-    const Index h = cell_.size;
-    const WeightView gates{weights.row(0), transposed ? 2 * h : h, transposed ? h : 2 * h,
-                           transposed};
-    call.prepared = {
-        packed(call.backend(), weights, gates),
-        packed(call.backend(), weights, {weights.row(0) + (2 * h * h), h, h, transposed})};
+  void pack_weights(Call& call) const {
+    const auto pack = [&](int part) {
+      return call.backend().matmul->pack(weight_view(call, part), call.in(kWeights).packs.get());
+    };
+    call.prepared = {pack(kGateWeights), pack(kCandidateWeights)};
   }
 
-  static Matmul matmul(const Call& call, int weights, Index rows, ConstMatrix a, Index inner,
-                       ConstMatrix addend, Matrix out, Index columns) {
+  Matmul matmul(const Call& call, int part, Index rows, ConstMatrix a, Index inner,
+                ConstMatrix addend, Matrix out) const {
+    const WeightView weights = weight_view(call, part);
     return {.rows = rows,
             .inner = inner,
-            .columns = columns,
+            .columns = weights.columns,
             .a = a,
-            .packed = call.prepared[weights].data(),
-            .panels = all_panels(call.backend(), columns),
+            .weights = weights,
+            .packed = call.prepared[part].data(),
             .addend = addend,
             .out = out,
             .backwards = call.odd_step};
@@ -188,18 +178,26 @@ class GruBase : public RangeOp {
  private:
   Index effort() const final { return kCellEffort + (cell_.size / 16); }
 
+  WeightView weight_view(const Call& call, int part) const {
+    const Real* const weights = call.in(kWeights).row(0);
+    const Index h = cell_.size;
+    if (part == kCandidateWeights) return {weights + (2 * h * h), h, h, transposed_};
+    return {weights, transposed_ ? 2 * h : h, transposed_ ? h : 2 * h, transposed_};
+  }
+
   GruCell cell_;
+  bool transposed_;
 };
 
 // The rows are the gates. Outputs: dz, dh_before, and the gradient of `reset` as scratch.
 class GruGradientOp final : public GruBase {
  public:
-  explicit GruGradientOp(GruCell cell) : GruBase("gru_gradient", cell) {}
+  explicit GruGradientOp(GruCell cell) : GruBase("gru_gradient", cell, /*transposed=*/true) {}
 
   void shape(Call& call) const override {
     call.out(0) = call.in(kRows).dense_like();
     call.out(1) = call.out(2) = call.in(kBefore).dense_like();
-    pack_weights(call, true);
+    pack_weights(call);
   }
 
   bool may_overwrite(int output, int input) const override { return output == 0 && input == kRows; }
@@ -216,11 +214,10 @@ class GruGradientOp final : public GruBase {
     Real* d_reset = call.out(2).row(rows.begin);
     kernels.gru_output_gradient(cell(), count, gates, before, call.in(3).row(rows.begin), dz,
                                 d_before);
-    multiply(matmul(call, kCandidateWeights, count, {dz + (2 * h), 3 * h}, h, {}, {d_reset, h}, h));
+    multiply(matmul(call, kCandidateWeights, count, {dz + (2 * h), 3 * h}, h, {}, {d_reset, h}));
     kernels.gru_gates_gradient(cell(), count, gates, before, d_reset, dz, d_before);
     if ((call.unread_outputs & input_bit(1)) != 0) return;
-    multiply(
-        matmul(call, kGateWeights, count, {dz, 3 * h}, 2 * h, {d_before, h}, {d_before, h}, h));
+    multiply(matmul(call, kGateWeights, count, {dz, 3 * h}, 2 * h, {d_before, h}, {d_before, h}));
   }
 };
 
@@ -236,26 +233,24 @@ class GruWeightGradientOp final : public Op {
     call.out(1) = Value::matrix(1, 3 * h);
     call.allocate();
     const auto part = [&](const Value& a, Index offset, Index columns) {
-      multiply_parallel(call.backend(),
-                        TransposedMatmul{.rows = h,
-                                         .columns = columns,
-                                         .inner = dz.rows,
-                                         .a = {a.row(0), h},
-                                         .b = {dz.rows == 0 ? nullptr : dz.row(0) + offset, 3 * h},
-                                         .out = {call.out(0).row(0) + (offset * h), columns},
-                                         .column_sums = call.out(1).row(0) + offset});
+      call.backend().matmul->multiply_transposed(
+          {.rows = h,
+           .columns = columns,
+           .inner = dz.rows,
+           .a = {a.row(0), h},
+           .b = {dz.rows == 0 ? nullptr : dz.row(0) + offset, 3 * h},
+           .out = {call.out(0).row(0) + (offset * h), columns},
+           .column_sums = call.out(1).row(0) + offset});
     };
     part(call.in(1), 0, 2 * h);
     part(call.in(2), 2 * h, h);
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 // Outputs: h, the gates, reset.
 class GruOp final : public GruBase {
  public:
-  explicit GruOp(GruCell cell) : GruBase("gru", cell) {}
+  explicit GruOp(GruCell cell) : GruBase("gru", cell, /*transposed=*/false) {}
 
   void shape(Call& call) const override {
     const Index h = cell().size;
@@ -264,7 +259,7 @@ class GruOp final : public GruBase {
     call.check_width(kBefore, h);
     call.out(0) = call.out(2) = Value::dense(call.in(kRows).structure, h);
     call.out(1) = Value::dense(call.in(kRows).structure, 3 * h);
-    pack_weights(call, false);
+    pack_weights(call);
   }
 
   void gradient(Backward& backward) const override {
@@ -300,11 +295,10 @@ class GruOp final : public GruBase {
     Real* gates = call.out(1).row(rows.begin);
     Real* reset = call.out(2).row(rows.begin);
     const Index inner = (call.zero_inputs & input_bit(kBefore)) != 0 ? 0 : h;
-    multiply(
-        matmul(call, kGateWeights, count, {before, h}, inner, {x, 3 * h}, {gates, 3 * h}, 2 * h));
+    multiply(matmul(call, kGateWeights, count, {before, h}, inner, {x, 3 * h}, {gates, 3 * h}));
     call.backend().cells->gru_gates(biased, count, gates, before, reset);
     multiply(matmul(call, kCandidateWeights, count, {reset, h}, inner, {x + (2 * h), 3 * h},
-                    {gates + (2 * h), 3 * h}, h));
+                    {gates + (2 * h), 3 * h}));
     call.backend().cells->gru_output(biased, count, gates, before, call.out(0).row(rows.begin));
   }
 };

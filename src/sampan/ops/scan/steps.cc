@@ -36,10 +36,8 @@ class PlanOp final : public Op {
     plan.schedule = std::move(schedule);
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
-  std::optional<int> twins_;  // nothing for a single lane
+  std::optional<int> twins_;  // nothing for a single shard
 };
 
 // The rows of the given runs, run after run, and the starts that they then have.
@@ -123,8 +121,8 @@ class FromStepsOp final : public StepsOp {
   }
 };
 
-// Sums each sample's slots: all of them, or only the first. Inputs: the tape, the plan, and the
-// shape of the result.
+// Sums each sample's slots: all of them, or only the first. Inputs: the time-major buffer, the
+// plan, and the shape of the result.
 class SumStepsOp final : public Op {
  public:
   explicit SumStepsOp(bool first_only)
@@ -139,7 +137,7 @@ class SumStepsOp final : public Op {
     result.image = time_major.image;
     result.reals = Array<Real>::filled(result.size(), 0);
     const Array<Index> targets(time_major.rows);
-    // No two lanes share a sample.
+    // No two shards share a sample.
     parallel_tasks(schedule.shard_count(), [&](Index shard) {
       const std::span<const Range> steps = schedule.steps(shard);
       const Range slots{steps.front().begin, (first_only_ ? steps.front() : steps.back()).end};
@@ -153,8 +151,6 @@ class SumStepsOp final : public Op {
                                        rows.size(), time_major.width, result.row(0));
     });
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   bool first_only_;
@@ -192,8 +188,6 @@ class BroadcastLayoutOp final : public Op {
         structure_of_samples(*call.in(0).structure, plan.ids, plan.structure->origins()), 0);
     call.allocate();
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 class BroadcastOp final : public Op {
@@ -211,8 +205,6 @@ class BroadcastOp final : public Op {
   void gradient(Backward& backward) const override {
     backward.add(0, sum_steps(backward.d(0), backward.in(0), false));
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 Var broadcast_layout(Var x, Var plan) {

@@ -11,13 +11,14 @@ namespace sampan::ops {
 
 // A new domain, with a step for each row of x, or for each sub-sequence if it is nested.
 int add_steps(Var x);
-// The op that makes a domain's plan. Its lanes are the fewest with which that many equal loops,
-// side by side, keep all threads equally busy: a lane of more samples reads its weights less often.
+// The op that makes a domain's plan. Its shards are the fewest with which that many equal loops,
+// side by side, keep all threads equally busy: a shard of more samples reads its weights less
+// often.
 std::shared_ptr<const Op> plan_op(int twins);
 // For a loop that must see whole steps.
 std::shared_ptr<const Op> single_shard_plan_op();
 
-// Carries a sequence in, or a tape out. Inputs: the value, the plan.
+// Carries a sequence in, or a time-major buffer out. Inputs: the value, the plan.
 class StepsOp : public Op {
  public:
   StepsOp(std::string_view name, bool reverse)
@@ -25,8 +26,6 @@ class StepsOp : public Op {
         reverse_(reverse) {}
 
   bool reverse() const { return reverse_; }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   bool reverse_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "sampan/backend/parallel.h"
 #include "sampan/graph/op.h"
-#include "sampan/ops/core/matmul.h"
 
 namespace sampan::ops {
 namespace {
@@ -15,7 +15,8 @@ void add_matmul(const Real* a, const Real* b, Index count, Real* sums) {
 // Inputs: x, the shape of the weights, the gradient of the result.
 class RowConvWeightsOp final : public Op {
  public:
-  RowConvWeightsOp() : Op("look_ahead_weights", {.shape_only = input_bit(1)}) {}
+  RowConvWeightsOp()
+      : Op("look_ahead_weights", {.shape_only = input_bit(1), .host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -39,7 +40,7 @@ class RowConvWeightsOp final : public Op {
 class RowConvOp final : public RangeOp {
  public:
   explicit RowConvOp(Index direction)
-      : RangeOp("look_ahead", Split::kSamples), direction_(direction) {}
+      : RangeOp("look_ahead", Split::kSamples, {.host_memory = true}), direction_(direction) {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).width);

@@ -17,7 +17,8 @@ class ScatterRowsOp final : public RangeOp {
   ScatterRowsOp(Selector selector, int last)
       : RangeOp("scatter_rows", split_of(selector),
                 {.per_step = selector.changes_samples,
-                 .shape_only = selector.reads_guides ? input_bit(0) : ~input_bit(last)}),
+                 .shape_only = selector.reads_guides ? input_bit(0) : ~input_bit(last),
+                 .host_memory = selector.reads_guides}),
         selector_(std::move(selector)) {}
 
   void shape(Call& call) const override {
@@ -39,8 +40,6 @@ class ScatterRowsOp final : public RangeOp {
                                      from.size() * selector_.pieces, dx.width, dx.row(0));
   }
 
-  bool runs_on_gpu() const override { return !selector_.reads_guides; }
-
  private:
   Selector selector_;
 };
@@ -51,7 +50,8 @@ class SelectRowsOp final : public RangeOp {
       : RangeOp(selector.name, split_of(selector),
                 {.per_step = selector.changes_samples,
                  .copies_rows = selector.pieces == 1,
-                 .shape_only = selector.reads_guides ? 0 : ~input_bit(0)}),
+                 .shape_only = selector.reads_guides ? 0 : ~input_bit(0),
+                 .host_memory = selector.reads_guides}),
         selector_(std::move(selector)) {}
 
   void shape(Call& call) const override {
@@ -86,8 +86,6 @@ class SelectRowsOp final : public RangeOp {
     backward.add(0, emit(std::make_unique<ScatterRowsOp>(selector_, backward.input_count()), inputs,
                          x.type()));
   }
-
-  bool runs_on_gpu() const override { return !selector_.reads_guides; }
 
  private:
   Selector selector_;

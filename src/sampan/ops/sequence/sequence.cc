@@ -16,7 +16,8 @@ namespace {
 
 using By = Grouping::By;
 
-// The structure with a row for each run; the index holds the runs' starts, and the end of the last.
+// The structure with a row for each segment; the index holds the segments' starts, and the end of
+// the last.
 Selection cut_into_segments(const Structure& source, Grouping grouping) {
   if (grouping.by == By::kSample) {
     return {source.collapsed(), Array<Index>::copy_of(source.starts())};
@@ -45,7 +46,7 @@ Type pooled_type(Var x, Grouping grouping, Index width, Kind kind = Kind::kDense
   return grouping.by == By::kSample ? per_sample(x, width, kind) : restructured(x, 1, width, kind);
 }
 
-// Reduces each run of input 0 to a row.
+// Reduces each segment of input 0 to a row.
 class PoolOp : public RangeOp {
  public:
   PoolOp(std::string_view name, Grouping grouping, Traits traits = {})
@@ -80,8 +81,6 @@ class SumPoolOp final : public PoolOp {
     backward.add(0, expand(backward.d(0), backward.in(0), grouping()));
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   void reduce(const Call& call, Segments segments, Index first_row) const override {
     call.backend().rows->segment_sum(segments, nullptr, nullptr, call.in(0).row(0),
@@ -100,8 +99,6 @@ class RunLengthsOp final : public PoolOp {
     call.out() = Value::dense(call.out().structure, 1);
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   void reduce(const Call& call, Segments segments, Index first_row) const override {
     std::vector<Real> powers(segments.count);
@@ -115,8 +112,8 @@ class RunLengthsOp final : public PoolOp {
   double exponent_;
 };
 
-// Turns winners that count from the start of the batch into ones that count from the start of
-// their run, or back. Only the latter stay true when a tape is cut into steps.
+// Turns argmax indices that count from the start of the batch into ones that count from the start
+// of their segment, or back. Only the latter stay true when a time-major buffer is cut into steps.
 void shift_argmax(Segments segments, Index width, Index sign, const Index* from, Index* to) {
   for (Index i = 0; i < segments.count; ++i) {
     const Index shift = segments.starts[i + 1] > segments.starts[i] ? sign * segments.starts[i] : 0;
@@ -124,7 +121,7 @@ void shift_argmax(Segments segments, Index width, Index sign, const Index* from,
   }
 }
 
-// Inputs: the shape of x, the winners, the gradient of the maxima.
+// Inputs: the shape of x, the argmax indices, the gradient of the maxima.
 class MaxPoolGradientOp final : public RangeOp {
  public:
   explicit MaxPoolGradientOp(Grouping grouping)
@@ -149,17 +146,16 @@ class MaxPoolGradientOp final : public RangeOp {
                                         dx.width, dx.row(0));
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   Grouping grouping_;
 };
 
-// Outputs: the maxima or, if `gives_rows`, the rows that have them; and the winners.
+// Outputs: the maxima or, if `gives_rows`, the rows that have them; and the argmax indices.
 class MaxPoolOp final : public PoolOp {
  public:
   MaxPoolOp(Grouping grouping, bool gives_rows)
-      : PoolOp("max_pool", grouping, {.per_step = gives_rows, .differentiable = !gives_rows}),
+      : PoolOp("max_pool", grouping,
+               {.per_step = gives_rows, .differentiable = !gives_rows, .host_memory = gives_rows}),
         gives_rows_(gives_rows) {}
 
   void shape(Call& call) const override {
@@ -172,8 +168,6 @@ class MaxPoolOp final : public PoolOp {
     backward.add(0, emit(std::make_unique<MaxPoolGradientOp>(grouping()),
                          {x.layout(), backward.out(1), backward.d(0)}, x.type()));
   }
-
-  bool runs_on_gpu() const override { return !gives_rows_; }
 
  private:
   void reduce(const Call& call, Segments segments, Index first_row) const override {
@@ -274,8 +268,6 @@ class PaddingIdsOp final : public RangeOp {
       if (at >= rows.end) ids[i] = before + at - rows.end;
     });
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Range window_;

@@ -4,11 +4,11 @@
 
 #include "sampan/graph/graph.h"
 
-// Ops along sequences. An empty run of rows gives zeros.
+// Ops along sequences. An empty segment of rows gives zeros.
 
 namespace sampan::ops {
 
-// How a sequence is cut into the runs of rows that are each reduced to one.
+// How a sequence is cut into the segments of rows that are each reduced to one.
 struct Grouping {
   enum class By : char { kSample, kPart, kWindow };
   By by = By::kSample;
@@ -17,14 +17,14 @@ struct Grouping {
 };
 
 Var sum_pool(Var x, Grouping grouping);
-// Width 1: the number of rows in each run, to the given power; 0 for an empty run.
+// Width 1: the number of rows in each segment, to the given power; 0 for an empty segment.
 Var run_lengths(Var x, Grouping grouping, double exponent);
 Var max_pool(Var x, Grouping grouping);
 // The number, within the batch, of the row that has each maximum.
 Var max_pool_rows(Var x, Grouping grouping);
 Var first_row(Var x, Grouping grouping);
 Var last_row(Var x, Grouping grouping);
-// Copies each row of x over its run of `like`.
+// Copies each row of x over its segment of `like`.
 Var expand(Var x, Var like, Grouping grouping);
 
 // In each sample, the rows of a and then those of b.
@@ -33,7 +33,7 @@ Var concat_sequences(Var a, Var b);
 // sequence are zeros, or else rows of `padding`, the ones before the start first.
 Var context_window(Var x, Index start, Index length, Var padding = {});
 
-// The names of sum_pool and expand when their runs are whole samples.
+// The names of sum_pool and expand when their segments are whole samples.
 constexpr std::string_view kSumSamples = "sum_samples";
 constexpr std::string_view kExpandSamples = "expand_samples";
 

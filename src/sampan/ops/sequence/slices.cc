@@ -40,7 +40,8 @@ Range inner_rows(const Structure& structure, Index sequence) {
 class BestPositionsOp final : public RangeOp {
  public:
   BestPositionsOp(Index count, bool nested)
-      : RangeOp("best_positions", Split::kSamples, {.per_step = nested, .differentiable = false}),
+      : RangeOp("best_positions", Split::kSamples,
+                {.per_step = nested, .differentiable = false, .host_memory = true}),
         count_(count) {}
 
   void shape(Call& call) const override {
@@ -76,7 +77,7 @@ class BestPositionsOp final : public RangeOp {
   Index count_;
 };
 
-// Collects runs of rows.
+// Collects ranges of rows.
 class RowSegments {
  public:
   void add(Range rows) {

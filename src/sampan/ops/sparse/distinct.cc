@@ -36,11 +36,9 @@ class DistinctOp final : public Op {
       }
     }
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
-// Inputs: the places, the shape of the rows, the gradient of the spread ones.
+// Inputs: the places, the shape of the rows, the gradient of the repeated ones.
 class RepeatRowsGradientOp final : public Op {
  public:
   explicit RepeatRowsGradientOp(bool boundary)
@@ -56,8 +54,6 @@ class RepeatRowsGradientOp final : public Op {
                                        result.width, false, result.row(part.begin));
     });
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 class RepeatRowsOp final : public Op {
@@ -73,8 +69,6 @@ class RepeatRowsOp final : public Op {
     backward.add(1, emit(std::make_unique<RepeatRowsGradientOp>(traits().boundary),
                          {backward.in(0), rows, backward.d(0)}, rows_like(rows, rows.width())));
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ struct Distinct {
 
 // The ids must name rows of the table.
 Distinct distinct_ids(Var ids, Var table);
-// Row r is row places[r] of `rows`, all of which are named. The places may be a tape.
+// Row r is row places[r] of `rows`, all of which are named. The places may be a time-major buffer.
 Var broadcast_rows(Var places, Var rows);
 
 }  // namespace sampan::ops

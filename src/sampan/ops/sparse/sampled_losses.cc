@@ -34,7 +34,8 @@ Index bit_count(Index number) { return std::bit_width(static_cast<std::uint64_t>
 class TreePathsOp final : public Op {
  public:
   explicit TreePathsOp(Index classes)
-      : Op("tree_paths", {.differentiable = false, .shape_only = input_bit(1)}),
+      : Op("tree_paths",
+           {.differentiable = false, .shape_only = input_bit(1), .host_memory = true}),
         classes_(classes) {}
 
   void compute(Call& call) const override {
@@ -76,7 +77,8 @@ Loss branch_loss(Real score, Real branch) {
 class CandidatesOp final : public Op {
  public:
   CandidatesOp(Noise noise, RandomKey layer)
-      : Op("noise_candidates", {.differentiable = false, .shape_only = input_bit(1)}),
+      : Op("noise_candidates",
+           {.differentiable = false, .shape_only = input_bit(1), .host_memory = true}),
         noise_(std::move(noise)),
         cumulative_(noise_.probabilities.size()),
         layer_(layer) {

@@ -82,7 +82,7 @@ Value same_columns(const Value& sparse) {
 // Inputs: sparse rows. The result is one row, like a parameter.
 class SparseColumnSumsOp final : public Op {
  public:
-  SparseColumnSumsOp() : Op("sparse_column_sums") {}
+  SparseColumnSumsOp() : Op("sparse_column_sums", {.host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -93,7 +93,7 @@ class SparseColumnSumsOp final : public Op {
   }
 };
 
-// `slopes` are the chosen columns, each with the gradient of its score.
+// `gradients` are the chosen columns, each with the gradient of its score.
 void add_gradients(Backward& backward, Var gradients) {
   backward.add(kBias, emit(std::make_unique<SparseColumnSumsOp>(), {gradients},
                            {Kind::kDense, gradients.width()}));
@@ -108,7 +108,7 @@ Type sparse_like(Var chosen) { return rows_like(chosen, chosen.width(), Kind::kS
 // Inputs: the chosen columns, dense rows with a number for each.
 class WithNumbersOp final : public Op {
  public:
-  WithNumbersOp() : Op("with_numbers") {}
+  WithNumbersOp() : Op("with_numbers", {.host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& result = call.out() = same_columns(call.in(0));
@@ -118,7 +118,7 @@ class WithNumbersOp final : public Op {
 
 class SelectedScoresOp final : public Op {
  public:
-  SelectedScoresOp() : Op("chosen_scores") {}
+  SelectedScoresOp() : Op("chosen_scores", {.host_memory = true}) {}
 
   void compute(Call& call) const override {
     check_layer(call);
@@ -147,7 +147,7 @@ class SelectedScoresOp final : public Op {
 
 class ScatterSelectedOp final : public Op {
  public:
-  ScatterSelectedOp() : Op("spread_chosen", {.differentiable = false}) {}
+  ScatterSelectedOp() : Op("spread_chosen", {.differentiable = false, .host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -164,7 +164,8 @@ class ScatterSelectedOp final : public Op {
 // It finds the scores again, so that nothing but sparse rows needs a number for each entry.
 class LossGradientsOp final : public Op {
  public:
-  explicit LossGradientsOp(LossFunction loss) : Op("chosen_loss_slopes"), loss_(std::move(loss)) {}
+  explicit LossGradientsOp(LossFunction loss)
+      : Op("chosen_loss_slopes", {.host_memory = true}), loss_(std::move(loss)) {}
 
   void compute(Call& call) const override {
     const Value& chosen = call.in(kChosen);
@@ -181,7 +182,8 @@ class LossGradientsOp final : public Op {
 
 class SelectedLossOp final : public Op {
  public:
-  explicit SelectedLossOp(LossFunction loss) : Op("chosen_loss"), loss_(std::move(loss)) {}
+  explicit SelectedLossOp(LossFunction loss)
+      : Op("chosen_loss", {.host_memory = true}), loss_(std::move(loss)) {}
 
   void compute(Call& call) const override {
     check_layer(call);

@@ -15,7 +15,7 @@ namespace {
 // Repeats of a column add up before they are squared.
 class SparseSquareOp final : public Op {
  public:
-  SparseSquareOp() : Op("sparse_square", {.differentiable = false}) {}
+  SparseSquareOp() : Op("sparse_square", {.differentiable = false, .host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -48,7 +48,7 @@ class SparseSquareOp final : public Op {
 // Inputs: the gradient of the table's square, as a row set; the table.
 class SquaredTableGradientOp final : public Op {
  public:
-  SquaredTableGradientOp() : Op("squared_table_gradient") {}
+  SquaredTableGradientOp() : Op("squared_table_gradient", {.host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& dy = call.in(0);
@@ -67,7 +67,8 @@ class SquaredTableGradientOp final : public Op {
 // Inputs: sparse rows, the table to square.
 class SquaredTableMatmulOp final : public RangeOp {
  public:
-  SquaredTableMatmulOp() : RangeOp("squared_table_product", Split::kRows, {.row_wise = true}) {}
+  SquaredTableMatmulOp()
+      : RangeOp("squared_table_product", Split::kRows, {.row_wise = true, .host_memory = true}) {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).rows);

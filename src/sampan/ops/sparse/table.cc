@@ -42,8 +42,6 @@ class TableGradientOp final : public Op {
     });
   }
 
-  bool runs_on_gpu() const override { return true; }
-
  private:
   // Replaces each place among the entries by its row, and returns their numbers in that order.
   static Array<Real> entries_to_rows(const Value& x, Range entries, const Array<Index>& places) {
@@ -56,7 +54,7 @@ class TableGradientOp final : public Op {
       weights[i] = x.reals[entries.begin + places[i]];
       places[i] = rows[places[i]];
     }
-    return moved_to(active_gpu(), weights);
+    return to_active_memory(weights);
   }
 };
 
@@ -72,8 +70,6 @@ class TableOp : public RangeOp {
   void run_parallel(const Call& call, Range rows) const final {
     is_remote(call.in(1)) ? run(call, rows) : RangeOp::run_parallel(call, rows);
   }
-
-  bool runs_on_gpu() const override { return true; }
 
  private:
   Index effort() const final { return kRandomAccessEffort; }
@@ -114,6 +110,7 @@ class SparseMatmulOp final : public TableOp {
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).rows);
     call.out() = Value::dense(call.in(0).structure, call.in(1).width);
+    call.prepared = {to_active_memory(call.in(0).reals)};  // sparse rows lie on the host
   }
 
   void run(const Call& call, Range rows) const override {
@@ -126,19 +123,9 @@ class SparseMatmulOp final : public TableOp {
       }
     }
     const TableRows used(table, x.ids, {x.entry_starts[rows.begin], x.entry_starts[rows.end]});
-    if (call.gpu() != nullptr) {
-      // Sparse rows stay on the host, and only the numbers of these go over.
-      const Range entries{x.entry_starts[rows.begin], x.entry_starts[rows.end]};
-      std::vector<Index> starts(&x.entry_starts[rows.begin], &x.entry_starts[rows.end] + 1);
-      for (Index& start : starts) start -= entries.begin;
-      call.backend().rows->segment_sum({rows.size(), starts.data()}, used.places() + entries.begin,
-                                       moved_to(active_gpu(), x.reals.slice(entries)).data(),
-                                       used.data(), table.width, false, call.out().row(rows.begin));
-      return;
-    }
     call.backend().rows->segment_sum({rows.size(), x.entry_starts.data() + rows.begin},
-                                     used.places(), x.reals.data(), used.data(), table.width, false,
-                                     call.out().row(rows.begin));
+                                     used.places(), call.prepared[0].data(), used.data(),
+                                     table.width, false, call.out().row(rows.begin));
   }
 };
 
@@ -155,11 +142,9 @@ class BagOp final : public Op {
     result.kind = Kind::kSparse;
     result.entry_starts = Array<Index>::copy_of(ids.structure->starts());
     result.ids = ids.ids;
-    const DeviceScope host(nullptr);  // as for all sparse rows
+    const HostScope host;  // as for all sparse rows
     result.reals = Array<Real>::filled(ids.rows, 1);
   }
-
-  bool runs_on_gpu() const override { return true; }
 };
 
 }  // namespace

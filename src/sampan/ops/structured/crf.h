@@ -2,14 +2,13 @@
 
 #include <vector>
 
+#include "sampan/backend/crf.h"
 #include "sampan/graph/graph.h"
 
 // A linear-chain conditional random field over K tags. `weights` is [K + 2][K]: the scores of the
 // first tag, those of the last, and in row 2 + i those of the tag that follows tag i.
 
 namespace sampan::ops {
-
-constexpr Index kCrfStartRow = 0, kCrfEndRow = 1, kCrfTransitionRow = 2;
 
 // For each sample, the negative log-likelihood of its labels; 0 for an empty one.
 Var crf_cost(Var scores, Var labels, Var weights);

@@ -6,7 +6,7 @@ namespace sampan::ops {
 
 struct CtcSettings {
   Index blank = 0;
-  // Otherwise the frames hold probabilities.
+  // Otherwise the frames hold probabilities, which the caller has checked.
   bool takes_logits = false;
   // Divides a sample's gradient, but not its cost, by its number of frames.
   bool norm_by_times = false;

@@ -204,7 +204,7 @@ class BeamCrossEntropyOp final : public SimpleHostOp {
  public:
   // After the first stage, the selections have a sample for each sub-sequence.
   explicit BeamCrossEntropyOp(int inputs)
-      : SimpleHostOp("beam_cross_entropy", {.per_step = inputs > kStageInputs}), inputs_(inputs) {}
+      : SimpleHostOp("beam_cross_entropy", /*per_step=*/inputs > kStageInputs), inputs_(inputs) {}
 
   void compute(Call& call) const override {
     for (int stage = 0; stage < inputs_; stage += kStageInputs) {

@@ -104,8 +104,9 @@ class DenseUpdater final : public Updater {
   // gradient has no state and would not change, so it is passed over.
   void sweep(const DenseUpdate& job, const Array<Index>& ids) const {
     const bool all_move = all_rows_move();
-    const Index task_rows =
-        active_gpu() != nullptr ? rows_ : divide_up(kTaskElements, std::max<Index>(width_, 1));
+    const Index task_rows = active_backend().blocks_for_cache
+                                ? divide_up(kTaskElements, std::max<Index>(width_, 1))
+                                : rows_;
     parallel_tasks(divide_up(rows_, task_rows), [&](Index task) {
       const Range rows{task * task_rows, std::min((task + 1) * task_rows, rows_)};
       SpanQueue queue(active_backend().update->update, job.step, job.arrays);

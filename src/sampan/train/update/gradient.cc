@@ -20,11 +20,13 @@ constexpr Index kBlock = 8192;
 
 Array<double> measure_blocks(const Array<Real>& items,
                              FunctionRef<Real(const Real*, Index)> measure) {
-  Array<double> results(divide_up(items.size(), kBlock));
-  parallel_ranges(results.size(), kBlock, [&](Range blocks) {
+  const DeviceScope scope(gpu_of(items));
+  const Index size = active_backend().blocks_for_cache ? kBlock : std::max(items.size(), kBlock);
+  Array<double> results(divide_up(items.size(), size));
+  parallel_ranges(results.size(), size, [&](Range blocks) {
     for (Index block = blocks.begin; block < blocks.end; ++block) {
-      const Index begin = block * kBlock;
-      results[block] = measure(items.data() + begin, std::min(kBlock, items.size() - begin));
+      const Index begin = block * size;
+      results[block] = measure(items.data() + begin, std::min(size, items.size() - begin));
     }
   });
   return results;
@@ -70,25 +72,16 @@ Value shaped_gradient(const ParameterSpec& spec, const Value* given) {
 }
 
 double largest_of(const Array<Real>& items) {
-  const auto measure = [](const Real* block, Index count) {
+  const Array<double> results = measure_blocks(items, [](const Real* block, Index count) {
     return active_backend().elementwise->largest_magnitude(block, count);
-  };
-  const DeviceScope scope(gpu_of(items));
-  if (items.size() <= kBlock || active_gpu() != nullptr) return measure(items.data(), items.size());
-  const Array<double> results = measure_blocks(items, measure);
-  return *std::max_element(results.begin(), results.end());
+  });
+  return results.size() == 0 ? 0 : *std::max_element(results.begin(), results.end());
 }
 
 double norm_of(const Array<Real>& items, double largest) {
   // The scale is a normal number, since denormals may be flushed.
   const double tiny = std::numeric_limits<Real>::min();
   const auto scale = static_cast<Real>(1 / std::clamp(largest, tiny, 1 / tiny));
-  const DeviceScope scope(gpu_of(items));
-  if (active_gpu() != nullptr) {
-    return std::sqrt(
-               double{active_backend().update->sum_squares(items.data(), items.size(), scale)}) /
-           scale;
-  }
   const Array<double> results = measure_blocks(items, [&](const Real* block, Index count) {
     return active_backend().update->sum_squares(block, count, scale);
   });

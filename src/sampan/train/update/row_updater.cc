@@ -25,8 +25,8 @@ double geometric_sum(double ratio, Index terms) {
 }
 
 // A row gets a slot when it is first touched, so state is packed and grows with the rows in use.
-// What a resting row is owed (shrinking, fading, its share of the average) follows from the step
-// that last touched it, and is settled when it is next touched.
+// What a skipped row is owed (weight decay, decay of its state, its share of the average) follows
+// from the step that last touched it, and is settled when it is next touched.
 class RowUpdater final : public Updater {
  public:
   using Updater::Updater;
@@ -35,7 +35,7 @@ class RowUpdater final : public Updater {
                const Progress& before) override {
     if (!has_slots()) return;
     if (!slot_after_.allocated()) slot_after_ = zeros<Index>(rows_);
-    // A row with no slot must equal its own average, which shrinking would undo.
+    // A row with no slot must equal its own average, which weight decay would undo.
     if (slots_.has_sums() && decays_untouched_rows() && slots_.count() < rows_) {
       find_slots(parameters, Value::matrix(rows_, width_), before);
     }

@@ -143,7 +143,7 @@ ParameterSettings::ParameterSettings(const OptimizerSettings& settings, const Pa
     clip = std::numeric_limits<double>::infinity();
   }
 
-  // Shrinking at Adam's plain rate would be no L2, so its rows take the term when they step.
+  // Proximal decay at Adam's base rate would be no L2, so its rows take the term when they step.
   const bool l2_is_proximal = decay_l1 > 0 || (by_rows && !settings.is_adam_like());
   (l2_is_proximal ? decay_l2 : decay) = spec.decay_rate.value_or(settings.l2_rate);
   if (has_proximal_decay() && momentum != 0) {

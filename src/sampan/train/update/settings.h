@@ -92,7 +92,7 @@ struct ParameterSettings {
   double clip = 0;   // infinity if off
   double decay = 0;  // L2 as a term of the step
   double decay_l1 = 0;
-  double decay_l2 = 0;  // L2 as shrinking after the step
+  double decay_l2 = 0;  // L2 as proximal decay after the step
 };
 
 // Settings that are slow, or that the formulas of this rule and schedule do not have.

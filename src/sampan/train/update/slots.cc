@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "sampan/backend/device_batch.h"
 #include "sampan/backend/elementwise.h"
 #include "sampan/base/system_block.h"
 #include "sampan/train/update/arrays.h"
@@ -74,66 +73,41 @@ Array<Real> Slots::velocity() const {
 }
 
 void Slots::add_to_sums(Range slots, const Real* weights, Index times) {
-  double* sums = sums_.data() + (slots.begin * width_);
-  const Index size = slots.size() * width_;
-  const auto factor = static_cast<double>(times);
-  if (const Accelerator* gpu = active_gpu()) {
-    gpu->kernels().batch->add_to_sums(sums, weights, size, factor);
-    return;
-  }
-  for (Index i = 0; i < size; ++i) sums[i] += factor * weights[i];
+  active_backend().update->add_to_sums(sums_.data() + (slots.begin * width_), weights,
+                                       slots.size() * width_, static_cast<double>(times));
 }
 
 void Slots::set_previous_sums(Index slot, const Real* weights, Index times) {
   Real* sums = previous_sums_.data() + (slot * width_);
-  if (active_gpu() != nullptr) {
-    const ElementwiseProgram scaled{
-        1, {{.opcode = Opcode::kAffine, .a = 0, .alpha = static_cast<Real>(times)}}, {1}};
-    const Operand row{weights};
-    active_backend().elementwise->run(scaled, {&row, 1}, {&sums, 1}, 1, width_);
-    return;
-  }
-  for (Index i = 0; i < width_; ++i) sums[i] = static_cast<Real>(times) * weights[i];
+  const ElementwiseProgram scaled{
+      1, {{.opcode = Opcode::kAffine, .a = 0, .alpha = static_cast<Real>(times)}}, {1}};
+  const Operand row{weights};
+  active_backend().elementwise->run(scaled, {&row, 1}, {&sums, 1}, 1, width_);
 }
 
 void Slots::write_average(Range elements, Index batches, Real* out) const {
-  if (const Accelerator* gpu = active_gpu()) {
-    gpu->kernels().batch->take_sums(sums_.data() + elements.begin,
-                                    previous_sums_.data() + elements.begin, elements.size(),
-                                    static_cast<double>(batches), out);
-    return;
-  }
-  for (Index i = 0; i < elements.size(); ++i) {
-    const double sum = sums_[elements.begin + i] + previous_sums_[elements.begin + i];
-    out[i] = static_cast<Real>(sum / static_cast<double>(batches));
-  }
+  active_backend().update->take_sums(sums_.data() + elements.begin,
+                                     previous_sums_.data() + elements.begin, elements.size(),
+                                     static_cast<double>(batches), out);
 }
 
 void Slots::turn_window() {
-  if (const Accelerator* gpu = active_gpu()) {
-    gpu->kernels().batch->take_sums(sums_.data(), nullptr, count_ * width_, 1,
-                                    previous_sums_.data());
-    fill_zeros(sums_.data(), count_ * width_);
-    return;
-  }
   parallel_ranges(count_ * width_, 3, [&](Range part) {
-    for (Index i = part.begin; i < part.end; ++i) {
-      previous_sums_[i] = static_cast<Real>(sums_[i]);
-      sums_[i] = 0;
-    }
+    active_backend().update->take_sums(sums_.data() + part.begin, nullptr, part.size(), 1,
+                                       previous_sums_.data() + part.begin);
   });
+  fill_zeros(sums_.data(), count_ * width_);
 }
 
 void Slots::save(const std::string& prefix, OptimizerState& state) const {
   if (count_ == 0) return;
   const Range used{0, count_ * width_};
   for (const Moment& moment : moments_) {
-    if (moment.needed)
-      state.reals[prefix + moment.name] = moved_to(nullptr, moment.items.slice(used));
+    if (moment.needed) state.reals[prefix + moment.name] = to_host(moment.items.slice(used));
   }
   if (!has_sums_) return;
-  state.doubles[prefix + "sums"] = moved_to(nullptr, sums_.slice(used));
-  state.reals[prefix + "previous_sums"] = moved_to(nullptr, previous_sums_.slice(used));
+  state.doubles[prefix + "sums"] = to_host(sums_.slice(used));
+  state.reals[prefix + "previous_sums"] = to_host(previous_sums_.slice(used));
 }
 
 void Slots::restore(const std::string& prefix, const OptimizerState& saved, Index count) {
@@ -143,11 +117,11 @@ void Slots::restore(const std::string& prefix, const OptimizerState& saved, Inde
   if (count == 0) return;
   for (Moment& moment : moments_) {
     if (moment.needed)
-      moment.items = moved_to(active_gpu(), saved_array(saved.reals, prefix + moment.name, size));
+      moment.items = to_active_memory(saved_array(saved.reals, prefix + moment.name, size));
   }
   if (!has_sums_) return;
-  sums_ = moved_to(active_gpu(), saved_array(saved.doubles, prefix + "sums", size));
-  previous_sums_ = moved_to(active_gpu(), saved_array(saved.reals, prefix + "previous_sums", size));
+  sums_ = to_active_memory(saved_array(saved.doubles, prefix + "sums", size));
+  previous_sums_ = to_active_memory(saved_array(saved.reals, prefix + "previous_sums", size));
 }
 
 }  // namespace sampan

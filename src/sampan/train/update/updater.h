@@ -27,7 +27,7 @@ class Updater {
   virtual void step(Real* weights, const Value& gradient, double gradient_scale,
                     const Progress& now) = 0;
 
-  // Whether rows are owed shrinking, which decay_all_weights() gives them.
+  // Whether rows are owed weight decay, which decay_all_weights() gives them.
   virtual bool owes_weight_decay(const Progress& /*now*/) const { return false; }
   virtual void decay_all_weights(Real* /*weights*/, const Progress& /*now*/) {}
 

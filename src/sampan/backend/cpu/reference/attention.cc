@@ -1,8 +1,7 @@
-#include "sampan/backend/attention.h"
-
 #include <algorithm>
 #include <cmath>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/tables.h"
 
 namespace sampan::cpu {
@@ -56,9 +55,9 @@ void add_outer(const Real* weights, const Real* vector, Index rows, Index width,
 }  // namespace
 
 template <>
-const AttentionKernels* reference_kernels() {
-  static constexpr AttentionKernels kKernels{additive_scores, additive_scores_gradient, dot_scores,
-                                             weighted_sum, add_outer};
+const AttentionMicrokernels* reference_kernels() {
+  static constexpr AttentionMicrokernels kKernels{additive_scores, additive_scores_gradient,
+                                                  dot_scores, weighted_sum, add_outer};
   return &kKernels;
 }
 

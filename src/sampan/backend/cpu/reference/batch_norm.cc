@@ -1,7 +1,6 @@
-#include "sampan/backend/batch_norm.h"
-
 #include <algorithm>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/tables.h"
 #include "sampan/backend/scalar.h"
 
@@ -61,8 +60,9 @@ void gradient(const Normalization& form, const Real* slope, const Real* offset, 
 }  // namespace
 
 template <>
-const BatchNormKernels* reference_kernels() {
-  static constexpr BatchNormKernels kKernels{deviation_sums, normalize, gradient_sums, gradient};
+const BatchNormMicrokernels* reference_kernels() {
+  static constexpr BatchNormMicrokernels kKernels{deviation_sums, normalize, gradient_sums,
+                                                  gradient};
   return &kKernels;
 }
 

@@ -1,15 +1,14 @@
-#include "sampan/backend/convolution.h"
-
 #include <algorithm>
 
+#include "sampan/backend/cpu/convolution/microkernels.h"
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/tables.h"
-#include "sampan/backend/matmul.h"
 
 namespace sampan::cpu {
 namespace {
 
 void multiply(const PatchMatmul& p) {
-  const Index width = reference_kernels<MatmulKernels>()->panel_width;
+  const Index width = reference_kernels<MatmulMicrokernels>()->panel_width;
   const Index inner = std::ssize(p.a.columns);
   for (Index c = p.panels.begin * width; c < std::min(p.columns, p.panels.end * width); ++c) {
     const Index first_weight = (c / width * width * inner) + (c % width);
@@ -53,8 +52,8 @@ void depthwise_gradient(const Patches& a, Index channels, const Real* dy, Real* 
 }  // namespace
 
 template <>
-const ConvolutionKernels* reference_kernels() {
-  static constexpr ConvolutionKernels kKernels{multiply, depthwise, depthwise_gradient};
+const ConvolutionMicrokernels* reference_kernels() {
+  static constexpr ConvolutionMicrokernels kKernels{multiply, depthwise, depthwise_gradient};
   return &kKernels;
 }
 

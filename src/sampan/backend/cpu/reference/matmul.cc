@@ -1,8 +1,7 @@
-#include "sampan/backend/matmul.h"
-
 #include <algorithm>
 #include <array>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/tables.h"
 
 namespace sampan::cpu {
@@ -28,8 +27,8 @@ void pack(ConstMatrix weights, bool transposed, Index inner, Index columns, Rang
   }
 }
 
-void multiply(const Matmul& p) {
-  for (Index panel = p.panels.begin; panel < p.panels.end; ++panel) {
+void multiply(const Matmul& p, Range panels) {
+  for (Index panel = panels.begin; panel < panels.end; ++panel) {
     const Index first = panel * kPanelWidth;
     const Real* weights = p.packed + (first * p.inner);
     for (Index r = 0; r < p.rows; ++r) {
@@ -76,9 +75,9 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
 }  // namespace
 
 template <>
-const MatmulKernels* reference_kernels() {
-  static constexpr MatmulKernels kKernels{kPanelWidth, packed_size,         pack,
-                                          multiply,    multiply_transposed, transpose};
+const MatmulMicrokernels* reference_kernels() {
+  static constexpr MatmulMicrokernels kKernels{kPanelWidth, packed_size,         pack,
+                                               multiply,    multiply_transposed, transpose};
   return &kKernels;
 }
 

@@ -1,8 +1,7 @@
-#include "sampan/backend/pooling.h"
-
 #include <algorithm>
 #include <vector>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/tables.h"
 #include "sampan/backend/scalar.h"
 
@@ -29,7 +28,8 @@ std::vector<Index> cells_at(const Pooling& p, Index position) {
 
 // 0 for a maximum.
 Real divisor(const Pooling& p, const std::vector<Index>& cells) {
-  if (p.pool == Pool::kPaddedAverage) return static_cast<Real>(volume(p.window, &WindowAxis::size));
+  if (p.pool == Pool::kPaddedAverage)
+    return static_cast<Real>(volume(p.window, &WindowAxis::kernel_size));
   return p.pool == Pool::kAverage ? static_cast<Real>(cells.size()) : 0;
 }
 
@@ -72,8 +72,8 @@ void pool_gradient(const Pooling& p, const Real* x, const Real* y, const Real* d
 }  // namespace
 
 template <>
-const PoolingKernels* reference_kernels() {
-  static constexpr PoolingKernels kKernels{pool, pool_gradient};
+const PoolingMicrokernels* reference_kernels() {
+  static constexpr PoolingMicrokernels kKernels{pool, pool_gradient};
   return &kKernels;
 }
 

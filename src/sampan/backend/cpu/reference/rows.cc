@@ -116,8 +116,8 @@ void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* co
 }
 
 // Labels and costs are optional.
-void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real* out,
-                           Real* costs) {
+void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real floor,
+                           Real* out, Real* costs) {
   for (Index r = 0; r < rows; ++r) {
     const Real* x = in + (r * width);
     Real* y = out + (r * width);
@@ -126,7 +126,7 @@ void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Inde
     if (labels != nullptr) costs[r] = largest - x[labels[r]];
     double sum = 0;
     for (Index j = 0; j < width; ++j) {
-      y[j] = std::exp(scalar::at_least(x[j] - largest, scalar::kSoftmaxFloor));
+      y[j] = std::exp(scalar::at_least(x[j] - largest, floor));
       sum += y[j];
     }
     for (Index j = 0; j < width; ++j) y[j] /= static_cast<Real>(sum);
@@ -134,8 +134,8 @@ void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Inde
   }
 }
 
-void softmax(const Real* in, Index rows, Index width, Real* out) {
-  softmax_cross_entropy(in, nullptr, rows, width, out, nullptr);
+void softmax(const Real* in, Index rows, Index width, Real floor, Real* out) {
+  softmax_cross_entropy(in, nullptr, rows, width, floor, out, nullptr);
 }
 
 void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Real* dx) {
@@ -148,6 +148,20 @@ void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Re
   }
 }
 
+void segment_softmax(Segments segments, const Real* in, Real floor, Real* out) {
+  for (Index i = 0; i < segments.count; ++i) {
+    const Range own = segments[i];
+    if (!own.empty()) softmax(in + own.begin, 1, own.size(), floor, out + own.begin);
+  }
+}
+
+void segment_softmax_gradient(Segments segments, const Real* y, const Real* dy, Real* dx) {
+  for (Index i = 0; i < segments.count; ++i) {
+    const Range own = segments[i];
+    softmax_gradient(y + own.begin, dy + own.begin, 1, own.size(), dx + own.begin);
+  }
+}
+
 void softmax_cross_entropy_gradient(const Real* y, const Index* labels, const Real* scales,
                                     Index rows, Index width, Real* dx) {
   for (Index r = 0; r < rows; ++r) {
@@ -157,9 +171,25 @@ void softmax_cross_entropy_gradient(const Real* y, const Index* labels, const Re
   }
 }
 
-void dropout(const Real* in, RandomKey key, Real rate, Index width, Real* out) {
+void cross_entropy(const Real* p, const Index* labels, Index rows, Index width, Real* costs) {
+  for (Index r = 0; r < rows; ++r) costs[r] = -std::log(p[(r * width) + labels[r]]);
+}
+
+void cross_entropy_gradient(const Real* p, const Index* labels, const Real* dy, Index rows,
+                            Index width, Real* dx) {
+  for (Index r = 0; r < rows; ++r, p += width, dx += width) {
+    const Real at_label = -dy[r] / p[labels[r]];
+    std::fill_n(dx, width, 0);
+    dx[labels[r]] = at_label;
+  }
+}
+
+void dropout(const Real* in, const RandomKey* keys, Real rate, Index rows, Index width, Real* out) {
   const Index threshold = scalar::dropout_threshold(rate);
-  for (Index j = 0; j < width; ++j) out[j] = scalar::dropout_draw(key, j) > threshold ? in[j] : 0;
+  for (Index r = 0; r < rows; ++r, in += width, out += width) {
+    for (Index j = 0; j < width; ++j)
+      out[j] = scalar::dropout_draw(keys[r], j) > threshold ? in[j] : 0;
+  }
 }
 
 }  // namespace
@@ -179,8 +209,12 @@ const RowKernels* reference_kernels() {
                                        row_maxima,
                                        softmax,
                                        softmax_gradient,
+                                       segment_softmax,
+                                       segment_softmax_gradient,
                                        softmax_cross_entropy,
                                        softmax_cross_entropy_gradient,
+                                       cross_entropy,
+                                       cross_entropy_gradient,
                                        dropout};
   return &kKernels;
 }

@@ -23,11 +23,30 @@ Real sum_squares(const Real* items, Index count, Real scale) {
   return static_cast<Real>(sum);
 }
 
+void add_to_sums(double* sums, const Real* weights, Index count, double factor) {
+  for (Index i = 0; i < count; ++i) sums[i] += factor * weights[i];
+}
+
+void take_sums(const double* sums, const Real* previous, Index count, double divisor, Real* out) {
+  for (Index i = 0; i < count; ++i)
+    out[i] = static_cast<Real>((sums[i] + (previous == nullptr ? 0 : previous[i])) / divisor);
+}
+
+void prune(std::span<const Index> mask, const Index* index, Range rows, Index width, const Real* in,
+           Real* out) {
+  for (Index r = rows.begin; r < rows.end; ++r) {
+    const Index first = (index == nullptr ? r : index[r]) * width;
+    for (Index j = 0; j < width; ++j)
+      out[(r * width) + j] = scalar::pruned(mask, first + j, in[(r * width) + j]);
+  }
+}
+
 }  // namespace
 
 template <>
 const UpdateKernels* reference_kernels() {
-  static constexpr UpdateKernels kKernels{update, decay_weights, sum_squares};
+  static constexpr UpdateKernels kKernels{update,      decay_weights, sum_squares,
+                                          add_to_sums, take_sums,     prune};
   return &kKernels;
 }
 

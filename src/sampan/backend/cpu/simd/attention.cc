@@ -1,7 +1,6 @@
-#include "sampan/backend/attention.h"
-
 #include <algorithm>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -60,13 +59,13 @@ void add_outer(const Real* weights, const Real* vector, Index rows, Index width,
   }
 }
 
-constexpr AttentionKernels kKernels{additive_scores, additive_scores_gradient, dot_scores,
-                                    weighted_sum, add_outer};
+constexpr AttentionMicrokernels kKernels{additive_scores, additive_scores_gradient, dot_scores,
+                                         weighted_sum, add_outer};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-SAMPAN_EXPORT_KERNELS(AttentionKernels)
+SAMPAN_EXPORT_KERNELS(AttentionMicrokernels)
 #endif

@@ -1,7 +1,6 @@
-#include "sampan/backend/batch_norm.h"
-
 #include <algorithm>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -131,12 +130,12 @@ void gradient(const Normalization& form, const Real* slope, const Real* offset, 
       });
 }
 
-constexpr BatchNormKernels kKernels{deviation_sums, normalize, gradient_sums, gradient};
+constexpr BatchNormMicrokernels kKernels{deviation_sums, normalize, gradient_sums, gradient};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-SAMPAN_EXPORT_KERNELS(BatchNormKernels)
+SAMPAN_EXPORT_KERNELS(BatchNormMicrokernels)
 #endif

@@ -1,9 +1,8 @@
-#include "sampan/backend/convolution.h"
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "sampan/backend/cpu/convolution/microkernels.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 
-extern const WinogradKernels kWinogradKernels;
+extern const WinogradMicrokernels kWinogradKernels;
 
 namespace {
 
@@ -55,7 +54,7 @@ HWY_INLINE void write_row(const PatchMatmul& p, const Real* sums, Real* row) {
   }
 }
 
-// `p` is cut down to one panel and one block of depth.
+// `p` is cut down to one panel and one block of K.
 template <int kVectors>
 void multiply_panel(const PatchMatmul& p) {
   constexpr int kRows = kVectors == 1 ? kBusySums : kTileRows;
@@ -168,7 +167,7 @@ void depthwise_gradient(const Patches& a, Index channels, const Real* dy, Real* 
   }
 }
 
-constexpr ConvolutionKernels kKernels{
+constexpr ConvolutionMicrokernels kKernels{
     multiply,         depthwise, depthwise_gradient, small_depthwise, small_depthwise_gradient,
     &kWinogradKernels};
 
@@ -177,5 +176,5 @@ constexpr ConvolutionKernels kKernels{
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-SAMPAN_EXPORT_KERNELS(ConvolutionKernels)
+SAMPAN_EXPORT_KERNELS(ConvolutionMicrokernels)
 #endif

@@ -1,10 +1,9 @@
-#include "sampan/backend/matmul.h"
-
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/simd/targets.h"
 #include "sampan/base/buffer.h"
 
@@ -20,7 +19,7 @@ namespace {
 
 // The packed weights that are reused from the second-level cache, in items.
 constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
-// Sums are rounded after each block of depth, so this must not depend on the other sizes.
+// Sums are rounded after each block of K, so this must not depend on the other sizes.
 constexpr Index kKBlock = 512;
 constexpr Index kRowBlock = 64 * kTileRows;
 // Up to this many rows stay in cache while the weights stream past, a panel at a time.
@@ -54,7 +53,7 @@ HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
 
 void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
   if (rows < kLanes || columns < kLanes) {
-    reference_kernels<MatmulKernels>()->transpose(in, rows, columns, out);
+    reference_kernels<MatmulMicrokernels>()->transpose(in, rows, columns, out);
     return;
   }
   constexpr Index kBand = 64;
@@ -75,7 +74,7 @@ Index packed_size(Index inner, Index columns) {
   return divide_up(columns, kPanelWidth) * kPanelWidth * inner;
 }
 
-// Packs [depth][columns] into whole panels. It takes a few rows at a time, so that both reads and
+// Packs [inner][columns] into whole panels. It takes a few rows at a time, so that both reads and
 // writes cover runs of cache lines.
 void pack_panels(ConstMatrix in, Index inner, Index columns, Real* packed) {
   constexpr Index kBand = 4;
@@ -201,23 +200,23 @@ void multiply_block(const Matmul& p, Range rows, Range panels) {
   } while (k < p.inner);
 }
 
-void multiply(const Matmul& p) {
-  if (p.rows == 0 || p.panels.empty()) return;
+void multiply(const Matmul& p, Range panels) {
+  if (p.rows == 0 || panels.empty()) return;
   const Index panel_items = std::max<Index>(1, even_part(p.inner, kKBlock)) * kPanelWidth;
   const Index group =
       p.rows <= kFewRows ? panels_for(p.rows) : std::clamp<Index>(kGroupItems / panel_items, 1, 64);
-  const Index groups = divide_up(p.panels.size(), group);
+  const Index groups = divide_up(panels.size(), group);
   const Index block = even_part(p.rows, kRowBlock);
   for (Index row = 0; row < p.rows; row += block) {
     for (Index i = 0; i < groups; ++i) {
-      const Index panel = p.panels.begin + ((p.backwards ? groups - 1 - i : i) * group);
+      const Index panel = panels.begin + ((p.backwards ? groups - 1 - i : i) * group);
       multiply_block(p, {row, std::min(p.rows, row + block)},
-                     {panel, std::min(p.panels.end, panel + group)});
+                     {panel, std::min(panels.end, panel + group)});
     }
   }
 }
 
-// Packs [depth][width] into strips of [depth][kTileRows].
+// Packs [inner][width] into strips of [inner][kTileRows].
 void pack_strips(ConstMatrix in, Index inner, Index width, Real* packed) {
   constexpr Index kBand = 4;
   for (Index band = 0; band < inner; band += kBand) {
@@ -247,7 +246,7 @@ void sum_panels(TileFactors factors, Index columns, bool accumulate, Real* sums)
       {.columns = columns, .addend = {accumulate ? sums : nullptr, 0}, .out = {sums, 0}});
 }
 
-// One block of depth and of rows. `strips` and `panels` are scratch.
+// One block of K and of rows. `strips` and `panels` are scratch.
 void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range rows, Index group,
                                Real* strips, Real* panels) {
   const bool accumulate = p.accumulate || inner.begin > 0;
@@ -275,7 +274,7 @@ void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range row
 
 void multiply_transposed(const TransposedMatmul& p) {
   if (p.inner == 0 || p.columns == 0) {
-    reference_kernels<MatmulKernels>()->multiply_transposed(p);
+    reference_kernels<MatmulMicrokernels>()->multiply_transposed(p);
     return;
   }
   const Index k_block = even_part(p.inner, kKBlock);
@@ -297,13 +296,13 @@ void multiply_transposed(const TransposedMatmul& p) {
   }
 }
 
-constexpr MatmulKernels kKernels{kPanelWidth, packed_size,         pack,
-                                 multiply,    multiply_transposed, transpose};
+constexpr MatmulMicrokernels kKernels{kPanelWidth, packed_size,         pack,
+                                      multiply,    multiply_transposed, transpose};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-SAMPAN_EXPORT_KERNELS(MatmulKernels)
+SAMPAN_EXPORT_KERNELS(MatmulMicrokernels)
 #endif

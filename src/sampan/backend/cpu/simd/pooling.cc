@@ -1,8 +1,7 @@
-#include "sampan/backend/pooling.h"
-
 #include <algorithm>
 #include <limits>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,7 +23,7 @@ struct Cells {
   Index count() const { return z.size() * y.size() * x.size(); }
 };
 
-// Calls visit(cells, offset in y) for each position of those lines.
+// Calls visit(input pixels, offset in y) for each position of those lines.
 template <class Visit>
 HWY_INLINE void for_each_position(const Pooling& p, Range lines, const Visit& visit) {
   const auto& [depth, height, width] = p.window;
@@ -38,7 +37,7 @@ HWY_INLINE void for_each_position(const Pooling& p, Range lines, const Visit& vi
   }
 }
 
-// Calls visit(offset in x) for each cell.
+// Calls visit(offset in x) for each input pixel.
 template <class Visit>
 HWY_INLINE void for_each_cell(const Pooling& p, const Cells& cells, const Visit& visit) {
   for (Index z = cells.z.begin; z < cells.z.end; ++z) {
@@ -55,7 +54,7 @@ HWY_INLINE bool averages(const Pooling& p) {
 
 HWY_INLINE Vector share(const Pooling& p, const Cells& cells) {
   const Index count =
-      p.pool == Pool::kAverage ? cells.count() : volume(p.window, &WindowAxis::size);
+      p.pool == Pool::kAverage ? cells.count() : volume(p.window, &WindowAxis::kernel_size);
   return splat(1 / static_cast<Real>(std::max<Index>(count, 1)));
 }
 
@@ -106,12 +105,12 @@ void pool_gradient(const Pooling& pooling, const Real* x, const Real* y, const R
   });
 }
 
-constexpr PoolingKernels kKernels{pool, pool_gradient};
+constexpr PoolingMicrokernels kKernels{pool, pool_gradient};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-SAMPAN_EXPORT_KERNELS(PoolingKernels)
+SAMPAN_EXPORT_KERNELS(PoolingMicrokernels)
 #endif

@@ -10,8 +10,8 @@
 
 #include <algorithm>
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/simd/vectors-inl.h"
-#include "sampan/backend/matmul.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {

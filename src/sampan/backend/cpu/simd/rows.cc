@@ -75,32 +75,17 @@ void scatter_add(const Real* in, const Index* index, Index rows, Index width, Re
   }
 }
 
-// These three move single items, which vectors do no faster.
-void gather_columns(const Real* in, Index in_width, const Index* index, Index rows, Index out_width,
-                    Real* out) {
-  reference().gather_columns(in, in_width, index, rows, out_width, out);
-}
-
-void scatter_columns(const Real* in, Index in_width, const Index* index, Index rows,
-                     Index out_width, Real* out) {
-  reference().scatter_columns(in, in_width, index, rows, out_width, out);
-}
-
-void scatter_argmax(const Real* in, const Index* argmax, Index rows, Index width, Real* out) {
-  reference().scatter_argmax(in, argmax, rows, width, out);
-}
-
 void segment_sum(Segments segments, const Index* index, const Real* weights, const Real* in,
                  Index width, bool accumulate, Real* out) {
   const RowTerms terms{{in, width}, index, weights};
   for (Index i = 0; i < segments.count; ++i) {
-    const Range run{segments.starts[i], segments.starts[i + 1]};
+    const Range segment = segments[i];
     if (index != nullptr) {
-      const Index end = std::min(segments.starts[segments.count], run.end + kLookAhead);
-      for (Index e = std::max(run.begin + kLookAhead, end - (4 * kLookAhead)); e < end; ++e)
+      const Index end = std::min(segments.starts[segments.count], segment.end + kLookAhead);
+      for (Index e = std::max(segment.begin + kLookAhead, end - (4 * kLookAhead)); e < end; ++e)
         prefetch_row(in, index[e], width);
     }
-    sum_rows(terms, run, width, accumulate, out + (i * width));
+    sum_rows(terms, segment, width, accumulate, out + (i * width));
   }
 }
 
@@ -108,16 +93,16 @@ constexpr hn::RebindToSigned<Tag> kOffsetTag;
 using Offset = hn::TFromD<hn::RebindToSigned<Tag>>;
 constexpr Index kMaxColumns = 256;
 
-// At most kMaxColumns columns of one run that is not empty. `in` points into row 0.
-void max_columns(Range run, ConstMatrix in, Index columns, Real* out, Index* argmax) {
+// At most kMaxColumns columns of one segment that is not empty. `in` points into row 0.
+void max_columns(Range segment, ConstMatrix in, Index columns, Real* out, Index* argmax) {
   std::array<Real, kMaxColumns> maxima;
   std::array<Offset, kMaxColumns> offsets;
   for_each_vector(columns, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
-    store(load(in.data + (run.begin * in.stride) + j, count), &maxima[j]);
+    store(load(in.data + (segment.begin * in.stride) + j, count), &maxima[j]);
     hn::StoreU(hn::Zero(kOffsetTag), kOffsetTag, &offsets[j]);
   });
-  for (Index r = run.begin + 1; r < run.end; ++r) {
-    const auto offset = hn::Set(kOffsetTag, static_cast<Offset>(r - run.begin));
+  for (Index r = segment.begin + 1; r < segment.end; ++r) {
+    const auto offset = hn::Set(kOffsetTag, static_cast<Offset>(r - segment.begin));
     const Real* row = in.data + (r * in.stride);
     for_each_vector(columns, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
       const Vector best = load(&maxima[j]);
@@ -130,18 +115,18 @@ void max_columns(Range run, ConstMatrix in, Index columns, Real* out, Index* arg
     });
   }
   std::copy_n(maxima.data(), columns, out);
-  for (Index j = 0; j < columns; ++j) argmax[j] = run.begin + offsets[j];
+  for (Index j = 0; j < columns; ++j) argmax[j] = segment.begin + offsets[j];
 }
 
 void segment_max(Segments segments, const Real* in, Index width, Real* out, Index* argmax) {
   for (Index i = 0; i < segments.count; ++i, out += width, argmax += width) {
-    const Range run{segments.starts[i], segments.starts[i + 1]};
-    if (run.empty() || run.size() > std::numeric_limits<Offset>::max()) {
+    const Range segment = segments[i];
+    if (segment.empty() || segment.size() > std::numeric_limits<Offset>::max()) {
       reference().segment_max({1, segments.starts + i}, in, width, out, argmax);
       continue;
     }
     for (Index j = 0; j < width; j += kMaxColumns)
-      max_columns(run, {in + j, width}, std::min(kMaxColumns, width - j), out + j, argmax + j);
+      max_columns(segment, {in + j, width}, std::min(kMaxColumns, width - j), out + j, argmax + j);
   }
 }
 
@@ -194,10 +179,10 @@ HWY_INLINE void scale_row(const Real* in, Real scale, Index width, Real* out) {
 }
 
 // Labels and costs are optional.
-void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real* out,
-                           Real* costs) {
+void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real floor,
+                           Real* out, Real* costs) {
   if (width < kNarrow)
-    return reference().softmax_cross_entropy(in, labels, rows, width, out, costs);
+    return reference().softmax_cross_entropy(in, labels, rows, width, floor, out, costs);
   // Each pass covers a band of narrow rows, so that their long chains overlap.
   constexpr Index kMaxBand = 16;
   const Index band = std::clamp<Index>(2048 / std::max<Index>(width, 1), 1, kMaxBand);
@@ -213,7 +198,8 @@ void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Inde
       per_row[r] = sum_over<1>(width, [&](Vector sum, Index j, Index count) SAMPAN_INLINE_LAMBDA {
         const Vector shifted =
             first_lanes(load(x + (r * width) + j, count) - shift, count, zeros());
-        const Vector e = bounded_exp(at_least(shifted, scalar::kSoftmaxFloor));
+        const Vector floored = at_least(shifted, floor);
+        const Vector e = floor >= -kExpBound ? bounded_exp(floored) : exp(floored);
         store(e, y + (r * width) + j, count);
         return sum + first_lanes(e, count, zeros());
       });
@@ -225,8 +211,8 @@ void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Inde
   }
 }
 
-void softmax(const Real* in, Index rows, Index width, Real* out) {
-  softmax_cross_entropy(in, nullptr, rows, width, out, nullptr);
+void softmax(const Real* in, Index rows, Index width, Real floor, Real* out) {
+  softmax_cross_entropy(in, nullptr, rows, width, floor, out, nullptr);
 }
 
 void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Real* dx) {
@@ -236,6 +222,20 @@ void softmax_gradient(const Real* y, const Real* dy, Index rows, Index width, Re
     for_each_vector(width, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
       store(load(y + j, count) * (load(dy + j, count) - mean), dx + j, count);
     });
+  }
+}
+
+void segment_softmax(Segments segments, const Real* in, Real floor, Real* out) {
+  for (Index i = 0; i < segments.count; ++i) {
+    const Range own = segments[i];
+    if (!own.empty()) softmax(in + own.begin, 1, own.size(), floor, out + own.begin);
+  }
+}
+
+void segment_softmax_gradient(Segments segments, const Real* y, const Real* dy, Real* dx) {
+  for (Index i = 0; i < segments.count; ++i) {
+    const Range own = segments[i];
+    softmax_gradient(y + own.begin, dy + own.begin, 1, own.size(), dx + own.begin);
   }
 }
 
@@ -272,29 +272,35 @@ HWY_INLINE hn::Mask<RealTag> survivors(RealTag tag, RandomKey key, Index first,
   }
 }
 
-void dropout(const Real* in, RandomKey key, Real rate, Index width, Real* out) {
+void dropout(const Real* in, const RandomKey* keys, Real rate, Index rows, Index width, Real* out) {
   const std::int32_t threshold = scalar::dropout_threshold(rate);
-  for_each_vector(width, [=](Index j, Index count) SAMPAN_INLINE_LAMBDA {
-    store(hn::IfThenElseZero(survivors(kTag, key, j, threshold), load(in + j, count)), out + j,
-          count);
-  });
+  for (Index r = 0; r < rows; ++r, in += width, out += width) {
+    for_each_vector(width, [=, key = keys[r]](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+      store(hn::IfThenElseZero(survivors(kTag, key, j, threshold), load(in + j, count)), out + j,
+            count);
+    });
+  }
 }
 
 constexpr RowKernels kKernels{copy,
                               gather,
                               scatter_add,
-                              gather_columns,
-                              scatter_columns,
+                              by_reference<RowKernels, &RowKernels::gather_columns>,
+                              by_reference<RowKernels, &RowKernels::scatter_columns>,
                               segment_sum,
                               segment_max,
-                              scatter_argmax,
+                              by_reference<RowKernels, &RowKernels::scatter_argmax>,
                               row_sums,
                               column_sums,
                               row_maxima,
                               softmax,
                               softmax_gradient,
+                              segment_softmax,
+                              segment_softmax_gradient,
                               softmax_cross_entropy,
                               softmax_cross_entropy_gradient,
+                              by_reference<RowKernels, &RowKernels::cross_entropy>,
+                              by_reference<RowKernels, &RowKernels::cross_entropy_gradient>,
                               dropout};
 
 }  // namespace

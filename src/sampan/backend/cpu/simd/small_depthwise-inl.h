@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-#include "sampan/backend/convolution.h"
+#include "sampan/backend/cpu/convolution/microkernels.h"
 #include "sampan/backend/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,4 +1,4 @@
-// The register tile of every matrix product: a few rows times packed weights.
+// The register tile of every matmul: a few rows times packed weights.
 
 // Included once for each instruction set.
 #if defined(SAMPAN_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -8,8 +8,8 @@
 #define SAMPAN_TILE_INL_H
 #endif
 
+#include "sampan/backend/cpu/microkernels.h"
 #include "sampan/backend/cpu/simd/math-inl.h"
-#include "sampan/backend/matmul.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
@@ -23,7 +23,7 @@ struct TileFactors {
   const Real* a = nullptr;  // item (r, k) is a[r * row_stride + k * k_stride]
   Index row_stride = 0;
   Index k_stride = 1;
-  const Real* weights = nullptr;  // [depth][kPanelWidth]
+  const Real* weights = nullptr;  // [inner][kPanelWidth]
   Index panel_stride = 0;         // for a tile that is wider than a panel
   Index inner = 0;
 };
@@ -50,7 +50,7 @@ HWY_NOINLINE inline void write_ragged_tile(ConstMatrix sums, Index rows, const T
   }
 }
 
-// Each sum is one chain in order of depth, so the tile's shape never changes its bits.
+// Each sum is one chain in order of K, so the tile's shape never changes its bits.
 template <int kRows, int kVectors>
 class Tile {
  public:

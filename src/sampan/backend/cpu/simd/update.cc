@@ -186,7 +186,12 @@ Real sum_squares(const Real* items, Index size, Real scale) {
   });
 }
 
-constexpr UpdateKernels kKernels{update, decay_weights, sum_squares};
+constexpr UpdateKernels kKernels{update,
+                                 decay_weights,
+                                 sum_squares,
+                                 by_reference<UpdateKernels, &UpdateKernels::add_to_sums>,
+                                 by_reference<UpdateKernels, &UpdateKernels::take_sums>,
+                                 by_reference<UpdateKernels, &UpdateKernels::prune>};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE

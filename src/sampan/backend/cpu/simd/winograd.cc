@@ -1,9 +1,8 @@
-#include "sampan/backend/winograd.h"
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "sampan/backend/cpu/convolution/winograd_microkernels.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -299,8 +298,8 @@ void points_to_filters(const WinogradShape& shape, const Real* d_points, Real* d
 
 }  // namespace
 
-extern const WinogradKernels kWinogradKernels{points_size, scratch_size,    filters_to_points,
-                                              convolve,    points_gradient, points_to_filters};
+extern const WinogradMicrokernels kWinogradKernels{points_size, scratch_size,    filters_to_points,
+                                                   convolve,    points_gradient, points_to_filters};
 
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

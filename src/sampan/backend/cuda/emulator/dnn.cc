@@ -1,4 +1,4 @@
-// The host build's cuDNN. It knows only what the descriptors say, and checks what cuDNN checks.
+// The emulator's cuDNN. It knows only what the descriptors say, and checks what cuDNN checks.
 
 #include "sampan/backend/cuda/dnn.h"
 

@@ -1,4 +1,4 @@
-// The host build's devices, for tests. They are strict wherever a real one might fail silently: an
+// The emulator's devices, for tests. They are strict wherever a real one might fail silently: an
 // address cannot be dereferenced, fresh memory is NaN, and work runs only when something waits.
 
 #include "sampan/backend/cuda/driver.h"

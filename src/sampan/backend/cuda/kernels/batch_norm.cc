@@ -125,9 +125,7 @@ void normalize_gradient(const ChannelNorm& norm, In x, In dy, Out d_scale, Out d
 }  // namespace
 
 void add_batch_norm_kernels(Tables& tables) {
-  tables.images.moments = Entry<moments>();
-  tables.images.normalize = Entry<normalize>();
-  tables.images.normalize_gradient = Entry<normalize_gradient>();
+  tables.batch_norm = {Entry<moments>(), Entry<normalize>(), Entry<normalize_gradient>()};
 }
 
 }  // namespace sampan::cuda

@@ -13,7 +13,7 @@ struct Direct {
       : window(shape.window),
         input_size(volume(window, &WindowAxis::input_size)),
         output_size(volume(window, &WindowAxis::output_size)),
-        taps(volume(window, &WindowAxis::size)),
+        taps(volume(window, &WindowAxis::kernel_size)),
         channels(shape.channels),
         filters(shape.filters),
         group_channels(channels / shape.groups),
@@ -22,7 +22,7 @@ struct Direct {
   // The pixel of x that a tap reads for a pixel of y, or -1.
   constexpr Index read_by(Index pixel, Index tap) const {
     Point point = point_of(pixel, window, &WindowAxis::output_size);
-    const Point offset = point_of(tap, window, &WindowAxis::size);
+    const Point offset = point_of(tap, window, &WindowAxis::kernel_size);
     for (int i = 0; i < 3; ++i) {
       point[i] =
           (point[i] * window[i].stride) - window[i].padding + (offset[i] * window[i].dilation);
@@ -34,7 +34,7 @@ struct Direct {
   // The pixel of y for which a tap reads a pixel of x, or -1.
   constexpr Index reader_of(Index pixel, Index tap) const {
     Point point = point_of(pixel, window, &WindowAxis::input_size);
-    const Point offset = point_of(tap, window, &WindowAxis::size);
+    const Point offset = point_of(tap, window, &WindowAxis::kernel_size);
     for (int i = 0; i < 3; ++i) {
       const Index reach = point[i] + window[i].padding - (offset[i] * window[i].dilation);
       point[i] = reach / window[i].stride;
@@ -82,7 +82,8 @@ class ChannelsLastFilters {
   In view_;
 };
 
-void convolve(const ConvolutionShape& shape, In x, In weights, In bias, bool relu, Out y) {
+void convolve(const ConvolutionShape& shape, In x, Filters filters, Epilogue epilogue, Out y) {
+  const In weights = filters.weights;
   const Direct d(shape);
   const Index pixels = shape.samples * d.output_size;
   const auto plan = for_dnn(shape);
@@ -99,11 +100,12 @@ void convolve(const ConvolutionShape& shape, In x, In weights, In bias, bool rel
       y[(pixel * d.filters) + f] = sum;
     });
   }
-  finish_rows(y, d.filters, pixels, d.filters, bias, relu);
+  finish_rows(y, d.filters, pixels, d.filters, epilogue.bias, epilogue.relu);
 }
 
-void convolve_transposed(const ConvolutionShape& shape, In y, In weights, In bias, bool relu,
+void convolve_transposed(const ConvolutionShape& shape, In y, Filters filters, Epilogue epilogue,
                          Out x) {
+  const In weights = filters.weights;
   const Direct d(shape);
   const Index pixels = shape.samples * d.input_size;
   const auto plan = for_dnn(shape);
@@ -121,7 +123,7 @@ void convolve_transposed(const ConvolutionShape& shape, In y, In weights, In bia
       x[(pixel * d.channels) + c] = sum;
     });
   }
-  finish_rows(x, d.channels, pixels, d.channels, bias, relu);
+  finish_rows(x, d.channels, pixels, d.channels, epilogue.bias, epilogue.relu);
 }
 
 void filter_gradient(const ConvolutionShape& shape, In x, In dy, Out d_weights) {
@@ -150,9 +152,7 @@ void filter_gradient(const ConvolutionShape& shape, In x, In dy, Out d_weights) 
 }  // namespace
 
 void add_convolution_kernels(Tables& tables) {
-  tables.images.convolve = Entry<convolve>();
-  tables.images.convolve_transposed = Entry<convolve_transposed>();
-  tables.images.filter_gradient = Entry<filter_gradient>();
+  tables.convolution = {Entry<convolve>(), Entry<convolve_transposed>(), Entry<filter_gradient>()};
 }
 
 }  // namespace sampan::cuda

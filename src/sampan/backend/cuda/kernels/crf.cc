@@ -88,6 +88,9 @@ void crf_cost(const CrfBatch& batch, const Index* host_labels, Out costs) {
   const Scratch<Index> staged(host_labels + segments.first(), segments.items());
   const Scratch<double> before(segments.items() * chain.tags);
   const Ids labels = staged.view();
+  // The gradient sums the paths again, and needs nothing kept.
+  for (const Out kept : {Out(batch.filtered), Out(batch.predicted)})
+    fill(kept + (segments.first() * chain.tags), segments.items() * chain.tags, 0);
   const PathSums sums{chain, before.view(), {}};
   sum_paths(sums);
   reduce<Sum>(
@@ -155,13 +158,10 @@ void crf_gradient(const CrfBatch& batch, const Index* host_labels, In d_costs, O
   });
 
   const Excess excess{sums, rows, labels.view()};
-  if (d_scores != nullptr) {
-    const Out covered = d_scores + (segments.first() * tags);
-    launch(segments.items(), tags, [=] SAMPAN_SHARED(Index r, Index tag) {
-      covered[(r * tags) + tag] = rows[r].scale * excess.of_tag(r, tag);
-    });
-  }
-  if (d_weights == nullptr) return;
+  const Out covered = d_scores + (segments.first() * tags);
+  launch(segments.items(), tags, [=] SAMPAN_SHARED(Index r, Index tag) {
+    covered[(r * tags) + tag] = rows[r].scale * excess.of_tag(r, tag);
+  });
   reduce<Sum>(
       {1, segments.items()}, (2 + tags) * tags,
       [=] SAMPAN_SHARED(Index, Index r, Index at) {
@@ -182,7 +182,7 @@ struct Arrival {
   }
 };
 
-bool crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host_path) {
+void crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host_path) {
   const StagedSegments segments(batch.samples);
   const Chain chain(batch, segments);
   const DeviceSegments samples = chain.samples;
@@ -208,28 +208,26 @@ bool crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host
   const Scratch<Index> found(segments.items());
   const View<Index> path = found.view();
   launch(samples.count, [=] SAMPAN_SHARED(Index s) {
-    if (samples.length(s) == 0) return;
     const Index last = samples.end(s) - 1;
-    Arrival best;
-    for (Index tag = 0; tag < tags; ++tag)
-      best.consider(arrivals[(last * tags) + tag].score + chain.end(tag), tag);
-    Index tag = best.from;
-    for (Index r = last; r >= samples.begin(s); --r) {
-      path[r] = std::isfinite(best.score) ? tag : -1;
-      tag = arrivals[(r * tags) + tag].from;
+    for (Index r = samples.begin(s); r <= last; ++r) {
+      Arrival best;
+      for (Index tag = 0; tag < tags; ++tag)
+        best.consider(arrivals[(r * tags) + tag].score + (r == last ? chain.end(tag) : 0), tag);
+      path[r] = best.from;
+      if (std::isfinite(best.score)) continue;
+      for (; r <= last; ++r) path[r] = best.score < 0 ? Index{kNoPath} : Index{kInfinitePath};
+      return;
     }
+    for (Index r = last; r > samples.begin(s); --r)
+      path[r - 1] = arrivals[(r * tags) + path[r]].from;
   });
-  Index* const covered = host_path + segments.first();
-  found.download(covered, segments.items());
-  return std::count(covered, covered + segments.items(), -1) == 0;
+  found.download(host_path + segments.first(), segments.items());
 }
 
 }  // namespace
 
 void add_crf_kernels(Tables& tables) {
-  tables.lattices.crf_cost = Entry<crf_cost>();
-  tables.lattices.crf_gradient = Entry<crf_gradient>();
-  tables.lattices.crf_best_path = crf_best_path;
+  tables.crf = {Entry<crf_cost>(), Entry<crf_gradient>(), crf_best_path};
 }
 
 }  // namespace sampan::cuda

@@ -28,12 +28,9 @@ struct CtcSample {
 struct CtcLayout {
   explicit CtcLayout(const CtcBatch& batch) {
     for (Index s = 0; s < batch.frames.count; ++s) {
-      const std::span<const Index> labels(batch.labels + batch.label_runs.starts[s],
-                                          batch.labels + batch.label_runs.starts[s + 1]);
-      const Index frames = batch.frames.starts[s + 1] - batch.frames.starts[s];
-      Index needed = std::ssize(labels);
-      for (std::size_t i = 1; i < labels.size(); ++i) needed += labels[i] == labels[i - 1] ? 1 : 0;
-      const Index count = frames > 0 && frames >= needed ? (2 * std::ssize(labels)) + 1 : 0;
+      const std::span<const Index> labels = batch.labels_of(s);
+      const Index frames = batch.frames[s].size();
+      const Index count = frames > 0 && batch.can_align(s) ? (2 * std::ssize(labels)) + 1 : 0;
       samples.push_back({std::ssize(states), count, cells});
       add_states(labels, count, batch.blank);
       cells += frames * count;
@@ -161,16 +158,16 @@ void find_gradients(const Alignments& all, Index rows, Index most_states, bool n
 }
 
 void ctc(const CtcBatch& batch, Out costs, Out gradients) {
-  const StagedSegments runs(batch.frames);
+  const StagedSegments staged_segments(batch.frames);
   const CtcLayout layout(batch);
   const Scratch<CtcSample> samples(layout.samples);
   const Scratch<CtcState> states(layout.states);
-  const Scratch<SoftmaxScale> scales(runs.items());
+  const Scratch<SoftmaxScale> scales(staged_segments.items());
   const Scratch<double> before(layout.cells);
   const Scratch<double> after(gradients != nullptr ? layout.cells : 0);
   const Scratch<double> totals(batch.frames.count);
-  const Index first = runs.first() * batch.classes;
-  Alignments all{.frames = runs.segments(),
+  const Index first = staged_segments.first() * batch.classes;
+  Alignments all{.frames = staged_segments.segments(),
                  .samples = samples.view(),
                  .states = states.view(),
                  .x = In(batch.x) + first,
@@ -179,16 +176,18 @@ void ctc(const CtcBatch& batch, Out costs, Out gradients) {
                  .totals = totals.view()};
   if (gradients != nullptr) all.after = after.view();
   if (batch.takes_logits) {
-    find_softmax_scales({runs.items(), batch.classes}, all.x, scales.view());
+    find_softmax_scales({staged_segments.items(), batch.classes}, all.x, kClassicSoftmaxFloor,
+                        scales.view());
     all.scales = scales.view();
   }
   sum_alignments(all, layout.most_states, costs);
   if (gradients == nullptr) return;
-  find_gradients(all, runs.items(), layout.most_states, batch.norm_by_times, gradients + first);
+  find_gradients(all, staged_segments.items(), layout.most_states, batch.norm_by_times,
+                 gradients + first);
 }
 
 }  // namespace
 
-void add_ctc_kernels(Tables& tables) { tables.lattices.ctc = Entry<ctc>(); }
+void add_ctc_kernels(Tables& tables) { tables.ctc.cost = Entry<ctc>(); }
 
 }  // namespace sampan::cuda

@@ -91,27 +91,27 @@ struct DeviceSegments {
   }
 };
 
-// Runs, copied to the device as segments. Item 0 of those is item first() of the runs.
+// Segments, copied to the device. Item 0 there is item first() on the host.
 class StagedSegments {
  public:
-  explicit StagedSegments(Segments runs) : StagedSegments(runs, from_zero(runs)) {}
+  explicit StagedSegments(Segments host) : StagedSegments(host, from_zero(host)) {}
 
   Index first() const { return first_; }
   Index items() const { return items_; }
   DeviceSegments segments() const { return {count_, longest_, starts_.view()}; }
 
  private:
-  StagedSegments(Segments runs, const std::vector<Index>& starts)
-      : count_(runs.count),
-        first_(runs.count > 0 ? runs.starts[0] : 0),
+  StagedSegments(Segments host, const std::vector<Index>& starts)
+      : count_(host.count),
+        first_(host.count > 0 ? host.starts[0] : 0),
         items_(starts.back()),
         starts_(starts) {
     for (Index i = 0; i < count_; ++i) longest_ = std::max(longest_, starts[i + 1] - starts[i]);
   }
 
-  static std::vector<Index> from_zero(Segments runs) {
-    std::vector<Index> starts(runs.count + 1);
-    for (Index i = 1; i <= runs.count; ++i) starts[i] = runs.starts[i] - runs.starts[0];
+  static std::vector<Index> from_zero(Segments host) {
+    std::vector<Index> starts(host.count + 1);
+    for (Index i = 1; i <= host.count; ++i) starts[i] = host.starts[i] - host.starts[0];
     return starts;
   }
 
@@ -139,7 +139,7 @@ struct Groups {
     starts.push_back(std::ssize(places));
   }
 
-  Segments runs() const { return {std::ssize(keys), starts.data()}; }
+  Segments segments() const { return {std::ssize(keys), starts.data()}; }
 
   std::vector<Index> keys;
   std::vector<Index> starts;

@@ -4,9 +4,6 @@
 namespace sampan::cuda {
 namespace {
 
-// So wide that there is only one panel: W as [depth][columns].
-constexpr Index kPanelWidth = Index{1} << 30;
-
 void copy_rows(ConstMatrix in, Index rows, Index width, Matrix out) {
   const In from = in.data;
   const Out to = out.data;
@@ -38,17 +35,8 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
   transpose_strided(in.data, in.stride, 1, rows, columns, out.data, out.stride);
 }
 
-Index packed_size(Index inner, Index columns) { return inner * columns; }
-
-void pack(ConstMatrix weights, bool transposed, Index inner, Index columns, Range panels,
-          Real* packed) {
-  if (panels.empty()) return;
-  if (transposed) {
-    transpose(weights, columns, inner, {packed, columns});
-  } else {
-    copy_rows(weights, inner, columns, {packed, columns});
-  }
-}
+// cuBLAS reads the weights in place.
+Array<Real> pack(const WeightView& /*weights*/, PackCache* /*cache*/) { return {}; }
 
 void clear(Matrix matrix, Index rows, Index width) {
   const Out items = matrix.data;
@@ -58,17 +46,17 @@ void clear(Matrix matrix, Index rows, Index width) {
 
 // A row-major matrix is its own transpose in column-major order, so out = a * W is asked of BLAS
 // as out' = W' * a'. A matrix of one row may have any stride, which BLAS would refuse.
-void multiply_unpacked(const Matmul& p, ConstMatrix weights, bool transposed) {
+void multiply(const Matmul& p) {
   if (p.rows == 0 || p.columns == 0) return;
   const bool adds = p.addend.data != nullptr;
   if (adds && p.addend.data != p.out.data) copy_rows(p.addend, p.rows, p.columns, p.out);
   if (p.inner > 0) {
-    driver::gemm({.transpose_a = transposed,
+    driver::gemm({.transpose_a = p.weights.transposed,
                   .m = p.columns,
                   .n = p.rows,
                   .k = p.inner,
-                  .a = weights.data,
-                  .lda = std::max(weights.stride, transposed ? p.inner : p.columns),
+                  .a = p.weights.data,
+                  .lda = p.weights.stride(),
                   .b = p.a.data,
                   .ldb = std::max(p.a.stride, p.inner),
                   .beta = scalar::indicator(adds),
@@ -78,10 +66,9 @@ void multiply_unpacked(const Matmul& p, ConstMatrix weights, bool transposed) {
     clear(p.out, p.rows, p.columns);
   }
   finish_rows(p.out.data, p.out.stride, p.rows, p.columns, p.bias, p.relu);
-}
-
-void multiply(const Matmul& p) {
-  if (!p.panels.empty()) multiply_unpacked(p, {p.packed, p.columns}, false);
+  if (p.epilogue == nullptr) return;
+  const Operand in{p.out.data};
+  module_tables().elementwise.run(*p.epilogue, {&in, 1}, {&p.out.data, 1}, p.rows, p.columns);
 }
 
 void multiply_transposed(const TransposedMatmul& p) {
@@ -121,16 +108,10 @@ void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool r
   });
 }
 
-void add_matrix_kernels(Tables& tables) {
-  tables.matmul.panel_width = kPanelWidth;
-  tables.matmul.packed_size = packed_size;
-  tables.matmul.pack = pack;
-  tables.matmul.multiply = multiply;
-  tables.matmul.multiply_transposed = multiply_transposed;
-  tables.matmul.transpose = transpose;
+void add_matmul_kernels(Tables& tables) {
+  tables.matmul = {
+      pack, multiply, multiply, multiply_transposed, transpose, Entry<transpose_each>()};
   tables.rows.copy = copy_rows;
-  tables.batch.multiply = multiply_unpacked;
-  tables.batch.transpose = Entry<transpose_each>();
 }
 
 }  // namespace sampan::cuda

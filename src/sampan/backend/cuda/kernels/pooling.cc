@@ -1,5 +1,5 @@
 // cuDNN serves where it means the same. It cannot round the number of positions up, leave a
-// window empty, or give a maximum's gradient to chosen cells.
+// window empty, or give a maximum's gradient to chosen input pixels.
 
 #include "sampan/backend/cuda/kernels/reduce.h"
 #include "sampan/backend/cuda/kernels/tables.h"
@@ -12,7 +12,7 @@ constexpr bool averages(Pool pool) {
   return pool == Pool::kAverage || pool == Pool::kPaddedAverage;
 }
 
-// Some cells or positions of one image.
+// Some input pixels or positions of one image.
 struct PixelBox {
   std::array<Range, 3> ranges;
 
@@ -40,12 +40,12 @@ constexpr Index within(Index x, Index most) {
 
 constexpr Range cells_under(WindowAxis axis, Index position) {
   const Index first = (position * axis.stride) - axis.padding;
-  return {within(first, axis.input_size), within(first + axis.size, axis.input_size)};
+  return {within(first, axis.input_size), within(first + axis.kernel_size, axis.input_size)};
 }
 
 constexpr Range positions_over(WindowAxis axis, Index cell) {
   const Index reach = cell + axis.padding;
-  return {reach < axis.size ? 0 : ((reach - axis.size) / axis.stride) + 1,
+  return {reach < axis.kernel_size ? 0 : ((reach - axis.kernel_size) / axis.stride) + 1,
           within((reach / axis.stride) + 1, axis.output_size)};
 }
 
@@ -61,12 +61,12 @@ constexpr PixelBox positions_over(const Window& window, const Point& cell) {
 
 constexpr Real divisor_of(const Pooling& p, const PixelBox& cells) {
   return static_cast<Real>(p.pool == Pool::kAverage ? cells.count()
-                                                    : volume(p.window, &WindowAxis::size));
+                                                    : volume(p.window, &WindowAxis::kernel_size));
 }
 
 std::optional<dnn::Pooling> for_dnn(const Pooling& p, Index samples) {
   const auto geometry = describe(p.window, samples, p.channels, p.channels);
-  const auto may_be_empty = [](const WindowAxis& axis) { return axis.padding >= axis.size; };
+  const auto may_be_empty = [](const WindowAxis& axis) { return axis.padding >= axis.kernel_size; };
   if (!geometry || std::any_of(p.window.begin(), p.window.end(), may_be_empty)) return {};
   dnn::Pooling plan{dnn::PoolMode::kMax, geometry->x, geometry->y, geometry->slide};
   if (p.pool == Pool::kAverage) plan.mode = dnn::PoolMode::kAverageWithoutPadding;
@@ -95,7 +95,7 @@ void pool(Pooling p, Index samples, In x, Out y) {
   });
 }
 
-// A thread for each cell gathers from the windows over it, so no two write the same number.
+// A thread for each input pixel gathers from the windows over it, so no two write the same number.
 void pool_gradient(Pooling p, Index samples, In x, In y, In dy, Out dx) {
   if (averages(p.pool)) {
     if (const auto plan = for_dnn(p, samples); plan && dnn::pooling_backward(*plan, dy, dx)) return;
@@ -133,8 +133,7 @@ void pool_gradient(Pooling p, Index samples, In x, In y, In dy, Out dx) {
 }  // namespace
 
 void add_pooling_kernels(Tables& tables) {
-  tables.images.pool = Entry<pool>();
-  tables.images.pool_gradient = Entry<pool_gradient>();
+  tables.pooling = {Entry<pool>(), Entry<pool_gradient>()};
 }
 
 }  // namespace sampan::cuda

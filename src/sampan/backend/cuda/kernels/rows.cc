@@ -28,9 +28,9 @@ void sum_segments(DeviceSegments segments, Ids index, In weights, In in, Index w
       });
 }
 
-void segment_sum(Segments runs, const Index* index, In weights, In in, Index width, bool accumulate,
-                 Out out) {
-  const StagedSegments staged(runs);
+void segment_sum(Segments segments, const Index* index, In weights, In in, Index width,
+                 bool accumulate, Out out) {
+  const StagedSegments staged(segments);
   if (weights != nullptr) weights = weights + staged.first();
   if (index == nullptr) {
     return sum_segments(staged.segments(), {}, weights, in + (staged.first() * width), width,
@@ -42,10 +42,10 @@ void segment_sum(Segments runs, const Index* index, In weights, In in, Index wid
 
 void scatter_add(In in, const Index* index, Index rows, Index width, Out out) {
   const Groups groups({index, index + rows});
-  const StagedSegments runs(groups.runs());
+  const StagedSegments staged_segments(groups.segments());
   const Scratch<Index> places(groups.places);
   const Scratch<Index> targets(groups.keys);
-  sum_segments(runs.segments(), places.view(), {}, in, width, true, targets.view(), out);
+  sum_segments(staged_segments.segments(), places.view(), {}, in, width, true, targets.view(), out);
 }
 
 void gather_columns(In in, Index in_width, const Index* host_index, Index rows, Index out_width,
@@ -60,10 +60,10 @@ void gather_columns(In in, Index in_width, const Index* host_index, Index rows, 
 void scatter_columns(In in, Index in_width, const Index* index, Index rows, Index out_width,
                      Out out) {
   const Groups groups({index, index + in_width});
-  const StagedSegments runs(groups.runs());
+  const StagedSegments staged_segments(groups.segments());
   const Scratch<Index> staged_places(groups.places);
   const Scratch<Index> staged_targets(groups.keys);
-  const DeviceSegments segments = runs.segments();
+  const DeviceSegments segments = staged_segments.segments();
   const Ids places = staged_places.view();
   const Ids targets = staged_targets.view();
   fill(out, rows * out_width, 0);
@@ -90,8 +90,8 @@ void find_maxima(DeviceSegments segments, In in, Index width, Index first, Out m
   found.download(host_argmax, segments.count * width);
 }
 
-void segment_max(Segments runs, In in, Index width, Out out, Index* argmax) {
-  const StagedSegments staged(runs);
+void segment_max(Segments segments, In in, Index width, Out out, Index* argmax) {
+  const StagedSegments staged(segments);
   find_maxima(staged.segments(), in + (staged.first() * width), width, staged.first(), out, argmax);
 }
 
@@ -100,7 +100,7 @@ void row_maxima(In in, Index rows, Index width, Out maxima, Index* columns) {
   for (Index r = 0; r < rows; ++r) columns[r] = width > 0 ? columns[r] - (r * width) : 0;
 }
 
-// Rows seldom share a winner, so atomic additions seldom have an order to differ in.
+// Rows seldom share an argmax, so atomic additions seldom have an order to differ in.
 void scatter_argmax(In in, const Index* host_argmax, Index rows, Index width, Out out) {
   const Scratch<Index> staged(host_argmax, rows * width);
   const Ids argmax = staged.view();
@@ -123,7 +123,7 @@ void column_sums(ConstMatrix in, Index rows, Index width, Out out) {
   sum_columns(in.data, in.stride, rows, width, false, out);
 }
 
-void dropout_rows(In in, const RandomKey* host_keys, Real rate, Index rows, Index width, Out out) {
+void dropout(In in, const RandomKey* host_keys, Real rate, Index rows, Index width, Out out) {
   const Scratch<RandomKey> staged(host_keys, rows);
   const View<const RandomKey> keys = staged.view();
   const Index threshold = scalar::dropout_threshold(rate);
@@ -131,10 +131,6 @@ void dropout_rows(In in, const RandomKey* host_keys, Real rate, Index rows, Inde
     const Index at = (r * width) + j;
     out[at] = scalar::dropout_draw(keys[r], j) > threshold ? in[at] : 0;
   });
-}
-
-void dropout(In in, RandomKey key, Real rate, Index width, Out out) {
-  dropout_rows(in, &key, rate, 1, width, out);
 }
 
 }  // namespace
@@ -161,7 +157,6 @@ void add_row_kernels(Tables& tables) {
   rows.column_sums = Entry<column_sums>();
   rows.row_maxima = Entry<row_maxima>();
   rows.dropout = Entry<dropout>();
-  tables.batch.dropout = Entry<dropout_rows>();
 }
 
 }  // namespace sampan::cuda

@@ -6,10 +6,10 @@
 namespace sampan::cuda {
 namespace {
 
-void softmax_segments(DeviceSegments segments, Index items, In in, Out out) {
+void softmax_segments(DeviceSegments segments, Index items, In in, Real floor, Out out) {
   const Scratch<SoftmaxScale> scratch(segments.count);
   const View<SoftmaxScale> scales = scratch.view();
-  find_softmax_scales(segments, in, scales);
+  find_softmax_scales(segments, in, floor, scales);
   launch(items, [=] SAMPAN_SHARED(Index i) { out[i] = scales[segments.of(i)].probability(in[i]); });
 }
 
@@ -22,32 +22,33 @@ void softmax_segments_gradient(DeviceSegments segments, Index items, In y, In dy
   launch(items, [=] SAMPAN_SHARED(Index i) { dx[i] = y[i] * (dy[i] - dots[segments.of(i)]); });
 }
 
-void softmax(In in, Index rows, Index width, Out out) {
-  softmax_segments({rows, width}, rows * width, in, out);
+void softmax(In in, Index rows, Index width, Real floor, Out out) {
+  softmax_segments({rows, width}, rows * width, in, floor, out);
 }
 
 void softmax_gradient(In y, In dy, Index rows, Index width, Out dx) {
   softmax_segments_gradient({rows, width}, rows * width, y, dy, dx);
 }
 
-void segment_softmax(Segments runs, In in, Out out) {
-  const StagedSegments staged(runs);
-  softmax_segments(staged.segments(), staged.items(), in + staged.first(), out + staged.first());
+void segment_softmax(Segments segments, In in, Real floor, Out out) {
+  const StagedSegments staged(segments);
+  softmax_segments(staged.segments(), staged.items(), in + staged.first(), floor,
+                   out + staged.first());
 }
 
-void segment_softmax_gradient(Segments runs, In y, In dy, Out dx) {
-  const StagedSegments staged(runs);
+void segment_softmax_gradient(Segments segments, In y, In dy, Out dx) {
+  const StagedSegments staged(segments);
   const Index first = staged.first();
   softmax_segments_gradient(staged.segments(), staged.items(), y + first, dy + first, dx + first);
 }
 
-void softmax_cross_entropy(In in, const Index* host_labels, Index rows, Index width, Out out,
-                           Out costs) {
+void softmax_cross_entropy(In in, const Index* host_labels, Index rows, Index width, Real floor,
+                           Out out, Out costs) {
   const Scratch<Index> staged(host_labels, rows);
   const Ids labels = staged.view();
   const Scratch<SoftmaxScale> scratch(rows);
   const View<SoftmaxScale> scales = scratch.view();
-  find_softmax_scales({rows, width}, in, scales);
+  find_softmax_scales({rows, width}, in, floor, scales);
   launch(rows, [=] SAMPAN_SHARED(Index r) {
     costs[r] = (scales[r].largest - in[(r * width) + labels[r]]) + std::log(scales[r].sum);
   });
@@ -82,10 +83,10 @@ void cross_entropy_gradient(In p, const Index* host_labels, In dy, Index rows, I
 
 }  // namespace
 
-void find_softmax_scales(DeviceSegments segments, In in, View<SoftmaxScale> scales) {
+void find_softmax_scales(DeviceSegments segments, In in, Real floor, View<SoftmaxScale> scales) {
   reduce<FirstMax>(
       segments, 1, [=] SAMPAN_SHARED(Index, Index i, Index) { return FirstMax{in[i], i}; },
-      [=] SAMPAN_SHARED(Index s, Index, FirstMax best) { scales[s].largest = best.value; });
+      [=] SAMPAN_SHARED(Index s, Index, FirstMax best) { scales[s] = {best.value, 0, floor}; });
   reduce<Sum>(
       segments, 1,
       [=] SAMPAN_SHARED(Index s, Index i, Index) { return Sum{scales[s].weight(in[i])}; },
@@ -97,10 +98,10 @@ void add_softmax_kernels(Tables& tables) {
   tables.rows.softmax_gradient = Entry<softmax_gradient>();
   tables.rows.softmax_cross_entropy = Entry<softmax_cross_entropy>();
   tables.rows.softmax_cross_entropy_gradient = Entry<softmax_cross_entropy_gradient>();
-  tables.batch.segment_softmax = Entry<segment_softmax>();
-  tables.batch.segment_softmax_gradient = Entry<segment_softmax_gradient>();
-  tables.batch.cross_entropy = Entry<cross_entropy>();
-  tables.batch.cross_entropy_gradient = Entry<cross_entropy_gradient>();
+  tables.rows.segment_softmax = Entry<segment_softmax>();
+  tables.rows.segment_softmax_gradient = Entry<segment_softmax_gradient>();
+  tables.rows.cross_entropy = Entry<cross_entropy>();
+  tables.rows.cross_entropy_gradient = Entry<cross_entropy_gradient>();
 }
 
 }  // namespace sampan::cuda

@@ -8,13 +8,12 @@ namespace sampan::cuda {
 struct SoftmaxScale {
   Real largest = 0;
   Real sum = 0;
+  Real floor = 0;
 
-  SAMPAN_SHARED Real weight(Real x) const {
-    return std::exp(scalar::at_least(x - largest, scalar::kSoftmaxFloor));
-  }
+  SAMPAN_SHARED Real weight(Real x) const { return std::exp(scalar::at_least(x - largest, floor)); }
   SAMPAN_SHARED Real probability(Real x) const { return weight(x) / sum; }
 };
 
-void find_softmax_scales(DeviceSegments segments, In in, View<SoftmaxScale> scales);
+void find_softmax_scales(DeviceSegments segments, In in, Real floor, View<SoftmaxScale> scales);
 
 }  // namespace sampan::cuda

@@ -1,9 +1,13 @@
 #pragma once
 
+#include "sampan/backend/attention.h"
+#include "sampan/backend/batch_norm.h"
 #include "sampan/backend/cells.h"
+#include "sampan/backend/convolution.h"
+#include "sampan/backend/crf.h"
+#include "sampan/backend/ctc.h"
 #include "sampan/backend/cuda/view.h"
-#include "sampan/backend/device_batch.h"
-#include "sampan/backend/device_images.h"
+#include "sampan/backend/pooling.h"
 #include "sampan/backend/update.h"
 
 namespace sampan::cuda {
@@ -14,14 +18,18 @@ struct Tables {
   CellKernels cells;
   RowKernels rows;
   UpdateKernels update;
-  BatchKernels batch;
-  ImageKernels images;
-  SlotAttentionKernels attention;
-  LatticeKernels lattices;
+  AttentionKernels attention;
+  ConvolutionKernels convolution;
+  PoolingKernels pooling;
+  BatchNormKernels batch_norm;
+  CrfKernels crf;
+  CtcKernels ctc;
 };
 
+Tables& module_tables();
+
 // Each file of kernels sets its own entries.
-void add_matrix_kernels(Tables& tables);
+void add_matmul_kernels(Tables& tables);
 void add_elementwise_kernels(Tables& tables);
 void add_cell_kernels(Tables& tables);
 void add_row_kernels(Tables& tables);
@@ -37,7 +45,7 @@ void add_batch_norm_kernels(Tables& tables);
 // Kernels that other files build on.
 void transpose_each(In in, Index count, Index rows, Index columns, Out out);
 void sum_columns(In in, Index stride, Index rows, Index width, bool accumulate, Out out);
-// out = out + bias, then negative results become 0 if `rectify`. The bias is optional.
+// out = out + bias, then negative results become 0 if `relu`. The bias is optional.
 void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool relu);
 
 }  // namespace sampan::cuda

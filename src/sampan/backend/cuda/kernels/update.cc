@@ -29,11 +29,11 @@ void launch_spans(std::span<const UpdateSpan> host_spans, Work work) {
   }
   std::vector<Index> starts{0};
   for (const UpdateSpan& span : host_spans) starts.push_back(starts.back() + span.count);
-  const StagedSegments runs({std::ssize(host_spans), starts.data()});
+  const StagedSegments staged_segments({std::ssize(host_spans), starts.data()});
   const Scratch<UpdateSpan> staged(host_spans);
-  const DeviceSegments segments = runs.segments();
+  const DeviceSegments segments = staged_segments.segments();
   const View<const UpdateSpan> spans = staged.view();
-  launch(runs.items(), [=] SAMPAN_SHARED(Index i) {
+  launch(staged_segments.items(), [=] SAMPAN_SHARED(Index i) {
     const Index s = segments.of(i);
     work(spans[s], i - segments.begin(s));
   });
@@ -73,14 +73,28 @@ void take_sums(View<const double> sums, In previous, Index count, double divisor
   });
 }
 
+void prune(std::span<const Index> host_mask, const Index* host_index, Range rows, Index width,
+           In in, Out out) {
+  const Scratch<Index> staged_mask(host_mask);
+  const Scratch<Index> staged_index(host_index, host_index != nullptr ? rows.end : 0);
+  const Ids mask = staged_mask.view();
+  const Ids index = host_index != nullptr ? Ids(staged_index.view()) : Ids();
+  launch(rows.size(), width, [=] SAMPAN_SHARED(Index i, Index j) {
+    const Index r = rows.begin + i;
+    const Index element = ((index == nullptr ? r : index[r]) * width) + j;
+    out[(r * width) + j] = scalar::pruned(mask, element, in[(r * width) + j]);
+  });
+}
+
 }  // namespace
 
 void add_update_kernels(Tables& tables) {
   tables.update.update = Entry<update>();
   tables.update.decay_weights = Entry<decay_weights>();
   tables.update.sum_squares = Entry<sum_squares>();
-  tables.batch.add_to_sums = Entry<add_to_sums>();
-  tables.batch.take_sums = Entry<take_sums>();
+  tables.update.add_to_sums = Entry<add_to_sums>();
+  tables.update.take_sums = Entry<take_sums>();
+  tables.update.prune = Entry<prune>();
 }
 
 }  // namespace sampan::cuda

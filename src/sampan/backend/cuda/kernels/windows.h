@@ -44,7 +44,8 @@ inline std::optional<DnnGeometry> describe(const Window& window, Index samples, 
   const Index y_items = samples * volume(window, &WindowAxis::output_size) * y_channels;
   if (std::min(x_items, y_items) == 0 || std::max(x_items, y_items) > kMost) return {};
 
-  const bool flat = window[0].input_size == 1 && window[0].size == 1 && window[0].padding == 0;
+  const bool flat =
+      window[0].input_size == 1 && window[0].kernel_size == 1 && window[0].padding == 0;
   const int axes = flat ? 2 : 3;
   const auto tensor = [&](Index channels, Index WindowAxis::* extent) {
     dnn::Tensor result{2 + axes, {static_cast<int>(samples), static_cast<int>(channels)}, {0, 1}};
@@ -61,7 +62,7 @@ inline std::optional<DnnGeometry> describe(const Window& window, Index samples, 
                        tensor(y_channels, &WindowAxis::output_size)};
   for (int i = 0; i < axes; ++i) {
     const WindowAxis& axis = window[3 - axes + i];
-    geometry.slide.size[i] = static_cast<int>(axis.size);
+    geometry.slide.size[i] = static_cast<int>(axis.kernel_size);
     geometry.slide.padding[i] = static_cast<int>(axis.padding);
     geometry.slide.stride[i] = static_cast<int>(axis.stride);
     geometry.slide.dilation[i] = static_cast<int>(axis.dilation);

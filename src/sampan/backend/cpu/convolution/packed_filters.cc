@@ -1,9 +1,9 @@
-#include "sampan/ops/image/packed_filters.h"
+#include "sampan/backend/cpu/convolution/packed_filters.h"
 
-#include "sampan/backend/matmul.h"
+#include "sampan/backend/pack_cache.h"
 #include "sampan/base/thread_pool.h"
 
-namespace sampan::ops {
+namespace sampan::cpu {
 namespace {
 
 // Turns [matrices][columns][all taps] into [matrices][the chosen taps][columns].
@@ -24,16 +24,15 @@ Array<Real> pick_taps(const Real* weights, Index matrices, Index columns, Index 
 }
 
 // Packs one matrix like `view` for each group, which follow each other.
-Array<Real> pack_groups(const Backend& backend, Index groups, const WeightView& view) {
-  const MatmulKernels& kernels = *backend.matmul;
+Array<Real> pack_groups(const CpuBackend& backend, Index groups, const WeightView& view) {
+  const MatmulMicrokernels& kernels = *backend.micro.matmul;
   const Index size = kernels.packed_size(view.inner, view.columns);
   const GroupPanels panels(backend, groups, view.columns);
   Array<Real> packed(checked_product(groups, size));
-  const Index stride = view.transposed ? view.inner : view.columns;
   parallel_ranges(panels.count(), 2 * view.inner * kernels.panel_width, [&](Range part) {
     panels.visit(part, [&](Index group, Range own) {
-      kernels.pack({view.data + (group * view.inner * view.columns), stride}, view.transposed,
-                   view.inner, view.columns, own, packed.data() + (group * size));
+      kernels.pack({view.data + (group * view.inner * view.columns), view.stride()},
+                   view.transposed, view.inner, view.columns, own, packed.data() + (group * size));
     });
   });
   return packed;
@@ -41,8 +40,8 @@ Array<Real> pack_groups(const Backend& backend, Index groups, const WeightView& 
 
 }  // namespace
 
-Array<Real> packed_filters(const Backend& backend, const Convolution& shape, Filters filters,
-                           FilterForm form, const std::vector<Index>& taps) {
+Array<Real> packed_filters(const CpuBackend& backend, const ConvolutionShape& shape,
+                           Filters filters, FilterForm form, const std::vector<Index>& taps) {
   const Index all = kernel_volume(shape);
   const Index channels = shape.channels / shape.groups;
   const Index count = shape.filters / shape.groups;
@@ -58,10 +57,10 @@ Array<Real> packed_filters(const Backend& backend, const Convolution& shape, Fil
     view.data = picked.data();
     return pack_groups(backend, shape.groups, view);
   };
-  if (filters.cache == nullptr) return make();
-  std::vector<Index> recipe = taps;
-  recipe.insert(recipe.end(), {static_cast<Index>(form), shape.groups, channels, count});
-  return filters.cache->get(backend, std::move(recipe), make);
+  std::vector<Index> recipe{PackCache::kConvolution, static_cast<Index>(form), shape.groups,
+                            channels, count};
+  recipe.insert(recipe.end(), taps.begin(), taps.end());
+  return PackCache::get(filters.cache, backend, std::move(recipe), make);
 }
 
-}  // namespace sampan::ops
+}  // namespace sampan::cpu

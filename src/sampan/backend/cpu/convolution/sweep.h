@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "sampan/backend/backend.h"
-#include "sampan/backend/convolution.h"
+#include "sampan/backend/cpu/convolution/microkernels.h"
 
 // The addresses that a convolution reads and writes, worked out a box of positions at a time.
 
-namespace sampan::ops {
+namespace sampan::cpu {
 
-// Tap k of position p reads the source's cell first + p * step + k * tap_step, which is zero
-// outside the source. The result goes to the target's cell target_first + p * target_step.
+// Tap k of position p reads the source's pixel first + p * step + k * tap_step, which is zero
+// outside the source. The result goes to the target's pixel target_first + p * target_step.
 struct SweepAxis {
   Index output_size = 1;
   Index source_size = 1;
@@ -56,7 +56,7 @@ class Boxes {
   Index count_ = 1;
   PerAxis source_strides_{};
   // Of what the kernels read: the source or, if any tap leaves that, a box's padded copy. A copy
-  // leaves out the cells between widely dilated taps.
+  // leaves out the input pixels between widely dilated taps.
   PerAxis strides_{};
   PerAxis tap_steps_{};
   Index copy_size_ = 0;
@@ -64,7 +64,7 @@ class Boxes {
 };
 
 // One thread's view of one box after another. A box that needs padding is copied with its border,
-// which costs little beside the products and spares the kernels all tests for edges.
+// which costs little beside the matmuls and spares the kernels all tests for edges.
 class BoxReader {
  public:
   BoxReader(const Backend& backend, const Boxes& boxes, const Real* source);
@@ -96,4 +96,4 @@ class BoxReader {
   Index cleared_ = -1;  // the place within its samples of a box whose border is in the copy
 };
 
-}  // namespace sampan::ops
+}  // namespace sampan::cpu

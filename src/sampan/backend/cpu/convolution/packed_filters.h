@@ -3,26 +3,26 @@
 #include <algorithm>
 #include <vector>
 
+#include "sampan/backend/convolution.h"
+#include "sampan/backend/cpu/backends.h"
 #include "sampan/base/function_ref.h"
-#include "sampan/ops/core/matmul.h"
-#include "sampan/ops/image/convolver.h"
 
 // A convolution's filters, laid out for the kernels.
 
-namespace sampan::ops {
+namespace sampan::cpu {
 
 enum class FilterForm : char { kForward, kTransposed, kDepthwise };
 
-inline Index kernel_volume(const Convolution& shape) {
-  return volume(shape.window, &WindowAxis::size);
+inline Index kernel_volume(const ConvolutionShape& shape) {
+  return volume(shape.window, &WindowAxis::kernel_size);
 }
 
 // The panels of all groups, in a row.
 struct GroupPanels {
-  GroupPanels(const Backend& backend, Index group_count, Index group_columns)
+  GroupPanels(const CpuBackend& backend, Index group_count, Index group_columns)
       : groups(group_count),
         columns(group_columns),
-        per_group(all_panels(backend, columns).size()) {}
+        per_group(backend.micro.matmul->panels(columns).size()) {}
 
   Index count() const { return groups * per_group; }
   // One of `shares` nearly equal parts.
@@ -42,8 +42,8 @@ struct GroupPanels {
   Index per_group;
 };
 
-// The depth of a product is [source channels of a group][taps].
-Array<Real> packed_filters(const Backend& backend, const Convolution& shape, Filters filters,
-                           FilterForm form, const std::vector<Index>& taps);
+// K of the matmul is [source channels of a group][taps].
+Array<Real> packed_filters(const CpuBackend& backend, const ConvolutionShape& shape,
+                           Filters filters, FilterForm form, const std::vector<Index>& taps);
 
-}  // namespace sampan::ops
+}  // namespace sampan::cpu

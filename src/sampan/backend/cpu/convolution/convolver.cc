@@ -1,42 +1,38 @@
-#include "sampan/ops/image/convolver.h"
-
 #include <algorithm>
 #include <numeric>
 
-#include "sampan/backend/matmul.h"
+#include "sampan/backend/convolution.h"
+#include "sampan/backend/cpu/convolution/packed_filters.h"
+#include "sampan/backend/cpu/convolution/sweep.h"
+#include "sampan/backend/cpu/convolution/winograd.h"
+#include "sampan/backend/parallel.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/ops/core/matmul.h"
-#include "sampan/ops/image/packed_filters.h"
-#include "sampan/ops/image/sweep.h"
-#include "sampan/ops/image/winograd.h"
 
-namespace sampan::ops {
+namespace sampan::cpu {
 namespace {
 
-// Multiply-adds that take about as long as touching one number.
-constexpr Index kFusedPerNumber = 8;
 // A box reads about this many numbers, which stay in the second-level cache.
 constexpr Index kBoxItems = (Index{128} << 10) / sizeof(Real);
 // Fewer positions than this would not pay for fetching the filters.
 constexpr Index kSmallestBox = 48;
 constexpr Index kLargestBox = 1024;
 
-bool is_depthwise(const Convolution& shape) {
+bool is_depthwise(const ConvolutionShape& shape) {
   return shape.groups > 1 && shape.groups == shape.channels && shape.groups == shape.filters;
 }
 
-bool is_pointwise(const Convolution& shape) {
+bool is_pointwise(const ConvolutionShape& shape) {
   return shape.groups == 1 &&
          std::all_of(shape.window.begin(), shape.window.end(), [](const WindowAxis& axis) {
-           return axis.size == 1 && axis.stride == 1 && axis.padding == 0;
+           return axis.kernel_size == 1 && axis.stride == 1 && axis.padding == 0;
          });
 }
 
-Index pixel_count(const Convolution& shape) {
+Index pixel_count(const ConvolutionShape& shape) {
   return shape.samples * volume(shape.window, &WindowAxis::output_size);
 }
 
-std::vector<Index> all_taps(const Convolution& shape) {
+std::vector<Index> all_taps(const ConvolutionShape& shape) {
   std::vector<Index> taps(kernel_volume(shape));
   std::iota(taps.begin(), taps.end(), 0);
   return taps;
@@ -48,7 +44,7 @@ Sweep sweep_over_samples(Index samples, Index source_channels, Index target_chan
   return sweep;
 }
 
-Sweep forward_sweep(const Convolution& shape) {
+Sweep forward_sweep(const ConvolutionShape& shape) {
   Sweep sweep = sweep_over_samples(shape.samples, shape.channels, shape.filters);
   for (int i = 0; i < 3; ++i) {
     const WindowAxis& axis = shape.window[i];
@@ -56,23 +52,23 @@ Sweep forward_sweep(const Convolution& shape) {
                          .source_size = axis.input_size,
                          .first = -axis.padding,
                          .step = axis.stride,
-                         .taps = axis.size,
+                         .taps = axis.kernel_size,
                          .tap_step = axis.dilation,
                          .target_size = axis.output_size};
   }
   return sweep;
 }
 
-// The cells phase, phase + stride, ... of x all meet the same taps, so the adjoint map onto them is
-// an ordinary convolution of y. Adds this axis of those taps to `taps`.
+// The input pixels phase, phase + stride, ... of x all meet the same taps, so the adjoint map onto
+// them is an ordinary convolution of y. Adds this axis of those taps to `taps`.
 SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& taps) {
-  std::vector<Index> own;  // falling, so that the cells of y rise
-  for (Index k = axis.size - 1; k >= 0; --k) {
+  std::vector<Index> own;  // falling, so that the pixels of y rise
+  for (Index k = axis.kernel_size - 1; k >= 0; --k) {
     if ((phase + axis.padding - (k * axis.dilation)) % axis.stride == 0) own.push_back(k);
   }
   std::vector<Index> finer;
   for (const Index tap : taps) {
-    for (const Index k : own) finer.push_back((tap * axis.size) + k);
+    for (const Index k : own) finer.push_back((tap * axis.kernel_size) + k);
   }
   taps = std::move(finer);
   return {
@@ -102,17 +98,17 @@ SmallDepthwise small_depthwise_job(const Sweep& sweep, const Real* source) {
   return {axis(2), axis(3), sweep.source_channels, source};
 }
 
-void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* source,
-                   const Real* filters, Finish finish, Real* target) {
+void run_depthwise(const CpuBackend& backend, const Sweep& sweep, const Real* source,
+                   const Real* filters, Epilogue epilogue, Real* target) {
   const Index channels = sweep.source_channels;
-  if (backend.convolution->small_depthwise != nullptr && sweep.is_three_by_three()) {
+  if (backend.micro.convolution->small_depthwise != nullptr && sweep.is_three_by_three()) {
     SmallDepthwise job = small_depthwise_job(sweep, source);
     job.filters = filters;
-    job.bias = finish.bias;
-    job.relu = finish.relu;
+    job.bias = epilogue.bias;
+    job.relu = epilogue.relu;
     job.target = target;
     parallel_pieces(sweep.positions() / job.width.output_size, 4 * job.width.output_size * channels,
-                    [&](Range lines) { backend.convolution->small_depthwise(job, lines); });
+                    [&](Range lines) { backend.micro.convolution->small_depthwise(job, lines); });
     return;
   }
   const Boxes boxes = cut(sweep, 1);
@@ -121,15 +117,15 @@ void run_depthwise(const Backend& backend, const Sweep& sweep, const Real* sourc
                     BoxReader reader(backend, boxes, source);
                     for (Index box = part.begin; box < part.end; ++box) {
                       reader.load(box);
-                      backend.convolution->depthwise(
+                      backend.micro.convolution->depthwise(
                           {reader.image(), reader.positions(), boxes.taps()}, channels, filters,
-                          finish.bias, {target, reader.targets(), finish.relu});
+                          epilogue.bias, {target, reader.targets(), epilogue.relu});
                     }
                   });
 }
 
-void run_matmuls(const Backend& backend, const Sweep& sweep, Index groups, const Real* source,
-                 const Real* filters, Finish finish, Real* target) {
+void run_matmuls(const CpuBackend& backend, const Sweep& sweep, Index groups, const Real* source,
+                 const Real* filters, Epilogue epilogue, Real* target) {
   const GroupPanels panels(backend, groups, sweep.target_channels / groups);
   const Boxes boxes = cut(sweep, panels.count());
   const Index channels = sweep.source_channels / groups;
@@ -137,7 +133,7 @@ void run_matmuls(const Backend& backend, const Sweep& sweep, Index groups, const
   for (Index c = 0, i = 0; c < channels; ++c) {
     for (const Index tap : boxes.taps()) items[i++] = tap + c;
   }
-  const Index packed_size = backend.matmul->packed_size(items.size(), panels.columns);
+  const Index packed_size = backend.micro.matmul->packed_size(items.size(), panels.columns);
   const Index shares = std::min(panels.count(), divide_up(8 * thread_count(), boxes.count()));
   const Index cost =
       boxes.largest() * sweep.target_channels / shares * (1 + (items.size() / kFusedPerNumber));
@@ -147,60 +143,59 @@ void run_matmuls(const Backend& backend, const Sweep& sweep, Index groups, const
       reader.load(i / shares);
       panels.visit(panels.share(i % shares, shares), [&](Index group, Range own) {
         const Index column = group * panels.columns;
-        backend.convolution->multiply(
+        backend.micro.convolution->multiply(
             {.a = {reader.image() + (group * channels),
                    reader.positions(),
                    {items.begin(), items.end()}},
              .packed = filters + (group * packed_size),
              .columns = panels.columns,
              .panels = own,
-             .bias = finish.bias != nullptr ? finish.bias + column : nullptr,
-             .out = {target + column, reader.targets(), finish.relu}});
+             .bias = epilogue.bias != nullptr ? epilogue.bias + column : nullptr,
+             .out = {target + column, reader.targets(), epilogue.relu}});
       });
     }
   });
 }
 
-void run(const Backend& backend, const Convolution& shape, const Sweep& sweep, FilterForm form,
-         const std::vector<Index>& taps, const Real* source, Filters filters, Finish finish,
-         Real* target) {
+void run_direct(const CpuBackend& backend, const ConvolutionShape& shape, const Sweep& sweep,
+                FilterForm form, const std::vector<Index>& taps, const Real* source,
+                Filters filters, Epilogue epilogue, Real* target) {
   if (is_depthwise(shape)) form = FilterForm::kDepthwise;
   const Array<Real> packed =
       taps.empty() ? Array<Real>() : packed_filters(backend, shape, filters, form, taps);
   if (form == FilterForm::kDepthwise) {
-    run_depthwise(backend, sweep, source, packed.data(), finish, target);
+    run_depthwise(backend, sweep, source, packed.data(), epilogue, target);
   } else {
-    run_matmuls(backend, sweep, shape.groups, source, packed.data(), finish, target);
+    run_matmuls(backend, sweep, shape.groups, source, packed.data(), epilogue, target);
   }
 }
 
-void run_pointwise(const Backend& backend, const Convolution& shape, FilterForm form,
-                   const Real* source, Filters filters, Finish finish, Real* target) {
+void run_pointwise(const CpuBackend& backend, const ConvolutionShape& shape, FilterForm form,
+                   const Real* source, Filters filters, Epilogue epilogue, Real* target) {
   const Array<Real> packed = packed_filters(backend, shape, filters, form, {0});
   const Index inner = form == FilterForm::kForward ? shape.channels : shape.filters;
   const Index columns = form == FilterForm::kForward ? shape.filters : shape.channels;
-  multiply_parallel(backend, Matmul{.rows = pixel_count(shape),
-                                    .inner = inner,
-                                    .columns = columns,
-                                    .a = {source, inner},
-                                    .packed = packed.data(),
-                                    .panels = all_panels(backend, columns),
-                                    .bias = finish.bias,
-                                    .out = {target, columns},
-                                    .relu = finish.relu});
+  backend.matmul->multiply({.rows = pixel_count(shape),
+                            .inner = inner,
+                            .columns = columns,
+                            .a = {source, inner},
+                            .packed = packed.data(),
+                            .bias = epilogue.bias,
+                            .out = {target, columns},
+                            .relu = epilogue.relu});
 }
 
 // Sets `sums`, which is [taps][channels].
-void depthwise_sums(const Backend& backend, const Convolution& shape, const Real* x, const Real* dy,
-                    const Array<Real>& sums) {
+void depthwise_sums(const CpuBackend& backend, const ConvolutionShape& shape, const Real* x,
+                    const Real* dy, const Array<Real>& sums) {
   const Sweep sweep = forward_sweep(shape);
-  if (backend.convolution->small_depthwise_gradient != nullptr && sweep.is_three_by_three()) {
+  if (backend.micro.convolution->small_depthwise_gradient != nullptr && sweep.is_three_by_three()) {
     const SmallDepthwise job = small_depthwise_job(sweep, x);
     sum_over_rows(backend, sweep.positions() / job.width.output_size,
                   job.width.output_size * sums.size() / 2, {sums.begin(), sums.end()},
                   [&](Range lines, Real* out) {
                     std::fill_n(out, sums.size(), 0);
-                    backend.convolution->small_depthwise_gradient(job, lines, dy, out);
+                    backend.micro.convolution->small_depthwise_gradient(job, lines, dy, out);
                   });
     return;
   }
@@ -211,7 +206,7 @@ void depthwise_sums(const Backend& backend, const Convolution& shape, const Real
                   BoxReader reader(backend, boxes, x);
                   for (Index box = part.begin; box < part.end; ++box) {
                     reader.load(box);
-                    backend.convolution->depthwise_gradient(
+                    backend.micro.convolution->depthwise_gradient(
                         {reader.image(), reader.positions(), boxes.taps()}, shape.channels,
                         dy + reader.targets()[0], out);
                   }
@@ -219,8 +214,8 @@ void depthwise_sums(const Backend& backend, const Convolution& shape, const Real
 }
 
 // Sets `sums`, which is [groups][channels of a group][taps][filters of a group].
-void product_sums(const Backend& backend, const Convolution& shape, const Real* x, const Real* dy,
-                  const Array<Real>& sums) {
+void matmul_sums(const CpuBackend& backend, const ConvolutionShape& shape, const Real* x,
+                 const Real* dy, const Array<Real>& sums) {
   const GroupPanels panels(backend, shape.groups, shape.filters / shape.groups);
   const Index channels = shape.channels / shape.groups;
   const Index taps = kernel_volume(shape);
@@ -240,14 +235,14 @@ void product_sums(const Backend& backend, const Convolution& shape, const Real* 
   }
   const auto add_up = [&](Range part, Range share, Real* out) {
     BoxReader reader(backend, boxes, x);
-    const Array<Real> packed(backend.matmul->packed_size(boxes.largest(), panels.columns));
+    const Array<Real> packed(backend.micro.matmul->packed_size(boxes.largest(), panels.columns));
     for (Index box = part.begin; box < part.end; ++box) {
       reader.load(box);
       panels.visit(share, [&](Index group, Range own) {
-        backend.matmul->pack({dy + reader.targets()[0] + (group * panels.columns), shape.filters},
-                             false, std::ssize(reader.positions()), panels.columns, own,
-                             packed.data());
-        backend.convolution->multiply(
+        backend.micro.matmul->pack(
+            {dy + reader.targets()[0] + (group * panels.columns), shape.filters}, false,
+            std::ssize(reader.positions()), panels.columns, own, packed.data());
+        backend.micro.convolution->multiply(
             {.a = {reader.image() + (group * channels),
                    {items.begin(), items.end()},
                    reader.positions()},
@@ -269,30 +264,28 @@ void product_sums(const Backend& backend, const Convolution& shape, const Real* 
   }
 }
 
-}  // namespace
-
-void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,
-              Finish finish, Real* y) {
+void convolve(const CpuBackend& backend, const ConvolutionShape& shape, const Real* x,
+              Filters filters, Epilogue epilogue, Real* y) {
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
-    run_pointwise(backend, shape, FilterForm::kForward, x, filters, finish, y);
+    run_pointwise(backend, shape, FilterForm::kForward, x, filters, epilogue, y);
   } else if (winograd::suits(backend, shape)) {
-    winograd::convolve(backend, shape, x, filters, finish, y);
+    winograd::convolve(backend, shape, /*transposed=*/false, x, filters, epilogue, y);
   } else {
-    run(backend, shape, forward_sweep(shape), FilterForm::kForward, all_taps(shape), x, filters,
-        finish, y);
+    run_direct(backend, shape, forward_sweep(shape), FilterForm::kForward, all_taps(shape), x,
+               filters, epilogue, y);
   }
 }
 
-void convolve_transposed(const Backend& backend, const Convolution& shape, const Real* y,
-                         Filters filters, Finish finish, Real* x) {
+void convolve_transposed(const CpuBackend& backend, const ConvolutionShape& shape, const Real* y,
+                         Filters filters, Epilogue epilogue, Real* x) {
   if (shape.samples == 0) return;
   if (is_pointwise(shape)) {
-    run_pointwise(backend, shape, FilterForm::kTransposed, y, filters, finish, x);
+    run_pointwise(backend, shape, FilterForm::kTransposed, y, filters, epilogue, x);
     return;
   }
   if (winograd::suits(backend, shape)) {
-    winograd::convolve_transposed(backend, shape, y, filters, finish, x);
+    winograd::convolve(backend, shape, /*transposed=*/true, y, filters, epilogue, x);
     return;
   }
   const auto phases = [&](Index i) {
@@ -304,11 +297,11 @@ void convolve_transposed(const Backend& backend, const Convolution& shape, const
     for (Index rest = number, i = 0; i < 3; rest /= phases(i++)) {
       sweep.axes[i + 1] = phase_of(shape.window[i], rest % phases(i), taps);
     }
-    run(backend, shape, sweep, FilterForm::kTransposed, taps, y, filters, finish, x);
+    run_direct(backend, shape, sweep, FilterForm::kTransposed, taps, y, filters, epilogue, x);
   }
 }
 
-void filter_gradient(const Backend& backend, const Convolution& shape, const Real* x,
+void filter_gradient(const CpuBackend& backend, const ConvolutionShape& shape, const Real* x,
                      const Real* dy, Real* d_weights) {
   const Index inner = shape.channels / shape.groups * kernel_volume(shape);
   if (shape.samples == 0) {
@@ -316,12 +309,12 @@ void filter_gradient(const Backend& backend, const Convolution& shape, const Rea
     return;
   }
   if (is_pointwise(shape)) {
-    multiply_parallel(backend, TransposedMatmul{.rows = shape.filters,
-                                                .columns = shape.channels,
-                                                .inner = pixel_count(shape),
-                                                .a = {dy, shape.filters},
-                                                .b = {x, shape.channels},
-                                                .out = {d_weights, shape.channels}});
+    backend.matmul->multiply_transposed({.rows = shape.filters,
+                                         .columns = shape.channels,
+                                         .inner = pixel_count(shape),
+                                         .a = {dy, shape.filters},
+                                         .b = {x, shape.channels},
+                                         .out = {d_weights, shape.channels}});
     return;
   }
   if (winograd::suits(backend, shape)) {
@@ -329,14 +322,21 @@ void filter_gradient(const Backend& backend, const Convolution& shape, const Rea
     return;
   }
   const Array<Real> sums(shape.filters * inner);
-  (is_depthwise(shape) ? depthwise_sums : product_sums)(backend, shape, x, dy, sums);
+  (is_depthwise(shape) ? depthwise_sums : matmul_sums)(backend, shape, x, dy, sums);
   const Index columns = is_depthwise(shape) ? shape.filters : shape.filters / shape.groups;
   parallel_ranges(inner, 2 * shape.filters, [&](Range part) {
     for (Index first = 0; first < sums.size(); first += inner * columns) {
-      backend.matmul->transpose({sums.data() + first + (part.begin * columns), columns},
-                                part.size(), columns, {d_weights + first + part.begin, inner});
+      backend.micro.matmul->transpose({sums.data() + first + (part.begin * columns), columns},
+                                      part.size(), columns,
+                                      {d_weights + first + part.begin, inner});
     }
   });
 }
 
-}  // namespace sampan::ops
+}  // namespace
+
+const ConvolutionKernels* convolution_kernels(Isa isa) {
+  return bind_kernels<ConvolutionKernels, convolve, convolve_transposed, filter_gradient>(isa);
+}
+
+}  // namespace sampan::cpu

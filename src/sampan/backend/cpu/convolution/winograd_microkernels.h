@@ -5,7 +5,7 @@
 // Winograd's F(4 x 4, 3 x 3). A tile of 4 x 4 results costs one product at each of 36 points,
 // where the direct sum costs 144.
 
-namespace sampan {
+namespace sampan::cpu {
 
 constexpr Index kWinogradTile = 4;
 constexpr Index kWinogradPoints = 36;
@@ -45,7 +45,7 @@ struct WinogradBlock {
   Real* scratch = nullptr;
 };
 
-struct WinogradKernels {
+struct WinogradMicrokernels {
   // The sizes of filters at the 36 points, and of a block's scratch memory.
   Index (*points_size)(const WinogradShape& shape);
   Index (*scratch_size)(const WinogradShape& shape, Index room);
@@ -62,4 +62,4 @@ struct WinogradKernels {
   void (*points_to_filters)(const WinogradShape& shape, const Real* d_points, Real* d_weights);
 };
 
-}  // namespace sampan
+}  // namespace sampan::cpu

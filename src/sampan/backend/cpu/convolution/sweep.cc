@@ -1,17 +1,18 @@
-#include "sampan/ops/image/sweep.h"
+#include "sampan/backend/cpu/convolution/sweep.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "sampan/backend/rows.h"
 
-namespace sampan::ops {
+namespace sampan::cpu {
 namespace {
 
 constexpr int kLast = Sweep::kAxes - 1;
 constexpr Index kLineItems = 64 / sizeof(Real);
 
-// The cells from the first to the last that one tap reads at this many neighbouring positions.
+// The input pixels from the first to the last that one tap reads at this many neighbouring
+// positions.
 Index run_of(const SweepAxis& axis, Index positions) { return ((positions - 1) * axis.step) + 1; }
 
 // The same for all taps.
@@ -176,4 +177,4 @@ void BoxReader::list_positions(const Box& box) {
   size_ = position - positions_.data();
 }
 
-}  // namespace sampan::ops
+}  // namespace sampan::cpu

@@ -1,13 +1,14 @@
-#include "sampan/ops/image/winograd.h"
+#include "sampan/backend/cpu/convolution/winograd.h"
 
 #include <algorithm>
 
-#include "sampan/backend/convolution.h"
-#include "sampan/backend/winograd.h"
+#include "sampan/backend/cpu/convolution/microkernels.h"
+#include "sampan/backend/cpu/convolution/winograd_microkernels.h"
+#include "sampan/backend/pack_cache.h"
+#include "sampan/backend/parallel.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/ops/core/matmul.h"
 
-namespace sampan::ops::winograd {
+namespace sampan::cpu::winograd {
 namespace {
 
 constexpr Index kFilterTaps = 9;
@@ -15,15 +16,13 @@ constexpr Index kFilterTaps = 9;
 // outgrow the caches, and each thread's gradient of them takes over 9 MiB.
 constexpr Index kFewestChannels = 8;
 constexpr Index kMostChannels = 256;
-// Starts a recipe of the pack cache; those of direct convolutions hold no negative number.
-constexpr Index kWinogradRecipe = -1;
 
 WinogradShape::Axis axis_of(const WindowAxis& axis, bool transposed) {
-  if (transposed) return {axis.output_size, axis.input_size, axis.size - 1 - axis.padding};
+  if (transposed) return {axis.output_size, axis.input_size, axis.kernel_size - 1 - axis.padding};
   return {axis.input_size, axis.output_size, axis.padding};
 }
 
-WinogradShape tiled(const Convolution& shape, bool transposed) {
+WinogradShape tiled(const ConvolutionShape& shape, bool transposed) {
   return {axis_of(shape.window[1], transposed), axis_of(shape.window[2], transposed),
           transposed ? shape.filters : shape.channels, transposed ? shape.channels : shape.filters};
 }
@@ -33,7 +32,7 @@ Index tile_cost(const WinogradShape& shape) {
 }
 
 // Calls work(block) for blocks of those tiles.
-void for_each_block(const WinogradKernels& kernels, const WinogradShape& shape, Range tiles,
+void for_each_block(const WinogradMicrokernels& kernels, const WinogradShape& shape, Range tiles,
                     FunctionRef<void(WinogradBlock)> work) {
   // Filters that do not fit the second-level cache are fetched less often for longer blocks.
   const bool large = shape.source_channels * shape.target_channels > Index{64} * 64;
@@ -44,9 +43,23 @@ void for_each_block(const WinogradKernels& kernels, const WinogradShape& shape, 
   }
 }
 
-void run_tiles(const Backend& backend, const Convolution& convolution, bool transposed,
-               const Real* source, Filters filters, Finish finish, Real* target) {
-  const WinogradKernels& kernels = *backend.convolution->winograd;
+}  // namespace
+
+bool suits(const CpuBackend& backend, const ConvolutionShape& shape) {
+  const auto& [depth, height, width] = shape.window;
+  const auto is_three = [](const WindowAxis& axis) {
+    return axis.kernel_size == 3 && axis.stride == 1 && axis.dilation == 1 &&
+           std::min(axis.input_size, axis.output_size) >= 7;
+  };
+  const auto [fewer, more] = std::minmax(shape.channels, shape.filters);
+  return backend.micro.convolution->winograd != nullptr && shape.groups == 1 &&
+         fewer >= kFewestChannels && more <= kMostChannels && is_three(height) && is_three(width) &&
+         depth.kernel_size == 1 && depth.padding == 0 && depth.input_size == 1;
+}
+
+void convolve(const CpuBackend& backend, const ConvolutionShape& convolution, bool transposed,
+              const Real* source, Filters filters, Epilogue epilogue, Real* target) {
+  const WinogradMicrokernels& kernels = *backend.micro.convolution->winograd;
   const WinogradShape shape = tiled(convolution, transposed);
   const auto make = [&] {
     WinogradFilterLayout layout{convolution.channels * kFilterTaps, kFilterTaps, transposed};
@@ -58,46 +71,19 @@ void run_tiles(const Backend& backend, const Convolution& convolution, bool tran
         });
     return points;
   };
-  const Array<Real> points = filters.cache == nullptr
-                                 ? make()
-                                 : filters.cache->get(backend,
-                                                      {kWinogradRecipe, transposed ? 1 : 0,
-                                                       convolution.channels, convolution.filters},
-                                                      make);
+  const Array<Real> points = PackCache::get(
+      filters.cache, backend,
+      {PackCache::kWinograd, transposed ? 1 : 0, convolution.channels, convolution.filters}, make);
   parallel_ranges(convolution.samples * shape.tiles_per_image(), tile_cost(shape), [&](Range part) {
     for_each_block(kernels, shape, part, [&](WinogradBlock block) {
-      kernels.convolve(shape, block, source, points.data(), finish.bias, finish.relu, target);
+      kernels.convolve(shape, block, source, points.data(), epilogue.bias, epilogue.relu, target);
     });
   });
 }
 
-}  // namespace
-
-bool suits(const Backend& backend, const Convolution& shape) {
-  const auto& [depth, height, width] = shape.window;
-  const auto is_three = [](const WindowAxis& axis) {
-    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1 &&
-           std::min(axis.input_size, axis.output_size) >= 7;
-  };
-  const auto [fewer, more] = std::minmax(shape.channels, shape.filters);
-  return backend.convolution->winograd != nullptr && shape.groups == 1 &&
-         fewer >= kFewestChannels && more <= kMostChannels && is_three(height) && is_three(width) &&
-         depth.size == 1 && depth.padding == 0 && depth.input_size == 1;
-}
-
-void convolve(const Backend& backend, const Convolution& shape, const Real* x, Filters filters,
-              Finish finish, Real* y) {
-  run_tiles(backend, shape, false, x, filters, finish, y);
-}
-
-void convolve_transposed(const Backend& backend, const Convolution& shape, const Real* y,
-                         Filters filters, Finish finish, Real* x) {
-  run_tiles(backend, shape, true, y, filters, finish, x);
-}
-
-void filter_gradient(const Backend& backend, const Convolution& convolution, const Real* x,
+void filter_gradient(const CpuBackend& backend, const ConvolutionShape& convolution, const Real* x,
                      const Real* dy, Real* d_weights) {
-  const WinogradKernels& kernels = *backend.convolution->winograd;
+  const WinogradMicrokernels& kernels = *backend.micro.convolution->winograd;
   const WinogradShape shape = tiled(convolution, false);
   const Index tiles = convolution.samples * shape.tiles_per_image();
   const auto size =
@@ -115,4 +101,4 @@ void filter_gradient(const Backend& backend, const Convolution& convolution, con
                 });
 }
 
-}  // namespace sampan::ops::winograd
+}  // namespace sampan::cpu::winograd

@@ -1,0 +1,167 @@
+#include "sampan/backend/matmul.h"
+
+#include <algorithm>
+
+#include "sampan/backend/cpu/backends.h"
+#include "sampan/backend/elementwise.h"
+#include "sampan/backend/pack_cache.h"
+#include "sampan/backend/parallel.h"
+#include "sampan/backend/rows.h"
+#include "sampan/base/thread_pool.h"
+
+namespace sampan::cpu {
+namespace {
+
+// A whole number of register tiles on every instruction set.
+constexpr Index kRowMultiple = 12;
+constexpr Index kColumnMultiple = 64;
+// An epilogue follows each block of about this many results, while they are still in cache.
+constexpr Index kEpilogueBlock = Index{1} << 16;
+
+Matmul rows_of(Matmul matmul, Range rows) {
+  matmul.rows = rows.size();
+  matmul.a.data += rows.begin * matmul.a.stride;
+  matmul.out.data += rows.begin * matmul.out.stride;
+  if (matmul.addend.data != nullptr) matmul.addend.data += rows.begin * matmul.addend.stride;
+  return matmul;
+}
+
+Array<Real> pack(const CpuBackend& backend, const WeightView& weights, PackCache* cache) {
+  const MatmulMicrokernels& micro = *backend.micro.matmul;
+  const auto make = [&] {
+    Array<Real> packed(micro.packed_size(weights.inner, weights.columns));
+    parallel_ranges(micro.panels(weights.columns).size(), 2 * weights.inner * micro.panel_width,
+                    [&](Range panels) {
+                      micro.pack({weights.data, weights.stride()}, weights.transposed,
+                                 weights.inner, weights.columns, panels, packed.data());
+                    });
+    return packed;
+  };
+  return PackCache::get(cache, backend,
+                        {PackCache::kMatmul, reinterpret_cast<std::intptr_t>(weights.data),
+                         weights.inner, weights.columns, weights.transposed ? 1 : 0},
+                        make);
+}
+
+void run_epilogue(const CpuBackend& backend, const Matmul& matmul) {
+  const Operand in{matmul.out.data};
+  backend.elementwise->run(*matmul.epilogue, {&in, 1}, {&matmul.out.data, 1}, matmul.rows,
+                           matmul.columns);
+}
+
+void multiply_serial(const CpuBackend& backend, const Matmul& matmul) {
+  const MatmulMicrokernels& micro = *backend.micro.matmul;
+  const Range panels = micro.panels(matmul.columns);
+  if (matmul.epilogue == nullptr) return micro.multiply(matmul, panels);
+  const Index block =
+      kRowMultiple * (8 + (kEpilogueBlock / kRowMultiple / std::max<Index>(matmul.columns, 1)));
+  for (Index begin = 0; begin < matmul.rows; begin += block) {
+    const Matmul part = rows_of(matmul, {begin, std::min(begin + block, matmul.rows)});
+    micro.multiply(part, panels);
+    run_epilogue(backend, part);
+  }
+}
+
+void multiply(const CpuBackend& backend, const Matmul& matmul) {
+  const MatmulMicrokernels& micro = *backend.micro.matmul;
+  const Index panels = micro.panels(matmul.columns).size();
+  // Each thread reads all of the operand that is not split, so the larger one is.
+  if (matmul.rows >= matmul.columns || panels < 2 * Index{thread_count()}) {
+    // Fewer columns than a vector holds take as long as a whole one.
+    const Index row_cost =
+        divide_up(matmul.inner * std::max(matmul.columns, kFusedPerNumber), kFusedPerNumber);
+    parallel_pieces(
+        matmul.rows, row_cost, [&](Range rows) { multiply_serial(backend, rows_of(matmul, rows)); },
+        kRowMultiple);
+    return;
+  }
+  parallel_ranges(panels,
+                  matmul.inner * micro.panel_width * divide_up(matmul.rows, kFusedPerNumber),
+                  [&](Range part) { micro.multiply(matmul, part); });
+  if (matmul.epilogue == nullptr) return;
+  parallel_ranges(matmul.rows, 4 * matmul.columns,
+                  [&](Range rows) { run_epilogue(backend, rows_of(matmul, rows)); });
+}
+
+// Gives each thread a part of K. That reads every number once, and mostly on the thread
+// that wrote it, at the price of adding up the parts.
+void multiply_by_k_blocks(const CpuBackend& backend, const TransposedMatmul& matmul) {
+  const Index size = matmul.rows * matmul.columns;
+  const Array<Real> sums(size + (matmul.column_sums != nullptr ? matmul.columns : 0));
+  sum_over_rows(backend, matmul.inner, divide_up(size, kFusedPerNumber), {sums.begin(), sums.end()},
+                [&](Range inner, Real* out) {
+                  TransposedMatmul part = matmul;
+                  part.inner = inner.size();
+                  part.a.data += inner.begin * part.a.stride;
+                  part.b.data += inner.begin * part.b.stride;
+                  part.out = {out, part.columns};
+                  if (part.column_sums != nullptr) part.column_sums = out + size;
+                  backend.micro.matmul->multiply_transposed(part);
+                });
+  backend.rows->copy({sums.data(), matmul.columns}, matmul.rows, matmul.columns, matmul.out);
+  if (matmul.column_sums != nullptr) {
+    std::copy_n(sums.data() + size, matmul.columns, matmul.column_sums);
+  }
+}
+
+void multiply_transposed(const CpuBackend& backend, const TransposedMatmul& matmul) {
+  const Index threads = thread_count();
+  if (threads > 1 && !matmul.accumulate &&
+      matmul.inner >= threads * std::max(matmul.rows, matmul.columns)) {
+    multiply_by_k_blocks(backend, matmul);
+    return;
+  }
+  const bool by_columns = matmul.columns >= matmul.rows;
+  const Index across = by_columns ? matmul.rows : matmul.columns;
+  parallel_ranges(
+      by_columns ? matmul.columns : matmul.rows,
+      across * divide_up(matmul.inner + 1, kFusedPerNumber),
+      [&](Range range) {
+        TransposedMatmul part = matmul;
+        if (by_columns) {
+          part.columns = range.size();
+          part.b.data += range.begin;
+          part.out.data += range.begin;
+          if (part.column_sums != nullptr) part.column_sums += range.begin;
+        } else {
+          part.rows = range.size();
+          part.a.data += range.begin;
+          part.out.data += range.begin * part.out.stride;
+          if (range.begin > 0) part.column_sums = nullptr;
+        }
+        backend.micro.matmul->multiply_transposed(part);
+      },
+      by_columns ? kColumnMultiple : kRowMultiple);
+}
+
+void transpose(const CpuBackend& backend, ConstMatrix in, Index rows, Index columns, Matrix out) {
+  backend.micro.matmul->transpose(in, rows, columns, out);
+}
+
+void transpose_batch(const CpuBackend& backend, const Real* in, Index count, Index rows,
+                     Index columns, Real* out) {
+  // Threads share a single matrix by strips, this long on its longer axis.
+  constexpr Index kStrip = 512;
+  const Index longer = std::max(rows, columns);
+  const Index strips = divide_up(longer, kStrip);
+  const Index cost = 2 * std::min(rows, columns) * std::min(longer, kStrip);
+  parallel_ranges(count * strips, cost, [&](Range part) {
+    for (Index i = part.begin; i < part.end; ++i) {
+      const Index matrix = i / strips * rows * columns;
+      const Index r = rows > columns ? i % strips * kStrip : 0;
+      const Index c = rows > columns ? 0 : i % strips * kStrip;
+      const Index length = std::min(kStrip, longer - r - c);
+      transpose(backend, {in + matrix + (r * columns) + c, columns}, rows > columns ? length : rows,
+                rows > columns ? columns : length, {out + matrix + (c * rows) + r, rows});
+    }
+  });
+}
+
+}  // namespace
+
+const MatmulKernels* matmul_kernels(Isa isa) {
+  return bind_kernels<MatmulKernels, pack, multiply, multiply_serial, multiply_transposed,
+                      transpose, transpose_batch>(isa);
+}
+
+}  // namespace sampan::cpu

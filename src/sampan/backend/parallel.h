@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "sampan/backend/backend.h"
+#include "sampan/base/function_ref.h"
+
+namespace sampan {
+
+// Sets `sums` to the sum of what `part` writes for ranges of [0, rows), found on all threads.
+void sum_over_rows(const Backend& backend, Index rows, Index row_cost, std::span<Real> sums,
+                   FunctionRef<void(Range, Real*)> part);
+
+}  // namespace sampan
