@@ -2,6 +2,7 @@
 
 #include "sampan/backend/convolution.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/graph/op.h"
 #include "sampan/ops/core/columns.h"
 
 namespace sampan::ops {
