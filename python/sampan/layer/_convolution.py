@@ -34,7 +34,7 @@ class _Convolution:
                 f"groups is {groups}, but must divide both the input's {source.channels} channels "
                 f"and num_filters, which is {filters}"
             )
-        self.output = Image(filters, window.slide(call, source.extent, trans=trans))
+        self.filters = filters
         self.weights = filters * (source.channels // groups) * math.prod(window.filter)
         self.initial = (0.0, math.sqrt(2 / (window.filter[-1] ** 2 * source.channels)))
         self.attrs: dict[str, Any] = {
@@ -49,15 +49,14 @@ class _Convolution:
         self, build: Builder, param_attr: ParamAttr, bias_attr: BiasAttr, shared_biases: bool
     ) -> Layer:
         build.weight((1, self.weights), param_attr, smart=self.initial)
-        biases = self.output.channels if shared_biases else self.output.size
-        build.bias((biases, 1), bias_attr, default=True)
         attrs = {**self.attrs, "shared_biases": bool(shared_biases)}
-        return finish_image(build, self.output, attrs)
+        biases = self.filters if shared_biases else math.prod(build.output_shape(attrs)[0])
+        build.bias((biases, 1), bias_attr, default=True)
+        return finish_image(build, attrs)
 
     def finish_term(self, term: Term) -> Term:
-        term.size = self.output.size
         term.attrs.update(self.attrs)
-        return term
+        return term.with_own_size()
 
 
 def _check_layer_type(call: Call, name: str | None, trans: bool, known: dict[str, bool]) -> None:

@@ -58,7 +58,7 @@ def priorbox(
         "min_size": smallest,
         "max_size": largest,
     }
-    return build.finish(source.size // source.channels * boxes * 8, attrs, level=0)
+    return build.finish(None, attrs, level=0)
 
 
 def _read_predictions(

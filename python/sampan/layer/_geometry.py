@@ -16,7 +16,6 @@ Axes = tuple[int, ...]
 # One number for all axes, or (x, y), or (x, y, z).
 PerAxis = int | Sequence[int]
 
-AXIS_NAMES = ("depth", "height", "width")
 # Keeps products of an extent with a stride or a dilation far inside 64 bits.
 LARGEST_EXTENT = 2**31 - 1
 
@@ -114,35 +113,13 @@ class Window:
         """Return the description's fields."""
         return {key: list(axes) for key, axes in vars(self).items()}
 
-    def slide(self, call: Call, extent: Axes, *, ceil: bool = False, trans: bool = False) -> Axes:
-        """Return the extent of the output."""
-        counts = []
-        for axis, length in enumerate(extent):
-            span = (self.filter[axis] - 1) * self.dilation[axis] + 1
-            stride, padding = self.stride[axis], self.padding[axis]
-            if trans:
-                count = (length - 1) * stride + span - 2 * padding
-            else:
-                count = (length + 2 * padding - span + (stride - 1 if ceil else 0)) // stride + 1
-            if count < 1:
-                raise call.error(
-                    f"a window of {AXIS_NAMES[axis]} {span} with padding {padding} leaves nothing "
-                    f"of {call.inputs[0]._title()}, whose images are {show_extent(extent)}"
-                )
-            counts.append(count)
-        return tuple(counts)
-
 
 def finish_image(
-    build: Builder,
-    image: Image,
-    attrs: dict[str, Any],
-    *,
-    tell_channels: bool = True,
-    level: Layer | None = None,
+    build: Builder, attrs: dict[str, Any], *, tell_channels: bool = True, level: Layer | None = None
 ) -> Layer:
-    """Complete a layer whose rows are such images. Some classic layers hide their channels."""
-    result = build.result
-    result.depth, result.height, result.width = image.extent
-    result.num_filters = image.channels if tell_channels else None
-    return build.finish(image.size, attrs, level=build.inputs[0] if level is None else level)
+    """Complete a layer whose rows are images. Some classic layers hide their channels."""
+    result = build.finish(None, attrs, level=build.inputs[0] if level is None else level)
+    channels, *extent = result.shape[1:]
+    result.depth, result.height, result.width = [1, *extent][-3:]
+    result.num_filters = channels if tell_channels else None
+    return result

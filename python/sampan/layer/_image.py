@@ -45,7 +45,7 @@ def img_cmrnorm(
         "scale": build.real("scale", scale, 0),
         "power": build.real("power", power),
     }
-    return finish_image(build, source, attrs)
+    return finish_image(build, attrs)
 
 
 @atomic
@@ -56,7 +56,7 @@ def cross_channel_norm(
     build = Builder("cross_channel_norm", name, "cross_channel_norm")
     source = known_image_of(build, build.read("input", input))
     build.weight((source.channels, 1), param_attr)
-    return finish_image(build, source, source.attrs())
+    return finish_image(build, source.attrs())
 
 
 @atomic
@@ -74,7 +74,7 @@ def bilinear_interp(
     height = build.whole("out_size_y", out_size_y, 1, LARGEST_EXTENT)
     build.extra(layer_attr)
     attrs = {**source.attrs(), "out_size_x": width, "out_size_y": height}
-    return finish_image(build, Image(source.channels, (1, height, width)), attrs)
+    return finish_image(build, attrs)
 
 
 @atomic
@@ -94,10 +94,7 @@ def pad(
         for key, value in {"pad_c": pad_c, "pad_h": pad_h, "pad_w": pad_w}.items()
     }
     build.extra(layer_attr)
-    channels, rows, columns = map(sum, margins.values())
-    _, height, width = source.extent
-    output = Image(source.channels + channels, (1, height + rows, width + columns))
-    return finish_image(build, output, {**source.attrs(), **margins})
+    return finish_image(build, {**source.attrs(), **margins})
 
 
 @atomic
@@ -145,7 +142,7 @@ def crop(
     attrs = {**source.attrs(), "axis": axis, "offset": offsets, "shape": target}
     if len(inputs) == 2:
         attrs["reference"] = [reference.channels, *reference.extent[1:]]
-    return finish_image(build, Image(target[1], (1, *target[2:])), attrs, tell_channels=False)
+    return finish_image(build, attrs, tell_channels=False)
 
 
 @atomic
@@ -164,8 +161,7 @@ def rotate(
         raise build.error(f"{x._title()} is not a whole number of {height} x {width} planes")
     build.extra(layer_attr)
     source = Image(x.size // (height * width), (1, height, width))
-    output = Image(source.channels, (1, width, height))
-    return finish_image(build, output, source.attrs(), tell_channels=False)
+    return finish_image(build, source.attrs(), tell_channels=False)
 
 
 @atomic
@@ -185,9 +181,8 @@ def switch_order(
     axis = build.whole("reshape_axis", reshape_axis, 1, 3)
     build.activate(act)
     build.extra(layer_attr)
-    size = (source.size, source.extent[2] * source.channels, source.channels)[axis - 1]
     attrs = {**source.attrs(), "reshape_axis": axis}
-    return build.finish(size, attrs, level=build.inputs[0] if axis == 1 else 0)
+    return build.finish(None, attrs, level=build.inputs[0] if axis == 1 else 0)
 
 
 @atomic
@@ -220,16 +215,15 @@ def block_expand(
         width = build.whole(f"{argument}_x", x_value, low, LARGEST_EXTENT)
         return [low, build.whole(f"{argument}_y", y_value, low, LARGEST_EXTENT), width]
 
-    block = axes("block", block_y, block_x, 1)
     attrs = {
         **source.attrs(),
-        "filter": block,
+        "filter": axes("block", block_y, block_x, 1),
         "stride": axes("stride", stride_y, stride_x, 1),
         "padding": axes("padding", padding_y, padding_x, 0),
     }
     build.extra(layer_attr)
     level = None if x._row.level is None else x._row.level + 1
-    return build.finish(source.channels * block[1] * block[2], attrs, level=level)
+    return build.finish(None, attrs, level=level)
 
 
 @atomic
@@ -241,7 +235,7 @@ def scale_sub_region(input: Layer, indices: Layer, value: float, name: str | Non
     build = Builder("scale_sub_region", name, "scale_sub_region")
     source = known_image_of(build, build.read("input", input))
     build.need_size("indices", build.read("indices", indices), 6)
-    return finish_image(build, source, {**source.attrs(), "value": build.real("value", value)})
+    return finish_image(build, {**source.attrs(), "value": build.real("value", value)})
 
 
 def slice_projection(input: Layer, slices: Sequence[Sequence[int]]) -> Term:
@@ -261,6 +255,5 @@ def slice_projection(input: Layer, slices: Sequence[Sequence[int]]) -> Term:
                 f"must lie in the {channels} channels of {x._title()}"
             )
         bounds += [start, end]
-    term.size = (sum(bounds[1::2]) - sum(bounds[::2])) * (x.size // channels)
     term.attrs.update(channels=channels, slices=bounds)
-    return term
+    return term.with_own_size()

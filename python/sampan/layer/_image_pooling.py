@@ -43,8 +43,7 @@ def _finish_pool(
         "ceil_mode": bool(ceil_mode),
         "exclude_mode": bool(exclude_mode) and not isinstance(pool_type, pooling.CudnnAvgInclPad),
     }
-    extent = window.slide(build, source.extent, ceil=ceil_mode)
-    return finish_image(build, Image(source.channels, extent), attrs)
+    return finish_image(build, attrs)
 
 
 @atomic
@@ -131,7 +130,13 @@ def spp(
     levels = build.whole("pyramid_height", pyramid_height, 1, _TALLEST_PYRAMID)
     build.extra(layer_attr)
     attrs = {**source.attrs(), "pool_type": _pool_type(build, pool_type), "pyramid_height": levels}
-    return finish_image(build, Image(source.channels, (1, 1, (4**levels - 1) // 3)), attrs)
+    result = build.finish(None, attrs)
+    result.num_filters, result.height, result.width = (
+        source.channels,
+        1,
+        result.size // source.channels,
+    )
+    return result
 
 
 @atomic
@@ -152,8 +157,7 @@ def maxout(
     if source.channels % groups:
         raise build.error(f"groups is {groups}, but must divide the {source.channels} channels")
     build.extra(layer_attr)
-    output = Image(source.channels // groups, source.extent)
-    return finish_image(build, output, {**source.attrs(), "groups": groups}, tell_channels=False)
+    return finish_image(build, {**source.attrs(), "groups": groups}, tell_channels=False)
 
 
 @atomic
@@ -185,5 +189,4 @@ def roi_pool(
         "pooled_width": width,
         "spatial_scale": build.real("spatial_scale", spatial_scale, 0),
     }
-    output = Image(source.channels, (1, height, width))
-    return finish_image(build, output, attrs, tell_channels=False, level=regions)
+    return finish_image(build, attrs, tell_channels=False, level=regions)

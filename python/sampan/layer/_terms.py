@@ -1,5 +1,6 @@
 """Projections and operators: the terms that `mixed` adds up and `concat` joins."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from sampan._graph.builder import BiasAttr, Builder, ParamAttr
 from sampan._graph.call import Call
 from sampan._graph.layer import Holds, Layer
 from sampan._graph.parameter import ZEROS, Normal
+from sampan._graph.shapes import output_shape
 from sampan.attr import ParameterAttribute
 
 
@@ -40,6 +42,18 @@ class Term(Call):
             raise self.wrong_type("param_attr", attr, "an attr.Param")
         self._shape = shape
         self._weight_options = {"attr": attr, "omitted": omitted, "smart": smart}
+
+    def with_own_size(self) -> "Term":
+        """Ask the engine for the size that the term's inputs and attributes give it."""
+        record = {
+            "type": self.kind,
+            "where": self.where,
+            "inputs": self.inputs,
+            "roles": self.roles,
+        }
+        record |= {"weights": ["weight"] if self._shape else [], "attrs": self.attrs}
+        self.size = math.prod(output_shape(record, self.inputs)[0])
+        return self
 
     def join(self, build: Builder, size: int) -> dict[str, Any]:
         """Add the term's inputs and weight to a layer, and return its entry in the description."""
@@ -168,6 +182,5 @@ def context_projection(
     if rows and padding_attr is not False:
         attr = None if padding_attr is True else padding_attr
         term.weight(lambda _: (rows, x.size), attr, omitted=ZEROS)
-    term.size = x.size * length
     term.attrs.update(context_len=length, context_start=start)
-    return term
+    return term.with_own_size()

@@ -99,7 +99,9 @@ Value InputSpec::dense_value(StructurePtr structure, const Shape& shape, Array<R
   Value value = Value::dense(std::move(structure), shape.size());
   value.reals = std::move(reals);
   if (shape.rank >= 2 && height == 0) {
-    value.image = {1, shape.extents[shape.rank - 2], shape.extents[shape.rank - 1]};
+    const Index rows = shape.extents[shape.rank - 2];
+    const Index columns = shape.extents[shape.rank - 1];
+    value.dims = {value.width / (rows * columns), 1, rows, columns};
   }
   return value;
 }

@@ -166,8 +166,10 @@ void bind_values(nb::module_& module) {
       .def_ro("width", &Value::width)
       .def_prop_ro("holds_ids", [](const Value& value) { return value.kind == Kind::kIds; })
       .def_prop_ro("is_sparse", [](const Value& value) { return value.kind == Kind::kSparse; })
-      .def_prop_ro("image_height", [](const Value& value) { return value.image.height; })
-      .def_prop_ro("image_width", [](const Value& value) { return value.image.width; })
+      .def_prop_ro("image_height",
+                   [](const Value& value) { return value.dims.empty() ? 0 : value.dims[2]; })
+      .def_prop_ro("image_width",
+                   [](const Value& value) { return value.dims.empty() ? 0 : value.dims[3]; })
       .def(
           "part",
           [](const Value& value, Index begin, Index count) {

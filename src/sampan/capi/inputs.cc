@@ -70,7 +70,7 @@ Value read_ids(const LayerSpec& layer, const Argument& slot) {
 }
 
 // A layer that declares its height and width keeps them.
-ImageSize image_of(const LayerSpec& layer, const Argument& slot) {
+Dims image_dims(const LayerSpec& layer, const Argument& slot) {
   const Index width = slot.value->width;
   if (slot.frame_height == 0 || layer.attrs.has("height")) {
     if (width != layer.size)
@@ -84,14 +84,14 @@ ImageSize image_of(const LayerSpec& layer, const Argument& slot) {
     refuse(layer, "the matrix has the width ", width, ", which is no whole number of frames of ",
            slot.frame_height, " by ", slot.frame_width);
   }
-  return {1, slot.frame_height, slot.frame_width};
+  return {width / slot.frame_height / slot.frame_width, 1, slot.frame_height, slot.frame_width};
 }
 
 Value read_matrix(const LayerSpec& layer, const Argument& slot) {
   const Matrix& matrix = *slot.value;
-  const ImageSize image = image_of(layer, slot);
+  const Dims dims = image_dims(layer, slot);
   Value value = Value::dense(structure_of(layer, slot, matrix.height), matrix.width);
-  value.image = image;
+  value.dims = dims;
   if (matrix.storage == Matrix::Storage::kDense) {
     value.reals = Array<Real>::copy_of({matrix.reals.begin(), matrix.reals.end()});
     return value;

@@ -69,6 +69,11 @@ class Op {
 
   std::string_view name() const { return name_; }
   const Traits& traits() const { return traits_; }
+  // Null unless it is of that type: a class of ops, or an empty one that its header offers passes.
+  template <class Kind>
+  const Kind* as() const {
+    return dynamic_cast<const Kind*>(this);
+  }
   bool reads_data(int input) const {
     return (traits_.shape_only & input_bit(std::min(input, 31))) == 0;
   }
@@ -83,6 +88,12 @@ class Op {
  private:
   std::string_view name_;
   Traits traits_;
+};
+
+// One use of a class of ops, as a type of its own.
+template <class Kind, class Base>
+struct Tagged final : Base, Kind {
+  using Base::Base;
 };
 
 // What a range counts: the rows or the samples of output 0. kWhole is a single range of one.

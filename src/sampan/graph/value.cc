@@ -16,7 +16,7 @@ namespace {
 Value without_rows(const Value& like, StructurePtr structure) {
   Value result = Value::dense(std::move(structure), like.width);
   result.kind = like.kind;
-  result.image = like.image;
+  result.dims = like.dims;
   return result;
 }
 
@@ -96,7 +96,7 @@ Value Value::matrix(Index rows, Index width) {
 Value Value::dense_like() const {
   Value result = matrix(rows, width);
   result.structure = structure;
-  result.image = image;
+  result.dims = dims;
   return result;
 }
 

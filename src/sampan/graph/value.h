@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sampan/base/buffer.h"
+#include "sampan/graph/dims.h"
 #include "sampan/graph/structure.h"
 
 namespace sampan {
@@ -17,13 +18,6 @@ enum class Kind : char {
   kSparse,  // row r has the entries [entry_starts[r], entry_starts[r + 1]) of ids and reals;
             // columns may be unsorted, and repeats add up
   kRowSet,  // zeros but for the rows in ids (rising, distinct), which are reals: [ids.size][width]
-};
-
-// The extent of the images in a batch, or zeros.
-struct ImageSize {
-  Index depth = 0;
-  Index height = 0;
-  Index width = 0;
 };
 
 // A table whose rows can be read without holding it whole.
@@ -43,7 +37,9 @@ struct Value {
   Array<Index> ids;
   Array<Index> entry_starts;
   StructurePtr structure;  // null for parameters and their gradients
-  ImageSize image;
+  // Where the batch decides them, as for images of any size: channels, depth, height and width.
+  // Otherwise the graph knows a row's axes, and these may be empty.
+  Dims dims;
 
   // Inside a loop, `reals` may hold only the rows from this one on: always go through row().
   Index window = 0;

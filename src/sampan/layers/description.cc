@@ -13,7 +13,8 @@ int LayerSpec::find_role(std::string_view role) const {
 }
 
 std::string LayerSpec::title() const {
-  return text(type, " layer '", name, "'", where.empty() ? "" : text(" (", where, ")"));
+  return text(type, name.empty() ? "" : text(" layer '", name, "'"),
+              where.empty() ? "" : text(" (", where, ")"));
 }
 
 Index ParameterSpec::size() const { return checked_product(rows(), width()); }

@@ -187,7 +187,7 @@ class Arranger {
     const Node& node = graph_.node(id);
     if (graph_.home(id) != domain || traits(id).per_step) return false;
     if (traits(id).memory) return graph_.type(node.outputs[0]).level == 0;
-    const auto* op = dynamic_cast<const RangeOp*>(node.op.get());
+    const auto* op = node.op->as<RangeOp>();
     return op != nullptr && op->split() != Split::kWhole &&
            std::all_of(node.outputs.begin(), node.outputs.end(),
                        [&](int value) { return graph_.type(value).domain == domain; });
@@ -203,7 +203,7 @@ class Arranger {
       const bool own = graph_.home(node) == domain;
       if (own && traits(node).memory) {
         loop->memories.push_back(node);
-      } else if (own && dynamic_cast<const DriverOp*>(graph_.node(node).op.get()) != nullptr) {
+      } else if (own && graph_.node(node).op->as<DriverOp>() != nullptr) {
         loop->driver = node;
       } else {
         body.push_back(node);

@@ -14,7 +14,9 @@ bool are_twins(const Graph& graph, const Loop& first, const Loop& second) {
   const auto same_width = [&](int a, int b) { return graph.type(a).width == graph.type(b).width; };
   return first.domain == second.domain &&
          std::ranges::equal(first.nodes, second.nodes, [&](int a, int b) {
-           return graph.node(a).op->name() == graph.node(b).op->name() &&
+           const Op& own = *graph.node(a).op;
+           const Op& other = *graph.node(b).op;
+           return typeid(own) == typeid(other) &&
                   std::ranges::equal(graph.node(a).outputs, graph.node(b).outputs, same_width);
          });
 }
@@ -47,7 +49,7 @@ class ShardChooser {
       if (loop.style == Loop::Style::kStep) stepped_.insert(loop.domain);
       const auto count = std::ranges::count_if(
           stages, [&](const Stage& other) { return are_twins(graph_, loop, *other.loop); });
-      // All loops of a domain have the same lanes.
+      // All loops of a domain have the same shards.
       twins_[loop.domain] = std::gcd(twins_[loop.domain], static_cast<int>(count));
     }
   }

@@ -44,9 +44,9 @@ void fold_relu(Graph& graph, int id, const Node& node) {
 void fold_batch_norm(Graph& graph) {
   for (const int id : graph.sorted()) {
     const Node node = graph.node(id);
-    const auto* map = dynamic_cast<const ops::ElementwiseOp*>(node.op.get());
-    if (map != nullptr && map->is(Opcode::kActivate) &&
-        map->program().code[0].activation == Activation::kRelu) {
+    const auto* elementwise = node.op->as<ops::ElementwiseOp>();
+    if (elementwise != nullptr && elementwise->is(Opcode::kActivate) &&
+        elementwise->program().code[0].activation == Activation::kRelu) {
       fold_relu(graph, id, node);
     } else if (const std::optional<Real> epsilon = ops::epsilon_of_fixed_normalization(*node.op)) {
       fold_normalization(graph, id, node, *epsilon);

@@ -11,7 +11,7 @@ namespace {
 using ops::ElementwiseOp;
 using ops::MatmulOp;
 
-// One map made of several, added in the order in which they run.
+// One element-wise op made of several, added in the order in which they run.
 class FusedElementwise {
  public:
   FusedElementwise(const Node& first, const Node& second) {
@@ -104,10 +104,10 @@ class Fuser {
 
   template <class Kind>
   const Kind* op_of(int node) const {
-    return dynamic_cast<const Kind*>(graph_.node(node).op.get());
+    return graph_.node(node).op->template as<Kind>();
   }
 
-  // The product whose result only that node reads, if it has no epilogue yet.
+  // The matmul whose result only that node reads, if it has no epilogue yet.
   const MatmulOp* private_matmul(int value, int reader) const {
     const int producer = graph_.producer(value);
     const auto* matmul = op_of<MatmulOp>(producer);
@@ -120,14 +120,14 @@ class Fuser {
   }
 
   void matmul_with_sum(int id) {
-    const auto* map = op_of<ElementwiseOp>(id);
-    if (map == nullptr || !map->is(Opcode::kAdd)) return;
+    const auto* elementwise = op_of<ElementwiseOp>(id);
+    if (elementwise == nullptr || !elementwise->is(Opcode::kAdd)) return;
     const Node sum = graph_.node(id);
     for (const int side : {1, 0}) {
       if (private_matmul(sum.inputs[side], id) == nullptr) continue;
       const int producer = graph_.producer(sum.inputs[side]);
       Node matmul = graph_.node(producer);
-      const Broadcast broadcast = map->broadcasts()[1 - side];
+      const Broadcast broadcast = elementwise->broadcasts()[1 - side];
       int& free =
           matmul.inputs[broadcast == Broadcast::kFull ? MatmulOp::kAddend : MatmulOp::kBias];
       if (free != kNone || (broadcast != Broadcast::kFull && broadcast != Broadcast::kPerColumn))
@@ -140,16 +140,16 @@ class Fuser {
   }
 
   void matmul_with_elementwise(int id) {
-    const auto* map = op_of<ElementwiseOp>(id);
+    const auto* elementwise = op_of<ElementwiseOp>(id);
     const Node node = graph_.node(id);
-    if (map == nullptr || node.inputs.size() != 1 || node.outputs.size() != 1 ||
-        !map->may_overwrite(0, 0)) {
+    if (elementwise == nullptr || node.inputs.size() != 1 || node.outputs.size() != 1 ||
+        !elementwise->may_overwrite(0, 0)) {
       return;
     }
     const MatmulOp* matmul = private_matmul(node.inputs[0], id);
     if (matmul == nullptr) return;
     const int producer = graph_.producer(node.inputs[0]);
-    graph_.rewrite(id, std::make_unique<MatmulOp>(matmul->transposed(), map->program()),
+    graph_.rewrite(id, std::make_unique<MatmulOp>(matmul->transposed(), elementwise->program()),
                    graph_.node(producer).inputs, node.outputs);
     graph_.remove(producer);
   }

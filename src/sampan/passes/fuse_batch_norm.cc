@@ -7,13 +7,14 @@ namespace sampan {
 void fuse_batch_norm(Graph& graph) {
   for (int id = 0; id < graph.node_count(); ++id) {
     const Node node = graph.node(id);
-    const auto* map = dynamic_cast<const ops::ElementwiseOp*>(node.op.get());
-    if (map == nullptr || !map->is(Opcode::kActivate) || !has_one_reader(graph, node.inputs[0])) {
+    const auto* elementwise = node.op->as<ops::ElementwiseOp>();
+    if (elementwise == nullptr || !elementwise->is(Opcode::kActivate) ||
+        !has_one_reader(graph, node.inputs[0])) {
       continue;
     }
     const int producer = graph.producer(node.inputs[0]);
     const Node before = graph.node(producer);
-    auto fused = ops::normalize_and_activate(*before.op, map->program().code[0].activation);
+    auto fused = ops::normalize_and_activate(*before.op, elementwise->program().code[0].activation);
     if (!fused) continue;
     graph.rewrite(producer, std::move(fused), before.inputs, before.outputs);
     supersede(graph, id, {graph.var(node.inputs[0])});

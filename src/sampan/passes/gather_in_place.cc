@@ -4,6 +4,7 @@
 #include "sampan/ops/core/matmul.h"
 #include "sampan/ops/scan/attention.h"
 #include "sampan/ops/scan/steps.h"
+#include "sampan/ops/sequence/selection.h"
 #include "sampan/ops/sequence/sequence.h"
 #include "sampan/ops/sparse/table.h"
 #include "sampan/passes/match.h"
@@ -19,12 +20,13 @@ struct Pair {
 };
 
 std::optional<Pair> with_static_sequence(Graph& graph, int value, Opcode opcode) {
-  const Node* map = made_by(graph, value, opcode);
-  if (map == nullptr || !has_one_reader(graph, value)) return std::nullopt;
+  const Node* elementwise = made_by(graph, value, opcode);
+  if (elementwise == nullptr || !has_one_reader(graph, value)) return std::nullopt;
   for (const int side : {0, 1}) {
-    const Node* broadcast = made_by(graph, map->inputs[side], ops::kBroadcast);
-    const Var other = graph.var(map->inputs[1 - side]);
-    if (broadcast != nullptr && graph.type(map->inputs[side]).level == 1 && other.level() == 1) {
+    const Node* broadcast = made_by<ops::BroadcastToSteps>(graph, elementwise->inputs[side]);
+    const Var other = graph.var(elementwise->inputs[1 - side]);
+    if (broadcast != nullptr && graph.type(elementwise->inputs[side]).level == 1 &&
+        other.level() == 1) {
       return Pair{graph.var(broadcast->inputs[0]), other};
     }
   }
@@ -34,13 +36,13 @@ std::optional<Pair> with_static_sequence(Graph& graph, int value, Opcode opcode)
 struct Query {
   Var keys;
   Var query;
-  Var spread;  // the layout that it was expanded over, whose lengths must be those of the keys
+  Var expanded;  // the layout that it was expanded over, whose lengths must be those of the keys
 };
 
 // The same, where the other is a query that was expanded over a sequence.
 std::optional<Query> with_query(Graph& graph, int value, Opcode opcode) {
   const std::optional<Pair> pair = with_static_sequence(graph, value, opcode);
-  const Node* expand = pair ? made_by(graph, pair->other.id, ops::kExpandSamples) : nullptr;
+  const Node* expand = pair ? made_by<ops::ExpandSamples>(graph, pair->other.id) : nullptr;
   if (!pair || expand == nullptr) return std::nullopt;
   const Var query = graph.var(expand->inputs[0]);
   if (query.level() != 0 || query.width() != pair->source.width()) return std::nullopt;
@@ -48,7 +50,7 @@ std::optional<Query> with_query(Graph& graph, int value, Opcode opcode) {
 }
 
 Var additive_scores(Graph& graph, const Node& node) {
-  const auto* matmul = dynamic_cast<const ops::MatmulOp*>(node.op.get());
+  const auto* matmul = node.op->as<ops::MatmulOp>();
   if (matmul == nullptr || matmul->transposed() || graph.type(node.outputs[0]).width != 1) {
     return {};
   }
@@ -62,14 +64,14 @@ Var additive_scores(Graph& graph, const Node& node) {
   const std::optional<Query> found = with_query(graph, activate->inputs[0], Opcode::kAdd);
   if (!found) return {};
   const Var v = graph.var(node.inputs[ops::MatmulOp::kWeights]);
-  const Var scores = ops::additive_scores(found->keys, found->query, v, found->spread);
+  const Var scores = ops::additive_scores(found->keys, found->query, v, found->expanded);
   const Var bias = graph.var(node.inputs[ops::MatmulOp::kBias]);
   return bias ? scores + bias : scores;
 }
 
 Var dot_scores(Graph& graph, const Node& node) {
   const std::optional<Query> found = with_query(graph, node.inputs[0], Opcode::kMultiply);
-  return found ? ops::dot_scores(found->keys, found->query, found->spread) : Var();
+  return found ? ops::dot_scores(found->keys, found->query, found->expanded) : Var();
 }
 
 Var weighted_sum(Graph& graph, const Node& node) {
@@ -78,7 +80,7 @@ Var weighted_sum(Graph& graph, const Node& node) {
 }
 
 Var embedding_sum(Graph& graph, const Node& node) {
-  const Node* lookup = made_by(graph, node.inputs[0], ops::kLookup);
+  const Node* lookup = made_by<ops::Lookup>(graph, node.inputs[0]);
   if (lookup == nullptr || !has_one_reader(graph, node.inputs[0])) return {};
   const Var ids = graph.var(lookup->inputs[0]);
   const Var table = graph.var(lookup->inputs[1]);
@@ -88,8 +90,8 @@ Var embedding_sum(Graph& graph, const Node& node) {
 }
 
 Var replacement(Graph& graph, const Node& node) {
-  if (node.op->name() == ops::kRowSums) return dot_scores(graph, node);
-  if (node.op->name() != ops::kSumSamples) return additive_scores(graph, node);
+  if (node.op->as<ops::RowSums>() != nullptr) return dot_scores(graph, node);
+  if (node.op->as<ops::SumSamples>() == nullptr) return additive_scores(graph, node);
   const Var sum = weighted_sum(graph, node);
   return sum ? sum : embedding_sum(graph, node);
 }

@@ -8,7 +8,7 @@ namespace {
 using ops::ChannelOrderOp;
 
 const ChannelOrderOp* order_op(const Graph& graph, int node) {
-  return dynamic_cast<const ChannelOrderOp*>(graph.node(node).op.get());
+  return graph.node(node).op->as<ChannelOrderOp>();
 }
 
 // A channels-last image that a value is the channels-first form of.
@@ -41,14 +41,14 @@ void reuse_channels_last(Graph& graph, int id, Index channels) {
 }
 
 // f(first(a), first(b)) becomes first(f(a, b)).
-void move_inside(Graph& graph, int id, const ops::ElementwiseOp& map) {
+void move_inside(Graph& graph, int id, const ops::ElementwiseOp& elementwise) {
   const Node node = graph.node(id);
   std::vector<Var> inputs;
   Index channels = 0;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     inputs.push_back(graph.var(node.inputs[i]));
-    if (map.broadcasts()[i] == Broadcast::kPerColumn) return;
-    if (map.broadcasts()[i] != Broadcast::kFull) continue;
+    if (elementwise.broadcasts()[i] == Broadcast::kPerColumn) return;
+    if (elementwise.broadcasts()[i] != Broadcast::kFull) continue;
     const Original original = original_of(graph, node.inputs[i]);
     if (!original.image || (channels != 0 && channels != original.channels)) return;
     channels = original.channels;
@@ -67,9 +67,9 @@ void keep_channels_last(Graph& graph) {
     const Node& node = graph.node(id);
     if (const ChannelOrderOp* op = order_op(graph, id); op != nullptr && op->to_last()) {
       reuse_channels_last(graph, id, op->channels());
-    } else if (const auto* map = dynamic_cast<const ops::ElementwiseOp*>(node.op.get());
-               map != nullptr && node.outputs.size() == 1) {
-      move_inside(graph, id, *map);
+    } else if (const auto* elementwise = node.op->as<ops::ElementwiseOp>();
+               elementwise != nullptr && node.outputs.size() == 1) {
+      move_inside(graph, id, *elementwise);
     }
   }
 }

@@ -8,17 +8,18 @@
 
 namespace sampan {
 
-// The value's producer if its op has this name, or else null.
-inline const Node* made_by(const Graph& graph, int value, std::string_view name) {
+// The value's producer if its op is of that type, or else null.
+template <class Kind>
+const Node* made_by(const Graph& graph, int value) {
   const Node& node = graph.node(graph.producer(value));
-  return node.op->name() == name ? &node : nullptr;
+  return node.op->as<Kind>() != nullptr ? &node : nullptr;
 }
 
-// The value's producer if it is a map of just this instruction, or else null.
+// The value's producer if it is an element-wise op of just this instruction, or else null.
 inline const Node* made_by(const Graph& graph, int value, Opcode opcode) {
   const Node& node = graph.node(graph.producer(value));
-  const auto* map = dynamic_cast<const ops::ElementwiseOp*>(node.op.get());
-  return map != nullptr && map->is(opcode) ? &node : nullptr;
+  const auto* elementwise = node.op->as<ops::ElementwiseOp>();
+  return elementwise != nullptr && elementwise->is(opcode) ? &node : nullptr;
 }
 
 inline bool has_one_reader(const Graph& graph, int value) {

@@ -33,9 +33,9 @@ Program arrange(const Graph& graph, bool hoist, bool sink);
 void fuse(Graph& graph, const Program& program);
 // Finds when each value dies and, with `in_place`, which outputs take over a dead input's memory.
 void plan_storage(const Graph& graph, Program& program, bool in_place);
-// Finds the work that a tape loop's first and last steps can leave out.
+// Finds the work that a static loop's first and last steps can leave out.
 void trim_loop_ends(const Graph& graph, Block& block);
-// Gives a step loop one lane, and equal loops that run side by side a share of the threads each.
+// Gives a step loop one shard, and equal loops that run side by side a share of the threads each.
 void choose_batch_shards(Graph& graph, const Program& program);
 
 }  // namespace sampan

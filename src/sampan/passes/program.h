@@ -11,14 +11,14 @@ namespace sampan {
 
 struct Loop;
 
-// One node, run on whole tapes or on the enclosing loop's step; or one loop.
+// One node, run on all steps at once or on the enclosing loop's step; or one loop.
 struct Stage {
   int node = kNone;
   std::unique_ptr<Loop> loop;
-  bool beside_previous = false;  // a tape loop that may run at the same time as those before it
+  bool beside_previous = false;  // a static loop that may run at the same time as those before it
   std::vector<int> donors;       // see Call::donors
   std::vector<int> releases;     // values whose data nothing reads afterwards
-  // In a tape loop: Call::zero_inputs at its first step, and Call::unread_outputs at its last.
+  // In a static loop: Call::zero_inputs at its first step, and Call::unread_outputs at its last.
   unsigned zero_at_first = 0;
   unsigned unread_at_last = 0;
   bool idle_at_last = false;  // none of its outputs is read then
@@ -28,7 +28,7 @@ using Block = std::vector<Stage>;
 
 struct Loop {
   enum class Style : char {
-    kStatic,  // shapes are known beforehand: tapes are allocated once, and lanes run in parallel
+    kStatic,  // shapes are known beforehand: buffers are allocated once, and shards run in parallel
     kStep,    // each step has values of its own, which are joined afterwards
     kSearch,  // a driver decides the steps
   };
@@ -43,7 +43,7 @@ struct Loop {
 
   std::vector<int> imports;  // read inside, made outside
   std::vector<int> exports;  // made inside, read outside
-  // Level-0 values of a tape loop that only their own step, or the next, reads.
+  // Level-0 values of a static loop that only their own step, or the next, reads.
   std::vector<int> short_lived;
 };
 

@@ -25,12 +25,12 @@ struct Embedding {
 std::optional<Embedding> find_embedding(const Graph& graph, int value) {
   std::optional<bool> reverse;
   const auto leave_steps = [&](int time_major) {
-    const Node* steps = reverse ? nullptr : made_by(graph, time_major, ops::kToSteps);
+    const Node* steps = reverse ? nullptr : made_by<ops::ToSteps>(graph, time_major);
     if (steps == nullptr) return time_major;
     reverse = static_cast<const ops::StepsOp&>(*steps->op).reverse();
     return steps->inputs[0];
   };
-  const Node* lookup = made_by(graph, leave_steps(value), ops::kLookup);
+  const Node* lookup = made_by<ops::Lookup>(graph, leave_steps(value));
   if (lookup == nullptr) return std::nullopt;
   const int ids = leave_steps(lookup->inputs[0]);
   const Type type = graph.type(ids);
@@ -48,7 +48,7 @@ void project_once(Graph& graph) {
   std::map<std::pair<int, int>, Rows> known;
   for (int id = 0, count = graph.node_count(); id < count; ++id) {
     const Node node = graph.node(id);
-    if (dynamic_cast<const ops::MatmulOp*>(node.op.get()) == nullptr) continue;
+    if (node.op->as<ops::MatmulOp>() == nullptr) continue;
     const Var x = graph.var(node.inputs[ops::MatmulOp::kX]);
     const Var weights = graph.var(node.inputs[ops::MatmulOp::kWeights]);
     const Var bias = graph.var(node.inputs[ops::MatmulOp::kBias]);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "sampan/ops/scan/steps.h"
+#include "sampan/ops/sequence/selection.h"
 #include "sampan/ops/sequence/sequence.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
@@ -12,10 +13,10 @@ bool is_reversed(const Node& node) { return static_cast<const ops::StepsOp&>(*no
 
 // Whether some finite input makes its result or its derivative infinite.
 bool has_pole(const Op& op) {
-  const auto* map = dynamic_cast<const ops::ElementwiseOp*>(&op);
-  if (map == nullptr) return false;
-  return map->is(Opcode::kDivide) || map->is(Opcode::kPower) ||
-         info_of(map->program().code[0].activation).has_pole;
+  const auto* elementwise = op.as<ops::ElementwiseOp>();
+  if (elementwise == nullptr) return false;
+  return elementwise->is(Opcode::kDivide) || elementwise->is(Opcode::kPower) ||
+         info_of(elementwise->program().code[0].activation).has_pole;
 }
 
 class Reorder {
@@ -29,11 +30,11 @@ class Reorder {
       const Node node = graph_.node(id);
       if (!node.op) continue;
       graph_.set_place(node.layer, false);
-      if (node.op->name() == ops::kToSteps) {
+      if (node.op->as<ops::ToSteps>() != nullptr) {
         changed |= cancel(id, node) || pull_into_steps(id, node);
       } else if (node.op->traits().row_wise && !row_inputs(node).empty()) {
-        changed |= move_before_copies(id, node, ops::kBroadcast) ||
-                   move_before_copies(id, node, ops::kExpandSamples) || narrow_in_steps(id, node);
+        changed |= move_before_copies<ops::BroadcastToSteps>(id, node) ||
+                   move_before_copies<ops::ExpandSamples>(id, node) || narrow_in_steps(id, node);
       }
     }
     return changed;
@@ -73,9 +74,10 @@ class Reorder {
     return graph_.add_shared(node.op, inputs, types);
   }
 
-  // The tape that `value` is the sequence form of, if to_steps would only turn it back into that.
+  // The time-major buffer that `value` is the sequence form of, if to_steps would only turn it back
+  // into that.
   int buffer_of(int value, const Node& to_steps) const {
-    const Node* from = made_by(graph_, value, ops::kFromSteps);
+    const Node* from = made_by<ops::FromSteps>(graph_, value);
     const bool undoes = from != nullptr && from->inputs[1] == to_steps.inputs[1] &&
                         is_reversed(*from) == is_reversed(to_steps);
     return undoes ? from->inputs[0] : kNone;
@@ -110,7 +112,7 @@ class Reorder {
   bool narrow_in_steps(int id, const Node& node) {
     const std::vector<int> inputs = row_inputs(node);
     const Type wide = graph_.type(inputs[0]);
-    const Node* found = made_by(graph_, inputs[0], ops::kFromSteps);
+    const Node* found = made_by<ops::FromSteps>(graph_, inputs[0]);
     if (!into_loops_ || found == nullptr || wide.domain != kBatch || wide.level != 1 ||
         wide.layout == inputs[0] || copy_cost(inputs[0]) == 1) {
       return false;
@@ -131,14 +133,15 @@ class Reorder {
   }
 
   // f(copies(x)) becomes copies(f(x)), for a broadcast or an expansion.
-  bool move_before_copies(int id, const Node& node, std::string_view copier) {
+  template <class Copier>
+  bool move_before_copies(int id, const Node& node) {
     // An empty sequence takes no copy of its row, which is often zeros. The op would now meet that
     // row, and a gradient of zero times infinity is NaN.
     if (has_pole(*node.op)) return false;
     int guide = kNone;
     int layout = kNone;
     for (const int input : row_inputs(node)) {
-      const Node* copies = made_by(graph_, input, copier);
+      const Node* copies = made_by<Copier>(graph_, input);
       if (copies == nullptr || (guide != kNone && guide != copies->inputs[1])) return false;
       guide = copies->inputs[1];
       // Sequences of a sample that takes no copy need not be equally long.
@@ -150,8 +153,9 @@ class Reorder {
     std::vector<Var> results = repeat(
         node, [&](Var x) { return graph_.var(graph_.node(graph_.producer(x.id)).inputs[0]); });
     for (Var& result : results) {
-      result = copier == ops::kBroadcast ? ops::broadcast(result, graph_.type(guide).domain)
-                                         : ops::expand(result, graph_.var(guide), {});
+      result = std::is_same_v<Copier, ops::BroadcastToSteps>
+                   ? ops::broadcast(result, graph_.type(guide).domain)
+                   : ops::expand(result, graph_.var(guide), {});
     }
     supersede(graph_, id, results);
     return true;

@@ -29,11 +29,12 @@ bool depends_on(const Graph& graph, int value, int node) {
 void share_softmax(Graph& graph) {
   for (int id = 0; id < graph.node_count(); ++id) {
     const Node cost = graph.node(id);
-    if (!cost.op || cost.op->name() != ops::kSoftmaxCrossEntropy) continue;
+    if (!cost.op || cost.op->as<ops::SoftmaxCrossEntropy>() == nullptr) continue;
     const std::vector<int>& readers = graph.readers(cost.inputs[0]);
     const auto softmax = std::find_if(readers.begin(), readers.end(), [&](int reader) {
       const Op& op = *graph.node(reader).op;
-      return op.name() == ops::kSoftmax && ops::softmax_floor(op) == ops::softmax_floor(*cost.op);
+      return op.as<ops::Softmax>() != nullptr &&
+             ops::softmax_floor(op) == ops::softmax_floor(*cost.op);
     });
     // A label may have been drawn from the softmax.
     if (softmax == readers.end() || depends_on(graph, cost.inputs[1], *softmax)) continue;

@@ -46,7 +46,7 @@ class StoragePlanner {
   }
 
  private:
-  // Whether both are tape loops, and the later neither reads what the earlier makes nor may
+  // Whether both are static loops, and the later neither reads what the earlier makes nor may
   // overwrite what it reads.
   bool are_independent(const Stage& earlier, const Stage& later) const {
     for (const Stage* stage : {&earlier, &later}) {

@@ -28,7 +28,7 @@ namespace {
 
 // An image of one pixel is an ordinary number to a layer of size 1.
 bool is_image(const Description& description, const std::string& name, const Value& value) {
-  if (value.image.height == 0) return false;
+  if (value.dims.empty()) return false;
   const auto takes_number = [&](const LayerSpec& layer) {
     return layer.size == 1 && layer.name == name;
   };
@@ -49,8 +49,9 @@ DataTypes types_of(const Description& description, const Batch& batch) {
 bool is_read_by_row(const Graph& graph, int table, bool remote) {
   const std::vector<int>& readers = graph.readers(table);
   return std::all_of(readers.begin(), readers.end(), [&](int reader) {
-    const std::string_view op = graph.node(reader).op->name();
-    return remote ? ops::reads_by_row(op) : op == ops::kLookup || op == ops::kTableGradient;
+    const Op& op = *graph.node(reader).op;
+    if (remote) return op.as<ops::ReadsByRow>() != nullptr;
+    return op.as<ops::Lookup>() != nullptr || op.as<ops::TableGradient>() != nullptr;
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sampan/graph/op.h"
+#include "sampan/ops/core/graph_io.h"
 
 namespace sampan {
 namespace {
@@ -27,7 +28,7 @@ bool is_plumbing(const Node& node) {
          dynamic_cast<const DriverOp*>(node.op.get()) != nullptr;
 }
 
-bool delivers(const Node& node) { return node.op->name() == "deliver"; }
+bool delivers(const Node& node) { return node.op->as<ops::Deliver>() != nullptr; }
 
 }  // namespace
 

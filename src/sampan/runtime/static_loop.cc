@@ -30,7 +30,7 @@ void shape_memory(const Call& call) {
   const int model = call.has(kMemoryBoot) ? kMemoryBoot : kMemoryLike;
   if (model == kMemoryLike && type.width != kVaries) return;
   value.width = call.in(model).width;
-  value.image = call.in(model).image;
+  value.dims = call.in(model).dims;
 }
 
 // `before` is the step that ran before this one; it is empty at the first.

@@ -33,7 +33,7 @@ StructurePtr short_sequences(Index samples) {
 Batch batch_of(Index samples, Index width) {
   const StructurePtr flat = Structure::flat(samples);
   Value images = numbers(flat, kChannels * kHeight * width);
-  images.image = {1, kHeight, width};
+  images.dims = {images.width / (kHeight * width), 1, kHeight, width};
   Value labels = Value::id_column(short_sequences(samples));
   labels.ids = Array<Index>::filled(labels.rows, 1);
   return {{"data", images},

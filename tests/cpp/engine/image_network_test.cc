@@ -55,7 +55,7 @@ Description speech_front() {
 
 Batch clips(Index samples, Index frames) {
   Value value = Value::dense(Structure::flat(samples), kBins * frames);
-  value.image = {1, kBins, frames};
+  value.dims = {1, 1, kBins, frames};
   value.allocate();
   for (Index i = 0; i < value.size(); ++i)
     value.reals[i] = std::sin(static_cast<Real>(i * i % 1009));

@@ -30,15 +30,13 @@ ops::Sliding sliding_window(const Layer& layer, Edge edge) {
   const std::vector<Index> dilation = extents(layer, "dilation", 3);
   for (int i = 0; i < 3; ++i) sliding.window[i] = {size[i], stride[i], padding[i], dilation[i]};
   checked_product(size[0] * size[1], size[2]);
-  const ImageSize result = sliding.slide(sliding.declared);
-  const std::array<Index, 3> lengths{result.depth, result.height, result.width};
+  const ops::Extent result = sliding.slide(sliding.declared);
   for (const int i : {0, 1, 2}) {
-    if (lengths[i] > 0) continue;
+    if (result[i] > 0) continue;
     layer.fail("a window of ", std::array{"depth ", "height ", "width "}[i],
                sliding.window[i].span(), " with padding ", padding[i], " leaves nothing of ",
                layer.input_spec(0).title(), ", whose images are ",
-               sliding.declared.depth > 1 ? text(sliding.declared.depth, " x ") : "",
-               sliding.declared.height, " x ", sliding.declared.width);
+               ops::extent_text(sliding.declared));
   }
   return sliding;
 }
@@ -114,7 +112,8 @@ Var spp(Layer& layer) {
     levels.push_back(ops::to_channels_first(
         ops::pool_into_bins(x, images, pool_of(layer), Index{1} << level), images.channels));
   }
-  return ops::concat(levels);
+  const Var y = ops::concat(levels);
+  return y.with_dims({y.width()});
 }
 
 Var batch_norm(Layer& layer) {

@@ -133,7 +133,11 @@ Var slice_projection(Layer& layer) {
     }
   }
   if (runs.empty()) layer.fail("it has no slices");
-  return ops::slice_channels(input_channels(layer, 0, channels), std::move(runs));
+  const Var y = ops::slice_channels(input_channels(layer, 0, channels), std::move(runs));
+  Dims dims = layer.any().dims();
+  if (dims.empty() || dims[0] != channels || y.width() == kVaries) return y.with_dims({y.width()});
+  dims[0] = y.dims()[0];
+  return y.with_dims(dims);
 }
 
 Var roi_pool(Layer& layer) {

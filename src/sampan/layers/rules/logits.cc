@@ -16,7 +16,7 @@ namespace sampan {
 namespace {
 
 bool is_sigmoid(const Op& op) {
-  const auto* function = dynamic_cast<const ops::ElementwiseOp*>(&op);
+  const auto* function = op.as<ops::ElementwiseOp>();
   if (function == nullptr || !function->is(Opcode::kActivate)) return false;
   const Activation activation = function->program().code[0].activation;
   return activation == Activation::kSigmoid || activation == Activation::kClampedSigmoid;
@@ -60,7 +60,7 @@ Logits logits_of(Var probabilities) {
     if (is_sigmoid(*node.op)) {
       logits.function = Logits::Function::kSigmoid;
       logits.value = graph.var(node.inputs[0]);
-    } else if (node.op->name() == ops::kSoftmax) {
+    } else if (node.op->as<ops::Softmax>() != nullptr) {
       logits.value = graph.var(node.inputs[0]);
     } else if (traits.marker) {
       logits.takes_gradient = false;

@@ -4,10 +4,10 @@
 
 #include "sampan/base/memory_limit.h"
 #include "sampan/layers/rules/rules.h"
-#include "sampan/ops/core/batched_matvec.h"
 #include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/graph_io.h"
+#include "sampan/ops/core/norms.h"
 #include "sampan/ops/core/require.h"
 
 namespace sampan {

@@ -2,10 +2,11 @@
 
 #include "sampan/layers/rules/rules.h"
 #include "sampan/ops/core/batched_matmul.h"
-#include "sampan/ops/core/batched_matvec.h"
+#include "sampan/ops/core/circular_correlation.h"
 #include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/matmul.h"
+#include "sampan/ops/core/norms.h"
 #include "sampan/ops/core/require.h"
 #include "sampan/ops/sparse/squared_matmul.h"
 

@@ -1,4 +1,4 @@
-// Layers that reduce, spread or re-cut sequences.
+// Layers that reduce, repeat or re-cut sequences.
 
 #include "sampan/ops/sequence/sequence.h"
 

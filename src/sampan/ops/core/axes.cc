@@ -228,8 +228,8 @@ Var permute(Var x, const std::vector<Index>& order) {
 Var untransposed(Var matrix) {
   Graph& graph = *matrix.graph;
   const Node& node = graph.node(graph.producer(matrix.id));
-  const bool found = dynamic_cast<const TransposeMatrixOp*>(node.op.get()) != nullptr &&
-                     matrix.width() == matrix.dims().back();
+  const bool found =
+      node.op->as<TransposeMatrixOp>() != nullptr && matrix.width() == matrix.dims().back();
   return found ? graph.var(node.inputs[0]) : Var();
 }
 

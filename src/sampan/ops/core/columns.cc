@@ -99,6 +99,16 @@ class SplitOp final : public RangeOp {
   }
 };
 
+// Of rows side by side, which is along their first axis. Empty unless the other axes agree.
+Dims joined_dims(Dims first, const Dims& second) {
+  if (first.empty() || first.size() != second.size() ||
+      !std::equal(first.begin() + 1, first.end(), second.begin() + 1)) {
+    return {};
+  }
+  first[0] += second[0];
+  return first;
+}
+
 class ConcatOp final : public RangeOp {
  public:
   ConcatOp() : RangeOp("concat", Split::kRows, kRowWise) {}
@@ -110,7 +120,7 @@ class ConcatOp final : public RangeOp {
     for (int i = 1; i < call.input_count(); ++i) {
       const Value& part = call.in(i);
       y.width += part.width;
-      if (part.image.height != y.image.height || part.image.width != y.image.width) y.image = {};
+      y.dims = joined_dims(y.dims, part.dims);
     }
   }
 
@@ -179,9 +189,9 @@ class IndexColumnsOp final : public RangeOp {
   Index source_width_;
 };
 
-class RowSumsOp final : public RangeOp {
+class RowSumsOp final : public RangeOp, public RowSums {
  public:
-  RowSumsOp() : RangeOp(kRowSums, Split::kRows, kRowWise) {}
+  RowSumsOp() : RangeOp("row_sums", Split::kRows, kRowWise) {}
 
   void shape(Call& call) const override { call.out() = with_width(call.in(0), 1); }
 
@@ -229,7 +239,10 @@ Var concat(const std::vector<Var>& parts) {
   for (const Var& part : parts) {
     width = width == kVaries || part.width() == kVaries ? kVaries : width + part.width();
   }
-  return emit(std::make_unique<ConcatOp>(), parts, rows_like(parts[0], width));
+  const Var y = emit(std::make_unique<ConcatOp>(), parts, rows_like(parts[0], width));
+  Dims dims = parts[0].dims();
+  for (std::size_t i = 1; i < parts.size(); ++i) dims = joined_dims(dims, parts[i].dims());
+  return dims.size() > 1 ? y.with_dims(dims) : y;
 }
 
 Var gather_columns(Var x, std::vector<Index> index) {

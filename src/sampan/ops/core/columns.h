@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string_view>
 #include <vector>
 
 #include "sampan/graph/graph.h"
@@ -22,6 +21,6 @@ Var row_sums(Var x);
 // is read as rows of that width, such as the pixels of channels-last images.
 Var column_sums(Var x, Index width = kVaries);
 
-constexpr std::string_view kRowSums = "row_sums";
+struct RowSums {};
 
 }  // namespace sampan::ops

@@ -110,8 +110,7 @@ void ElementwiseOp::shape(Call& call) const {
     call.check_width(i, spans_columns(broadcasts_[i]) ? result.width : 1);
     expect(call.in(i).rows == (spans_rows(broadcasts_[i]) ? result.rows : 1),
            "the operands of a map fit its rows");
-    if (result.image.height == 0 && broadcasts_[i] == Broadcast::kFull)
-      result.image = call.in(i).image;
+    if (result.dims.empty() && broadcasts_[i] == Broadcast::kFull) result.dims = call.in(i).dims;
   }
   for (Value* output : call.outputs) *output = result;
 }

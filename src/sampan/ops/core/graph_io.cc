@@ -20,7 +20,7 @@ class GivenOp final : public Op {
   int port_;
 };
 
-class DeliverOp final : public Op {
+class DeliverOp final : public Op, public Deliver {
  public:
   explicit DeliverOp(int port) : Op("deliver", {.differentiable = false}), port_(port) {}
 

@@ -14,6 +14,7 @@ Var given(Graph& graph, const Type& type);
 Var learned(Graph& graph, const Type& type, int port);
 // Hands x to the caller of the run.
 void deliver(Var x, int port);
+struct Deliver {};
 
 // These are x itself, and differ only in their gradients.
 Var stop_gradient(Var x);

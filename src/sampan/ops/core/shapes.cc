@@ -24,7 +24,7 @@ class FillOp final : public RangeOp {
     call.out().kind = kind_;
     if (width_ == kVaries) return;
     call.out().width = width_;
-    call.out().image = {};
+    call.out().dims = {};
   }
 
   void run(const Call& call, Range rows) const override {
@@ -126,7 +126,7 @@ Value cut_sequences(const Call& call, Index width) {
     starts.push_back(starts.back() + (numbers / width));
   }
   Value result = Value::dense(Structure::sequences(std::move(starts), source.origins()), width);
-  if (width == x.width) result.image = x.image;
+  if (width == x.width) result.dims = x.dims;
   return result;
 }
 

@@ -47,10 +47,10 @@ class SoftmaxBase : public RangeOp {
   Real floor_;
 };
 
-class SoftmaxOp final : public SoftmaxBase {
+class SoftmaxOp : public SoftmaxBase {
  public:
   SoftmaxOp(Split split, Real floor)
-      : SoftmaxBase(split == Split::kRows ? kSoftmax : "sequence_softmax", split, floor) {}
+      : SoftmaxBase(split == Split::kRows ? "softmax" : "sequence_softmax", split, floor) {}
 
   void shape(Call& call) const override {
     if (split() == Split::kSamples) call.check_width(0, 1);
@@ -125,10 +125,10 @@ class CrossEntropyOp final : public RangeOp {
   }
 };
 
-class SoftmaxCrossEntropyOp final : public SoftmaxBase {
+class SoftmaxCrossEntropyOp final : public SoftmaxBase, public SoftmaxCrossEntropy {
  public:
   explicit SoftmaxCrossEntropyOp(Real floor)
-      : SoftmaxBase(kSoftmaxCrossEntropy, Split::kRows, floor) {}
+      : SoftmaxBase("softmax_cross_entropy", Split::kRows, floor) {}
 
   void shape(Call& call) const override {
     call.check_aligned();
@@ -157,7 +157,9 @@ class SoftmaxCrossEntropyOp final : public SoftmaxBase {
 }  // namespace
 
 Var softmax(Var x, Real floor) {
-  return emit(std::make_unique<SoftmaxOp>(Split::kRows, floor), {x}, rows_like(x, x.width()));
+  return emit(std::make_unique<Tagged<Softmax, SoftmaxOp>>(Split::kRows, floor), {x},
+              rows_like(x, x.width()))
+      .shaped_like(x);
 }
 
 Var sequence_softmax(Var x, Real floor) {

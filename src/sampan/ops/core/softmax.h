@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "sampan/backend/rows.h"
 #include "sampan/graph/graph.h"
 
@@ -20,8 +18,8 @@ Var softmax_cross_entropy(Var logits, Var labels, Real floor);
 // The floor of an op that softmax or softmax_cross_entropy made.
 Real softmax_floor(const Op& op);
 
-constexpr std::string_view kSoftmax = "softmax";
+struct Softmax {};
 // Its second output is the softmax, and passes no gradient.
-constexpr std::string_view kSoftmaxCrossEntropy = "softmax_cross_entropy";
+struct SoftmaxCrossEntropy {};
 
 }  // namespace sampan::ops

@@ -117,9 +117,10 @@ class RoiPoolOp final : public SimpleHostOp {
 
 Var roi_pool(const Images& images, Var regions, Index height, Index width, Real scale) {
   const Planes out{images.declared.channels, height, width};
-  return regions.graph->add(
-      std::make_unique<RoiPoolOp>(images.declared, out, scale), {images.rows, regions},
-      {rows_like(regions, out.size()), rows_like(regions, out.size(), Kind::kIds)})[0];
+  return regions.graph
+      ->add(std::make_unique<RoiPoolOp>(images.declared, out, scale), {images.rows, regions},
+            {rows_like(regions, out.size()), rows_like(regions, out.size(), Kind::kIds)})[0]
+      .with_dims({out.channels, height, width});
 }
 
 }  // namespace sampan::ops

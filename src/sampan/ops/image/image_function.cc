@@ -106,7 +106,7 @@ class ImageOp final : public RangeOp {
     }
     call.out() = Value::dense(x.structure, out.size());
     if (call.context->graph->type(call.node->outputs[0]).width == kVaries) {
-      call.out().image = {1, out.height, out.width};
+      call.out().dims = {out.channels, 1, out.height, out.width};
     }
   }
 
@@ -141,9 +141,9 @@ class ImageOp final : public RangeOp {
 }  // namespace
 
 Planes batch_planes(const Call& call, int input, const Planes& declared) {
-  const ImageSize& extent = call.in(input).image;
-  if (extent.height == 0 || !varies(call, input)) return declared;
-  return {declared.channels, extent.height, extent.width};
+  const Dims& dims = call.in(input).dims;
+  if (dims.empty() || !varies(call, input)) return declared;
+  return {declared.channels, dims[2], dims[3]};
 }
 
 Planes checked_planes(const Call& call, int input, const Planes& declared) {
@@ -169,7 +169,9 @@ Var apply_to_images(std::shared_ptr<const ImageFunction> function, const Images&
                         ? restructured(x, x.level() + 1, out.width)
                         : rows_like(x, any_varies && !traits.fixed_size ? kVaries : out.size());
   const Setup setup{std::move(function), images.declared, reference.declared};
-  return emit(std::make_unique<ImageOp>(setup), {x, guide, reference.rows}, type);
+  const Var y = emit(std::make_unique<ImageOp>(setup), {x, guide, reference.rows}, type);
+  const bool gives_images = !traits.gives_sequence && type.width != kVaries;
+  return gives_images ? y.with_dims({out.channels, out.height, out.width}) : y;
 }
 
 }  // namespace sampan::ops

@@ -15,7 +15,7 @@ struct Settings {
   bool averages() const { return pool == Pool::kAverage || pool == Pool::kPaddedAverage; }
 
   Pooling pooling(const Call& call) const {
-    const ImageSize size = sliding.extent(call, kX);
+    const Extent size = sliding.extent(call, kX);
     if (bins == 0) return {pool, sliding.placed(size), sliding.channels};
     const auto axis = [&](Index input_size) {
       const Index length = divide_up(input_size, bins);
@@ -53,8 +53,8 @@ class PoolOp final : public Op {
 
   void compute(Call& call) const override {
     const Value& x = call.in(kX);
-    const ImageSize size = settings_.bins > 0 ? ImageSize{1, settings_.bins, settings_.bins}
-                                              : settings_.sliding.slide(call, kX);
+    const Extent size = settings_.bins > 0 ? Extent{1, settings_.bins, settings_.bins}
+                                           : settings_.sliding.slide(call, kX);
     const Pooling pooling = settings_.pooling(call);
     const Value& y = call.out() = images_like(x, pooling.channels, size);
     call.allocate();

@@ -7,30 +7,28 @@
 namespace sampan::ops {
 namespace {
 
-std::array<Index, 3> axes_of(ImageSize size) { return {size.depth, size.height, size.width}; }
-
-Index numbers_in(Index channels, ImageSize size) {
-  return checked_product(checked_product(channels, size.depth),
-                         checked_product(size.height, size.width));
-}
-
-std::string show(ImageSize size) {
-  return text(size.depth > 1 ? text(size.depth, " x ") : "", size.height, " x ", size.width);
+Index numbers_in(Index channels, Extent size) {
+  return product_of({channels, size[0], size[1], size[2]});
 }
 
 }  // namespace
 
-ImageSize Sliding::extent(const Call& call, int input) const {
-  const Value& x = call.in(input);
-  const bool varies = call.context->graph->type(call.node->inputs[input]).width == kVaries;
-  const ImageSize size = varies && x.image.height > 0 ? x.image : declared;
-  if (x.width == numbers_in(channels, size)) return size;
-  throw DataError(text(call.title(), " needs ", channels, " channels of ", show(size), " from ",
-                       call.source(input), ", but got rows of ", x.width, " numbers"));
+std::string extent_text(Extent size) {
+  return text(size[0] > 1 ? text(size[0], " x ") : "", size[1], " x ", size[2]);
 }
 
-ImageSize Sliding::slide(ImageSize input) const {
-  std::array<Index, 3> extent = axes_of(input);
+Extent Sliding::extent(const Call& call, int input) const {
+  const Value& x = call.in(input);
+  const bool varies = call.context->graph->type(call.node->inputs[input]).width == kVaries;
+  const Extent size =
+      varies && !x.dims.empty() ? Extent{x.dims[1], x.dims[2], x.dims[3]} : declared;
+  if (x.width == numbers_in(channels, size)) return size;
+  throw DataError(text(call.title(), " needs ", channels, " channels of ", extent_text(size),
+                       " from ", call.source(input), ", but got rows of ", x.width, " numbers"));
+}
+
+Extent Sliding::slide(Extent input) const {
+  Extent extent = input;
   for (int i = 0; i < 3; ++i) {
     const WindowAxis& axis = window[i];
     const Index margin = (2 * axis.padding) - axis.span();
@@ -41,28 +39,27 @@ ImageSize Sliding::slide(ImageSize input) const {
       extent[i] = room < 0 ? 0 : (room / axis.stride) + 1;
     }
   }
-  return {extent[0], extent[1], extent[2]};
+  return extent;
 }
 
-ImageSize Sliding::slide(const Call& call, int input) const {
-  const ImageSize size = extent(call, input);
-  const ImageSize result = slide(size);
-  if (std::min({result.depth, result.height, result.width}) > 0) return result;
+Extent Sliding::slide(const Call& call, int input) const {
+  const Extent size = extent(call, input);
+  const Extent result = slide(size);
+  if (std::ranges::min(result) > 0) return result;
   throw DataError(text(call.title(), " has a window of ",
-                       show({window[0].span(), window[1].span(), window[2].span()}),
+                       extent_text({window[0].span(), window[1].span(), window[2].span()}),
                        " with padding ",
-                       show({window[0].padding, window[1].padding, window[2].padding}),
-                       ", which leaves nothing of the ", show(size), " images from ",
+                       extent_text({window[0].padding, window[1].padding, window[2].padding}),
+                       ", which leaves nothing of the ", extent_text(size), " images from ",
                        call.source(input), "; give it larger images"));
 }
 
-Window Sliding::placed(ImageSize input) const {
-  const std::array<Index, 3> before = axes_of(input);
-  const std::array<Index, 3> after = axes_of(slide(input));
+Window Sliding::placed(Extent input) const {
+  const Extent after = slide(input);
   Window result = window;
   for (int i = 0; i < 3; ++i) {
-    result[i].input_size = edge == Edge::kTransposed ? after[i] : before[i];
-    result[i].output_size = edge == Edge::kTransposed ? before[i] : after[i];
+    result[i].input_size = edge == Edge::kTransposed ? after[i] : input[i];
+    result[i].output_size = edge == Edge::kTransposed ? input[i] : after[i];
   }
   return result;
 }
@@ -72,10 +69,10 @@ Type Sliding::result_type(Var x, Index result_channels) const {
                    x.width() == kVaries ? kVaries : numbers_in(result_channels, slide(declared)));
 }
 
-Value images_like(const Value& like, Index channels, ImageSize extent) {
+Value images_like(const Value& like, Index channels, Extent extent) {
   Value result = like.dense_like();
   result.width = numbers_in(channels, extent);
-  result.image = extent;
+  result.dims = {channels, extent[0], extent[1], extent[2]};
   return result;
 }
 

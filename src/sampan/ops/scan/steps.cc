@@ -53,9 +53,9 @@ std::pair<Array<Index>, std::vector<Index>> rows_of_segments(const std::vector<I
   return {rows, std::move(new_starts)};
 }
 
-class ToStepsOp final : public StepsOp {
+class ToStepsOp final : public StepsOp, public ToSteps {
  public:
-  explicit ToStepsOp(bool reverse) : StepsOp(kToSteps, reverse) {}
+  explicit ToStepsOp(bool reverse) : StepsOp("to_steps", reverse) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -96,9 +96,9 @@ class ToStepsOp final : public StepsOp {
   }
 };
 
-class FromStepsOp final : public StepsOp {
+class FromStepsOp final : public StepsOp, public FromSteps {
  public:
-  explicit FromStepsOp(bool reverse) : StepsOp(kFromSteps, reverse) {}
+  explicit FromStepsOp(bool reverse) : StepsOp("from_steps", reverse) {}
 
   void compute(Call& call) const override {
     const Value& time_major = call.in(0);
@@ -134,7 +134,7 @@ class SumStepsOp final : public Op {
     const Schedule& schedule = *call.in(1).schedule;
     Value& result = call.out();
     result = Value::dense(call.in(2).structure, time_major.width);
-    result.image = time_major.image;
+    result.dims = time_major.dims;
     result.reals = Array<Real>::filled(result.size(), 0);
     const Array<Index> targets(time_major.rows);
     // No two shards share a sample.
@@ -190,10 +190,10 @@ class BroadcastLayoutOp final : public Op {
   }
 };
 
-class BroadcastOp final : public Op {
+class BroadcastOp final : public Op, public BroadcastToSteps {
  public:
   BroadcastOp()
-      : Op(kBroadcast, {.boundary = true, .copies_rows = true, .shape_only = input_bit(2)}) {}
+      : Op("broadcast", {.boundary = true, .copies_rows = true, .shape_only = input_bit(2)}) {}
 
   void compute(Call& call) const override {
     check_has_owners(call);
@@ -213,7 +213,7 @@ Var broadcast_layout(Var x, Var plan) {
   const std::vector<int> inputs{x.layout().id, plan.id};
   for (const int reader : graph.readers(plan.id)) {
     const Node& node = graph.node(reader);
-    if (node.op->name() == "broadcast_layout" && node.inputs == inputs) {
+    if (node.op->as<BroadcastLayoutOp>() != nullptr && node.inputs == inputs) {
       return x.graph->var(node.outputs[0]);
     }
   }

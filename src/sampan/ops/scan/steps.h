@@ -46,8 +46,8 @@ Var reverse_memory(Var like, Index width);
 // The inputs of both. The last is the shape of a reverse memory.
 constexpr int kMemorySource = 0, kMemoryPlan = 1, kMemoryBoot = 2, kMemoryLike = 3;
 
-constexpr std::string_view kToSteps = "to_steps";
-constexpr std::string_view kFromSteps = "from_steps";
-constexpr std::string_view kBroadcast = "broadcast";
+struct ToSteps {};
+struct FromSteps {};
+struct BroadcastToSteps {};
 
 }  // namespace sampan::ops

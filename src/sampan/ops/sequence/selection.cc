@@ -25,7 +25,7 @@ class ScatterRowsOp final : public RangeOp {
     const Value& dy = *call.inputs.back();
     call.index = selector_.choose(call).index;
     call.out() = Value::dense(call.in(0).structure, dy.width / selector_.pieces);
-    if (selector_.pieces == 1) call.out().image = dy.image;
+    if (selector_.pieces == 1) call.out().dims = dy.dims;
   }
 
   void run(const Call& call, Range samples) const override {
@@ -44,7 +44,7 @@ class ScatterRowsOp final : public RangeOp {
   Selector selector_;
 };
 
-class SelectRowsOp final : public RangeOp {
+class SelectRowsOp : public RangeOp {
  public:
   explicit SelectRowsOp(Selector selector)
       : RangeOp(selector.name, split_of(selector),
@@ -60,7 +60,7 @@ class SelectRowsOp final : public RangeOp {
     call.index = std::move(selection.index);
     call.out() = Value::dense(selection.structure, checked_product(x.width, selector_.pieces));
     call.out().kind = x.kind;
-    if (selector_.pieces == 1) call.out().image = x.image;
+    if (selector_.pieces == 1) call.out().dims = x.dims;
   }
 
   void run(const Call& call, Range samples) const override {
@@ -97,6 +97,10 @@ Var select_rows(Var x, const std::vector<Var>& guides, const Type& result, Selec
   std::vector<Var> inputs{x};
   for (const Var& guide : guides) {
     inputs.push_back(guide && !selector.reads_guides ? guide.layout() : guide);
+  }
+  if (selector.expands_samples) {
+    return emit(std::make_unique<Tagged<ExpandSamples, SelectRowsOp>>(std::move(selector)), inputs,
+                result);
   }
   return emit(std::make_unique<SelectRowsOp>(std::move(selector)), inputs, result);
 }

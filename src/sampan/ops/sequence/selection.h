@@ -18,8 +18,13 @@ struct Selector {
   bool reads_guides = false;
   // Otherwise each sample of the result takes rows only from that sample of x.
   bool changes_samples = false;
+  // It repeats one row over each sample.
+  bool expands_samples = false;
   std::string_view name = "select_rows";
 };
+
+// The type of the op if its selector expands samples.
+struct ExpandSamples {};
 
 // x is dense or ids.
 Var select_rows(Var x, const std::vector<Var>& guides, const Type& result, Selector selector);

@@ -56,7 +56,7 @@ class PoolOp : public RangeOp {
     Selection segments = cut_into_segments(*call.in(0).structure, grouping_);
     call.index = std::move(segments.index);
     call.out() = Value::dense(std::move(segments.structure), call.in(0).width);
-    call.out().image = call.in(0).image;
+    call.out().dims = call.in(0).dims;
   }
 
   void run(const Call& call, Range samples) const final {
@@ -72,10 +72,9 @@ class PoolOp : public RangeOp {
   Grouping grouping_;
 };
 
-class SumPoolOp final : public PoolOp {
+class SumPoolOp : public PoolOp {
  public:
-  explicit SumPoolOp(Grouping grouping)
-      : PoolOp(grouping.by == By::kSample ? kSumSamples : "sum_pool", grouping) {}
+  explicit SumPoolOp(Grouping grouping) : PoolOp("sum_pool", grouping) {}
 
   void gradient(Backward& backward) const override {
     backward.add(0, expand(backward.d(0), backward.in(0), grouping()));
@@ -276,7 +275,9 @@ class PaddingIdsOp final : public RangeOp {
 }  // namespace
 
 Var sum_pool(Var x, Grouping grouping) {
-  return emit(std::make_unique<SumPoolOp>(grouping), {x}, pooled_type(x, grouping, x.width()));
+  auto op = grouping.by == By::kSample ? std::make_unique<Tagged<SumSamples, SumPoolOp>>(grouping)
+                                       : std::make_unique<SumPoolOp>(grouping);
+  return emit(std::move(op), {x}, pooled_type(x, grouping, x.width()));
 }
 
 Var run_lengths(Var x, Grouping grouping, double exponent) {
@@ -304,7 +305,7 @@ Var expand(Var x, Var like, Grouping grouping) {
   };
   return select_rows(
       x, {like}, rows_like(like, x.width(), x.kind()),
-      {.choose = choose, .name = grouping.by == By::kSample ? kExpandSamples : "expand"});
+      {.choose = choose, .expands_samples = grouping.by == By::kSample, .name = "expand"});
 }
 
 Var concat_sequences(Var a, Var b) {

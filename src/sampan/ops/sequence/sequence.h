@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "sampan/graph/graph.h"
 
 // Ops along sequences. An empty segment of rows gives zeros.
@@ -33,8 +31,7 @@ Var concat_sequences(Var a, Var b);
 // sequence are zeros, or else rows of `padding`, the ones before the start first.
 Var context_window(Var x, Index start, Index length, Var padding = {});
 
-// The names of sum_pool and expand when their segments are whole samples.
-constexpr std::string_view kSumSamples = "sum_samples";
-constexpr std::string_view kExpandSamples = "expand_samples";
+// The type of sum_pool when its segments are whole samples.
+struct SumSamples {};
 
 }  // namespace sampan::ops

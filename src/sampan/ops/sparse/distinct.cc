@@ -5,6 +5,7 @@
 #include "sampan/backend/rows.h"
 #include "sampan/graph/op.h"
 #include "sampan/ops/sparse/id_groups.h"
+#include "sampan/ops/sparse/table.h"
 
 namespace sampan::ops {
 namespace {
@@ -13,7 +14,7 @@ std::span<const Index> ids_of(const Value& value) {
   return {value.ids.data(), static_cast<std::size_t>(value.rows)};
 }
 
-class DistinctOp final : public Op {
+class DistinctOp final : public Op, public ReadsByRow {
  public:
   DistinctOp() : Op("distinct_ids", {.differentiable = false, .shape_only = input_bit(1)}) {}
 

@@ -116,7 +116,7 @@ class WithNumbersOp final : public Op {
   }
 };
 
-class SelectedScoresOp final : public Op {
+class SelectedScoresOp final : public Op, public ReadsByRow {
  public:
   SelectedScoresOp() : Op("chosen_scores", {.host_memory = true}) {}
 
@@ -162,7 +162,7 @@ class ScatterSelectedOp final : public Op {
 };
 
 // It finds the scores again, so that nothing but sparse rows needs a number for each entry.
-class LossGradientsOp final : public Op {
+class LossGradientsOp final : public Op, public ReadsByRow {
  public:
   explicit LossGradientsOp(LossFunction loss)
       : Op("chosen_loss_slopes", {.host_memory = true}), loss_(std::move(loss)) {}
@@ -180,7 +180,7 @@ class LossGradientsOp final : public Op {
   LossFunction loss_;
 };
 
-class SelectedLossOp final : public Op {
+class SelectedLossOp final : public Op, public ReadsByRow {
  public:
   explicit SelectedLossOp(LossFunction loss)
       : Op("chosen_loss", {.host_memory = true}), loss_(std::move(loss)) {}

@@ -46,7 +46,7 @@ class SparseSquareOp final : public Op {
 };
 
 // Inputs: the gradient of the table's square, as a row set; the table.
-class SquaredTableGradientOp final : public Op {
+class SquaredTableGradientOp final : public Op, public ReadsByRow {
  public:
   SquaredTableGradientOp() : Op("squared_table_gradient", {.host_memory = true}) {}
 
@@ -65,7 +65,7 @@ class SquaredTableGradientOp final : public Op {
 };
 
 // Inputs: sparse rows, the table to square.
-class SquaredTableMatmulOp final : public RangeOp {
+class SquaredTableMatmulOp final : public RangeOp, public ReadsByRow {
  public:
   SquaredTableMatmulOp()
       : RangeOp("squared_table_product", Split::kRows, {.row_wise = true, .host_memory = true}) {}

@@ -16,9 +16,9 @@ namespace {
 constexpr Index kRandomAccessEffort = 4;
 
 // Inputs: the ids or sparse rows, the table, the gradient of the result.
-class TableGradientOp final : public Op {
+class TableGradientOp final : public Op, public ReadsByRow, public TableGradient {
  public:
-  TableGradientOp() : Op(kTableGradient, {.shape_only = input_bit(1)}) {}
+  TableGradientOp() : Op("table_gradient", {.shape_only = input_bit(1)}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -59,7 +59,7 @@ class TableGradientOp final : public Op {
 };
 
 // Inputs: what names the rows, the table.
-class TableOp : public RangeOp {
+class TableOp : public RangeOp, public ReadsByRow {
  public:
   explicit TableOp(std::string_view name) : RangeOp(name, Split::kRows, {.row_wise = true}) {}
 
@@ -75,9 +75,9 @@ class TableOp : public RangeOp {
   Index effort() const final { return kRandomAccessEffort; }
 };
 
-class LookupOp final : public TableOp {
+class LookupOp final : public TableOp, public Lookup {
  public:
-  LookupOp() : TableOp(kLookup) {}
+  LookupOp() : TableOp("lookup") {}
 
   void shape(Call& call) const override {
     const Value& ids = call.in(0);
@@ -129,7 +129,7 @@ class SparseMatmulOp final : public TableOp {
   }
 };
 
-class BagOp final : public Op {
+class BagOp final : public Op, public ReadsByRow {
  public:
   BagOp() : Op("bag", {.differentiable = false, .shape_only = input_bit(1)}) {}
 
@@ -148,13 +148,6 @@ class BagOp final : public Op {
 };
 
 }  // namespace
-
-bool reads_by_row(std::string_view op) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {kLookup, kTableGradient, "sparse_product", "bag", "distinct_ids", "squared_table_product",
-       "squared_table_gradient", "chosen_scores", "chosen_loss", "chosen_loss_slopes"});
-  return std::find(kNames.begin(), kNames.end(), op) != kNames.end();
-}
 
 Var lookup(Var ids, Var table) {
   return emit(std::make_unique<LookupOp>(), {ids, table},

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "sampan/graph/graph.h"
 
 // Ops that read only some rows of a table. Its gradient is a row set.
@@ -17,10 +15,9 @@ Var bag(Var ids, Var table);
 // The gradient of the table in lookup or sparse_matmul, given that of the result.
 Var table_gradient(Var x, Var table, Var dy);
 
-// Whether the op of this name can take its tables, if they have several rows, from a provider.
-bool reads_by_row(std::string_view op);
-
-constexpr std::string_view kLookup = "lookup";
-constexpr std::string_view kTableGradient = "table_gradient";
+// The type of every op that can take its tables, if they have several rows, from a provider.
+struct ReadsByRow {};
+struct Lookup {};
+struct TableGradient {};
 
 }  // namespace sampan::ops
