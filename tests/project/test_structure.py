@@ -128,8 +128,6 @@ sys.exit("sampan.cluster" in sys.modules)
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-# These fill in the fields of a `Layer` that is being built.
-BUILDS_LAYERS = ("sampan._graph", "sampan.layer", "sampan.legacy.trainer_config_helpers.evaluators")
 MUTATORS = {"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"}
 
 
@@ -167,7 +165,6 @@ def test_no_object_writes_the_private_fields_of_another():
         (name, write)
         for name, path in MODULES.items()
         for write in foreign_writes(ast.parse(path.read_bytes()))
-        if not name.startswith(BUILDS_LAYERS)
     }
     assert found == set()
 

@@ -243,6 +243,7 @@ class Builder(Call):
                 f"a parameter would have the shape {tuple(dims)}, but must hold from 1 to 2**53 "
                 "numbers"
             )
-        parameter = declare(f"_{self.result.full_name}.{suffix}", dims, attr, omitted, smart)
+        name, defaults = f"_{self.result.full_name}.{suffix}", names.namespace().parameter_defaults
+        parameter = declare(name, dims, attr, defaults, omitted, smart)
         self._parameters.append(parameter)
         return parameter

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan._errors import ModelError
-from sampan._graph import names
 from sampan.attr import ParameterAttribute
 
 # The mean and the standard deviation of initial values.
@@ -52,6 +51,7 @@ def declare(
     default_name: str,
     dims: Sequence[int],
     attr: ParameterAttribute | None,
+    defaults: dict[str, float],
     omitted: Normal | None = None,
     smart: Normal | None = None,
 ) -> Parameter:
@@ -61,7 +61,7 @@ def declare(
     1 / sqrt(rows) wherever no distribution is given.
     """
     asked: dict[str, Any] = {"initial_smart": True} if attr is None else attr.attr
-    settings = {**names.namespace().parameter_defaults, **asked}
+    settings = {**defaults, **asked}
     is_smart = bool(settings.get("initial_smart"))
     own = omitted if attr is None and omitted is not None else smart
     if not is_smart:

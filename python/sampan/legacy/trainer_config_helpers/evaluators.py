@@ -24,7 +24,8 @@ def seqtext_printer_evaluator(
     result_file, dict_file = _path(result_file), _path(dict_file)
     result = evaluator.seqtext_printer(input, result_file, id_input, dict_file, delimited, name)
     printed, *ids = result.parents
-    printed._needs += ids
+    for layer in ids:
+        printed._add_need(layer)
     return result
 
 

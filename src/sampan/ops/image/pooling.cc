@@ -22,7 +22,7 @@ struct Settings {
       return WindowAxis{length, length,     ((length * bins) - input_size + 1) / 2,
                         1,      input_size, bins};
     };
-    return {pool, {WindowAxis{}, axis(size.height), axis(size.width)}, sliding.channels};
+    return {pool, {WindowAxis{}, axis(size[1]), axis(size[2])}, sliding.channels};
   }
 };
 
