@@ -20,6 +20,7 @@ from engine_case import (
     assert_same_results,
     loss_of,
 )
+from random_expressions import BATCHES, RandomExpression
 from random_networks import RandomNetwork
 from sampan import layer
 from sampan._runtime import flags
@@ -57,6 +58,19 @@ def test_a_random_network(seed):
     for gpu_step, gpu_outputs in on_gpus:
         assert_same_results(gpu_step, step, TOLERANCE)
         assert_same_outputs(gpu_outputs, outputs, TOLERANCE)
+
+
+@pytest.mark.usefixtures("all_gpus")
+@pytest.mark.parametrize("batch", BATCHES)
+@pytest.mark.parametrize("seed", range(2 * len(SEEDS)))
+def test_a_random_expression(seed, batch):
+    case = Case(seed)
+    output = RandomExpression(case, seed, BATCHES[batch]).output
+    cost = loss_of(output)
+    parameters = case.parameters(cost)
+    expected, on_gpus = on_each_device(lambda: Stepper(case, [cost], parameters, [output]).step())
+    for found in on_gpus:
+        assert_same_results(found, expected, TOLERANCE)
 
 
 def test_a_step_may_expand_a_value_that_no_later_step_reads():
