@@ -73,6 +73,19 @@ def test_a_random_expression(seed, batch):
         assert_same_results(found, expected, TOLERANCE)
 
 
+def test_the_layer_and_the_function_of_the_manual_need_no_cpu(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts" / "manual")
+    import programs
+
+    monkeypatch.setattr(paddle.Model, "export_onnx", print)  # the kit for a GPU has no ONNX
+    page = programs.DOCS / "extending.md"
+    expected, (found,) = on_each_device(lambda: programs.run(page))
+    (name,) = found["parameters"]
+    assert (found["parameters"][name] != 1).all()
+    assert_close(found["parameters"][name], expected["parameters"][name], TOLERANCE, name)
+    assert not found["trainer"].profile(lambda: [[([1, 2, 3, 4],)]]).on_host
+
+
 def test_a_step_may_expand_a_value_that_no_later_step_reads():
     """Such a value once had room for one step only, so that its row 0 lay outside the block."""
     case = Case()

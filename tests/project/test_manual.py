@@ -38,9 +38,23 @@ def test_both_languages_start_with_one_program():
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 def test_the_new_op_compiles_against_the_engine(tmp_path):
     page = (manual.DOCS / "extending.md").read_text(encoding="utf-8")
-    header, *sources = re.findall(r"```cpp\n(.*?)```", page, re.DOTALL)
-    (tmp_path / "sampan" / "ops" / "sequence").mkdir(parents=True)
-    (tmp_path / "sampan" / "ops" / "sequence" / "running_sum.h").write_text(header)
-    (tmp_path / "all.cc").write_text("".join(sources))
-    command = ["g++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", f"-I{ROOT / 'src'}", "-I."]
+    (source,) = re.findall(r"```cpp\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "all.cc").write_text(source)
+    command = ["g++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", f"-I{ROOT / 'src'}"]
     subprocess.run([*command, "all.cc"], cwd=tmp_path, check=True)
+
+
+def test_the_element_wise_function_lies_in_the_three_files_that_the_page_shows():
+    page = (manual.DOCS / "extending.md").read_text(encoding="utf-8")
+    section = page.split("\n## An element-wise function")[1].split("\n## ")[0]
+    sources = {
+        path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+        for pattern in ("src/**/*.h", "src/**/*.cc", "python/**/*.py")
+        for path in ROOT.glob(pattern)
+    }
+    holders = {name: text for name, text in sources.items() if re.search(r"\berf\b|Erf", text)}
+    assert len(holders) == 3
+    assert all(f"`{name}`" in section for name in holders)
+    blocks = re.findall(r"```\S+\n(.*?)```", section, re.DOTALL)
+    assert len(blocks) == 5
+    assert all(any(block in text for text in holders.values()) for block in blocks)

@@ -30,6 +30,11 @@ class Table(str):
     __slots__ = ("_html",)
     _html: str
 
+    def __new__(cls, text: str, markup: str) -> "Table":
+        table = super().__new__(cls, text)
+        table._html = markup
+        return table
+
     def __repr__(self) -> str:
         return str(self)
 
@@ -77,9 +82,8 @@ def table(rows: Sequence[Sequence[object]], numeric: Collection[int], caption: s
             for i, cell in enumerate(row)
         ]
         marked.append("</tr>")
-    result = Table("\n".join([*lines, caption]))
-    result._html = f"<table>{''.join(marked)}</table><p>{html.escape(caption)}</p>"
-    return result
+    markup = f"<table>{''.join(marked)}</table><p>{html.escape(caption)}</p>"
+    return Table("\n".join([*lines, caption]), markup)
 
 
 def parameter_count(sizes: Collection[int]) -> str:
