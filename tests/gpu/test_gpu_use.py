@@ -170,7 +170,7 @@ def test_one_gpus_bad_sample_stops_the_others_at_their_batch_norm():
 def test_a_negative_probability_is_refused_as_on_the_cpu():
     frames = layer.data("frames", data_type.dense_vector_sequence(3))
     cost = layer.ctc(frames, layer.data("labels", data_type.integer_value_sequence(2)), size=3)
-    with pytest.raises(paddle.DataError, match="is -0.5, but must be a probability"):
+    with pytest.raises(paddle.DataError, match=r"is -0\.5, but must be a probability"):
         paddle.infer(cost, paddle.parameters.create(cost), [([[-0.5, 1, 0.5]], [0])])
 
 

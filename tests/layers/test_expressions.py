@@ -1,5 +1,6 @@
 """Operators and `sampan.op` against NumPy, and the errors for shapes that do not fit."""
 
+import io
 import math
 import pickle
 
@@ -118,6 +119,41 @@ def test_images_have_their_axes_and_ops_make_images(case):
     np.testing.assert_allclose(values(case, x.mean(axis=(2, 3))), images.mean((2, 3)), atol=1e-6)
     columns = layer.img_pool(x.transpose(0, 1, 3, 2), (3, 1), pool_type=pooling.Max())
     np.testing.assert_allclose(values(case, columns), images.max(axis=2).reshape(5, -1), 1e-6)
+
+
+@pytest.mark.parametrize("join", [lambda a, b: a / 2 + b, lambda a, b: 0.5 * (a + 2 * b)])
+def test_a_ctc_cost_is_one_number_to_operators(case, join):
+    frames = case.data(4, [3, 4, 5, 3, 4])
+    costs = [layer.warp_ctc(frames, case.ids(3, [1] * 5), blank=3), layer.sum_cost(case.data(2))]
+    first, second = (values(case, cost) for cost in costs)
+    np.testing.assert_allclose(values(case, join(*costs)), first / 2 + second, 1e-5)
+
+
+def test_parameters_of_any_rank_are_shown_and_archived(case):
+    shapes = {"vector": (3,), "cube": (2, 1, 3)}
+    vector, cube = (layer.parameter(shape, attr.Param(name)) for name, shape in shapes.items())
+    output = case.data(3)[:, None, None] * cube + vector
+    parameters, archive = case.parameters(output), io.BytesIO()
+    parameters.to_tar(archive)
+    archive.seek(0)
+    loaded = paddle.parameters.Parameters.from_tar(archive)
+    for name, shape in shapes.items():
+        assert loaded[name].shape == shape
+        assert (loaded[name] == parameters[name]).all()
+    assert "op.multiply" in paddle.Model(output, loaded).summary()
+
+
+def test_a_search_may_use_operators_and_parameters(case):
+    def generated(scores_of):
+        inputs = [layer.StaticInput(x), layer.GeneratedInput(5, "table", 3)]
+        search = layer.beam_search(lambda x, word: scores_of(x + word), inputs, 0, 1, 2, 4)
+        return paddle.Model(search, case.parameters(search)).generate(case.samples)
+
+    x, shared = case.data(3), attr.Param("w")
+    w = layer.parameter((3, 5), shared)
+    own = generated(lambda h: op.softmax(h @ w))
+    classic = generated(lambda h: layer.fc(h, 5, activation.Softmax(), None, shared, False))
+    assert [[ids for ids, _ in found] for found in own] == [[ids for ids, _ in x] for x in classic]
 
 
 def test_sparse_rows_times_a_parameter(case):

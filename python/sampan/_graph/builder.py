@@ -166,6 +166,7 @@ class Builder(Call):
         level: Layer | int | EllipsisType | None = ...,
         holds: Holds = Holds.VALUES,
         like: Layer | None = None,
+        width: int | None = None,
         needs: Sequence[Layer] | None = None,
     ) -> Layer:
         """Complete the layer.
@@ -176,20 +177,21 @@ class Builder(Call):
             level: A number, a layer's, or None if unknown; by default the first input's.
             holds: What its rows are.
             like: With a `size`, a layer whose rows it passes on.
+            width: The true width of a row, where classic PaddlePaddle declares another `size`.
             needs: What every model with this layer has too; by default its inputs.
         """
         result, has_rows = self.result, True
         if size is None:
             dims, has_rows = self.output_shape(attrs)
         else:
-            dims = (size,) if like is None else like._row.dims
-        result.size = self.whole("its size", math.prod(dims), 0)
+            dims = (width or size,) if like is None else like._row.dims
+        result.size = self.whole("its size", math.prod(dims) if size is None else size, 0)
         self._check_activation()
         if result.height and len(dims) == 1:
             dims = _image_dims(result)
         source = next(iter(self.inputs), None) if level is ... else level
         sources = self.inputs if like is None else [like]
-        has_axes_of_ops = dims != (result.size,) and not all(x._row.is_classic for x in sources)
+        has_axes_of_ops = len(dims) != 1 and not all(x._row.is_classic for x in sources)
         row = RowType(
             dims,
             source._row.level if isinstance(source, Layer) else source,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -62,6 +63,11 @@ class RowType:
     holds: Holds = Holds.ANY
     has_rows: bool = True  # unlike a parameter or a constant
     is_classic: bool = True  # no op gave it its axes
+
+    @property
+    def width(self) -> int:
+        """The count of numbers in a row."""
+        return math.prod(self.dims)
 
 
 class Layer:

@@ -26,4 +26,5 @@ def _stand_in(x: Layer) -> dict[str, Any]:
         "ids": x._row.holds is not Holds.VALUES,
         "level": x._row.level,
     }
-    return {"name": x, "type": x.layer_type, "where": x._where, "size": x.size, "attrs": attrs}
+    size = x._row.width
+    return {"name": x, "type": x.layer_type, "where": x._where, "size": size, "attrs": attrs}

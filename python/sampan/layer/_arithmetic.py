@@ -25,7 +25,10 @@ def _is_finite_number(x: object) -> bool:
 
 
 def _are_classic(*operands: object) -> bool:
-    return all(isinstance(x, Layer) and x._row.is_classic for x in operands)
+    """A CTC cost declares a size that it does not have, which only ops see through."""
+    return all(
+        isinstance(x, Layer) and x._row.is_classic and x.size == x._row.width for x in operands
+    )
 
 
 def _affine(x: Layer, slope: Any = 1.0, intercept: Any = 0.0) -> Layer:

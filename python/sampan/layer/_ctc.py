@@ -39,7 +39,7 @@ def ctc(
     x = _read(build, input, label, size)
     build.extra(layer_attr)
     attrs = {"blank": x.size - 1, "norm_by_times": bool(norm_by_times)}
-    return build.finish(x.size, attrs, level=0)
+    return build.finish(x.size, attrs, level=0, width=1)
 
 
 @atomic
@@ -65,4 +65,4 @@ def warp_ctc(
         "blank": build.whole("blank", blank, 0, x.size - 1),
         "norm_by_times": bool(norm_by_times),
     }
-    return build.finish(x.size, attrs, level=0)
+    return build.finish(x.size, attrs, level=0, width=1)

@@ -206,10 +206,6 @@ def block_expand(
     build = Builder("block_expand", name, "block_expand_layer")
     x = build.read("input", input)
     source = image_of(build, x, num_channels)
-    if x._row.level == 2:
-        raise build.error(
-            f"{x._title()} is a nested sequence, whose patches would be a third level"
-        )
 
     def axes(argument: str, y_value: int, x_value: int, low: int) -> list[int]:
         width = build.whole(f"{argument}_x", x_value, low, LARGEST_EXTENT)

@@ -154,8 +154,6 @@ def maxout(
     build = Builder("maxout", name, "maxout_layer")
     source = image_of(build, build.read("input", input), num_channels)
     groups = build.whole("groups", groups, 2)
-    if source.channels % groups:
-        raise build.error(f"groups is {groups}, but must divide the {source.channels} channels")
     build.extra(layer_attr)
     return finish_image(build, {**source.attrs(), "groups": groups}, tell_channels=False)
 

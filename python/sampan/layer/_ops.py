@@ -37,7 +37,7 @@ def apply(
 
 def _keeps_axes(x: Layer) -> bool:
     is_op = x._record["type"].startswith("op.") or not x._row.has_rows
-    return is_op or x._row.dims == (x.size,) or x._row.holds is Holds.IDS
+    return is_op or len(x._row.dims) == 1 or x._row.holds is Holds.IDS
 
 
 def as_layer(checks: Checks, operand: object) -> Layer:

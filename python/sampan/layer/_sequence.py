@@ -242,7 +242,8 @@ def kmax_seq_score(input: Layer, name: str | None = None, beam_size: int = 1) ->
     scores = build.read("input", input)
     build.need_size("input", scores, 1)
     build.need_level("input", scores)
-    return build.finish(1, {"beam_size": build.whole("beam_size", beam_size)}, level=0)
+    count = build.whole("beam_size", beam_size)
+    return build.finish(1, {"beam_size": count}, level=0, width=count)
 
 
 @atomic

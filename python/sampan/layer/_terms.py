@@ -45,13 +45,7 @@ class Term(Call):
 
     def with_own_size(self) -> "Term":
         """Ask the engine for the size that the term's inputs and attributes give it."""
-        record = {
-            "type": self.kind,
-            "where": self.where,
-            "inputs": self.inputs,
-            "roles": self.roles,
-        }
-        record |= {"weights": ["weight"] if self._shape else [], "attrs": self.attrs}
+        record = self._entry(0, ["weight"] if self._shape else []) | {"where": self.where}
         self.size = math.prod(output_shape(record, self.inputs)[0])
         return self
 
@@ -70,6 +64,9 @@ class Term(Call):
             build.weights.append(None)
         else:
             weights.append(build.weight(self._shape(size), **self._weight_options))
+        return self._entry(size, weights)
+
+    def _entry(self, size: int, weights: list[str]) -> dict[str, Any]:
         return {
             "type": self.kind,
             "size": size,

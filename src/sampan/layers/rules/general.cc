@@ -15,7 +15,7 @@ Var operand(const Layer& layer, const OpDefinition& op, int input) {
   if (const Var rowless = layer.input_parts(input).rowless) return rowless;
   const Var x = (op.sparse_inputs & bit) != 0 ? layer.rows(input) : layer.dense(input);
   // The shapes were worked out from the declared size, which an image of the batch may not have.
-  return x.width() == layer.input_spec(input).size ? x : layer.sized(input);
+  return x.width() == kVaries ? layer.sized(input) : x;
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ Var maxout(Layer& layer) {
   const ops::Images images = input_images(layer);
   const Index groups = extent(layer, "groups");
   if (images.declared.channels % groups != 0) {
-    layer.fail("groups is ", groups, ", but must divide its ", images.declared.channels,
+    layer.fail("groups is ", groups, ", but must divide the ", images.declared.channels,
                " channels");
   }
   return ops::maxout(images, groups);
