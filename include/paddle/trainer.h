@@ -18,7 +18,8 @@ typedef void* paddle_trainer;
 
 /* Trains `layer`; NULL means the first output. `cost` compares it with a label: "cross_entropy"
  * (probabilities with ids) or "square_error" (with a matrix). If `cost` is NULL, the layer must
- * itself be a cost. Each setting is "name=value", such as "method=adam" or "learning_rate=0.01". */
+ * itself be a cost. If both are NULL, a v1 config trains all its costs, as under `sampan train`.
+ * Each setting is "name=value", such as "method=adam" or "learning_rate=0.01". */
 PD_API paddle_error paddle_trainer_create(paddle_trainer* trainer, paddle_gradient_machine machine,
                                           const char* layer, const char* cost,
                                           const char* const* settings, uint64_t count);

@@ -17,7 +17,7 @@ from sampan._feed import splitting
 from sampan._feed.feeder import Feeder, Feeding, Samples
 from sampan._feed.ragged import Ragged
 from sampan._formats import model_file
-from sampan._graph import description_checks, display
+from sampan._graph import display
 from sampan._runtime.network import Network, Record, Rows, raw_parts
 from sampan.inference import Inference
 from sampan.layer import Layer
@@ -98,7 +98,7 @@ class Model:
         The ids include the end mark if it was reached.
         """
         names = self._inference._outputs
-        searches = [i for i, name in enumerate(names) if self._network._results_per_sample(name)]
+        searches = [i for i, one in enumerate(names) if self._network.core.results_per_sample(one)]
         if len(searches) != 1:
             raise ModelError(
                 f"generate needs one beam_search among the model's outputs, but {names} hold "
@@ -163,9 +163,7 @@ class Model:
     def _take(self, file: _core.ModelFile, title: str) -> None:
         with model_file.interpreting(title):
             self.metadata = json.loads(file.metadata)
-            description = json.loads(file.description)
-            description_checks.check(description)
-            self._network = Network(description)
+            self._network = Network(model_file.description_of(file))
         self._inference = Inference._over(self._network, file.parameters())
 
     def _file(self) -> _core.ModelFile:

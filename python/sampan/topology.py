@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any
 
+from sampan import _core
 from sampan._errors import FormatError
 from sampan._graph.call import Call
 from sampan._graph.describe import Network
@@ -128,21 +129,13 @@ class Topology:
         topology = cls.__new__(cls)
         try:
             description = json.loads(serialized)
-            version = description.pop("version", _FORMAT_VERSION)
-            if version != _FORMAT_VERSION:
-                raise FormatError(
-                    f"the topology has format {version!r}, but this Sampan reads only "
-                    f"{_FORMAT_VERSION}; upgrade it"
-                )
+            _core.check_model(json.dumps(description))
+            description.pop("version", None)
             description.setdefault("parameters", [])
             topology._json = json.dumps(description)
             records = {record["name"]: record for record in description["layers"]}
             topology._inputs = [_data_layer(records[name]) for name in description["inputs"]]
-            known = {layer.name for layer in topology.proto().layers}
-            if not known.issuperset(description["outputs"]):
-                raise ValueError("an output is not among the layers")
-        except FormatError:
-            raise
+            topology.proto()  # reads the parameters' settings
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise FormatError(
                 "this is damaged, or is not a topology written by Sampan's "

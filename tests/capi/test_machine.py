@@ -125,7 +125,9 @@ def test_files_that_are_no_models(dense):
     ("change", "message"),
     [
         ({"outputs": []}, "no outputs"),
-        ({"outputs": ["absent"]}, "'absent' is no layer"),
+        ({"outputs": ["absent"]}, "no layer 'absent'"),
+        ({"objective": ["absent"]}, "no layer 'absent'"),
+        ({"layers": [{"type": "data"}]}, "data layer has no name"),
         ({"inputs": ["hidden"]}, "must be a data layer"),
         ({"inputs": ["x", "x"]}, "listed once"),
         ({"parameters": [{"name": "w", "dims": [1]}] * 2}, "two parameters"),
@@ -168,7 +170,7 @@ def test_values_are_loaded_from_a_folder_whole_or_not_at_all(dense):
     for data, message in (
         (struct.pack("<IIQ2f", 1, 4, 2, 0, 0), "layout 1"),
         (struct.pack("<IIQ2f", 0, 2, 2, 0, 0), "2 bytes"),
-        (struct.pack("<IIQ2f", 0, 4, 2**63, 0, 0), "which needs 2"),
+        (struct.pack("<IIQ2f", 0, 4, 2**63, 0, 0), "but parameter '_out.wbias' has 2"),
         (struct.pack("<IIQf", 0, 4, 2, 0), "cut short"),
         (struct.pack("<IIQ3f", 0, 4, 2, 0, 0, 0), "4 bytes after"),
     ):
@@ -217,7 +219,7 @@ def test_a_layer_output_is_appended_and_belongs_to_the_latest_batch(dense):
         np.testing.assert_allclose(
             out.value(1), dense.infer([(scale * row,) for row in ROWS], dense.hidden), rtol=1e-6
         )
-    with refused(OUT_OF_RANGE, "no layer 'absent'; the network has hidden, out, x"):
+    with refused(OUT_OF_RANGE, "no layer 'absent'; the network has x, hidden, out"):
         machine.layer_output("absent")
 
 
@@ -344,7 +346,9 @@ def test_training_equals_that_of_python(dense, cost):
         ({"rate": 1}, OUT_OF_RANGE, "no setting 'rate'.*learning_rate"),
         ({"learning_rate": "nan"}, OUT_OF_RANGE, "0 or more"),
         ({"beta1": 1}, OUT_OF_RANGE, "below 1"),
-        ({"method": "newton"}, NOT_SUPPORTED, "adam"),
+        ({"method": "adam", "epsilon": 0}, OUT_OF_RANGE, "above 0"),
+        ({"clip_norm": -1}, OUT_OF_RANGE, "above 0"),
+        ({"cost": "cross_entropy", "method": "newton"}, NOT_SUPPORTED, "adam"),
     ],
 )
 def test_bad_trainers(dense, options, code, message):
@@ -353,7 +357,7 @@ def test_bad_trainers(dense, options, code, message):
 
 
 def test_a_bad_step_changes_nothing(dense):
-    trainer = Trainer(dense.machine, cost="cross_entropy", learning_rate=1)
+    trainer = Trainer(dense.machine, cost="cross_entropy", learning_rate=1, clip_norm=0)
     with refused(OUT_OF_RANGE, "sample 1 has the id 2"):
         trainer.step(Matrix.dense(ROWS), Vector.of([0, 2]))
     with refused(OUT_OF_RANGE, "no samples"):

@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
-from capi.client import Input, Machine, Matrix, Vector, c
+from capi.client import Input, Machine, Matrix, Trainer, Vector, c
 
 CONFIG = """
 from paddle.trainer_config_helpers import *
@@ -29,13 +30,42 @@ def process(settings, line):
     for words in ([1, 2, 3], [8], [4, 0]):
         yield {'words': words, 'size': [len(words)], 'label': len(words) % 2}
 """
+TWO_COSTS = """
+from paddle.trainer_config_helpers import *
+settings(1, learning_rate=0.1)
+x = data_layer('x', 1)
+a, b = (fc_layer(x, 1, LinearActivation(), name=name, bias_attr=False) for name in 'ab')
+first, second = sum_cost(a, name='first'), sum_cost(b)
+"""
 
 
-def test_a_merged_or_dumped_config_predicts_as_the_test_job_does(tmp_path):
-    def sampan(line):
+@pytest.fixture
+def sampan(tmp_path):
+    def run(line):
         command = [sys.executable, "-m", "sampan", *line.split()]
         return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
 
+    return run
+
+
+@pytest.mark.parametrize("outputs", ["first", "first, second", "a, first"])
+def test_a_config_trains_all_its_costs_unless_one_is_named(outputs, sampan, tmp_path):
+    (tmp_path / "config.py").write_text(f"{TWO_COSTS}outputs({outputs})")
+    machine = Machine.from_description(sampan("dump_config config.py --binary"))
+    c.gradient_machine_randomize_param(machine)
+    x = Matrix.dense(np.float32([[1]]))
+
+    def weights():
+        machine.forward(x)
+        return np.array([machine.layer_output(name).value().item() for name in "ab"])
+
+    for layer, change in ((None, [-0.5, -0.5]), ("first", [-0.5, 0])):
+        before = weights()
+        Trainer(machine, layer, learning_rate=0.5).step(x)
+        np.testing.assert_allclose(weights() - before, change, atol=1e-6)
+
+
+def test_a_merged_or_dumped_config_predicts_as_the_test_job_does(sampan, tmp_path):
     (tmp_path / "config.py").write_text(CONFIG)
     (tmp_path / "data.py").write_text(PROVIDER)
     train, model, predict = "train --config=config.py", "out/pass-00000", "--config_args=predict=1"

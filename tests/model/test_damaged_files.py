@@ -89,6 +89,25 @@ def test_nonsense_under_a_right_checksum_raises_only_our_errors(kind, part, tmp_
     assert refused > 50
 
 
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        ({"name": "more", "type": "fc", "inputs": ["absent"]}, "no layer 'absent'"),
+        ({"name": "more", "type": "memory", "attrs": {"source": "absent"}}, "no layer 'absent'"),
+        ({"name": "more", "type": "memory", "attrs": {"source": ["words"]}}, "is array"),
+        ({"name": "words", "type": "data"}, "two layers named 'words'"),
+    ],
+)
+def test_a_bad_layer_is_found_though_no_output_needs_it(layer, message, tmp_path):
+    header, values = take_apart(MODEL)
+    description = json.loads(header["__metadata__"]["description"])
+    description["layers"].append(layer)
+    header["__metadata__"]["description"] = json.dumps(description)
+    (tmp_path / "file").write_bytes(sealed(header, values))
+    with pytest.raises(paddle.FormatError, match=f"/file' is damaged.*{message}"):
+        paddle.Model.load(tmp_path / "file")
+
+
 def test_nonsense_in_a_checkpoint_s_counts_raises_only_our_errors(tmp_path):
     header, values = take_apart((VERSION_1 / "checkpoint.sampan").read_bytes())
     wide = [entry for entry in header.values() if entry.get("dtype") in ("I64", "F64")]

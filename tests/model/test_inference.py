@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import sampan as paddle
 from sampan import _core, data_type, layer
-from sampan._runtime.network import Rows, _beam_fields
 from sampan.inference import Inference
 from small_models import bag, line, train
 
@@ -114,32 +113,6 @@ def test_sampling_differs_between_calls_and_repeats_with_the_seed():
     first, second = draws()
     assert first != second
     assert draws() == [first, second]
-
-
-def beam_parts(first_results, starts, tokens, scores):
-    offsets = (np.array(first_results), np.array(starts))
-    return {
-        "id": Rows(np.array(tokens), offsets),
-        "prob": Rows(np.array(scores)[:, None], offsets[:1]),
-        "value": Rows(np.array(tokens)[:, None] / -8, offsets),
-    }
-
-
-def test_several_beam_results_get_lengths_and_separators():
-    fields = _beam_fields(
-        beam_parts([0, 2, 2, 3], [0, 3, 5, 6], [7, 4, 1, 6, 1, 2], [-1, -2, -3]), 2
-    )
-    assert fields["id"].tolist() == [3, 7, 4, 1, -1, 2, 6, 1, -1, 1, 2, -1]
-    assert fields["prob"].tolist() == [[-1, -2], [-np.inf, -np.inf], [-3, -np.inf]]
-    assert (fields["value"] * -8).tolist() == [[n] for n in (7, 4, 1, 8, 6, 1, 8, 2, 8)]
-
-
-def test_one_beam_result_is_bare_tokens_with_a_score():
-    fields = _beam_fields(beam_parts([0, 1, 2], [0, 2, 3], [7, 1, 1], [-1, -2]), 1)
-    assert {key: array.tolist() for key, array in fields.items()} == {
-        "id": [7, 1, 1],
-        "prob": [[-1], [-2]],
-    }
 
 
 DECISIONS = {

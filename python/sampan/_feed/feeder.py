@@ -87,11 +87,11 @@ def _is_iterable(data: object) -> bool:
 
 
 def _input_of(layer: Record) -> Input:
-    name, size, attrs = layer["name"], layer["size"], layer.get("attrs") or {}
+    name, size, attrs = layer["name"], int(layer.get("size") or 0), layer.get("attrs") or {}
     kind, level = attrs.get("kind"), attrs.get("level") or 0
     if kind not in _ELEMENTS or level not in (0, 1, 2):
         raise ModelError(f"data layer {name!r} has no type; give it one from sampan.data_type")
-    height, width = attrs.get("height") or 0, attrs.get("width") or 0
+    level, height, width = int(level), attrs.get("height") or 0, attrs.get("width") or 0
     slot = _core.Slot(name, _ELEMENTS.index(kind), level, size, height, width)
     return Input(name, kind, level, size, slot)
 

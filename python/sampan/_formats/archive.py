@@ -8,7 +8,6 @@ import gzip
 import io
 import math
 import re
-import struct
 import tarfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +24,7 @@ from sampan._runtime.network import REAL
 Entry = tuple[ParameterConfig, _core.Value]
 Read = Callable[[int, int], NDArray[Any]]  # gives values, from the first one's index and a count
 
-_VALUE_HEADER = struct.Struct("<IIQ")  # the layout (0), the bytes of a value, the count
+_HEADER_BYTES = len(_core.value_header(0))
 CONFIG_SUFFIX = ".protobuf"
 _BLOCK = tarfile.BLOCKSIZE
 _CHUNK_BYTES = 1 << 22
@@ -60,7 +59,7 @@ def _write(stream: IO[bytes], data: bytes) -> None:
 
 def write_values(stream: IO[bytes], size: int, read: Read) -> None:
     """Write a value file."""
-    _write(stream, _VALUE_HEADER.pack(0, REAL.itemsize, size))
+    _write(stream, _core.value_header(size))
     chunk = _CHUNK_BYTES // REAL.itemsize
     for begin in range(0, size, chunk):
         reals = read(begin, min(chunk, size - begin))
@@ -72,9 +71,9 @@ def map_value_file(path: str, name: str, shape: tuple[int, int]) -> NDArray[Any]
     with open(path, "rb") as file:
         source = Source(file, path)
         width, count = source.read_header(name, shape[0] * shape[1])
-        if file.seek(0, io.SEEK_END) < _VALUE_HEADER.size + width * count:
+        if file.seek(0, io.SEEK_END) < _HEADER_BYTES + width * count:
             source.refuse(f"is cut short: it ends inside {name!r}")
-        return np.memmap(file, f"<f{width}", "r", _VALUE_HEADER.size, shape)
+        return np.memmap(file, f"<f{width}", "r", _HEADER_BYTES, shape)
 
 
 def write_archive(file: Any, entries: Iterable[tuple[ParameterConfig, Read]]) -> None:
@@ -88,7 +87,7 @@ def write_archive(file: Any, entries: Iterable[tuple[ParameterConfig, Read]]) ->
         return bytes(-size % _BLOCK)
 
     for config, read in entries:
-        padding = begin_member(config.name, _VALUE_HEADER.size + config.size * REAL.itemsize)
+        padding = begin_member(config.name, _HEADER_BYTES + config.size * REAL.itemsize)
         write_values(stream, config.size, read)
         _write(stream, padding)
         message = config.encode()
@@ -140,8 +139,8 @@ class Source:
         if not name.endswith(CONFIG_SUFFIX):
             return False
         self._ahead = self.read(min(size, 8), name)
-        # A value file's layout, 0, and its width. No protobuf message begins with a zero.
-        return self._ahead not in (struct.pack("<II", 0, 4), struct.pack("<II", 0, 8))
+        # No protobuf message begins with a zero, as a value file does.
+        return not starts_as_values(self._ahead)
 
     def skip(self, count: int, name: str) -> None:
         """Pass over `count` bytes of the member `name`."""
@@ -159,21 +158,18 @@ class Source:
 
     def read_header(self, name: str, size: int | None) -> tuple[int, int]:
         """Begin such a value file, and return the bytes of each value and their number."""
-        header = self.read(_VALUE_HEADER.size, name)
-        _, width, count = _VALUE_HEADER.unpack(header)
-        if problem := _header_problem(header):
-            self.refuse(f"cannot give the values of {name!r}: it {problem}")
-        if size is not None and count != size:
-            self.refuse(f"holds {count} values, but parameter {name!r} has {size}")
+        header = self.read(_HEADER_BYTES, name)
+        width, count, problem = _core.parse_value_header(header, repr(name), size)
+        if problem:
+            self.refuse(problem)
         return width, count
 
     def read_value_member(self, name: str, size: int) -> _core.Value | str:
         """Read a member of `size` bytes, and return its values, or else why it has none."""
-        header = self.read(min(size, _VALUE_HEADER.size), name)
+        header = self.read(min(size, _HEADER_BYTES), name)
         problem = "is too short for a value file"
-        if size >= _VALUE_HEADER.size:
-            _, width, count = _VALUE_HEADER.unpack(header)
-            problem = _header_problem(header)
+        if size >= _HEADER_BYTES:
+            width, count, problem = _core.parse_value_header(header, repr(name))
             if not problem and size - len(header) == width * count:
                 return self._read_values(name, width, count)
             problem = problem or f"has {size} bytes, but claims {count} values of {width} bytes"
@@ -193,11 +189,9 @@ class Source:
         return value
 
 
-def _header_problem(header: bytes) -> str:
-    layout, width, _ = _VALUE_HEADER.unpack(header)
-    if layout != 0:
-        return f"has the weight layout {layout}, and only the plain layout 0 can be read"
-    return "" if width in (4, 8) else f"claims {width} bytes for each value, not 4 or 8"
+def starts_as_values(start: bytes) -> bool:
+    """Tell whether a file's first eight bytes are those of a value file that can be read."""
+    return len(start) == 8 and not _core.parse_value_header(start)[2]
 
 
 def read_archive(file: Any, path: str | None = None) -> list[Entry]:

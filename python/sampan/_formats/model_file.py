@@ -83,6 +83,15 @@ def interpreting(title: str) -> Iterator[None]:
         raise FormatError(f"{title} is damaged ({type(error).__name__}: {error})") from error
 
 
+def description_of(file: _core.ModelFile) -> dict[str, Any]:
+    """Return the network of a model or checkpoint. Call it while `interpreting` the file."""
+    _core.check_model(file.description)
+    description: dict[str, Any] = json.loads(file.description)
+    for key, kind in (("inputs", list), ("parameters", list), ("levels", dict)):
+        description[key] = kind(description.get(key) or ())
+    return description
+
+
 def to_json(who: str, metadata: Any) -> str:
     """Return a user's metadata as JSON. NumPy's numbers and arrays count as Python's."""
 

@@ -28,7 +28,8 @@ def read(folder: str) -> list[archive.Entry]:
     for name in names:
         with open(os.path.join(folder, name), "rb") as file:
             expected = name in configs or _AUTOMATIC_NAME.fullmatch(name)
-            if not (expected or _starts_as_values(file.peek(8)[:8])):
+            # Another layout is a small number in the first byte, and is refused below.
+            if not (expected or archive.starts_as_values(b"\0" + file.peek(8)[1:8])):
                 continue
             source = archive.Source(file)
             value = source.read_value_member(name, os.fstat(file.fileno()).st_size)
@@ -46,8 +47,3 @@ def read(folder: str) -> list[archive.Entry]:
             "of one pass, such as output/pass-00000"
         )
     return entries
-
-
-def _starts_as_values(start: bytes) -> bool:
-    """Tell whether a file begins with some layout's small number, and then 4 or 8."""
-    return start[1:] in (b"\0\0\0\4\0\0\0", b"\0\0\0\x08\0\0\0")

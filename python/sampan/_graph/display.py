@@ -98,7 +98,7 @@ def summary(description: Record) -> Table:
     total = parameter_count(sizes.values())
     levels = description.get("levels") or {}
     rows: list[Sequence[object]] = [("layer", "type", "level", "size", "parameters", "inputs")]
-    for depth, layer in _nested(description["layers"]):
+    for depth, layer in nested(description["layers"]):
         count = sum(sizes.pop(name, 0) for name in _parameters_of(layer))
         rows.append(
             (
@@ -141,7 +141,7 @@ def render(description: Record, suffix: str) -> bytes:
 
 
 def _graph(graphviz: Any, description: Record) -> Any:
-    layers = [layer for _, layer in _nested(description["layers"])]
+    layers = [layer for _, layer in nested(description["layers"])]
     nodes = {layer["name"]: f"n{number}" for number, layer in enumerate(layers)}
     levels = description.get("levels") or {}
 
@@ -181,10 +181,10 @@ def _graph(graphviz: Any, description: Record) -> Any:
     return graph
 
 
-def _nested(layers: list[Record], depth: int = 0) -> Iterator[tuple[int, Record]]:
+def nested(layers: list[Record], depth: int = 0) -> Iterator[tuple[int, Record]]:
     for layer in layers:
         yield depth, layer
-        yield from _nested(layer.get("step") or [], depth + 1)
+        yield from nested(layer.get("step") or [], depth + 1)
 
 
 def _kind(layer: Record) -> str:

@@ -3,17 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sampan import _core
 from sampan._errors import ModelError
-
-# The costs whose type does not end in "_cost".
-_OTHER_COSTS = (
-    "crf", "cross_entropy_over_beam", "ctc", "hsigmoid", "multibox_loss", "nce", "warp_ctc",
-    "op.cross_entropy",
-)  # fmt: skip
-
-
-def _is_cost_type(layer_type: str) -> bool:
-    return layer_type.endswith("_cost") or layer_type in _OTHER_COSTS
 
 
 def costs_among(outputs: Sequence[str], layers: Mapping[str, Any]) -> list[str]:
@@ -24,7 +15,7 @@ def costs_among(outputs: Sequence[str], layers: Mapping[str, Any]) -> list[str]:
     return [
         name
         for name in outputs
-        if any(_is_cost_type(layers[one]["type"]) for one in _sources([name], layers))
+        if any(_core.is_cost_type(layers[one]["type"]) for one in _sources([name], layers))
     ]
 
 
@@ -39,7 +30,7 @@ def unlisted_costs(
 
 def objective_of(description: Mapping[str, Any], layers: Mapping[str, Any]) -> list[str]:
     """Return the layers whose sum a config trains."""
-    return [*costs_among(description["outputs"], layers), *description.get("unlisted_costs", ())]
+    return description.get("objective") or costs_among(description["outputs"], layers)
 
 
 def require_costs(objective: Sequence[str], outputs: Sequence[str]) -> None:
@@ -54,7 +45,7 @@ def require_costs(objective: Sequence[str], outputs: Sequence[str]) -> None:
 def _is_cost(layer: Mapping[str, Any], layers: Mapping[str, Any]) -> bool:
     while layer["type"] == "group_output":
         layer = layers[layer["attrs"]["output"]]
-    return _is_cost_type(layer["type"])
+    return _core.is_cost_type(layer["type"])
 
 
 def _sources(names: Sequence[str], layers: Mapping[str, Any]) -> set[str]:

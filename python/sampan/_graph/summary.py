@@ -1,12 +1,11 @@
 """A description as an object with attributes, which is how classic programs read it."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from sampan._errors import without_controls
 from sampan._formats.parameter_config import ParameterConfig
+from sampan._graph.display import nested
 
 
 @dataclass(frozen=True)
@@ -18,12 +17,6 @@ class LayerConfig:
     size: int
     input_layer_names: list[str]
     active_type: str
-
-
-def _with_steps(records: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    for record in records:
-        yield record
-        yield from _with_steps(record.get("step") or [])
 
 
 class ModelConfig:
@@ -47,7 +40,7 @@ class ModelConfig:
                 record.get("inputs") or [],
                 record.get("act") or "linear",
             )
-            for record in _with_steps(description["layers"])
+            for _, record in nested(description["layers"])
         ]
         self.parameters = [
             ParameterConfig.from_description(record)

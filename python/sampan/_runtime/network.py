@@ -43,28 +43,13 @@ class Network:
 
     def fields(self, name: str, result: _core.LayerResult) -> Fields:
         """Lay out a layer's result as the classic `value`, `id` and `prob` arrays."""
-        parts = raw_parts(result)
-        results = self._results_per_sample(name)
+        parts = raw_parts(result.classic_layout(self.core.results_per_sample(name)))
         fields: Fields = dict.fromkeys(("value", "id", "prob"))
-        if results is None:
-            fields.update({field: rows.values for field, rows in parts.items()})
-        else:
-            fields.update(_beam_fields(parts, results))
+        fields.update({field: rows.values for field, rows in parts.items()})
         ids = fields["id"]
         if ids is not None and (ids.size == 0 or (ids.min() >= -(2**31) and ids.max() < 2**31)):
             fields["id"] = ids.astype(np.int32)
         return fields
-
-    def _results_per_sample(self, name: str) -> int | None:
-        """Return how many results a beam search's own output holds; None for other layers."""
-        layer = self.layers[name]
-        if layer["type"] == "group_output":
-            group = self.layers[layer["inputs"][0]]
-            if layer["attrs"]["output"] == group["attrs"]["outputs"][0]:
-                layer = group
-        if layer["type"] != "beam_search":
-            return None
-        return int(layer["attrs"].get("num_results_per_sample") or layer["attrs"]["beam_size"])
 
 
 def _picks_images(layer: Record) -> bool:
@@ -95,23 +80,6 @@ def raw_parts(result: _core.LayerResult) -> dict[str, Rows]:
             items = value.items() if flat else value.items().reshape(value.rows, value.width)
             parts[field] = Rows(items, tuple(value.offsets()))
     return parts
-
-
-def _beam_fields(parts: dict[str, Rows], results_per_sample: int) -> Fields:
-    tokens, (first_results, starts) = parts["id"]
-    found = np.diff(first_results)
-    scores = np.full((len(found), results_per_sample), -np.inf, REAL)
-    scores[np.arange(results_per_sample) < found[:, None]] = parts["prob"].values.ravel()
-    if results_per_sample == 1:
-        return {"id": tokens, "prob": scores}
-    # Each result becomes its length, its tokens and -1.
-    marks = np.column_stack([np.diff(starts), np.full(len(starts) - 1, -1)]).ravel()
-    places = np.column_stack([starts[:-1], starts[1:]]).ravel()
-    return {
-        "id": np.insert(tokens, places, marks),
-        "prob": scores,
-        "value": np.insert(parts["value"].values, starts[1:], -1, axis=0),
-    }
 
 
 def show(messages: tuple[list[str], list[str]]) -> None:

@@ -10,7 +10,7 @@ from sampan import _core
 from sampan._base import files
 from sampan._errors import ArgumentValueError
 from sampan._formats import model_file
-from sampan._graph import description_checks, display
+from sampan._graph import display
 from sampan.parameters import Parameters
 from sampan.topology import Topology
 
@@ -38,8 +38,7 @@ def run(options: argparse.Namespace) -> None:
     file = model_file.read(path) if is_ours else None
     if file is not None and file.kind != _core.FileKind.parameters:
         with model_file.interpreting(f"the file {path!r}"):
-            description = json.loads(file.description)
-            description_checks.check(description)
+            description = model_file.description_of(file)
             lines = [f"{path}: {model_file.KIND_NAMES[file.kind]}", *_facts(file)]
             table = display.summary(description)
         print(*map(display.printable, lines), "", table, sep="\n")

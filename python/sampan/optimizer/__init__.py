@@ -2,15 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sampan.optimizer._checks import (
-    BELOW_ONE,
-    NOT_NEGATIVE,
-    POSITIVE,
-    UP_TO_ONE,
-    first_is_no_rate,
-    flag,
-    number,
-)
+from sampan.optimizer._checks import first_is_no_rate
 from sampan.optimizer._settings import (
     Keywords,
     L2Regularization,
@@ -50,26 +42,8 @@ class Momentum(Optimizer):
     def __init__(
         self, momentum: float | None = None, sparse: bool = False, **kwargs: "Unpack[Keywords]"
     ) -> None:
-        self._use_rule(
-            kwargs,
-            method="momentum",
-            momentum=0.0 if momentum is None else number(self, "momentum", momentum, UP_TO_ONE),
-            sparse=flag(self, "sparse", sparse),
-        )
-
-
-def _betas(owner: object, beta1: float, beta2: float) -> dict[str, float]:
-    return {
-        "beta1": number(owner, "beta1", beta1, BELOW_ONE),
-        "beta2": number(owner, "beta2", beta2, BELOW_ONE),
-    }
-
-
-def _running_mean(owner: object, rho: float, epsilon: float) -> dict[str, float]:
-    return {
-        "rho": number(owner, "rho", rho, UP_TO_ONE),
-        "epsilon": number(owner, "epsilon", epsilon, POSITIVE),
-    }
+        momentum = 0.0 if momentum is None else momentum
+        self._use_rule(kwargs, "momentum", momentum=momentum, sparse=sparse)
 
 
 class Adam(Optimizer):
@@ -92,13 +66,7 @@ class Adam(Optimizer):
         lazy: bool = False,
         **kwargs: "Unpack[Keywords]",
     ) -> None:
-        self._use_rule(
-            kwargs,
-            method="adam",
-            epsilon=number(self, "epsilon", epsilon, POSITIVE),
-            lazy=flag(self, "lazy", lazy),
-            **_betas(self, beta1, beta2),
-        )
+        self._use_rule(kwargs, "adam", epsilon=epsilon, lazy=lazy, beta1=beta1, beta2=beta2)
 
 
 class AdamW(Optimizer):
@@ -118,11 +86,7 @@ class AdamW(Optimizer):
         **kwargs: "Unpack[Keywords]",
     ) -> None:
         self._use_rule(
-            kwargs,
-            method="adamw",
-            epsilon=number(self, "epsilon", epsilon, POSITIVE),
-            weight_decay=number(self, "weight_decay", weight_decay, NOT_NEGATIVE),
-            **_betas(self, beta1, beta2),
+            kwargs, "adamw", epsilon=epsilon, weight_decay=weight_decay, beta1=beta1, beta2=beta2
         )
 
 
@@ -139,7 +103,7 @@ class Adamax(Optimizer):
     def __init__(
         self, beta1: float = 0.9, beta2: float = 0.999, **kwargs: "Unpack[Keywords]"
     ) -> None:
-        self._use_rule(kwargs, method="adamax", **_betas(self, beta1, beta2))
+        self._use_rule(kwargs, "adamax", beta1=beta1, beta2=beta2)
 
 
 class AdaGrad(Optimizer):
@@ -151,7 +115,7 @@ class AdaGrad(Optimizer):
     """
 
     def __init__(self, **kwargs: "Unpack[Keywords]") -> None:
-        self._use_rule(kwargs, method="adagrad")
+        self._use_rule(kwargs, "adagrad")
 
 
 class DecayedAdaGrad(Optimizer):
@@ -166,7 +130,7 @@ class DecayedAdaGrad(Optimizer):
     def __init__(
         self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
     ) -> None:
-        self._use_rule(kwargs, method="decayed_adagrad", **_running_mean(self, rho, epsilon))
+        self._use_rule(kwargs, "decayed_adagrad", rho=rho, epsilon=epsilon)
 
 
 class AdaDelta(Optimizer):
@@ -183,7 +147,7 @@ class AdaDelta(Optimizer):
     def __init__(
         self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
     ) -> None:
-        self._use_rule(kwargs, method="adadelta", **_running_mean(self, rho, epsilon))
+        self._use_rule(kwargs, "adadelta", rho=rho, epsilon=epsilon)
 
 
 class RMSProp(Optimizer):
@@ -199,7 +163,7 @@ class RMSProp(Optimizer):
     def __init__(
         self, rho: float = 0.95, epsilon: float = 1e-6, **kwargs: "Unpack[Keywords]"
     ) -> None:
-        self._use_rule(kwargs, method="rmsprop", **_running_mean(self, rho, epsilon))
+        self._use_rule(kwargs, "rmsprop", rho=rho, epsilon=epsilon)
 
 
 spell_out(Optimizer.__subclasses__(), Optimizer)

@@ -5,26 +5,16 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from sampan import _core
 from sampan._base.checks import real
 from sampan._errors import ArgumentTypeError, ArgumentValueError
 
 Settings = dict[str, float | int | bool | str | list[float]]
 
-_SCHEDULES = ("constant", "poly", "caffe_poly", "exp", "discexp", "linear", "manual", "pass_manual")
 
-# What a number may be: the words for a message, and the test.
-_Bounds = tuple[str, Callable[[float], bool]]
-ANY: _Bounds = ("a finite number", lambda x: True)
-NOT_NEGATIVE: _Bounds = ("a finite number, 0 or more", lambda x: x >= 0)
-POSITIVE: _Bounds = ("a finite number above 0", lambda x: x > 0)
-COUNT: _Bounds = ("a whole number, 1 or more", lambda x: x >= 1 and x.is_integer())
-UP_TO_ONE: _Bounds = ("a number from 0 to 1", lambda x: 0 <= x <= 1)
-BELOW_ONE: _Bounds = ("a number from 0 up to, but not including, 1", lambda x: 0 <= x < 1)
-
-
-def number(owner: object, name: str, value: object, bounds: _Bounds) -> float:
-    """Return an argument of `owner` as a float, or refuse it."""
-    return real(type(owner).__name__, name, value, *bounds)
+def number(owner: object, name: str, value: object, schedule: str = "") -> float:
+    """Return a setting of `owner` as a float, or refuse it. The engine has the bounds."""
+    return real(type(owner).__name__, name, value, *_core.setting_bounds(name, schedule))
 
 
 def flag(owner: object, name: str, value: object) -> bool:
@@ -58,21 +48,17 @@ def first_is_no_rate(init: _Init) -> _Init:
 
 def schedule(owner: object, name: object, a: object, b: object, segments: object) -> Settings:
     """Return the settings of a learning rate's schedule."""
-    if not callable(name) and name not in _SCHEDULES:
+    if not callable(name) and name not in _core.schedule_names():
         error = ArgumentValueError if isinstance(name, str) else ArgumentTypeError
         raise error(
             f"{type(owner).__name__}: learning_rate_schedule is {name!r}, but must be a "
-            f"function of the batch number or one of {', '.join(_SCHEDULES)}"
+            f"function of the batch number or one of {', '.join(_core.schedule_names())}"
         )
-    bounds_a, bounds_b = ANY, ANY
-    if name == "caffe_poly":
-        bounds_a = POSITIVE
-    elif name in ("exp", "discexp"):
-        bounds_a, bounds_b = NOT_NEGATIVE, POSITIVE
+    shape = "function" if callable(name) else str(name)
     settings: Settings = {
-        "learning_rate_schedule": "function" if callable(name) else str(name),
-        "learning_rate_decay_a": number(owner, "learning_rate_decay_a", a, bounds_a),
-        "learning_rate_decay_b": number(owner, "learning_rate_decay_b", b, bounds_b),
+        "learning_rate_schedule": shape,
+        "learning_rate_decay_a": number(owner, "learning_rate_decay_a", a, shape),
+        "learning_rate_decay_b": number(owner, "learning_rate_decay_b", b, shape),
     }
     if name in ("manual", "pass_manual"):
         settings["schedule_ends"], settings["schedule_factors"] = _segments(owner, segments)

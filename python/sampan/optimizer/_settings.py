@@ -8,7 +8,7 @@ from sampan._base.reprs import as_call
 from sampan._errors import ArgumentTypeError, ArgumentValueError
 from sampan._swig.buffers import PARAMETER_GRADIENT, PARAMETER_MOMENTUM, PARAMETER_VALUE
 from sampan._swig.updater import ParameterUpdater
-from sampan.optimizer._checks import ANY, COUNT, NOT_NEGATIVE, POSITIVE, Settings, number, schedule
+from sampan.optimizer._checks import Settings, flag, number, schedule
 
 
 class L2Regularization:
@@ -17,7 +17,7 @@ class L2Regularization:
     __module__ = "sampan.optimizer"
 
     def __init__(self, rate: float) -> None:
-        self.rate = number(self, "rate", rate, NOT_NEGATIVE)
+        self.rate = number(self, "rate", rate)
 
     def __repr__(self) -> str:
         return as_call(self)
@@ -39,11 +39,11 @@ class ModelAverage:
         max_average_window: int | None = None,
         do_average_in_cpu: bool = False,
     ) -> None:
-        self.average_window = number(self, "average_window", average_window, ANY)
+        self.average_window = number(self, "average_window", average_window)
         self.max_average_window = (
             None
             if max_average_window is None
-            else int(number(self, "max_average_window", max_average_window, NOT_NEGATIVE))
+            else int(number(self, "max_average_window", max_average_window))
         )
         self.do_average_in_cpu = do_average_in_cpu
 
@@ -112,7 +112,7 @@ class Optimizer:
             learning_rate_schedule if callable(learning_rate_schedule) else None
         )
         self._common: Settings = {
-            "learning_rate": number(self, "learning_rate", learning_rate, NOT_NEGATIVE),
+            "learning_rate": number(self, "learning_rate", learning_rate),
             "l2_rate": self._l2_rate(regularization),
             "is_async": bool(is_async),
             **schedule(
@@ -124,18 +124,15 @@ class Optimizer:
             ),
             **self._averaging(model_average),
         }
-        if gradient_clipping_threshold is not None:
-            name = "gradient_clipping_threshold"
-            self._common[name] = number(self, name, gradient_clipping_threshold, ANY)
-        if clip_norm is not None:
-            self._common["clip_norm"] = number(self, "clip_norm", clip_norm, POSITIVE)
-        for name, value, bounds in (
-            ("async_lagged_grad_discard_ratio", async_lagged_grad_discard_ratio, NOT_NEGATIVE),
-            ("num_batches_per_send_parameter", num_batches_per_send_parameter, COUNT),
-            ("num_batches_per_get_parameter", num_batches_per_get_parameter, COUNT),
+        for name, value in (
+            ("gradient_clipping_threshold", gradient_clipping_threshold),
+            ("clip_norm", clip_norm),
+            ("async_lagged_grad_discard_ratio", async_lagged_grad_discard_ratio),
+            ("num_batches_per_send_parameter", num_batches_per_send_parameter),
+            ("num_batches_per_get_parameter", num_batches_per_get_parameter),
         ):
             if value is not None:
-                self._common[name] = number(self, name, value, bounds)
+                self._common[name] = number(self, name, value)
 
     def __repr__(self) -> str:
         settings = self._settings()
@@ -176,14 +173,16 @@ class Optimizer:
             f"{type(self).__name__}: learning_method is {method!r}, but must be an optimizer"
         )
 
-    def _use_rule(self, common: Mapping[str, Any], **rule: float | str) -> None:
+    def _use_rule(self, common: Mapping[str, Any], method: str, **rule: float) -> None:
         """Initialise a subclass from the common keywords and the settings of its own rule."""
         if common.get("learning_method") is not None:
             raise ArgumentTypeError(
                 f"{type(self).__name__} is a learning method itself, and takes no learning_method"
             )
         Optimizer.__init__(self, **common)
-        self._rule = dict(rule)
+        self._rule = {"method": method}
+        for name, value in rule.items():
+            self._rule[name] = (flag if name in ("sparse", "lazy") else number)(self, name, value)
         self._has_keywords = any(value is not None for value in common.values())
 
     def _l2_rate(self, regularization: object) -> float:

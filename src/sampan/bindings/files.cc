@@ -1,21 +1,23 @@
 #include "sampan/bindings/files.h"
 
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 
 #include <cerrno>
 
 #include "sampan/base/file.h"
 #include "sampan/bindings/python.h"
-#include "sampan/formats/model_file.h"
+#include "sampan/formats/classic_files.h"
 
 namespace nb = nanobind;
 
 namespace sampan::python {
 namespace {
 
-void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+void translate_file_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const FileError& error) {
@@ -36,7 +38,21 @@ auto unlocked(const Work& work) {
 
 // Paths are bytes, since they need not be UTF-8.
 void bind_files(nb::module_& module) {
-  nb::register_exception_translator(translate);
+  nb::register_exception_translator(translate_file_error);
+
+  module.def("check_model", [](const std::string& json) { check_model(Description::parse(json)); });
+  module.def("value_header", [](std::uint64_t count) {
+    const ValueHeader header{.count = count};
+    return nb::bytes(&header, sizeof header);
+  });
+  module.def(
+      "parse_value_header",
+      [](const nb::bytes& start, const std::string& quoted_name, std::optional<Index> size) {
+        ValueHeader header{.value_bytes = 0};
+        view(start).copy(reinterpret_cast<char*>(&header), sizeof header);
+        return std::tuple(header.value_bytes, header.count, header.problem(quoted_name, size));
+      },
+      nb::arg("start"), nb::arg("quoted_name") = "", nb::arg("size") = nb::none());
 
   nb::enum_<FileKind>(module, "FileKind")
       .value("model", FileKind::kModel)

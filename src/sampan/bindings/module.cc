@@ -26,6 +26,7 @@
 #include "sampan/bindings/training.h"
 #include "sampan/formats/model_file.h"
 #include "sampan/layers/output_shape.h"
+#include "sampan/runtime/beam_results.h"
 
 namespace nb = nanobind;
 
@@ -197,7 +198,8 @@ void bind_values(nb::module_& module) {
   nb::class_<LayerResult>(module, "LayerResult")
       .def_ro("value", &LayerResult::value)
       .def_ro("ids", &LayerResult::ids)
-      .def_ro("prob", &LayerResult::prob);
+      .def_ro("prob", &LayerResult::prob)
+      .def("classic_layout", &classic_layout);
 }
 
 void bind_feeding(nb::module_& module) {
@@ -282,6 +284,10 @@ void bind_runtime(nb::module_& module) {
       .def("__init__",
            [](Network* self, const std::string& json) {
              new (self) Network(Description::parse(json));
+           })
+      .def("results_per_sample",
+           [](const Network& network, const std::string& layer) {
+             return results_per_sample(network.description(), layer);
            })
       .def(
           "infer",

@@ -11,6 +11,7 @@
 #include "sampan/graph/transfer.h"
 #include "sampan/runtime/profile.h"
 #include "sampan/train/trainer.h"
+#include "sampan/train/update/settings.h"
 
 namespace sampan::python {
 namespace {
@@ -176,6 +177,12 @@ Attributes to_attributes(const Settings& settings) {
 }
 
 void bind_training(nb::module_& module) {
+  module.def("is_cost_type", [](const std::string& type) { return is_cost_type(type); });
+  module.def("schedule_names", &schedule_names);
+  module.def("setting_bounds", [](const std::string& name, const std::string& schedule) {
+    const Bounds bounds = setting_bounds(name, schedule);
+    return std::pair(std::string(bounds.accepted), std::function(bounds.holds));
+  });
   bind_accumulator(module);
   bind_step(module);
   bind_profile(module);

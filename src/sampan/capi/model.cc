@@ -1,26 +1,17 @@
 #include "sampan/capi/model.h"
 
 #include <algorithm>
-#include <set>
 
 #include "sampan/capi/flags.h"
 #include "sampan/capi/outputs.h"
 #include "sampan/formats/classic_files.h"
+#include "sampan/runtime/beam_results.h"
 #include "sampan/runtime/initial_values.h"
 
 namespace sampan::capi {
 namespace {
 
 constexpr std::size_t kSignatureBytes = 64;
-
-void check_parameters(const Description& description) {
-  std::set<std::string_view> names;
-  for (const ParameterSpec& parameter : description.parameters) {
-    if (!names.insert(parameter.name).second) {
-      throw FormatError(text("the network has two parameters named '", parameter.name, "'"));
-    }
-  }
-}
 
 Model assembled(ModelFile file) {
   if (file.kind != FileKind::kModel) {
@@ -53,57 +44,28 @@ void reading(FunctionRef<void()> read) {
 
 ModelDefinition::ModelDefinition(std::string json, std::string metadata)
     : json_(std::move(json)), metadata_(std::move(metadata)), network_(Description::parse(json_)) {
-  check_parameters(description());
-  list(description().layers);
-  std::set<std::string_view> seen;
+  check_model(description());
   for (const std::string& name : description().inputs) {
-    const LayerSpec& input = listed(name, "input");
-    if (input.type != "data" || !seen.insert(name).second) {
-      throw FormatError(text("the input '", name, "' must be a data layer, and be listed once"));
-    }
-    inputs_.push_back(&input);
+    inputs_.push_back(&layer(name));
     input_names_.push_back(name.c_str());
   }
-  if (description().outputs.empty()) throw FormatError("the network description has no outputs");
-  for (const std::string& name : description().outputs) {
-    output_names_.push_back(listed(name, "output").name.c_str());
+  for (const std::string& name : description().outputs) output_names_.push_back(name.c_str());
+  for (const LayerSpec* spec : description().all_layers()) {
+    if (spec->type == "printer") printers_.push_back(spec->name);
   }
-}
-
-void ModelDefinition::list(const std::vector<LayerSpec>& layers) {
-  for (const LayerSpec& layer : layers) {
-    if (!layers_.emplace(layer.name, &layer).second) {
-      throw FormatError(text("the network has two layers named '", layer.name, "'"));
-    }
-    if (layer.type == "printer") printers_.push_back(layer.name);
-    list(layer.step);
-  }
-}
-
-const LayerSpec& ModelDefinition::listed(const std::string& name, const char* as) const {
-  if (!layers_.contains(name))
-    throw FormatError(text("the ", as, " '", name, "' is no layer of the network"));
-  return layer(name);
 }
 
 const LayerSpec& ModelDefinition::layer(const std::string& name) const {
-  if (const auto found = layers_.find(name); found != layers_.end()) return *found->second;
+  if (const LayerSpec* found = description().find(name)) return *found;
   std::string names;
-  for (const auto& entry : layers_) names += text(names.empty() ? "" : ", ", entry.first);
+  for (const LayerSpec* spec : description().all_layers()) {
+    names += text(names.empty() ? "" : ", ", spec->name);
+  }
   fail(kPD_OUT_OF_RANGE, "there is no layer '", name, "'; the network has ", names);
 }
 
 Argument ModelDefinition::slot_of(const std::string& name, const LayerResult& result) const {
-  const LayerSpec& spec = layer(name);
-  if (spec.type != "group_output") return output_slot(result);
-  // The result was computed, so lowering has checked what is read here.
-  const LayerSpec& group = layer(spec.inputs[0]);
-  if (group.type != "beam_search" ||
-      spec.attrs.string("output") != group.attrs.strings("outputs")[0]) {
-    return output_slot(result);
-  }
-  return generation_slot(
-      result, group.attrs.integer("num_results_per_sample", group.attrs.integer("beam_size")));
+  return output_slot(classic_layout(result, results_per_sample(description(), name)));
 }
 
 Weights::Weights(const Description& description)

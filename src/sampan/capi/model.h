@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -35,13 +34,9 @@ class ModelDefinition {
   Argument slot_of(const std::string& name, const LayerResult& result) const;
 
  private:
-  void list(const std::vector<LayerSpec>& layers);
-  const LayerSpec& listed(const std::string& name, const char* as) const;
-
   std::string json_;
   std::string metadata_;
   Network network_;
-  std::map<std::string_view, const LayerSpec*> layers_;
   std::vector<const LayerSpec*> inputs_;
   std::vector<const char*> input_names_;
   std::vector<const char*> output_names_;

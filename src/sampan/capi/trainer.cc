@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cmath>
-#include <limits>
 
 #include "sampan/capi/flags.h"
 #include "sampan/capi/inputs.h"
 #include "sampan/capi/machine.h"
+#include "sampan/layers/layer_index.h"
 #include "sampan/train/trainer.h"
+#include "sampan/train/update/settings.h"
 
 namespace sampan::capi {
 namespace {
@@ -18,26 +18,23 @@ using Entries = std::map<std::string, Attributes::Entry, std::less<>>;
 
 constexpr const char* kLabel = "__label__";
 constexpr const char* kCost = "__cost__";
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
-// A setting takes a number from 0 up to, but not including, its bound.
 struct Setting {
   std::string_view name;
-  double bound;
   std::string_view methods;  // those that read it, each between spaces; empty for all
 };
 
 constexpr std::array<Setting, 10> kSettings{
-    {{"learning_rate", kUnbounded, ""},
-     {"momentum", 1, " momentum adagrad decayed_adagrad rmsprop adadelta "},
-     {"l2_rate", kUnbounded, ""},
-     {"weight_decay", kUnbounded, " adam adamw "},
-     {"gradient_clipping_threshold", kUnbounded, ""},
-     {"clip_norm", kUnbounded, ""},
-     {"rho", 1, " decayed_adagrad rmsprop adadelta "},
-     {"beta1", 1, " adam adamw adamax "},
-     {"beta2", 1, " adam adamw adamax "},
-     {"epsilon", kUnbounded, " adagrad decayed_adagrad rmsprop adadelta adam adamw "}}};
+    {{"learning_rate", ""},
+     {"momentum", " momentum adagrad decayed_adagrad rmsprop adadelta "},
+     {"l2_rate", ""},
+     {"weight_decay", " adam adamw "},
+     {"gradient_clipping_threshold", ""},
+     {"clip_norm", ""},
+     {"rho", " decayed_adagrad rmsprop adadelta "},
+     {"beta1", " adam adamw adamax "},
+     {"beta2", " adam adamw adamax "},
+     {"epsilon", " adagrad decayed_adagrad rmsprop adadelta adam adamw "}}};
 
 Attributes::Entry read_setting(std::string_view name, std::string_view value) {
   if (name == "method") return {.strings = {std::string(value)}};
@@ -47,12 +44,13 @@ Attributes::Entry read_setting(std::string_view name, std::string_view value) {
     if (setting.name != name) continue;
     double number = 0;
     const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-    if (error == std::errc() && stop == value.data() + value.size() && number >= 0 &&
-        number < setting.bound) {
+    const Bounds bounds = setting_bounds(name);
+    const bool is_off = number == 0 && name == "clip_norm";  // as None is in Python
+    if (error == std::errc() && stop == value.data() + value.size() &&
+        (is_off || bounds.contain(number))) {
       return {.numbers = {number}};
     }
-    fail(kPD_OUT_OF_RANGE, name, " is '", value, "', but must be a number, 0 or more",
-         std::isinf(setting.bound) ? "" : text(" and below ", setting.bound));
+    fail(kPD_OUT_OF_RANGE, name, " is '", value, "', but must be ", bounds.accepted);
   }
   fail(kPD_OUT_OF_RANGE, "there is no setting '", name, "'; there are ", names);
 }
@@ -101,10 +99,24 @@ void add_cost(Description& description, const LayerSpec& layer, std::string_view
 }
 
 std::shared_ptr<const Network> training_network(const ModelDefinition& definition,
-                                                const LayerSpec& layer, const char* cost) {
+                                                const char* layer, const char* cost) {
   Description description = definition.description();
   description.evaluators.clear();
-  if (cost != nullptr) add_cost(description, layer, cost);
+  const LayerSpec& trained = definition.layer(layer != nullptr ? layer : description.outputs[0]);
+  if (cost != nullptr) {
+    add_cost(description, trained, cost);
+    description.objective = {kCost};
+  } else if (layer != nullptr || description.objective.empty()) {
+    description.objective = {trained.name};
+    const LayerIndex sources(description, {.outputs = {trained.name}});
+    const auto is_cost = [&](auto* one) {
+      return is_cost_type(one->type) && sources.needed(one->name);
+    };
+    if (layer == nullptr && std::ranges::none_of(description.all_layers(), is_cost)) {
+      throw ModelError(text(trained.title(),
+                            " depends on no cost layer; give a cost, or name the layer to lower"));
+    }
+  }
   return std::make_shared<Network>(std::move(description));
 }
 
@@ -112,14 +124,14 @@ class Training {
  public:
   static constexpr Tag kTag = Tag::kTrainer;
 
-  Training(const Model& model, const LayerSpec& layer, const char* cost, const Attributes& settings)
+  Training(const Model& model, const char* layer, const char* cost, const Attributes& settings)
       : definition_(model.definition),
-        title_(layer.title()),
+        title_(
+            definition_->layer(layer != nullptr ? layer : definition_->output_names()[0]).title()),
         network_(training_network(*definition_, layer, cost)),
         inputs_(definition_->inputs()),
         trainer_(std::make_unique<Trainer>(network_, model.weights->values(),
-                                           std::vector{cost != nullptr ? kCost : layer.name},
-                                           settings, seed())) {
+                                           network_->description().objective, settings, seed())) {
     require_all_read(settings);
     if (cost != nullptr) inputs_.push_back(&network_->description().layers.end()[-2]);
     messages_.show_all({.warnings = trainer_->warnings()});
@@ -175,10 +187,8 @@ paddle_error paddle_trainer_create(paddle_trainer* trainer, paddle_gradient_mach
   return guarded([&] {
     required(trainer, "the place for the new trainer");
     const Model& model = unwrap<Machine>(machine).model();
-    const LayerSpec& trained =
-        model.definition->layer(layer != nullptr ? layer : model.definition->output_names()[0]);
     *trainer = wrap(
-        Training(model, trained, cost, read_settings(settings, checked_size(count, "the count"))));
+        Training(model, layer, cost, read_settings(settings, checked_size(count, "the count"))));
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdint>
 #include <type_traits>
 
 namespace sampan {
@@ -11,10 +10,10 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the files are little-endian");
 
 template <class T>
-T read_number(ByteSource& source) {
-  T number{};
-  source.read(reinterpret_cast<char*>(&number), sizeof number);
-  return number;
+T read_fixed(ByteSource& source) {
+  T item{};
+  source.read(reinterpret_cast<char*>(&item), sizeof item);
+  return item;
 }
 
 template <class Stored>
@@ -32,32 +31,32 @@ Array<Real> read_reals(ByteSource& source, Index count) {
 
 }  // namespace
 
-Array<Real> read_value_file(ByteSource& source, const ParameterSpec& parameter) {
-  const auto format = read_number<std::uint32_t>(source);
-  const auto value_bytes = read_number<std::uint32_t>(source);
-  const auto count = read_number<std::uint64_t>(source);
-  const std::string subject = text("parameter '", parameter.name, "'");
-  if (format != 0) {
-    source.refuse(
-        text("has ", subject, " in the layout ", format, ", but only 0, row by row, can be read"));
+std::string ValueHeader::problem(std::string_view quoted_name, std::optional<Index> size) const {
+  if (layout != 0) {
+    return text("has ", quoted_name, " in the layout ", layout,
+                ", but only 0, row by row, can be read");
   }
   if (value_bytes != sizeof(float) && value_bytes != sizeof(double)) {
-    source.refuse(
-        text("has values of ", value_bytes, " bytes for ", subject, ", but they must have 4 or 8"));
+    return text("claims ", value_bytes, " bytes for each value of ", quoted_name, ", not 4 or 8");
   }
-  if (count != static_cast<std::uint64_t>(parameter.size())) {
-    source.refuse(text("has ", std::to_string(count), " values for ", subject, ", which needs ",
-                       parameter.size()));
+  if (!size || count == static_cast<std::uint64_t>(*size)) return "";
+  return text("holds ", std::to_string(count), " values, but parameter ", quoted_name, " has ",
+              *size);
+}
+
+Array<Real> read_value_file(ByteSource& source, const ParameterSpec& parameter) {
+  const auto header = read_fixed<ValueHeader>(source);
+  const std::string problem = header.problem(text("'", parameter.name, "'"), parameter.size());
+  if (!problem.empty()) source.refuse(problem);
+  if (header.count > source.remaining() / header.value_bytes) {
+    source.refuse(text("is cut short inside the values of parameter '", parameter.name, "'"));
   }
-  if (count > source.remaining() / value_bytes) {
-    source.refuse(text("is cut short inside the values of ", subject));
-  }
-  return value_bytes == sizeof(float) ? read_reals<float>(source, parameter.size())
-                                      : read_reals<double>(source, parameter.size());
+  return header.value_bytes == sizeof(float) ? read_reals<float>(source, parameter.size())
+                                             : read_reals<double>(source, parameter.size());
 }
 
 ModelFile read_merged_model(ByteSource& source) {
-  const auto length = read_number<std::uint64_t>(source);
+  const auto length = read_fixed<std::uint64_t>(source);
   if (length > source.remaining()) {
     source.refuse("is cut short, or is neither a Model file nor a merged model");
   }

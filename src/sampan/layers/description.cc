@@ -6,6 +6,16 @@
 #include "sampan/base/error.h"
 
 namespace sampan {
+namespace {
+
+void list_with_steps(const std::vector<LayerSpec>& layers, std::vector<const LayerSpec*>& list) {
+  for (const LayerSpec& layer : layers) {
+    list.push_back(&layer);
+    list_with_steps(layer.step, list);
+  }
+}
+
+}  // namespace
 
 int LayerSpec::find_role(std::string_view role) const {
   const auto found = std::find(roles.begin(), roles.end(), role);
@@ -25,6 +35,25 @@ Index ParameterSpec::width() const {
   Index product = 1;
   for (std::size_t i = 1; i < dims.size(); ++i) product = checked_product(product, dims[i]);
   return product;
+}
+
+std::vector<const LayerSpec*> Description::all_layers() const {
+  std::vector<const LayerSpec*> list;
+  list_with_steps(layers, list);
+  return list;
+}
+
+const LayerSpec* Description::find(std::string_view name) const {
+  for (const LayerSpec* layer : all_layers()) {
+    if (layer->name == name) return layer;
+  }
+  return nullptr;
+}
+
+bool is_cost_type(std::string_view type) {
+  return type.ends_with("_cost") || type == "crf" || type == "ctc" || type == "warp_ctc" ||
+         type == "hsigmoid" || type == "nce" || type == "multibox_loss" ||
+         type == "cross_entropy_over_beam";
 }
 
 }  // namespace sampan

@@ -68,9 +68,21 @@ struct Description {
   std::vector<LayerSpec> evaluators;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<std::string> objective;  // the costs that a v1 config trains, if not its first output
+
+  // With those inside steps, which follow their group.
+  std::vector<const LayerSpec*> all_layers() const;
+  // By full name; null if there is none.
+  const LayerSpec* find(std::string_view name) const;
 
   // Throws FormatError.
   static Description parse(std::string_view json);
 };
+
+// Checks what must hold before a description from a file is shown or fed: its names are distinct,
+// and each that it refers to exists. Lowering checks the rest. Throws FormatError.
+void check_model(const Description& description);
+
+bool is_cost_type(std::string_view type);
 
 }  // namespace sampan

@@ -70,7 +70,10 @@ Attributes parse_attributes(const Json& record, std::string owner) {
     for (const auto& [name, value] : attrs->get_ref<const Json::object_t&>()) {
       if (value.is_null()) continue;
       Attributes::Entry& entry = entries[name];
-      if (!value.is_array()) {
+      // Python follows these links too, so a list of one name cannot stand for the name.
+      const bool is_link =
+          name == "source" || name == "outer" || name == "boot_layer" || name == "output";
+      if (is_link || !value.is_array()) {
         append(value, entry);
         continue;
       }
@@ -157,11 +160,11 @@ Description Description::parse(std::string_view json) {
   check_depth(json);
   try {
     const Json root = Json::parse(json);
-    if (field(root, "layers") == nullptr)
-      throw FormatError("the network description has no layers");
     if (const Json* version = field(root, "version"); version != nullptr && *version != 1) {
       throw FormatError("the network description is not of format 1; upgrade Sampan");
     }
+    if (field(root, "layers") == nullptr)
+      throw FormatError("the network description has no layers");
     Description description;
     for (const Json& record : list(root, "layers"))
       description.layers.push_back(parse_layer(record));
@@ -173,6 +176,7 @@ Description Description::parse(std::string_view json) {
     }
     description.inputs = names(root, "inputs");
     description.outputs = names(root, "outputs");
+    description.objective = names(root, "objective");
     return description;
   } catch (const Json::exception& error) {
     throw FormatError(text("the network description is damaged: ", error.what()));

@@ -6,7 +6,7 @@ from typing import Any
 
 from sampan._errors import ModelError
 from sampan._graph.describe import Network, _needs, reachable
-from sampan._graph.kinds import unlisted_costs
+from sampan._graph.kinds import costs_among, unlisted_costs
 from sampan._graph.layer import Evaluator, Layer, creation_order
 from sampan._runtime.network import _all_layers
 from sampan.legacy._config.state import State
@@ -89,8 +89,10 @@ def topology_of(state: State) -> Topology:
     ]
     fed = [network._names[x] for x in outer if x not in unfed and x._record["type"] not in idle]
     records = {record["name"]: record for record in _all_layers(description["layers"])}
-    if costs := unlisted_costs(fed, description["outputs"], records):
-        description["unlisted_costs"] = costs
+    listed = description["outputs"]
+    objective = costs_among(listed, records) + unlisted_costs(fed, listed, records)
+    if objective not in ([], listed[:1]):
+        description["objective"] = objective
     description["evaluators"] = [network._plain(record) for record in _evaluators(state.layers)]
     return Topology._of(description, network, [by_name[name] for name in inputs])
 

@@ -114,7 +114,7 @@ def _rows(model: Model, step: _core.Step) -> str:
     results, columns = results_of(step), {}
     for name in model.outputs:
         fields = model.network.fields(name, results[name])
-        generated = model.network._results_per_sample(name) is not None
+        generated = model.network.core.results_per_sample(name)
         values, ids = None if generated else fields["value"], fields["id"]
         rows, item = (ids, "%d") if values is None else (values, "%g")
         if rows is None:

@@ -121,11 +121,10 @@ def _slot_of(network: Network, name: str, result: _core.LayerResult) -> Argument
     slot.value = None if value is None else Matrix(value)
     slot.ids = None if ids is None else IVector(ids.ravel())
     slot.prob = None if prob is None else Matrix(prob)
-    if (results := network._results_per_sample(name)) is not None:
-        assert result.ids is not None
-        first_results, starts = result.ids.offsets()
-        marks = 2 if results > 1 else 0  # a result's length before it, and -1 after
-        slot.starts = IVector.create(starts[first_results] + marks * first_results)
+    if most := network.core.results_per_sample(name):
+        tokens = result.classic_layout(most).ids
+        assert tokens is not None
+        slot.starts = Argument.of(tokens).starts
         slot.inner_starts = slot.first_parts = None
     return slot
 

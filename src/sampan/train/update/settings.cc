@@ -32,13 +32,40 @@ Enum choice(const Attributes& settings, const char* setting, const char* otherwi
       text("the optimizer's ", setting, " is '", wanted, "', but must be one of ", accepted));
 }
 
-void require_not_negative(const ParameterSpec& spec, const char* setting, double value) {
-  if (std::isfinite(value) && value >= 0) return;
-  throw ModelError(text("parameter '", spec.name, "': ", setting, " is ", value,
-                        ", but must be a finite number, 0 or more"));
+constexpr Bounds kFinite{"a finite number", [](double) { return true; }};
+constexpr Bounds kNotNegative{"a finite number, 0 or more", [](double x) { return x >= 0; }};
+constexpr Bounds kPositive{"a finite number above 0", [](double x) { return x > 0; }};
+constexpr Bounds kUpToOne{"a number from 0 to 1", [](double x) { return x >= 0 && x <= 1; }};
+constexpr Bounds kBelowOne{"a number, 0 or more and below 1",
+                           [](double x) { return x >= 0 && x < 1; }};
+constexpr Bounds kWhole{"a whole number, 1 or more",
+                        [](double x) { return x >= 1 && x == std::floor(x); }};
+
+void require_within(Bounds bounds, const ParameterSpec& spec, const char* setting, double value) {
+  if (bounds.contain(value)) return;
+  throw ModelError(text("parameter '", spec.name, "': ", setting, " is ", value, ", but must be ",
+                        bounds.accepted));
 }
 
 }  // namespace
+
+Bounds setting_bounds(std::string_view name, std::string_view schedule) {
+  const bool exponential = schedule == "exp" || schedule == "discexp";
+  if (name == "learning_rate_decay_a") {
+    if (schedule == "caffe_poly") return kPositive;
+    return exponential ? kNotNegative : kFinite;
+  }
+  if (name == "learning_rate_decay_b") return exponential ? kPositive : kFinite;
+  if (name == "beta1" || name == "beta2") return kBelowOne;
+  if (name == "momentum" || name == "rho") return kUpToOne;
+  if (name == "epsilon" || name == "clip_norm") return kPositive;
+  if (name.starts_with("num_batches_per_")) return kWhole;
+  // Classic programs switch these off with any number that is not positive.
+  if (name == "gradient_clipping_threshold" || name == "average_window") return kFinite;
+  return kNotNegative;
+}
+
+std::vector<std::string> schedule_names() { return {kShapeNames.begin(), kShapeNames.end() - 1}; }
 
 RateSchedule::RateSchedule(const Attributes& settings)
     : shape_(choice<Shape>(settings, "learning_rate_schedule", "poly", kShapeNames)),
@@ -131,14 +158,11 @@ ParameterSettings::ParameterSettings(const OptimizerSettings& settings, const Pa
       momentum(spec.momentum.value_or(settings.momentum)),
       clip(spec.gradient_clipping_threshold.value_or(settings.clip)),
       decay_l1(spec.decay_rate_l1) {
-  require_not_negative(spec, "learning_rate", rate_factor);
-  require_not_negative(spec, "momentum", momentum);
-  require_not_negative(spec, "l1_rate", spec.decay_rate_l1);
-  require_not_negative(spec, "l2_rate", spec.decay_rate.value_or(0));
-  if (spec.sparsity_ratio && !(*spec.sparsity_ratio >= 0 && *spec.sparsity_ratio <= 1)) {
-    throw ModelError(text("parameter '", spec.name, "': sparsity_ratio is ", *spec.sparsity_ratio,
-                          ", but must be from 0 to 1"));
-  }
+  require_within(kNotNegative, spec, "learning_rate", rate_factor);
+  require_within(kNotNegative, spec, "momentum", momentum);
+  require_within(kNotNegative, spec, "l1_rate", spec.decay_rate_l1);
+  require_within(kNotNegative, spec, "l2_rate", spec.decay_rate.value_or(0));
+  require_within(kUpToOne, spec, "sparsity_ratio", spec.sparsity_ratio.value_or(0));
   if (!(clip > 0) || clip > std::numeric_limits<Real>::max()) {
     clip = std::numeric_limits<double>::infinity();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,19 @@ enum class Method : char {
   kAdamW,
   kAdamax,
 };
+
+// The numbers that a setting may be.
+struct Bounds {
+  bool contain(double number) const { return std::isfinite(number) && holds(number); }
+
+  const char* accepted;  // in words, for messages
+  bool (*holds)(double);
+};
+
+// Those of learning_rate_decay_a and learning_rate_decay_b depend on the schedule.
+Bounds setting_bounds(std::string_view name, std::string_view schedule = "");
+// The values of learning_rate_schedule that users may give.
+std::vector<std::string> schedule_names();
 
 class RateSchedule {
  public:
