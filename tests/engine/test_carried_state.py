@@ -37,9 +37,9 @@ class Rig:
             step = self.stepper.forward(batch, True, 0, number)
             self.stepper.backward(step)
             self.gradients = {name: one.items() for name, one in step.gradients().items()}
-            self.stepper.update(step, self.core.empty_tally())
+            self.stepper.update(step, self.core.empty_accumulator())
         else:
-            self.stepper.test(batch, number, self.core.empty_tally())
+            self.stepper.test(batch, number, self.core.empty_accumulator())
         rows = self.stepper.latest.getLayerOutputs("top")["top"]["value"]
         return np.split(rows, np.cumsum([len(sequence) for sequence in sequences])[:-1])
 

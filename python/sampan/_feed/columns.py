@@ -23,7 +23,7 @@ class Input(NamedTuple):
     kind: str
     level: int
     dim: int
-    slot: _core.Slot
+    slot: _core.InputSpec
 
 
 def as_columns(batch: Any, names: Iterable[str]) -> Any:

@@ -92,7 +92,7 @@ def _input_of(layer: Record) -> Input:
     if kind not in _ELEMENTS or level not in (0, 1, 2):
         raise ModelError(f"data layer {name!r} has no type; give it one from sampan.data_type")
     level, height, width = int(level), attrs.get("height") or 0, attrs.get("width") or 0
-    slot = _core.Slot(name, _ELEMENTS.index(kind), level, size, height, width)
+    slot = _core.InputSpec(name, _ELEMENTS.index(kind), level, size, height, width)
     return Input(name, kind, level, size, slot)
 
 

@@ -67,7 +67,7 @@ class Diagnostics:
                 if limit > 0:
                     self._limits[record["name"]] = limit
 
-    def layer_lines(self, step: _core.Step) -> list[str]:
+    def layer_lines(self, step: _core.TrainingStep) -> list[str]:
         """Describe the values of each layer after a forward pass."""
         if not self.layers:
             return []
@@ -80,7 +80,7 @@ class Diagnostics:
                 lines.append(f"layer {name}: {moments} min={reals.min():g} max={reals.max():g}")
         return lines
 
-    def clipping_lines(self, step: _core.Step) -> list[str]:
+    def clipping_lines(self, step: _core.TrainingStep) -> list[str]:
         """Name the parameters whose gradients the update will clip."""
         lines = []
         for name, gradient in step.gradients().items() if self._limits else ():

@@ -31,7 +31,7 @@ class ResumePosition:
     """How far training has come. `total` counts the batches of the current pass."""
 
     pass_id: int
-    total: _core.Tally
+    total: _core.MetricAccumulator
     # At the start of the pass. None while the pass before it is still ending.
     generators: Record | None = None
 
@@ -82,7 +82,7 @@ class Checkpointer:
             training.update({"pass": position.pass_id, "generators": generators})
         file.training = model_file.to_json("SGD", training)
         with self._lock.held:
-            total = self._core.empty_tally() if position is None else position.total
+            total = self._core.empty_accumulator() if position is None else position.total
             self._core.save(file, total, path)
 
     def restore(self, file: _core.ModelFile, path: str) -> ResumePosition | None:

@@ -21,7 +21,7 @@ class LatestRun:
 
     def __init__(self, state: TrainingState, wanted: Iterable[str]) -> None:
         self._network, self._trainer, self._values = state.network, state.core, state.values
-        self._step: _core.Step | None = None
+        self._step: _core.TrainingStep | None = None
         self._weights: _core.ParameterSet | None = None  # of that step, while they are to be had
         trained = [
             one for one in self._network.description["parameters"] if not one.get("is_static")
@@ -66,7 +66,7 @@ class LatestRun:
             results.update(zip(missing, outputs, strict=True))
         return results
 
-    def record(self, step: _core.Step | None) -> None:
+    def record(self, step: _core.TrainingStep | None) -> None:
         """Take a forward pass as the latest, or with None let go of the one before."""
         self._step, self._weights = step, None if step is None else self._values
 

@@ -37,7 +37,9 @@ class Stepper:
             raise
         self.strategy.end_training(None)
 
-    def forward(self, batch: _core.Batch, training: bool, pass_id: int, number: int) -> _core.Step:
+    def forward(
+        self, batch: _core.Batch, training: bool, pass_id: int, number: int
+    ) -> _core.TrainingStep:
         """Begin a step."""
         self.latest.record(None)  # its memory can serve the new step
         self.strategy.before_forward(batch, training)
@@ -48,18 +50,20 @@ class Stepper:
         show((self._diagnostics.layer_lines(step), []))
         return step
 
-    def backward(self, step: _core.Step) -> None:
+    def backward(self, step: _core.TrainingStep) -> None:
         """Compute a training step's gradients and its metrics."""
         self.core.backward(step, self.strategy.on_gradient)
         show(step.take_messages())
         show((self._diagnostics.clipping_lines(step), []))
 
-    def update(self, step: _core.Step, total: _core.Tally) -> None:
+    def update(self, step: _core.TrainingStep, total: _core.MetricAccumulator) -> None:
         """End a training step, and count it in `total`."""
         with self.latest.updating(self.keeps_weights):
             self.strategy.update(step, total)
 
-    def test(self, batch: _core.Batch, number: int, total: _core.Tally) -> _core.Step:
+    def test(
+        self, batch: _core.Batch, number: int, total: _core.MetricAccumulator
+    ) -> _core.TrainingStep:
         """Count a batch in `total` without training on it."""
         step = self.forward(batch, False, 0, number)
         self.core.evaluate(step, total)
@@ -67,9 +71,9 @@ class Stepper:
         return step
 
 
-def metrics_of(tally: _core.Tally) -> dict[str, float]:
+def metrics_of(accumulator: _core.MetricAccumulator) -> dict[str, float]:
     """Return the evaluators' results by name."""
     metrics: dict[str, float] = {}
-    for name, value in tally.metrics():
+    for name, value in accumulator.metrics():
         metrics.setdefault(name, value)  # of namesakes, the first is reported
     return metrics

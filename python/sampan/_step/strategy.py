@@ -66,7 +66,7 @@ class Strategy:
     def before_forward(self, batch: _core.Batch, training: bool) -> None:
         """Get the values that a batch of training or of a test needs."""
 
-    def update(self, step: _core.Step, total: _core.Tally) -> None:
+    def update(self, step: _core.TrainingStep, total: _core.MetricAccumulator) -> None:
         """Apply a step's gradients and count it in `total`, or raise and change nothing."""
         if (rate := rate_at(self.state.rate_function, self.core.batches())) is not None:
             self.core.set_rate(rate)
@@ -102,7 +102,7 @@ class Strategy:
             value.write(done, self.saved_part(name, begin + done, min(_CHUNK, count - done)))
         return value
 
-    def merge_test(self, total: _core.Tally) -> _core.Tally:
+    def merge_test(self, total: _core.MetricAccumulator) -> _core.MetricAccumulator:
         """Return the tests of all trainers as one. Each must call it."""
         return total
 
@@ -138,11 +138,11 @@ def refuse_server_settings(state: TrainingState) -> None:
     raise ArgumentValueError(f"{setting}, but this trainer has no parameter servers")
 
 
-def merged_metrics(core: _core.Trainer, all_counts: Iterable[Any]) -> _core.Tally:
+def merged_metrics(core: _core.Trainer, all_counts: Iterable[Any]) -> _core.MetricAccumulator:
     """Return the sum of accumulators that were serialised by their `counts`."""
-    total = core.empty_tally()
+    total = core.empty_accumulator()
     for counts in all_counts:
-        part = core.empty_tally()
+        part = core.empty_accumulator()
         part.restore(counts)
         total.merge(part)
     return total

@@ -191,7 +191,7 @@ class SGD:
         """Return the cost and the metrics over all batches of `reader()`, without training."""
         _require_reader(reader)
         feeder = Feeder(self._network, feeding)
-        total = self._core.empty_tally()
+        total = self._core.empty_accumulator()
         for batch_id, data in enumerate(batches_of(reader)):
             if (batch := feeder.convert(data)) is not None:
                 self._stepper.test(batch, batch_id, total)

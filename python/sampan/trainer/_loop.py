@@ -66,7 +66,9 @@ class EpochLoop:
             with self._lock.held:
                 stack.enter_context(self._stepper.training(resumes and self.position is not None))
                 if self.position is None or not resumes:
-                    self.position = ResumePosition(0, self._core.empty_tally(), generator_states())
+                    self.position = ResumePosition(
+                        0, self._core.empty_accumulator(), generator_states()
+                    )
                 elif self.position.generators is not None:
                     set_generator_states(self.position.generators)
             try:
@@ -135,7 +137,7 @@ class EpochLoop:
         with self._lock.held:
             self._strategy.end_pass(position.pass_id)
             self.position = following = ResumePosition(
-                position.pass_id + 1, self._core.empty_tally()
+                position.pass_id + 1, self._core.empty_accumulator()
             )
         self.log_metrics("pass", position.total)
         if call.handler is not None:
@@ -149,10 +151,10 @@ class EpochLoop:
         """Tell the parameters that this trainer wrote them last, so that its averages count."""
         self._shared.averagers.update(self._averagers)
 
-    def log_metrics(self, group: str, tally: _core.Tally) -> None:
+    def log_metrics(self, group: str, counts: _core.MetricAccumulator) -> None:
         """Write a cost and its metrics to the log, if there is one."""
-        if self.log is not None and tally.samples():
-            self.log.add(group, self._core.commits(), tally.cost_per_sample(), metrics_of(tally))
+        if self.log is not None and counts.samples():
+            self.log.add(group, self._core.commits(), counts.cost_per_sample(), metrics_of(counts))
 
     def close_log(self) -> None:
         """Stop logging."""
@@ -165,7 +167,7 @@ class EpochLoop:
         batch: _core.Batch,
         pass_id: int,
         batch_id: int,
-        total: _core.Tally,
+        total: _core.MetricAccumulator,
         handler: Handler | None,
     ) -> None:
         if handler is not None:
@@ -182,9 +184,9 @@ class EpochLoop:
             self._stepper.update(step, total)
             self._shared.updates += 1
             self.claim_averages()
-        self.log_metrics("batch", tally := step.tally())
+        self.log_metrics("batch", counts := step.accumulator())
         if handler is not None:
-            cost, metrics = tally.cost_per_sample(), metrics_of(tally)
+            cost, metrics = counts.cost_per_sample(), metrics_of(counts)
             handler(event.EndIteration(pass_id, batch_id, cost, metrics, self._latest))
 
 

@@ -82,7 +82,7 @@ def measure(
     network: Network,
 ) -> Profile:
     """Train a trainer that is then thrown away."""
-    result, recorder, total = Profile(), _core.Profile(), trainer.empty_tally()
+    result, recorder, total = Profile(), _core.Profile(), trainer.empty_accumulator()
 
     def step(batch: _core.Batch) -> None:
         run = trainer.forward(batch, True, 0, result.batches, outputs)
@@ -104,7 +104,7 @@ def measure(
         result.feeding += fed - start
         if result.batches == 0:  # the first run compiles and allocates
             step(batch)
-            result.update, total, fed = 0.0, trainer.empty_tally(), time.perf_counter()
+            result.update, total, fed = 0.0, trainer.empty_accumulator(), time.perf_counter()
         recorder.record(functools.partial(step, batch))
         result.batches += 1
         start = time.perf_counter()

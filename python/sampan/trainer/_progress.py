@@ -21,7 +21,11 @@ class PassBar:
     """Shows a pass's cost and metrics so far, its speed and, if its length is known, time left."""
 
     def __init__(
-        self, title: str, batches: Iterable[Any], expected: int | None, done: _core.Tally
+        self,
+        title: str,
+        batches: Iterable[Any],
+        expected: int | None,
+        done: _core.MetricAccumulator,
     ) -> None:
         with warnings.catch_warnings():  # without ipywidgets, a notebook's bar is text
             warnings.filterwarnings("ignore", "IProgress not found")
@@ -33,18 +37,18 @@ class PassBar:
         )
         self._earlier_samples = done.samples()  # of a pass that is resumed
 
-    def advance(self, total: _core.Tally) -> None:
+    def advance(self, total: _core.MetricAccumulator) -> None:
         """Count a batch; `total` covers the pass."""
         if self._bar.update():  # true only when the bar is due to be drawn
             self._describe(total)
 
-    def close(self, total: _core.Tally) -> None:
+    def close(self, total: _core.MetricAccumulator) -> None:
         """Leave the final figures on the screen."""
         if total.samples():
             self._describe(total)
         self._bar.close()
 
-    def _describe(self, total: _core.Tally) -> None:
+    def _describe(self, total: _core.MetricAccumulator) -> None:
         figures = [f"cost {total.cost_per_sample():.4g}"]
         for name, value in total.metrics():
             label = name.strip("_").replace("_evaluator", "").replace("__.", ".")

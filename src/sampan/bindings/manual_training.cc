@@ -87,7 +87,7 @@ void bind_run(nb::module_& module) {
       .def("backward", &gradients_of, Unlocked(), "The gradients in the order of their finishing.")
       .def("move_statistics", &move_statistics, Unlocked())
       .def_static(
-          "empty_tally",
+          "empty_accumulator",
           [](std::shared_ptr<Network> network) { return MetricAccumulator(std::move(network)); })
       .def(
           "evaluate",
@@ -102,7 +102,7 @@ void bind_run(nb::module_& module) {
             total.merge(accumulator);
             return log;
           },
-          Unlocked(), "Adds the batch to a tally, and returns the lines to log.");
+          Unlocked(), "Adds the batch to an accumulator, and returns the lines to log.");
 }
 
 void bind_parameter_optimizer(nb::module_& module) {

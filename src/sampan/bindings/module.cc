@@ -203,7 +203,7 @@ void bind_values(nb::module_& module) {
 }
 
 void bind_feeding(nb::module_& module) {
-  nb::class_<InputSpec>(module, "Slot")
+  nb::class_<InputSpec>(module, "InputSpec")
       .def("__init__",
            [](InputSpec* self, std::string name, int element, int level, Index dim, Index height,
               Index width) {

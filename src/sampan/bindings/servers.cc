@@ -185,7 +185,8 @@ void bind_remote_training(nb::module_& module) {
         trainer.refuse(step, problem);
       },
       Unlocked(),
-      nb::sig("def refuse_step(trainer: Trainer, step: Step, problem: str, /) -> typing.NoReturn"));
+      nb::sig("def refuse_step(trainer: Trainer, step: TrainingStep, problem: str, /) -> "
+              "typing.NoReturn"));
 }
 
 }  // namespace

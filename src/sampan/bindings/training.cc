@@ -19,7 +19,7 @@ namespace {
 using Counts = std::map<std::string, std::vector<double>>;
 
 void bind_accumulator(nb::module_& module) {
-  nb::class_<MetricAccumulator>(module, "Tally")
+  nb::class_<MetricAccumulator>(module, "MetricAccumulator")
       .def("batches", &MetricAccumulator::batches)
       .def("samples", &MetricAccumulator::samples)
       .def("cost_per_sample", &MetricAccumulator::cost_per_sample)
@@ -35,7 +35,7 @@ void bind_accumulator(nb::module_& module) {
               counts[name].assign(array.begin(), array.end());
             return counts;
           },
-          "What an empty tally of the same network, in any process, can restore.")
+          "What an empty accumulator of the same network, in any process, can restore.")
       .def("restore", [](MetricAccumulator& accumulator, const Counts& counts) {
         std::map<std::string, Array<double>> arrays;
         for (const auto& [name, numbers] : counts) arrays[name] = Array<double>::copy_of(numbers);
@@ -44,9 +44,9 @@ void bind_accumulator(nb::module_& module) {
 }
 
 void bind_step(nb::module_& module) {
-  nb::class_<TrainingStep>(module, "Step")
+  nb::class_<TrainingStep>(module, "TrainingStep")
       .def(
-          "tally", [](const TrainingStep& step) { return &step.accumulator; },
+          "accumulator", [](const TrainingStep& step) { return &step.accumulator; },
           nb::rv_policy::reference_internal)
       .def_ro("samples", &TrainingStep::samples)
       .def("output_names", [](const TrainingStep& step) { return step.request.outputs; })
@@ -113,7 +113,7 @@ void bind_trainer(nb::module_& module) {
                                 to_attributes(settings), seed);
            })
       .def("warnings", &Trainer::warnings)
-      .def("empty_tally", &Trainer::empty_accumulator)
+      .def("empty_accumulator", &Trainer::empty_accumulator)
       .def("carry_state", &Trainer::carry_state, Unlocked())
       .def("begin_training", &Trainer::begin_training, Unlocked())
       .def("batches", &Trainer::batches)

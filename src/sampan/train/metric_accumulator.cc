@@ -23,7 +23,7 @@ void MetricAccumulator::add(double cost, Index samples, const Run& run,
 }
 
 void MetricAccumulator::merge(const MetricAccumulator& other) {
-  expect(network_ == other.network_, "merged tallies are of one network");
+  expect(network_ == other.network_, "merged accumulators are of one network");
   for (std::size_t i = 0; i < evaluators_.size(); ++i) evaluators_[i]->merge(*other.evaluators_[i]);
   cost_ += other.cost_;
   samples_ += other.samples_;

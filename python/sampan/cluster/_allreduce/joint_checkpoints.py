@@ -112,7 +112,7 @@ class JointCheckpoints:
         """Return this rank's position, given that of rank 0."""
         with model_file.interpreting(f"the file {path!r}"):
             ranks = json.loads(file.training).get("ranks", [])
-            totals = [self._core.empty_tally() for _ in ranks]
+            totals = [self._core.empty_accumulator() for _ in ranks]
             for total, saved in zip(totals, ranks, strict=True):
                 total.restore(saved["counts"])
                 trial = random.Random(0), np.random.RandomState(0)

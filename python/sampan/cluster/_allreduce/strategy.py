@@ -122,7 +122,7 @@ class AllReduceStrategy(Strategy):
         if training:
             self._sums.begin_step()
 
-    def update(self, step: _core.Step, total: _core.Tally) -> None:
+    def update(self, step: _core.TrainingStep, total: _core.MetricAccumulator) -> None:
         """Sum the gradients, and commit on all ranks or on none."""
         self.core.check_statistics(step)
         self._sync_step(Phase.STEP, step, total)
@@ -132,7 +132,7 @@ class AllReduceStrategy(Strategy):
         for extra in itertools.count():
             self._sums.begin_step()
             step = self.core.idle_step(pass_id, extra)
-            if not self._sync_step(Phase.IDLE, step, self.core.empty_tally()):
+            if not self._sync_step(Phase.IDLE, step, self.core.empty_accumulator()):
                 break
         super().end_pass(pass_id)
 
@@ -152,7 +152,7 @@ class AllReduceStrategy(Strategy):
         super().before_save()
         self._caught_up = True
 
-    def merge_test(self, total: _core.Tally) -> _core.Tally:
+    def merge_test(self, total: _core.MetricAccumulator) -> _core.MetricAccumulator:
         """Return the tests of all ranks as one."""
         self._wait(Status(Phase.TEST))
         return self._merged(total)
@@ -170,7 +170,9 @@ class AllReduceStrategy(Strategy):
             self._checkpoints.respond(statuses)
         return statuses
 
-    def _sync_step(self, phase: Phase, step: _core.Step, total: _core.Tally) -> bool:
+    def _sync_step(
+        self, phase: Phase, step: _core.TrainingStep, total: _core.MetricAccumulator
+    ) -> bool:
         """Come to one barrier of a pass. Return whether any rank was still at work."""
         sums = self._sums
         gradients, statistics = step.gradients(), step.statistics()
@@ -180,7 +182,7 @@ class AllReduceStrategy(Strategy):
         rate = rate_at(schedule, self.core.batches())
         own = Status(
             phase,
-            samples=step.tally().samples(),
+            samples=step.accumulator().samples(),
             row_ids=len(row_ids),
             replans=replans,
             caught_up=self._caught_up,
@@ -190,7 +192,7 @@ class AllReduceStrategy(Strategy):
         working = [status for status in statuses if status.phase == Phase.STEP]
         if not working:
             if any(status.phase == Phase.TEST for status in statuses):
-                self._merged(self.core.empty_tally())
+                self._merged(self.core.empty_accumulator())
             return any(status.phase != Phase.IDLE for status in statuses)
 
         samples = int(sum(status.samples for status in working))
@@ -208,7 +210,7 @@ class AllReduceStrategy(Strategy):
                 self._average(sums.statistics, own.samples / samples)
         return True
 
-    def _check_together(self, step: _core.Step, rate: float, catches_up: bool) -> None:
+    def _check_together(self, step: _core.TrainingStep, rate: float, catches_up: bool) -> None:
         try:
             if catches_up:
                 self.core.catch_up()
@@ -241,7 +243,7 @@ class AllReduceStrategy(Strategy):
         self._comm.broadcast(received.view())
         self.values.set(name, received)
 
-    def _merged(self, own: _core.Tally) -> _core.Tally:
+    def _merged(self, own: _core.MetricAccumulator) -> _core.MetricAccumulator:
         with self._barrier.collective():
             gathered = self._comm.gather_json(own.counts())
         return merged_metrics(self.core, gathered)

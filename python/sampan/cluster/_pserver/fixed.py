@@ -92,7 +92,7 @@ class FixedStrategy(ServerStrategy):
         requests[0].fields["note"] = note
         return self._enter_round("gather", requests)[0].get("notes", list)
 
-    def merge_test(self, total: _core.Tally) -> _core.Tally:
+    def merge_test(self, total: _core.MetricAccumulator) -> _core.MetricAccumulator:
         """Return the tests of all trainers as one."""
         return merged_metrics(self.core, self.gather(total.counts()))
 

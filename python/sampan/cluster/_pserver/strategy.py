@@ -47,7 +47,7 @@ class AccumulatedGradients:
         self.statistics: Statistics = {}
         self.samples = self.batches = 0
 
-    def plus(self, step: _core.Step) -> "AccumulatedGradients":
+    def plus(self, step: _core.TrainingStep) -> "AccumulatedGradients":
         total = AccumulatedGradients()
         total.gradients, total.statistics = dict(self.gradients), dict(self.statistics)
         total.samples, total.batches = self.samples + step.samples, self.batches + 1
@@ -91,7 +91,7 @@ class ServerStrategy(Strategy):
             self._model.attach()
         self._begin()
 
-    def update(self, step: _core.Step, total: _core.Tally) -> None:
+    def update(self, step: _core.TrainingStep, total: _core.MetricAccumulator) -> None:
         """Send a step's gradients and fetch the new values, whichever of the two is due."""
         self.core.check_statistics(step)
         unsent, pulls = self._unsent.plus(step), self._since_pull + 1 >= self._get_every

@@ -60,13 +60,13 @@ def taking_over() -> Iterator[None]:
         end_dots()
 
 
-def evaluations(network: Network, tally: _core.Tally) -> str:
+def evaluations(network: Network, accumulator: _core.MetricAccumulator) -> str:
     """Return `name=value ` for each of the evaluators' results."""
-    metrics, items = metrics_of(tally), {}
+    metrics, items = metrics_of(accumulator), {}
     for record in network.description["evaluators"]:
         name, kind = record["name"], record["type"]
         if kind == "chunk":
-            found, true, correct = tally.counts()[f"pass/chunk/{name}/0"]
+            found, true, correct = accumulator.counts()[f"pass/chunk/{name}/0"]
             counts = f"true_chunks={true:.0f} result_chunks={found:.0f}"
             items[name] = f"{metrics[name + '.F1-score']:g} {counts} correct_chunks={correct:.0f}"
         elif kind in ("precision_recall", "ctc_error"):

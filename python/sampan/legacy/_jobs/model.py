@@ -60,10 +60,10 @@ class Model:
             strategy = _modes.connect(state)
         return Stepper(strategy, self.other_outputs)
 
-    def cost_of(self, step: _core.Step) -> float:
+    def cost_of(self, step: _core.TrainingStep) -> float:
         """Return the sum over a finished step's batch."""
         if self.costs and self.costs == self.objective:
-            return step.tally().cost_per_sample() * step.tally().samples()
+            return step.accumulator().cost_per_sample() * step.accumulator().samples()
         return sum_of(step, dict.fromkeys(self.costs or self.outputs, 1.0))
 
     def trained(self) -> dict[str, int]:
@@ -72,12 +72,12 @@ class Model:
         return {r["name"]: math.prod(r["dims"]) for r in records if not r.get("is_static")}
 
 
-def results_of(step: _core.Step) -> dict[str, _core.LayerResult]:
+def results_of(step: _core.TrainingStep) -> dict[str, _core.LayerResult]:
     """Return a step's outputs by name."""
     return dict(zip(step.output_names(), step.outputs(), strict=True))
 
 
-def sum_of(step: _core.Step, factors: Mapping[str, float]) -> float:
+def sum_of(step: _core.TrainingStep, factors: Mapping[str, float]) -> float:
     """Add up the real values of some of a step's outputs, each times its factor."""
     values = {name: result.value for name, result in results_of(step).items()}
     return sum(
@@ -94,23 +94,23 @@ class Totals:
         self._core, self._network = stepper.core, stepper.network
         evaluators = self._network.description["evaluators"]
         self._writes_text = any(record["type"] == "seqtext_printer" for record in evaluators)
-        self.tally = self._core.empty_tally()
+        self.accumulator = self._core.empty_accumulator()
         self.batches = 0
         self.samples = 0
         self._cost = 0.0
 
     def add(self, cost: float, size: int) -> None:
-        """Count a batch that the engine has put in `tally`."""
+        """Count a batch that the engine has put in `accumulator`."""
         self.batches += 1
         self.samples += size
         self._cost += cost
 
-    def add_counts(self, other: _core.Tally) -> None:
+    def add_counts(self, other: _core.MetricAccumulator) -> None:
         """Take in the counts of a batch whose text, if any, is already in its file."""
         if self._writes_text:
-            counts, other = other.counts(), self._core.empty_tally()
+            counts, other = other.counts(), self._core.empty_accumulator()
             other.restore(counts)
-        self.tally.merge(other)
+        self.accumulator.merge(other)
 
     @property
     def cost(self) -> str:
@@ -120,11 +120,11 @@ class Totals:
     @property
     def evals(self) -> str:
         """The evaluators' results."""
-        return log.evaluations(self._network, self.tally)
+        return log.evaluations(self._network, self.accumulator)
 
 
 def log_merged(stepper: Stepper, test: Totals) -> None:
     """Have trainer 0 log the tests of all trainers as one. Each must call this."""
-    merged = stepper.strategy.merge_test(test.tally)
+    merged = stepper.strategy.merge_test(test.accumulator)
     if stepper.strategy.rank == 0:
         log.info(f"distribute eval: {log.evaluations(stepper.network, merged)}")

@@ -97,7 +97,7 @@ class Session:
         self._pass, self._period, self._averaged = (Totals(self.stepper) for _ in range(3))
         self._saves_in_pass = 0
 
-    def train_batch(self, batch: _core.Batch, size: int) -> _core.Step:
+    def train_batch(self, batch: _core.Batch, size: int) -> _core.TrainingStep:
         """Make an update from a batch that counts as `size` samples."""
         require_costs(self.model.objective, self.model.outputs)
         flags, stepper, total = self._flags, self.stepper, self._pass
@@ -109,12 +109,12 @@ class Session:
         cost = self.model.cost_of(step)
         if _is_due(number, flags.show_parameter_stats_period):
             self._show_parameters(step)
-        if size != step.tally().samples():
+        if size != step.accumulator().samples():
             step.set_gradients(step.gradients(), size)
-        stepper.update(step, total.tally)
+        stepper.update(step, total.accumulator)
         total.add(cost, size)
         self._period.add(cost, size)
-        self._period.add_counts(step.tally())
+        self._period.add_counts(step.accumulator())
         self._after_batch(number)
         return step
 
@@ -138,9 +138,9 @@ class Session:
         self.tester = self._averaged_model() if self._averages else self.stepper
         self._test = Totals(self.stepper)
 
-    def test_batch(self, batch: _core.Batch, size: int) -> _core.Step:
+    def test_batch(self, batch: _core.Batch, size: int) -> _core.TrainingStep:
         """Count a batch in the test."""
-        step = self.tester.test(batch, self._test.batches, self._test.tally)
+        step = self.tester.test(batch, self._test.batches, self._test.accumulator)
         self._test.add(self.model.cost_of(step), size)
         return step
 
@@ -193,7 +193,7 @@ class Session:
 
     def _test_average(self, batch: _core.Batch, size: int, position: int) -> None:
         if position >= self._flags.average_test_period - self._flags.log_period:
-            step = self._averaged_model().test(batch, 0, self._averaged.tally)
+            step = self._averaged_model().test(batch, 0, self._averaged.accumulator)
             self._averaged.add(self.model.cost_of(step), size)
 
     def _averaged_model(self) -> Stepper:
@@ -219,7 +219,7 @@ class Session:
                 self._servers.save_tables(hidden)
         return True
 
-    def _show_parameters(self, step: _core.Step) -> None:
+    def _show_parameters(self, step: _core.TrainingStep) -> None:
         gradients = step.gradients()
         for name in self.model.trained():
             self.strategy.fetch(name)

@@ -100,7 +100,7 @@ def _test(
     total = Totals(stepper)
     with data.batches() as batches:
         for batch, size in itertools.chain([data.first_of(batches)], batches):
-            step = stepper.test(batch, total.batches, total.tally)
+            step = stepper.test(batch, total.batches, total.accumulator)
             total.add(model.cost_of(step) if predictions is None else 0.0, size)
             if predictions is not None:
                 predictions.write(_rows(model, step).encode())
@@ -109,7 +109,7 @@ def _test(
     return total
 
 
-def _rows(model: Model, step: _core.Step) -> str:
+def _rows(model: Model, step: _core.TrainingStep) -> str:
     """Return a line for each row: each output's values, or else its id, followed by `;`."""
     results, columns = results_of(step), {}
     for name in model.outputs:

@@ -68,7 +68,7 @@ def _add(batch: _core.Batch, layer: Record, slot: Argument) -> int:
     else:
         element, items = DataType.Dense, _as_images(layer["name"], rows, slot)
     extent = attrs.get("height") or 0, attrs.get("width") or 0
-    described = _core.Slot(layer["name"], element, level, layer["size"], *extent)
+    described = _core.InputSpec(layer["name"], element, level, layer["size"], *extent)
     return batch.add_column(described, offsets, items, weights)
 
 

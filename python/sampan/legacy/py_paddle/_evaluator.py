@@ -18,27 +18,27 @@ class Evaluator:
 
     def start(self) -> None:
         """Forget the batches so far."""
-        self._tally = _core.Run.empty_tally(self._network.core)
+        self._accumulator = _core.Run.empty_accumulator(self._network.core)
 
     def finish(self) -> None:
         """End a period. The results can be read before and after."""
 
     def toString(self) -> str:
         """Return `name=value ` for each result."""
-        return log.evaluations(self._network, self._tally)
+        return log.evaluations(self._network, self._accumulator)
 
     __str__ = __repr__ = toString
 
     def getNames(self) -> list[str]:
         """Return the names of the results."""
-        return list(metrics_of(self._tally))
+        return list(metrics_of(self._accumulator))
 
     def getValue(self, name: str) -> float:
         """Return one result."""
-        metrics = metrics_of(self._tally)
+        metrics = metrics_of(self._accumulator)
         if name not in metrics:
             raise ArgumentValueError(f"Evaluator: there is no result {name!r} in {list(metrics)}")
         return metrics[name]
 
     def _add(self, run: _core.Run, samples: int) -> None:
-        show((run.evaluate(self._network.core, samples, self._tally), []))
+        show((run.evaluate(self._network.core, samples, self._accumulator), []))

@@ -138,7 +138,7 @@ class SequenceGenerator:
         inputs = network.description["inputs"]
         batch = _batches.feed(_WHO, _batches.holding(slots), inputs, network.layers).batch
         for name, rows in state.items():
-            described = _core.Slot(name, DataType.Dense, 0, rows.shape[1], 0, 0)
+            described = _core.InputSpec(name, DataType.Dense, 0, rows.shape[1], 0, 0)
             batch.add_column(described, [], rows[[path.parent for path in live]], ())
         with self._buffers.in_engine() as values:
             call = flags.next_inference()

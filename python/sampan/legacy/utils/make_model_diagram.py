@@ -27,7 +27,7 @@ def make_diagram_from_proto(model_config: ModelConfig, dot_file: files.Path) -> 
     accepted = "a parsed config's model_config, or what layer.parse_network returns"
     check_type("make_diagram_from_proto", "model_config", model_config, ModelConfig, accepted)
     top = json.loads(model_config.SerializeToString())["layers"]
-    layers = [layer for _, layer in display._nested(top)]
+    layers = [layer for _, layer in display.nested(top)]
     nodes = {layer["name"]: f"l{number}" for number, layer in enumerate(layers)}
     edges = (
         f"{nodes[source]} -> {nodes[layer['name']]} [{style}];"
