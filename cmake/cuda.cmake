@@ -18,8 +18,8 @@ list(APPEND cuda_common src/sampan/base/error.cc)
 file(GLOB cuda_kernels CONFIGURE_DEPENDS ${cuda_folder}/kernels/*.cc)
 list(TRANSFORM cuda_kernels REPLACE ".*/src/(sampan/.+)" "#include \"\\1\"\n")
 list(JOIN cuda_kernels "" cuda_kernels)
-set(cuda_kernels_source ${PROJECT_BINARY_DIR}/cuda_kernels.cc)
-file(CONFIGURE OUTPUT ${cuda_kernels_source} CONTENT "${cuda_kernels}")
+file(CONFIGURE OUTPUT cuda_kernels.cc CONTENT "${cuda_kernels}")
+file(CONFIGURE OUTPUT cuda_kernels.cu CONTENT "${cuda_kernels}")
 
 function(sampan_cuda_module name driver)
   file(GLOB sources CONFIGURE_DEPENDS ${cuda_folder}/${driver}/*.cc)
@@ -44,7 +44,7 @@ endif()
 if(SAMPAN_CUDA_HOST)
   find_path(SAMPAN_THRUST_INCLUDE thrust/for_each.h PATHS ${cuda_roots} PATH_SUFFIXES include include/cccl)
   if(SAMPAN_THRUST_INCLUDE)
-    sampan_cuda_module(sampan_cuda_host emulator ${cuda_kernels_source})
+    sampan_cuda_module(sampan_cuda_host emulator ${PROJECT_BINARY_DIR}/cuda_kernels.cc)
     set_target_properties(sampan_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
     target_include_directories(sampan_cuda_host SYSTEM PRIVATE ${SAMPAN_THRUST_INCLUDE})
     target_compile_definitions(sampan_cuda_host PRIVATE SAMPAN_CUDA_HOST
@@ -71,7 +71,7 @@ foreach(header cuda_runtime_api.h cublas_v2.h nvtx3/nvToolsExt.h cudnn.h nccl.h)
     list(APPEND cuda_missing ${header})
   endif()
 endforeach()
-# NVIDIA's wheels have their libraries under the versioned names only.
+# NVIDIA's wheels have their libraries under the versioned names only, which FindCUDAToolkit misses.
 set(cuda_libraries)
 foreach(names "cudart_static" "cublas;libcublas.so.13;libcublas.so.12" "cudnn;libcudnn.so.9" "nccl;libnccl.so.2")
   list(GET names 0 library)
@@ -81,15 +81,22 @@ foreach(names "cudart_static" "cublas;libcublas.so.13;libcublas.so.12" "cudnn;li
     list(APPEND cuda_missing lib${library})
   endif()
 endforeach()
-if(SAMPAN_NVCC)
-  # C++20 and cuBLAS's 64-bit sizes came with CUDA 12.
-  execute_process(COMMAND ${SAMPAN_NVCC} --version OUTPUT_VARIABLE nvcc_version)
-  if(NOT nvcc_version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
-    list(APPEND cuda_missing "CUDA 12 or later")
-  endif()
-  execute_process(COMMAND ${SAMPAN_NVCC} -x cu -ccbin ${CMAKE_CXX_COMPILER} -E /dev/null
-    RESULT_VARIABLE nvcc_refuses OUTPUT_QUIET ERROR_QUIET)
-  if(nvcc_refuses)
+if(NOT cuda_missing)
+  # check_language reads these. nvcc looks for its runtime in lib64, but a wheel has it in lib.
+  cmake_path(GET SAMPAN_CUDA_cudart_static PARENT_PATH runtime_folder)
+  set(ENV{CUDACXX} ${SAMPAN_NVCC})
+  set(ENV{CUDAHOSTCXX} ${CMAKE_CXX_COMPILER})
+  set(ENV{CUDAFLAGS} "$ENV{CUDAFLAGS} -L\"${runtime_folder}\"")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    # C++20 and cuBLAS's 64-bit sizes came with CUDA 12.
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+      list(APPEND cuda_missing "CUDA 12 or later")
+    endif()
+  else()
+    unset(CMAKE_CUDA_COMPILER CACHE) # to be tried again at the next configuration
     list(APPEND cuda_missing "an nvcc that accepts ${CMAKE_CXX_COMPILER}")
   endif()
 endif()
@@ -103,30 +110,30 @@ if(cuda_missing)
   return()
 endif()
 
-# nvcc is called directly, for one file: CMake's own support for it must know the toolkit's version,
-# and tries the compiler at every first configuration.
-set(nvcc_flags -x cu -std=c++20 -O1 -DNDEBUG -DCCCL_DISABLE_NVTX --extended-lambda --expt-relaxed-constexpr
-  -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-fvisibility=hidden
-  -I${PROJECT_SOURCE_DIR}/src)
-# A warning that only another version of nvcc gives must not stop an installation.
-if(SAMPAN_TESTS)
-  list(APPEND nvcc_flags -Werror all-warnings)
-endif()
-if(SAMPAN_DOUBLE)
-  list(APPEND nvcc_flags -DSAMPAN_DOUBLE)
-endif()
-# The kernels use nothing that is new in a later GPU, so one PTX serves all, and is kept for those
-# that are not listed.
-list(GET SAMPAN_CUDA_ARCHITECTURES 0 oldest)
-list(JOIN SAMPAN_CUDA_ARCHITECTURES ",sm_" capabilities)
-list(APPEND nvcc_flags -arch=compute_${oldest} -code=compute_${oldest},sm_${capabilities})
-set(cuda_object ${PROJECT_BINARY_DIR}/cuda_kernels.o)
-add_custom_command(OUTPUT ${cuda_object}
-  COMMAND ${SAMPAN_NVCC} ${nvcc_flags} -MD -MF ${cuda_object}.d -c ${cuda_kernels_source} -o ${cuda_object}
-  DEPENDS ${cuda_kernels_source} DEPFILE ${cuda_object}.d
-  COMMENT "Compiling the CUDA kernels" VERBATIM)
+# CMake knows this flag only from 3.25.2 on.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+# The build type's level would apply only to the host code that launches kernels, and be slow to compile.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+set(CMAKE_CUDA_FLAGS_${build_type} "")
 
-sampan_cuda_module(sampan_cuda nvidia ${cuda_object})
+# The PTX of the oldest GPU is kept, and serves those that are not listed.
+set(architectures ${SAMPAN_CUDA_ARCHITECTURES})
+list(POP_FRONT architectures oldest)
+list(TRANSFORM architectures APPEND -real)
+list(PREPEND architectures ${oldest})
+
+add_library(sampan_cuda_kernels OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/cuda_kernels.cu)
+# clang-tidy cannot read nvcc's command line.
+set_target_properties(sampan_cuda_kernels PROPERTIES CUDA_ARCHITECTURES "${architectures}"
+  CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(sampan_cuda_kernels PRIVATE src)
+target_compile_definitions(sampan_cuda_kernels PRIVATE NDEBUG CCCL_DISABLE_NVTX
+  $<$<BOOL:${SAMPAN_DOUBLE}>:SAMPAN_DOUBLE>)
+# A warning that only another version of nvcc gives must not stop an installation.
+target_compile_options(sampan_cuda_kernels PRIVATE -O1 --extended-lambda --expt-relaxed-constexpr
+  $<$<BOOL:${SAMPAN_TESTS}>:-Werror=all-warnings>)
+
+sampan_cuda_module(sampan_cuda nvidia $<TARGET_OBJECTS:sampan_cuda_kernels>)
 target_include_directories(sampan_cuda SYSTEM PRIVATE ${cuda_includes})
 target_link_libraries(sampan_cuda PRIVATE ${cuda_libraries} rt)
 string(REGEX MATCH "^[0-9]+" oldest_number ${oldest})

@@ -30,7 +30,7 @@ StructurePtr short_sequences(Index samples) {
   return Structure::sequences(std::move(starts));
 }
 
-Batch batch_of(Index samples, Index width) {
+Batch image_batch(Index samples, Index width) {
   const StructurePtr flat = Structure::flat(samples);
   Value images = numbers(flat, kChannels * kHeight * width);
   images.dims = {images.width / (kHeight * width), 1, kHeight, width};
@@ -67,7 +67,7 @@ void check_training_steps(const Sketch& sketch) {
   for (const ParameterSpec& spec : network.description().parameters) parameters.declare(spec);
   for (const auto& [samples, width] : {std::pair<Index, Index>{4, 5}, {3, 37}, {0, 2}, {2, 1}}) {
     INFO(samples, " images of width ", width);
-    const Batch batch = batch_of(samples, width);
+    const Batch batch = image_batch(samples, width);
     Run run = network.forward({Mode::kTrain, {"cost"}, false, true, false, {"cost"}}, batch,
                               parameters, {});
     CHECK(std::isfinite(largest_magnitude(*run.outputs()[0].value)));

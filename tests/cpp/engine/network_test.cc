@@ -13,7 +13,7 @@ namespace sampan::test {
 namespace {
 
 using Lengths = std::vector<Index>;
-using Numbers = std::map<std::string, std::vector<Real>>;
+using NamedNumbers = std::map<std::string, std::vector<Real>>;
 
 Lengths starts_of(const Lengths& lengths) {
   Lengths starts{0};
@@ -52,10 +52,10 @@ Sketch with_data() {
 }
 
 // The outputs, and the gradients if they are asked for.
-Numbers run(const Network& network, const Request& request, const Batch& batch) {
+NamedNumbers run(const Network& network, const Request& request, const Batch& batch) {
   ParameterSet parameters(1);
   for (const ParameterSpec& spec : network.description().parameters) parameters.declare(spec);
-  Numbers found;
+  NamedNumbers found;
   const auto keep = [&](const std::string& name, Value value) {
     value = to_dense(value);
     found[name].assign(value.reals.begin(), value.reals.end());
@@ -75,10 +75,10 @@ void check_passes_change_nothing(const Sketch& sketch, const Request& request) {
   for (const Lengths& steps : {Lengths{0}, {0, 0}, {1}, {3, 0, 1, 2}, {9, 1, 0, 12, 4, 9, 0}}) {
     const Batch batch = batch_of(steps);
     set_thread_count(1);
-    const Numbers expected = run(plain, request, batch);
+    const NamedNumbers expected = run(plain, request, batch);
     for (const int threads : {1, 2, 3, 4}) {
       set_thread_count(threads);
-      const Numbers found = run(fast, request, batch);
+      const NamedNumbers found = run(fast, request, batch);
       REQUIRE(found.size() == expected.size());
       for (const auto& entry : expected) {
         const std::vector<Real>& numbers = found.at(entry.first);

@@ -40,7 +40,7 @@ UpdateArrays arrays_of(const UpdateStep& step, Index size, Arena& arena) {
 }
 
 // More rows than are prefetched, with state in another order, and a zero gradient in every third.
-std::vector<UpdateSpan> scattered_rows(Index rows, Index width) {
+std::vector<UpdateSpan> scattered_spans(Index rows, Index width) {
   std::vector<UpdateSpan> spans;
   for (Index r = 0; r < rows; r += 2) {
     const Real keep = 1 / static_cast<Real>(1 + (r % 4));
@@ -56,7 +56,7 @@ TEST_CASE("update kernels equal the references") {
     for (const Index width : kWidths) {
       for (const bool with_extras : {false, true}) {
         const UpdateStep step = step_of(rule, with_extras);
-        const std::vector<UpdateSpan> spans = scattered_rows(kRows, width);
+        const std::vector<UpdateSpan> spans = scattered_spans(kRows, width);
         const std::string name = text("rule ", static_cast<int>(rule), ", width ", width);
         compare_with_reference(
             "update, " + name, {16, 16}, [&](const CpuBackend& backend, Arena& arena) {
