@@ -126,7 +126,7 @@ class Model:
         """Write the model in the ONNX format. Sequences become padded inputs with lengths."""
         from sampan import _onnx
 
-        _onnx.export(self._network.description, self._value, path)
+        _onnx.export(self._network.core, self._network.description, self._value, path)
 
     def summary(self) -> str:
         """Return a table of the layers, with their levels, sizes and numbers of parameters."""

@@ -16,13 +16,13 @@ CASES = {
 
 # The only ops that may leave the GPU; docs/gpu.md lists their layers.
 HOST_OPS = """
-    batched_norms beam_cross_entropy beam_search best_positions channel_norm chosen_loss
-    chosen_loss_slopes chosen_scores circular_correlation crop dense_rows detect host_gradient
-    image_gradient image_patches lambda_rank look_ahead look_ahead_weights max_pool maxout
-    misses multibox_loss noise_candidates pad print prior_boxes require resize_bilinear
-    response_norm roi_pool rotate sample_ids scale_region scatter_rows select_rows
-    slice_channels sparse_column_sums sparse_square squared_table_gradient squared_table_product
-    tree_paths with_numbers"""
+    argmax_pool batched_norms beam_cross_entropy beam_search best_positions channel_norm
+    circular_correlation crop detect host_gradient image_gradient image_patches lambda_rank
+    maxout misses multibox_loss noise_candidates one_hot pad print prior_boxes require
+    resize_bilinear response_norm roi_pool rotate row_conv row_conv_weight_gradient sample_ids
+    scale_region scatter_rows select_rows selected_loss selected_loss_gradient selected_scores
+    slice_channels sparse_column_sums sparse_square squared_table_gradient squared_table_matmul
+    to_dense tree_paths with_numbers"""
 
 
 def check(name):

@@ -8,9 +8,11 @@ import onnx
 import pytest
 
 import sampan
+from engine_case import Case
 from onnx_runs import assert_agree, session_of
-from sampan import activation, data_type, layer, networks
-from sampan._onnx import graph
+from random_expressions import BATCHES, RandomExpression
+from sampan import _core, activation, data_type, layer, networks, op
+from sampan._onnx import elementwise, graph
 
 LENGTHS = [3, 0, 1, 7, 0, 2, 5, 1, 4]
 
@@ -94,6 +96,92 @@ def test_a_step_attends_to_a_sequence_that_may_be_empty(reverse, tmp_path):
     assert_agree(model, session, batch, {"source": 0, "target": 1}, spare=1)
 
 
+@pytest.mark.parametrize("batch", BATCHES)
+@pytest.mark.parametrize("seed", range(100))
+def test_a_random_expression(seed, batch, tmp_path):
+    case = Case()
+    expression = RandomExpression(case, seed, BATCHES[batch])
+    model = sampan.Model(expression.output, expression.parameters())
+    feeding = {name: column for column, name in enumerate(case.columns)}
+    session = session_of(model, tmp_path / "model.onnx")
+    assert_agree(model, session, case.samples, feeding, spare=seed % 2)
+
+
+def test_every_activation_of_the_engine_has_a_rule():
+    assert set(_core.activation_names()) - set(elementwise.FUNCTIONS) == set()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_cell_of_operators(reverse, tmp_path):
+    a, b, c = (layer.parameter((3, 3)) for _ in range(3))
+
+    def step(word):
+        h = layer.memory(None, size=3)
+        gate = op.sigmoid(word @ a + h @ b)
+        new = (1 - gate) * h + gate * op.tanh(word @ c + (gate * h) @ layer.parameter((3, 3)).T)
+        h.set_input(new)
+        return new
+
+    assert "Scan" in check(layer.recurrent_group(step, steps(3), reverse), tmp_path, 3)
+
+
+@pytest.mark.parametrize(
+    ("weights", "booted", "operator"),
+    [
+        (lambda w: w, False, "RNN"),
+        (lambda w: w, True, "Scan"),
+        (lambda w: w.T, False, "Scan"),
+        (lambda w: w * 2, False, "Scan"),
+        (lambda w: w[:, :1], False, "Scan"),
+    ],
+)
+def test_a_group_is_native_only_if_it_is_the_plain_recurrence(weights, booted, operator, tmp_path):
+    x, w = steps(3), weights(layer.parameter((3, 3)))
+
+    def step(word):
+        h = layer.memory(None, size=3, boot_layer=boot)
+        new = op.tanh(word + h @ w)
+        h.set_input(new)
+        return new
+
+    boot = layer.last_seq(input=x) if booted else None
+    assert operator in check(layer.recurrent_group(step, x), tmp_path, 3)
+
+
+def test_a_focal_loss_and_its_labels_out_of_range(tmp_path):
+    x = layer.data("x", data_type.dense_vector(4))
+    label = layer.data("label", data_type.integer_value(3))
+    plain = op.cross_entropy(x @ layer.parameter((4, 3)), label)
+    model = model_of((1 - op.exp(-plain)) ** 2 * plain)
+    session, rows = session_of(model, tmp_path / "model.onnx"), np.random.RandomState(1).randn(3, 4)
+    assert_agree(model, session, list(zip(rows, [2, 0, 1], strict=True)), {"x": 0, "label": 1})
+    for bad in (3, -1):
+        with pytest.raises(Exception, match=r"(?i)out of range"):
+            session.run(None, {"x": np.zeros((1, 4), "f"), "label": np.array([bad])})
+
+
+def test_a_parameter_is_stored_once_and_rearranged_beforehand(tmp_path):
+    w = layer.parameter((4, 25))
+    square = w.reshape(2, 2, 25).transpose(2, 1, 0).reshape(10, 10)
+    x = layer.data("x", data_type.dense_vector(10))
+    model = model_of(op.tanh(x @ square) @ square)
+    assert_agree(model, session_of(model, tmp_path / "m.onnx"), [(np.ones(10),)], {"x": 0})
+    exported = onnx.load(tmp_path / "m.onnx").graph
+    assert [list(x.dims) for x in exported.initializer] == [[10, 10]]
+    assert [node.op_type for node in exported.node] == ["MatMul", "Tanh", "MatMul", "Identity"]
+
+
+def test_images_keep_their_order_and_shape_between_image_layers(tmp_path):
+    x = layer.data(name="x", type=data_type.dense_vector_sequence(2 * 6 * 6), height=6, width=6)
+    linear = {"filter_size": 3, "num_filters": 4, "padding": 1, "act": activation.Linear()}
+    first = layer.batch_norm(input=layer.img_conv(input=x, num_channels=2, **linear))
+    both = layer.addto(input=[first, layer.img_conv(input=first, **linear)], act=activation.Relu())
+    operators = check(layer.img_pool(input=both, pool_size=2, stride=2), tmp_path, 72)
+    between = operators[operators.index("Conv") : operators.index("MaxPool")]
+    assert between == ["Conv", "BatchNormalization", "Relu", "Conv", "Add", "Relu"]
+    check(layer.switch_order(input=first, reshape_axis=1), tmp_path, 72)
+
+
 def test_sequences_of_unrelated_lengths_are_joined(tmp_path):
     model = model_of(layer.seq_concat(steps(2, "a"), steps(2, "b")))
     rng = np.random.RandomState(1)
@@ -112,6 +200,7 @@ def test_windows_along_a_sequence(stride, tmp_path):
 def test_contexts_reach_past_short_sequences(tmp_path):
     x = steps(2)
     terms = [layer.context_projection(x, 3, start) for start in (-5, -2, -1, 0, 2)]
+    terms += [layer.context_projection(x, 1, start, padding_attr=True) for start in (-2, 2)]
     check([layer.mixed(input=term) for term in terms], tmp_path, 2)
 
 

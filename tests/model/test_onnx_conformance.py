@@ -21,13 +21,12 @@ CASES = {name: case for topic in TOPICS for name, case in harness.discover(topic
 del CASES["v011/image_size_from_the_data"]
 
 REFUSED = """
-    *nested* generation/* core/sampling_id* core/selective_fc* group/cost_inside_step
+    *nested* generation/* core/sampling_id* core/selective_fc*
     image/batch_norm_batch_stats_at_inference math/trans* models/deep_bidirectional_tagger
-    models/speech_recogniser sequence/pooling_max_index
-    sequence/seq_reshape* structured/*ctc* structured/crf structured/crf_weighted
-    structured/crf_decoding_with_label structured/hsigmoid* structured/nce* v011/cross_entropy_w*
-    v011/detection_output v011/huber* v011/kmax* v011/priorbox v011/resize v011/roi_pool
-    v011/scale_sub_region v011/seq_slice* v011/smooth_l1 v011/sub_seq
+    models/speech_recogniser sequence/pooling_max_index sequence/seq_reshape* structured/*ctc*
+    structured/crf structured/crf_weighted structured/crf_decoding_with_label structured/hsigmoid*
+    structured/nce* v011/detection_output v011/kmax* v011/priorbox v011/resize v011/roi_pool
+    v011/scale_sub_region v011/seq_slice* v011/sub_seq
 """
 
 

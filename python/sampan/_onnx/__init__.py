@@ -1,38 +1,39 @@
-"""Export to ONNX: a network description becomes a graph over padded tensors."""
+"""Export to ONNX: the engine's lowered graph becomes, op by op, a graph over padded tensors."""
 
 from collections.abc import Callable
 
+from sampan import _core
 from sampan._base.files import Path, path_name, replacing
-from sampan._onnx import dense, groups, images, recurrent, rows, sequences, tagging
-from sampan._onnx.graph import Array, Graph
-from sampan._onnx.interface import deliver, receive
-from sampan._onnx.layer import Layer, Record, Translation
+from sampan._onnx import cells, elementwise, images, rows, scan, sequences
+from sampan._onnx.graph import Array, serialize, tensor
+from sampan._onnx.interface import Interface, Record, data_type
+from sampan._onnx.node import BATCH, ROWLESS, Lowered, Node
+from sampan._onnx.value import Value
 
-_RULES = {
-    "data": receive,
-    **dense.RULES,
-    **groups.RULES,
-    **images.RULES,
-    **recurrent.RULES,
-    **rows.RULES,
-    **sequences.RULES,
-    **tagging.RULES,
-}
+_FAMILIES = (cells, elementwise, images, rows, scan, sequences)
+_RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
 
 
-def export(description: Record, value_of: Callable[[str], Array], path: Path) -> None:
+def export(
+    network: _core.Network, description: Record, value_of: Callable[[str], Array], path: Path
+) -> None:
     """Write a network and its parameters as one ONNX file, whole or not at all."""
     target = path_name("Model.export_onnx", path)
-    translation = Translation(Graph(), _RULES, value_of)
-    records = {record["name"]: record for record in description["layers"]}
-    # The layers' own names come first, so that no derived name takes one of them.
-    translation.graph.reserve([*description["inputs"], *description["outputs"]])
-    translation.run(description["layers"])
-    for name in dict.fromkeys(description["outputs"]):
-        layer = Layer(translation, records.get(name, {"name": name, "type": "step"}))
-        if name not in records:
-            layer.refuse("it is inside a step; return it from the step")
-        deliver(layer, translation.values[name])
-    data = translation.graph.serialize()
+    data = {x["name"]: x for x in description["layers"] if x["type"] == "data"}
+    outputs = list(dict.fromkeys(description["outputs"]))
+    types = {name: data_type(record) for name, record in data.items()}
+    nodes, data_ids, parameters, results = _core.lower(network, outputs, types)
+
+    graph, interface = Lowered(_RULES, [], {}, set()), Interface({*data, *outputs})
+    graph.nodes += [Node(graph, *fields) for fields in nodes]
+    graph.rowless.update(x.outputs[0] for x in graph.nodes if x.domain == ROWLESS)
+    received = {name: interface.receive(record) for name, record in data.items()}
+    graph.values.update({number: received[name] for name, number in data_ids.items()})
+    for name, number, width in parameters:
+        graph.values[number] = Value(tensor(value_of(name).reshape(-1, width)), (width,))
+    graph.translate(BATCH)
+    for name, number in zip(outputs, results, strict=True):
+        interface.deliver(name, graph.values[number].flat())
+    contents = serialize(interface.inputs, interface.outputs)
     with replacing(target) as stream:
-        stream.write(data)
+        stream.write(contents)

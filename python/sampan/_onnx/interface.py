@@ -1,76 +1,76 @@
 """The model's inputs and outputs, which have the batch as their first axis."""
 
-from sampan._onnx.graph import FLOAT, INT64, Graph, Tensor
-from sampan._onnx.layer import Layer
-from sampan._onnx.value import Steps, Value, flattened, select
+from typing import Any
+
+from sampan._onnx.graph import FLOAT, INT64, Port, Tensor, op, unique
+from sampan._onnx.node import refusal
+from sampan._onnx.value import Steps, Value, dense_form
+
+Record = dict[str, Any]
+
+_KINDS = {"dense": 0, "index": 1, "sparse_binary": 2, "sparse_float": 2}  # the engine's numbers
 
 
-def receive(layer: Layer) -> Value:
-    """Declare the inputs of a data layer."""
-    graph, name, size = layer.graph, layer.record["name"], layer.size
-    if "kind" not in layer.attrs:
-        layer.refuse("it has no declared type")
-    kind, level = layer.attrs["kind"], layer.attrs.get("level", 0)
-    if level > 1:
-        layer.refuse("it holds nested sequences")
-    last_axes: dict[str, list[int | str]] = {"index": [], "dense": [size]}
-    shape = ["batch", *[f"{name}_steps"] * level, *last_axes.get(kind, [f"{name}_entries"])]
-    given = [Tensor(name, FLOAT if kind == "dense" else INT64, shape)]
-    if kind == "sparse_float":
-        given.append(Tensor(graph.unique(f"{name}_values"), FLOAT, shape))
-    graph.inputs += given
-    names, steps = [tensor.name for tensor in given], None
-    if level:
-        lengths = Tensor(graph.unique(f"{name}_lengths"), INT64, ["batch"])
-        graph.inputs.append(lengths)
-        names = [_steps_first(graph, x, len(shape)) for x in names]
-        steps = Steps(graph, lengths.name, graph.op("Gather", graph.op("Shape", names[0]), 0))
-    if kind == "dense":
-        return Value(names[0], (size,), steps)
-    if kind == "index":
-        ids = Value(names[0], (), steps)
-        return ids.like(select(graph, steps.live, ids)) if steps else ids
-    columns = graph.op("Where", steps.mask, names[0], -1) if steps else names[0]
-    entries = (columns, names[1] if kind == "sparse_float" else None)
-    return Value(_dense_form(graph, *entries, size), (size,), steps, entries)
+def data_type(record: Record) -> tuple[int, int, int]:
+    """Return the kind, the level and the width that a data layer declares."""
+    attrs = record.get("attrs") or {}
+    kind, level = attrs.get("kind"), attrs.get("level") or 0
+    if kind is None or level > 1:
+        where = f" ({record['where']})" if record.get("where") else ""
+        reason = "it holds nested sequences" if kind else "it has no declared type"
+        raise refusal(f"data layer {record['name']!r}{where}", reason)
+    return _KINDS[kind], level, 1 if kind == "index" else record["size"]
 
 
-def in_range(graph: Graph, ids: str, count: int) -> str:
-    """Prepare ids to index `count` items and a spare one for -1, so that all others are errors."""
-    bad = graph.op("Or", graph.op("Less", ids, -1), graph.op("GreaterOrEqual", ids, count))
-    return graph.op("Where", bad, count + 1, ids)
+class Interface:
+    """The ports by name. The layers' own names are taken, so that no derived name is one."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self.inputs: dict[str, Port] = {}
+        self.outputs: dict[str, Port] = {}
+
+    def receive(self, record: Record) -> Value:
+        """Declare the inputs of a data layer."""
+        name, kind, (_, level, size) = record["name"], record["attrs"]["kind"], data_type(record)
+        last_axes: dict[str, list[int | str]] = {"index": [], "dense": [size]}
+        shape = ["batch", *[f"{name}_steps"] * level, *last_axes.get(kind, [f"{name}_entries"])]
+        given = {name: Port(Tensor(), FLOAT if kind == "dense" else INT64, shape)}
+        if kind == "sparse_float":
+            given[self._derived(name, "values")] = Port(Tensor(), FLOAT, shape)
+        self.inputs |= given
+        x, *values = (
+            _steps_first(x.tensor, len(shape)) if level else x.tensor for x in given.values()
+        )
+        steps = Steps(Tensor(), op("Gather", op("Shape", x), 0)) if level else None
+        if steps:
+            self.inputs[self._derived(name, "lengths")] = Port(steps.lengths, INT64, ["batch"])
+        if kind == "dense":
+            return Value(x, (size,), steps)
+        if kind == "index":
+            return Value(op("Where", steps.live, x, 0) if steps else x, (), steps)
+        entries = (op("Where", steps.mask, x, -1) if steps else x, values[0] if values else None)
+        return Value(dense_form(*entries, size), (size,), steps, entries)
+
+    def deliver(self, name: str, x: Value) -> None:
+        """Declare the outputs of a layer. Padding comes out as zeros."""
+        name = self._derived(name, "output") if name in self.inputs else name
+        if x.steps is None:
+            self.outputs[name] = x.port._replace(shape=["batch", *x.shape])
+            return
+        padded = _swapped(x.where(x.steps.live), 2 + len(x.shape))
+        self.outputs[name] = Port(padded, x.port.element, ["batch", f"{name}_steps", *x.shape])
+        self.outputs[self._derived(name, "lengths")] = Port(x.steps.lengths, INT64, ["batch"])
+
+    def _derived(self, name: str, suffix: str) -> str:
+        return unique(f"{name}_{suffix}", self._taken)
 
 
-def deliver(layer: Layer, value: Value) -> None:
-    """Declare the outputs of a layer. Padding comes out as zeros."""
-    graph, name = layer.graph, layer.record["name"]
-    graph.place = name
-    if layer.record["type"] == "data":
-        name = graph.unique(f"{name}_output")
-    x = flattened(graph, value)
-    if x.steps is None:
-        graph.output(x.name, Tensor(name, x.tensor.element, ["batch", *x.shape]))
-        return
-    padded = _swapped(graph, select(graph, x.steps.live, x), 2 + len(x.shape))
-    graph.output(padded, Tensor(name, x.tensor.element, ["batch", f"{name}_steps", *x.shape]))
-    graph.output(x.steps.lengths, Tensor(graph.unique(f"{name}_lengths"), INT64, ["batch"]))
+def _swapped(x: Tensor, rank: int) -> Tensor:
+    return op("Transpose", x, perm=[1, 0, *range(2, rank)])
 
 
-def _swapped(graph: Graph, x: str, rank: int) -> str:
-    return graph.op("Transpose", x, perm=[1, 0, *range(2, rank)])
-
-
-def _steps_first(graph: Graph, x: str, rank: int) -> str:
+def _steps_first(x: Tensor, rank: int) -> Tensor:
     """Also give a step of padding to a batch that has none, since loops need one."""
-    missing = graph.op("Cast", graph.op("Equal", graph.op("Shape", x, start=1, end=2), 0), to=INT64)
-    pads = graph.op("Mul", missing, [int(i == rank + 1) for i in range(2 * rank)])
-    return _swapped(graph, graph.op("Pad", x, pads), rank)
-
-
-def _dense_form(graph: Graph, columns: str, values: str | None, size: int) -> str:
-    op = graph.op
-    zeros = op("ConstantOfShape", op("Concat", op("Shape", columns, end=-1), [size + 1], axis=0))
-    values = values or op("Expand", 1.0, op("Shape", columns))
-    places = in_range(graph, columns, size)
-    filled = op("ScatterElements", zeros, places, values, axis=-1, reduction="add")
-    return op("Slice", filled, [0], [size], [-1])
+    missing = op("Cast", op("Shape", x, start=1, end=2) < 1, to=INT64)
+    return _swapped(op("Pad", x, missing * [int(i == rank + 1) for i in range(2 * rank)]), rank)

@@ -1,161 +1,136 @@
-"""Layers that work on each row by itself."""
+"""Ops that work on each row by itself."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from sampan._onnx.graph import INT64
-from sampan._onnx.layer import Layer, Rule
-from sampan._onnx.value import Value
+from sampan._onnx.graph import INT64, Tensor, op, tensor
+from sampan._onnx.node import Node, Rule
+from sampan._onnx.value import Affine, Value, columns, dense_form, in_range
 
 
-def _row_function(function: Callable[..., str]) -> Rule:
-    """Make a rule of a function from the layer and its input rows to a tensor of its size."""
-
-    def rule(layer: Layer) -> Value:
-        inputs = [layer.rows(i) for i in range(len(layer.inputs))]
-        layer.aligned(*inputs)
-        return inputs[0].like(function(layer, *inputs), layer.size)
-
-    return rule
+def _reshaped(x: Value, *shape: int) -> Tensor:
+    return op("Reshape", x.tensor, [*[0] * x.axis, *shape])
 
 
-def _recut(layer: Layer, name: str, like: Value, *shape: int) -> str:
-    """Give each row another shape."""
-    return layer.op("Reshape", name, [*[0] * (2 if like.steps else 1), *shape])
+def _look_up(node: Node, ids: Tensor) -> Tensor:
+    table = node.array(1)
+    return op("Gather", np.pad(table, ((0, 1), (0, 0))), in_range(ids, len(table)))
 
 
-def _sums(layer: Layer, x: str) -> str:
-    return layer.op("ReduceSum", x, [-1])
+def _embedding(node: Node, ids: Value, table: Value) -> Tensor:
+    rows = _look_up(node, ids.tensor)
+    return rows if node.width == table.width else _reshaped(ids.like(rows), node.width)
 
 
-def _norms(layer: Layer, x: str) -> str:
-    return layer.op("Sqrt", _sums(layer, layer.op("Mul", x, x)))
+def _matmul(node: Node) -> Value:
+    x, weights, *bias = (x.flat() for x in node.operands())
+    matrix = op("Transpose", weights.tensor) if node.attrs.get("transposed") else weights.tensor
+    y = x.tensor @ matrix + bias[0].tensor if bias else x.tensor @ matrix
+    if matrix.array is None:
+        return x.like(y, node.width)
+    affine = Affine(((x.tensor, matrix.array),), node.array(2).ravel() if bias else 0.0)
+    return Value(y, node.shape, x.steps, affine=affine)
 
 
-def _direction(layer: Layer, x: str) -> str:
-    """Scale to length 1, but leave zeros."""
-    op, norms = layer.op, _norms(layer, x)
-    return op("Div", x, op("Where", op("Equal", norms, 0.0), 1.0, norms))
+def _sparse_matmul(node: Node) -> Value:
+    x, table = node.operands()
+    if x.entries is None or table.tensor.array is None:
+        return _matmul(node)
+    places, values = x.entries
+    rows = _look_up(node, places)
+    if values:
+        rows *= op("Unsqueeze", op("Where", places < 0, 0.0, values), [-1])
+    return x.like(op("ReduceSum", rows, [x.axis], keepdims=0), node.width)
 
 
-def _piece_dots(layer: Layer, a: str, pieces: str) -> str:
-    op = layer.op
-    return op("Squeeze", op("MatMul", pieces, op("Unsqueeze", a, [-1])), [-1])
+def _batched_matmul(node: Node, a: Value, b: Value) -> Tensor:
+    m, k, n = (node.attrs[name] for name in "mkn")
+    return _reshaped(a.like(_reshaped(a, -1, m, k) @ _reshaped(b, -1, k, n)), node.width)
 
 
-def _slope_intercept(layer: Layer, x: Value) -> str:
-    scaled = layer.op("Mul", x.name, float(layer.attrs["slope"]))
-    return layer.op("Add", scaled, float(layer.attrs["intercept"]))
+def _circular_correlation(_node: Node, a: Value, b: Value) -> Tensor:
+    index = (np.arange(a.width)[:, None] + np.arange(b.width) - b.width // 2) % a.width
+    return op("Squeeze", op("Gather", a.tensor, index, axis=-1) @ _reshaped(b, -1, 1), [-1])
 
 
-def _interpolation(layer: Layer, *inputs: Value) -> str:
-    op, weight, first = layer.op, layer.rows("weight"), layer.record["roles"].index("input")
-    a, b = inputs[first : first + 2]
-    rest = op("Sub", 1.0, weight.name)
-    return op("Add", op("Mul", weight.name, a.name), op("Mul", rest, b.name))
-
-
-def _repeat(layer: Layer, x: Value) -> str:
-    spread = np.tile if layer.attrs.get("as_row_vector", True) else np.repeat
-    index = spread(np.arange(x.width), layer.attrs["num_repeats"])
-    return layer.op("Gather", x.name, index, axis=-1)
-
-
-def _cos_sim(layer: Layer, a: Value, b: Value) -> str:
-    pieces = _direction(layer, _recut(layer, b.name, b, layer.size, a.width))
-    cosines = _piece_dots(layer, _direction(layer, a.name), pieces)
-    return layer.op("Mul", cosines, float(layer.attrs.get("scale", 1)))
-
-
-def _tensor(layer: Layer, a: Value, b: Value) -> str:
-    pieces = layer.op("MatMul", b.name, layer.weight(0, -1, b.width).T)
-    return _piece_dots(layer, a.name, _recut(layer, pieces, b, layer.size, a.width))
-
-
-def _linear_comb(layer: Layer, weights: Value, vectors: Value) -> str:
-    op, pieces = layer.op, _recut(layer, vectors.name, vectors, weights.width, layer.size)
-    return op("Squeeze", op("MatMul", op("Unsqueeze", weights.name, [-2]), pieces), [-2])
-
-
-def _out_prod(layer: Layer, a: Value, b: Value) -> str:
-    op = layer.op
-    products = op("Mul", op("Unsqueeze", a.name, [-1]), op("Unsqueeze", b.name, [-2]))
-    return _recut(layer, products, a, layer.size)
-
-
-def _conv_shift(layer: Layer, a: Value, b: Value) -> str:
-    index = (np.arange(a.width)[:, None] + np.arange(b.width) - (b.width - 1) // 2) % a.width
-    return _piece_dots(layer, b.name, layer.op("Gather", a.name, index, axis=-1))
-
-
-def _factorization_machine(layer: Layer, x: Value) -> str:
-    op, factors = layer.op, layer.weight(0, x.width, -1)
-    sums = op("MatMul", x.name, factors)
-    own = op("MatMul", op("Mul", x.name, x.name), factors * factors)
-    return op("Mul", _sums(layer, op("Sub", op("Mul", sums, sums), own)), 0.5)
-
-
-def _layer_norm(layer: Layer, x: Value) -> str:
-    epsilon = float(layer.attrs.get("epsilon", 1e-5))
-    op = layer.op
-    centred = op("Sub", x.name, op("ReduceMean", x.name, axes=[-1]))
-    variance = op("ReduceMean", op("Mul", centred, centred), axes=[-1])
+def _reduce(node: Node, x: Value) -> Tensor:
+    """Reduce each of a row's equal parts to one number."""
+    parts, axes = _reshaped(x, node.width, -1), [x.axis + 1]
+    if node.name == "reduce_sum":
+        return op("ReduceSum", parts, axes, keepdims=0)
     return op(
-        "Mul", op("Div", centred, op("Sqrt", op("Add", variance, epsilon))), layer.weight(0, -1)
+        "ReduceMax" if node.name == "reduce_max" else "ReduceL2", parts, axes=axes, keepdims=0
     )
 
 
-def _prelu(layer: Layer, x: Value) -> str:
-    slopes = np.repeat(layer.weight(0, -1), layer.attrs.get("partial_sum", 1))
-    return layer.op("PRelu", x.name, slopes)
+def _cross_entropy(_node: Node, logits: Value, labels: Value) -> Tensor:
+    index = in_range(_reshaped(labels, 1), logits.width, lowest=0)
+    return op("Neg", op("GatherElements", op("LogSoftmax", logits.tensor), index, axis=-1))
 
 
-def _multiplex(layer: Layer) -> Value:
-    op, ids = layer.op, layer.ids()
-    choices = [layer.rows(i) for i in range(1, len(layer.inputs))]
-    layer.aligned(ids, *choices)
-    stacked = op("Concat", *(op("Unsqueeze", x.name, [-2]) for x in choices), axis=-2)
-    chosen = op("Where", op("Less", ids.name, 0), len(choices), ids.name)  # out of range
-    index = op("Unsqueeze", chosen, [-1])
-    return choices[0].like(op("GatherND", stacked, index, batch_dims=2 if ids.steps else 1))
+def _row_maximum(node: Node) -> list[Value]:
+    x = node.input().flat()
+    ids = Value(op("ArgMax", x.tensor, axis=x.axis, keepdims=0), (), x.steps)
+    return [ids, x.like(op("ReduceMax", x.tensor, axes=[x.axis]), 1)]
 
 
-def _max_id(layer: Layer) -> Value:
-    x = layer.rows()
-    return Value(layer.op("ArgMax", x.name, axis=2 if x.steps else 1, keepdims=0), (), x.steps)
+def _concat(node: Node) -> Value:
+    parts = node.operands()
+    if len({x.shape[1:] for x in parts}) > 1 or any(x.channels_last for x in parts):
+        parts = [x.flat() for x in parts]
+    extent = parts[0].shape[1:]
+    y = op("Concat", *(x.tensor for x in parts), axis=1 if extent else -1)
+    return parts[0].like(y, sum(x.shape[0] for x in parts), *extent)
 
 
-def _eos(layer: Layer) -> Value:
-    ids = layer.ids()
-    return ids.like(layer.op("Cast", layer.op("Equal", ids.name, layer.attrs["eos_id"]), to=INT64))
+def _as_matrix(node: Node) -> Value:
+    return Value(op("Reshape", node.input().flat().tensor, [-1, node.width]), node.shape)
 
 
-_FUNCTIONS: dict[str, Callable[..., str]] = {
-    "slope_intercept": _slope_intercept,
-    "scaling": lambda layer, a, b: layer.op("Mul", a.name, b.name),
-    "power": lambda layer, *_: layer.op("Pow", layer.rows("input").name, layer.rows("weight").name),
-    "interpolation": _interpolation,
-    "repeat": _repeat,
-    "dot_prod": lambda layer, a, b: _sums(layer, layer.op("Mul", a.name, b.name)),
-    "clip": lambda layer, x: layer.op(
-        "Clip", x.name, float(layer.attrs["min"]), float(layer.attrs["max"])
-    ),
-    "sum_to_one_norm": lambda layer, x: layer.op("Div", x.name, _sums(layer, x.name)),
-    "row_l2_norm": lambda layer, x: _direction(layer, x.name),
-    "l2_distance": lambda layer, a, b: _norms(layer, layer.op("Sub", a.name, b.name)),
-    "layer_norm": _layer_norm,
-    "prelu": _prelu,
-    "cos_sim": _cos_sim,
-    "tensor": _tensor,
-    "linear_comb": _linear_comb,
-    "out_prod": _out_prod,
-    "conv_shift": _conv_shift,
-    "factorization_machine": _factorization_machine,
+def _join_rows(node: Node) -> Value:
+    like = node.input(1)
+    return like.like(op("Reshape", node.input().tensor, like.extents(node.width)), node.width)
+
+
+def _unchanged(node: Node) -> Value:
+    if (x := node.operands()[0]).width != node.width:
+        node.refuse(f"it needs rows of {node.width} numbers, but is given {x.width}")
+    return x
+
+
+def _row_function(node: Node) -> Value:
+    operands = [x.flat() for x in node.operands()]
+    y = _FUNCTIONS[node.name](node, *operands)
+    return Value(y, node.shape, next((x.steps for x in operands if x.steps), None))
+
+
+# From the node and its flat inputs to a flat tensor.
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "constant": lambda node: tensor([node.attrs["values"]]),
+    "transpose_matrix": lambda _, x: op("Transpose", x.tensor),
+    "columns": lambda node, x: columns(x.tensor, node.attrs["offset"], node.width),
+    "gather_columns": lambda node, x: op("Gather", x.tensor, node.attrs["index"], axis=-1),
+    "row_sums": lambda _, x: op("ReduceSum", x.tensor, [x.axis]),
+    **dict.fromkeys(["reduce_sum", "reduce_max", "batched_norms"], _reduce),
+    "batched_matmul": _batched_matmul,
+    "circular_correlation": _circular_correlation,
+    "softmax": lambda _, x: op("Softmax", x.tensor),
+    "softmax_cross_entropy": _cross_entropy,
+    "lookup": _embedding,
+    "one_hot": lambda node, x: dense_form(_reshaped(x, 1), None, node.width, lowest=0),
+    "equals_id": lambda node, x: op("Cast", op("Equal", x.tensor, node.attrs["id"]), to=INT64),
+    "sparse_square": lambda _, x: x.tensor * x.tensor,
+    "squared_table_matmul": lambda _, x, table: x.tensor @ (table.tensor * table.tensor),
 }
 RULES: dict[str, Rule] = {
-    **{name: _row_function(function) for name, function in _FUNCTIONS.items()},
-    "multiplex": _multiplex,
-    "max_id": _max_id,
-    "eos": _eos,
+    **dict.fromkeys(_FUNCTIONS, _row_function),
+    **dict.fromkeys(["require", "with_layout", "to_dense"], _unchanged),
+    **dict.fromkeys(["reshape", "split_rows"], _as_matrix),
+    "join_rows": _join_rows,
+    "matmul": _matmul,
+    "sparse_matmul": _sparse_matmul,
+    "row_maximum": _row_maximum,
+    "concat": _concat,
+    "fill": lambda node: node.input().filled(node.attrs["number"], *node.shape),
 }

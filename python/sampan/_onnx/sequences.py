@@ -1,144 +1,127 @@
-"""Layers that reduce, spread or look along sequences. An empty sequence reduces to zeros."""
+"""Ops that reduce, repeat or look along sequences. An empty sequence reduces to zeros."""
 
-import functools
+import numpy as np
 
-from sampan._onnx.activations import LOWEST
-from sampan._onnx.graph import FLOAT
-from sampan._onnx.layer import Layer, Rule
-from sampan._onnx.value import Steps, Value, flattened, select, take_steps
+from sampan._onnx.graph import FLOAT, Tensor, op
+from sampan._onnx.node import Node, Rule
+from sampan._onnx.value import Steps, Value
+
+_LOWEST = float(np.finfo(np.float32).min)
 
 
-def _windows(layer: Layer) -> tuple[int, Steps | None]:
+def _masked(node: Node, padding: float) -> Tensor:
+    return op("Where", node.steps().mask, node.input().flat().tensor, padding)
+
+
+def _windows(node: Node) -> tuple[int, Steps | None]:
     """Return the stride and the steps of the output, which has none if sequences stay whole."""
-    op, steps, stride = layer.op, layer.steps(), layer.attrs.get("stride", -1)
-    if layer.attrs.get("agg_level", "non-seq") == "seq":
-        layer.refuse("it works on nested sequences")
-    if stride <= 0:
-        return 0, None
-    lengths, count = (
-        op("Div", op("Add", n, stride - 1), stride) for n in (steps.lengths, steps.count)
-    )
-    return stride, Steps(layer.graph, lengths, count)
+    steps, stride = node.steps(), node.attrs["stride"]
+    counts = ((n + (stride - 1)) / stride for n in (steps.lengths, steps.count))
+    return stride, Steps(*counts) if stride else None
 
 
-def _unless_empty(layer: Layer, y: Value) -> Value:
-    filled = layer.op("Greater", layer.steps().lengths, 0)
-    return y.like(select(layer.graph, filled, y, None if y.shape else layer.graph.constant(-1)))
+def _unless_empty(node: Node, y: Tensor) -> Value:
+    filled = node.steps().lengths > 0
+    return Value(Value(y, node.shape).where(filled, -1 if node.holds_ids else None), node.shape)
 
 
-def _pooling(layer: Layer) -> Value:
-    op, steps, x = layer.op, layer.steps(), layer.rows()
-    stride, windows = _windows(layer)
-    kind = layer.attrs.get("pooling_type", "max")
-    if kind == "max_index":
-        layer.refuse("it gives the numbers of rows within the batch")
-    neutral = LOWEST if kind == "max" else 0.0
-    y, count, axis = op("Where", steps.mask, x.name, neutral), steps.lengths, 0
+def _pool(node: Node) -> Value:
+    steps, (stride, windows) = node.steps(), _windows(node)
+    neutral = 0.0 if node.name == "sum_pool" else _LOWEST
+    y, axes = _masked(node, neutral), [1 if windows else 0]
     if windows:
         span = op("Min", steps.count, stride)
-        missing = op("Sub", op("Mul", windows.count, span), steps.count)
-        y = op("Pad", y, op("Mul", missing, [0, 0, 0, 1, 0, 0]), neutral)
-        leading = (op("Unsqueeze", n, [0]) for n in (windows.count, span))
-        shape = op("Concat", *leading, op("Shape", y, start=1), axis=0)
-        y, axis = op("Reshape", y, shape, allowzero=1), 1
-        count = op("Min", op("Sub", count, op("Mul", windows.positions, stride)), stride)
-    if kind == "max":
-        largest = Value(op("ReduceMax", y, axes=[axis], keepdims=0), x.shape, windows)
-        return _unless_empty(layer, largest)
-    y = op("ReduceSum", y, [axis], keepdims=0)
-    if kind != "sum":
-        count = op("Unsqueeze", op("Cast", op("Max", count, 1), to=FLOAT), [-1])
-        y = op("Div", y, count if kind == "average" else op("Sqrt", count))
-    return Value(y, x.shape, windows)
+        y = op("Pad", y, (windows.count * span - steps.count) * [0, 0, 0, 1, 0, 0], neutral)
+        y = op("Reshape", y, op("Concat", [-1], span * [1], op("Shape", y, start=1), axis=0))
+    if node.name == "sum_pool":
+        return Value(op("ReduceSum", y, axes, keepdims=0), node.shape, windows)
+    y = op("ReduceMax", y, axes=axes, keepdims=0)
+    return Value(y, node.shape, windows) if windows else _unless_empty(node, y)
 
 
-def _first_seq(layer: Layer) -> Value:
-    op, x = layer.op, flattened(layer.graph, layer.input())
-    stride, windows = _windows(layer)
+def _segment_lengths(node: Node) -> Value:
+    count, (stride, windows) = node.steps().lengths, _windows(node)
+    count = op("Min", count - windows.positions * stride, stride) if windows else count
+    count = op("Unsqueeze", op("Cast", count, to=FLOAT), [-1])
+    return Value(op("Where", count > 0.0, count ** node.attrs["exponent"], 0.0), (1,), windows)
+
+
+def _first_row(node: Node) -> Value:
+    x, (stride, windows) = node.input().flat(), _windows(node)
     if windows is None:
-        return _unless_empty(layer, Value(op("Gather", x.name, 0), x.shape))
+        return _unless_empty(node, op("Gather", x.tensor, 0))
     # The short window comes first, so the others are counted from the end.
-    left = op("Mul", op("Sub", windows.lengths, windows.positions), stride)
-    first = op("Where", windows.live, op("Max", op("Sub", layer.steps().lengths, left), 0), 0)
-    return Value(take_steps(layer.graph, x, first), x.shape, windows)
+    first = op("Max", node.steps().lengths - (windows.lengths - windows.positions) * stride, 0)
+    return Value(x.at(op("Where", windows.live, first, 0)), x.shape, windows)
 
 
-def _last_seq(layer: Layer) -> Value:
-    op, lengths, x = layer.op, layer.steps().lengths, flattened(layer.graph, layer.input())
-    stride, windows = _windows(layer)
+def _last_row(node: Node) -> Value:
+    x, lengths, (stride, windows) = node.input().flat(), node.steps().lengths, _windows(node)
     if windows is None:
-        y = take_steps(layer.graph, x, op("Unsqueeze", op("Sub", lengths, 1), [0]))
-        return _unless_empty(layer, Value(op("Squeeze", y, [0]), x.shape))
-    ends = op("Min", op("Mul", op("Add", windows.positions, 1), stride), lengths)
-    return Value(take_steps(layer.graph, x, op("Sub", ends, 1)), x.shape, windows)
+        return _unless_empty(node, op("Squeeze", x.at(op("Unsqueeze", lengths - 1, [0])), [0]))
+    return Value(x.at(op("Min", (windows.positions + 1) * stride, lengths) - 1), x.shape, windows)
 
 
-def _expand(layer: Layer) -> Value:
-    x, steps = flattened(layer.graph, layer.input()), layer.steps("expand_as")
-    if x.steps or layer.attrs.get("expand_level", "non-seq") == "seq":
-        layer.refuse("it expands a sequence, and not one row for each sample")
-    shape = layer.op("Shape", steps.mask if x.shape else steps.live)
-    return Value(layer.op("Expand", x.name, shape), x.shape, steps)
+def _expand(node: Node) -> Value:
+    x, like = node.input().flat(), node.input(1)
+    if x.steps:
+        node.refuse("it expands a sequence, and not one row for each sample")
+    return Value(op("Expand", x.tensor, like.extents(*x.shape)), x.shape, like.steps)
 
 
-def _neighbours(layer: Layer, start: int, count: int, padded: bool) -> list[str]:
-    """Return the sequence shifted by each offset, with zeros or learned rows beyond its ends."""
-    op, steps, x = layer.op, layer.steps(), layer.rows()
+def _shifted(node: Node, start: int, count: int) -> list[Tensor]:
+    """Return the sequence shifted by each offset, with zeros beyond its ends."""
     before, after = max(0, -start), max(0, start + count - 1)
-    wide = op("Pad", op("Where", steps.mask, x.name, 0.0), [before, 0, 0, after, 0, 0])
-    shifted = []
-    for offset in range(start, start + count):
-        first = before + offset
-        y = op("Slice", wide, [first], op("Add", steps.count, [first]), [0])
-        if padded and offset:
-            # Positions inside the sequence read row -1, which is zeros.
-            position = op("Add", steps.positions, offset)
-            beyond = position if offset < 0 else op("Sub", position, steps.lengths)
-            outside = op("Less" if offset < 0 else "GreaterOrEqual", beyond, 0)
-            row = op("Where", op("And", outside, steps.live), op("Add", beyond, before), -1)
-            y = op("Add", y, op("Gather", layer.matrix(0, x.width, zero_row=True), row))
-        shifted.append(y)
-    return shifted
+    wide = op("Pad", _masked(node, 0.0), [before, 0, 0, after, 0, 0])
+    firsts = range(before + start, before + start + count)
+    return [
+        op("Slice", wide, [first], node.steps().count + np.array([first]), [0]) for first in firsts
+    ]
 
 
-def _context_projection(layer: Layer) -> Value:
-    count = layer.attrs["context_len"]
-    start = layer.attrs.get("context_start", -(count // 2))
-    y = layer.op("Concat", *_neighbours(layer, start, count, layer.has_weight()), axis=2)
-    return layer.input().like(y, count * layer.input().width)
+def _context_window(node: Node) -> Value:
+    parts = _shifted(node, node.attrs["start"], node.width // node.input().width)
+    return node.input().like(op("Concat", *parts, axis=2), node.width)
 
 
-def _row_conv(layer: Layer) -> Value:
-    weights = layer.weight(0, -1, layer.size)
-    shifted = _neighbours(layer, 0, len(weights), padded=False)
-    terms = [layer.op("Mul", x, row) for x, row in zip(shifted, weights, strict=True)]
-    y = functools.reduce(functools.partial(layer.op, "Add"), terms)
-    return layer.input().like(y, layer.size)
+def _padding_ids(node: Node) -> Value:
+    """Several ids for each step get a further axis, and `lookup` puts their rows side by side."""
+    steps, start = node.steps(), node.attrs["start"]
+    positions = op("Unsqueeze", steps.positions, [2]) + (start + np.arange(node.width))
+    beyond = positions - op("Unsqueeze", steps.lengths, [1])
+    rows = op("Where", positions < 0, positions, beyond) + max(0, -start)
+    ids = op("Where", ((positions < 0) | (beyond >= 0)) & steps.mask, rows, -1)
+    return Value(op("Squeeze", ids, [2]) if node.width == 1 else ids, (), steps)
 
 
-def _seq_concat(layer: Layer) -> Value:
-    op, first, second = layer.op, layer.steps(0), layer.steps(1)
-    a, b = layer.rows(0), layer.rows(1)
-    count = op("Add", first.count, second.count)
-    steps = Steps(layer.graph, op("Add", first.lengths, second.lengths), count)
-    # The second sequence's steps lie after the padding of the first.
-    gap = op(
-        "Where",
-        op("Less", steps.positions, first.lengths),
-        0,
-        op("Sub", first.count, first.lengths),
-    )
-    positions = op("Where", steps.live, op("Add", steps.positions, gap), 0)
-    both = a.like(op("Concat", a.name, b.name, axis=0))
-    return Value(take_steps(layer.graph, both, positions), a.shape, steps)
+def _row_conv(node: Node) -> Value:
+    weights = node.array(1)
+    terms = (x * row for x, row in zip(_shifted(node, 0, len(weights)), weights, strict=True))
+    return node.input().like(op("Sum", *terms), node.width)
+
+
+def _pad_sequences(node: Node) -> Value:
+    """Put as many rows of zeros as input 1 has before or after each sequence."""
+    own, other = node.steps(0), node.steps(1)
+    steps = Steps(own.lengths + other.lengths, own.count + other.count)
+    positions = steps.positions - other.lengths if node.attrs["before"] else steps.positions
+    inside = (positions >= 0) & (positions < own.lengths)
+    x = Value(op("Pad", node.input().flat().tensor, [0, 0, 0, 1, 0, 0]), node.shape)
+    return Value(x.at(op("Where", inside, positions, -1)), node.shape, steps)
 
 
 RULES: dict[str, Rule] = {
-    "pooling": _pooling,
-    "first_seq": _first_seq,
-    "last_seq": _last_seq,
+    **dict.fromkeys(["sum_pool", "max_pool"], _pool),
+    "segment_lengths": _segment_lengths,
+    "first_row": _first_row,
+    "last_row": _last_row,
     "expand": _expand,
-    "context_projection": _context_projection,
+    "context_window": _context_window,
+    "padding_ids": _padding_ids,
     "row_conv": _row_conv,
-    "seq_concat": _seq_concat,
+    "pad_sequences": _pad_sequences,
+    "sequence_softmax": lambda node: node.input().like(
+        op("Softmax", _masked(node, _LOWEST), axis=0), 1
+    ),
+    "samples_of": lambda node: x.steps.samples if (x := node.input()).steps else x,
 }

@@ -20,6 +20,7 @@
 #include "sampan/bindings/feeding.h"
 #include "sampan/bindings/files.h"
 #include "sampan/bindings/gpu.h"
+#include "sampan/bindings/lowering.h"
 #include "sampan/bindings/manual_training.h"
 #include "sampan/bindings/numbers.h"
 #include "sampan/bindings/servers.h"
@@ -314,6 +315,7 @@ NB_MODULE(_core, module) {
   sampan::python::bind_values(module);
   sampan::python::bind_feeding(module);
   sampan::python::bind_runtime(module);
+  sampan::python::bind_lowering(module);
   sampan::python::bind_files(module);
   sampan::python::bind_training(module);
   sampan::python::bind_manual_training(module);

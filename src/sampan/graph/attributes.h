@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "sampan/base/types.h"
@@ -15,6 +16,11 @@ struct AttributeSpec {
   std::string_view name;
   Type type;
 };
+
+// The settings of an op in a graph, by name.
+using OpAttributes =
+    std::map<std::string_view, std::variant<bool, Index, double, std::string_view,
+                                            std::vector<Index>, std::vector<Real>>>;
 
 // A layer's or an op's arguments by name. Booleans are numbers. A getter throws ModelError, naming
 // the owner, if the argument is missing and has no default, or has the wrong type.

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sampan/graph/attributes.h"
 #include "sampan/graph/call.h"
 
 namespace sampan {
@@ -78,6 +79,8 @@ class Op {
     return (traits_.shape_only & input_bit(std::min(input, 31))) == 0;
   }
 
+  // What an export must know besides the name and the types of the values.
+  virtual OpAttributes attributes() const { return {}; }
   // Checks the inputs and sets the outputs.
   virtual void compute(Call& call) const = 0;
   // Adds the nodes that compute its inputs' gradients.

@@ -65,7 +65,7 @@ class Compiled {
   }
 
  private:
-  // Such as "tape(product lstm)". A + joins loops that run side by side.
+  // Such as "tape(matmul lstm)". A + joins loops that run side by side.
   std::string loops_of(const Block& block) const {
     std::string listing;
     for (const Stage& stage : block) {
@@ -102,9 +102,9 @@ TEST_CASE("program: a step of an LSTM is a product and a cell, and a stack stays
   Sketch s;
   s.cost(s.lstm("top", s.lstm("bottom", s.add("x", "data", {}))));
   const Compiled compiled(s, {});
-  CHECK(compiled.forward_loops() == "tape(product lstm)tape(product lstm)");
+  CHECK(compiled.forward_loops() == "tape(matmul lstm)tape(matmul lstm)");
   CHECK(compiled.backward_loops() ==
-        "tape(map lstm_gradient product)tape(map lstm_gradient product)");
+        "tape(add lstm_gradient matmul)tape(add lstm_gradient matmul)");
   CHECK(compiled.count("plan") == 1);
   CHECK(compiled.count("to_steps") == 2);  // the input, and the gradient of the output
 }
@@ -115,7 +115,7 @@ TEST_CASE("program: the two directions run side by side, each on half of the thr
   s.cost(s.fc("both", {s.gru("ahead", "x"), s.gru("back", "x", true)}));
   const Compiled compiled(s, {});
   CHECK(compiled.forward_loops() == "tape(gru)+tape(gru)");
-  CHECK(compiled.backward_loops() == "tape(map gru_gradient)+tape(map gru_gradient)");
+  CHECK(compiled.backward_loops() == "tape(add gru_gradient)+tape(add gru_gradient)");
   CHECK(compiled.shards() == 4);
 }
 
@@ -133,7 +133,7 @@ TEST_CASE("program: loops of unequal work, or in a row, each have a lane for eve
 }
 
 TEST_CASE("program: a first state of zeros is not multiplied, and gets no gradient") {
-  CHECK(Compiled(user_cell(false), {}).trimmed() == "product from zeros; product idle; ");
+  CHECK(Compiled(user_cell(false), {}).trimmed() == "matmul from zeros; matmul idle; ");
 
   Sketch booted;
   booted.add("x", "data", {});
@@ -146,21 +146,21 @@ TEST_CASE("program: a first state of zeros is not multiplied, and gets no gradie
 
 TEST_CASE("program: only what lies on a cycle stays in a user's step") {
   const Compiled compiled(user_cell(false), {});
-  CHECK(compiled.forward_loops() == "tape(product)");
-  CHECK(compiled.backward_loops() == "tape(map product)");
+  CHECK(compiled.forward_loops() == "tape(matmul)");
+  CHECK(compiled.backward_loops() == "tape(fused_elementwise matmul)");
 }
 
 TEST_CASE("program: each pass that is off leaves its ops in the step") {
-  CHECK(Compiled(user_cell(false), {.fuse = false}).forward_loops() == "tape(product map map)");
-  CHECK(Compiled(user_cell(false), {.hoist = false}).forward_loops() == "tape(product product)");
+  CHECK(Compiled(user_cell(false), {.fuse = false}).forward_loops() == "tape(matmul add tanh)");
+  CHECK(Compiled(user_cell(false), {.hoist = false}).forward_loops() == "tape(matmul matmul)");
   CHECK(Compiled(user_cell(false), {.sink = false}).forward_loops() ==
-        "tape(product product softmax)");
+        "tape(matmul matmul softmax)");
 }
 
 TEST_CASE("program: attention reads its source in place") {
   const Compiled compiled(user_cell(true), {});
   CHECK(compiled.forward_loops() ==
-        "tape(additive_scores map sequence_softmax weighted_sum product)");
+        "tape(additive_scores add sequence_softmax weighted_sum matmul)");
   CHECK(compiled.backward_loops().starts_with("tape("));
   CHECK(compiled.count("broadcast") == 0);
   CHECK(Compiled(user_cell(true), {.reorder = false}).count("broadcast") == 1);

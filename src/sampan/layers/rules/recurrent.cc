@@ -44,7 +44,7 @@ class Scan {
     const Var rows = ops::from_steps(time_major, false);
     Var last = ops::last_row(rows, {});
     // An empty sequence hands on what it was given.
-    if (memory.first) last = ops::select(ops::run_lengths(rows, {}, 1), last, memory.first);
+    if (memory.first) last = ops::select(ops::segment_lengths(rows, {}, 1), last, memory.first);
     layer_.lowering().set_last_state(memory.name, last);
   }
 

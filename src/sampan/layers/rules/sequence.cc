@@ -35,7 +35,7 @@ Var pooling(Layer& layer) {
   const Var sums = ops::sum_pool(x, grouping);
   if (type == "sum") return sums;
   if (type != "average" && type != "squarerootn") layer.fail("'", type, "' is no pooling type");
-  return sums * ops::run_lengths(x, grouping, type == "average" ? -1 : -0.5);
+  return sums * ops::segment_lengths(x, grouping, type == "average" ? -1 : -0.5);
 }
 
 Var first_seq(Layer& layer) {

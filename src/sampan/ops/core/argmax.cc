@@ -47,6 +47,7 @@ class EqualsIdOp final : public RangeOp {
       call.out().ids[r] = call.in(0).ids[r] == id_ ? 1 : 0;
     }
   }
+  OpAttributes attributes() const override { return {{"id", id_}}; }
 
  private:
   Index id_;

@@ -61,6 +61,7 @@ class BatchedMatmulOp final : public RangeOp {
     backward.add(0, batched_matmul(dy, swap_last_axes(backward.in(1).with_dims({batch_, k_, n_}))));
     backward.add(1, batched_matmul(swap_last_axes(backward.in(0).with_dims({batch_, m_, k_})), dy));
   }
+  OpAttributes attributes() const override { return {{"m", m_}, {"k", k_}, {"n", n_}}; }
 
  private:
   Index effort() const override { return 1 + (k_ / 8); }

@@ -73,6 +73,7 @@ class ColumnsOp final : public RangeOp {
                          {backward.d(0), x.width() == kVaries ? x : Var()},
                          rows_like(backward.d(0), x.width())));
   }
+  OpAttributes attributes() const override { return {{"offset", offset_}}; }
 
  private:
   Index offset_;
@@ -182,6 +183,7 @@ class IndexColumnsOp final : public RangeOp {
     backward.add(0, emit(std::make_unique<IndexColumnsOp>(!gathers_, index_, source_width_),
                          {backward.d(0)}, rows_like(backward.d(0), backward.in(0).width())));
   }
+  OpAttributes attributes() const override { return {{"index", index_}}; }
 
  private:
   bool gathers_;

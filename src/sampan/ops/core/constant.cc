@@ -28,6 +28,7 @@ class ConstantOp final : public Op {
     call.allocate();
     put_reals(values_, call.out().row(0));
   }
+  OpAttributes attributes() const override { return {{"values", values_}}; }
 
  private:
   std::vector<Real> values_;

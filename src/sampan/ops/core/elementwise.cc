@@ -79,6 +79,19 @@ Var partial(const Instruction& instruction, const Backward& backward, int operan
   }
 }
 
+std::string_view name_of(const ElementwiseProgram& program) {
+  // In the order of the opcodes.
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"copy", "fill_with", "add", "subtract", "multiply", "divide", "divide_or_zero", "power",
+       "affine", "clamp", "within", "less", "equal", "maximum", "where", "activation",
+       "activation_gradient"});
+  static_assert(kNames.size() == static_cast<std::size_t>(Opcode::kActivationGradient) + 1);
+  if (program.code.size() != 1) return "fused_elementwise";
+  const Instruction& only = program.code[0];
+  return only.opcode == Opcode::kActivate ? info_of(only.activation).name
+                                          : kNames[static_cast<int>(only.opcode)];
+}
+
 bool spans_rows(Broadcast broadcast) {
   return broadcast == Broadcast::kFull || broadcast == Broadcast::kPerRow;
 }
@@ -90,12 +103,17 @@ bool spans_columns(Broadcast broadcast) {
 }  // namespace
 
 ElementwiseOp::ElementwiseOp(ElementwiseProgram program, std::vector<Broadcast> broadcasts)
-    : RangeOp("map", Split::kRows, {.row_wise = true}),
+    : RangeOp(name_of(program), Split::kRows, {.row_wise = true}),
       program_(std::move(program)),
       broadcasts_(std::move(broadcasts)) {}
 
 bool ElementwiseOp::is(Opcode opcode) const {
   return program_.code.size() == 1 && program_.code[0].opcode == opcode;
+}
+
+OpAttributes ElementwiseOp::attributes() const {
+  if (!is(Opcode::kAffine) && !is(Opcode::kClamp)) return {};
+  return {{"alpha", program_.code[0].alpha}, {"beta", program_.code[0].beta}};
 }
 
 void ElementwiseOp::shape(Call& call) const {

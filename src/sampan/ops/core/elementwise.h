@@ -19,6 +19,7 @@ class ElementwiseOp final : public RangeOp {
   // Whether it is this one instruction and no more.
   bool is(Opcode opcode) const;
 
+  OpAttributes attributes() const override;
   void shape(Call& call) const override;
   void run(const Call& call, Range rows) const override;
   void gradient(Backward& backward) const override;

@@ -18,6 +18,7 @@ class MatmulOp final : public RangeOp {
   bool transposed() const { return transposed_; }
   bool has_epilogue() const { return epilogue_.has_value(); }
 
+  OpAttributes attributes() const override { return {{"transposed", transposed_}}; }
   void shape(Call& call) const override;
   void run(const Call& call, Range rows) const override;
   void run_parallel(const Call& call, Range rows) const override;

@@ -35,6 +35,7 @@ class FillOp final : public RangeOp {
       fill_reals(y.row(rows.begin), rows.size() * y.width, static_cast<Real>(number_));
     }
   }
+  OpAttributes attributes() const override { return {{"number", number_}}; }
 
  private:
   Kind kind_;
@@ -57,8 +58,8 @@ class ReshapeOp final : public RangeOp {
  public:
   using Shaper = Value (*)(const Call&, Index width);
 
-  ReshapeOp(Shaper shaper, Index width, bool changes_samples)
-      : RangeOp("reshape", changes_samples ? Split::kWhole : Split::kSamples,
+  ReshapeOp(std::string_view name, Shaper shaper, Index width, bool changes_samples)
+      : RangeOp(name, changes_samples ? Split::kWhole : Split::kSamples,
                 {.per_step = changes_samples, .shape_only = input_bit(1)}),
         shaper_(shaper),
         width_(width) {}
@@ -87,7 +88,8 @@ class ReshapeOp final : public RangeOp {
   void gradient(Backward& backward) const override {
     const Shaper like_model = [](const Call& call, Index) { return call.in(1).dense_like(); };
     const Var x = backward.in(0);
-    backward.add(0, emit(std::make_unique<ReshapeOp>(like_model, 0, split() == Split::kWhole),
+    backward.add(0, emit(std::make_unique<ReshapeOp>("reshape_gradient", like_model, 0,
+                                                     split() == Split::kWhole),
                          {backward.d(0), x}, rows_like(x, x.width())));
   }
 
@@ -165,8 +167,8 @@ class TransposeOp final : public Op {
 // Of sparse rows, or of ids: as a number each if the width is kVaries, else as one-hot rows.
 class DenseRowsOp final : public RangeOp {
  public:
-  explicit DenseRowsOp(Index width)
-      : RangeOp("dense_rows", Split::kRows,
+  DenseRowsOp(std::string_view name, Index width)
+      : RangeOp(name, Split::kRows,
                 {.row_wise = true, .differentiable = false, .host_memory = true}),
         width_(width) {}
 
@@ -234,22 +236,23 @@ Var samples_of(Var x) {
 }
 
 Var with_layout(Var x, Var like) {
-  return emit(std::make_unique<ReshapeOp>(with_model_structure, 0, false), {x, like.layout()},
-              rows_like(like, x.width(), x.kind()));
+  return emit(std::make_unique<ReshapeOp>("with_layout", with_model_structure, 0, false),
+              {x, like.layout()}, rows_like(like, x.width(), x.kind()));
 }
 
 Var as_sequences(Var x) {
-  return emit(std::make_unique<ReshapeOp>(cut_sequences, kVaries, false), {x},
+  return emit(std::make_unique<ReshapeOp>("as_sequences", cut_sequences, kVaries, false), {x},
               restructured(x, 1, x.width(), x.kind()));
 }
 
 Var recut_sequences(Var x, Index width) {
-  return emit(std::make_unique<ReshapeOp>(cut_sequences, width, false), {x},
+  return emit(std::make_unique<ReshapeOp>("reshape_sequences", cut_sequences, width, false), {x},
               restructured(x, 1, width));
 }
 
 Var recut(Var x, Index width) {
-  return emit(std::make_unique<ReshapeOp>(cut_matrix, width, true), {x}, restructured(x, 0, width));
+  return emit(std::make_unique<ReshapeOp>("reshape", cut_matrix, width, true), {x},
+              restructured(x, 0, width));
 }
 
 Var transpose(Var x) {
@@ -260,11 +263,11 @@ Var dense(Var x) {
   if (x.kind() == Kind::kDense) return x;
   const Type type = rows_like(x, x.width());
   if (x.kind() == Kind::kRowSet) return emit(std::make_unique<TotalOp>(true), {x}, type);
-  return emit(std::make_unique<DenseRowsOp>(x.width()), {x}, type);
+  return emit(std::make_unique<DenseRowsOp>("to_dense", x.width()), {x}, type);
 }
 
 Var one_hot(Var ids, Index count) {
-  return emit(std::make_unique<DenseRowsOp>(count), {ids}, rows_like(ids, count));
+  return emit(std::make_unique<DenseRowsOp>("one_hot", count), {ids}, rows_like(ids, count));
 }
 
 Var total(const std::vector<Var>& terms) {

@@ -205,6 +205,7 @@ class NormalizeOp final : public RangeOp {
   }
 
   bool may_overwrite(int /*output*/, int input) const override { return input == kX; }
+  OpAttributes attributes() const override { return {{"epsilon", settings_.epsilon}}; }
 
  private:
   Settings settings_;

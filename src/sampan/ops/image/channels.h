@@ -17,6 +17,7 @@ class ChannelOrderOp final : public Op {
   Index channels() const { return channels_; }
   bool to_last() const { return to_last_; }
 
+  OpAttributes attributes() const override { return {{"channels", channels_}}; }
   void compute(Call& call) const override;
   void gradient(Backward& backward) const override;
 

@@ -116,6 +116,13 @@ class ConvolutionOp final : public Op {
     backward.add(
         kX, emit(std::make_unique<ImageGradientOp>(settings_), inputs, rows_like(x, x.width())));
   }
+  OpAttributes attributes() const override {
+    const auto& [sliding, count, groups] = settings_;
+    return with_window({{"channels", sliding.channels},
+                        {"groups", groups},
+                        {"transposed", settings_.transposed()}},
+                       sliding.placed(sliding.declared));
+  }
 
  private:
   Settings settings_;

@@ -131,6 +131,14 @@ class ImageOp final : public RangeOp {
   bool may_overwrite(int /*output*/, int input) const override {
     return setup_.traits().in_place && input == kImages;
   }
+  OpAttributes attributes() const override {
+    const Planes& in = setup_.declared;
+    const Planes out = setup_.function->output(in, setup_.declared_reference);
+    OpAttributes all = setup_.function->attributes();
+    all["image"] = Dims{in.channels, in.height, in.width};
+    all["result"] = Dims{out.channels, out.height, out.width};
+    return all;
+  }
 
  private:
   Index effort() const override { return setup_.traits().effort; }

@@ -59,6 +59,7 @@ class ImageFunction {
 
   const ImageTraits& traits() const { return traits_; }
 
+  virtual OpAttributes attributes() const { return {}; }
   // By default the input's. `reference` is the shape of the reference input, or else `in`.
   virtual Planes output(const Planes& in, const Planes& /*reference*/) const { return in; }
   // Throws if a batch's shapes do not suit the function.

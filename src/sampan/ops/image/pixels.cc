@@ -54,6 +54,9 @@ class ResponseNorm final : public ImageFunction {
       }
     }
   }
+  OpAttributes attributes() const override {
+    return {{"span", span_}, {"scale", scale_}, {"power", power_}};
+  }
 
  private:
   Range neighbours(const Planes& planes, Index channel) const {

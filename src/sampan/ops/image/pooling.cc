@@ -14,8 +14,9 @@ struct Settings {
 
   bool averages() const { return pool == Pool::kAverage || pool == Pool::kPaddedAverage; }
 
-  Pooling pooling(const Call& call) const {
-    const Extent size = sliding.extent(call, kX);
+  Pooling pooling(const Call& call) const { return pooling(sliding.extent(call, kX)); }
+
+  Pooling pooling(Extent size) const {
     if (bins == 0) return {pool, sliding.placed(size), sliding.channels};
     const auto axis = [&](Index input_size) {
       const Index length = divide_up(input_size, bins);
@@ -65,6 +66,13 @@ class PoolOp final : public Op {
     const Var x = backward.in(kX);
     backward.add(kX, emit(std::make_unique<PoolGradientOp>(settings_),
                           {x, backward.out(0), backward.d(0)}, rows_like(x, x.width())));
+  }
+  OpAttributes attributes() const override {
+    const auto [pool, window, channels] = settings_.pooling(settings_.sliding.declared);
+    return with_window({{"channels", channels},
+                        {"average", settings_.averages()},
+                        {"count_padding", pool == Pool::kPaddedAverage}},
+                       window);
   }
 
  private:

@@ -97,6 +97,9 @@ class Pad final : public IndexMap {
     return {in.channels + before_[0] + after_[0], in.height + before_[1] + after_[1],
             in.width + before_[2] + after_[2]};
   }
+  OpAttributes attributes() const override {
+    return {{"before", Dims(before_.begin(), before_.end())}};
+  }
 
  private:
   void moves(const Planes& in, const Planes& out, Mover mover) const override {
@@ -132,6 +135,9 @@ class Crop final : public IndexMap {
                          offset_[2], "), but the images of ", call.source(0), " are only ",
                          in.channels, " x ", in.height, " x ", in.width));
   }
+  OpAttributes attributes() const override {
+    return {{"offset", Dims(offset_.begin(), offset_.end())}};
+  }
 
  private:
   void moves(const Planes& in, const Planes& out, Mover mover) const override {
@@ -152,6 +158,11 @@ class SliceChannels final : public IndexMap {
     Index channels = 0;
     for (const Range& run : runs_) channels += run.size();
     return {channels, in.height, in.width};
+  }
+  OpAttributes attributes() const override {
+    std::vector<Index> bounds;
+    for (const Range& run : runs_) bounds.insert(bounds.end(), {run.begin, run.end});
+    return {{"bounds", bounds}};
   }
 
  private:
@@ -205,6 +216,11 @@ class Patches final : public IndexMap {
   Planes output(const Planes& in, const Planes& /*reference*/) const override {
     return {1, checked_product(patch_count(down_, in.height), patch_count(across_, in.width)),
             patch(in).size()};
+  }
+  OpAttributes attributes() const override {
+    return {{"block", Dims{down_.block, across_.block}},
+            {"stride", Dims{down_.stride, across_.stride}},
+            {"padding", Dims{down_.padding, across_.padding}}};
   }
 
  private:

@@ -69,6 +69,19 @@ Type Sliding::result_type(Var x, Index result_channels) const {
                    x.width() == kVaries ? kVaries : numbers_in(result_channels, slide(declared)));
 }
 
+OpAttributes with_window(OpAttributes attributes, const Window& window) {
+  const auto each = [&](Index WindowAxis::* field) {
+    return std::vector{window[0].*field, window[1].*field, window[2].*field};
+  };
+  attributes.insert({{"kernel_size", each(&WindowAxis::kernel_size)},
+                     {"stride", each(&WindowAxis::stride)},
+                     {"padding", each(&WindowAxis::padding)},
+                     {"dilation", each(&WindowAxis::dilation)},
+                     {"input_size", each(&WindowAxis::input_size)},
+                     {"output_size", each(&WindowAxis::output_size)}});
+  return attributes;
+}
+
 Value images_like(const Value& like, Index channels, Extent extent) {
   Value result = like.dense_like();
   result.width = numbers_in(channels, extent);

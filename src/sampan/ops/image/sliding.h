@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sampan/backend/window.h"
+#include "sampan/graph/attributes.h"
 #include "sampan/graph/call.h"
 
 // The shapes of ops that slide a window over images.
@@ -34,6 +35,9 @@ struct Sliding {
   // Of a result with that many channels.
   Type result_type(Var x, Index result_channels) const;
 };
+
+// Adds a list for each field of the window, with an entry for each axis.
+OpAttributes with_window(OpAttributes attributes, const Window& window);
 
 // The shape of images with the rows of `like`.
 Value images_like(const Value& like, Index channels, Extent extent);

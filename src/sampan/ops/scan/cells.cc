@@ -125,6 +125,11 @@ class LstmOp final : public LstmBase {
   }
 
   bool may_overwrite(int output, int input) const override { return output == 2 && input == kZ; }
+  OpAttributes attributes() const override {
+    return {{"gate", info_of(activations().gate).name},
+            {"candidate", info_of(activations().candidate).name},
+            {"state", info_of(activations().state).name}};
+  }
 
  private:
   static constexpr int kZ = 2;
@@ -280,6 +285,9 @@ class GruOp final : public GruBase {
   }
 
   bool may_overwrite(int output, int input) const override { return output == 1 && input == kRows; }
+  OpAttributes attributes() const override {
+    return {{"gate", info_of(cell().gate).name}, {"candidate", info_of(cell().candidate).name}};
+  }
 
  private:
   static constexpr int kBias = 3;

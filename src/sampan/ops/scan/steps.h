@@ -26,6 +26,7 @@ class StepsOp : public Op {
         reverse_(reverse) {}
 
   bool reverse() const { return reverse_; }
+  OpAttributes attributes() const override { return {{"reverse", reverse_}}; }
 
  private:
   bool reverse_;

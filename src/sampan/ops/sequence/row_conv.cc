@@ -16,7 +16,7 @@ void add_matmul(const Real* a, const Real* b, Index count, Real* sums) {
 class RowConvWeightsOp final : public Op {
  public:
   RowConvWeightsOp()
-      : Op("look_ahead_weights", {.shape_only = input_bit(1), .host_memory = true}) {}
+      : Op("row_conv_weight_gradient", {.shape_only = input_bit(1), .host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -40,7 +40,7 @@ class RowConvWeightsOp final : public Op {
 class RowConvOp final : public RangeOp {
  public:
   explicit RowConvOp(Index direction)
-      : RangeOp("look_ahead", Split::kSamples, {.host_memory = true}), direction_(direction) {}
+      : RangeOp("row_conv", Split::kSamples, {.host_memory = true}), direction_(direction) {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).width);

@@ -86,6 +86,7 @@ class SelectRowsOp : public RangeOp {
     backward.add(0, emit(std::make_unique<ScatterRowsOp>(selector_, backward.input_count()), inputs,
                          x.type()));
   }
+  OpAttributes attributes() const override { return selector_.attributes; }
 
  private:
   Selector selector_;

@@ -21,6 +21,7 @@ struct Selector {
   // It repeats one row over each sample.
   bool expands_samples = false;
   std::string_view name = "select_rows";
+  OpAttributes attributes;
 };
 
 // The type of the op if its selector expands samples.

@@ -63,6 +63,7 @@ class PoolOp : public RangeOp {
     const Range rows = call.out().structure->rows_of(samples);
     reduce(call, {rows.size(), call.index.data() + rows.begin}, rows.begin);
   }
+  OpAttributes attributes() const override { return {{"stride", grouping_.stride}}; }
 
  protected:
   Grouping grouping() const { return grouping_; }
@@ -87,15 +88,18 @@ class SumPoolOp : public PoolOp {
   }
 };
 
-class RunLengthsOp final : public PoolOp {
+class SegmentLengthsOp final : public PoolOp {
  public:
-  RunLengthsOp(Grouping grouping, double exponent)
-      : PoolOp("run_lengths", grouping, {.differentiable = false, .shape_only = input_bit(0)}),
+  SegmentLengthsOp(Grouping grouping, double exponent)
+      : PoolOp("segment_lengths", grouping, {.differentiable = false, .shape_only = input_bit(0)}),
         exponent_(exponent) {}
 
   void shape(Call& call) const override {
     PoolOp::shape(call);
     call.out() = Value::dense(call.out().structure, 1);
+  }
+  OpAttributes attributes() const override {
+    return {{"stride", grouping().stride}, {"exponent", exponent_}};
   }
 
  private:
@@ -153,7 +157,7 @@ class MaxPoolGradientOp final : public RangeOp {
 class MaxPoolOp final : public PoolOp {
  public:
   MaxPoolOp(Grouping grouping, bool gives_rows)
-      : PoolOp("max_pool", grouping,
+      : PoolOp(gives_rows ? "argmax_pool" : "max_pool", grouping,
                {.per_step = gives_rows, .differentiable = !gives_rows, .host_memory = gives_rows}),
         gives_rows_(gives_rows) {}
 
@@ -201,7 +205,10 @@ Var end_row(Var x, Grouping grouping, bool last) {
     }
     return Selection{segments.structure, index};
   };
-  return select_rows(x, {}, pooled_type(x, grouping, x.width(), x.kind()), {choose});
+  return select_rows(x, {}, pooled_type(x, grouping, x.width(), x.kind()),
+                     {.choose = choose,
+                      .name = last ? "last_row" : "first_row",
+                      .attributes = {{"stride", grouping.stride}}});
 }
 
 void check_one_row_for_each_segment(const Call& call, const Structure& segments) {
@@ -267,6 +274,7 @@ class PaddingIdsOp final : public RangeOp {
       if (at >= rows.end) ids[i] = before + at - rows.end;
     });
   }
+  OpAttributes attributes() const override { return {{"start", window_.begin}}; }
 
  private:
   Range window_;
@@ -280,8 +288,8 @@ Var sum_pool(Var x, Grouping grouping) {
   return emit(std::move(op), {x}, pooled_type(x, grouping, x.width()));
 }
 
-Var run_lengths(Var x, Grouping grouping, double exponent) {
-  return emit(std::make_unique<RunLengthsOp>(grouping, exponent), {x.layout()},
+Var segment_lengths(Var x, Grouping grouping, double exponent) {
+  return emit(std::make_unique<SegmentLengthsOp>(grouping, exponent), {x.layout()},
               pooled_type(x, grouping, 1));
 }
 
@@ -311,7 +319,9 @@ Var expand(Var x, Var like, Grouping grouping) {
 Var concat_sequences(Var a, Var b) {
   const auto spaced = [](Var x, Var other, bool before) {
     return select_rows(x, {other}, restructured(x, 1, x.width()),
-                       {[before](const Call& call) { return leave_room(call, before); }});
+                       {.choose = [before](const Call& call) { return leave_room(call, before); },
+                        .name = "pad_sequences",
+                        .attributes = {{"before", before}}});
   };
   const auto [first, second] = equally_wide(a, b);
   return spaced(first, second, false) + spaced(second, first, true);
@@ -329,7 +339,10 @@ Var context_window(Var x, Index start, Index length, Var padding) {
   };
   const Var inside =
       select_rows(x, {}, rows_like(x, x.width() == kVaries ? kVaries : x.width() * length),
-                  {.choose = choose, .pieces = length});
+                  {.choose = choose,
+                   .pieces = length,
+                   .name = "context_window",
+                   .attributes = {{"start", start}}});
   if (!padding) return inside;
   const Var ids =
       emit(std::make_unique<PaddingIdsOp>(window), {x.layout()}, rows_like(x, length, Kind::kIds));

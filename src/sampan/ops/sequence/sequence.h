@@ -16,7 +16,7 @@ struct Grouping {
 
 Var sum_pool(Var x, Grouping grouping);
 // Width 1: the number of rows in each segment, to the given power; 0 for an empty segment.
-Var run_lengths(Var x, Grouping grouping, double exponent);
+Var segment_lengths(Var x, Grouping grouping, double exponent);
 Var max_pool(Var x, Grouping grouping);
 // The number, within the batch, of the row that has each maximum.
 Var max_pool_rows(Var x, Grouping grouping);

@@ -43,7 +43,7 @@ class DistinctOp final : public Op, public ReadsByRow {
 class RepeatRowsGradientOp final : public Op {
  public:
   explicit RepeatRowsGradientOp(bool boundary)
-      : Op("spread_rows_gradient", {.boundary = boundary, .shape_only = input_bit(1)}) {}
+      : Op("repeat_rows_gradient", {.boundary = boundary, .shape_only = input_bit(1)}) {}
 
   void compute(Call& call) const override {
     const Value& result = call.out() = call.in(1).dense_like();
@@ -59,7 +59,7 @@ class RepeatRowsGradientOp final : public Op {
 
 class RepeatRowsOp final : public Op {
  public:
-  explicit RepeatRowsOp(bool boundary) : Op("spread_rows", {.boundary = boundary}) {}
+  explicit RepeatRowsOp(bool boundary) : Op("repeat_rows", {.boundary = boundary}) {}
 
   void compute(Call& call) const override {
     call.out() = gather(call.in(1), call.in(0).ids.data(), call.in(0).structure);

@@ -118,7 +118,7 @@ class WithNumbersOp final : public Op {
 
 class SelectedScoresOp final : public Op, public ReadsByRow {
  public:
-  SelectedScoresOp() : Op("chosen_scores", {.host_memory = true}) {}
+  SelectedScoresOp() : Op("selected_scores", {.host_memory = true}) {}
 
   void compute(Call& call) const override {
     check_layer(call);
@@ -147,7 +147,7 @@ class SelectedScoresOp final : public Op, public ReadsByRow {
 
 class ScatterSelectedOp final : public Op {
  public:
-  ScatterSelectedOp() : Op("spread_chosen", {.differentiable = false, .host_memory = true}) {}
+  ScatterSelectedOp() : Op("scatter_selected", {.differentiable = false, .host_memory = true}) {}
 
   void compute(Call& call) const override {
     const Value& x = call.in(0);
@@ -165,7 +165,7 @@ class ScatterSelectedOp final : public Op {
 class LossGradientsOp final : public Op, public ReadsByRow {
  public:
   explicit LossGradientsOp(LossFunction loss)
-      : Op("chosen_loss_slopes", {.host_memory = true}), loss_(std::move(loss)) {}
+      : Op("selected_loss_gradient", {.host_memory = true}), loss_(std::move(loss)) {}
 
   void compute(Call& call) const override {
     const Value& chosen = call.in(kChosen);
@@ -183,7 +183,7 @@ class LossGradientsOp final : public Op, public ReadsByRow {
 class SelectedLossOp final : public Op, public ReadsByRow {
  public:
   explicit SelectedLossOp(LossFunction loss)
-      : Op("chosen_loss", {.host_memory = true}), loss_(std::move(loss)) {}
+      : Op("selected_loss", {.host_memory = true}), loss_(std::move(loss)) {}
 
   void compute(Call& call) const override {
     check_layer(call);

@@ -68,7 +68,7 @@ class SquaredTableGradientOp final : public Op, public ReadsByRow {
 class SquaredTableMatmulOp final : public RangeOp, public ReadsByRow {
  public:
   SquaredTableMatmulOp()
-      : RangeOp("squared_table_product", Split::kRows, {.row_wise = true, .host_memory = true}) {}
+      : RangeOp("squared_table_matmul", Split::kRows, {.row_wise = true, .host_memory = true}) {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).rows);

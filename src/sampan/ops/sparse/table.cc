@@ -105,7 +105,7 @@ class LookupOp final : public TableOp, public Lookup {
 
 class SparseMatmulOp final : public TableOp {
  public:
-  SparseMatmulOp() : TableOp("sparse_product") {}
+  SparseMatmulOp() : TableOp("sparse_matmul") {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).rows);

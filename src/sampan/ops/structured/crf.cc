@@ -104,6 +104,7 @@ class BestPathOp final : public RangeOp {
                            " (counting from 0); see `allowed`"));
     }
   }
+  OpAttributes attributes() const override { return {{"allowed", allowed_}}; }
 
  private:
   Index effort() const override { return 8; }
