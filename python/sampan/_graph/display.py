@@ -31,9 +31,9 @@ class Table(str):
     _html: str
 
     def __new__(cls, text: str, markup: str) -> "Table":
-        table = super().__new__(cls, text)
-        table._html = markup
-        return table
+        self = super().__new__(cls, text)
+        self._html = markup
+        return self
 
     def __repr__(self) -> str:
         return str(self)
