@@ -16,7 +16,7 @@ CASES = {
 
 # The only ops that may leave the GPU; docs/gpu.md lists their layers.
 HOST_OPS = """
-    argmax_pool batched_norms beam_cross_entropy beam_search best_positions channel_norm
+    argmax_pool batched_norms beam_cross_entropy beam_search best_positions
     circular_correlation crop detect host_gradient image_gradient image_patches lambda_rank
     maxout misses multibox_loss noise_candidates one_hot pad print prior_boxes require
     resize_bilinear response_norm roi_pool rotate row_conv row_conv_weight_gradient sample_ids

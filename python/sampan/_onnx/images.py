@@ -30,9 +30,10 @@ def _channels_first(node: Node, channels: int) -> Value:
     x = node.input()
     if channels in (1, x.width):
         return _by_channel(node, channels)
-    if not x.channels_last or x.shape[0] != channels:
-        node.refuse(f"it needs images of {channels} channels from another image op")
-    return x.like(x.tensor)
+    if x.channels_last and x.shape[0] == channels:
+        return x.like(x.tensor)
+    pixels = x.flat().shaped(x.width // channels, channels).tensor
+    return x.like(op("Transpose", pixels, perm=[0, 2, 1]), channels, x.width // channels)
 
 
 def _images(node: Node, x: Value, *shape: int) -> Value:
@@ -104,12 +105,6 @@ def _normalize(node: Node) -> Value:
     return _channels_last(x.like(y))
 
 
-def _channel_bias(node: Node) -> Value:
-    x = _channels_first(node, node.input(1).width)
-    bias = node.array(1).reshape(-1, *[1] * (len(x.shape) - 1))
-    return _channels_last(x.like(x.tensor + bias))
-
-
 def _response_norm(node: Node, x: Tensor) -> Tensor:
     span, scale, power = (node.attrs[name] for name in ("span", "scale", "power"))
     if span % 2:
@@ -118,11 +113,6 @@ def _response_norm(node: Node, x: Tensor) -> Tensor:
     squares, pads = op("Unsqueeze", x * x, [1]), [(span - 1) // 2, 0, 0, span // 2, 0, 0]
     sums = op("Conv", squares, np.full((1, 1, span, 1, 1), scale), [1.0], pads=pads)
     return x * op("Squeeze", sums, [1]) ** -float(power)
-
-
-def _channel_norm(node: Node, x: Tensor) -> Tensor:
-    factors = node.input(1).shaped(node.input(1).width, 1, 1).tensor
-    return x / op("Sqrt", op("ReduceSumSquare", x, axes=[1]) + 1e-6) * factors
 
 
 def _maxout(node: Node, x: Tensor) -> Tensor:
@@ -179,7 +169,6 @@ def _image_patches(node: Node) -> Value:
 # From an input of the shape "image" to an output of the shape "result".
 _FUNCTIONS = {
     "response_norm": _response_norm,
-    "channel_norm": _channel_norm,
     "maxout": _maxout,
     "resize_bilinear": _resize_bilinear,
     "pad": _pad,
@@ -193,7 +182,6 @@ RULES: dict[str, Rule] = {
     "convolution": _convolution,
     "pool_images": _pool,
     "normalize": _normalize,
-    "channel_bias": _channel_bias,
     "slice_channels": _slice_channels,
     "image_patches": _image_patches,
 }

@@ -56,7 +56,7 @@ def _circular_correlation(_node: Node, a: Value, b: Value) -> Tensor:
 
 def _reduce(node: Node, x: Value) -> Tensor:
     """Reduce each of a row's equal parts to one number."""
-    parts, axes = _reshaped(x, node.width, -1), [x.axis + 1]
+    parts, axes = _reshaped(x, node.width, x.width // node.width), [x.axis + 1]
     if node.name == "reduce_sum":
         return op("ReduceSum", parts, axes, keepdims=0)
     return op(
@@ -108,10 +108,9 @@ def _row_function(node: Node) -> Value:
 # From the node and its flat inputs to a flat tensor.
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "constant": lambda node: tensor([node.attrs["values"]]),
-    "transpose_matrix": lambda _, x: op("Transpose", x.tensor),
+    "transpose": lambda _, x: op("Transpose", x.tensor),
     "columns": lambda node, x: columns(x.tensor, node.attrs["offset"], node.width),
     "gather_columns": lambda node, x: op("Gather", x.tensor, node.attrs["index"], axis=-1),
-    "row_sums": lambda _, x: op("ReduceSum", x.tensor, [x.axis]),
     **dict.fromkeys(["reduce_sum", "reduce_max", "batched_norms"], _reduce),
     "batched_matmul": _batched_matmul,
     "circular_correlation": _circular_correlation,

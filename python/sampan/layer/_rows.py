@@ -186,13 +186,11 @@ def repeat(
 ) -> Layer:
     """Widen each row `num_repeats` times: [a, b, a, b], or [a, a, b, b] if not `as_row_vector`."""
     build = Builder("repeat", name, "repeat_layer")
-    x = build.read("input", input)
+    build.read("input", input)
     count = build.whole("num_repeats", num_repeats)
     build.activate(act)
     build.extra(layer_attr)
-    return build.finish(
-        x.size * count, {"num_repeats": count, "as_row_vector": bool(as_row_vector)}
-    )
+    return build.finish(None, {"num_repeats": count, "as_row_vector": bool(as_row_vector)})
 
 
 @atomic

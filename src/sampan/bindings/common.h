@@ -42,4 +42,13 @@ NumpyArray to_numpy(const T* items, Index count) {
 using Settings = nb::typed<nb::dict, std::string, nb::any>;
 Attributes to_attributes(const Settings& settings);
 
+// Each is defined in the file of its name.
+void bind_ctc(nb::module_& module);
+void bind_files(nb::module_& module);
+void bind_gpu(nb::module_& module);
+void bind_lowering(nb::module_& module);
+void bind_manual_training(nb::module_& module);
+void bind_servers(nb::module_& module);
+void bind_training(nb::module_& module);
+
 }  // namespace sampan::python

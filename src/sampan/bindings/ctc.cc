@@ -1,7 +1,5 @@
 // The prefix search behind sampan.ctc.
 
-#include "sampan/bindings/ctc.h"
-
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -9,11 +7,9 @@
 
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
-#include "sampan/bindings/python.h"
+#include "sampan/bindings/common.h"
 #include "sampan/graph/value.h"
 #include "sampan/ops/structured/ctc_search.h"
-
-namespace nb = nanobind;
 
 namespace sampan::python {
 namespace {

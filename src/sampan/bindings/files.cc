@@ -1,5 +1,3 @@
-#include "sampan/bindings/files.h"
-
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -9,10 +7,8 @@
 #include <cerrno>
 
 #include "sampan/base/file.h"
-#include "sampan/bindings/python.h"
+#include "sampan/bindings/common.h"
 #include "sampan/formats/classic_files.h"
-
-namespace nb = nanobind;
 
 namespace sampan::python {
 namespace {

@@ -1,8 +1,6 @@
 // Loading the CUDA module. It is here, and not in the engine, so that the C library needs no
 // loader.
 
-#include "sampan/bindings/gpu.h"
-
 #include <dlfcn.h>
 
 #include <list>

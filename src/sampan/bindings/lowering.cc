@@ -1,7 +1,5 @@
 // A network's lowered graph as plain Python data, for the ONNX export.
 
-#include "sampan/bindings/lowering.h"
-
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>

@@ -1,7 +1,5 @@
 // The parts of a training step as separate objects, for programs that write their own loop.
 
-#include "sampan/bindings/manual_training.h"
-
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>

@@ -1,4 +1,4 @@
-#include "sampan/bindings/servers.h"
+// What parameter servers and their trainers need.
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>

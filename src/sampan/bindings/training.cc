@@ -1,5 +1,3 @@
-#include "sampan/bindings/training.h"
-
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>

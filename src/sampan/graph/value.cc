@@ -93,9 +93,14 @@ Value Value::matrix(Index rows, Index width) {
   return result;
 }
 
-Value Value::dense_like() const {
-  Value result = matrix(rows, width);
+Value Value::with_width(Index new_width) const {
+  Value result = matrix(rows, new_width);
   result.structure = structure;
+  return result;
+}
+
+Value Value::dense_like() const {
+  Value result = with_width(width);
   result.dims = dims;
   return result;
 }

@@ -53,6 +53,7 @@ struct Value {
   static Value id_column(StructurePtr structure, Index width = 1);
   static Value matrix(Index rows, Index width);
   Value dense_like() const;
+  Value with_width(Index new_width) const;
 
   // Gives a dense or id value uninitialised data, unless it has data.
   void allocate();

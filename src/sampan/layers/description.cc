@@ -4,6 +4,7 @@
 
 #include "sampan/base/buffer.h"
 #include "sampan/base/error.h"
+#include "sampan/graph/dims.h"
 
 namespace sampan {
 namespace {
@@ -32,9 +33,7 @@ Index ParameterSpec::size() const { return checked_product(rows(), width()); }
 Index ParameterSpec::rows() const { return dims.empty() ? 0 : dims[0]; }
 
 Index ParameterSpec::width() const {
-  Index product = 1;
-  for (std::size_t i = 1; i < dims.size(); ++i) product = checked_product(product, dims[i]);
-  return product;
+  return dims.empty() ? 1 : product_of({dims.begin() + 1, dims.end()});
 }
 
 std::vector<const LayerSpec*> Description::all_layers() const {

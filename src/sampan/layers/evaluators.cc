@@ -5,6 +5,7 @@
 #include "sampan/ops/core/argmax.h"
 #include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/require.h"
 #include "sampan/ops/core/shapes.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 Var row_errors(const Layer& evaluator, Var scores, const LayerOutput& label) {
   const Index top_k = evaluator.attrs().integer("top_k", 1);
-  const auto threshold = static_cast<Real>(evaluator.attrs().real("threshold", 0.5));
+  const Real threshold = evaluator.real("threshold", 0.5);
   const Index size = evaluator.input_spec(evaluator.position("input")).size;
   if (label.ids && size == 1 && top_k == 1 && scores.width() == 1) {
     // It stands for two classes. They are exchanged here, so that class 1 wins a tie.

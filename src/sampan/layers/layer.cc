@@ -22,6 +22,12 @@ Activation element_wise(const Layer& layer, std::string_view name) {
 
 }  // namespace
 
+Index Layer::count(std::string_view name) const {
+  const Index number = attrs().integer(name);
+  if (number < 1) fail(name, " is ", number, ", but must be at least 1");
+  return number;
+}
+
 int Layer::position(std::string_view role) const {
   const int found = spec_.find_role(role);
   if (found < 0) fail("it has no input '", role, "'");
@@ -123,7 +129,7 @@ Activation Layer::activation(std::string_view attribute, const char* otherwise) 
 
 Var Layer::cost(Var values) const {
   if (has("weight")) values = values * row_weight();
-  return ops::scale_gradient(values, static_cast<Real>(attrs().real("coeff", 1)));
+  return ops::scale_gradient(values, real("coeff", 1));
 }
 
 Var apply_activation(const Layer& layer, Var x, const std::string& name) {

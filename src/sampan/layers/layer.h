@@ -49,6 +49,12 @@ class Layer {
   const LayerSpec& spec() const { return spec_; }
   const Attributes& attrs() const { return spec_.attrs; }
   Index size() const { return spec_.size; }
+  template <class... Default>
+  Real real(std::string_view name, Default... otherwise) const {
+    return static_cast<Real>(attrs().real(name, otherwise...));
+  }
+  // An attribute that must be at least 1.
+  Index count(std::string_view name) const;
   bool training() const { return lowering_.mode() == Mode::kTrain; }
 
   int input_count() const { return static_cast<int>(spec_.inputs.size()); }

@@ -1,7 +1,7 @@
 #include <optional>
 
-#include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/matmul.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/scan/attention.h"
 #include "sampan/ops/scan/steps.h"
 #include "sampan/ops/sequence/selection.h"

@@ -75,12 +75,6 @@ Array<Real> fetch_whole(const ParameterSpec& spec, const RowFetcher& fetcher) {
   return whole;
 }
 
-std::string shape_text(const ParameterSpec& spec) {
-  std::string result;
-  for (const Index extent : spec.dims) result += text(result.empty() ? "" : ", ", extent);
-  return text("(", result, ")");
-}
-
 }  // namespace
 
 struct ParameterSet::State {
@@ -136,13 +130,13 @@ void ParameterSet::declare(const ParameterSpec& spec) {
   state_->with(spec.name, [&](StoredParameter& parameter) {
     if (parameter.spec.size() != spec.size()) {
       throw ModelError(text("parameter '", spec.name, "' has the shape ",
-                            shape_text(parameter.spec), ", but the network needs ",
-                            shape_text(spec)));
+                            shape_text(parameter.spec.dims), ", but the network needs ",
+                            shape_text(spec.dims)));
     }
     if (parameter.is_remote() && parameter.spec.width() != spec.width()) {
       throw ModelError(text("table '", spec.name, "' is on the parameter servers with the shape ",
-                            shape_text(parameter.spec), ", but the network needs ",
-                            shape_text(spec)));
+                            shape_text(parameter.spec.dims), ", but the network needs ",
+                            shape_text(spec.dims)));
     }
     parameter.spec = spec;
   });
@@ -203,8 +197,9 @@ Value ParameterSet::table(const std::string& name) const {
 void ParameterSet::set(const std::string& name, Array<Real> values) {
   state_->with(name, [&](StoredParameter& parameter) {
     if (values.size() != parameter.spec.size()) {
-      throw ModelError(text("parameter '", name, "' has the shape ", shape_text(parameter.spec),
-                            ", but was given ", values.size(), " values"));
+      throw ModelError(text("parameter '", name, "' has the shape ",
+                            shape_text(parameter.spec.dims), ", but was given ", values.size(),
+                            " values"));
     }
     parameter.values = std::move(values);
     parameter.start_version();

@@ -50,7 +50,7 @@ Placement::Placement(const Graph& graph, const HostLayers* layers)
     host_nodes_[id] =
         !is_plumbing(node) && !delivers(node) && (placed || node.op->traits().host_memory);
     const bool outside_groups = graph.home(id) <= kBatch;
-    if (node.op->traits().per_step &&
+    if (node.op->traits().per_step && graph.home(id) != kGlobal &&
         !(node.op->traits().communicates && outside_groups && !placed)) {
       can_share_batches_ = false;
     }

@@ -4,7 +4,9 @@
 
 #include "sampan/layers/rules/image_inputs.h"
 #include "sampan/layers/rules/rules.h"
+#include "sampan/ops/core/axes.h"
 #include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/image/batch_norm.h"
 #include "sampan/ops/image/channels.h"
 #include "sampan/ops/image/pooling.h"
@@ -50,23 +52,6 @@ Var as_images(const Layer& layer, Var y, const ops::Sliding& sliding, Index chan
   return images.with_dims({channels, depth * height, width});
 }
 
-// A transposed 3-D layer stores [count][taps][channels / groups].
-Var transposed_volume_filters(Var stored, Index channels, Index count, Index groups, Index taps) {
-  const Index own_channels = channels / groups;
-  const Index own_count = count / groups;
-  std::vector<Index> index;
-  index.reserve(stored.width());
-  for (Index c = 0; c < channels; ++c) {
-    for (Index f = 0; f < own_count; ++f) {
-      const Index filter = (c / own_channels * own_count) + f;
-      for (Index tap = 0; tap < taps; ++tap) {
-        index.push_back((((filter * taps) + tap) * own_channels) + (c % own_channels));
-      }
-    }
-  }
-  return ops::gather_columns(stored, std::move(index));
-}
-
 Var convolution(Layer& layer) {
   const bool transposed = layer.attrs().flag("trans");
   const ops::Sliding sliding = sliding_window(layer, transposed ? Edge::kTransposed : Edge::kFloor);
@@ -76,11 +61,13 @@ Var convolution(Layer& layer) {
   if (channels % groups != 0 || count % groups != 0) {
     layer.fail("groups is ", groups, ", but must divide both ", channels, " and ", count);
   }
-  const Index taps = volume(sliding.window, &WindowAxis::kernel_size);
-  const Index weights = checked_product(count * (channels / groups), taps);
+  const Index kernel_size = volume(sliding.window, &WindowAxis::kernel_size);
+  const Index weights = checked_product(count * (channels / groups), kernel_size);
   Var filters = layer.has("filter") ? layer.dense("filter") : layer.weight(0, 1, weights);
   if (transposed && layer.spec().type == "img_conv3d") {
-    filters = transposed_volume_filters(filters, channels, count, groups, taps);
+    // It stores [count][kernel size][channels / groups].
+    const Dims stored{groups, count / groups, kernel_size, channels / groups};
+    filters = ops::permute(filters.with_dims(stored), {0, 3, 1, 2});
   }
   const Var bias = layer.attrs().flag("shared_biases") ? layer.bias(count) : Var();
   const Var x = ops::to_channels_last(layer.dense(), channels);
@@ -123,11 +110,11 @@ Var batch_norm(Layer& layer) {
   const Var x = ops::to_channels_last(layer.dense(), channels);
   const bool measures = layer.training() || !layer.attrs().flag("use_global_stats", true);
   if (measures && !layer.attrs().flag("frozen")) {
-    const auto fraction = static_cast<Real>(layer.attrs().real("moving_average_fraction", 0.9));
+    const Real fraction = layer.real("moving_average_fraction", 0.9);
     const std::vector<std::string>& names = layer.spec().weights;
     moments = ops::batch_moments(x, channels, {names[1], names[2], fraction});
   }
-  const auto epsilon = static_cast<Real>(layer.attrs().real("epsilon", 1e-5));
+  const Real epsilon = layer.real("epsilon", 1e-5);
   return ops::to_channels_first(ops::normalize(x, moments, scale, layer.bias(channels), epsilon),
                                 channels)
       .shaped_like(layer.dense());
@@ -138,8 +125,8 @@ Var batch_norm(Layer& layer) {
 Var with_channel_bias(Layer& layer, Var x) {
   if (!layer.attrs().has("bias_channels") || layer.spec().bias.empty()) return x;
   const Index channels = extent(layer, "bias_channels");
-  return ops::to_channels_first(
-      ops::add_channel_bias(ops::to_channels_last(x, channels), layer.bias(channels)), channels);
+  return ops::for_each_pixel(x, channels,
+                             [&](Var pixels) { return pixels + layer.bias(channels); });
 }
 
 Rules convolution_rules() {

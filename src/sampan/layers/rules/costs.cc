@@ -6,6 +6,7 @@
 #include "sampan/layers/rules/rules.h"
 #include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/require.h"
 #include "sampan/ops/core/shapes.h"
 #include "sampan/ops/core/softmax.h"
@@ -53,7 +54,7 @@ Var cross_entropy_with_selfnorm(Layer& layer) {
                                text("the output of ", layer.input_spec(0).title()),
                                "positive; give that layer the activation Exp");
   };
-  const auto alpha = static_cast<Real>(layer.attrs().real("softmax_selfnorm_alpha"));
+  const Real alpha = layer.real("softmax_selfnorm_alpha");
   const Var log_sum = ops::activate(ops::row_sums(x), Activation::kLog);
   return layer.cost(minus_log_at_label(layer, x, checked) +
                     (log_sum * ops::affine(log_sum, alpha, 1)));
@@ -123,7 +124,7 @@ Var huber(Var a, Real delta) {
 
 Var huber_regression(Layer& layer) {
   const Var difference = residual(layer);
-  const auto delta = static_cast<Real>(layer.attrs().real("delta", 1));
+  const Real delta = layer.real("delta", 1);
   return layer.cost(ops::row_sums(huber(ops::activate(difference, Activation::kAbs), delta)));
 }
 

@@ -69,13 +69,12 @@ Var dotmul_projection(Layer& layer) {
 
 Var dotmul_operator(Layer& layer) {
   const auto [a, b] = ops::equally_wide(layer.dense(0), layer.dense(1));
-  return ops::affine(a * b, static_cast<Real>(layer.attrs().real("scale", 1)));
+  return ops::affine(a * b, layer.real("scale", 1));
 }
 
 Var context_projection(Layer& layer) {
   layer.sequence();
-  const Index length = layer.attrs().integer("context_len");
-  if (length < 1) layer.fail("context_len is ", length, ", but must be at least 1");
+  const Index length = layer.count("context_len");
   const Index start = layer.attrs().integer("context_start", -(length / 2));
   const Index rows = std::max<Index>(0, -start) + std::max<Index>(0, start + length - 1);
   const Var padding = layer.has_weight(0) ? layer.weight(0, rows, layer.input_spec(0).size) : Var();

@@ -42,7 +42,7 @@ Var priorbox(Layer& layer) {
 }
 
 // The maps with that role, channels last and side by side.
-Var fused_elementwise(const Layer& layer, std::string_view role, std::string_view channels_name) {
+Var feature_maps(const Layer& layer, std::string_view role, std::string_view channels_name) {
   const std::vector<int> inputs = layer.positions(role);
   const std::vector<Index> channels = extents(layer, channels_name, std::ssize(inputs));
   std::vector<Var> maps;
@@ -64,26 +64,23 @@ ops::Predictions predictions(const Layer& layer) {
   if (background >= classes) {
     layer.fail("background_id is ", background, ", but there are ", classes, " classes");
   }
-  return {fused_elementwise(layer, "input_loc", "loc_channels"),
-          fused_elementwise(layer, "input_conf", "conf_channels"),
+  return {feature_maps(layer, "input_loc", "loc_channels"),
+          feature_maps(layer, "input_conf", "conf_channels"),
           ops::stop_gradient(layer.dense("priorbox")), classes, background};
 }
 
 Var multibox_loss(Layer& layer) {
-  const Attributes& attrs = layer.attrs();
   layer.sequence(layer.position("label"));
   const ops::Matching matching{
-      static_cast<Real>(attrs.real("overlap_threshold")),
-      static_cast<Real>(attrs.real("neg_overlap")),
-      static_cast<Index>(std::clamp(attrs.real("neg_pos_ratio"), 0.0, 0x1p31))};
+      layer.real("overlap_threshold"), layer.real("neg_overlap"),
+      static_cast<Index>(std::clamp(layer.attrs().real("neg_pos_ratio"), 0.0, 0x1p31))};
   return layer.cost(
       ops::multibox_loss(predictions(layer), ops::stop_gradient(layer.dense("label")), matching));
 }
 
 Var detection_output(Layer& layer) {
   return ops::detect(predictions(layer),
-                     {static_cast<Real>(layer.attrs().real("confidence_threshold")),
-                      static_cast<Real>(layer.attrs().real("nms_threshold")),
+                     {layer.real("confidence_threshold"), layer.real("nms_threshold"),
                       extent(layer, "nms_top_k"), extent(layer, "keep_top_k")});
 }
 

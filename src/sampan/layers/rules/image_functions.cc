@@ -4,7 +4,9 @@
 
 #include "sampan/layers/rules/image_inputs.h"
 #include "sampan/layers/rules/rules.h"
+#include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/graph_io.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/shapes.h"
 #include "sampan/ops/detection/roi_pool.h"
 #include "sampan/ops/image/channels.h"
@@ -15,20 +17,20 @@
 namespace sampan {
 namespace {
 
-Real real_attribute(const Layer& layer, std::string_view name) {
-  return static_cast<Real>(layer.attrs().real(name));
-}
-
 Var img_cmrnorm(Layer& layer) {
   const Index span = extent(layer, "size");
   return ops::response_norm(input_images(layer), span,
-                            real_attribute(layer, "scale") / static_cast<Real>(span),
-                            real_attribute(layer, "power"));
+                            layer.real("scale") / static_cast<Real>(span), layer.real("power"));
 }
 
 Var cross_channel_norm(Layer& layer) {
-  const ops::Images images = input_images(layer);
-  return ops::channel_norm(images, layer.weight(0, 1, images.declared.channels));
+  const auto [x, image] = input_images(layer);
+  const Var y = ops::for_each_pixel(x, image.channels, [&](Var pixels) {
+    const Var squares = ops::row_sums(ops::activate(pixels, Activation::kSquare));
+    const Var lengths = ops::activate(ops::affine(squares, 1, 1e-6), Activation::kSqrt);
+    return pixels / lengths * layer.weight(0, 1, image.channels);
+  });
+  return y.width() == image.size() ? y.with_dims({image.channels, image.height, image.width}) : y;
 }
 
 Var maxout(Layer& layer) {
@@ -118,7 +120,7 @@ Var block_expand(Layer& layer) {
 
 Var scale_sub_region(Layer& layer) {
   return ops::scale_region(input_images(layer), ops::stop_gradient(layer.dense("indices")),
-                           real_attribute(layer, "value"));
+                           layer.real("value"));
 }
 
 Var slice_projection(Layer& layer) {
@@ -144,7 +146,7 @@ Var roi_pool(Layer& layer) {
   refuse_inside_group(layer);
   return ops::roi_pool(input_images(layer), ops::stop_gradient(layer.dense("rois")),
                        extent(layer, "pooled_height"), extent(layer, "pooled_width"),
-                       real_attribute(layer, "spatial_scale"));
+                       layer.real("spatial_scale"));
 }
 
 }  // namespace

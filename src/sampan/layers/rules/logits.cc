@@ -5,9 +5,9 @@
 
 #include "sampan/backend/scalar.h"
 #include "sampan/ops/core/argmax.h"
-#include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/graph_io.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/require.h"
 #include "sampan/ops/core/shapes.h"
 #include "sampan/ops/core/softmax.h"

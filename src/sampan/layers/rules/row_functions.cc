@@ -1,21 +1,18 @@
 // Layers that work on each row by itself and have no weight matrix.
 
-#include "sampan/base/memory_limit.h"
 #include "sampan/layers/rules/rules.h"
 #include "sampan/ops/core/argmax.h"
+#include "sampan/ops/core/axes.h"
 #include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/print.h"
 #include "sampan/ops/core/random.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/require.h"
 #include "sampan/ops/core/shapes.h"
 
 namespace sampan {
 namespace {
-
-Real real(const Layer& layer, std::string_view name) {
-  return static_cast<Real>(layer.attrs().real(name));
-}
 
 // These layers take their structure from the weight.
 Var structured_like(Var y, Var weight) {
@@ -40,17 +37,13 @@ Var dot_prod(Layer& layer) {
 }
 
 Var repeat(Layer& layer) {
-  const Index width = layer.input_spec(0).size;
-  const Index repeats = layer.attrs().integer("num_repeats");
-  if (repeats < 1) layer.fail("num_repeats is ", repeats, ", but must be at least 1");
-  const bool whole_rows = layer.attrs().flag("as_row_vector", true);
-  if (checked_product(width, repeats) != layer.size()) {
-    layer.fail("its size is ", layer.size(), ", but must be ", repeats, " times ", width);
-  }
-  check_room(layer.size(), sizeof(Index));
-  std::vector<Index> index(layer.size());
-  for (Index j = 0; j < std::ssize(index); ++j) index[j] = whole_rows ? j % width : j / repeats;
-  return ops::gather_columns(layer.dense(), std::move(index));
+  const Var x = layer.sized(0);
+  const Index width = x.width();
+  const Index repeats = layer.count("num_repeats");
+  const Var y = layer.attrs().flag("as_row_vector", true)
+                    ? ops::broadcast_to(x.with_dims({1, width}), {repeats, width})
+                    : ops::broadcast_to(x.with_dims({width, 1}), {width, repeats});
+  return y.with_dims({y.width()});
 }
 
 Var max_id(Layer& layer) {
@@ -82,7 +75,7 @@ Rules row_function_rules() {
   return {
       {"slope_intercept",
        [](Layer& layer) {
-         return ops::affine(layer.dense(), real(layer, "slope"), real(layer, "intercept"));
+         return ops::affine(layer.dense(), layer.real("slope"), layer.real("intercept"));
        }},
       {"scaling", [](Layer& layer) { return layer.row_weight() * layer.dense("input"); }},
       {"power", power},
@@ -91,7 +84,7 @@ Rules row_function_rules() {
       {"dot_prod", dot_prod},
       {"clip",
        [](Layer& layer) {
-         return ops::clamp(layer.dense(), real(layer, "min"), real(layer, "max"));
+         return ops::clamp(layer.dense(), layer.real("min"), layer.real("max"));
        }},
       {"trans", [](Layer& layer) { return ops::transpose(layer.dense()); }},
       {"resize", [](Layer& layer) { return ops::recut(layer.dense(), layer.size()); }},

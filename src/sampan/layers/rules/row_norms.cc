@@ -2,12 +2,11 @@
 
 #include <limits>
 
-#include "sampan/base/memory_limit.h"
 #include "sampan/layers/rules/rules.h"
-#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/axes.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/graph_io.h"
-#include "sampan/ops/core/norms.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/require.h"
 
 namespace sampan {
@@ -31,8 +30,7 @@ Var layer_norm(Layer& layer) {
   const Real share = 1 / static_cast<Real>(x.width());
   const Var centred = x - ops::affine(ops::row_sums(x), share);
   const Var squares = ops::row_sums(ops::activate(centred, Activation::kSquare));
-  const Var variance =
-      ops::affine(squares, share, static_cast<Real>(layer.attrs().real("epsilon", 1e-5)));
+  const Var variance = ops::affine(squares, share, layer.real("epsilon", 1e-5));
   const Var scale =
       ops::activate(ops::activate(variance, Activation::kSqrt), Activation::kReciprocal);
   return centred * scale * layer.weight(0, 1, x.width());
@@ -50,13 +48,9 @@ Var prelu(Layer& layer) {
   if (run < 1 || layer.size() % run != 0) {
     layer.fail("partial_sum is ", run, ", but must divide its size, ", layer.size());
   }
-  Var slopes = layer.weight(0, 1, layer.size() / run);
-  if (run > 1 && run < layer.size()) {
-    check_room(layer.size(), sizeof(Index));
-    std::vector<Index> slope_of(layer.size());
-    for (Index j = 0; j < layer.size(); ++j) slope_of[j] = j / run;
-    slopes = ops::gather_columns(slopes, std::move(slope_of));
-  }
+  const Index count = layer.size() / run;
+  Var slopes = layer.weight(0, 1, count);
+  if (count > 1) slopes = ops::broadcast_to(slopes.with_dims({count, 1}), {count, run});
   return ops::select(ops::activate(ops::stop_gradient(x), Activation::kRelu), x, x * slopes);
 }
 

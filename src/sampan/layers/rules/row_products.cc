@@ -3,10 +3,9 @@
 #include "sampan/layers/rules/rules.h"
 #include "sampan/ops/core/batched_matmul.h"
 #include "sampan/ops/core/circular_correlation.h"
-#include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/matmul.h"
-#include "sampan/ops/core/norms.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/require.h"
 #include "sampan/ops/sparse/squared_matmul.h"
 
@@ -52,7 +51,7 @@ Var cos_sim(Layer& layer) {
   const Var direction = ops::divide_or_zero(a, ops::batched_norms(a, 1));
   const Var cosines = ops::divide_or_zero(dot_products(direction, b, layer.size()),
                                           ops::batched_norms(b, layer.size()));
-  return ops::affine(cosines, static_cast<Real>(layer.attrs().real("scale", 1)));
+  return ops::affine(cosines, layer.real("scale", 1));
 }
 
 Var l2_distance(Layer& layer) {

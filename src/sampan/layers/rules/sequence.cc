@@ -69,8 +69,7 @@ Var row_conv(Layer& layer) {
 
 Var kmax_seq_score(Layer& layer) {
   layer.sequence();
-  const Index count = layer.attrs().integer("beam_size");
-  if (count < 1) layer.fail("beam_size is ", count, ", but must be at least 1");
+  const Index count = layer.count("beam_size");
   return ops::best_positions(layer.dense(), count);
 }
 

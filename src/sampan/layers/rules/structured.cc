@@ -37,8 +37,7 @@ Var crf_decoding(Layer& layer) {
 }
 
 Var lambda_cost(Layer& layer) {
-  const Index top = layer.attrs().integer("NDCG_num");
-  if (top < 1) layer.fail("NDCG_num is ", top, ", but must be at least 1");
+  const Index top = layer.count("NDCG_num");
   return layer.cost(ops::lambda_rank(ops::require_width(dense_sequence(layer, 0), 1),
                                      ops::require_width(layer.dense("score"), 1), top,
                                      layer.attrs().integer("max_sort_size", -1)));

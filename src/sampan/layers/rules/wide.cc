@@ -49,9 +49,8 @@ Var hsigmoid(Layer& layer) {
 }
 
 ops::Noise noise_of(const Layer& layer) {
-  ops::Noise noise{layer.attrs().integer("num_classes"), layer.attrs().integer("num_neg_samples"),
+  ops::Noise noise{layer.attrs().integer("num_classes"), layer.count("num_neg_samples"),
                    layer.attrs().reals("neg_distribution")};
-  if (noise.draws < 1) layer.fail("num_neg_samples is ", noise.draws, ", but must be at least 1");
   const std::vector<double>& shares = noise.probabilities;
   if (!shares.empty() &&
       (std::ssize(shares) != noise.classes ||

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "sampan/backend/matmul.h"
 #include "sampan/base/memory_limit.h"
 #include "sampan/graph/op.h"
 #include "sampan/ops/core/columns.h"
@@ -14,26 +13,6 @@ namespace sampan::ops {
 namespace {
 
 constexpr Index kMostAxes = 16;
-
-// Of a value without rows, which may be too large for a table of columns.
-class TransposeMatrixOp final : public Op {
- public:
-  explicit TransposeMatrixOp(Index rows) : Op("transpose_matrix"), rows_(rows) {}
-
-  void compute(Call& call) const override {
-    const Value& x = call.in(0);
-    const Value& y = call.out() = Value::matrix(x.width, x.rows);
-    call.allocate();
-    call.backend().matmul->transpose({x.row(0), x.width}, x.rows, x.width, {y.row(0), y.width});
-  }
-
-  void gradient(Backward& backward) const override {
-    backward.add(0, permute(backward.d(0).with_dims({backward.in(0).width(), rows_}), {1, 0}));
-  }
-
- private:
-  Index rows_;
-};
 
 std::vector<Index> strides_of(const Dims& dims) {
   std::vector<Index> strides(dims.size());
@@ -213,9 +192,8 @@ Var as_matrix(Var x, Index width) {
 Var permute(Var x, const std::vector<Index>& order) {
   const Dims dims = x.dims();
   if (!x.has_rows() && order == std::vector<Index>{1, 0}) {
-    return emit(std::make_unique<TransposeMatrixOp>(dims[0]), {as_matrix(x, dims[1])},
-                {Kind::kDense, dims[0]})
-        .with_dims({dims[1], dims[0]});
+    // A table of columns would be as large as the parameter.
+    return transpose(as_matrix(x, dims[1]), dims[0]).with_dims({dims[1], dims[0]});
   }
   if (std::ranges::is_sorted(order)) return x;
   const std::vector<Offsets> own = all_positions(dims);
@@ -223,14 +201,6 @@ Var permute(Var x, const std::vector<Index>& order) {
   axes.reserve(order.size());
   for (const Index axis : order) axes.push_back(own[axis]);
   return gather_axes(x, axes);
-}
-
-Var untransposed(Var matrix) {
-  Graph& graph = *matrix.graph;
-  const Node& node = graph.node(graph.producer(matrix.id));
-  const bool found =
-      node.op->as<TransposeMatrixOp>() != nullptr && matrix.width() == matrix.dims().back();
-  return found ? graph.var(node.inputs[0]) : Var();
 }
 
 Var broadcast_to(Var x, const Dims& dims) {

@@ -25,8 +25,6 @@ Var as_matrix(Var x, Index width);
 
 // Axis i of the result is axis order[i] of x.
 Var permute(Var x, const std::vector<Index>& order);
-// The matrix that this one is the transpose of, if it was made so.
-Var untransposed(Var matrix);
 // Repeats axes of extent 1, and adds missing ones in front.
 Var broadcast_to(Var x, const Dims& dims);
 // The dims that NumPy's rules give the operands together, apart from their last `kept` axes. Rows

@@ -39,8 +39,7 @@ class BatchedMatmulOp final : public RangeOp {
 
   void shape(Call& call) const override {
     call.check_aligned();
-    call.out() = Value::matrix(call.in(0).rows, batch_ * m_ * n_);
-    call.out().structure = call.in(0).structure;
+    call.out() = call.in(0).with_width(batch_ * m_ * n_);
   }
 
   // A row of a product is a weighted sum of rows of b, so one call of the kernel does them all.
@@ -71,56 +70,6 @@ class BatchedMatmulOp final : public RangeOp {
   Index k_;
   Index n_;
 };
-
-Var split_rows(Var x, Index width);
-Var join_rows(Var x, Var model, Index width);
-
-// Cuts each row into several of `width`, or, given the rows that they came from, joins them again.
-class RegroupRowsOp final : public RangeOp {
- public:
-  RegroupRowsOp(std::string_view name, Index width)
-      : RangeOp(name, Split::kSamples, {.shape_only = input_bit(1)}), width_(width) {}
-
-  void shape(Call& call) const override {
-    if (call.has(1)) {
-      call.out() = Value::dense(call.in(1).structure, width_);
-      return;
-    }
-    const Structure& rows = *call.in(0).structure;
-    std::vector<Index> starts(rows.samples() + 1);
-    for (Index i = 0; i < rows.samples(); ++i) {
-      starts[i + 1] = rows.rows_of(i).end * (call.in(0).width / width_);
-    }
-    call.out() = Value::dense(Structure::sequences(std::move(starts), rows.origins()), width_);
-  }
-
-  void run(const Call& call, Range samples) const override {
-    const Range rows = call.out().structure->rows_of(samples);
-    const Real* from = call.in(0).row(call.in(0).structure->rows_of(samples).begin);
-    Real* to = call.out().row(rows.begin);
-    if (from != to) copy_numbers(from, rows.size() * width_, to);
-  }
-
-  void gradient(Backward& backward) const override {
-    const Var x = backward.in(0);
-    backward.add(0, backward.input_count() > 1 ? split_rows(backward.d(0), x.width())
-                                               : join_rows(backward.d(0), x, x.width()));
-  }
-
-  bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
-
- private:
-  Index width_;
-};
-
-Var split_rows(Var x, Index width) {
-  return emit(std::make_unique<RegroupRowsOp>("split_rows", width), {x}, restructured(x, 1, width));
-}
-
-Var join_rows(Var x, Var model, Index width) {
-  return emit(std::make_unique<RegroupRowsOp>("join_rows", width), {x, model.layout()},
-              rows_like(model, width));
-}
 
 // All the vectors of length k in a, as one large product with packed weights.
 Var times_weights(Var a, Var weights, Index k, Index n) {

@@ -2,23 +2,14 @@
 
 #include <algorithm>
 
-#include "sampan/backend/parallel.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
-#include "sampan/ops/core/elementwise.h"
-#include "sampan/ops/core/shapes.h"
 
 namespace sampan::ops {
 namespace {
 
 constexpr Traits kRowWise{.row_wise = true};
-
-Value with_width(const Value& like, Index width) {
-  Value result = Value::matrix(like.rows, width);
-  result.structure = like.structure;
-  return result;
-}
 
 void copy_columns(const Call& call, Range rows, const Value& from, Index from_offset, Index count,
                   Index to_offset) {
@@ -37,7 +28,7 @@ class PlaceOp final : public RangeOp {
         width_(width) {}
 
   void shape(Call& call) const override {
-    call.out() = call.has(1) ? call.in(1).dense_like() : with_width(call.in(0), width_);
+    call.out() = call.has(1) ? call.in(1).dense_like() : call.in(0).with_width(width_);
   }
 
   void run(const Call& call, Range rows) const override {
@@ -60,7 +51,7 @@ class ColumnsOp final : public RangeOp {
       throw ModelError(text(call.title(), " takes ", width_, " columns from column ", offset_,
                             " on, but ", call.source(0), " has ", call.in(0).width));
     }
-    call.out() = with_width(call.in(0), width_);
+    call.out() = call.in(0).with_width(width_);
   }
 
   void run(const Call& call, Range rows) const override {
@@ -169,7 +160,7 @@ class IndexColumnsOp final : public RangeOp {
 
   void shape(Call& call) const override {
     call.check_width(0, gathers_ ? source_width_ : std::ssize(index_));
-    call.out() = with_width(call.in(0), gathers_ ? std::ssize(index_) : source_width_);
+    call.out() = call.in(0).with_width(gathers_ ? std::ssize(index_) : source_width_);
   }
 
   void run(const Call& call, Range rows) const override {
@@ -189,43 +180,6 @@ class IndexColumnsOp final : public RangeOp {
   bool gathers_;
   std::vector<Index> index_;
   Index source_width_;
-};
-
-class RowSumsOp final : public RangeOp, public RowSums {
- public:
-  RowSumsOp() : RangeOp("row_sums", Split::kRows, kRowWise) {}
-
-  void shape(Call& call) const override { call.out() = with_width(call.in(0), 1); }
-
-  void run(const Call& call, Range rows) const override {
-    call.backend().rows->row_sums(call.in(0).row(rows.begin), rows.size(), call.in(0).width,
-                                  call.out().row(rows.begin));
-  }
-
-  void gradient(Backward& backward) const override {
-    backward.add(0, zeros_like(backward.in(0)) + backward.d(0));
-  }
-};
-
-class ColumnSumsOp final : public Op {
- public:
-  explicit ColumnSumsOp(Index width) : Op("column_sums"), width_(width) {}
-
-  void compute(Call& call) const override {
-    const Value& x = call.in(0);
-    const Index width = width_ != kVaries ? width_ : x.width;
-    call.out() = Value::matrix(1, width);
-    call.allocate();
-    const Array<Real>& sums = call.out().reals;
-    sum_over_rows(call.backend(), width == x.width ? x.rows : x.size() / width, width,
-                  {sums.begin(), sums.end()}, [&](Range rows, Real* part) {
-                    call.backend().rows->column_sums({x.row(0) + (rows.begin * width), width},
-                                                     rows.size(), width, part);
-                  });
-  }
-
- private:
-  Index width_;
 };
 
 }  // namespace
@@ -252,21 +206,6 @@ Var gather_columns(Var x, std::vector<Index> index) {
   Index width = x.width();
   if (width == kVaries) width = 1 + *std::max_element(index.begin(), index.end());
   return emit(std::make_unique<IndexColumnsOp>(true, std::move(index), width), {x}, type);
-}
-
-Var scatter_columns(Var x, std::vector<Index> index, Index width) {
-  return emit(std::make_unique<IndexColumnsOp>(false, std::move(index), width), {x},
-              rows_like(x, width));
-}
-
-Var row_sums(Var x) {
-  if (x.width() == 1) return x;
-  return emit(std::make_unique<RowSumsOp>(), {x}, rows_like(x, 1));
-}
-
-Var column_sums(Var x, Index width) {
-  return emit(std::make_unique<ColumnSumsOp>(width), {x},
-              {Kind::kDense, width != kVaries ? width : x.width()});
 }
 
 }  // namespace sampan::ops

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "sampan/base/error.h"
-#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/reductions.h"
 
 namespace sampan::ops {
 namespace {

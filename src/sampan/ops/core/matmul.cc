@@ -1,7 +1,7 @@
 #include "sampan/ops/core/matmul.h"
 
-#include "sampan/ops/core/columns.h"
 #include "sampan/ops/core/elementwise.h"
+#include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/shapes.h"
 #include "sampan/ops/sparse/table.h"
 
@@ -51,8 +51,7 @@ WeightView MatmulOp::weight_view(const Call& call) const {
 void MatmulOp::shape(Call& call) const {
   const WeightView view = weight_view(call);
   call.check_width(kX, view.inner);
-  call.out() = Value::matrix(call.in(kX).rows, view.columns);
-  call.out().structure = call.in(kX).structure;
+  call.out() = call.in(kX).with_width(view.columns);
   if (call.has(kAddend)) {
     call.check_aligned(kX, kAddend);
     call.check_width(kAddend, view.columns);

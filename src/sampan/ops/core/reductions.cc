@@ -1,15 +1,18 @@
-// Sums and maxima over the axes of a row, and the softmax and the cross-entropy that build on them.
+// Sums, maxima and norms, and the softmax and the cross-entropy that build on them.
 
 #include "sampan/ops/core/reductions.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <limits>
 
+#include "sampan/backend/parallel.h"
 #include "sampan/backend/rows.h"
 #include "sampan/graph/op.h"
 #include "sampan/ops/core/arithmetic.h"
 #include "sampan/ops/core/axes.h"
-#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/dot.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/graph_io.h"
 #include "sampan/ops/core/shapes.h"
@@ -19,22 +22,32 @@
 namespace sampan::ops {
 namespace {
 
-enum class Reduction : char { kSum, kMax };
+enum class Reduction : char { kSum, kMax, kNorm };
+constexpr std::array kReductionNames{"reduce_sum", "reduce_max", "batched_norms"};
 
 Var reduce_groups(Reduction reduction, Var x, Index groups);
 
+Real norm(const Real* x, Index count) {
+  constexpr Real kLeastSafeSquare = 1e-25;
+  const Real square = dot(x, x, count);
+  if (square >= kLeastSafeSquare && std::isfinite(square)) return std::sqrt(square);
+  double sum = 0;
+  for (Index j = 0; j < count; ++j) sum += static_cast<double>(x[j]) * x[j];
+  return static_cast<Real>(std::sqrt(sum));
+}
+
 // Reduces each of the `groups` equal parts of a row to one number.
-class ReduceOp final : public RangeOp {
+class ReduceOp : public RangeOp {
  public:
   ReduceOp(Reduction reduction, Index groups)
-      : RangeOp(reduction == Reduction::kSum ? "reduce_sum" : "reduce_max", Split::kRows,
-                {.row_wise = true}),
+      : RangeOp(kReductionNames[static_cast<int>(reduction)], Split::kRows,
+                {.row_wise = true, .host_memory = reduction == Reduction::kNorm}),
         reduction_(reduction),
         groups_(groups) {}
 
   void shape(Call& call) const override {
-    call.out() = Value::matrix(call.in(0).rows, groups_);
-    call.out().structure = call.in(0).structure;
+    call.check_width(0, call.in(0).width / groups_ * groups_);
+    call.out() = call.in(0).with_width(groups_);
   }
 
   void run(const Call& call, Range rows) const override {
@@ -45,25 +58,29 @@ class ReduceOp final : public RangeOp {
     const Index size = call.in(0).width / groups_;
     if (reduction_ == Reduction::kSum) {
       kernels.row_sums(x, count, size, y);
-    } else {
+    } else if (reduction_ == Reduction::kMax) {
       kernels.row_maxima(x, count, size, y, Array<Index>(count).data());
+    } else {
+      for (Index i = 0; i < count; ++i) y[i] = norm(x + (i * size), size);
     }
   }
 
   // Equal maxima share the gradient.
   void gradient(Backward& backward) const override {
     const Var x = backward.in(0);
-    const auto spread = [&](Var y) {
+    const Var dy = backward.d(0);
+    const auto repeated = [&](Var y) {
       return groups_ == 1 ? y
                           : broadcast_to(y.with_dims({groups_, 1}), {groups_, x.width() / groups_});
     };
     if (reduction_ == Reduction::kSum) {
-      backward.add(0, spread(backward.d(0)));
-      return;
+      backward.add(0, groups_ == 1 ? zeros_like(x) + dy : repeated(dy));
+    } else if (reduction_ == Reduction::kMax) {
+      const Var is_max = equal(x, repeated(backward.out(0)));
+      backward.add(0, is_max * repeated(dy / reduce_groups(Reduction::kSum, is_max, groups_)));
+    } else {
+      backward.add(0, x * repeated(divide_or_zero(dy, backward.out(0))));
     }
-    const Var is_max = equal(x, spread(backward.out(0)));
-    backward.add(0,
-                 is_max * spread(backward.d(0) / reduce_groups(Reduction::kSum, is_max, groups_)));
   }
 
  private:
@@ -71,10 +88,33 @@ class ReduceOp final : public RangeOp {
   Index groups_;
 };
 
+class ColumnSumsOp final : public Op {
+ public:
+  explicit ColumnSumsOp(Index width) : Op("column_sums"), width_(width) {}
+
+  void compute(Call& call) const override {
+    const Value& x = call.in(0);
+    const Index width = width_ != kVaries ? width_ : x.width;
+    call.out() = Value::matrix(1, width);
+    call.allocate();
+    const Array<Real>& sums = call.out().reals;
+    sum_over_rows(call.backend(), width == x.width ? x.rows : x.size() / width, width,
+                  {sums.begin(), sums.end()}, [&](Range rows, Real* part) {
+                    call.backend().rows->column_sums({x.row(0) + (rows.begin * width), width},
+                                                     rows.size(), width, part);
+                  });
+  }
+
+ private:
+  Index width_;
+};
+
 Var reduce_groups(Reduction reduction, Var x, Index groups) {
-  if (groups == x.width()) return x;
-  if (groups == 1 && reduction == Reduction::kSum) return row_sums(x);
-  return emit(std::make_unique<ReduceOp>(reduction, groups), {x}, rows_like(x, groups));
+  if (groups == x.width() && reduction != Reduction::kNorm) return x;
+  auto op = groups == 1 && reduction == Reduction::kSum
+                ? std::make_unique<Tagged<RowSums, ReduceOp>>(reduction, groups)
+                : std::make_unique<ReduceOp>(reduction, groups);
+  return emit(std::move(op), {x}, rows_like(x, groups));
 }
 
 // For each axis of a row, whether it is reduced.
@@ -188,6 +228,15 @@ Var sum_last_axis(Var x) {
   Dims dims = x.dims();
   dims.pop_back();
   return reduce_groups(Reduction::kSum, as_row(x), product_of(dims)).with_dims(dims);
+}
+
+Var row_sums(Var x) { return reduce_groups(Reduction::kSum, x, 1); }
+
+Var batched_norms(Var x, Index count) { return reduce_groups(Reduction::kNorm, x, count); }
+
+Var column_sums(Var x, Index width) {
+  return emit(std::make_unique<ColumnSumsOp>(width), {x},
+              {Kind::kDense, width != kVaries ? width : x.width()});
 }
 
 OpDefinitions reduction_ops() {

@@ -1,6 +1,6 @@
 #include "sampan/ops/core/require.h"
 
-#include <algorithm>
+#include <functional>
 
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
@@ -8,86 +8,60 @@
 namespace sampan::ops {
 namespace {
 
-class RequireOp : public RangeOp {
+// A check of the rows' width, unless that is kVaries, and optionally of their numbers.
+class RequireOp final : public RangeOp {
  public:
-  explicit RequireOp(bool host_memory = false)
-      : RangeOp("require", Split::kRows,
-                {.row_wise = true, .copies_rows = true, .host_memory = host_memory}) {}
+  using Check = std::function<void(const Call&, Range rows)>;
 
-  void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
+  RequireOp(Index width, Check check, bool host_memory)
+      : RangeOp("require", Split::kRows,
+                {.row_wise = true, .copies_rows = true, .host_memory = host_memory}),
+        width_(width),
+        check_(std::move(check)) {}
+
+  void shape(Call& call) const override {
+    if (width_ != kVaries) call.check_width(0, width_);
+    call.out() = call.in(0).dense_like();
+  }
 
   void run(const Call& call, Range rows) const override {
+    if (check_) check_(call, rows);
     const Value& x = call.in(0);
     copy_numbers(x.row(rows.begin), rows.size() * x.width, call.out().row(rows.begin));
   }
 
-  void gradient(Backward& backward) const final { backward.add(0, backward.d(0)); }
-};
-
-class RequireWithinOp final : public RequireOp {
- public:
-  RequireWithinOp(Real low, Real high, std::string what, std::string must)
-      : RequireOp(/*host_memory=*/true),
-        low_(low),
-        high_(high),
-        what_(std::move(what)),
-        must_(std::move(must)) {}
-
-  void run(const Call& call, Range rows) const override {
-    const Value& x = call.in(0);
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      for (const Real* number = x.row(r); number != x.row(r + 1); ++number) {
-        if (*number < low_ || *number > high_) {
-          throw DataError(text(call.title(), ", sample ", x.batch_sample(r), ": ", what_, " is ",
-                               *number, ", but must be ", must_));
-        }
-      }
-    }
-    RequireOp::run(call, rows);
-  }
-
- private:
-  Real low_;
-  Real high_;
-  std::string what_;
-  std::string must_;
-};
-
-class RequireNoNanOp final : public RequireOp {
- public:
-  void run(const Call& call, Range rows) const override {
-    call.check_no_nan(0, rows);
-    RequireOp::run(call, rows);
-  }
-};
-
-class RequireWidthOp final : public RequireOp {
- public:
-  explicit RequireWidthOp(Index width) : width_(width) {}
-
-  void shape(Call& call) const override {
-    call.check_width(0, width_);
-    RequireOp::shape(call);
-  }
+  void gradient(Backward& backward) const override { backward.add(0, backward.d(0)); }
 
  private:
   Index width_;
+  Check check_;
 };
 
 }  // namespace
 
-Var require_within(Var x, Real low, Real high, std::string what, std::string must) {
-  return emit(std::make_unique<RequireWithinOp>(low, high, std::move(what), std::move(must)), {x},
-              rows_like(x, x.width()));
+Var require_within(Var x, Real low, Real high, const std::string& what, const std::string& must) {
+  const auto check = [=](const Call& call, Range rows) {
+    const Value& given = call.in(0);
+    for (Index r = rows.begin; r < rows.end; ++r) {
+      for (const Real* number = given.row(r); number != given.row(r + 1); ++number) {
+        if (*number < low || *number > high) {
+          throw DataError(text(call.title(), ", sample ", given.batch_sample(r), ": ", what, " is ",
+                               *number, ", but must be ", must));
+        }
+      }
+    }
+  };
+  return emit(std::make_unique<RequireOp>(kVaries, check, true), {x}, rows_like(x, x.width()));
 }
 
 Var require_no_nan(Var x) {
-  return emit(std::make_unique<RequireNoNanOp>(), {x}, rows_like(x, x.width()));
+  const auto check = [](const Call& call, Range rows) { call.check_no_nan(0, rows); };
+  return emit(std::make_unique<RequireOp>(kVaries, check, false), {x}, rows_like(x, x.width()));
 }
 
 Var require_width(Var x, Index width) {
   if (x.width() == width) return x;
-  return emit(std::make_unique<RequireWidthOp>(width), {x}, rows_like(x, width));
+  return emit(std::make_unique<RequireOp>(width, nullptr, false), {x}, rows_like(x, width));
 }
 
 std::pair<Var, Var> equally_wide(Var a, Var b) {

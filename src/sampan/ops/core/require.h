@@ -11,7 +11,7 @@ namespace sampan::ops {
 
 // A number outside [low, high] is a DataError: "<what> is <number>, but must be <must>". NaN
 // passes, for the check of the cost to report.
-Var require_within(Var x, Real low, Real high, std::string what, std::string must);
+Var require_within(Var x, Real low, Real high, const std::string& what, const std::string& must);
 // A NaN is a NumericError. For scores that are only compared.
 Var require_no_nan(Var x);
 // For rows whose width is otherwise known only when the data comes.

@@ -20,11 +20,8 @@ class FillOp final : public RangeOp {
       : RangeOp("fill", Split::kRows, kConstant), kind_(kind), width_(width), number_(number) {}
 
   void shape(Call& call) const override {
-    call.out() = call.in(0).dense_like();
+    call.out() = width_ == kVaries ? call.in(0).dense_like() : call.in(0).with_width(width_);
     call.out().kind = kind_;
-    if (width_ == kVaries) return;
-    call.out().width = width_;
-    call.out().dims = {};
   }
 
   void run(const Call& call, Range rows) const override {
@@ -52,6 +49,10 @@ class SamplesOp final : public RangeOp {
   }
   void run(const Call& /*call*/, Range /*rows*/) const override {}
 };
+
+Value like_model(const Call& call, Index width) {
+  return width == kVaries ? call.in(1).dense_like() : Value::dense(call.in(1).structure, width);
+}
 
 // The numbers of input 0 in the shape that a function gives. Input 1 is an optional model.
 class ReshapeOp final : public RangeOp {
@@ -86,9 +87,8 @@ class ReshapeOp final : public RangeOp {
   }
 
   void gradient(Backward& backward) const override {
-    const Shaper like_model = [](const Call& call, Index) { return call.in(1).dense_like(); };
     const Var x = backward.in(0);
-    backward.add(0, emit(std::make_unique<ReshapeOp>("reshape_gradient", like_model, 0,
+    backward.add(0, emit(std::make_unique<ReshapeOp>("reshape_gradient", like_model, kVaries,
                                                      split() == Split::kWhole),
                          {backward.d(0), x}, rows_like(x, x.width())));
   }
@@ -153,7 +153,8 @@ class TransposeOp final : public Op {
   void compute(Call& call) const override {
     const Value& x = call.in(0);
     Value& y = call.out();
-    y = call.has(1) ? call.in(1).dense_like() : Value::dense(Structure::flat(x.width), x.rows);
+    y = call.has(1) ? call.in(1).dense_like() : Value::matrix(x.width, x.rows);
+    if (x.structure && !call.has(1)) y.structure = Structure::flat(x.width);
     call.allocate();
     call.backend().matmul->transpose({x.row(0), x.width}, x.rows, x.width, {y.row(0), y.width});
   }
@@ -245,6 +246,11 @@ Var as_sequences(Var x) {
               restructured(x, 1, x.width(), x.kind()));
 }
 
+Var split_rows(Var x, Index width) {
+  return emit(std::make_unique<ReshapeOp>("split_rows", cut_sequences, width, false), {x},
+              restructured(x, 1, width));
+}
+
 Var recut_sequences(Var x, Index width) {
   return emit(std::make_unique<ReshapeOp>("reshape_sequences", cut_sequences, width, false), {x},
               restructured(x, 1, width));
@@ -255,8 +261,20 @@ Var recut(Var x, Index width) {
               restructured(x, 0, width));
 }
 
-Var transpose(Var x) {
-  return emit(std::make_unique<TransposeOp>(), {x}, restructured(x, 0, kVaries));
+Var join_rows(Var x, Var model, Index width) {
+  return emit(std::make_unique<ReshapeOp>("join_rows", like_model, width, false),
+              {x, width == kVaries ? model : model.layout()}, rows_like(model, width));
+}
+
+Var transpose(Var x, Index rows) {
+  return emit(std::make_unique<TransposeOp>(), {x}, restructured(x, 0, rows));
+}
+
+Var untransposed(Var matrix) {
+  const Node& node = matrix.graph->node(matrix.graph->producer(matrix.id));
+  const bool found =
+      node.op->as<TransposeOp>() != nullptr && matrix.width() == matrix.dims().back();
+  return found ? matrix.graph->var(node.inputs[0]) : Var();
 }
 
 Var dense(Var x) {

@@ -23,8 +23,15 @@ Var as_sequences(Var x);
 Var recut_sequences(Var x, Index width);
 // All the numbers of a parameter, or of the batch, cut into rows of `width`; level 0.
 Var recut(Var x, Index width);
-// Of the whole matrix; level 0.
-Var transpose(Var x);
+// Each row cut into several of `width`, for work that join_rows ends.
+Var split_rows(Var x, Index width);
+// The rows that were cut from those of `model`, joined again into rows of `width`. With kVaries
+// they are as wide as the model's.
+Var join_rows(Var x, Var model, Index width);
+// Of the whole matrix, whose rows are counted if that is known; level 0.
+Var transpose(Var x, Index rows = kVaries);
+// The parameter that this matrix is the transpose of, if it was made so.
+Var untransposed(Var matrix);
 
 // The dense form of sparse rows or of a row set. A dense x is returned as it is.
 Var dense(Var x);

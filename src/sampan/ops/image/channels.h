@@ -30,8 +30,8 @@ class ChannelOrderOp final : public Op {
 Var to_channels_last(Var x, Index channels);
 Var to_channels_first(Var x, Index channels);
 
-// x is channels-last. The bias is one row, with a number for each channel.
-Var add_channel_bias(Var x, Var bias);
+// Applies a function that keeps the width to rows that each hold the channels of one pixel.
+Var for_each_pixel(Var x, Index channels, FunctionRef<Var(Var)> function);
 
 // The pixels in each row of that input. Throws unless its rows divide into the channels.
 Index pixels_per_row(const Call& call, int input, Index channels);

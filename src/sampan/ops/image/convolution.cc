@@ -3,7 +3,7 @@
 #include "sampan/backend/convolution.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
-#include "sampan/ops/core/columns.h"
+#include "sampan/ops/core/reductions.h"
 
 namespace sampan::ops {
 namespace {

@@ -59,21 +59,17 @@ class ImageGradientOp final : public RangeOp {
                  .host_memory = true}),
         setup_(setup) {}
 
-  void shape(Call& call) const override {
-    call.out() = call.in(kImages).dense_like();
-    if (setup_.traits().trains_guide) call.out(1) = call.in(kGuide).dense_like();
-  }
+  void shape(Call& call) const override { call.out() = call.in(kImages).dense_like(); }
 
   void run(const Call& call, Range range) const override {
     setup_.for_each_image(call, range, reads_data(kImages), [&](const ImageCall& image, Index row) {
-      Real* d_guide = setup_.traits().trains_guide ? call.out(1).row(image.row) : nullptr;
-      setup_.function->backward(image, call.in(kResultGradient).row(row), call.out().row(image.row),
-                                d_guide);
+      setup_.function->backward(image, call.in(kResultGradient).row(row),
+                                call.out().row(image.row));
     });
   }
 
-  bool may_overwrite(int output, int input) const override {
-    return setup_.traits().in_place && output == 0 && input == kResultGradient;
+  bool may_overwrite(int /*output*/, int input) const override {
+    return setup_.traits().in_place && input == kResultGradient;
   }
 
  private:
@@ -118,14 +114,9 @@ class ImageOp final : public RangeOp {
 
   void gradient(Backward& backward) const override {
     const Var x = backward.in(kImages);
-    const Var guide = backward.in(kGuide);
-    std::vector<Type> types{x.type()};
-    if (setup_.traits().trains_guide) types.push_back(guide.type());
-    const std::vector<Var> gradients =
-        x.graph->add(std::make_unique<ImageGradientOp>(setup_),
-                     {x, guide, backward.in(kReference), backward.d(0)}, types);
-    backward.add(kImages, gradients[0]);
-    if (setup_.traits().trains_guide) backward.add(kGuide, gradients[1]);
+    backward.add(kImages,
+                 emit(std::make_unique<ImageGradientOp>(setup_),
+                      {x, backward.in(kGuide), backward.in(kReference), backward.d(0)}, x.type()));
   }
 
   bool may_overwrite(int /*output*/, int input) const override {

@@ -38,9 +38,8 @@ struct ImageCall {
 struct ImageTraits {
   std::string_view name;
   bool gradient_reads_image = false;
-  // The width that the guide must have, and whether it gets a gradient.
+  // The width that the guide must have. It gets no gradient.
   Index guide_width = 0;
-  bool trains_guide = false;
   // The output's size is the same for inputs of any extent.
   bool fixed_size = false;
   // An image becomes a sequence of `height` rows of `width` numbers, in one channel.
@@ -64,9 +63,9 @@ class ImageFunction {
   virtual Planes output(const Planes& in, const Planes& /*reference*/) const { return in; }
   // Throws if a batch's shapes do not suit the function.
   virtual void check(const Call& /*call*/, const Planes& /*in*/, const Planes& /*out*/) const {}
-  // Both set every number of their results. `d_guide` is null unless the guide is trained.
+  // Both set every number of their results.
   virtual void forward(const ImageCall& image, Real* y) const = 0;
-  virtual void backward(const ImageCall& image, const Real* dy, Real* dx, Real* d_guide) const = 0;
+  virtual void backward(const ImageCall& image, const Real* dy, Real* dx) const = 0;
 
  private:
   ImageTraits traits_;

@@ -5,8 +5,6 @@
 #include <cmath>
 
 #include "sampan/base/error.h"
-#include "sampan/ops/core/elementwise.h"
-#include "sampan/ops/core/shapes.h"
 
 namespace sampan::ops {
 namespace {
@@ -36,7 +34,7 @@ class ResponseNorm final : public ImageFunction {
     }
   }
 
-  void backward(const ImageCall& image, const Real* dy, Real* dx, Real* /*guide*/) const override {
+  void backward(const ImageCall& image, const Real* dy, Real* dx) const override {
     const Index pixels = image.in.pixels();
     const Array<Real> shares(pixels);
     std::fill_n(dx, image.in.size(), 0);
@@ -71,56 +69,6 @@ class ResponseNorm final : public ImageFunction {
   Real power_;
 };
 
-class ChannelNorm final : public ImageFunction {
- public:
-  explicit ChannelNorm(Index channels)
-      : ImageFunction({.name = "channel_norm",
-                       .gradient_reads_image = true,
-                       .guide_width = channels,
-                       .trains_guide = true,
-                       .effort = 2}) {}
-
-  void forward(const ImageCall& image, Real* y) const override {
-    const Array<Real> inverses = inverse_lengths(image);
-    for (Index c = 0, i = 0; c < image.in.channels; ++c) {
-      const Real factor = image.guide[c];
-      for (const Real inverse : inverses) {
-        y[i] = factor * image.x[i] * inverse;
-        ++i;
-      }
-    }
-  }
-
-  void backward(const ImageCall& image, const Real* dy, Real* dx, Real* d_guide) const override {
-    const Index pixels = image.in.pixels();
-    const Array<Real> inverses = inverse_lengths(image);
-    for (Index c = 0, i = 0; c < image.in.channels; ++c) {
-      double sum = 0;
-      for (Index p = 0; p < pixels; ++p, ++i) {
-        dx[i] = dy[i] * inverses[p] * image.guide[c];
-        sum += dy[i] * inverses[p] * image.x[i];
-      }
-      d_guide[c] = static_cast<Real>(sum);
-    }
-    const Array<Real> along(pixels);
-    channel_products(dx, image.x, {0, image.in.channels}, pixels, along.data());
-    for (Index c = 0, i = 0; c < image.in.channels; ++c) {
-      for (Index p = 0; p < pixels; ++p, ++i) {
-        dx[i] -= image.x[i] * along[p] * inverses[p] * inverses[p];
-      }
-    }
-  }
-
- private:
-  static Array<Real> inverse_lengths(const ImageCall& image) {
-    constexpr auto kEpsilon = static_cast<Real>(1e-6);
-    Array<Real> sums(image.in.pixels());
-    channel_products(image.x, image.x, {0, image.in.channels}, sums.size(), sums.data());
-    for (Real& sum : sums) sum = 1 / std::sqrt(sum + kEpsilon);
-    return sums;
-  }
-};
-
 class Maxout final : public ImageFunction {
  public:
   explicit Maxout(Index group)
@@ -142,7 +90,7 @@ class Maxout final : public ImageFunction {
     }
   }
 
-  void backward(const ImageCall& image, const Real* dy, Real* dx, Real* /*guide*/) const override {
+  void backward(const ImageCall& image, const Real* dy, Real* dx) const override {
     const Index pixels = image.in.pixels();
     std::fill_n(dx, image.in.size(), 0);
     for (Index c = 0; c < image.out.channels; ++c) {
@@ -201,7 +149,7 @@ class Bilinear final : public ImageFunction {
     });
   }
 
-  void backward(const ImageCall& image, const Real* dy, Real* dx, Real* /*guide*/) const override {
+  void backward(const ImageCall& image, const Real* dy, Real* dx) const override {
     std::fill_n(dx, image.in.size(), 0);
     for_each_pixel(image.in, [&](Index top, Index bottom, Real down, const Mix& across) {
       const auto spread = [&](Real* row, Real amount) {
@@ -241,7 +189,7 @@ class ScaleRegion final : public ImageFunction {
 
   void forward(const ImageCall& image, Real* y) const override { scale(image, image.x, y); }
 
-  void backward(const ImageCall& image, const Real* dy, Real* dx, Real* /*guide*/) const override {
+  void backward(const ImageCall& image, const Real* dy, Real* dx) const override {
     scale(image, dy, dx);
   }
 
@@ -284,13 +232,6 @@ class ScaleRegion final : public ImageFunction {
 
 Var response_norm(const Images& images, Index span, Real scale, Real power) {
   return apply_to_images(std::make_shared<ResponseNorm>(span, scale, power), images);
-}
-
-Var channel_norm(const Images& images, Var factors) {
-  const Index channels = images.declared.channels;
-  // With a copy for each image, the sum of the gradient over the batch needs no op of its own.
-  return apply_to_images(std::make_shared<ChannelNorm>(channels), images,
-                         fill(images.rows, channels, 0) + factors);
 }
 
 Var maxout(const Images& images, Index group) {

@@ -8,8 +8,6 @@ namespace sampan::ops {
 
 // x * (1 + scale * the sum of the squares of `span` neighbouring channels) ^ -power
 Var response_norm(const Images& images, Index span, Real scale, Real power);
-// Each pixel over the length of its channels, times `factors`: one row of a number for each.
-Var channel_norm(const Images& images, Var factors);
 // The maximum of every `group` channels, which divides their number. The first wins.
 Var maxout(const Images& images, Index group);
 // The corner pixels keep their places.

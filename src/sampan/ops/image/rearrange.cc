@@ -48,7 +48,7 @@ class IndexMap : public ImageFunction {
     });
   }
 
-  void backward(const ImageCall& image, const Real* dy, Real* dx, Real* /*d_guide*/) const final {
+  void backward(const ImageCall& image, const Real* dy, Real* dx) const final {
     const Backend& backend = image.call.backend();
     std::fill_n(dx, image.in.size(), 0);
     moves(image.in, image.out, [&](const Move& move) {

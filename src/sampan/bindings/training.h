@@ -1,9 +1,0 @@
-#pragma once
-
-#include <nanobind/nanobind.h>
-
-namespace sampan::python {
-
-void bind_training(nanobind::module_& module);
-
-}  // namespace sampan::python
