@@ -72,21 +72,21 @@ def _convolution(node: Node) -> Value:
 def _pool(node: Node) -> Value:
     """Pool the windows that touch the image, as ONNX allows no others. The rest give zeros."""
     channels, average = node.attrs["channels"], node.attrs["average"]
-    cells, size, stride, padding, count = _window(
+    extent, size, stride, padding, count = _window(
         node, "input_size", "kernel_size", "stride", "padding", "output_size"
     )
-    x = _images(node, _channels_first(node, channels), channels, *cells.tolist())
+    x = _images(node, _channels_first(node, channels), channels, *extent.tolist())
     y, shape = x.tensor, (channels, *count.tolist())
-    if (size == cells).all() and (count == 1).all() and not padding.any():
+    if (size == extent).all() and (count == 1).all() and not padding.any():
         return x.like(op("GlobalAveragePool" if average else "GlobalMaxPool", y), *shape)
     first = np.maximum((padding - size) // stride + 1, 0)
-    last = np.minimum((cells + padding - 1) // stride, count - 1)
+    last = np.minimum((extent + padding - 1) // stride, count - 1)
     if (first > last).any():
         node.refuse("none of its windows touches the image")
     begin, end = first * stride - padding, last * stride - padding + size
     if (begin > 0).any():
-        y = op("Slice", y, np.maximum(begin, 0), cells, 2 + np.arange(len(cells)))
-    pads = np.maximum([-begin, end - cells], 0).ravel().tolist()
+        y = op("Slice", y, np.maximum(begin, 0), extent, 2 + np.arange(len(extent)))
+    pads = np.maximum([-begin, end - extent], 0).ravel().tolist()
     window = {"kernel_shape": size.tolist(), "strides": stride.tolist(), "pads": pads}
     if average:
         y = op("AveragePool", y, count_include_pad=int(node.attrs["count_padding"]), **window)

@@ -107,7 +107,7 @@ def img_conv(
             as channels make a depthwise convolution.
         stride: The distance between windows.
         padding: Zeros on each side.
-        dilation: The distance between a filter's taps.
+        dilation: The distance between the elements of a kernel.
         bias_attr: Of the bias, which is (num_filters, 1) and starts at 0.
         param_attr: Of the filters.
         shared_biases: If False, each output number has a bias of its own.

@@ -7,8 +7,8 @@
 
 namespace sampan {
 
-// A window that slides along one axis of an image. At position o, its tap k reads the input pixel
-// o * stride - padding + k * dilation.
+// A window that slides along one axis of an image. At position o, its kernel element k reads the
+// input pixel o * stride - padding + k * dilation.
 struct WindowAxis {
   Index kernel_size = 1;
   Index stride = 1;

@@ -30,7 +30,7 @@ struct Slide {
   auto operator<=>(const Slide&) const = default;
 };
 
-// A cross-correlation. The filters are channels-last: [filters][taps][channels / groups].
+// A cross-correlation. The filters are channels-last: [filters][kernel size][channels / groups].
 struct Convolution {
   Tensor x;
   Tensor y;

@@ -8,7 +8,8 @@ namespace sampan::ops {
 
 // The cross-correlation of channels-last images with `count` filters, plus an optional bias for
 // each. The filters are a parameter, or else have a row for each row of x. They are laid out as
-// [count][channels / groups][taps], or for a transposed window as [channels][count / groups][taps].
+// [count][channels / groups][kernel size], or for a transposed window as [channels][count /
+// groups][kernel size].
 Var convolution(Var x, Var filters, Var bias, const Sliding& sliding, Index count, Index groups);
 
 // The number of filters if `op` is a convolution that is not transposed and has no ReLU; or 0.

@@ -32,10 +32,10 @@ Index pixel_count(const ConvolutionShape& shape) {
   return shape.samples * volume(shape.window, &WindowAxis::output_size);
 }
 
-std::vector<Index> all_taps(const ConvolutionShape& shape) {
-  std::vector<Index> taps(kernel_volume(shape));
-  std::iota(taps.begin(), taps.end(), 0);
-  return taps;
+std::vector<Index> whole_kernel(const ConvolutionShape& shape) {
+  std::vector<Index> elements(kernel_volume(shape));
+  std::iota(elements.begin(), elements.end(), 0);
+  return elements;
 }
 
 Sweep sweep_over_samples(Index samples, Index source_channels, Index target_channels) {
@@ -52,31 +52,32 @@ Sweep forward_sweep(const ConvolutionShape& shape) {
                          .source_size = axis.input_size,
                          .first = -axis.padding,
                          .step = axis.stride,
-                         .taps = axis.kernel_size,
-                         .tap_step = axis.dilation,
+                         .kernel_size = axis.kernel_size,
+                         .dilation = axis.dilation,
                          .target_size = axis.output_size};
   }
   return sweep;
 }
 
-// The input pixels phase, phase + stride, ... of x all meet the same taps, so the adjoint map onto
-// them is an ordinary convolution of y. Adds this axis of those taps to `taps`.
-SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& taps) {
+// The input pixels phase, phase + stride, ... of x all meet the same kernel elements, so the
+// adjoint map onto them is an ordinary convolution of y. Adds this axis of those kernel elements to
+// `elements`.
+SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& elements) {
   std::vector<Index> own;  // falling, so that the pixels of y rise
   for (Index k = axis.kernel_size - 1; k >= 0; --k) {
     if ((phase + axis.padding - (k * axis.dilation)) % axis.stride == 0) own.push_back(k);
   }
   std::vector<Index> finer;
-  for (const Index tap : taps) {
-    for (const Index k : own) finer.push_back((tap * axis.kernel_size) + k);
+  for (const Index element : elements) {
+    for (const Index k : own) finer.push_back((element * axis.kernel_size) + k);
   }
-  taps = std::move(finer);
+  elements = std::move(finer);
   return {
       .output_size = divide_up(axis.input_size - phase, axis.stride),
       .source_size = axis.output_size,
       .first = own.empty() ? 0 : (phase + axis.padding - (own[0] * axis.dilation)) / axis.stride,
-      .taps = std::ssize(own),
-      .tap_step = axis.dilation / std::gcd(axis.dilation, axis.stride),
+      .kernel_size = std::ssize(own),
+      .dilation = axis.dilation / std::gcd(axis.dilation, axis.stride),
       .target_size = axis.input_size,
       .target_first = phase,
       .target_step = axis.stride};
@@ -112,13 +113,14 @@ void run_depthwise(const CpuBackend& backend, const Sweep& sweep, const Real* so
     return;
   }
   const Boxes boxes = cut(sweep, 1);
-  parallel_ranges(boxes.count(), boxes.largest() * channels * (2 + (std::ssize(boxes.taps()) / 2)),
+  parallel_ranges(boxes.count(),
+                  boxes.largest() * channels * (2 + (std::ssize(boxes.elements()) / 2)),
                   [&](Range part) {
                     BoxReader reader(backend, boxes, source);
                     for (Index box = part.begin; box < part.end; ++box) {
                       reader.load(box);
                       backend.micro.convolution->depthwise(
-                          {reader.image(), reader.positions(), boxes.taps()}, channels, filters,
+                          {reader.image(), reader.positions(), boxes.elements()}, channels, filters,
                           epilogue.bias, {target, reader.targets(), epilogue.relu});
                     }
                   });
@@ -129,9 +131,9 @@ void run_matmuls(const CpuBackend& backend, const Sweep& sweep, Index groups, co
   const GroupPanels panels(backend, groups, sweep.target_channels / groups);
   const Boxes boxes = cut(sweep, panels.count());
   const Index channels = sweep.source_channels / groups;
-  const Array<Index> items(checked_product(channels, std::ssize(boxes.taps())));
+  const Array<Index> items(checked_product(channels, std::ssize(boxes.elements())));
   for (Index c = 0, i = 0; c < channels; ++c) {
-    for (const Index tap : boxes.taps()) items[i++] = tap + c;
+    for (const Index element : boxes.elements()) items[i++] = element + c;
   }
   const Index packed_size = backend.micro.matmul->packed_size(items.size(), panels.columns);
   const Index shares = std::min(panels.count(), divide_up(8 * thread_count(), boxes.count()));
@@ -158,11 +160,11 @@ void run_matmuls(const CpuBackend& backend, const Sweep& sweep, Index groups, co
 }
 
 void run_direct(const CpuBackend& backend, const ConvolutionShape& shape, const Sweep& sweep,
-                FilterForm form, const std::vector<Index>& taps, const Real* source,
+                FilterForm form, const std::vector<Index>& elements, const Real* source,
                 Filters filters, Epilogue epilogue, Real* target) {
   if (is_depthwise(shape)) form = FilterForm::kDepthwise;
   const Array<Real> packed =
-      taps.empty() ? Array<Real>() : packed_filters(backend, shape, filters, form, taps);
+      elements.empty() ? Array<Real>() : packed_filters(backend, shape, filters, form, elements);
   if (form == FilterForm::kDepthwise) {
     run_depthwise(backend, sweep, source, packed.data(), epilogue, target);
   } else {
@@ -185,7 +187,7 @@ void run_pointwise(const CpuBackend& backend, const ConvolutionShape& shape, Fil
                             .relu = epilogue.relu});
 }
 
-// Sets `sums`, which is [taps][channels].
+// Sets `sums`, which is [kernel size][channels].
 void depthwise_sums(const CpuBackend& backend, const ConvolutionShape& shape, const Real* x,
                     const Real* dy, const Array<Real>& sums) {
   const Sweep sweep = forward_sweep(shape);
@@ -207,30 +209,30 @@ void depthwise_sums(const CpuBackend& backend, const ConvolutionShape& shape, co
                   for (Index box = part.begin; box < part.end; ++box) {
                     reader.load(box);
                     backend.micro.convolution->depthwise_gradient(
-                        {reader.image(), reader.positions(), boxes.taps()}, shape.channels,
+                        {reader.image(), reader.positions(), boxes.elements()}, shape.channels,
                         dy + reader.targets()[0], out);
                   }
                 });
 }
 
-// Sets `sums`, which is [groups][channels of a group][taps][filters of a group].
+// Sets `sums`, which is [groups][channels of a group][kernel size][filters of a group].
 void matmul_sums(const CpuBackend& backend, const ConvolutionShape& shape, const Real* x,
                  const Real* dy, const Array<Real>& sums) {
   const GroupPanels panels(backend, shape.groups, shape.filters / shape.groups);
   const Index channels = shape.channels / shape.groups;
-  const Index taps = kernel_volume(shape);
-  const Index rows = channels * taps;
+  const Index kernel_size = kernel_volume(shape);
+  const Index rows = channels * kernel_size;
   // Threads that share the boxes each need sums of their own, which pays only for small filters.
   const bool by_panels =
       panels.count() >= thread_count() && pixel_count(shape) < thread_count() * rows;
   const Boxes boxes = cut(forward_sweep(shape), by_panels ? panels.count() : 1);
-  // Taps first, so that a tile's rows share their cache lines.
+  // Kernel elements first, so that a tile's rows share their cache lines.
   const Array<Index> items(rows);
   const Array<Index> places(rows);
-  for (Index tap = 0, i = 0; tap < taps; ++tap) {
+  for (Index element = 0, i = 0; element < kernel_size; ++element) {
     for (Index c = 0; c < channels; ++c, ++i) {
-      items[i] = boxes.taps()[tap] + c;
-      places[i] = ((c * taps) + tap) * panels.columns;
+      items[i] = boxes.elements()[element] + c;
+      places[i] = ((c * kernel_size) + element) * panels.columns;
     }
   }
   const auto add_up = [&](Range part, Range share, Real* out) {
@@ -272,7 +274,7 @@ void convolve(const CpuBackend& backend, const ConvolutionShape& shape, const Re
   } else if (winograd::suits(backend, shape)) {
     winograd::convolve(backend, shape, /*transposed=*/false, x, filters, epilogue, y);
   } else {
-    run_direct(backend, shape, forward_sweep(shape), FilterForm::kForward, all_taps(shape), x,
+    run_direct(backend, shape, forward_sweep(shape), FilterForm::kForward, whole_kernel(shape), x,
                filters, epilogue, y);
   }
 }
@@ -293,11 +295,11 @@ void convolve_transposed(const CpuBackend& backend, const ConvolutionShape& shap
   };
   Sweep sweep = sweep_over_samples(shape.samples, shape.filters, shape.channels);
   for (Index number = 0; number < phases(0) * phases(1) * phases(2); ++number) {
-    std::vector<Index> taps{0};
+    std::vector<Index> elements{0};
     for (Index rest = number, i = 0; i < 3; rest /= phases(i++)) {
-      sweep.axes[i + 1] = phase_of(shape.window[i], rest % phases(i), taps);
+      sweep.axes[i + 1] = phase_of(shape.window[i], rest % phases(i), elements);
     }
-    run_direct(backend, shape, sweep, FilterForm::kTransposed, taps, y, filters, epilogue, x);
+    run_direct(backend, shape, sweep, FilterForm::kTransposed, elements, y, filters, epilogue, x);
   }
 }
 

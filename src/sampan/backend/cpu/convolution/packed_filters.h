@@ -42,8 +42,8 @@ struct GroupPanels {
   Index per_group;
 };
 
-// K of the matmul is [source channels of a group][taps].
+// K of the matmul is [source channels of a group][kernel size].
 Array<Real> packed_filters(const CpuBackend& backend, const ConvolutionShape& shape,
-                           Filters filters, FilterForm form, const std::vector<Index>& taps);
+                           Filters filters, FilterForm form, const std::vector<Index>& elements);
 
 }  // namespace sampan::cpu

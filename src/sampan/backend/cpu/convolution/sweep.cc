@@ -11,19 +11,19 @@ namespace {
 constexpr int kLast = Sweep::kAxes - 1;
 constexpr Index kLineItems = 64 / sizeof(Real);
 
-// The input pixels from the first to the last that one tap reads at this many neighbouring
-// positions.
+// The input pixels from the first to the last that one kernel element reads at this many
+// neighbouring positions.
 Index run_of(const SweepAxis& axis, Index positions) { return ((positions - 1) * axis.step) + 1; }
 
-// The same for all taps.
+// The same for all kernel elements.
 Range reach_of(const SweepAxis& axis, Range positions) {
   const Index first = axis.first + (positions.begin * axis.step);
-  return {first, first + run_of(axis, positions.size()) + ((axis.taps - 1) * axis.tap_step)};
+  return {first, first + run_of(axis, positions.size()) + ((axis.kernel_size - 1) * axis.dilation)};
 }
 
 bool leaves_source(const SweepAxis& axis, Range positions) {
-  const Range cells = reach_of(axis, positions);
-  return cells.begin < 0 || cells.end > axis.source_size;
+  const Range inputs = reach_of(axis, positions);
+  return inputs.begin < 0 || inputs.end > axis.source_size;
 }
 
 // Pixels that are an even number of cache lines apart would crowd into a few of the cache's sets.
@@ -38,17 +38,18 @@ Index Sweep::positions() const {
 }
 
 bool Sweep::is_three_by_three() const {
-  const auto fits = [](const SweepAxis& axis, Index taps) {
-    return axis.taps == taps && axis.tap_step == 1 && axis.target_step == 1 &&
-           axis.target_size == axis.output_size && axis.first <= 0 && axis.first > -taps &&
+  const auto fits = [](const SweepAxis& axis, Index kernel_size) {
+    return axis.kernel_size == kernel_size && axis.dilation == 1 && axis.target_step == 1 &&
+           axis.target_size == axis.output_size && axis.first <= 0 && axis.first > -kernel_size &&
            axis.first + ((axis.output_size - 1) * axis.step) < axis.source_size;
   };
   return fits(axes[1], 1) && axes[1].source_size == 1 && fits(axes[2], 3) && fits(axes[3], 3);
 }
 
-Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), taps_{0} {
+Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), elements_{0} {
   const auto& axes = sweep.axes;
-  const bool reads = std::all_of(axes.begin(), axes.end(), [](auto& a) { return a.taps > 0; });
+  const bool reads =
+      std::all_of(axes.begin(), axes.end(), [](auto& a) { return a.kernel_size > 0; });
   const bool copies = reads && std::any_of(axes.begin(), axes.end(), [](const SweepAxis& axis) {
                         return leaves_source(axis, {0, axis.output_size});
                       });
@@ -64,21 +65,22 @@ Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), taps_{0}
     source_strides_[i] = source_stride;
     source_stride *= axis.source_size;
     strides_[i] = reads ? source_strides_[i] : 0;
-    tap_steps_[i] = axis.tap_step;
+    dilations_[i] = axis.dilation;
     if (!copies) continue;
     strides_[i] = stride;
-    tap_steps_[i] = std::min(axis.tap_step, run_of(axis, extent_[i]));
-    stride = checked_product(stride, run_of(axis, extent_[i]) + ((axis.taps - 1) * tap_steps_[i]));
+    dilations_[i] = std::min(axis.dilation, run_of(axis, extent_[i]));
+    stride = checked_product(stride,
+                             run_of(axis, extent_[i]) + ((axis.kernel_size - 1) * dilations_[i]));
   }
   copy_size_ = copies ? stride : 0;
   for (int i = 0; i < Sweep::kAxes; ++i) {
     std::vector<Index> finer;
-    for (const Index tap : taps_) {
-      for (Index k = 0; k < axes[i].taps; ++k) {
-        finer.push_back(tap + (k * tap_steps_[i] * strides_[i]));
+    for (const Index element : elements_) {
+      for (Index k = 0; k < axes[i].kernel_size; ++k) {
+        finer.push_back(element + (k * dilations_[i] * strides_[i]));
       }
     }
-    taps_ = std::move(finer);
+    elements_ = std::move(finer);
   }
 }
 
@@ -126,22 +128,22 @@ void BoxReader::copy(const Box& box, int axis, const Real* from, Real* to) const
   const Index from_stride = boxes_.source_strides_[axis];
   const Index to_stride = boxes_.strides_[axis];
   const Range reach = reach_of(along, box[axis]);
-  const bool apart = boxes_.tap_steps_[axis] < along.tap_step;
+  const bool apart = boxes_.dilations_[axis] < along.dilation;
   const Index length = apart ? run_of(along, box[axis].size()) : reach.size();
-  for (Index piece = 0; piece < (apart ? along.taps : 1); ++piece) {
-    const Index first = reach.begin + (piece * along.tap_step);
-    const Range cells{std::max<Index>(first, 0), std::min(first + length, along.source_size)};
-    if (cells.empty()) continue;
-    const Real* in = from + (cells.begin * from_stride);
-    Real* out = to + (((piece * boxes_.tap_steps_[axis]) + cells.begin - first) * to_stride);
+  for (Index piece = 0; piece < (apart ? along.kernel_size : 1); ++piece) {
+    const Index first = reach.begin + (piece * along.dilation);
+    const Range inputs{std::max<Index>(first, 0), std::min(first + length, along.source_size)};
+    if (inputs.empty()) continue;
+    const Real* in = from + (inputs.begin * from_stride);
+    Real* out = to + (((piece * boxes_.dilations_[axis]) + inputs.begin - first) * to_stride);
     if (axis < kLast) {
-      for (Index i = 0; i < cells.size(); ++i) {
+      for (Index i = 0; i < inputs.size(); ++i) {
         copy(box, axis + 1, in + (i * from_stride), out + (i * to_stride));
       }
     } else if (from_stride == to_stride) {
-      std::copy_n(in, cells.size() * from_stride, out);
+      std::copy_n(in, inputs.size() * from_stride, out);
     } else {
-      backend_.rows->copy({in, from_stride}, cells.size(), from_stride, {out, to_stride});
+      backend_.rows->copy({in, from_stride}, inputs.size(), from_stride, {out, to_stride});
     }
   }
 }

@@ -10,15 +10,15 @@
 
 namespace sampan::cpu {
 
-// Tap k of position p reads the source's pixel first + p * step + k * tap_step, which is zero
-// outside the source. The result goes to the target's pixel target_first + p * target_step.
+// Kernel element k of position p reads the source's pixel first + p * step + k * dilation, which is
+// zero outside the source. The result goes to the target's pixel target_first + p * target_step.
 struct SweepAxis {
   Index output_size = 1;
   Index source_size = 1;
   Index first = 0;
   Index step = 1;
-  Index taps = 1;
-  Index tap_step = 1;
+  Index kernel_size = 1;
+  Index dilation = 1;
   Index target_size = 1;
   Index target_first = 0;
   Index target_step = 1;
@@ -44,8 +44,8 @@ class Boxes {
 
   Index count() const { return count_; }
   Index largest() const { return extent_[0] * extent_[1] * extent_[2] * extent_[3]; }
-  // The distance from a position's first tap to each of its taps.
-  const std::vector<Index>& taps() const { return taps_; }
+  // The distance from a position's first kernel element to each of its kernel elements.
+  const std::vector<Index>& elements() const { return elements_; }
 
  private:
   friend class BoxReader;
@@ -55,12 +55,12 @@ class Boxes {
   PerAxis extent_{};
   Index count_ = 1;
   PerAxis source_strides_{};
-  // Of what the kernels read: the source or, if any tap leaves that, a box's padded copy. A copy
-  // leaves out the input pixels between widely dilated taps.
+  // Of what the kernels read: the source or, if any kernel element leaves that, a box's padded
+  // copy. A copy leaves out the input pixels between widely dilated kernel elements.
   PerAxis strides_{};
-  PerAxis tap_steps_{};
+  PerAxis dilations_{};
   Index copy_size_ = 0;
-  std::vector<Index> taps_;
+  std::vector<Index> elements_;
 };
 
 // One thread's view of one box after another. A box that needs padding is copied with its border,
@@ -72,7 +72,7 @@ class BoxReader {
   void load(Index box);
 
   const Real* image() const { return image_; }
-  // For each position, where its first tap is in image(), and where its result goes.
+  // For each position, where its first kernel element is in image(), and where its result goes.
   std::span<const Index> positions() const { return {positions_.data(), size_}; }
   const Index* targets() const { return targets_.data(); }
 

@@ -30,8 +30,8 @@ struct WinogradShape {
   Index tiles_per_image() const { return height.tiles() * width.tiles(); }
 };
 
-// Weight (target t, source s, tap k) is at t * target_stride + s * source_stride + k, or + 8 - k if
-// the taps are `reversed`.
+// Weight (target t, source s, kernel element k) is at t * target_stride + s * source_stride + k, or
+// + 8 - k if the kernel elements are `reversed`.
 struct WinogradFilterLayout {
   Index target_stride = 0;
   Index source_stride = 0;

@@ -9,41 +9,41 @@ namespace sampan::cpu {
 namespace {
 
 // Where the pixels under the window begin.
-std::vector<Index> cells_at(const Pooling& p, Index position) {
+std::vector<Index> inputs_at(const Pooling& p, Index position) {
   const auto& [depth, height, width] = p.window;
   const Index line = position / width.output_size;
   const Range zs = depth.covered(line / height.output_size);
   const Range ys = height.covered(line % height.output_size);
   const Range xs = width.covered(position % width.output_size);
-  std::vector<Index> cells;
+  std::vector<Index> inputs;
   for (Index z = zs.begin; z < zs.end; ++z) {
     for (Index y = ys.begin; y < ys.end; ++y) {
       for (Index x = xs.begin; x < xs.end; ++x) {
-        cells.push_back(((((z * height.input_size) + y) * width.input_size) + x) * p.channels);
+        inputs.push_back(((((z * height.input_size) + y) * width.input_size) + x) * p.channels);
       }
     }
   }
-  return cells;
+  return inputs;
 }
 
 // 0 for a maximum.
-Real divisor(const Pooling& p, const std::vector<Index>& cells) {
+Real divisor(const Pooling& p, const std::vector<Index>& inputs) {
   if (p.pool == Pool::kPaddedAverage)
     return static_cast<Real>(volume(p.window, &WindowAxis::kernel_size));
-  return p.pool == Pool::kAverage ? static_cast<Real>(cells.size()) : 0;
+  return p.pool == Pool::kAverage ? static_cast<Real>(inputs.size()) : 0;
 }
 
 void pool(const Pooling& p, const Real* x, Range lines, Real* y) {
   const Index width = p.window[2].output_size;
   for (Index position = lines.begin * width; position < lines.end * width; ++position) {
-    const std::vector<Index> cells = cells_at(p, position);
-    const Real count = divisor(p, cells);
+    const std::vector<Index> inputs = inputs_at(p, position);
+    const Real count = divisor(p, inputs);
     for (Index c = 0; c < p.channels; ++c) {
       Real sum = 0;
-      Real best = cells.empty() ? 0 : x[cells[0] + c];
-      for (const Index cell : cells) {
-        sum += x[cell + c];
-        if (scalar::beats(x[cell + c], best)) best = x[cell + c];
+      Real best = inputs.empty() ? 0 : x[inputs[0] + c];
+      for (const Index input : inputs) {
+        sum += x[input + c];
+        if (scalar::beats(x[input + c], best)) best = x[input + c];
       }
       y[(position * p.channels) + c] = count > 0 ? sum / count : best;
     }
@@ -53,15 +53,15 @@ void pool(const Pooling& p, const Real* x, Range lines, Real* y) {
 void pool_gradient(const Pooling& p, const Real* x, const Real* y, const Real* dy, Real* dx) {
   std::fill_n(dx, volume(p.window, &WindowAxis::input_size) * p.channels, 0);
   for (Index position = 0; position < volume(p.window, &WindowAxis::output_size); ++position) {
-    const std::vector<Index> cells = cells_at(p, position);
-    const Real count = divisor(p, cells);
+    const std::vector<Index> inputs = inputs_at(p, position);
+    const Real count = divisor(p, inputs);
     for (Index c = 0; c < p.channels; ++c) {
       const Index at = (position * p.channels) + c;
-      for (const Index cell : cells) {
+      for (const Index input : inputs) {
         if (count > 0) {
-          dx[cell + c] += dy[at] / count;
-        } else if (x[cell + c] == y[at]) {
-          dx[cell + c] += dy[at];
+          dx[input + c] += dy[at] / count;
+        } else if (x[input + c] == y[at]) {
+          dx[input + c] += dy[at];
           if (p.pool == Pool::kFirstMax) break;
         }
       }

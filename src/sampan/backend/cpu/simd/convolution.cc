@@ -119,7 +119,7 @@ void multiply(const PatchMatmul& p) {
 void depthwise(const Patches& a, Index channels, const Real* filters, const Real* bias,
                ScatteredRows out) {
   const Index rows = std::ssize(a.rows);
-  const std::span<const Index> taps = a.columns;
+  const std::span<const Index> elements = a.columns;
   for (Index first = 0; first < rows; first += kBusySums) {
     const auto pixels = starts<kBusySums>(a.image, a.rows, first);
     for_each_vector(channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
@@ -127,10 +127,10 @@ void depthwise(const Patches& a, Index channels, const Real* filters, const Real
       const Vector start = load_or_zeros(bias, c, count);
       SAMPAN_UNROLL for (Vector& sum : sums) sum = start;
       Index weight = c;
-      for (const Index tap : taps) {
+      for (const Index element : elements) {
         const Vector w = load(filters + weight, count);
         SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) {
-          sums[r] = hn::MulAdd(load(pixels[r] + (tap + c), count), w, sums[r]);
+          sums[r] = hn::MulAdd(load(pixels[r] + (element + c), count), w, sums[r]);
         }
         weight += channels;
       }
@@ -144,24 +144,25 @@ void depthwise(const Patches& a, Index channels, const Real* filters, const Real
 
 void depthwise_gradient(const Patches& a, Index channels, const Real* dy, Real* d_filters) {
   // As many as leave a register for each one's address.
-  constexpr int kTaps = 9;
-  const Index taps = std::ssize(a.columns);
+  constexpr int kElements = 9;
+  const Index kernel_size = std::ssize(a.columns);
   const std::span<const Index> pixels = a.rows;
-  for (Index first = 0; first < taps; first += kTaps) {
+  for (Index first = 0; first < kernel_size; first += kElements) {
     for_each_vector(channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
-      const auto cells = starts<kTaps>(a.image + c, a.columns, first);
-      Vector sums[kTaps];
+      const auto inputs = starts<kElements>(a.image + c, a.columns, first);
+      Vector sums[kElements];
       SAMPAN_UNROLL for (Vector& sum : sums) sum = zeros();
       Index item = c;
       for (const Index pixel : pixels) {
         const Vector g = load(dy + item, count);
-        SAMPAN_UNROLL for (int k = 0; k < kTaps; ++k) {
-          sums[k] = hn::MulAdd(load(cells[k] + pixel, count), g, sums[k]);
+        SAMPAN_UNROLL for (int k = 0; k < kElements; ++k) {
+          sums[k] = hn::MulAdd(load(inputs[k] + pixel, count), g, sums[k]);
         }
         item += channels;
       }
-      SAMPAN_UNROLL for (int k = 0; k < kTaps; ++k) {
-        if (first + k < taps) add_to(sums[k], d_filters + ((first + k) * channels) + c, count);
+      SAMPAN_UNROLL for (int k = 0; k < kElements; ++k) {
+        if (first + k < kernel_size)
+          add_to(sums[k], d_filters + ((first + k) * channels) + c, count);
       }
     });
   }

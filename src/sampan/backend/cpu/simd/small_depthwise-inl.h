@@ -46,9 +46,9 @@ HWY_INLINE void for_each_position(const SmallDepthwise::Axis& width, Range whole
 
 // The positions whose windows lie wholly within a row.
 inline Range whole_windows(const SmallDepthwise::Axis& width) {
-  const auto [cells, positions, first, step] = width;
+  const auto [input_size, positions, first, step] = width;
   Range whole{std::min(positions, divide_up(-first, step)), positions};
-  while (!whole.empty() && first + ((whole.end - 1) * step) + kSide > cells) --whole.end;
+  while (!whole.empty() && first + ((whole.end - 1) * step) + kSide > input_size) --whole.end;
   return whole;
 }
 
@@ -79,14 +79,14 @@ class DepthwiseLine {
         if (at_edge && (left + x < 0 || left + x >= width_.input_size)) continue;
         SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
           if (x > 0 && y > 0) prefetch(rows_[y], ((left + x) * channels_) + ahead_);
-          sum = hn::MulAdd(cell(y, left + x), weights_[y][x], sum);
+          sum = hn::MulAdd(input(y, left + x), weights_[y][x], sum);
         }
       }
       write(sum, p, out);
     });
   }
 
-  // At a step of 1, each cell is read once for the three windows that hold it.
+  // At a step of 1, each pixel is read once for the three windows that hold it.
   HWY_INLINE void write_sliding(Real* out) const {
     Vector second = bias_;  // of the window whose second column comes next
     Vector third = bias_;
@@ -98,7 +98,7 @@ class DepthwiseLine {
       if (column >= 0 && column < width_.input_size) {
         prefetch(rows_[kSide - 1], (column * channels_) + ahead_);
         SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
-          const Vector item = cell(y, column);
+          const Vector item = input(y, column);
           done = hn::MulAdd(item, weights_[y][2], done);
           third = hn::MulAdd(item, weights_[y][1], third);
           second = hn::MulAdd(item, weights_[y][0], second);
@@ -109,7 +109,7 @@ class DepthwiseLine {
   }
 
  private:
-  HWY_INLINE Vector cell(int y, Index column) const {
+  HWY_INLINE Vector input(int y, Index column) const {
     return inside_[y] ? load(rows_[y] + (column * channels_), count_) : zeros();
   }
 

@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kSide = 6;
 constexpr int kResults = kWinogradTile;
-constexpr int kTaps = 3;
+constexpr int kKernelSize = 3;
 
 // At each point, sources are [tiles][source_width]. Targets and filters are panels of
 // [tiles or source channels][panel_width].
@@ -259,17 +259,19 @@ void filters_to_points(const WinogradShape& shape, const Real* weights, Winograd
   const Layout layout(shape);
   for (Index s = sources.begin; s < sources.end; ++s) {
     for (Index t = 0; t < shape.target_channels; t += kLanes) {
-      Real taps[kTaps * kTaps][kLanes] = {};
+      Real elements[kKernelSize * kKernelSize][kLanes] = {};
       for (Index lane = 0; lane < std::min(kLanes, shape.target_channels - t); ++lane) {
         const Real* from = weights + ((t + lane) * order.target_stride) + (s * order.source_stride);
-        SAMPAN_UNROLL for (int k = 0; k < kTaps * kTaps; ++k) taps[k][lane] = from[k];
+        SAMPAN_UNROLL for (int k = 0; k < kKernelSize * kKernelSize; ++k) elements[k][lane] =
+            from[k];
       }
       Real* const out = points + layout.in_panels(layout.sources, s, t);
       winograd::along_both_axes<winograd::TapsToPoints>(
-          {0, kTaps},
+          {0, kKernelSize},
           [&](int y, int x) SAMPAN_INLINE_LAMBDA {
-            const int tap = (y * kTaps) + x;
-            return load(taps[order.reversed ? (kTaps * kTaps) - 1 - tap : tap]);
+            const int element = (y * kKernelSize) + x;
+            return load(
+                elements[order.reversed ? (kKernelSize * kKernelSize) - 1 - element : element]);
           },
           [&](int y, int x, Vector v)
               SAMPAN_INLINE_LAMBDA { store(v, out + (((y * kSide) + x) * layout.filter_point)); });
@@ -282,15 +284,17 @@ void points_to_filters(const WinogradShape& shape, const Real* d_points, Real* d
   for (Index t = 0; t < shape.target_channels; t += kLanes) {
     for (Index s = 0; s < layout.sources; ++s) {
       const Real* const in = d_points + layout.in_panels(layout.sources, s, t);
-      Real taps[kTaps * kTaps][kLanes];
+      Real elements[kKernelSize * kKernelSize][kLanes];
       winograd::along_both_axes<winograd::PointsToTaps>(
           {0, kSide},
           [&](int y, int x)
               SAMPAN_INLINE_LAMBDA { return load(in + (((y * kSide) + x) * layout.filter_point)); },
-          [&](int y, int x, Vector v) SAMPAN_INLINE_LAMBDA { store(v, taps[(y * kTaps) + x]); });
+          [&](int y, int x, Vector v)
+              SAMPAN_INLINE_LAMBDA { store(v, elements[(y * kKernelSize) + x]); });
       for (Index lane = 0; lane < std::min(kLanes, shape.target_channels - t); ++lane) {
-        Real* const to = d_weights + ((((t + lane) * layout.sources) + s) * kTaps * kTaps);
-        SAMPAN_UNROLL for (int k = 0; k < kTaps * kTaps; ++k) to[k] = taps[k][lane];
+        Real* const to =
+            d_weights + ((((t + lane) * layout.sources) + s) * kKernelSize * kKernelSize);
+        SAMPAN_UNROLL for (int k = 0; k < kKernelSize * kKernelSize; ++k) to[k] = elements[k][lane];
       }
     }
   }

@@ -46,23 +46,23 @@ void check(const Tensor& x, const Tensor& y, const Slide& slide) {
   }
 }
 
-// For each tap of the window at a pixel of y, where x's pixel is; -1 in the padding.
-std::vector<Index> taps_at(const Tensor& x, const Tensor& y, const Slide& slide, Index pixel) {
-  std::vector<Index> taps{0};
+// For each kernel element of the window at a pixel of y, where x's pixel is; -1 in the padding.
+std::vector<Index> inputs_at(const Tensor& x, const Tensor& y, const Slide& slide, Index pixel) {
+  std::vector<Index> elements{0};
   for (int i = x.rank - 3; i >= 0; --i) {
     const Index first = (pixel % y.sizes[2 + i] * slide.stride[i]) - slide.padding[i];
     pixel /= y.sizes[2 + i];
     std::vector<Index> wider;
     for (Index k = 0; k < slide.size[i]; ++k) {
-      const Index cell = first + (k * slide.dilation[i]);
-      const bool inside = cell >= 0 && cell < x.sizes[2 + i];
-      for (const Index tap : taps)
-        wider.push_back(inside && tap >= 0 ? tap + (cell * x.strides[2 + i]) : -1);
+      const Index input = first + (k * slide.dilation[i]);
+      const bool inside = input >= 0 && input < x.sizes[2 + i];
+      for (const Index element : elements)
+        wider.push_back(inside && element >= 0 ? element + (input * x.strides[2 + i]) : -1);
     }
-    taps = std::move(wider);
+    elements = std::move(wider);
   }
-  for (Index& tap : taps) tap = tap < 0 ? -1 : tap + (pixel * x.strides[0]);
-  return taps;
+  for (Index& element : elements) element = element < 0 ? -1 : element + (pixel * x.strides[0]);
+  return elements;
 }
 
 // Calls each(offset, channel) for every item.
@@ -90,14 +90,14 @@ bool convolve(const Convolution& c, Start start, Each each) {
     const Index channels = c.x.sizes[1] / c.groups;
     const Index x_step = c.x.strides[1];
     for (Index pixel = 0; pixel < pixels_of(c.y); ++pixel) {
-      const std::vector<Index> taps = taps_at(c.x, c.y, c.slide, pixel);
+      const std::vector<Index> elements = inputs_at(c.x, c.y, c.slide, pixel);
       Index weight = 0;
       for (Index f = 0; f < c.y.sizes[1]; ++f) {
         const Index first = f / (c.y.sizes[1] / c.groups) * channels;
         const Index result = offset_of(c.y, pixel) + (f * c.y.strides[1]);
-        for (const Index tap : taps) {
-          for (Index i = 0; i < channels && tap >= 0; ++i)
-            each(tap + ((first + i) * x_step), weight + i, result);
+        for (const Index element : elements) {
+          for (Index i = 0; i < channels && element >= 0; ++i)
+            each(element + ((first + i) * x_step), weight + i, result);
           weight += channels;
         }
       }
@@ -116,14 +116,14 @@ bool pool(const Pooling& p, Start start, Each each) {
   driver::enqueue([=] {
     start();
     for (Index pixel = 0; pixel < pixels_of(p.y); ++pixel) {
-      std::vector<Index> cells = taps_at(p.x, p.y, p.slide, pixel);
-      const std::size_t taps = cells.size();
-      std::erase(cells, -1);
+      std::vector<Index> inputs = inputs_at(p.x, p.y, p.slide, pixel);
+      const std::size_t kernel_size = inputs.size();
+      std::erase(inputs, -1);
       const auto divisor =
-          static_cast<Real>(p.mode == PoolMode::kAverageWithPadding ? taps : cells.size());
+          static_cast<Real>(p.mode == PoolMode::kAverageWithPadding ? kernel_size : inputs.size());
       for (Index c = 0; c < p.y.sizes[1]; ++c) {
-        each(cells, offset_of(p.y, pixel) + (c * p.y.strides[1]), divisor);
-        for (Index& cell : cells) cell += p.x.strides[1];
+        each(inputs, offset_of(p.y, pixel) + (c * p.y.strides[1]), divisor);
+        for (Index& input : inputs) input += p.x.strides[1];
       }
     }
   });
@@ -135,13 +135,13 @@ bool pool(const Pooling& p, Start start, Each each) {
 bool convolution_forward(const Convolution& convolution, In x, In filters, Out y) {
   return convolve(
       convolution, [=] { clear(convolution.y, y); },
-      [=](Index cell, Index weight, Index result) { y[result] += x[cell] * filters[weight]; });
+      [=](Index input, Index weight, Index result) { y[result] += x[input] * filters[weight]; });
 }
 
 bool convolution_backward_data(const Convolution& convolution, In filters, In dy, Out dx) {
   return convolve(
       convolution, [=] { clear(convolution.x, dx); },
-      [=](Index cell, Index weight, Index result) { dx[cell] += dy[result] * filters[weight]; });
+      [=](Index input, Index weight, Index result) { dx[input] += dy[result] * filters[weight]; });
 }
 
 bool convolution_backward_filter(const Convolution& convolution, In x, In dy, Out d_filters) {
@@ -152,18 +152,18 @@ bool convolution_backward_filter(const Convolution& convolution, In x, In dy, Ou
       [=] {
         for (Index i = 0; i < count; ++i) d_filters[i] = 0;
       },
-      [=](Index cell, Index weight, Index result) { d_filters[weight] += x[cell] * dy[result]; });
+      [=](Index input, Index weight, Index result) { d_filters[weight] += x[input] * dy[result]; });
 }
 
 bool pooling_forward(const Pooling& pooling, In x, Out y) {
   return pool(
       pooling, [] {},
-      [=](const std::vector<Index>& cells, Index result, Real divisor) {
+      [=](const std::vector<Index>& inputs, Index result, Real divisor) {
         Real sum = 0;
-        Real best = x[cells[0]];
-        for (const Index cell : cells) {
-          sum += x[cell];
-          if (scalar::beats(x[cell], best)) best = x[cell];
+        Real best = x[inputs[0]];
+        for (const Index input : inputs) {
+          sum += x[input];
+          if (scalar::beats(x[input], best)) best = x[input];
         }
         y[result] = pooling.mode == PoolMode::kMax ? best : sum / divisor;
       });
@@ -173,8 +173,8 @@ bool pooling_backward(const Pooling& pooling, In dy, Out dx) {
   expect(pooling.mode != PoolMode::kMax, "cuDNN is not asked for a maximum's gradient");
   return pool(
       pooling, [=] { clear(pooling.x, dx); },
-      [=](const std::vector<Index>& cells, Index result, Real divisor) {
-        for (const Index cell : cells) dx[cell] += dy[result] / divisor;
+      [=](const std::vector<Index>& inputs, Index result, Real divisor) {
+        for (const Index input : inputs) dx[input] += dy[result] / divisor;
       });
 }
 

@@ -13,16 +13,16 @@ struct Direct {
       : window(shape.window),
         input_size(volume(window, &WindowAxis::input_size)),
         output_size(volume(window, &WindowAxis::output_size)),
-        taps(volume(window, &WindowAxis::kernel_size)),
+        kernel_size(volume(window, &WindowAxis::kernel_size)),
         channels(shape.channels),
         filters(shape.filters),
         group_channels(channels / shape.groups),
         group_filters(filters / shape.groups) {}
 
-  // The pixel of x that a tap reads for a pixel of y, or -1.
-  constexpr Index read_by(Index pixel, Index tap) const {
+  // The pixel of x that a kernel element reads for a pixel of y, or -1.
+  constexpr Index read_by(Index pixel, Index element) const {
     Point point = point_of(pixel, window, &WindowAxis::output_size);
-    const Point offset = point_of(tap, window, &WindowAxis::kernel_size);
+    const Point offset = point_of(element, window, &WindowAxis::kernel_size);
     for (int i = 0; i < 3; ++i) {
       point[i] =
           (point[i] * window[i].stride) - window[i].padding + (offset[i] * window[i].dilation);
@@ -31,10 +31,10 @@ struct Direct {
     return (pixel / output_size * input_size) + number_of(point, window, &WindowAxis::input_size);
   }
 
-  // The pixel of y for which a tap reads a pixel of x, or -1.
-  constexpr Index reader_of(Index pixel, Index tap) const {
+  // The pixel of y for which a kernel element reads a pixel of x, or -1.
+  constexpr Index reader_of(Index pixel, Index element) const {
     Point point = point_of(pixel, window, &WindowAxis::input_size);
-    const Point offset = point_of(tap, window, &WindowAxis::kernel_size);
+    const Point offset = point_of(element, window, &WindowAxis::kernel_size);
     for (int i = 0; i < 3; ++i) {
       const Index reach = point[i] + window[i].padding - (offset[i] * window[i].dilation);
       point[i] = reach / window[i].stride;
@@ -44,14 +44,14 @@ struct Direct {
     return (pixel / input_size * output_size) + number_of(point, window, &WindowAxis::output_size);
   }
 
-  constexpr Index weight(Index filter, Index channel_in_group, Index tap) const {
-    return (((filter * group_channels) + channel_in_group) * taps) + tap;
+  constexpr Index weight(Index filter, Index channel_in_group, Index element) const {
+    return (((filter * group_channels) + channel_in_group) * kernel_size) + element;
   }
 
   Window window;
   Index input_size;
   Index output_size;
-  Index taps;
+  Index kernel_size;
   Index channels;
   Index filters;
   Index group_channels;
@@ -69,9 +69,9 @@ std::optional<dnn::Convolution> for_dnn(const ConvolutionShape& shape) {
 class ChannelsLastFilters {
  public:
   ChannelsLastFilters(const Direct& d, In weights) : view_(weights) {
-    if (d.taps == 1 || d.group_channels == 1) return;
-    const Out moved = scratch_.emplace(d.filters * d.group_channels * d.taps).view();
-    transpose_each(weights, d.filters, d.group_channels, d.taps, moved);
+    if (d.kernel_size == 1 || d.group_channels == 1) return;
+    const Out moved = scratch_.emplace(d.filters * d.group_channels * d.kernel_size).view();
+    transpose_each(weights, d.filters, d.group_channels, d.kernel_size, moved);
     view_ = moved;
   }
 
@@ -91,10 +91,10 @@ void convolve(const ConvolutionShape& shape, In x, Filters filters, Epilogue epi
     launch(pixels, d.filters, [=] SAMPAN_SHARED(Index pixel, Index f) {
       const Index first = f / d.group_filters * d.group_channels;
       Real sum = 0;
-      for (Index tap = 0; tap < d.taps; ++tap) {
-        const Index read = d.read_by(pixel, tap);
+      for (Index element = 0; element < d.kernel_size; ++element) {
+        const Index read = d.read_by(pixel, element);
         for (Index c = 0; c < d.group_channels && read >= 0; ++c) {
-          sum += x[(read * d.channels) + first + c] * weights[d.weight(f, c, tap)];
+          sum += x[(read * d.channels) + first + c] * weights[d.weight(f, c, element)];
         }
       }
       y[(pixel * d.filters) + f] = sum;
@@ -114,10 +114,10 @@ void convolve_transposed(const ConvolutionShape& shape, In y, Filters filters, E
     launch(pixels, d.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
       const Index first = c / d.group_channels * d.group_filters;
       Real sum = 0;
-      for (Index tap = 0; tap < d.taps; ++tap) {
-        const Index reader = d.reader_of(pixel, tap);
+      for (Index element = 0; element < d.kernel_size; ++element) {
+        const Index reader = d.reader_of(pixel, element);
         for (Index f = first; f < first + d.group_filters && reader >= 0; ++f) {
-          sum += y[(reader * d.filters) + f] * weights[d.weight(f, c % d.group_channels, tap)];
+          sum += y[(reader * d.filters) + f] * weights[d.weight(f, c % d.group_channels, element)];
         }
       }
       x[(pixel * d.channels) + c] = sum;
@@ -128,20 +128,22 @@ void convolve_transposed(const ConvolutionShape& shape, In y, Filters filters, E
 
 void filter_gradient(const ConvolutionShape& shape, In x, In dy, Out d_weights) {
   const Direct d(shape);
-  const Index count = d.filters * d.group_channels * d.taps;
+  const Index count = d.filters * d.group_channels * d.kernel_size;
   if (const auto plan = for_dnn(shape)) {
     const Scratch<Real> channels_last(count);
     if (dnn::convolution_backward_filter(*plan, x, dy, channels_last.view())) {
-      return transpose_each(channels_last.view(), d.filters, d.taps, d.group_channels, d_weights);
+      return transpose_each(channels_last.view(), d.filters, d.kernel_size, d.group_channels,
+                            d_weights);
     }
   }
   reduce<Sum>(
       {1, shape.samples * d.output_size}, count,
       [=] SAMPAN_SHARED(Index, Index pixel, Index at) {
-        const Index read = d.read_by(pixel, at % d.taps);
+        const Index read = d.read_by(pixel, at % d.kernel_size);
         if (read < 0) return Sum{};
-        const Index f = at / d.taps / d.group_channels;
-        const Index c = (f / d.group_filters * d.group_channels) + (at / d.taps % d.group_channels);
+        const Index f = at / d.kernel_size / d.group_channels;
+        const Index c =
+            (f / d.group_filters * d.group_channels) + (at / d.kernel_size % d.group_channels);
         return Sum{x[(read * d.channels) + c] * dy[(pixel * d.filters) + f]};
       },
       [=] SAMPAN_SHARED(Index, Index at, Sum sum) {

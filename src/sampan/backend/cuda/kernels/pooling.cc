@@ -38,29 +38,29 @@ constexpr Index within(Index x, Index most) {
   return x < most ? x : most;
 }
 
-constexpr Range cells_under(WindowAxis axis, Index position) {
+constexpr Range inputs_under(WindowAxis axis, Index position) {
   const Index first = (position * axis.stride) - axis.padding;
   return {within(first, axis.input_size), within(first + axis.kernel_size, axis.input_size)};
 }
 
-constexpr Range positions_over(WindowAxis axis, Index cell) {
-  const Index reach = cell + axis.padding;
+constexpr Range positions_over(WindowAxis axis, Index input) {
+  const Index reach = input + axis.padding;
   return {reach < axis.kernel_size ? 0 : ((reach - axis.kernel_size) / axis.stride) + 1,
           within((reach / axis.stride) + 1, axis.output_size)};
 }
 
-constexpr PixelBox cells_under(const Window& window, const Point& position) {
-  return {{cells_under(window[0], position[0]), cells_under(window[1], position[1]),
-           cells_under(window[2], position[2])}};
+constexpr PixelBox inputs_under(const Window& window, const Point& position) {
+  return {{inputs_under(window[0], position[0]), inputs_under(window[1], position[1]),
+           inputs_under(window[2], position[2])}};
 }
 
-constexpr PixelBox positions_over(const Window& window, const Point& cell) {
-  return {{positions_over(window[0], cell[0]), positions_over(window[1], cell[1]),
-           positions_over(window[2], cell[2])}};
+constexpr PixelBox positions_over(const Window& window, const Point& input) {
+  return {{positions_over(window[0], input[0]), positions_over(window[1], input[1]),
+           positions_over(window[2], input[2])}};
 }
 
-constexpr Real divisor_of(const Pooling& p, const PixelBox& cells) {
-  return static_cast<Real>(p.pool == Pool::kAverage ? cells.count()
+constexpr Real divisor_of(const Pooling& p, const PixelBox& inputs) {
+  return static_cast<Real>(p.pool == Pool::kAverage ? inputs.count()
                                                     : volume(p.window, &WindowAxis::kernel_size));
 }
 
@@ -76,16 +76,16 @@ std::optional<dnn::Pooling> for_dnn(const Pooling& p, Index samples) {
 
 void pool(Pooling p, Index samples, In x, Out y) {
   if (const auto plan = for_dnn(p, samples); plan && dnn::pooling_forward(*plan, x, y)) return;
-  const Index cells = volume(p.window, &WindowAxis::input_size);
+  const Index input_size = volume(p.window, &WindowAxis::input_size);
   const Index positions = volume(p.window, &WindowAxis::output_size);
   launch(samples * positions, p.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
-    const In image = x + ((pixel / positions * cells * p.channels) + c);
+    const In image = x + ((pixel / positions * input_size * p.channels) + c);
     const PixelBox under =
-        cells_under(p.window, point_of(pixel, p.window, &WindowAxis::output_size));
+        inputs_under(p.window, point_of(pixel, p.window, &WindowAxis::output_size));
     Real sum = 0;
     Real best = -kInfinity;
-    under.visit([&](const Point& cell) {
-      const Real item = image[number_of(cell, p.window, &WindowAxis::input_size) * p.channels];
+    under.visit([&](const Point& input) {
+      const Real item = image[number_of(input, p.window, &WindowAxis::input_size) * p.channels];
       sum += item;
       if (scalar::beats(item, best)) best = item;
     });
@@ -100,10 +100,10 @@ void pool_gradient(Pooling p, Index samples, In x, In y, In dy, Out dx) {
   if (averages(p.pool)) {
     if (const auto plan = for_dnn(p, samples); plan && dnn::pooling_backward(*plan, dy, dx)) return;
   }
-  const Index cells = volume(p.window, &WindowAxis::input_size);
+  const Index input_size = volume(p.window, &WindowAxis::input_size);
   const Index positions = volume(p.window, &WindowAxis::output_size);
-  launch(samples * cells, p.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
-    const Index sample = pixel / cells;
+  launch(samples * input_size, p.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
+    const Index sample = pixel / input_size;
     const Index own = (pixel * p.channels) + c;
     Real sum = 0;
     positions_over(p.window, point_of(pixel, p.window, &WindowAxis::input_size))
@@ -113,14 +113,14 @@ void pool_gradient(Pooling p, Index samples, In x, In y, In dy, Out dx) {
                p.channels) +
               c;
           if (averages(p.pool)) {
-            sum += dy[at] / divisor_of(p, cells_under(p.window, position));
+            sum += dy[at] / divisor_of(p, inputs_under(p.window, position));
             return;
           }
           bool wins = x[own] == y[at];
           if (wins && p.pool == Pool::kFirstMax) {
-            cells_under(p.window, position).visit([&](const Point& cell) {
+            inputs_under(p.window, position).visit([&](const Point& input) {
               const Index other =
-                  (sample * cells) + number_of(cell, p.window, &WindowAxis::input_size);
+                  (sample * input_size) + number_of(input, p.window, &WindowAxis::input_size);
               if (other < pixel && x[(other * p.channels) + c] == y[at]) wins = false;
             });
           }

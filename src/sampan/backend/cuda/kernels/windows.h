@@ -12,7 +12,8 @@ namespace sampan::cuda {
 // Depth, height and width.
 using Point = std::array<Index, 3>;
 
-// The coordinates of a cell, position or tap, as `extent` chooses. Whole images are ignored.
+// The coordinates of an input pixel, an output pixel or a kernel element, as `extent` chooses.
+// Whole images are ignored.
 constexpr Point point_of(Index number, const Window& window, Index WindowAxis::* extent) {
   const Index line = number / window[2].*extent;
   return {line / window[1].*extent % window[0].*extent, line % window[1].*extent,
