@@ -322,3 +322,19 @@ def test_what_only_the_batch_shows_is_refused_then(case):
         values(case, a * b)
     with pytest.raises(ModelError, match="no rows"):
         values(case, layer.parameter(3) * 2)
+
+
+def test_a_misfit_with_a_memory_names_the_shapes(case):
+    def step(word):
+        return layer.memory(None, 3) * word
+
+    with pytest.raises(ModelError, match=r"\(-1, 3\) and \(-1, 4\) cannot be broadcast"):
+        layer.recurrent_group(step, case.data(4, SEQUENCES))
+
+
+def test_a_memory_refuses_the_name_of_a_parameter(case):
+    def step(word):
+        return layer.memory("h", 4) * word * layer.parameter(4, name="h")
+
+    with pytest.raises(ModelError, match="remembers parameter layer .* which has no rows"):
+        layer.recurrent_group(step, case.data(4, SEQUENCES))
