@@ -85,6 +85,11 @@ class Memory(Layer):
                     f"of that name; pass name='{source}' to the one layer that computes the state"
                 )
             source = found[0]
+        if not source._row.has_rows:
+            raise ModelError(
+                f"{self._title()} remembers {source._title()}, which has no rows; give that name "
+                "to the layer that computes the state"
+            )
         if source.size != self.size:
             raise ModelError(
                 f"{self._title()} remembers {source._title()}; give the memory size={source.size}"
