@@ -164,6 +164,8 @@ def stack(inputs: Sequence[Operand], axis: int = 1, name: str | None = None) -> 
     parts = [as_layer(call, x) for x in call.items("inputs", inputs)]
     rank = parts[0].ndim + 1
     before = [slice(None)] * (call.whole("axis", axis, -rank, rank - 1) % rank)
+    if not before and any(x._row.has_rows for x in parts):
+        raise call.error(f"axis {axis} would lie in front of the rows, which must stay axis 0")
     return concat([x[(*before, None)] for x in parts], axis, name)
 
 
@@ -245,6 +247,8 @@ def cross_entropy(
     smoothing = call.real("smoothing", smoothing, 0, 1)
     if logits.activation is not None and logits.activation.name == "softmax":
         raise call.error(f"{logits._title()} has a Softmax already; give it act=Linear()")
+    if logits.layer_type == "op.softmax":
+        raise call.error(f"{logits._title()} is a softmax already; give its input as the logits")
     last_name = None if smoothing else name
     if label._row.holds is not Holds.VALUES:
         cost = apply("cross_entropy", logits, label, name=last_name, ids=1)

@@ -156,6 +156,14 @@ def test_a_search_may_use_operators_and_parameters(case):
     assert [[ids for ids, _ in found] for found in own] == [[ids for ids, _ in x] for x in classic]
 
 
+def test_shapes_and_axes_may_be_arrays(case):
+    rows = np.arange(24).reshape(2, 12)
+    cube = (+given(case, rows)).reshape(np.array([-1, 3, 2, 2]))
+    output = cube.transpose(np.argsort([0, 2, 3, 1])).sum(axis=np.array([1, 3]))
+    assert (np.shape(output), np.ndim(output)) == ((-1, 3), 2)
+    assert values(case, output).tolist() == rows.reshape(2, 3, 4).sum(axis=2).tolist()
+
+
 def test_sparse_rows_times_a_parameter(case):
     output = case.sparse(7) @ layer.parameter((7, 2), attr.Param("w", sparse_update=True))
     parameters = case.parameters(output)
@@ -298,6 +306,14 @@ BAD = [
     (lambda d: op.cross_entropy(d.cube, d.ids), r"\(-1, classes\)"),
     (lambda d: op.cross_entropy(d.x, d.cube), "label has the shape"),
     (lambda d: op.cross_entropy(op.softmax(d.x), d.ids), "Softmax already"),
+    (lambda d: op.cross_entropy(op.softmax(d.x / 2), d.ids), "softmax already"),
+    (lambda d: op.stack([d.x, d.x], 0), "op.stack.*in front of the rows"),
+    (lambda d: np.dot(d.x, d.x), "numpy.dot.*sampan.op"),
+    (lambda d: np.argmax(d.x), "numpy.argmax.*sampan.op"),
+    (lambda d: np.average(d.x), "numpy.average.*sampan.op"),
+    (lambda d: np.sum(d.x, axis=1), "numpy.sum.*sampan.op"),
+    (lambda d: np.stack([d.x, d.x]), "numpy.stack.*sampan.op"),
+    (lambda d: np.where(d.x > 0, 1, 0), "numpy.where.*sampan.op"),
     (lambda d: op.one_hot(d.x), "must hold ids"),
     (lambda d: op.dropout(d.x, 1), "below 1"),
     (lambda d: layer.fc(d.w, 2), "has no rows"),
@@ -336,5 +352,5 @@ def test_a_memory_refuses_the_name_of_a_parameter(case):
     def step(word):
         return layer.memory("h", 4) * word * layer.parameter(4, name="h")
 
-    with pytest.raises(ModelError, match="remembers parameter layer .* which has no rows"):
+    with pytest.raises(ModelError, match=r"remembers parameter layer .* which has no rows"):
         layer.recurrent_group(step, case.data(4, SEQUENCES))

@@ -11,7 +11,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sampan._errors import ModelError, without_controls
+from sampan._base.checks import Checks
+from sampan._errors import ModelError, ModelTypeError, without_controls
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -204,6 +205,16 @@ class Layer:
     def __repr__(self) -> str:
         return without_controls(f"<{self._title()}>")
 
+    def __array_function__(self, function: Callable[..., Any], *_: object) -> Any:
+        # NumPy would take the layer for one number, so that np.dot(a, b) would be a * b.
+        if function.__name__ in ("shape", "ndim"):
+            return getattr(self, function.__name__)
+        raise Checks(f"numpy.{function.__name__}").error(
+            f"{self._title()} has no numbers until a batch comes; use its operators and methods, "
+            "such as @ and sum, or the functions of sampan.op",
+            ModelTypeError,
+        )
+
     def __add__(self, other: Operand) -> Layer:
         return self._operations["add"](self, other)
 
@@ -251,6 +262,9 @@ class Layer:
 
     def __ror__(self, other: Operand) -> Layer:
         return self._operations["either"](other, self)
+
+    def __pos__(self) -> Layer:
+        return self
 
     def __neg__(self) -> Layer:
         return self._operations["multiply"](self, -1.0)

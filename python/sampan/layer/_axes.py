@@ -14,6 +14,7 @@ from sampan.layer._ops import apply, as_layer
 
 def whole_numbers(subject: str, argument: str, given: object) -> list[int]:
     """Return one whole number or several, of either sign, as a list."""
+    given = given.tolist() if hasattr(given, "tolist") else given
     items = given if isinstance(given, list | tuple | range) else [given]
     checks = Checks(subject)
     return [checks.whole(argument, item, -LARGEST_WHOLE) for item in items]
@@ -33,7 +34,9 @@ def reshape(x: Operand, *shape: Any) -> Layer:
 def transpose(x: Operand, *axes: Any) -> Layer:
     """Put the axes in another order, by default the reverse."""
     x = as_layer(Checks("transpose"), x)
-    order = range(x.ndim)[::-1] if _unpacked(axes) in (None, ()) else _unpacked(axes)
+    order = _unpacked(axes)
+    if order is None or not axes:
+        order = range(x.ndim)[::-1]
     return apply("transpose", x, axes=whole_numbers("transpose", "axes", order))
 
 
