@@ -65,7 +65,7 @@ void Call::check_aligned(int first, int second) const {
     throw ModelError(text(counts, ". The first is ", level_name(a.level()), " and the second is ",
                           level_name(b.level()),
                           ". Reduce the deeper one with layer.pooling or layer.last_seq, or "
-                          "spread the other with layer.expand"));
+                          "repeat the other with layer.expand"));
   }
   if (const std::optional<Index> sample = first_unlike_nesting(a, b)) {
     throw DataError(text(title(), " pairs its inputs row by row, but in sample ",

@@ -93,6 +93,12 @@ class Op {
   Traits traits_;
 };
 
+// The node's op if it is of that type. Null for any other, and for a node that was removed.
+template <class Kind>
+const Kind* op_as(const Node& node) {
+  return dynamic_cast<const Kind*>(node.op.get());
+}
+
 // One use of a class of ops, as a type of its own.
 template <class Kind, class Base>
 struct Tagged final : Base, Kind {

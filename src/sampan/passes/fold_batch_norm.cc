@@ -44,7 +44,7 @@ void fold_relu(Graph& graph, int id, const Node& node) {
 void fold_batch_norm(Graph& graph) {
   for (const int id : graph.sorted()) {
     const Node node = graph.node(id);
-    const auto* elementwise = node.op->as<ops::ElementwiseOp>();
+    const auto* elementwise = op_as<ops::ElementwiseOp>(node);
     if (elementwise != nullptr && elementwise->is(Opcode::kActivate) &&
         elementwise->program().code[0].activation == Activation::kRelu) {
       fold_relu(graph, id, node);

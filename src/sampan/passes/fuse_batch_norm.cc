@@ -7,7 +7,7 @@ namespace sampan {
 void fuse_batch_norm(Graph& graph) {
   for (int id = 0; id < graph.node_count(); ++id) {
     const Node node = graph.node(id);
-    const auto* elementwise = node.op->as<ops::ElementwiseOp>();
+    const auto* elementwise = op_as<ops::ElementwiseOp>(node);
     if (elementwise == nullptr || !elementwise->is(Opcode::kActivate) ||
         !has_one_reader(graph, node.inputs[0])) {
       continue;

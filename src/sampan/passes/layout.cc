@@ -8,7 +8,7 @@ namespace {
 using ops::ChannelOrderOp;
 
 const ChannelOrderOp* order_op(const Graph& graph, int node) {
-  return graph.node(node).op->as<ChannelOrderOp>();
+  return op_as<ChannelOrderOp>(graph.node(node));
 }
 
 // A channels-last image that a value is the channels-first form of.
@@ -67,7 +67,7 @@ void keep_channels_last(Graph& graph) {
     const Node& node = graph.node(id);
     if (const ChannelOrderOp* op = order_op(graph, id); op != nullptr && op->to_last()) {
       reuse_channels_last(graph, id, op->channels());
-    } else if (const auto* elementwise = node.op->as<ops::ElementwiseOp>();
+    } else if (const auto* elementwise = op_as<ops::ElementwiseOp>(node);
                elementwise != nullptr && node.outputs.size() == 1) {
       move_inside(graph, id, *elementwise);
     }

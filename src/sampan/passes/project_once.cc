@@ -48,7 +48,7 @@ void project_once(Graph& graph) {
   std::map<std::pair<int, int>, Rows> known;
   for (int id = 0, count = graph.node_count(); id < count; ++id) {
     const Node node = graph.node(id);
-    if (node.op->as<ops::MatmulOp>() == nullptr) continue;
+    if (op_as<ops::MatmulOp>(node) == nullptr) continue;
     const Var x = graph.var(node.inputs[ops::MatmulOp::kX]);
     const Var weights = graph.var(node.inputs[ops::MatmulOp::kWeights]);
     const Var bias = graph.var(node.inputs[ops::MatmulOp::kBias]);

@@ -29,7 +29,7 @@ bool depends_on(const Graph& graph, int value, int node) {
 void share_softmax(Graph& graph) {
   for (int id = 0; id < graph.node_count(); ++id) {
     const Node cost = graph.node(id);
-    if (!cost.op || cost.op->as<ops::SoftmaxCrossEntropy>() == nullptr) continue;
+    if (op_as<ops::SoftmaxCrossEntropy>(cost) == nullptr) continue;
     const std::vector<int>& readers = graph.readers(cost.inputs[0]);
     const auto softmax = std::find_if(readers.begin(), readers.end(), [&](int reader) {
       const Op& op = *graph.node(reader).op;

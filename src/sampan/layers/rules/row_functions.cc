@@ -40,6 +40,11 @@ Var repeat(Layer& layer) {
   const Var x = layer.sized(0);
   const Index width = x.width();
   const Index repeats = layer.count("num_repeats");
+  // A layer that is still being built has no size.
+  if (layer.size() > 0 && layer.size() != checked_product(width, repeats)) {
+    layer.fail("its size is ", layer.size(), ", but it repeats ", width, " numbers ", repeats,
+               " times");
+  }
   const Var y = layer.attrs().flag("as_row_vector", true)
                     ? ops::broadcast_to(x.with_dims({1, width}), {repeats, width})
                     : ops::broadcast_to(x.with_dims({width, 1}), {width, repeats});

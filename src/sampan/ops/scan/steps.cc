@@ -213,7 +213,7 @@ Var broadcast_layout(Var x, Var plan) {
   const std::vector<int> inputs{x.layout().id, plan.id};
   for (const int reader : graph.readers(plan.id)) {
     const Node& node = graph.node(reader);
-    if (node.op->as<BroadcastLayoutOp>() != nullptr && node.inputs == inputs) {
+    if (op_as<BroadcastLayoutOp>(node) != nullptr && node.inputs == inputs) {
       return x.graph->var(node.outputs[0]);
     }
   }

@@ -152,18 +152,18 @@ inline void small_depthwise_gradient(const SmallDepthwise& job, Range lines, con
   const Range whole = whole_windows(width);
   for (Index line = lines.begin; line < lines.end; ++line) {
     const WindowRows rows(job, line);
-    const Real* const slopes = dy + (line * width.output_size * channels);
+    const Real* const gradients = dy + (line * width.output_size * channels);
     for_each_vector(channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
       Vector sums[kSide * kSide];
       SAMPAN_UNROLL for (Vector& sum : sums) sum = zeros();
       for_each_position(width, whole, [&](Index p, bool at_edge) SAMPAN_INLINE_LAMBDA {
         const Index left = width.first + (p * width.step);
-        const Vector slope = load(slopes + (p * channels) + c, count);
+        const Vector gradient = load(gradients + (p * channels) + c, count);
         SAMPAN_UNROLL for (int x = 0; x < kSide; ++x) {
           if (at_edge && (left + x < 0 || left + x >= width.input_size)) continue;
           SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
             const Vector item = load(rows.starts[y] + ((left + x) * channels) + c, count);
-            sums[(y * kSide) + x] = hn::MulAdd(item, slope, sums[(y * kSide) + x]);
+            sums[(y * kSide) + x] = hn::MulAdd(item, gradient, sums[(y * kSide) + x]);
           }
         }
       });
