@@ -34,6 +34,12 @@ PD_API paddle_error paddle_gradient_machine_create_shared_param(paddle_gradient_
                                                                 const void* description, int size,
                                                                 paddle_gradient_machine* copy);
 
+/* Another machine with the origin's present values, in which the weights of matrix products are
+ * "float32", "bfloat16" or "int8". A Model file that was saved in a precision loads in it. */
+PD_API paddle_error paddle_gradient_machine_create_with_precision(paddle_gradient_machine origin,
+                                                                  const char* precision,
+                                                                  paddle_gradient_machine* copy);
+
 PD_API paddle_error paddle_gradient_machine_destroy(paddle_gradient_machine machine);
 
 /* Reads a folder that has a value file for each parameter. */

@@ -36,6 +36,14 @@ class Model {
     return Model(machine);
   }
 
+  // A copy in which the weights of matrix products are "float32", "bfloat16" or "int8".
+  Model with_precision(const std::string& precision) const {
+    paddle_gradient_machine machine = nullptr;
+    over_c::check(
+        paddle_gradient_machine_create_with_precision(handle(), precision.c_str(), &machine));
+    return Model(machine);
+  }
+
   // Writes the current values, with the description and the metadata, atomically.
   void save(const std::string& path) const {
     over_c::check(paddle_gradient_machine_save(handle(), path.c_str()));

@@ -1,5 +1,6 @@
 """A trained network as one object, and as one file."""
 
+import copy
 import functools
 import json
 import re
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
-from sampan._base.checks import check_type, integer
+from sampan._base.checks import Checks, check_type, integer
 from sampan._base.files import Path, path_name
 from sampan._errors import DataError, ModelError
 from sampan._feed import splitting
@@ -23,6 +24,8 @@ from sampan.inference import Inference
 from sampan.layer import Layer
 from sampan.parameters import Parameters
 from sampan.topology import Topology
+
+PRECISIONS = ("float32", "bfloat16", "int8")
 
 _SAMPLE_INDEX = re.compile(r"(?<=\bsample )\d+")
 
@@ -112,15 +115,40 @@ class Model:
                 generated.append([(ids, next(scores)) for ids in sequences])
         return generated
 
-    def save(self, path: Path) -> None:
-        """Write the network, its values and the metadata as one file, whole or not at all."""
-        self._file().save(model_file.target("Model.save", path))
+    @property
+    def precision(self) -> str:
+        """That of the weights of its matrix products: 'float32', 'bfloat16' or 'int8'."""
+        return self._inference._values.precision()
+
+    def with_precision(self, precision: str) -> "Model":
+        """Return a copy whose matrix products have 'float32', 'bfloat16' or 'int8' weights.
+
+        Values between layers stay float32. Going back up does not undo the rounding.
+        """
+        precision = Checks("Model").choice("precision", precision, PRECISIONS)
+        values = self._inference._values.with_precision(self._network.core, precision)
+        return self._over(self._network, values, copy.deepcopy(self.metadata))
+
+    def save(self, path: Path, precision: str | None = None) -> None:
+        """Write the network, its values and the metadata as one file, whole or not at all.
+
+        The file has the model's own precision, unless another is given.
+        """
+        target = model_file.target("Model.save", path)
+        (self if precision is None else self.with_precision(precision))._file().save(target)
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
-        """Return the model in a file. Raises FormatError if it is damaged, foreign or too new."""
+    def load(cls, path: Path, precision: str | None = None) -> "Model":
+        """Return the model in a file, in the precision in which it was saved or in the given one.
+
+        Raises FormatError if the file is damaged, foreign or too new.
+        """
         name = path_name("Model.load", path)
-        return cls._from_file(model_file.read(name, _core.FileKind.model), f"the file {name!r}")
+        model = cls._from_file(model_file.read(name, _core.FileKind.model), f"the file {name!r}")
+        if precision is not None:
+            model = model.with_precision(precision)
+            _core.release_cached_buffers()  # the weights as they were read
+        return model
 
     def export_onnx(self, path: Path) -> None:
         """Write the model in the ONNX format. Sequences become padded inputs with lengths."""
@@ -153,6 +181,13 @@ class Model:
 
     def __setstate__(self, state: bytes) -> None:
         self._take(_core.ModelFile.from_bytes(state), "the pickled model")
+
+    @classmethod
+    def _over(cls, network: Network, values: _core.ParameterSet, metadata: Any) -> "Model":
+        model = cls.__new__(cls)
+        model.metadata, model._network = metadata, network
+        model._inference = Inference._over(network, values)
+        return model
 
     @classmethod
     def _from_file(cls, file: _core.ModelFile, title: str) -> "Model":

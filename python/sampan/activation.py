@@ -1,10 +1,13 @@
 """Activations: the function that a layer applies last, given as `act=activation.Relu()`."""
 
+from sampan._base.checks import check_type
+
 __all__ = [
     "Abs",
     "BRelu",
     "Base",
     "Exp",
+    "Gelu",
     "Identity",
     "Linear",
     "Log",
@@ -13,6 +16,7 @@ __all__ = [
     "STanh",
     "SequenceSoftmax",
     "Sigmoid",
+    "Silu",
     "SoftRelu",
     "SoftSign",
     "Softmax",
@@ -134,6 +138,28 @@ class SoftSign(Base):
 
     def __init__(self) -> None:
         super().__init__("softsign", False)
+
+
+class Gelu(Base):
+    """y = x * (1 + erf(x / sqrt(2))) / 2, as in BERT.
+
+    Args:
+        approximate: Use tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)) in place of the erf.
+    """
+
+    def __init__(self, approximate: bool = False) -> None:
+        check_type("activation.Gelu", "approximate", approximate, bool)
+        super().__init__("gelu_tanh" if approximate else "gelu", False)
+
+    def __repr__(self) -> str:
+        return "Gelu()" if self.name == "gelu" else "Gelu(approximate=True)"
+
+
+class Silu(Base):
+    """y = x * sigmoid(x)."""
+
+    def __init__(self) -> None:
+        super().__init__("silu", False)
 
 
 class Softmax(Base):

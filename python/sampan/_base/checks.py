@@ -91,6 +91,12 @@ class Checks:
             raise self.error(f"{argument} is {show(number)}, but must be {bounds}")
         return number
 
+    def flag(self, argument: str, value: object) -> bool:
+        """Return True or False, for which 1 and 0 may stand."""
+        if not (isinstance(value, numbers.Integral) or type(value).__name__ in ("bool", "bool_")):
+            raise self.wrong_type(argument, value, "True or False")
+        return bool(value)
+
     def choice(self, argument: str, value: object, options: Sequence[str]) -> str:
         """Return one of `options`."""
         if not isinstance(value, str) or value not in options:

@@ -28,6 +28,7 @@ DROPOUT_AND_CLIPPING = ("drop_rate", "error_clipping_threshold")
 
 _ACTIVATIONS = sorted(
     {getattr(activation, name)().name for name in activation.__all__ if name != "Base"}
+    | {activation.Gelu(approximate=True).name}
 )
 
 

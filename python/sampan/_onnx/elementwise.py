@@ -1,6 +1,7 @@
 """Element-wise ops. They leave images in their shape where they can."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 from sampan._onnx.graph import BOOL, FLOAT, Tensor, op
@@ -21,6 +22,9 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "reciprocal": lambda x: op("Reciprocal", x),
     "softsign": lambda x: op("Softsign", x),
     "erf": lambda x: op("Erf", x),
+    "gelu": lambda x: x * (op("Erf", x / math.sqrt(2)) + 1.0) * 0.5,
+    "gelu_tanh": lambda x: x * op("Sigmoid", (x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
+    "silu": lambda x: x * op("Sigmoid", x),
     "clamped_sigmoid": lambda x: op("Sigmoid", op("Clip", x, -40.0, 13.0)),
     "stanh": lambda x: op("Tanh", x * (2 / 3)) * 1.7159,
     "brelu": lambda x: op("Clip", x, 0.0, 24.0),

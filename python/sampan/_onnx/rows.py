@@ -114,6 +114,12 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(["reduce_sum", "reduce_max", "batched_norms"], _reduce),
     "batched_matmul": _batched_matmul,
     "circular_correlation": _circular_correlation,
+    "layer_norm": lambda node, x, *weights: op(
+        "LayerNormalization",
+        x.tensor,
+        *(op("Reshape", w.tensor, [-1]) for w in weights),
+        epsilon=node.attrs["epsilon"],
+    ),
     "softmax": lambda _, x: op("Softmax", x.tensor),
     "softmax_cross_entropy": _cross_entropy,
     "lookup": _embedding,

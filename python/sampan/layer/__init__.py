@@ -125,6 +125,7 @@ from sampan.layer._terms import (
     table_projection,
     trans_full_matrix_projection,
 )
+from sampan.layer._transformer import position_embedding, self_attention
 
 GeneratedInputV2 = GeneratedInput
 StaticInputV2 = StaticInput
@@ -217,6 +218,7 @@ __all__ = [
     "parameter",
     "parse_network",
     "pooling",
+    "position_embedding",
     "power",
     "prelu",
     "printer",
@@ -237,6 +239,7 @@ __all__ = [
     "scaling",
     "scaling_projection",
     "selective_fc",
+    "self_attention",
     "seq_concat",
     "seq_reshape",
     "seq_slice",

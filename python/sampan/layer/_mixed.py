@@ -19,6 +19,7 @@ from sampan._graph.layer import Layer, Operand
 from sampan._graph.names import atomic
 from sampan.attr import ParameterAttribute
 from sampan.layer._dense import fc
+from sampan.layer._ops import apply
 from sampan.layer._terms import Term, dotmul_operator
 
 
@@ -166,11 +167,17 @@ def addto(
 
 
 @atomic
-def dropout(input: Layer, dropout_rate: float, name: str | None = None) -> Layer:
+def dropout(
+    input: Layer, dropout_rate: float, name: str | None = None, upscale: bool = False
+) -> Layer:
     """In training, set each element to zero with probability `dropout_rate`.
 
-    The other elements are not scaled up. Testing and inference multiply by 1 - dropout_rate.
+    As in classic PaddlePaddle, testing and inference multiply by 1 - dropout_rate. With `upscale`,
+    training divides by it instead, as today's models expect.
     """
+    checks = Checks("layer.dropout")
+    if checks.flag("upscale", upscale):
+        return apply("dropout", input, name=name, rate=checks.real("dropout_rate", dropout_rate))
     build = Builder("dropout", name, "dropout")
     build.read("input", input)
     build.record["drop_rate"] = build.real("dropout_rate", dropout_rate, 0, 1)

@@ -12,6 +12,7 @@ from sampan.networks._image import (
 )
 from sampan.networks._lstm import bidirectional_lstm, lstmemory_group, lstmemory_unit, simple_lstm
 from sampan.networks._text import sequence_conv_pool
+from sampan.networks._transformer import transformer_encoder
 
 text_conv_pool = sequence_conv_pool
 
@@ -35,5 +36,6 @@ __all__ = [
     "simple_lstm",
     "small_vgg",
     "text_conv_pool",
+    "transformer_encoder",
     "vgg_16_network",
 ]

@@ -32,6 +32,9 @@ enum class Activation : char {
   kReciprocal,
   kSoftSign,
   kErf,
+  kGelu,
+  kGeluTanh,
+  kSilu,
   // With the limits and constants of classic PaddlePaddle, which only its layers ask for.
   kClampedSigmoid,
   kSTanh,
@@ -48,21 +51,15 @@ struct ActivationInfo {
 
 // In the order of the enumeration.
 inline constexpr auto kActivations = std::to_array<ActivationInfo>({
-    {Activation::kLinear, "identity"},
-    {Activation::kSigmoid, "sigmoid"},
-    {Activation::kTanh, "tanh"},
-    {Activation::kRelu, "relu"},
-    {Activation::kAbs, "abs"},
-    {Activation::kSquare, "square"},
-    {Activation::kExp, "exp"},
-    {Activation::kLog, "log", true},
-    {Activation::kSqrt, "sqrt", true},
-    {Activation::kReciprocal, "reciprocal", true},
-    {Activation::kSoftSign, "softsign"},
-    {Activation::kErf, "erf"},
-    {Activation::kClampedSigmoid, "clamped_sigmoid"},
-    {Activation::kSTanh, "stanh"},
-    {Activation::kBRelu, "brelu"},
+    {Activation::kLinear, "identity"},   {Activation::kSigmoid, "sigmoid"},
+    {Activation::kTanh, "tanh"},         {Activation::kRelu, "relu"},
+    {Activation::kAbs, "abs"},           {Activation::kSquare, "square"},
+    {Activation::kExp, "exp"},           {Activation::kLog, "log", true},
+    {Activation::kSqrt, "sqrt", true},   {Activation::kReciprocal, "reciprocal", true},
+    {Activation::kSoftSign, "softsign"}, {Activation::kErf, "erf"},
+    {Activation::kGelu, "gelu"},         {Activation::kGeluTanh, "gelu_tanh"},
+    {Activation::kSilu, "silu"},         {Activation::kClampedSigmoid, "clamped_sigmoid"},
+    {Activation::kSTanh, "stanh"},       {Activation::kBRelu, "brelu"},
     {Activation::kSoftRelu, "softrelu"},
 });
 
@@ -74,7 +71,8 @@ constexpr const ActivationInfo& info_of(Activation activation) {
 constexpr bool derivative_needs_argument(Activation activation) {
   return activation == Activation::kAbs || activation == Activation::kSquare ||
          activation == Activation::kLog || activation == Activation::kSoftSign ||
-         activation == Activation::kErf;
+         activation == Activation::kErf || activation == Activation::kGelu ||
+         activation == Activation::kGeluTanh || activation == Activation::kSilu;
 }
 
 namespace scalar {
@@ -86,18 +84,35 @@ constexpr Real kBReluHigh = 24;
 constexpr Real kSTanhHeight = 1.7159;
 constexpr Real kSTanhSlope = 2.0 / 3;
 constexpr Real kErfSlope = 2 * std::numbers::inv_sqrtpi;
+constexpr Real kHalfRoot2 = std::numbers::sqrt2 / 2;
+constexpr Real kNormalPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+// The tanh form of GELU is x * sigmoid(kGeluLinear * x + kGeluCubic * x^3).
+constexpr Real kGeluLinear = 2 * std::numbers::inv_sqrtpi * std::numbers::sqrt2;
+constexpr Real kGeluCubic = 0.044715 * kGeluLinear;
+// Beyond these a gate is fully open or shut. Limiting its argument avoids zero times infinity.
+constexpr Real kGeluLimit = 13;
+constexpr Real kSiluLimit = 100;
 
 constexpr Real at_least(Real x, Real low) { return x < low ? low : x; }
 constexpr Real at_most(Real x, Real high) { return x > high ? high : x; }
 constexpr Real clamp(Real x, Real low, Real high) { return at_most(at_least(x, low), high); }
 constexpr Real indicator(bool holds) { return holds ? 1 : 0; }
 
+SAMPAN_SHARED inline Real sigmoid(Real x) { return 1 / (1 + std::exp(-x)); }
+SAMPAN_SHARED inline Real normal_cdf(Real x) { return std::erfc(-x * kHalfRoot2) / 2; }
+constexpr Real gelu_logit(Real x) { return x * (kGeluLinear + (kGeluCubic * x * x)); }
+
+// The derivative of x * sigmoid(logit), given x times the logit's own derivative.
+SAMPAN_SHARED inline Real gated_slope(Real logit, Real growth) {
+  return sigmoid(logit) * (1 + (growth * sigmoid(-logit)));
+}
+
 SAMPAN_SHARED inline Real activate(Activation activation, Real x) {
   switch (activation) {
     case Activation::kLinear:
       return x;
     case Activation::kSigmoid:
-      return 1 / (1 + std::exp(-x));
+      return sigmoid(x);
     case Activation::kTanh:
       return std::tanh(x);
     case Activation::kRelu:
@@ -118,8 +133,14 @@ SAMPAN_SHARED inline Real activate(Activation activation, Real x) {
       return x / (1 + std::abs(x));
     case Activation::kErf:
       return std::erf(x);
+    case Activation::kGelu:
+      return at_least(x, -kGeluLimit) * normal_cdf(x);
+    case Activation::kGeluTanh:
+      return at_least(x, -kGeluLimit) * sigmoid(gelu_logit(x));
+    case Activation::kSilu:
+      return at_least(x, -kSiluLimit) * sigmoid(x);
     case Activation::kClampedSigmoid:
-      return 1 / (1 + std::exp(-clamp(x, kSigmoidLow, kSigmoidHigh)));
+      return sigmoid(clamp(x, kSigmoidLow, kSigmoidHigh));
     case Activation::kSTanh:
       return kSTanhHeight * std::tanh(kSTanhSlope * x);
     case Activation::kBRelu:
@@ -158,6 +179,15 @@ SAMPAN_SHARED inline Real derivative(Activation activation, Real v) {
       return 1 / ((1 + std::abs(v)) * (1 + std::abs(v)));
     case Activation::kErf:
       return kErfSlope * std::exp(-v * v);
+    case Activation::kGelu:
+      v = clamp(v, -kGeluLimit, kGeluLimit);
+      return normal_cdf(v) + (v * kNormalPeak * std::exp(-v * v / 2));
+    case Activation::kGeluTanh:
+      v = clamp(v, -kGeluLimit, kGeluLimit);
+      return gated_slope(gelu_logit(v), v * (kGeluLinear + (3 * kGeluCubic * v * v)));
+    case Activation::kSilu:
+      v = clamp(v, -kSiluLimit, kSiluLimit);
+      return gated_slope(v, v);
     case Activation::kSTanh:
       return (kSTanhSlope * kSTanhHeight) - (kSTanhSlope / kSTanhHeight * v * v);
     case Activation::kBRelu:

@@ -12,6 +12,8 @@ struct CellKernels;
 struct UpdateKernels;
 struct MatmulKernels;
 struct AttentionKernels;
+struct SelfAttentionKernels;
+struct LayerNormKernels;
 struct ConvolutionKernels;
 struct PoolingKernels;
 struct BatchNormKernels;
@@ -36,6 +38,8 @@ struct Backend {
   const UpdateKernels* update;
   const MatmulKernels* matmul;
   const AttentionKernels* attention;
+  const SelfAttentionKernels* self_attention;
+  const LayerNormKernels* layer_norm;
   const ConvolutionKernels* convolution;
   const PoolingKernels* pooling;
   const BatchNormKernels* batch_norm;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sampan/backend/precision.h"
 #include "sampan/base/buffer.h"
 
 namespace sampan {
@@ -24,8 +25,15 @@ struct WeightView {
   Index inner = 0;
   Index columns = 0;
   bool transposed = false;
+  // On the CPU, one of these may stand in place of `data`.
+  const std::uint16_t* halves = nullptr;  // bfloat16
+  const std::int8_t* integers = nullptr;
+  const Real* scales = nullptr;  // of the integers, [columns]
 
   Index stride() const { return transposed ? inner : columns; }
+  Index place(Index k, Index column) const {
+    return transposed ? (column * inner) + k : (k * columns) + column;
+  }
 };
 
 // out = epilogue(a * W + addend + bias)

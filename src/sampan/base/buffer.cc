@@ -112,6 +112,11 @@ class Allocator {
     return statistics_;
   }
 
+  void release_cache() {
+    const auto guard = lock();
+    shrink_cache(0);
+  }
+
   void limit(Index bytes) {
     const auto guard = lock();
     limit_bytes_ = bytes;
@@ -252,6 +257,8 @@ Buffer::~Buffer() {
 }
 
 MemoryStatistics memory_statistics() { return allocator().statistics(); }
+
+void release_cached_buffers() { allocator().release_cache(); }
 
 void limit_buffer_memory(Index bytes) { allocator().limit(bytes); }
 

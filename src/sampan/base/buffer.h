@@ -64,6 +64,8 @@ struct MemoryStatistics {
 };
 
 MemoryStatistics memory_statistics();
+// Returns the cache to the system, after work that will not come again.
+void release_cached_buffers();
 
 // rows * width, or a MemoryError if that overflows.
 Index checked_product(Index rows, Index width);

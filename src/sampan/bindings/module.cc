@@ -21,6 +21,7 @@
 #include "sampan/formats/model_file.h"
 #include "sampan/layers/output_shape.h"
 #include "sampan/runtime/beam_results.h"
+#include "sampan/runtime/precision.h"
 
 namespace nb = nanobind;
 
@@ -103,6 +104,7 @@ void bind_settings(nb::module_& module) {
   module.def("thread_count", &thread_count);
   module.def("set_thread_count", &set_thread_count, Unlocked());
   module.def("backend_name", [] { return std::string(cpu_backend().name); });
+  module.def("release_cached_buffers", &release_cached_buffers, Unlocked());
   module.def("memory_statistics", [] {
     const MemoryStatistics now = memory_statistics();
     return std::map<std::string, Index>{{"live_bytes", now.live_bytes},
@@ -271,6 +273,15 @@ void bind_runtime(nb::module_& module) {
           },
           Unlocked())
       .def("version", &ParameterSet::version, Unlocked())
+      .def(
+          "precision", [](const ParameterSet& set) { return name_of(precision_of(set)); },
+          Unlocked())
+      .def(
+          "with_precision",
+          [](const ParameterSet& set, const Network& network, const std::string& precision) {
+            return with_precision(network.description(), set, precision_named(precision));
+          },
+          Unlocked())
       .def("snapshot", &ParameterSet::snapshot, Unlocked());
 
   using Messages = std::pair<Names, Names>;

@@ -64,6 +64,15 @@ paddle_error paddle_gradient_machine_create_shared_param(paddle_gradient_machine
   });
 }
 
+paddle_error paddle_gradient_machine_create_with_precision(paddle_gradient_machine origin,
+                                                           const char* precision,
+                                                           paddle_gradient_machine* copy) {
+  return guarded([&] {
+    create(copy,
+           [&] { return model_of(origin).with_precision(required(precision, "the precision")); });
+  });
+}
+
 paddle_error paddle_gradient_machine_destroy(paddle_gradient_machine machine) {
   return guarded([&] { destroy<Machine>(machine); });
 }

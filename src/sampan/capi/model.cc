@@ -7,6 +7,7 @@
 #include "sampan/formats/classic_files.h"
 #include "sampan/runtime/beam_results.h"
 #include "sampan/runtime/initial_values.h"
+#include "sampan/runtime/precision.h"
 
 namespace sampan::capi {
 namespace {
@@ -164,6 +165,11 @@ Model Model::with_description(std::string_view json) const {
       std::make_shared<const ModelDefinition>(std::string(json), definition->metadata());
   weights->check_covers(other->description());
   return {other, weights};
+}
+
+Model Model::with_precision(std::string_view name) const {
+  return {definition, std::make_shared<Weights>(sampan::with_precision(
+                          definition->description(), *weights->values(), precision_named(name)))};
 }
 
 void Model::save(const std::string& path) const {

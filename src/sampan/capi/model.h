@@ -82,6 +82,8 @@ struct Model {
   static Model from_file(const std::string& path);
   // Another network on these values.
   Model with_description(std::string_view json) const;
+  // This network on a copy of the values.
+  Model with_precision(std::string_view name) const;
 
   void save(const std::string& path) const;
 };

@@ -13,7 +13,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "numbers are stored as they lie");
 
-constexpr int kVersion = 1;
+// Version 2 adds the short types. A file without them is written as 1, so older releases open it.
+constexpr int kVersion = 2;
 constexpr const char* kVersionKey = "sampan_format";
 constexpr const char* kChecksumKey = "checksum";
 constexpr std::string_view kSignature = R"({"__metadata__":{"checksum":")";
@@ -24,6 +25,8 @@ constexpr std::size_t kChunkBytes = 1 << 20;  // stays in cache between the copy
 
 template <class T>
 constexpr const char* type_name() {
+  if (std::is_same_v<T, std::int8_t>) return "I8";
+  if (std::is_same_v<T, std::uint16_t>) return "BF16";
   if (std::is_integral_v<T>) return "I64";
   return sizeof(T) == 4 ? "F32" : "F64";
 }
@@ -36,8 +39,10 @@ std::string hexadecimal(std::uint32_t number) {
 
 // Negative if the type is unknown or the size overflows.
 Index bytes_of(const TensorEntry& tensor) {
-  if (tensor.type != "F32" && tensor.type != "F64" && tensor.type != "I64") return -1;
-  Index bytes = tensor.type == "F32" ? 4 : 8;
+  static const std::map<std::string_view, Index> kItemBytes{
+      {"F64", 8}, {"I64", 8}, {"F32", 4}, {"BF16", 2}, {"I8", 1}};
+  if (!kItemBytes.contains(tensor.type)) return -1;
+  Index bytes = kItemBytes.at(tensor.type);
   for (const Index extent : tensor.shape) {
     if (__builtin_mul_overflow(bytes, extent, &bytes)) return -1;
   }
@@ -66,6 +71,9 @@ void TensorWriter::add(const std::string& name, std::vector<Index> shape, const 
 template void TensorWriter::add(const std::string&, std::vector<Index>, const Array<float>&);
 template void TensorWriter::add(const std::string&, std::vector<Index>, const Array<double>&);
 template void TensorWriter::add(const std::string&, std::vector<Index>, const Array<Index>&);
+template void TensorWriter::add(const std::string&, std::vector<Index>,
+                                const Array<std::uint16_t>&);
+template void TensorWriter::add(const std::string&, std::vector<Index>, const Array<std::int8_t>&);
 
 void TensorWriter::add_in_parts(const std::string& name, std::vector<Index> shape, Index size,
                                 std::function<Array<Real>(Range)> read) {
@@ -77,10 +85,11 @@ void TensorWriter::add_in_parts(const std::string& name, std::vector<Index> shap
 void TensorWriter::write(Sink sink) const {
   TensorHeader header{metadata_};
   header.metadata[kChecksumKey] = hexadecimal(0);
-  header.metadata[kVersionKey] = text(kVersion);
+  const auto is_short = [](const Tensor& tensor) { return tensor.item_bytes < 4; };
+  header.metadata[kVersionKey] = text(std::ranges::any_of(tensors_, is_short) ? 2 : 1);
   std::vector<const Tensor*> ordered;
   Index end = 0;
-  for (const std::size_t item_bytes : {8, 4}) {  // in this order, every item is aligned
+  for (const std::size_t item_bytes : {8, 4, 2, 1}) {  // in this order, every item is aligned
     for (const Tensor& tensor : tensors_) {
       if (tensor.item_bytes != item_bytes) continue;
       const Index bytes = tensor.size * static_cast<Index>(item_bytes);
@@ -169,9 +178,9 @@ void TensorReader::check_version() const {
     source_.refuse("is a safetensors file, but Sampan did not write it, or it is damaged");
   }
   const std::string& version = get(kVersionKey);
-  if (version == text(kVersion)) return;
   Index number = 0;
   std::from_chars(version.data(), version.data() + version.size(), number);
+  if (number >= 1 && number <= kVersion && version == text(number)) return;
   if (number <= kVersion) source_.refuse("is damaged: its format version is not one that exists");
   source_.refuse(text("is too new: it has format version ", number,
                       ", but this Sampan reads up to version ", kVersion, "; upgrade Sampan"));
@@ -228,7 +237,7 @@ Array<T> TensorReader::read_as(Index bytes) {
 
 template <class T>
 Array<T> TensorReader::read(const TensorEntry& tensor) {
-  if (std::is_integral_v<T> != (tensor.type == "I64")) {
+  if (std::is_integral_v<T> ? tensor.type != type_name<T>() : !tensor.type.starts_with('F')) {
     source_.refuse(text("is damaged: '", tensor.name, "' cannot have the type ", tensor.type));
   }
   if constexpr (std::is_integral_v<T>) {
@@ -242,6 +251,8 @@ Array<T> TensorReader::read(const TensorEntry& tensor) {
 template Array<float> TensorReader::read(const TensorEntry&);
 template Array<double> TensorReader::read(const TensorEntry&);
 template Array<Index> TensorReader::read(const TensorEntry&);
+template Array<std::uint16_t> TensorReader::read(const TensorEntry&);
+template Array<std::int8_t> TensorReader::read(const TensorEntry&);
 
 void TensorReader::finish() const {
   if (hexadecimal(checksum_) != get(kChecksumKey)) {

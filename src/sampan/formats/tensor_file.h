@@ -13,7 +13,7 @@
 #include "sampan/formats/tensor_header.h"
 
 // A safetensors file with a format version and a checksum; docs/files.md defines it. The items are
-// float, double or Index.
+// float, double, Index, std::int8_t, or bfloat16 as std::uint16_t.
 
 namespace sampan {
 

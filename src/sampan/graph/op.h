@@ -6,6 +6,7 @@
 
 #include "sampan/graph/attributes.h"
 #include "sampan/graph/call.h"
+#include "sampan/graph/compact_weights.h"
 
 namespace sampan {
 
@@ -87,6 +88,11 @@ class Op {
   virtual void gradient(Backward& backward) const;
   // Whether that output may be written over that input.
   virtual bool may_overwrite(int /*output*/, int /*input*/) const { return false; }
+  // The matrices in that input, if it is a parameter of this shape that only matmuls read. The op
+  // then takes it in compact form too.
+  virtual WeightBlocks weight_blocks(int /*input*/, Index /*rows*/, Index /*width*/) const {
+    return {};
+  }
 
  private:
   std::string_view name_;

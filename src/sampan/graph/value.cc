@@ -116,6 +116,7 @@ void Value::drop_data() {
   entry_starts = {};
   packs = nullptr;
   provider = nullptr;
+  compact = nullptr;
 }
 
 Value Value::slice(Range samples) const {

@@ -11,6 +11,7 @@ namespace sampan {
 
 class PackCache;
 class Schedule;
+struct CompactWeights;
 
 enum class Kind : char {
   kDense,   // reals: [rows][width]
@@ -44,9 +45,10 @@ struct Value {
   // Inside a loop, `reals` may hold only the rows from this one on: always go through row().
   Index window = 0;
 
-  std::shared_ptr<PackCache> packs;             // a parameter's packed forms, for this version
-  std::shared_ptr<const RowProvider> provider;  // a table that is given instead of `reals`
-  std::shared_ptr<const Schedule> schedule;     // on the plan of a group
+  std::shared_ptr<PackCache> packs;               // a parameter's packed forms, for this version
+  std::shared_ptr<const RowProvider> provider;    // a table that is given instead of `reals`
+  std::shared_ptr<const CompactWeights> compact;  // weights that are given instead of `reals`
+  std::shared_ptr<const Schedule> schedule;       // on the plan of a group
 
   // Shapes, with no data yet.
   static Value dense(StructurePtr structure, Index width);

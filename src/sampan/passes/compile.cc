@@ -25,6 +25,7 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options) {
   if (options.reorder) {
     reorder(graph, options.hoist && options.sink);
     gather_in_place(graph);
+    compute_only_first_rows(graph);
     if (options.hoist && options.sink) project_once(graph);
   }
   if (gradients) add_gradients(graph);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "sampan/ops/core/layer_norm.h"
 #include "sampan/ops/core/matmul.h"
 #include "sampan/passes/match.h"
 #include "sampan/passes/passes.h"
@@ -74,8 +75,9 @@ class Fuser {
   }
 
   void run() {
-    for (const auto rule : {&Fuser::matmul_with_sum, &Fuser::elementwise_with_elementwise,
-                            &Fuser::matmul_with_elementwise}) {
+    for (const auto rule :
+         {&Fuser::matmul_with_sum, &Fuser::sum_with_layer_norm,
+          &Fuser::elementwise_with_elementwise, &Fuser::matmul_with_elementwise}) {
       for (const int id : order_) {
         if (graph_.node(id).op) (this->*rule)(id);
       }
@@ -137,6 +139,23 @@ class Fuser {
       graph_.rewrite(id, matmul.op, matmul.inputs, sum.outputs);
       return;
     }
+  }
+
+  void sum_with_layer_norm(int id) {
+    using Norm = ops::NormalizesRows;
+    if (op_of<Norm>(id) == nullptr) return;
+    Node norm = graph_.node(id);
+    const int producer = graph_.producer(norm.inputs[Norm::kX]);
+    const auto* sum = op_of<ElementwiseOp>(producer);
+    if (sum == nullptr || !sum->is(Opcode::kAdd) || blocks_[producer] != blocks_[id] ||
+        !has_one_reader(graph_, norm.inputs[Norm::kX]) ||
+        std::ranges::count(sum->broadcasts(), Broadcast::kFull) != 2) {
+      return;
+    }
+    norm.inputs[Norm::kX] = graph_.node(producer).inputs[0];
+    norm.inputs[Norm::kAddend] = graph_.node(producer).inputs[1];
+    graph_.rewrite(id, norm.op, norm.inputs, norm.outputs);
+    graph_.remove(producer);
   }
 
   void matmul_with_elementwise(int id) {

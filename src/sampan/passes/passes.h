@@ -15,6 +15,9 @@ void reorder(Graph& graph, bool into_loops);
 void gather_in_place(Graph& graph);
 // Multiplies each distinct id's embedding by a matrix once, and copies the result to its places.
 void project_once(Graph& graph);
+// Where only each sequence's first row is read after self-attention, as by a classifier, computes
+// the attention and all that follows it for those rows alone.
+void compute_only_first_rows(Graph& graph);
 // Image ops work channels-last, between two transposes. This moves element-wise ops inside those,
 // and cancels the pairs that then meet.
 void keep_channels_last(Graph& graph);

@@ -11,6 +11,7 @@
 #include "sampan/ops/sparse/table.h"
 #include "sampan/passes/passes.h"
 #include "sampan/runtime/executor.h"
+#include "sampan/runtime/precision.h"
 #include "sampan/runtime/replicas.h"
 
 namespace sampan {
@@ -56,7 +57,7 @@ bool is_read_by_row(const Graph& graph, int table, bool remote) {
 }
 
 Value fetch(const ParameterSet& parameters, const std::string& name, const Graph& graph,
-            const Lowered::Parameter& wanted) {
+            const Lowered::Parameter& wanted, bool takes_compact) {
   const std::optional<ParameterSet::Outline> found = parameters.outline(name);
   if (!found) {
     throw ModelError(text(graph.source_title(wanted.value), " needs parameter '", name,
@@ -70,7 +71,11 @@ Value fetch(const ParameterSet& parameters, const std::string& name, const Graph
   }
   const bool by_row = found->rows == wanted.rows && wanted.rows > 1 &&
                       is_read_by_row(graph, wanted.value, found->remote);
-  Value value = by_row ? parameters.table(name) : parameters.value(name);
+  Value value;
+  if (found->compact && takes_compact) value = parameters.weights(name);
+  if (!value.compact || value.compact->blocks != matmul_blocks(graph, wanted)) {
+    value = by_row ? parameters.table(name) : parameters.value(name);
+  }
   value.rows = wanted.rows;
   value.width = wanted.width;
   return value;
@@ -137,7 +142,7 @@ struct Run::State {
     for (const auto& [name, wanted] : compiled->parameters) {
       if (graph.readers(wanted.value).empty()) continue;
       const DeviceScope scope(place(wanted.value));
-      frame[wanted.value].value = fetch(parameters, name, graph, wanted);
+      frame[wanted.value].value = fetch(parameters, name, graph, wanted, gpu == nullptr);
     }
   }
 

@@ -158,7 +158,8 @@ std::optional<ParameterSet::Outline> ParameterSet::outline(const std::string& na
   if (found == nullptr) return std::nullopt;
   const Lock lock(found->mutex);
   const StoredParameter& parameter = found->parameter;
-  return Outline{parameter.spec.rows(), parameter.spec.width(), parameter.is_remote()};
+  return Outline{parameter.spec.rows(), parameter.spec.width(), parameter.is_remote(),
+                 parameter.compact != nullptr};
 }
 
 Value ParameterSet::value(const std::string& name) const {
@@ -186,11 +187,38 @@ Value ParameterSet::table(const std::string& name) const {
       table.provider = std::make_shared<DistantRows>(parameter.values, table.width);
       return table;
     }
-    if (parameter.values.allocated() || parameter.initial->width() != parameter.spec.width()) {
+    if (parameter.values.allocated() || parameter.compact ||
+        parameter.initial->width() != parameter.spec.width()) {
       return parameter.current();
     }
     table.provider = parameter.initial;
     return table;
+  });
+}
+
+Value ParameterSet::weights(const std::string& name) const {
+  const Value found = state_->with(name, [](StoredParameter& parameter) {
+    Value weights = Value::matrix(parameter.spec.rows(), parameter.spec.width());
+    parameter.start_cache();
+    weights.compact = parameter.compact;
+    weights.packs = parameter.packs;
+    return weights;
+  });
+  return found.compact ? found : value(name);
+}
+
+std::shared_ptr<const CompactWeights> ParameterSet::compact(const std::string& name) const {
+  return state_->with(name, [](const StoredParameter& parameter) { return parameter.compact; });
+}
+
+void ParameterSet::set_compact(const std::string& name, CompactWeights weights) {
+  auto held = std::make_shared<const CompactWeights>(std::move(weights));
+  state_->with(name, [&](StoredParameter& parameter) {
+    expect(held->halves.size() + held->integers.size() == parameter.spec.size(),
+           "compact weights have their parameter's size");
+    parameter.values = {};
+    parameter.compact = std::move(held);
+    parameter.start_version();
   });
 }
 
@@ -202,6 +230,7 @@ void ParameterSet::set(const std::string& name, Array<Real> values) {
                             " values"));
     }
     parameter.values = std::move(values);
+    parameter.compact = nullptr;
     parameter.start_version();
   });
 }
@@ -211,6 +240,7 @@ void ParameterSet::make_remote(const std::string& name, RowFetcher fetcher) {
   state_->with(name, [&](StoredParameter& parameter) {
     std::swap(parameter.remote, held);  // the old one ends outside the lock
     parameter.values = {};
+    parameter.compact = nullptr;
     parameter.start_version();
   });
 }
@@ -222,6 +252,7 @@ bool ParameterSet::is_remote(const std::string& name) const {
 ParameterSet::Origin ParameterSet::origin(const std::string& name) const {
   return state_->with(name, [&](const StoredParameter& parameter) {
     const bool untouched = !parameter.values.allocated() && !parameter.remote &&
+                           !parameter.compact &&
                            parameter.first_spec.width() == parameter.spec.width();
     return Origin{state_->seed, parameter.first_spec, untouched};
   });
@@ -250,7 +281,8 @@ std::shared_ptr<ParameterSet> ParameterSet::snapshot() const {
   copy->state_->names = names();
   for (const std::string& name : copy->state_->names) {
     copy->state_->slots[name].parameter = state_->with(name, [](StoredParameter& parameter) {
-      if (parameter.values.allocated()) parameter.start_cache();  // for both sets to share
+      if (parameter.values.allocated() || parameter.compact)
+        parameter.start_cache();  // for both sets to share
       return parameter;
     });
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sampan/base/function_ref.h"
+#include "sampan/graph/compact_weights.h"
 #include "sampan/graph/table_rows.h"
 #include "sampan/graph/value.h"
 #include "sampan/layers/description.h"
@@ -34,6 +35,7 @@ class ParameterSet {
     Index rows = 0;
     Index width = 0;
     bool remote = false;
+    bool compact = false;
   };
   std::optional<Outline> outline(const std::string& name) const;
 
@@ -45,8 +47,16 @@ class ParameterSet {
   // another GPU than the active one.
   Value table(const std::string& name) const;
 
+  // The same for one that only matmuls read, on the host. If it is compact, the value has that
+  // form in place of reals.
+  Value weights(const std::string& name) const;
+  // Null unless it is compact.
+  std::shared_ptr<const CompactWeights> compact(const std::string& name) const;
+
   // Replaces the values with `values`, which must have the parameter's size.
   void set(const std::string& name, Array<Real> values);
+  // The same with a compact form, which value() expands. A write makes it whole again.
+  void set_compact(const std::string& name, CompactWeights weights);
 
   // Drops a table's values, which are now held elsewhere. table() then fetches the rows that are
   // read, and value() all of them, and neither keeps any. A write makes the table local again.

@@ -11,6 +11,7 @@ namespace sampan {
 bool StoredParameter::is_here() const { return gpu_of(values) == active_gpu(); }
 
 Value StoredParameter::current() {
+  if (compact) return expanded();
   draw();
   start_cache();
   Value value = Value::matrix(spec.rows(), spec.width());
@@ -23,7 +24,19 @@ Value StoredParameter::current() {
   return value;
 }
 
+// The host keeps no expanded copy, which would undo the saving. A GPU has no other form.
+Value StoredParameter::expanded() {
+  Value value = Value::matrix(spec.rows(), spec.width());
+  value.reals = active_gpu() == nullptr ? compact->expanded() : replica_here().values;
+  return value;
+}
+
 void StoredParameter::unshare() {
+  if (compact) {
+    values = compact->expanded();
+    compact = nullptr;
+    packs.reset();
+  }
   draw();
   if (!is_here()) {
     Replica& replica = replica_here();
@@ -66,7 +79,8 @@ StoredParameter::Replica& StoredParameter::replica_here() {
     if (gpu_of(replica.values) == gpu) return replica;
   }
   try {
-    return replicas.emplace_back(Replica{moved_to(gpu, values), std::make_shared<PackCache>()});
+    return replicas.emplace_back(Replica{moved_to(gpu, compact ? compact->expanded() : values),
+                                         std::make_shared<PackCache>()});
   } catch (const MemoryError& error) {
     throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
   }

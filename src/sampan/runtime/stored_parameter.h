@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sampan/backend/pack_cache.h"
+#include "sampan/graph/compact_weights.h"
 #include "sampan/graph/table_rows.h"
 #include "sampan/graph/value.h"
 #include "sampan/layers/description.h"
@@ -28,8 +29,9 @@ struct StoredParameter {
   std::vector<Replica> replicas;
   ParameterSpec first_spec;                  // the one that `initial` follows
   std::shared_ptr<const RowFetcher> remote;  // in place of `initial`, until values are allocated
+  std::shared_ptr<const CompactWeights> compact;  // in place of `values`, until they are written
 
-  bool is_remote() const { return remote && !values.allocated(); }
+  bool is_remote() const { return remote && !values.allocated() && !compact; }
   bool is_here() const;
 
   // The values as they are here, drawn or copied first if need be.
@@ -41,6 +43,7 @@ struct StoredParameter {
 
  private:
   void draw();
+  Value expanded();
   Replica& replica_here();
 };
 

@@ -2,6 +2,10 @@
 
 #include <cstdlib>
 
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include "sampan/base/error.h"
 
 namespace sampan::cpu {
@@ -15,13 +19,18 @@ CpuBackend make_backend(Isa isa) {
            .update = kernels_for<UpdateKernels>(isa),
            .matmul = matmul_kernels(isa),
            .attention = attention_kernels(isa),
+           .self_attention = self_attention_kernels(isa),
+           .layer_norm = kernels_for<LayerNormKernels>(isa),
            .convolution = convolution_kernels(isa),
            .pooling = pooling_kernels(isa),
            .batch_norm = batch_norm_kernels(isa),
            .crf = crf_kernels(isa),
            .ctc = ctc_kernels(isa)},
           {.matmul = kernels_for<MatmulMicrokernels>(isa),
+           .bfloat16 = kernels_for<Bfloat16Microkernels>(isa),
+           .int8 = kernels_for<Int8Microkernels>(isa),
            .attention = kernels_for<AttentionMicrokernels>(isa),
+           .self_attention = kernels_for<SelfAttentionMicrokernels>(isa),
            .convolution = kernels_for<ConvolutionMicrokernels>(isa),
            .pooling = kernels_for<PoolingMicrokernels>(isa),
            .batch_norm = kernels_for<BatchNormMicrokernels>(isa)}};
@@ -41,11 +50,13 @@ std::vector<const CpuBackend*> find_backends() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw");
+  if (avx512 && __builtin_cpu_supports("avx512vnni")) add("avx512vnni", Isa::kDotProduct);
   if (avx512) add("avx512", Isa::kAvx512);
   if (avx2) add("avx2", Isa::kAvx2);
   // Highway has no vector target below SSSE3, so the oldest processors get the reference.
   add("baseline", __builtin_cpu_supports("ssse3") ? Isa::kVector128 : Isa::kReference);
 #elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) add("neondot", Isa::kDotProduct);
   add("neon", Isa::kVector128);
 #endif
   add("plain", Isa::kReference);
@@ -56,7 +67,8 @@ std::vector<const CpuBackend*> find_backends() {
 
 const CpuBackend& backend_for(Isa isa) {
   static const std::array kBackends{make_backend(Isa::kReference), make_backend(Isa::kAvx512),
-                                    make_backend(Isa::kAvx2), make_backend(Isa::kVector128)};
+                                    make_backend(Isa::kAvx2), make_backend(Isa::kVector128),
+                                    make_backend(Isa::kDotProduct)};
   return kBackends[static_cast<int>(isa)];
 }
 

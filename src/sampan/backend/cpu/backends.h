@@ -18,7 +18,10 @@ constexpr Index kFusedPerNumber = 8;
 struct CpuBackend : Backend {
   struct {
     const MatmulMicrokernels* matmul;
+    const Bfloat16Microkernels* bfloat16;
+    const Int8Microkernels* int8;
     const AttentionMicrokernels* attention;
+    const SelfAttentionMicrokernels* self_attention;
     const ConvolutionMicrokernels* convolution;
     const PoolingMicrokernels* pooling;
     const BatchNormMicrokernels* batch_norm;
@@ -44,15 +47,17 @@ struct Driver<kIsa, kDriver> {
 // A table whose entries call the drivers, with the back end of `isa` as their first argument.
 template <class Kernels, auto... kDrivers>
 const Kernels* bind_kernels(Isa isa) {
-  static constexpr std::array<Kernels, 4> kTables{{{Driver<Isa::kReference, kDrivers>::call...},
+  static constexpr std::array<Kernels, 5> kTables{{{Driver<Isa::kReference, kDrivers>::call...},
                                                    {Driver<Isa::kAvx512, kDrivers>::call...},
                                                    {Driver<Isa::kAvx2, kDrivers>::call...},
-                                                   {Driver<Isa::kVector128, kDrivers>::call...}}};
+                                                   {Driver<Isa::kVector128, kDrivers>::call...},
+                                                   {Driver<Isa::kDotProduct, kDrivers>::call...}}};
   return &kTables[static_cast<int>(isa)];
 }
 
 const MatmulKernels* matmul_kernels(Isa isa);
 const AttentionKernels* attention_kernels(Isa isa);
+const SelfAttentionKernels* self_attention_kernels(Isa isa);
 const ConvolutionKernels* convolution_kernels(Isa isa);
 const PoolingKernels* pooling_kernels(Isa isa);
 const BatchNormKernels* batch_norm_kernels(Isa isa);

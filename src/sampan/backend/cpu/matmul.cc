@@ -26,20 +26,52 @@ Matmul rows_of(Matmul matmul, Range rows) {
   return matmul;
 }
 
+// Null for weights in full precision.
+const CompactMatmulMicrokernels* compact_kernels(const CpuBackend& backend,
+                                                 const WeightView& weights) {
+  if (weights.halves != nullptr) return backend.micro.bfloat16;
+  return weights.integers != nullptr ? backend.micro.int8 : nullptr;
+}
+
+// What the drivers need of the microkernels for a matmul's precision.
+struct PanelKernels {
+  PanelKernels(const CpuBackend& backend, const WeightView& weights) {
+    const auto take = [&](const auto& micro) {
+      panel_width = micro.panel_width;
+      packed_size = micro.packed_size;
+      multiply = micro.multiply;
+    };
+    const CompactMatmulMicrokernels* compact = compact_kernels(backend, weights);
+    compact != nullptr ? take(*compact) : take(*backend.micro.matmul);
+  }
+
+  Range panels(Index columns) const { return {0, divide_up(columns, panel_width)}; }
+
+  Index panel_width = 0;
+  Index (*packed_size)(Index inner, Index columns) = nullptr;
+  void (*multiply)(const Matmul& matmul, Range panels) = nullptr;
+};
+
 Array<Real> pack(const CpuBackend& backend, const WeightView& weights, PackCache* cache) {
-  const MatmulMicrokernels& micro = *backend.micro.matmul;
+  const CompactMatmulMicrokernels* compact = compact_kernels(backend, weights);
   const auto make = [&] {
+    const PanelKernels micro(backend, weights);
     Array<Real> packed(micro.packed_size(weights.inner, weights.columns));
     parallel_ranges(micro.panels(weights.columns).size(), 2 * weights.inner * micro.panel_width,
                     [&](Range panels) {
-                      micro.pack({weights.data, weights.stride()}, weights.transposed,
-                                 weights.inner, weights.columns, panels, packed.data());
+                      if (compact != nullptr) return compact->pack(weights, panels, packed.data());
+                      backend.micro.matmul->pack({weights.data, weights.stride()},
+                                                 weights.transposed, weights.inner, weights.columns,
+                                                 panels, packed.data());
                     });
     return packed;
   };
+  const void* items = weights.data;
+  if (weights.halves != nullptr) items = weights.halves;
+  if (weights.integers != nullptr) items = weights.integers;
   return PackCache::get(cache, backend,
-                        {PackCache::kMatmul, reinterpret_cast<std::intptr_t>(weights.data),
-                         weights.inner, weights.columns, weights.transposed ? 1 : 0},
+                        {PackCache::kMatmul, reinterpret_cast<std::intptr_t>(items), weights.inner,
+                         weights.columns, weights.transposed ? 1 : 0},
                         make);
 }
 
@@ -50,7 +82,7 @@ void run_epilogue(const CpuBackend& backend, const Matmul& matmul) {
 }
 
 void multiply_serial(const CpuBackend& backend, const Matmul& matmul) {
-  const MatmulMicrokernels& micro = *backend.micro.matmul;
+  const PanelKernels micro(backend, matmul.weights);
   const Range panels = micro.panels(matmul.columns);
   if (matmul.epilogue == nullptr) return micro.multiply(matmul, panels);
   const Index block =
@@ -63,7 +95,7 @@ void multiply_serial(const CpuBackend& backend, const Matmul& matmul) {
 }
 
 void multiply(const CpuBackend& backend, const Matmul& matmul) {
-  const MatmulMicrokernels& micro = *backend.micro.matmul;
+  const PanelKernels micro(backend, matmul.weights);
   const Index panels = micro.panels(matmul.columns).size();
   // Each thread reads all of the operand that is not split, so the larger one is.
   if (matmul.rows >= matmul.columns || panels < 2 * Index{thread_count()}) {

@@ -5,6 +5,7 @@
 
 #include "sampan/backend/matmul.h"
 #include "sampan/backend/pooling.h"
+#include "sampan/backend/self_attention.h"
 
 namespace sampan::cpu {
 
@@ -22,6 +23,29 @@ struct MatmulMicrokernels {
   void (*transpose)(ConstMatrix in, Index rows, Index columns, Matrix out);
 
   Range panels(Index columns) const { return {0, divide_up(columns, panel_width)}; }
+};
+
+// The same for weights in a short form. The packed form is bytes, whose size counts in Reals.
+struct CompactMatmulMicrokernels {
+  Index panel_width;
+  Index (*packed_size)(Index inner, Index columns);
+  void (*pack)(const WeightView& weights, Range panels, Real* packed);
+  void (*multiply)(const Matmul& matmul, Range panels);
+};
+
+struct Bfloat16Microkernels : CompactMatmulMicrokernels {};
+struct Int8Microkernels : CompactMatmulMicrokernels {};
+
+// Each kernel serves one head of one sequence.
+struct SelfAttentionMicrokernels {
+  // The Reals of scratch that either kernel needs for up to this many keys.
+  Index (*scratch_size)(Index keys, Index head_size);
+  // For some of the sequence's queries, counted from its first.
+  void (*attend)(const SelfAttention& attention, Index sequence, Index head, Range queries,
+                 Real* scratch, Real* y);
+  // Adds to the gradients of k, v and the bias, and sets that of q.
+  void (*gradient)(const SelfAttention& attention, Index sequence, Index head, const Real* dy,
+                   Real* scratch, const SelfAttentionGradients& d);
 };
 
 // Each kernel serves one query against its own `rows` source rows, [rows][width], read in place.

@@ -2,8 +2,9 @@
 
 namespace sampan::cpu {
 
-// kVector128 is SSSE3 on x86-64 and NEON on ARM.
-enum class Isa : char { kReference, kAvx512, kAvx2, kVector128 };
+// kVector128 is SSSE3 on x86-64 and NEON on ARM. kDotProduct is the widest vectors with an
+// instruction for sums of 8-bit products: AVX-512 with VNNI, or NEON with SDOT.
+enum class Isa : char { kReference, kAvx512, kAvx2, kVector128, kDotProduct };
 
 // The simple loops of a family, such as RowKernels. Its file in reference/ defines them.
 template <class Kernels>

@@ -15,8 +15,9 @@ GpuModule make_module() {
   Tables& tables = module_tables();
   for (const auto add :
        {add_matmul_kernels, add_elementwise_kernels, add_cell_kernels, add_row_kernels,
-        add_softmax_kernels, add_update_kernels, add_attention_kernels, add_crf_kernels,
-        add_ctc_kernels, add_convolution_kernels, add_pooling_kernels, add_batch_norm_kernels}) {
+        add_softmax_kernels, add_update_kernels, add_attention_kernels, add_self_attention_kernels,
+        add_layer_norm_kernels, add_crf_kernels, add_ctc_kernels, add_convolution_kernels,
+        add_pooling_kernels, add_batch_norm_kernels}) {
     add(tables);
   }
   return {.version = GpuModule::kVersion,
@@ -35,6 +36,8 @@ GpuModule make_module() {
                       .update = &tables.update,
                       .matmul = &tables.matmul,
                       .attention = &tables.attention,
+                      .self_attention = &tables.self_attention,
+                      .layer_norm = &tables.layer_norm,
                       .convolution = &tables.convolution,
                       .pooling = &tables.pooling,
                       .batch_norm = &tables.batch_norm,

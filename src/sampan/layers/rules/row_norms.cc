@@ -6,6 +6,7 @@
 #include "sampan/ops/core/axes.h"
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/graph_io.h"
+#include "sampan/ops/core/layer_norm.h"
 #include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/require.h"
 
@@ -27,13 +28,8 @@ Var row_l2_norm(Layer& layer) {
 
 Var layer_norm(Layer& layer) {
   const Var x = layer.sized(0);
-  const Real share = 1 / static_cast<Real>(x.width());
-  const Var centred = x - ops::affine(ops::row_sums(x), share);
-  const Var squares = ops::row_sums(ops::activate(centred, Activation::kSquare));
-  const Var variance = ops::affine(squares, share, layer.real("epsilon", 1e-5));
-  const Var scale =
-      ops::activate(ops::activate(variance, Activation::kSqrt), Activation::kReciprocal);
-  return centred * scale * layer.weight(0, 1, x.width());
+  return ops::layer_norm(x, layer.weight(0, 1, x.width()), layer.bias(x.width()),
+                         layer.real("epsilon", 1e-5));
 }
 
 Var scale_shift(Layer& layer) {

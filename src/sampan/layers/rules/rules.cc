@@ -8,7 +8,7 @@ Rules all_rules() {
   for (const auto family :
        {dense_rules, row_function_rules, row_product_rules, row_norm_rules, wide_rules,
         structured_rules, sequence_rules, recurrent_rules, convolution_rules, cost_rules, ctc_rules,
-        image_function_rules, detection_rules}) {
+        image_function_rules, detection_rules, transformer_rules}) {
     rules.merge(family());
   }
   return rules;

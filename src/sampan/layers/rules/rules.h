@@ -19,6 +19,7 @@ Rules cost_rules();
 Rules ctc_rules();
 Rules image_function_rules();
 Rules detection_rules();
+Rules transformer_rules();
 
 Var apply_op(Layer& layer, std::string_view name);
 Var own_parameter(Layer& layer);

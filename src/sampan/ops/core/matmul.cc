@@ -1,5 +1,7 @@
 #include "sampan/ops/core/matmul.h"
 
+#include <array>
+
 #include "sampan/ops/core/elementwise.h"
 #include "sampan/ops/core/reductions.h"
 #include "sampan/ops/core/shapes.h"
@@ -42,14 +44,21 @@ MatmulOp::MatmulOp(bool transposed, std::optional<ElementwiseProgram> epilogue)
       transposed_(transposed),
       epilogue_(std::move(epilogue)) {}
 
-WeightView MatmulOp::weight_view(const Call& call) const {
+WeightBlock MatmulOp::block_of(Index rows, Index width) const {
+  return {transposed_ ? width : rows, transposed_ ? rows : width, transposed_};
+}
+
+WeightBlocks MatmulOp::weight_blocks(int input, Index rows, Index width) const {
+  return input == kWeights ? WeightBlocks{block_of(rows, width)} : WeightBlocks();
+}
+
+WeightView MatmulOp::weights_of(const Call& call) const {
   const Value& stored = call.in(kWeights);
-  return {stored.row(0), transposed_ ? stored.width : stored.rows,
-          transposed_ ? stored.rows : stored.width, transposed_};
+  return weight_view(stored, std::array{block_of(stored.rows, stored.width)}, 0);
 }
 
 void MatmulOp::shape(Call& call) const {
-  const WeightView view = weight_view(call);
+  const WeightView view = weights_of(call);
   call.check_width(kX, view.inner);
   call.out() = call.in(kX).with_width(view.columns);
   if (call.has(kAddend)) {
@@ -66,7 +75,7 @@ Matmul MatmulOp::describe(const Call& call, Range rows) const {
           .inner = (call.zero_inputs & input_bit(kX)) != 0 ? 0 : x.width,
           .columns = y.width,
           .a = {x.row(rows.begin), x.width},
-          .weights = weight_view(call),
+          .weights = weights_of(call),
           .packed = call.prepared[0].data(),
           .addend = {call.optional_row(kAddend, rows.begin), y.width},
           .bias = call.optional_row(kBias),

@@ -24,9 +24,11 @@ class MatmulOp final : public RangeOp {
   void run_parallel(const Call& call, Range rows) const override;
   void gradient(Backward& backward) const override;
   bool may_overwrite(int /*output*/, int input) const override { return input == kAddend; }
+  WeightBlocks weight_blocks(int input, Index rows, Index width) const override;
 
  private:
-  WeightView weight_view(const Call& call) const;
+  WeightBlock block_of(Index rows, Index width) const;
+  WeightView weights_of(const Call& call) const;
   Matmul describe(const Call& call, Range rows) const;
 
   bool transposed_;

@@ -19,14 +19,7 @@ class RandomOp : public RangeOp {
 
   void run(const Call& call, Range samples) const final {
     const Structure& structure = *call.out().structure;
-    std::vector<RandomKey> keys;
-    keys.reserve(structure.rows_of(samples).size());
-    for (Index sample = samples.begin; sample < samples.end; ++sample) {
-      const Range rows = structure.rows_of(sample);
-      for (Index r = rows.begin; r < rows.end; ++r)
-        keys.push_back(row_key(call, layer_, structure, sample, r));
-    }
-    draw(call, structure.rows_of(samples), keys.data());
+    draw(call, structure.rows_of(samples), row_keys(call, layer_, structure, samples).data());
   }
 
  protected:
@@ -39,7 +32,7 @@ class RandomOp : public RangeOp {
   RandomKey layer_;
 };
 
-class DropoutOp final : public RandomOp {
+class DropoutOp final : public RandomOp, public Dropout {
  public:
   DropoutOp(Real rate, RandomKey layer)
       : RandomOp("dropout", layer, {.shape_only = input_bit(1)}), rate_(rate) {}
@@ -115,6 +108,18 @@ RandomKey row_key(const Call& call, RandomKey layer, const Structure& structure,
   return call.context->options->key.child(layer.bits())
       .child(structure.origin(sample).key.bits())
       .child(row - structure.first_row(sample));
+}
+
+std::vector<RandomKey> row_keys(const Call& call, RandomKey layer, const Structure& structure,
+                                Range samples) {
+  std::vector<RandomKey> keys;
+  keys.reserve(structure.rows_of(samples).size());
+  for (Index sample = samples.begin; sample < samples.end; ++sample) {
+    const Range rows = structure.rows_of(sample);
+    for (Index r = rows.begin; r < rows.end; ++r)
+      keys.push_back(row_key(call, layer, structure, sample, r));
+  }
+  return keys;
 }
 
 }  // namespace sampan::ops

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "sampan/graph/call.h"
 
@@ -16,5 +17,11 @@ Var sample_ids(Var probabilities, std::string_view layer);
 // The key for the draws of that row of that sample.
 RandomKey row_key(const Call& call, RandomKey layer, const Structure& structure, Index sample,
                   Index row);
+// Those of all the rows of these samples.
+std::vector<RandomKey> row_keys(const Call& call, RandomKey layer, const Structure& structure,
+                                Range samples);
+
+// The type of dropout. Its input 1 gives the structure, which the keys follow.
+struct Dropout {};
 
 }  // namespace sampan::ops

@@ -1,6 +1,7 @@
 #include "sampan/ops/scan/cells.h"
 
 #include <algorithm>
+#include <array>
 
 #include "sampan/backend/cells.h"
 #include "sampan/backend/parallel.h"
@@ -151,6 +152,10 @@ class GruBase : public RangeOp {
     step(call, rows, call.backend().matmul->multiply);
   }
 
+  WeightBlocks weight_blocks(int input, Index /*rows*/, Index /*width*/) const final {
+    return input == kWeights ? WeightBlocks{blocks()[0], blocks()[1]} : WeightBlocks();
+  }
+
  protected:
   using Multiply = void (*)(const Matmul&);
   static constexpr int kRows = 0, kBefore = 1, kWeights = 2;
@@ -161,14 +166,14 @@ class GruBase : public RangeOp {
 
   void pack_weights(Call& call) const {
     const auto pack = [&](int part) {
-      return call.backend().matmul->pack(weight_view(call, part), call.in(kWeights).packs.get());
+      return call.backend().matmul->pack(weights_of(call, part), call.in(kWeights).packs.get());
     };
     call.prepared = {pack(kGateWeights), pack(kCandidateWeights)};
   }
 
   Matmul matmul(const Call& call, int part, Index rows, ConstMatrix a, Index inner,
                 ConstMatrix addend, Matrix out) const {
-    const WeightView weights = weight_view(call, part);
+    const WeightView weights = weights_of(call, part);
     return {.rows = rows,
             .inner = inner,
             .columns = weights.columns,
@@ -183,11 +188,13 @@ class GruBase : public RangeOp {
  private:
   Index effort() const final { return kCellEffort + (cell_.size / 16); }
 
-  WeightView weight_view(const Call& call, int part) const {
-    const Real* const weights = call.in(kWeights).row(0);
+  std::array<WeightBlock, 2> blocks() const {
     const Index h = cell_.size;
-    if (part == kCandidateWeights) return {weights + (2 * h * h), h, h, transposed_};
-    return {weights, transposed_ ? 2 * h : h, transposed_ ? h : 2 * h, transposed_};
+    return {{{transposed_ ? 2 * h : h, transposed_ ? h : 2 * h, transposed_}, {h, h, transposed_}}};
+  }
+
+  WeightView weights_of(const Call& call, int part) const {
+    return weight_view(call.in(kWeights), blocks(), part);
   }
 
   GruCell cell_;

@@ -103,6 +103,10 @@ Var select_rows(Var x, const std::vector<Var>& guides, const Type& result, Selec
     return emit(std::make_unique<Tagged<ExpandSamples, SelectRowsOp>>(std::move(selector)), inputs,
                 result);
   }
+  if (selector.takes_first_rows) {
+    return emit(std::make_unique<Tagged<FirstRows, SelectRowsOp>>(std::move(selector)), inputs,
+                result);
+  }
   return emit(std::make_unique<SelectRowsOp>(std::move(selector)), inputs, result);
 }
 

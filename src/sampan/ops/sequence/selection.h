@@ -20,12 +20,15 @@ struct Selector {
   bool changes_samples = false;
   // It repeats one row over each sample.
   bool expands_samples = false;
+  // It takes the first row of each sample.
+  bool takes_first_rows = false;
   std::string_view name = "select_rows";
   OpAttributes attributes;
 };
 
-// The type of the op if its selector expands samples.
+// The types of the op if its selector expands samples, or takes their first rows.
 struct ExpandSamples {};
+struct FirstRows {};
 
 // x is dense or ids.
 Var select_rows(Var x, const std::vector<Var>& guides, const Type& result, Selector selector);

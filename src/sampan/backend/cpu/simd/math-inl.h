@@ -60,6 +60,16 @@ HWY_INLINE Vector polynomial(Vector x, const std::array<Real, kTerms>& coefficie
   return sum;
 }
 
+// The same in the fewest operations, for loops that have other work to do while it waits.
+template <std::size_t kTerms>
+HWY_INLINE Vector horner(Vector x, const std::array<Real, kTerms>& coefficients) {
+  Vector sum = splat(coefficients[kTerms - 1]);
+  SAMPAN_UNROLL for (std::size_t k = kTerms - 1; k > 0; --k) {
+    sum = hn::MulAdd(sum, x, splat(coefficients[k - 1]));
+  }
+  return sum;
+}
+
 // Of (exp(r) - 1 - r) / r^2.
 constexpr auto kExpSeries = [] {
   std::array<Real, kIsFloat ? 5 : 11> series{};
@@ -111,6 +121,16 @@ HWY_INLINE Vector bounded_expm1(Vector x) {
   return hn::MulAdd(scale, split.excess, scale - splat(1));
 }
 
+// For x from -kExponentBias, which gives 0, to kExponentBias. The float version is a minimax fit.
+HWY_INLINE Vector bounded_exp2(Vector x) {
+  const Vector rounded = x + splat(kRounder);
+  const Vector r = x - (rounded - splat(kRounder));
+  if constexpr (!kIsFloat) return bounded_exp(r * splat(std::numbers::ln2)) * power_of_two(rounded);
+  constexpr std::array<Real, 6> kFit{
+      1, 0.693146978, 0.24022242, 0.0555073375, 0.00967151667, 0.00132647387};
+  return horner(r, kFit) * power_of_two(rounded);
+}
+
 // Scaling in two halves lets the result overflow and underflow as it should.
 HWY_INLINE Vector exp(Vector x) {
   constexpr Real kLimit = kIsFloat ? 110 : 760;
@@ -144,6 +164,8 @@ HWY_INLINE Vector log(Vector x) {
   return hn::IfThenElse(x < zeros(), splat(Limits::quiet_NaN()), y);
 }
 
+HWY_INLINE Vector sigmoid(Vector x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+
 HWY_INLINE Vector clamped_sigmoid(Vector x) {
   const Vector e = bounded_exp(hn::Neg(clamp(x, scalar::kSigmoidLow, scalar::kSigmoidHigh)));
   return splat(1) / (splat(1) + e);
@@ -162,6 +184,34 @@ HWY_INLINE Vector soft_relu(Vector x) {
   return normal_log(sum, zeros()) + ((e - (sum - splat(1))) / sum);
 }
 
+// The chance that a standard normal number exceeds x, for x from 0 to kGeluLimit. Its logarithm is
+// a minimax fit, by which max(x, 1) times the result is off by less than 2e-7.
+HWY_INLINE Vector normal_tail(Vector x) {
+  constexpr std::array<Real, 7> kFit{-1,           -1.15112184,     -0.459041522,  -0.0530276573,
+                                     0.0078234988, -0.000689339757, 2.38614344e-05};
+  return bounded_exp2(horner(x, kFit));
+}
+
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector size = at_most(hn::Abs(x), scalar::kGeluLimit);
+  return hn::NegMulAdd(size, normal_tail(size), at_least(x, 0));
+}
+
+HWY_INLINE Vector gelu_slope(Vector x) {
+  const Vector size = at_most(hn::Abs(x), scalar::kGeluLimit);
+  const Vector bell = bounded_exp2(size * size * splat(-std::numbers::log2e / 2));
+  const Vector below = hn::NegMulAdd(size * splat(scalar::kNormalPeak), bell, normal_tail(size));
+  return hn::IfThenElse(x < zeros(), below, splat(1) - below);
+}
+
+HWY_INLINE Vector gelu_logit(Vector x, Real cubic = scalar::kGeluCubic) {
+  return x * hn::MulAdd(x * x, splat(cubic), splat(scalar::kGeluLinear));
+}
+
+HWY_INLINE Vector gated_slope(Vector logit, Vector growth) {
+  return sigmoid(logit) * hn::MulAdd(growth, sigmoid(hn::Neg(logit)), splat(1));
+}
+
 // For a function that has no vector version.
 HWY_INLINE Vector lane_by_lane(Real (*function)(Activation, Real), Activation activation,
                                Vector x) {
@@ -175,7 +225,7 @@ template <Activation kActivation>
 HWY_INLINE Vector activate(Vector x) {
   using enum Activation;
   if constexpr (kActivation == kLinear) return x;
-  if constexpr (kActivation == kSigmoid) return splat(1) / (splat(1) + exp(hn::Neg(x)));
+  if constexpr (kActivation == kSigmoid) return sigmoid(x);
   if constexpr (kActivation == kClampedSigmoid) return clamped_sigmoid(x);
   if constexpr (kActivation == kTanh) return tanh(x);
   if constexpr (kActivation == kSTanh)
@@ -190,6 +240,10 @@ HWY_INLINE Vector activate(Vector x) {
   if constexpr (kActivation == kSqrt) return hn::Sqrt(x);
   if constexpr (kActivation == kReciprocal) return splat(1) / x;
   if constexpr (kActivation == kSoftSign) return x / (splat(1) + hn::Abs(x));
+  if constexpr (kActivation == kGelu && kIsFloat) return gelu(x);
+  if constexpr (kActivation == kGeluTanh)
+    return at_least(x, -scalar::kGeluLimit) * sigmoid(gelu_logit(x));
+  if constexpr (kActivation == kSilu) return at_least(x, -scalar::kSiluLimit) * sigmoid(x);
   return lane_by_lane(scalar::activate, kActivation, x);
 }
 
@@ -218,6 +272,15 @@ HWY_INLINE Vector derivative(Vector v) {
   if constexpr (kActivation == kReciprocal) return hn::Neg(v) * v;
   if constexpr (kActivation == kSoftSign)
     return splat(1) / activate<kSquare>(splat(1) + hn::Abs(v));
+  if constexpr (kActivation == kGelu && kIsFloat) return gelu_slope(v);
+  if constexpr (kActivation == kGeluTanh) {
+    v = clamp(v, -scalar::kGeluLimit, scalar::kGeluLimit);
+    return gated_slope(gelu_logit(v), gelu_logit(v, 3 * scalar::kGeluCubic));
+  }
+  if constexpr (kActivation == kSilu) {
+    v = clamp(v, -scalar::kSiluLimit, scalar::kSiluLimit);
+    return gated_slope(v, v);
+  }
   return lane_by_lane(scalar::derivative, kActivation, v);
 }
 

@@ -11,44 +11,17 @@
 #define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/matmul.cc"
 #include <hwy/foreach_target.h>
 
-#include "sampan/backend/cpu/simd/tile-inl.h"
+#include "sampan/backend/cpu/simd/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 namespace {
 
-// The packed weights that are reused from the second-level cache, in items.
-constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
-// Sums are rounded after each block of K, so this must not depend on the other sizes.
-constexpr Index kKBlock = 512;
-constexpr Index kRowBlock = 64 * kTileRows;
-// Up to this many rows stay in cache while the weights stream past, a panel at a time.
-constexpr Index kFewRows = 16 * kTileRows;
-// Fewer independent sums than this leave the multipliers waiting.
-constexpr int kBusySums = 8;
-
-// The size of the fewest equal parts of `size` that are at most `limit`.
-constexpr Index even_part(Index size, Index limit) {
-  return size <= limit ? size : divide_up(size, divide_up(size, limit));
-}
-
-// Moving even lanes to the front and odd ones to the back rotates the bits of an item's position by
-// one. After log2(kSize) rounds, its row and its column have changed places.
-template <int kSize, class Row = Vector>
 HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
-  Row rows[kSize];
-  SAMPAN_UNROLL for (int r = 0; r < kSize; ++r) rows[r] = load(in.data + (r * in.stride));
-  SAMPAN_UNROLL for (int round = 0; round < __builtin_ctz(kSize); ++round) {
-    if constexpr (kSize > 1) {
-      Row next[kSize];
-      SAMPAN_UNROLL for (int r = 0; r < kSize / 2; ++r) {
-        next[r] = ConcatEven(kTag, rows[(2 * r) + 1], rows[2 * r]);
-        next[r + (kSize / 2)] = ConcatOdd(kTag, rows[(2 * r) + 1], rows[2 * r]);
-      }
-      SAMPAN_UNROLL for (int r = 0; r < kSize; ++r) rows[r] = next[r];
-    }
-  }
-  SAMPAN_UNROLL for (int r = 0; r < kSize; ++r) store(rows[r], out.data + (r * out.stride));
+  Vector rows[kLanes];
+  SAMPAN_UNROLL for (int r = 0; r < kLanes; ++r) rows[r] = load(in.data + (r * in.stride));
+  transpose_vectors(rows);
+  SAMPAN_UNROLL for (int r = 0; r < kLanes; ++r) store(rows[r], out.data + (r * out.stride));
 }
 
 void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
@@ -63,8 +36,8 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
         // The last squares overlap their neighbours.
         const Index r = std::min(row, rows - kLanes);
         const Index c = std::min(column, columns - kLanes);
-        transpose_square<kLanes>({in.data + (r * in.stride) + c, in.stride},
-                                 {out.data + (c * out.stride) + r, out.stride});
+        transpose_square({in.data + (r * in.stride) + c, in.stride},
+                         {out.data + (c * out.stride) + r, out.stride});
       }
     }
   }
@@ -114,105 +87,6 @@ void pack(ConstMatrix weights, bool transposed, Index inner, Index columns, Rang
     if (width < kPanelWidth) std::fill_n(panel, inner * kPanelWidth, 0);
     transpose({weights.data + (first * weights.stride), weights.stride}, width, inner,
               {panel, kPanelWidth});
-  }
-}
-
-template <int kRows, int kVectors>
-void multiply_tile(const TileFactors& factors, const TileResult& result) {
-  Tile<kRows, kVectors>::prefetch_for(result);
-  Tile<kRows, kVectors> tile;
-  tile.add_matmul(factors);
-  tile.write(result);
-}
-
-using TileFunction = void (*)(const TileFactors&, const TileResult&);
-
-template <int... kNumbers>
-constexpr auto panel_tiles(std::integer_sequence<int, kNumbers...> /*numbers*/) {
-  return std::array<TileFunction, sizeof...(kNumbers)>{
-      multiply_tile<(kNumbers / kPanelVectors) + 1, (kNumbers % kPanelVectors) + 1>...};
-}
-
-// By rows, then by vectors.
-constexpr auto kPanelTiles =
-    panel_tiles(std::make_integer_sequence<int, kTileRows * kPanelVectors>());
-
-// A tile of very few rows spans several panels, to have enough sums.
-constexpr int panels_for(Index rows) {
-  return static_cast<int>(divide_up(kBusySums, rows * kPanelVectors));
-}
-
-template <int kRows>
-constexpr TileFunction kWideTile = multiply_tile<kRows, panels_for(kRows) * kPanelVectors>;
-constexpr std::array<TileFunction, 3> kWideTiles{kWideTile<1>, kWideTile<2>, kWideTile<3>};
-
-HWY_INLINE TileResult part_of(TileResult result, Index row, Index column, Index columns) {
-  result.columns = columns;
-  result.out.data += (row * result.out.stride) + column;
-  if (result.addend.data != nullptr) result.addend.data += (row * result.addend.stride) + column;
-  if (result.bias != nullptr) result.bias += column;
-  return result;
-}
-
-// At most kTileRows rows, times all the panels of `result`.
-HWY_INLINE void multiply_strip(Index rows, TileFactors factors, const TileResult& result) {
-  const Real* const weights = factors.weights;
-  Index panel = 0;
-  if (rows * kPanelVectors < kBusySums) {
-    const Index panels = panels_for(rows);
-    for (; (panel + panels) * kPanelWidth <= result.columns; panel += panels) {
-      factors.weights = weights + (panel * factors.panel_stride);
-      kWideTiles[rows - 1](factors, part_of(result, 0, panel * kPanelWidth, panels * kPanelWidth));
-    }
-  }
-  for (; panel * kPanelWidth < result.columns; ++panel) {
-    const Index columns = std::min(kPanelWidth, result.columns - (panel * kPanelWidth));
-    factors.weights = weights + (panel * factors.panel_stride);
-    kPanelTiles[((rows - 1) * kPanelVectors) + ((columns - 1) / kLanes)](
-        factors, part_of(result, 0, panel * kPanelWidth, columns));
-  }
-}
-
-void multiply_block(const Matmul& p, Range rows, Range panels) {
-  const Index first = panels.begin * kPanelWidth;
-  const Index columns = std::min(p.columns, panels.end * kPanelWidth) - first;
-  // Strips of nearly equal height, since a short one would be slow.
-  const Index strips = divide_up(rows.size(), kTileRows);
-  const Index height = rows.size() / strips;
-  const Index taller = rows.size() % strips;
-  const Index block = even_part(p.inner, kKBlock);
-  TileResult result{.addend = p.addend, .bias = p.bias, .out = p.out};
-  Index k = 0;
-  do {
-    TileFactors factors{.row_stride = p.a.stride,
-                        .weights = p.packed + (first * p.inner) + (k * kPanelWidth),
-                        .panel_stride = p.inner * kPanelWidth,
-                        .inner = std::min(block, p.inner - k)};
-    result.relu = p.relu && k + block >= p.inner;
-    for (Index strip = 0; strip < strips; ++strip) {
-      const Index row = rows.begin + (strip * height) + std::min(strip, taller);
-      factors.a = p.a.data + (row * p.a.stride) + k;
-      multiply_strip(height + (strip < taller ? 1 : 0), factors,
-                     part_of(result, row, first, columns));
-    }
-    result = {.addend = {p.out.data, p.out.stride}, .out = p.out};
-    k += block;
-  } while (k < p.inner);
-}
-
-void multiply(const Matmul& p, Range panels) {
-  if (p.rows == 0 || panels.empty()) return;
-  const Index panel_items = std::max<Index>(1, even_part(p.inner, kKBlock)) * kPanelWidth;
-  const Index group =
-      p.rows <= kFewRows ? panels_for(p.rows) : std::clamp<Index>(kGroupItems / panel_items, 1, 64);
-  const Index groups = divide_up(panels.size(), group);
-  const Index block = even_part(p.rows, kRowBlock);
-  for (Index row = 0; row < p.rows; row += block) {
-    for (Index i = 0; i < groups; ++i) {
-      const Index panel = panels.begin + ((p.backwards ? groups - 1 - i : i) * group);
-      multiply_block(p, {row, std::min(p.rows, row + block)},
-                     {panel, std::min(panels.end, panel + group)});
-    }
   }
 }
 
@@ -296,8 +170,8 @@ void multiply_transposed(const TransposedMatmul& p) {
   }
 }
 
-constexpr MatmulMicrokernels kKernels{kPanelWidth, packed_size,         pack,
-                                      multiply,    multiply_transposed, transpose};
+constexpr MatmulMicrokernels kKernels{kPanelWidth,        packed_size,         pack,
+                                      multiply_panels<1>, multiply_transposed, transpose};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE

@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/rows.cc"
 #include <hwy/foreach_target.h>
 
+#include "sampan/backend/cpu/simd/dropout-inl.h"
 #include "sampan/backend/cpu/simd/math-inl.h"
 #include "sampan/backend/cpu/simd/row_sums-inl.h"
 
@@ -251,33 +252,14 @@ void softmax_cross_entropy_gradient(const Real* y, const Index* labels, const Re
   }
 }
 
-// scalar::dropout_draw of the columns from `first`, compared with the threshold.
-template <class RealTag>
-HWY_INLINE hn::Mask<RealTag> survivors(RealTag tag, RandomKey key, Index first,
-                                       std::int32_t threshold) {
-  const hn::Rebind<std::uint32_t, RealTag> words;
-  const hn::Rebind<std::int32_t, RealTag> draws;
-  const auto word = [&](std::uint64_t bits) SAMPAN_INLINE_LAMBDA {
-    return hn::Set(words, static_cast<std::uint32_t>(bits));
-  };
-  auto z = (hn::Iota(words, 0) * word(scalar::kHashStep)) +
-           word((static_cast<std::uint64_t>(first) * scalar::kHashStep) + key.bits());
-  z = (hn::Xor(z, hn::ShiftRight<16>(z)) * word(scalar::kHashFirst)) + word(key.bits() >> 32);
-  z = hn::Xor(z, hn::ShiftRight<13>(z)) * word(scalar::kHashSecond);
-  const auto draw = hn::BitCast(draws, hn::ShiftRight<1>(hn::Xor(z, hn::ShiftRight<16>(z))));
-  if constexpr (sizeof(hn::TFromD<RealTag>) == sizeof(threshold)) {
-    return hn::RebindMask(tag, draw > hn::Set(draws, threshold));
-  } else {
-    return hn::PromoteTo(tag, draw) > hn::Set(tag, threshold);
-  }
-}
-
 void dropout(const Real* in, const RandomKey* keys, Real rate, Index rows, Index width, Real* out) {
   const std::int32_t threshold = scalar::dropout_threshold(rate);
   for (Index r = 0; r < rows; ++r, in += width, out += width) {
     for_each_vector(width, [=, key = keys[r]](Index j, Index count) SAMPAN_INLINE_LAMBDA {
-      store(hn::IfThenElseZero(survivors(kTag, key, j, threshold), load(in + j, count)), out + j,
-            count);
+      const Words start = (hn::Iota(kWordsTag, 0) * word(scalar::kHashStep)) +
+                          word((static_cast<std::uint64_t>(j) * scalar::kHashStep) + key.bits());
+      const auto kept = survivors(kTag, start, word(key.bits() >> 32), threshold);
+      store(hn::IfThenElseZero(kept, load(in + j, count)), out + j, count);
     });
   }
 }

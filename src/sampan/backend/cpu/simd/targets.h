@@ -12,8 +12,8 @@
 // Calling SSSE3 the baseline only spares a scalar copy: backends.cc still checks for it.
 #define HWY_BASELINE_TARGETS HWY_SSSE3
 #define HWY_DISABLED_TARGETS (~(HWY_SSSE3 | HWY_AVX2 | HWY_AVX3))
-#define SAMPAN_WIDE_KERNELS                          \
-  if (isa == Isa::kAvx512) return &N_AVX3::kKernels; \
+#define SAMPAN_WIDE_KERNELS                                                     \
+  if (isa == Isa::kAvx512 || isa == Isa::kDotProduct) return &N_AVX3::kKernels; \
   if (isa == Isa::kAvx2) return &N_AVX2::kKernels;
 #else
 #if defined(__aarch64__)

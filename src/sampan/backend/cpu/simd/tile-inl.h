@@ -19,6 +19,30 @@ constexpr int kTileRows = 6;
 constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
 constexpr Index kPanelWidth = kPanelVectors * kLanes;
 
+// Fetches the next weights into the second-level cache while tiles work on the present ones, which
+// would otherwise leave the memory idle after the first strip of rows. Each strip takes a share.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  // The next weights lie `distance` bytes from the present ones, and have `steps` rows.
+  Lookahead(const void* present, Index distance, Index row_bytes, Index steps, Index strip,
+            Index strips)
+      : step_(divide_up(row_bytes, strips)),
+        address_(reinterpret_cast<std::uintptr_t>(present) + distance + (strip * steps * step_)) {}
+
+  // NOLINTBEGIN(performance-no-int-to-ptr): the address need not exist
+  HWY_INLINE void advance() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address_ + 64), 0, 2);
+    address_ += step_;
+  }
+  // NOLINTEND(performance-no-int-to-ptr)
+
+ private:
+  Index step_ = 0;
+  std::uintptr_t address_ = 0;
+};
+
 struct TileFactors {
   const Real* a = nullptr;  // item (r, k) is a[r * row_stride + k * k_stride]
   Index row_stride = 0;
@@ -50,6 +74,17 @@ HWY_NOINLINE inline void write_ragged_tile(ConstMatrix sums, Index rows, const T
   }
 }
 
+// Vector v of a row of a panel. Where two share their Reals, the odd one has the upper halves.
+template <int kPacking>
+HWY_INLINE Vector load_weights(const Real* row, int v) {
+  constexpr int kHalf = 4 * sizeof(Real);
+  const Vector items = load(row + (v / kPacking * kLanes));
+  if constexpr (kPacking == 1) return items;
+  const auto bits = hn::BitCast(kBitsTag, items);
+  const auto upper_half = hn::Set(kBitsTag, ~hn::TFromD<decltype(kBitsTag)>{0} << kHalf);
+  return hn::BitCast(kTag, v % 2 == 0 ? hn::ShiftLeft<kHalf>(bits) : hn::And(bits, upper_half));
+}
+
 // Each sum is one chain in order of K, so the tile's shape never changes its bits.
 template <int kRows, int kVectors>
 class Tile {
@@ -58,7 +93,10 @@ class Tile {
     each([](Vector& sum, int, Index) SAMPAN_INLINE_LAMBDA { sum = zeros(); });
   }
 
-  HWY_INLINE void add_matmul(const TileFactors& factors, Index weight_stride = kPanelWidth) {
+  // With a packing of 2, each packed Real holds the upper halves of two weights: see load_weights.
+  template <int kPacking = 1>
+  HWY_INLINE void add_matmul(const TileFactors& factors,
+                             Index weight_stride = kPanelWidth / kPacking) {
     const Real* a = factors.a;
     const Real* weights = factors.weights;
     const Index row_stride = factors.row_stride;
@@ -68,7 +106,8 @@ class Tile {
     for (; weights != end; weights += weight_stride, a += k_stride) {
       Vector w[kVectors];
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
-        w[v] = load(weights + (v / kPanelVectors * panel_stride) + (v % kPanelVectors * kLanes));
+        w[v] =
+            load_weights<kPacking>(weights + (v / kPanelVectors * panel_stride), v % kPanelVectors);
       }
       SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
         const Vector item = splat(a[r * row_stride]);

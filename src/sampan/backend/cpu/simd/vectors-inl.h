@@ -128,6 +128,22 @@ HWY_INLINE Real dot(const Real* a, const Real* b, Index size) {
   });
 }
 
+// Moving even lanes to the front and odd ones to the back rotates the bits of an item's position by
+// one. After log2(kLanes) rounds, its row and its column have changed places.
+template <class Row, int kSize>
+HWY_INLINE void transpose_vectors(Row (&rows)[kSize]) {
+  SAMPAN_UNROLL for (int round = 0; round < __builtin_ctz(kSize); ++round) {
+    if constexpr (kSize > 1) {
+      Row next[kSize];
+      SAMPAN_UNROLL for (int r = 0; r < kSize / 2; ++r) {
+        next[r] = ConcatEven(kTag, rows[(2 * r) + 1], rows[2 * r]);
+        next[r + (kSize / 2)] = ConcatOdd(kTag, rows[(2 * r) + 1], rows[2 * r]);
+      }
+      SAMPAN_UNROLL for (int r = 0; r < kSize; ++r) rows[r] = next[r];
+    }
+  }
+}
+
 // Asks for the cache line `offset` items from `base`. It need not exist, hence the integers.
 HWY_INLINE void prefetch(const Real* base, Index offset) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + (offset * sizeof(Real));

@@ -7,7 +7,9 @@
 #include "sampan/backend/crf.h"
 #include "sampan/backend/ctc.h"
 #include "sampan/backend/cuda/view.h"
+#include "sampan/backend/layer_norm.h"
 #include "sampan/backend/pooling.h"
+#include "sampan/backend/self_attention.h"
 #include "sampan/backend/update.h"
 
 namespace sampan::cuda {
@@ -19,6 +21,8 @@ struct Tables {
   RowKernels rows;
   UpdateKernels update;
   AttentionKernels attention;
+  SelfAttentionKernels self_attention;
+  LayerNormKernels layer_norm;
   ConvolutionKernels convolution;
   PoolingKernels pooling;
   BatchNormKernels batch_norm;
@@ -36,6 +40,8 @@ void add_row_kernels(Tables& tables);
 void add_softmax_kernels(Tables& tables);
 void add_update_kernels(Tables& tables);
 void add_attention_kernels(Tables& tables);
+void add_self_attention_kernels(Tables& tables);
+void add_layer_norm_kernels(Tables& tables);
 void add_crf_kernels(Tables& tables);
 void add_ctc_kernels(Tables& tables);
 void add_convolution_kernels(Tables& tables);
