@@ -88,6 +88,7 @@ nav:
       - files.md
   - Deploying:
       - deploying.md
+      - precision.md
       - c-library.md
       - onnx.md
   - Clusters and GPUs:

@@ -141,10 +141,10 @@ class SoftSign(Base):
 
 
 class Gelu(Base):
-    """y = x * (1 + erf(x / sqrt(2))) / 2, as in BERT.
+    """y = x * Phi(x), where Phi is the standard normal distribution function, as in BERT.
 
     Args:
-        approximate: Use tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)) in place of the erf.
+        approximate: Take (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2 for Phi(x).
     """
 
     def __init__(self, approximate: bool = False) -> None:

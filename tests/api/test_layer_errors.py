@@ -87,7 +87,7 @@ MISTAKES = [
     (lambda d: layer.fc(None, 2), "input is None.*a layer"),
     (lambda d: layer.fc(d.tags, 2), "'tags'.*holds ids.*embedding"),
     (lambda d: layer.fc(d.flat, 2, act=activation.Relu), r"write Relu\(\)"),
-    (lambda d: layer.fc(d.flat, 2, act=activation.Base("gelu", False)), "'gelu'.*'relu'"),
+    (lambda d: layer.fc(d.flat, 2, act=activation.Base("mish", False)), "'mish'.*'relu'"),
     (lambda d: layer.fc(d.flat, 2, act=activation.SequenceSoftmax()), "needs size 1.* is 2"),
     (lambda d: layer.fc(d.flat, 2, act=activation.Softmax(), layer_attr=DROP), "dropout.*Softmax"),
     (lambda d: layer.fc(d.flat, 2, bias_attr="no"), "bias_attr is 'no'"),

@@ -56,6 +56,7 @@ FUNCTIONS = {
     "gradient_machine_create_for_inference_with_parameters": "ppu",
     "gradient_machine_create_from_file": "pp",
     "gradient_machine_create_shared_param": "ppip",
+    "gradient_machine_create_with_precision": "ppp",
     "gradient_machine_destroy": "p",
     "gradient_machine_load_parameter_from_disk": "pp",
     "gradient_machine_randomize_param": "p",
@@ -265,6 +266,10 @@ class Machine(_Handle):
     def shared(self, description=None):
         create = c.gradient_machine_create_shared_param
         return Machine(_result(c_void_p, create, self, description, len(description or b"")))
+
+    def with_precision(self, precision):
+        create = c.gradient_machine_create_with_precision
+        return Machine(_result(c_void_p, create, self, precision and precision.encode()))
 
     def names(self, of):
         names = POINTER(c_char_p)()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import conformance_networks
 import sampan as paddle
+from file_layout import VERSION_2, take_apart
 from sampan.utils.merge_model import _write_merged
 
 # Larger networks would take most of the time.
@@ -49,6 +50,11 @@ def inputs():
             _write_merged(topology, parameters, merged)
             yield "merged_model", name, merged.getvalue()
             yield "model_file", name, paddle.Model(outputs, parameters).__getstate__()
+    for path in sorted(VERSION_2.glob("*.sampan")):
+        yield "model_file", path.stem, path.read_bytes()
+        description = json.loads(take_apart(path.read_bytes())[0]["__metadata__"]["description"])
+        compact = json.dumps(essentials(description), separators=(",", ":"))
+        yield "description", "transformer", compact.encode()
     yield "value_file", "float", struct.pack("<IIQ6f", 0, 4, 6, *range(6))
     yield "value_file", "double", struct.pack("<IIQ6d", 0, 8, 6, *range(6))
     yield "value_file", "huge", struct.pack("<IIQ6d", 0, 8, 2**61, *range(6))

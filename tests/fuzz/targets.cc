@@ -70,6 +70,13 @@ void train(void* machine, void* in, const std::string& cost) {
   paddle_trainer_destroy(trainer);
 }
 
+void run_in_int8(void* origin, void* in, void* out) {
+  paddle_gradient_machine copy = nullptr;
+  if (paddle_gradient_machine_create_with_precision(origin, "int8", &copy) != kPD_NO_ERROR) return;
+  paddle_gradient_machine_forward(copy, in, out, false);
+  paddle_gradient_machine_destroy(copy);
+}
+
 void run_description(std::string_view json) {
   paddle_gradient_machine created = nullptr;
   if (paddle_gradient_machine_create_for_inference(&created, json.data(),
@@ -81,6 +88,7 @@ void run_description(std::string_view json) {
   const Handle in = inputs_for(description);
   const Handle out(paddle_arguments_create_none(), paddle_arguments_destroy);
   if (paddle_gradient_machine_forward(created, in.get(), out.get(), false) != kPD_NO_ERROR) return;
+  run_in_int8(created, in.get(), out.get());
   train(created, in.get(), description.outputs.back());
 }
 

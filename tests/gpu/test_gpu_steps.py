@@ -20,10 +20,12 @@ from engine_case import (
     assert_same_results,
     loss_of,
 )
+from file_layout import VERSION_2
 from random_expressions import BATCHES, RandomExpression
 from random_networks import RandomNetwork
 from sampan import layer
 from sampan._runtime import flags
+from transformer_networks import NETWORKS
 
 SEEDS = range(int(os.environ.get("SAMPAN_TEST_SEEDS", "20")))
 TOLERANCE = 3e-4
@@ -152,3 +154,41 @@ def test_training_ends_with_the_same_values(benchmarks, name):
     for changes in on_gpus:
         for parameter, change in expected.items():
             assert_close(changes[parameter] / largest, change / largest, 2e-3, parameter)
+
+
+@pytest.mark.usefixtures("all_gpus")
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_transformer(name):
+    case = Case()
+    output = NETWORKS[name](case)
+    cost = loss_of(output)
+    parameters = case.parameters(cost)
+
+    def work():
+        return Stepper(case, [cost], parameters).step(), case.infer([output], parameters)
+
+    (step, outputs), on_gpus = on_each_device(work)
+    for gpu_step, gpu_outputs in on_gpus:
+        assert_same_results(gpu_step, step, TOLERANCE)
+        assert_same_outputs(gpu_outputs, outputs, TOLERANCE)
+    trainer = paddle.trainer.SGD(cost, parameters, paddle.optimizer.Adam())
+    assert not trainer.profile(lambda: [case.samples], 1).on_host
+
+
+@pytest.mark.usefixtures("all_gpus")
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_a_gpu_expands_short_weights(precision):
+    model = paddle.Model.load(VERSION_2 / f"{precision}.sampan")
+    texts = [([1, 2, 3],), ([],), ([5],), ([0, 4, 4, 2, 1],)]
+
+    def work():
+        expanded = model.with_precision("float32")
+        return [one.predict(texts) for one in (model, expanded.with_precision(precision), expanded)]
+
+    (short, _, whole), on_gpus = on_each_device(work)
+    for results in on_gpus:
+        for found in results:
+            assert_close(found, whole, 1e-5, precision)
+    paddle.init(use_gpu=False)
+    np.testing.assert_array_equal(model.predict(texts), short)
+    assert model.__getstate__() == (VERSION_2 / f"{precision}.sampan").read_bytes()

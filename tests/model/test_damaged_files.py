@@ -172,7 +172,7 @@ def test_a_damaged_pickle_is_found():
         (MODEL + b"\n", "too long"),
         (MODEL[:-1] + b"\1", "checksum does not match"),
         (MODEL.replace(b"classes", b"classeS"), "checksum does not match"),
-        (MODEL.replace(b'format":"1"', b'format":"2"'), "too new.*version 2.*upgrade"),
+        (MODEL.replace(b'format":"1"', b'format":"3"'), "too new.*version 3.*upgrade"),
         (b"name,label\ncat,animal\n", "not a Sampan model"),
         (safetensors.numpy.save({"w": np.ones(2)}), "Sampan did not write it"),
         ((VERSION_1 / "checkpoint.sampan").read_bytes(), "is a checkpoint.*load_checkpoint"),

@@ -292,3 +292,28 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"sampan\[onnx\]"):
         model_of(layer.fc(input=steps(2), size=2)).export_onnx(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: layer.self_attention(x, 2, dropout=0.5, bias_attr=False),
+        lambda x: layer.self_attention(x, 3, True, relative_buckets=8, relative_distance=4),
+        lambda x: x + layer.position_embedding(x, 7, 2),
+        lambda x: networks.transformer_encoder(x, 2, 2, 5, dropout=0.1, epsilon=0.01),
+        lambda x: networks.transformer_encoder(x, 1, 1, 5, activation.Silu(), norm_first=True),
+        lambda x: layer.layer_norm(x, activation.Gelu(approximate=True), bias_attr=False),
+    ],
+)
+def test_transformer_layers(build, first, tmp_path):
+    output = build(steps(6))
+    assert "Scan" not in check(layer.first_seq(output) if first else output, tmp_path, 6)
+
+
+def test_positions_that_skip_padding_ids(tmp_path):
+    ids = words()
+    x = layer.embedding(ids, 3)
+    model = model_of(x + layer.position_embedding(x, 5, 2, ids=ids, padding_id=1))
+    session = session_of(model, tmp_path / "model.onnx")
+    assert_agree(model, session, [([4, 1, 0, 1, 3],), ([],), ([1],)], {"x": 0}, 3)

@@ -2,7 +2,7 @@
 
 from engine_case import loss_of
 from layer_recipes import RECIPES
-from sampan import activation, attr, data_type, layer, pooling
+from sampan import activation, attr, data_type, layer, networks, pooling
 
 ACTIVATIONS = (activation.Tanh, activation.Linear, activation.Sigmoid, activation.Softmax)
 ODD_COUNTS = (0, -1, 50, 2.5, 2**40, 2**62, 2**64)
@@ -118,7 +118,7 @@ class RandomStack:
             lambda: layer.resize(x, n()),
             lambda: layer.trans(x),
             lambda: layer.clip(x, -0.5, 0.5),
-            lambda: layer.dropout(x, 0.3),
+            lambda: layer.dropout(x, 0.3, upscale=self._chance(0.5)),
             lambda: layer.batch_norm(x, self._act(), epsilon=0.5),
         ]
 
@@ -134,7 +134,19 @@ class RandomStack:
         def position():
             return self._case.ids(3, [1] * self._samples)
 
+        def attend():
+            relative = self._one_of({}, {"relative_buckets": 4, "relative_distance": n() + 1})
+            return layer.self_attention(x, n(2), back, self._one_of(0, 0.3), **relative)
+
+        def encode():
+            first = self._chance(0.5)
+            return networks.transformer_encoder(x, 1, n(2), n(20), None, 0.2, back, first, 0.5)
+
         return [
+            attend,
+            encode,
+            lambda: layer.first_seq(self._one_of(attend, encode)(), **how),
+            lambda: x + layer.position_embedding(x, n() + 3, n() - 1),
             lambda: layer.pooling(x, kind, **how),
             lambda: self._one_of(layer.first_seq, layer.last_seq)(x, **how),
             lambda: layer.expand(layer.pooling(x), self._input()),

@@ -5,8 +5,9 @@ import struct
 import zlib
 from pathlib import Path
 
-# Written when version 1 was new. They must open for ever, so never make them again.
+# Each was written when its version was new. They must open for ever, so never make them again.
 VERSION_1 = Path(__file__).parents[1] / "files" / "version_1"
+VERSION_2 = VERSION_1.with_name("version_2")
 
 
 def take_apart(data):

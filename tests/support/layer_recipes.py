@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sampan import activation, layer
+from transformer_networks import gelu
 
 
 class Recipe(NamedTuple):
@@ -37,6 +38,18 @@ def _prelu(run):
     )
 
 
+def _activated(act, function):
+    return Recipe((19,), lambda x: layer.addto(x * 4, act), lambda x: function(x * 4))
+
+
+def _tanh_gelu(x):
+    return x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2
+
+
+def _norm_of_sum(a, b, gain, bias):
+    return gain * (a + b - (a + b).mean()) / np.sqrt((a + b).var() + 0.01) + bias
+
+
 RECIPES = {
     "tensor": Recipe(
         (3, 5),
@@ -60,6 +73,12 @@ RECIPES = {
         lambda x: layer.layer_norm(x, activation.Tanh(), epsilon=0.01),
         lambda x, gain, bias: np.tanh(gain * (x - x.mean()) / np.sqrt(x.var() + 0.01) + bias),
     ),
+    "layer_norm_of_a_sum": Recipe(
+        (19, 19), lambda a, b: layer.layer_norm(a + b, epsilon=0.01), _norm_of_sum
+    ),
+    "gelu": _activated(activation.Gelu(), gelu),
+    "gelu_tanh": _activated(activation.Gelu(approximate=True), _tanh_gelu),
+    "silu": _activated(activation.Silu(), lambda x: x / (1 + np.exp(-x))),
     "prelu_per_column": _prelu(1),
     "prelu_per_run": _prelu(3),
     "prelu_shared": _prelu(6),

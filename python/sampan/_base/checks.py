@@ -95,6 +95,8 @@ class Checks:
         """Return True or False, for which 1 and 0 may stand."""
         if not (isinstance(value, numbers.Integral) or type(value).__name__ in ("bool", "bool_")):
             raise self.wrong_type(argument, value, "True or False")
+        if value not in (0, 1):
+            raise self.error(f"{argument} is {show(value)}, but must be True or False")
         return bool(value)
 
     def choice(self, argument: str, value: object, options: Sequence[str]) -> str:

@@ -168,7 +168,7 @@ def addto(
 
 @atomic
 def dropout(
-    input: Layer, dropout_rate: float, name: str | None = None, upscale: bool = False
+    input: Layer, dropout_rate: float, name: str | None = None, *, upscale: bool = False
 ) -> Layer:
     """In training, set each element to zero with probability `dropout_rate`.
 

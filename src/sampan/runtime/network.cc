@@ -142,7 +142,9 @@ struct Run::State {
     for (const auto& [name, wanted] : compiled->parameters) {
       if (graph.readers(wanted.value).empty()) continue;
       const DeviceScope scope(place(wanted.value));
-      frame[wanted.value].value = fetch(parameters, name, graph, wanted, gpu == nullptr);
+      // A weight that is trained is whole after its first update, so it is read whole before it.
+      const bool takes_compact = gpu == nullptr && std::ranges::count(compiled->ports, name) == 0;
+      frame[wanted.value].value = fetch(parameters, name, graph, wanted, takes_compact);
     }
   }
 
@@ -303,7 +305,9 @@ std::optional<std::string> Network::find_non_finite(const Request& request, cons
     if (!is_finite(frame[value].value)) return text("the input of data layer '", name, "'");
   }
   for (const auto& [name, wanted] : compiled.parameters) {
-    if (!is_finite(frame[wanted.value].value)) return text("parameter '", name, "'");
+    const Value& held = frame[wanted.value].value;
+    if (!is_finite(held.compact ? parameters.value(name) : held))
+      return text("parameter '", name, "'");
   }
   std::optional<std::string> first;
   const auto watch = [&](const Call& call) {

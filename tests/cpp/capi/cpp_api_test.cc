@@ -48,6 +48,16 @@ TEST_CASE("a model names its ends, and gives hidden layers") {
   CHECK(steps.starts == std::vector{0, 2, 2});
 }
 
+TEST_CASE("a copy in another precision predicts nearly the same") {
+  const Model model = random_model(kClassifier);
+  const sampan::Batch batch{{"words", Column::of_id_sequences({{1, 2, 3}})}};
+  const auto exact = model.predict(batch)[0].values;
+  const auto rounded = model.with_precision("int8").predict(batch)[0].values;
+  CHECK(rounded != exact);
+  CHECK(rounded[0] == doctest::Approx(exact[0]).epsilon(0.02));
+  CHECK_THROWS_WITH_AS(model.with_precision("int4"), doctest::Contains("'int4'"), sampan::Error);
+}
+
 TEST_CASE("errors carry the library's message") {
   using doctest::Contains;
   const Model model = random_model(kClassifier);

@@ -8,19 +8,21 @@
 #include "sampan/graph/op.h"
 #include "sampan/graph/schedule.h"
 #include "sampan/layers/lower.h"
+#include "sampan/ops/core/layer_norm.h"
 #include "sampan/passes/passes.h"
 #include "sketch.h"
 
 namespace sampan::test {
 namespace {
 
-// A network on the sequence "x", compiled for training.
+// A network on the sequence "x", compiled for training unless it has no gradients.
 class Compiled {
  public:
-  Compiled(const Sketch& sketch, const PassOptions& passes)
-      : lowered_(lower(sketch.description(), {Mode::kTrain, {"cost"}, false, true, false, {"cost"}},
+  Compiled(const Sketch& sketch, const PassOptions& passes, bool gradients = true)
+      : lowered_(lower(sketch.description(),
+                       {Mode::kTrain, {"cost"}, false, gradients, false, {"cost"}},
                        {{"x", {Kind::kDense, 1, Sketch::kWidth}}}, passes.hoist && passes.sink)),
-        program_(compile(*lowered_.graph, true, passes)) {}
+        program_(compile(*lowered_.graph, gradients, passes)) {}
 
   std::string forward_loops() const { return loops_of(program_.forward); }
   std::string backward_loops() const { return loops_of(program_.backward); }
@@ -29,6 +31,32 @@ class Compiled {
     const std::vector<int> nodes = lowered_.graph->sorted();
     return static_cast<int>(std::count_if(nodes.begin(), nodes.end(), [&](int node) {
       return lowered_.graph->node(node).op->name() == op;
+    }));
+  }
+
+  // The ops that compute only the first row of each sequence, in order.
+  std::string on_first_rows() const {
+    const Graph& graph = *lowered_.graph;
+    std::string listing;
+    int layout = kNone;
+    for (const int id : graph.sorted()) {
+      const Node& node = graph.node(id);
+      if (node.outputs.empty()) continue;
+      if (node.op->name() == "first_rows") {
+        layout = graph.type(node.outputs[0]).layout;
+      } else if (layout != kNone && graph.type(node.outputs[0]).layout == layout) {
+        listing += text(node.op->name(), " ");
+      }
+    }
+    return listing;
+  }
+
+  // The layer norms that add two inputs first.
+  int sums_before_norms() const {
+    return static_cast<int>(std::ranges::count_if(lowered_.graph->sorted(), [&](int id) {
+      const Node& node = lowered_.graph->node(id);
+      return op_as<ops::NormalizesRows>(node) != nullptr &&
+             node.inputs[ops::NormalizesRows::kAddend] != kNone;
     }));
   }
 
@@ -164,6 +192,51 @@ TEST_CASE("program: attention reads its source in place") {
   CHECK(compiled.backward_loops().starts_with("tape("));
   CHECK(compiled.count("broadcast") == 0);
   CHECK(Compiled(user_cell(true), {.reorder = false}).count("broadcast") == 1);
+}
+
+// Two blocks of attention with a residual sum and a norm. Their result is "second/norm".
+Sketch encoder() {
+  Sketch s;
+  std::string x = s.add("x", "data", {});
+  for (const std::string name : {"first", "second"})
+    x = s.layer_norm(name + "/norm", s.add(name + "/sum", "addto", {x, s.self_attention(name, x)}));
+  return s;
+}
+
+TEST_CASE("program: under first_seq, the last block computes only keys and values for all rows") {
+  Sketch s = encoder();
+  s.cost(s.add("head", "first_seq", {"second/norm"}));
+  CHECK(Compiled(s, {.fuse = false}, false).on_first_rows() ==
+        "matmul self_attention matmul add layer_norm ");
+  CHECK(Compiled(s, {}).count("first_rows") == 1);
+  CHECK(Compiled(s, {.reorder = false}).count("first_rows") == 0);
+}
+
+TEST_CASE("program: no rows are left out if another layer reads them, or without attention") {
+  Sketch both = encoder();
+  both.cost(both.fc("ends", {both.add("head", "first_seq", {"second/norm"}),
+                             both.add("tail", "last_seq", {"second/norm"})}));
+  CHECK(Compiled(both, {}).count("first_rows") == 0);
+
+  Sketch plain;
+  plain.cost(plain.add("head", "first_seq", {plain.fc("h", {plain.add("x", "data", {})})}));
+  CHECK(Compiled(plain, {}).count("first_rows") == 0);
+}
+
+TEST_CASE("program: a layer norm takes over the sum before it, unless something else reads that") {
+  const auto sums = [](bool read_again, const PassOptions& passes, bool gradients) {
+    Sketch s;
+    s.add("sum", "addto", {s.add("x", "data", {}), s.fc("h", {"x"})});
+    s.layer_norm("norm", "sum");
+    s.cost(read_again ? s.fc("both", {"norm", "sum"}) : "norm");
+    const Compiled compiled(s, passes, gradients);
+    CHECK(compiled.count("layer_norm") >= 1);
+    return compiled.sums_before_norms();
+  };
+  CHECK(sums(false, {}, false) == 1);
+  CHECK(sums(true, {}, false) == 0);
+  CHECK(sums(false, {}, true) == 0);  // the gradient reads it
+  CHECK(sums(false, {.fuse = false}, false) == 0);
 }
 
 }  // namespace

@@ -73,6 +73,17 @@ class Sketch {
     return add(name, "pooling", {name + "/scaled"}, R"("pooling_type":"sum")");
   }
 
+  std::string self_attention(const std::string& name, const std::string& x) {
+    Names weights;
+    for (int i = 0; i < 4; ++i) weights.push_back(parameter(text(name, "/", i), kWidth, kWidth));
+    return add(name, "self_attention", {x}, R"("num_heads":1)", R"("weights":)" + quoted(weights));
+  }
+
+  std::string layer_norm(const std::string& name, const std::string& x) {
+    return add(name, "layer_norm", {x}, "",
+               R"("weights":)" + quoted({parameter(name + "/gain", 1, kWidth)}));
+  }
+
   std::string cost(const std::string& x) {
     return add("cost", "sum_cost", {fc("squares", {x}, "square")}, "", "", 1);
   }

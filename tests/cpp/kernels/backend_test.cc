@@ -1,6 +1,7 @@
 #include "sampan/backend/backend.h"
 
 #include <doctest/doctest.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -36,9 +37,25 @@ TEST_CASE("every instruction set that Linux reports has a back end") {
   std::string expected = "baseline plain ";
   if (has({"avx2", "bmi1", "bmi2", "fma"})) expected.insert(0, "avx2 ");
   if (has({"avx512bw", "avx512dq", "avx512f", "avx512vl"})) expected.insert(0, "avx512 ");
+  if (expected.starts_with("avx512") && has({"avx512_vnni"})) expected.insert(0, "avx512vnni ");
   std::string found;
   for (const Backend* backend : cpu::cpu_backends()) found += text(backend->name, " ");
   CHECK(found == expected);
+}
+#elif defined(__aarch64__)
+TEST_CASE("every instruction set that Linux reports has a back end") {
+  const bool dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  std::string found;
+  for (const Backend* backend : cpu::cpu_backends()) found += text(backend->name, " ");
+  CHECK(found == text(dot ? "neondot " : "", "neon plain "));
+}
+#endif
+
+#if !defined(SAMPAN_DOUBLE)
+TEST_CASE("a back end with a dot product has int8 kernels of its own") {
+  std::set<const void*> kernels;
+  for (const cpu::CpuBackend* backend : cpu::cpu_backends()) kernels.insert(backend->micro.int8);
+  CHECK(kernels.size() == cpu::cpu_backends().size());
 }
 #endif
 
