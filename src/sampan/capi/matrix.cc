@@ -96,7 +96,7 @@ using namespace sampan::capi;
 paddle_matrix paddle_matrix_create(uint64_t height, uint64_t width, bool use_gpu) {
   return created([&] {
     refuse_gpu(use_gpu);
-    const auto matrix = shaped(Matrix::Storage::kDense, height, width);
+    const auto matrix = shaped(capi::Matrix::Storage::kDense, height, width);
     matrix->reals = Array<Real>::filled(checked_product(matrix->height, matrix->width), 0);
     return wrap(MatrixReference{matrix});
   });
@@ -107,7 +107,8 @@ paddle_matrix paddle_matrix_create_sparse(uint64_t height, uint64_t width, uint6
   return created([&] {
     refuse_gpu(use_gpu);
     const auto matrix = shaped(
-        is_binary ? Matrix::Storage::kSparseBinary : Matrix::Storage::kSparseReal, height, width);
+        is_binary ? capi::Matrix::Storage::kSparseBinary : capi::Matrix::Storage::kSparseReal,
+        height, width);
     matrix->entry_starts = Array<Index>::filled(matrix->height + 1, 0);
     matrix->columns = Array<Index>(0);
     matrix->reals = Array<Real>(0);
@@ -125,7 +126,7 @@ paddle_error paddle_matrix_destroy(paddle_matrix matrix) {
 
 paddle_error paddle_matrix_get_shape(paddle_matrix matrix, uint64_t* height, uint64_t* width) {
   return guarded([&] {
-    const Matrix& found = *target_of<MatrixReference>(matrix);
+    const capi::Matrix& found = *target_of<MatrixReference>(matrix);
     if (height != nullptr) *height = found.height;
     if (width != nullptr) *width = found.width;
   });
@@ -155,8 +156,8 @@ paddle_error paddle_matrix_sparse_copy_from(paddle_matrix matrix, const int* row
                                             uint64_t column_count, const float* values,
                                             uint64_t value_count) {
   return guarded([&] {
-    Matrix& found = *target_of<MatrixReference>(matrix);
-    if (found.storage == Matrix::Storage::kDense) {
+    capi::Matrix& found = *target_of<MatrixReference>(matrix);
+    if (found.storage == capi::Matrix::Storage::kDense) {
       fail(kPD_NOT_SUPPORTED, "the matrix is dense, but must be sparse");
     }
     set_entries(found, given(rows, row_count, "rows"), given(columns, column_count, "columns"),
