@@ -1,19 +1,20 @@
 """Feeds a whole column at once: an array, a Ragged, a SciPy matrix or an Arrow array."""
 
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sampan import _core
-from sampan._errors import DataError
+from sampan._errors import ArgumentTypeError, DataError
 from sampan._feed import arrow
 from sampan._feed.arrow import sample_of
 from sampan._feed.ragged import Ragged
 
 _Offsets = list[NDArray[Any]]
+_ARROW_ITEMS = 1024  # converted at a time
 
 
 class Input(NamedTuple):
@@ -36,6 +37,26 @@ def as_columns(batch: Any, names: Iterable[str]) -> Any:
         return batch
     wanted = set(names)
     return {name: batch[name] if name in wanted else None for name in held}
+
+
+def items_of(who: str, name: str, column: Any) -> Iterator[Any]:
+    """Iterate over a list, a generator or a table's column, with Arrow's items as Python's."""
+    if type(column) is list:
+        return iter(column)
+    if isinstance(column, str | bytes):
+        raise ArgumentTypeError(
+            f"{who}: {name} is the single {type(column).__name__} {reprlib.repr(column)}, but must "
+            "be a list; put it in brackets"
+        )
+    if arrow.is_array(column):
+        parts = (column.slice(i, _ARROW_ITEMS) for i in range(0, len(column), _ARROW_ITEMS))
+        return (item for part in parts for item in part.to_pylist())
+    is_no_column = isinstance(column, Mapping | Set) or hasattr(column, "columns")
+    if is_no_column or not isinstance(column, Iterable) or getattr(column, "ndim", 1) == 0:
+        raise ArgumentTypeError(
+            f"{who}: {name} is a {type(column).__name__}, but must be a list or one column"
+        )
+    return iter(column)
 
 
 def add_column(batch: _core.Batch, layer: Input, column: Any) -> int:

@@ -1,10 +1,12 @@
 """`init`, and the process-wide settings that it keeps."""
 
+import contextlib
 import difflib
 import itertools
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from sampan import _core
@@ -107,6 +109,7 @@ _SERVERS_FOLDERS = ("init_model_path", "save_dir")
 _given: dict[str, float | str] = {}  # by keyword or on the command line
 _seed = 1
 _inferences = itertools.count()
+_own_seed: ContextVar[int | None] = ContextVar("own_seed", default=None)
 
 
 def init(**kwargs: object) -> None:
@@ -214,10 +217,21 @@ def parse(name: str, source: str, text: str) -> float | str:
 
 
 def seed() -> int:
-    """Return the seed that `init` set."""
-    return _seed
+    """Return the seed that `init` set, or that of an enclosing `seeded`."""
+    own = _own_seed.get()
+    return _seed if own is None else own
+
+
+@contextlib.contextmanager
+def seeded(own: int) -> Iterator[None]:
+    """Use another seed inside the block, in this thread alone."""
+    token = _own_seed.set(own)
+    try:
+        yield
+    finally:
+        _own_seed.reset(token)
 
 
 def next_inference() -> int:
     """Count an inference since the seed was set, so that each samples afresh."""
-    return next(_inferences)
+    return next(_inferences) if _own_seed.get() is None else 0

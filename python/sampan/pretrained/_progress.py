@@ -1,0 +1,41 @@
+"""A progress bar that appears only once the work has proved to be long."""
+
+import time
+import warnings
+from typing import Any
+
+DELAY_SECONDS = 2.0
+
+
+class Progress:
+    """Counts texts towards `total`, which is 0 if it is not known."""
+
+    def __init__(self, title: str, total: int) -> None:
+        self._title, self._total, self._done = title, total, 0
+        self._due: float | None = time.monotonic() + DELAY_SECONDS
+        self._bar: Any = None
+
+    def advance(self, count: int) -> None:
+        """Count finished texts."""
+        self._done += count
+        if self._bar is not None:
+            self._bar.update(count)
+        elif self._due is not None and time.monotonic() >= self._due:
+            self._due = None
+            self._open()
+
+    def close(self) -> None:
+        """Leave the final figures on the screen."""
+        if self._bar is not None:
+            self._bar.close()
+
+    def _open(self) -> None:
+        from sampan.trainer._progress import is_watched  # inference alone needs no trainer
+
+        if self._done != self._total and is_watched():
+            with warnings.catch_warnings():  # without ipywidgets, a notebook's bar is text
+                warnings.filterwarnings("ignore", "IProgress not found")
+                from tqdm.auto import tqdm
+
+            total = self._total or None
+            self._bar = tqdm(desc=self._title, total=total, initial=self._done, unit="text")

@@ -1,0 +1,101 @@
+"""Turns any number of texts into token ids, a chunk at a time."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sampan._base.checks import show
+from sampan._base.extras import MissingExtraError
+from sampan._errors import DataError
+from sampan._feed.columns import items_of
+from sampan.pretrained._source import library
+
+Text = str | tuple[str, str]
+
+# A chunk ends at either limit, which bounds the memory of its encodings.
+_CHUNK_TEXTS = 2048
+_CHUNK_CHARACTERS = 1 << 19
+
+
+def tokenizers_library() -> Any:
+    """Import tokenizers, in a version that gives the tokens' offsets."""
+    tokenizers = library("tokenizers")
+    if not hasattr(tokenizers.Tokenizer, "encode_batch_fast"):
+        raise MissingExtraError(
+            f"sampan.pretrained cannot use tokenizers {tokenizers.__version__}; install a version "
+            "that it can with: pip install 'sampan[pretrained]'"
+        )
+    return tokenizers
+
+
+class Tokenizer:
+    """A tokenizer of the library, with the prompt that goes before each text."""
+
+    def __init__(self, backend: Any, prompt: str, splits_special_tokens: bool) -> None:
+        self._backend, self.prompt = backend, prompt
+        backend.encode_special_tokens = splits_special_tokens
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `from_json` takes."""
+        return {
+            "json": self._backend.to_str(),
+            "prompt": self.prompt,
+            "splits_special_tokens": self._backend.encode_special_tokens,
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Tokenizer":
+        """Return a saved tokenizer."""
+        backend = tokenizers_library().Tokenizer.from_buffer(saved["json"].encode())
+        return cls(backend, str(saved["prompt"]), bool(saved["splits_special_tokens"]))
+
+    def encode(
+        self, who: str, texts: Iterable[Any], pairs: bool = False, offsets: bool = False
+    ) -> Iterator[list[Any]]:
+        """Yield lists of the library's encodings."""
+        encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
+        done = 0
+        for chunk in self._chunks(who, items_of(who, "texts", texts), pairs):
+            try:
+                encodings = encode(chunk)
+            except Exception as error:  # the library raises no narrower class
+                _refuse_surrogates(who, chunk, done)
+                raise DataError(f"{who}: the tokenizer failed ({error})") from error
+            done += len(chunk)
+            yield encodings
+
+    def _chunks(self, who: str, items: Iterator[Any], pairs: bool) -> Iterator[list[Text]]:
+        chunk: list[Text] = []
+        characters = 0
+        for number, item in enumerate(items):
+            if isinstance(item, str):
+                chunk.append(self.prompt + item)
+                characters += len(item)
+            else:
+                first, second = _pair(who, number, item, pairs)
+                chunk.append((self.prompt + first, second))
+                characters += len(first) + len(second)
+            if len(chunk) == _CHUNK_TEXTS or characters >= _CHUNK_CHARACTERS:
+                yield chunk
+                chunk, characters = [], 0
+        if chunk:
+            yield chunk
+
+
+def _pair(who: str, number: int, item: Any, allowed: bool) -> tuple[str, str]:
+    is_list = isinstance(item, list | tuple) or getattr(item, "ndim", 0) == 1
+    if allowed and is_list and len(item) == 2 and all(isinstance(half, str) for half in item):
+        return item[0], item[1]
+    accepted = "a string or a pair of strings" if allowed else "a string"
+    raise DataError(f"{who}: text {number} is {show(item)}, but must be {accepted}")
+
+
+def _refuse_surrogates(who: str, chunk: list[Text], first: int) -> None:
+    for number, text in zip(itertools.count(first), chunk):
+        try:
+            "".join(text).encode()
+        except UnicodeEncodeError as error:
+            raise DataError(
+                f"{who}: text {number} holds the lone surrogate {error.object[error.start]!a}, "
+                "which is not a character; the text was probably decoded with the wrong encoding"
+            ) from None
