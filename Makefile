@@ -28,7 +28,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 # nvcc takes minutes, so here the CUDA module is built only on request: make build SAMPAN_CUDA=ON
 export SAMPAN_CUDA ?= OFF
 # The tests with these markers have targets of their own, whose -m replaces this one.
-export PYTEST_ADDOPTS += -m 'not (kenlm or kubernetes or large or partition or real_data or torch)'
+export PYTEST_ADDOPTS += -m 'not (kenlm or kubernetes or large or partition or published or real_data or torch)'
 
 .NOTPARALLEL:
 # No target makes a file of its own name.
@@ -40,7 +40,8 @@ help:
 	@echo 'make build           the same, with the extras and the development tools'
 	@echo 'make test            test-python, test-legacy, test-cluster and test-c (the C library)'
 	@echo 'make test-slow       what needs other builds: test-gradients (in double), test-cpp'
-	@echo '                     (sanitized), test-fuzz (seeded), test-cuda and test-cuda-build'
+	@echo '                     (sanitized), test-fuzz (seeded), test-cuda and test-cuda-build;'
+	@echo '                     also test-pretrained'
 	@echo 'make test-legacy     v1 configs, sampan train, py_paddle and Python 2; part of make test'
 	@echo 'make confirm-python2 check the Python 2 tests themselves against a real Python 2.7'
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
@@ -53,7 +54,8 @@ help:
 	@echo 'make gpu-kit         fetch what those two need on a machine with no network'
 	@echo 'make test-soak       random networks and batches, sanitized, for half an hour or ARGS= seconds'
 	@echo 'make test-large      full-size cases: a table of 9 GB, DeepSpeech2, 200,000 batches'
-	@echo 'make test-torch      compare layers and a published ResNet-50 with PyTorch'
+	@echo 'make test-pretrained download published encoders, and compare them with recorded results'
+	@echo 'make test-torch      compare layers, fine-tuning and a published ResNet-50 with PyTorch'
 	@echo 'make test-data       read the real data sets in the folder SAMPAN_DATA'
 	@echo 'make test-kenlm      compare the n-gram scores of CTC decoding with KenLM'
 	@echo 'make test-lowest     the lowest allowed versions of all dependencies, on Python 3.10'
@@ -71,6 +73,7 @@ help:
 	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
 	@echo 'make bench-scaling   time Sampan alone with more threads, longer sequences and larger batches'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
+	@echo 'make bench-encoders  time pretrained encoders against four other engines'
 	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
 	@echo 'make dist            put the sdist, a wheel and a .deb of the C library into dist/'
 	@echo 'make dist-check      install each of those outside the checkout, and run it'
@@ -100,7 +103,7 @@ demo: install
 
 test: test-python test-legacy test-cluster test-c
 
-test-slow: test-gradients test-cpp test-fuzz test-cuda test-cuda-build
+test-slow: test-gradients test-cpp test-fuzz test-cuda test-cuda-build test-pretrained
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
@@ -111,12 +114,16 @@ test-large: build
 	$(STAGE) "Full-size cases" $(STRICT) SAMPAN_LARGE=1 \
 		$(BIN)/pytest --quiet -m large $(ARGS)
 
+test-pretrained: build
+	$(STAGE) "Published encoders" $(STRICT) $(BIN)/pytest --quiet -m published tests/pretrained
+
 resnet-weights: build
 	$(STAGE) "Hugging Face's client" $(BIN)/pip install --quiet --group weights
 	$(STAGE) "Weights of ResNet-50" env PYTHONPATH=examples $(BIN)/python -B -c \
 		'import pretrained_resnet; pretrained_resnet.download("build/resnet-50")'
 
 test-torch: resnet-weights peer-generic
+	$(STAGE) "transformers" build/peers/generic/bin/python -m pip install --quiet 'transformers>=5'
 	$(STAGE) "Comparisons with PyTorch" $(STRICT) SAMPAN_RESNET="$(CURDIR)/build/resnet-50" \
 		SAMPAN_TORCH_PYTHON="$(CURDIR)/build/peers/generic/bin/python" $(PYTEST) -m torch
 
@@ -327,7 +334,7 @@ peers: peer-generic
 
 peer-generic:
 	$(STAGE) "PyTorch on a generic BLAS" scripts/conda-env.sh build/peers/generic \
-		python numpy 'pytorch[version=">=2.13",build=cpu_generic*]'
+		python pip numpy 'pytorch[version=">=2.13",build=cpu_generic*]'
 
 bench: build peers
 	@$(CXX) -std=c++20 -O2 -march=native -ffp-contract=fast -pthread benchmarks/peak.cc -o build/peak
@@ -340,6 +347,15 @@ bench-scaling: build
 bench-inference: build peers
 	$(BIN)/python benchmarks/inference.py $(ARGS) --peer build/peers/mkl/bin/python \
 		--peer build/peers/generic/bin/python
+
+ENCODER_PEER := build/peers/encoders
+bench-encoders: build
+	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh $(ENCODER_PEER) \
+		python pip numpy 'pytorch[version=">=2.13",build=cpu_mkl*]'
+	$(STAGE) "The other engines" $(ENCODER_PEER)/bin/python -m pip install --quiet \
+		transformers onnx onnxruntime openvino nncf ctranslate2
+	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/encoders.py $(ARGS) \
+		--peer $(ENCODER_PEER)/bin/python
 
 bench-cluster: build peers
 	$(NEED) iproute2 openmpi-bin

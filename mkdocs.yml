@@ -69,6 +69,8 @@ nav:
       - tutorials/regression.md
       - tutorials/text-classification.md
       - tutorials/sentiment.md
+      - tutorials/semantic-search.md
+      - tutorials/fine-tuning.md
       - tutorials/word-vectors.md
       - tutorials/recommendation.md
       - tutorials/tagging.md
@@ -80,6 +82,7 @@ nav:
       - tutorials/text-recognition.md
   - Guides:
       - Python API: python-api.md
+      - pretrained.md
       - data.md
       - sequences.md
       - operators.md

@@ -27,7 +27,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-gradients test-cpp test-fuzz test-cuda, test-lowest, lint, docs]
+        target:
+          - test
+          - test-gradients test-cpp test-fuzz test-cuda
+          - test-pretrained
+          - test-lowest
+          - lint
+          - docs
     steps:
       - uses: actions/checkout@v4
       - name: Allow the user namespace that confines mpirun

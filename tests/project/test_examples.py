@@ -11,7 +11,9 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PROGRAMS = sorted(path.name for path in EXAMPLES.glob("[!_]*.py"))
-PROGRAMS.remove("pretrained_resnet.py")  # it does not train, and has tests of its own
+# These start from published weights, and have tests of their own.
+for name in ("fine_tune.py", "pretrained_resnet.py", "semantic_search.py"):
+    PROGRAMS.remove(name)
 VARIANTS = ["ranking.py --cost rank", "word_vectors.py --cost nce"]
 VARIANTS += [f"image_classifier.py --network {name}" for name in ("lenet", "resnet", "mobilenet")]
 

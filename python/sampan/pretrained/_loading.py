@@ -24,7 +24,9 @@ from sampan.pretrained._weights import PICKLE_ADVICE, Weights
 _PICKLE_ENDINGS = (".bin", ".ckpt", ".pickle", ".pkl", ".pt", ".pth")
 
 
-def load(name_or_folder: Path, precision: str | None = None, revision: str | None = None) -> Encoder:
+def load(
+    name_or_folder: Path, precision: str | None = None, revision: str | None = None
+) -> Encoder:
     """Return a BERT, DistilBERT, RoBERTa, XLM-RoBERTa or MPNet model.
 
     Args:

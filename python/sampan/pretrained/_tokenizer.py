@@ -32,14 +32,14 @@ class Tokenizer:
     """A tokenizer of the library, with the prompt that goes before each text."""
 
     def __init__(self, backend: Any, prompt: str, splits_special_tokens: bool) -> None:
-        self._backend, self.prompt = backend, prompt
+        self._backend, self._prompt = backend, prompt
         backend.encode_special_tokens = splits_special_tokens
 
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` takes."""
         return {
             "json": self._backend.to_str(),
-            "prompt": self.prompt,
+            "prompt": self._prompt,
             "splits_special_tokens": self._backend.encode_special_tokens,
         }
 
@@ -69,11 +69,11 @@ class Tokenizer:
         characters = 0
         for number, item in enumerate(items):
             if isinstance(item, str):
-                chunk.append(self.prompt + item)
+                chunk.append(self._prompt + item)
                 characters += len(item)
             else:
                 first, second = _pair(who, number, item, pairs)
-                chunk.append((self.prompt + first, second))
+                chunk.append((self._prompt + first, second))
                 characters += len(first) + len(second)
             if len(chunk) == _CHUNK_TEXTS or characters >= _CHUNK_CHARACTERS:
                 yield chunk

@@ -142,7 +142,9 @@ class TokenizerFiles:
             backend.add_tokens([added(listed[key]) for key in sorted(listed, key=int)])
         elif not backend.get_added_tokens_decoder():
             ids, by_text = self._json("added_tokens.json"), {one.content: one for one in specials}
-            backend.add_tokens([by_text.get(text, text) for text in sorted(ids, key=ids.__getitem__)])
+            backend.add_tokens(
+                [by_text.get(text, text) for text in sorted(ids, key=ids.__getitem__)]
+            )
         known = {token.content for token in backend.get_added_tokens_decoder().values()}
         backend.add_special_tokens([token for token in specials if token.content not in known])
 

@@ -16,8 +16,7 @@ _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8"}
 _OLD_ENDINGS = {"gamma": "weight", "beta": "bias"}
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 # Few enough rows for their transposition to stay in the processor's cache.
-_TRANSPOSED_ROWS = 32
-_COPIED_ROWS = 256
+_BLOCK_ROWS = 128
 
 PICKLE_ADVICE = "is a pickle, which could run any code when it is read; convert it to safetensors"
 
@@ -50,17 +49,16 @@ class Weights:
         width = tensor.shape[-1]
         flat = value.view()
         rows = flat.reshape(width, -1).T if tensor.transposed else flat.reshape(-1, width)
-        step = _TRANSPOSED_ROWS if tensor.transposed else _COPIED_ROWS
-        buffer = np.empty((min(step, len(rows)), width), _TYPES[entry.dtype])
+        buffer = np.empty((min(_BLOCK_ROWS, len(rows)), width), _TYPES[entry.dtype])
         with open(entry.path, "rb") as file:
             file.seek(entry.start)
-            for first in range(0, len(rows), step):
+            for first in range(0, len(rows), _BLOCK_ROWS):
                 block: Any = buffer[: len(rows) - first]
                 if file.readinto(block) != block.nbytes:
                     raise self._source.error(f"{entry.path.name} is cut off")
                 if entry.dtype == "BF16":
                     block = (block.astype(np.uint32) << 16).view(np.float32)
-                rows[first : first + step] = block
+                rows[first : first + _BLOCK_ROWS] = block
         return value
 
     def _checked(self, name: str, tensor: Tensor) -> _Entry:
