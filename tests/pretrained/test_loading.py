@@ -221,6 +221,7 @@ def test_what_cannot_be_done_exactly_is_refused(tiny, file, changes, message):
         ({"type": "sentence_transformers.models.CNN", "path": ""}, "CNN is not supported"),
         ({"type": "custom.Pooling", "path": ""}, "custom.Pooling is remote code"),
         ({"type": "sentence_transformers.models.Pooling", "path": ""}, "must start with"),
+        ({"type": "sentence_transformers.models.Transformer", "path": ".."}, "outside its folder"),
         ({}, "modules.json .* is damaged"),
     ],
 )

@@ -27,12 +27,12 @@ class Source:
 
     def find(self, file: str) -> Path | None:
         """Return a file's path, or None if the model has no such file."""
-        path = self.folder / file
+        path = self._inside(file)
         return path if path.is_file() else None
 
     def has(self, file: str) -> bool:
         """Tell whether there is such a file, without fetching it."""
-        return (self.folder / file).is_file()
+        return self._inside(file).is_file()
 
     def need(self, file: str) -> Path:
         """Return the path of a file that the model must have."""
@@ -65,6 +65,12 @@ class Source:
             raise
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise self.error(f"{files} is damaged ({type(error).__name__}: {error})") from error
+
+    def _inside(self, file: str) -> Path:
+        """The names of shards and modules come from the model's own files."""
+        if file.startswith("/") or ".." in file.split("/"):
+            raise self.error(f"it names {file!r}, which lies outside its folder")
+        return self.folder / file
 
 
 class HubSource(Source):

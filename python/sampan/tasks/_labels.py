@@ -17,7 +17,10 @@ from sampan.layer import Layer
 Label = str | int
 Rows = NDArray[np.int64]
 
-_LISTS = (list, tuple, set, frozenset, np.ndarray)
+
+def _is_list(item: object) -> bool:
+    """A row of a column of lists is an array in pandas, and a series in Polars."""
+    return isinstance(item, list | tuple | set | frozenset) or len(getattr(item, "shape", ())) == 1
 
 
 def read_labels(who: str, labels: Iterable[Any]) -> tuple[list[list[Label]], bool]:
@@ -27,11 +30,11 @@ def read_labels(who: str, labels: Iterable[Any]) -> tuple[list[list[Label]], boo
             f"{who}: labels is a matrix, but must have a label, or a list of labels, for each text"
         )
     items = list(items_of(who, "labels", labels))
-    are_lists = bool(items) and isinstance(items[0], _LISTS)
+    are_lists = bool(items) and _is_list(items[0])
     kinds: set[bool] = set()
     rows = []
     for number, item in enumerate(items):
-        row = list(item) if isinstance(item, _LISTS) else [item]
+        row = list(item) if _is_list(item) else [item]
         row = [label.item() if isinstance(label, np.generic) else label for label in row]
         if not all(isinstance(label, str | numbers.Integral) for label in row):
             raise DataError(
@@ -39,7 +42,7 @@ def read_labels(who: str, labels: Iterable[Any]) -> tuple[list[list[Label]], boo
                 "list of them"
             )
         kinds.update(isinstance(label, str) for label in row)
-        if len(kinds) > 1 or isinstance(item, _LISTS) != are_lists:
+        if len(kinds) > 1 or _is_list(item) != are_lists:
             raise DataError(
                 f"{who}: label {number} is {show(item)}, but all labels must be of one kind: "
                 "strings, integers, or lists of either"
