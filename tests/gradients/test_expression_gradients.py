@@ -2,7 +2,6 @@
 
 import pytest
 
-import sampan as paddle
 from engine_case import SEQUENCES, Stepper, loss_of
 from random_expressions import EMPTY, FLAT, RAGGED, RandomExpression
 from sampan import layer, op
@@ -12,8 +11,7 @@ from sampan import layer, op
 @pytest.mark.parametrize("seed", range(100))
 def test_a_random_expression(case, seed, batch):
     expression = RandomExpression(case, seed, batch)
-    used = paddle.parameters.create(expression.output)  # an operand may be drawn and then dropped
-    case.check(expression.output, values={name: expression.values[name] for name in used})
+    case.check(expression.output, values=expression.values)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -66,7 +66,9 @@ def _share_cores(comm: Communicator) -> None:
     """Divide the cores among the ranks that may run on them, unless the user chose the threads."""
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
     host = comm.mpi.Get_processor_name()
-    places = comm.gather_json([host, sorted(cores), _core.backend_name()])
+    # The instructions for int8 change no result, and training does not use them.
+    isa = _core.backend_name().removesuffix("vnni").removesuffix("dot")
+    places = comm.gather_json([host, sorted(cores), isa])
     local_ranks = sum(name == host and not cores.isdisjoint(others) for name, others, _ in places)
     if not flags.get("threads") and not os.environ.get("SAMPAN_NUM_THREADS"):
         _core.set_thread_count(max(1, _core.thread_count() // local_ranks))
