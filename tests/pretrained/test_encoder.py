@@ -95,7 +95,7 @@ def test_a_result_has_the_same_bits_in_any_batch(tmp_path, monkeypatch, precisio
     infer = encoder.score if head else encoder.embed
     alone = np.concatenate([infer([text]) for text in TEXTS] * 7)
     np.testing.assert_array_equal(infer(TEXTS * 7), alone)
-    monkeypatch.setattr(_encoder, "BATCH_TOKENS", 40)
+    monkeypatch.setattr(_encoder, "TOKENS_PER_THREAD", 40)
     monkeypatch.setattr(_tokenizer, "_CHUNK_TEXTS", 8)
     sampan.init(threads=1)
     np.testing.assert_array_equal(infer(text for text in TEXTS * 7), alone)

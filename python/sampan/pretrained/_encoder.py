@@ -29,8 +29,9 @@ from sampan.pretrained._progress import Progress
 from sampan.pretrained._spans import Span, spans_of
 from sampan.pretrained._tokenizer import Tokenizer
 
-# A batch holds at most this many tokens, and one text more.
-BATCH_TOKENS = 2048
+# A batch holds at most this many tokens for each thread, and one text more. With fewer, reading the
+# weights takes longer than using them; with more, the values between layers leave the cache.
+TOKENS_PER_THREAD = 512
 NEW_WEIGHTS_STD = 0.02
 
 _FORMAT_VERSION = 1
@@ -278,11 +279,11 @@ class Encoder:
 def _batches(encodings: list[Any]) -> Iterator[list[Any]]:
     """Cut a chunk into batches of about equal numbers of tokens."""
     lengths = list(map(len, encodings))
-    total = sum(lengths)
-    if total <= BATCH_TOKENS:
+    total, most = sum(lengths), TOKENS_PER_THREAD * _core.thread_count()
+    if total <= most:
         yield encodings
         return
-    count = -(-total // BATCH_TOKENS)
+    count = -(-total // most)
     cuts = np.searchsorted(np.cumsum(lengths), np.arange(1, count) * total / count) + 1
     for start, end in itertools.pairwise(sorted({0, *cuts.tolist(), len(encodings)})):
         yield encodings[start:end]

@@ -50,6 +50,8 @@ struct Matmul {
   // Visit the weights last to first. A loop alternates this from step to step, so that weights that
   // are a little too large for the cache are still mostly found in it.
   bool backwards = false;
+  // It is a step of a loop, so the weights need not be fetched from memory ahead of their use.
+  bool stepwise = false;
   bool relu = false;                             // negative results become 0
   const ElementwiseProgram* epilogue = nullptr;  // optional; `out` must then be contiguous
 };

@@ -36,6 +36,7 @@ struct Call {
   Array<Index> index;
   // Alternates from step to step; see Matmul::backwards.
   bool odd_step = false;
+  bool in_static_loop = false;
   // Masks that hold at one end of a scan, and let an op leave work out: the inputs that are still a
   // memory's first zeros, and the outputs that only a further step would read.
   unsigned zero_inputs = 0;

@@ -90,6 +90,7 @@ class ShardRunner {
       const RangeOp& op = range_op(call);
       const Range range = op.split() == Split::kRows ? call.out().structure->rows_of(slots) : slots;
       call.odd_step = !call.odd_step;
+      call.in_static_loop = true;
       const Stage& stage = body_.stages[&call - body_.ops.data()];
       if (range.empty() || (is_last && stage.idle_at_last)) continue;
       call.zero_inputs = before.empty() ? stage.zero_at_first : 0;

@@ -97,8 +97,11 @@ void multiply_serial(const CpuBackend& backend, const Matmul& matmul) {
 void multiply(const CpuBackend& backend, const Matmul& matmul) {
   const PanelKernels micro(backend, matmul.weights);
   const Index panels = micro.panels(matmul.columns).size();
-  // Each thread reads all of the operand that is not split, so the larger one is.
-  if (matmul.rows >= matmul.columns || panels < 2 * Index{thread_count()}) {
+  // Each thread reads all of the operand that is not split, so the larger one is. In int8 it
+  // would also round all the rows, and the weights are small.
+  const bool rounds_many =
+      matmul.weights.integers != nullptr && matmul.rows >= 4 * kRowMultiple * thread_count();
+  if (matmul.rows >= matmul.columns || rounds_many || panels < 2 * Index{thread_count()}) {
     // Fewer columns than a vector holds take as long as a whole one.
     const Index row_cost =
         divide_up(matmul.inner * std::max(matmul.columns, kFusedPerNumber), kFusedPerNumber);

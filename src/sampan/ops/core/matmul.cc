@@ -81,6 +81,7 @@ Matmul MatmulOp::describe(const Call& call, Range rows) const {
           .bias = call.optional_row(kBias),
           .out = {y.row(rows.begin), y.width},
           .backwards = call.odd_step,
+          .stepwise = call.in_static_loop,
           .epilogue = epilogue_ ? &*epilogue_ : nullptr};
 }
 

@@ -182,7 +182,8 @@ class GruBase : public RangeOp {
             .packed = call.prepared[part].data(),
             .addend = addend,
             .out = out,
-            .backwards = call.odd_step};
+            .backwards = call.odd_step,
+            .stepwise = call.in_static_loop};
   }
 
  private:

@@ -47,11 +47,20 @@ struct WidenedPairs {
   }
 
   static HWY_INLINE Sums add_products(Sums sums, Sums items, Sums weights) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    // Left to itself, GCC does all the products first, and then has no registers for the sums.
+    Sums pairs;
+    asm volatile("vpmaddwd %3, %2, %1\nvpaddd %1, %0, %0"
+                 : "+v"(sums.raw), "=&v"(pairs.raw)
+                 : "v"(items.raw), "v"(weights.raw));
+    return sums;
+#else
     const hn::Repartition<std::int16_t, Tag> wide;
     Sums second = hn::Zero(kSumsTag);
     const Sums first = hn::ReorderWidenMulAccumulate(
         kSumsTag, hn::BitCast(wide, items), hn::BitCast(wide, weights), hn::Zero(kSumsTag), second);
     return sums + hn::RearrangeToOddPlusEven(first, second);
+#endif
   }
 };
 
@@ -159,17 +168,18 @@ HWY_INLINE RoundedRow round_row(const Real* row, Index size, typename Form::Item
   return {levels.step, levels.zero - offset};
 }
 
+template <class Form>
 struct RoundedFactors {
   const std::int8_t* items = nullptr;  // each group of K takes four bytes
   Index row_bytes = 0;
   const RoundedRow* rows = nullptr;
   const std::int8_t* panel = nullptr;
   Index groups = 0;
-  Lookahead ahead;
+  Lookahead<Form::kDepth * kPanelWidth> ahead;
 };
 
 template <class Form, int kRows>
-void multiply_rounded(const RoundedFactors& factors, const TileResult& result) {
+void multiply_rounded(const RoundedFactors<Form>& factors, const TileResult& result) {
   Tile<kRows, kPanelVectors>::prefetch_for(result);
   Sums sums[kRows][kPanelVectors];
   SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -178,10 +188,11 @@ void multiply_rounded(const RoundedFactors& factors, const TileResult& result) {
   const std::int8_t* weights = factors.panel + sizeof(PanelHeader);
   const std::int8_t* items = factors.items;
   const Index row_bytes = factors.row_bytes;
-  Lookahead ahead = factors.ahead;
+  const auto ahead = factors.ahead;
+  std::uintptr_t next = ahead.start(factors.panel);
   for (const std::int8_t* const end = items + (4 * factors.groups); items != end;
        items += 4, weights += Form::kDepth * kPanelWidth) {
-    ahead.advance();
+    ahead.fetch(next);
     Sums w[kPanelVectors];
     SAMPAN_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
       w[v] = Form::load_weights(weights + (v * kLanes * Form::kDepth));
@@ -224,8 +235,8 @@ void multiply(const Matmul& p, Range panels) {
   const TileResult whole{.addend = p.addend, .bias = p.bias, .out = p.out, .relu = p.relu};
   const Index bytes = panel_bytes<Form>(p.weights.inner);
   const auto* const packed = reinterpret_cast<const std::int8_t*>(p.packed);
-  RoundedFactors factors{.row_bytes = stride * Index{sizeof(Item)},
-                         .groups = divide_up(p.inner, Form::kDepth)};
+  RoundedFactors<Form> factors{.row_bytes = stride * Index{sizeof(Item)},
+                               .groups = divide_up(p.inner, Form::kDepth)};
   for (Index first = 0; first < p.rows; first += block) {
     const Strips strips({0, std::min(block, p.rows - first)});
     for (Index r = 0; r < std::min(block, p.rows - first); ++r) {
@@ -243,9 +254,7 @@ void multiply(const Matmul& p, Range panels) {
         factors.items =
             static_cast<const std::int8_t*>(scratch.data()) + (rows.begin * factors.row_bytes);
         factors.rows = &rounded[rows.begin];
-        factors.ahead =
-            Lookahead(factors.panel, p.backwards ? -bytes : bytes, Form::kDepth * kPanelWidth,
-                      factors.groups, strip, strips.count());
+        factors.ahead = {p.backwards ? -bytes : bytes, factors.groups, strip, strips.count()};
         kTiles[rows.size() - 1](factors, part_of(whole, first + rows.begin, column,
                                                  std::min(kPanelWidth, p.columns - column)));
       }

@@ -117,6 +117,31 @@ HWY_INLINE void multiply_strip(Index rows, TileFactors factors, const TileResult
 }
 
 template <int kPacking>
+using PanelLookahead = Lookahead<kPanelWidth * sizeof(Real) / kPacking>;
+
+template <int kPacking, int kRows>
+void multiply_tile_ahead(const TileFactors& factors, const TileResult& result,
+                         PanelLookahead<kPacking> ahead) {
+  Tile<kRows, kPanelVectors>::prefetch_for(result);
+  Tile<kRows, kPanelVectors> tile;
+  tile.template add_matmul<kPacking>(factors, kPanelWidth / kPacking, ahead);
+  tile.write(result);
+}
+
+// As multiply_strip, for 4 to kTileRows rows and whole panels.
+template <int kPacking>
+HWY_INLINE void multiply_strip_ahead(Index rows, TileFactors factors, const TileResult& result,
+                                     PanelLookahead<kPacking> ahead) {
+  static constexpr std::array kTiles{multiply_tile_ahead<kPacking, 4>,
+                                     multiply_tile_ahead<kPacking, 5>,
+                                     multiply_tile_ahead<kPacking, kTileRows>};
+  for (Index first = 0; first < result.columns; first += kPanelWidth) {
+    kTiles[rows - 4](factors, part_of(result, 0, first, kPanelWidth), ahead);
+    factors.weights += factors.panel_stride;
+  }
+}
+
+template <int kPacking>
 void multiply_block(const Matmul& p, Range rows, Range panels) {
   const Index first = panels.begin * kPanelWidth;
   const Index columns = std::min(p.columns, panels.end * kPanelWidth) - first;
@@ -130,10 +155,19 @@ void multiply_block(const Matmul& p, Range rows, Range panels) {
                         .panel_stride = p.inner * kPanelWidth / kPacking,
                         .inner = std::min(block, p.inner - k)};
     result.relu = p.relu && k + block >= p.inner;
+    // After the last block of K comes the first of the next panels.
+    const Index next = k + block < p.inner ? block : (panels.size() * p.inner) - k;
     for (Index strip = 0; strip < strips.count(); ++strip) {
       const Range own = strips[strip];
+      const TileResult part = part_of(result, own.begin, first, columns);
       factors.a = p.a.data + (own.begin * p.a.stride) + k;
-      multiply_strip<kPacking>(own.size(), factors, part_of(result, own.begin, first, columns));
+      if (p.stepwise || own.size() < 4 || columns % kPanelWidth != 0) {
+        multiply_strip<kPacking>(own.size(), factors, part);
+      } else {
+        multiply_strip_ahead<kPacking>(own.size(), factors, part,
+                                       {next * kPanelWidth * Index{sizeof(Real)} / kPacking,
+                                        factors.inner, strip, strips.count()});
+      }
     }
     result = {.addend = {p.out.data, p.out.stride}, .out = p.out};
     k += block;

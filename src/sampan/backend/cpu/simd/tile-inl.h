@@ -21,26 +21,36 @@ constexpr Index kPanelWidth = kPanelVectors * kLanes;
 
 // Fetches the next weights into the second-level cache while tiles work on the present ones, which
 // would otherwise leave the memory idle after the first strip of rows. Each strip takes a share.
+template <Index kRowBytes>
 class Lookahead {
  public:
   Lookahead() = default;
-  // The next weights lie `distance` bytes from the present ones, and have `steps` rows.
-  Lookahead(const void* present, Index distance, Index row_bytes, Index steps, Index strip,
-            Index strips)
-      : step_(divide_up(row_bytes, strips)),
-        address_(reinterpret_cast<std::uintptr_t>(present) + distance + (strip * steps * step_)) {}
+  // The next weights lie `distance` bytes from the present ones, and have `rows` rows.
+  Lookahead(Index distance, Index rows, Index strip, Index strips)
+      : step_(divide_up(kRowBytes, strips)), distance_(distance + (strip * rows * step_)) {}
 
-  // NOLINTBEGIN(performance-no-int-to-ptr): the address need not exist
-  HWY_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);
-    __builtin_prefetch(reinterpret_cast<const void*>(address_ + 64), 0, 2);
-    address_ += step_;
+  std::uintptr_t start(const void* present) const {
+    return reinterpret_cast<std::uintptr_t>(present) + distance_;
   }
-  // NOLINTEND(performance-no-int-to-ptr)
+
+  // Once for each row of the present weights. The address need not exist, hence the integer.
+  HWY_INLINE void fetch(std::uintptr_t& address) const {
+    constexpr Index kLines = divide_up(kRowBytes, 128);
+    SAMPAN_UNROLL for (Index line = 0; line < kLines; ++line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(address + (64 * line)), 0, 2);
+    }
+    address += step_;
+  }
 
  private:
   Index step_ = 0;
-  std::uintptr_t address_ = 0;
+  Index distance_ = 0;
+};
+
+struct NoLookahead {
+  static std::uintptr_t start(const void* /*present*/) { return 0; }
+  static void fetch(std::uintptr_t& /*address*/) {}
 };
 
 struct TileFactors {
@@ -94,16 +104,18 @@ class Tile {
   }
 
   // With a packing of 2, each packed Real holds the upper halves of two weights: see load_weights.
-  template <int kPacking = 1>
+  template <int kPacking = 1, class Ahead = NoLookahead>
   HWY_INLINE void add_matmul(const TileFactors& factors,
-                             Index weight_stride = kPanelWidth / kPacking) {
+                             Index weight_stride = kPanelWidth / kPacking, const Ahead ahead = {}) {
     const Real* a = factors.a;
     const Real* weights = factors.weights;
     const Index row_stride = factors.row_stride;
     const Index k_stride = factors.k_stride;
     const Index panel_stride = factors.panel_stride;
     const Real* const end = weights + (factors.inner * weight_stride);
+    std::uintptr_t next = ahead.start(weights);
     for (; weights != end; weights += weight_stride, a += k_stride) {
+      ahead.fetch(next);
       Vector w[kVectors];
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
         w[v] =
