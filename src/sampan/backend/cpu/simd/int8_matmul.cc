@@ -249,12 +249,15 @@ void multiply(const Matmul& p, Range panels) {
       const Index panel = p.backwards ? panels.end - 1 - i : panels.begin + i;
       const Index column = panel * kPanelWidth;
       factors.panel = packed + (panel * bytes);
+      factors.ahead = {};
       for (Index strip = 0; strip < strips.count(); ++strip) {
         const Range rows = strips[strip];
         factors.items =
             static_cast<const std::int8_t*>(scratch.data()) + (rows.begin * factors.row_bytes);
         factors.rows = &rounded[rows.begin];
-        factors.ahead = {p.backwards ? -bytes : bytes, factors.groups, strip, strips.count()};
+        if (i + 1 < panels.size()) {
+          factors.ahead = {p.backwards ? -bytes : bytes, factors.groups, strip, strips.count()};
+        }
         kTiles[rows.size() - 1](factors, part_of(whole, first + rows.begin, column,
                                                  std::min(kPanelWidth, p.columns - column)));
       }

@@ -142,7 +142,7 @@ HWY_INLINE void multiply_strip_ahead(Index rows, TileFactors factors, const Tile
 }
 
 template <int kPacking>
-void multiply_block(const Matmul& p, Range rows, Range panels) {
+void multiply_block(const Matmul& p, Range rows, Range panels, bool more_panels) {
   const Index first = panels.begin * kPanelWidth;
   const Index columns = std::min(p.columns, panels.end * kPanelWidth) - first;
   const Strips strips(rows);
@@ -157,11 +157,13 @@ void multiply_block(const Matmul& p, Range rows, Range panels) {
     result.relu = p.relu && k + block >= p.inner;
     // After the last block of K comes the first of the next panels.
     const Index next = k + block < p.inner ? block : (panels.size() * p.inner) - k;
+    const bool fetches =
+        !p.stepwise && (more_panels || k + block < p.inner) && columns % kPanelWidth == 0;
     for (Index strip = 0; strip < strips.count(); ++strip) {
       const Range own = strips[strip];
       const TileResult part = part_of(result, own.begin, first, columns);
       factors.a = p.a.data + (own.begin * p.a.stride) + k;
-      if (p.stepwise || own.size() < 4 || columns % kPanelWidth != 0) {
+      if (!fetches || own.size() < 4) {
         multiply_strip<kPacking>(own.size(), factors, part);
       } else {
         multiply_strip_ahead<kPacking>(own.size(), factors, part,
@@ -187,7 +189,8 @@ void multiply_panels(const Matmul& p, Range panels) {
     for (Index i = 0; i < groups; ++i) {
       const Index panel = panels.begin + ((p.backwards ? groups - 1 - i : i) * group);
       multiply_block<kPacking>(p, {row, std::min(p.rows, row + block)},
-                               {panel, std::min(panels.end, panel + group)});
+                               {panel, std::min(panels.end, panel + group)},
+                               panel + group < panels.end);
     }
   }
 }
