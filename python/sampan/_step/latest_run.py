@@ -1,8 +1,7 @@
 """The object behind an event's `gm`."""
 
-import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from sampan import _core
 from sampan._errors import ModelError
@@ -70,14 +69,13 @@ class LatestRun:
         """Take a forward pass as the latest, or with None let go of the one before."""
         self._step, self._weights = step, None if step is None else self._values
 
-    @contextlib.contextmanager
-    def updating(self, keeps_weights: bool) -> Iterator[None]:
-        """Enclose an update. If asked, keep the old weights, unless they are too many to copy."""
-        weights = None
-        if keeps_weights:
-            limit, self._limit = self._limit, _KEPT_ALWAYS
-            remote = (_core.is_remote(self._values, name) for name in self._tables)
-            if self._size <= limit and not any(remote):
-                weights = self._values.snapshot()
-        yield
-        self._weights = weights
+    def weights_to_keep(self) -> _core.ParameterSet | None:
+        """Before an update, return the present weights, unless they are too many to copy."""
+        limit, self._limit = self._limit, _KEPT_ALWAYS
+        if self._size > limit or any(_core.is_remote(self._values, name) for name in self._tables):
+            return None
+        return self._values.snapshot()
+
+    def record_update(self, old_weights: _core.ParameterSet | None) -> None:
+        """Note that the weights of the latest forward pass are now these, or are gone."""
+        self._weights = old_weights

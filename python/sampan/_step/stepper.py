@@ -58,8 +58,9 @@ class Stepper:
 
     def update(self, step: _core.TrainingStep, total: _core.MetricAccumulator) -> None:
         """End a training step, and count it in `total`."""
-        with self.latest.updating(self.keeps_weights):
-            self.strategy.update(step, total)
+        weights = self.latest.weights_to_keep() if self.keeps_weights else None
+        self.strategy.update(step, total)
+        self.latest.record_update(weights)
 
     def test(
         self, batch: _core.Batch, number: int, total: _core.MetricAccumulator

@@ -24,7 +24,8 @@
 namespace sampan {
 namespace {
 
-constexpr std::chrono::microseconds kSpinTime(60);
+// Longer than Python takes between two steps of a small model, since a wake-up would cost as much.
+constexpr std::chrono::microseconds kSpinTime(250);
 // A range of fewer floats costs less than handing it to another thread.
 constexpr Index kSmallestRangeCost = 16384;
 constexpr std::size_t kCacheLine = 64;
