@@ -15,6 +15,8 @@ Text = str | tuple[str, str]
 # A chunk ends at either limit, which bounds the memory of its encodings.
 _CHUNK_TEXTS = 2048
 _CHUNK_CHARACTERS = 1 << 19
+# A text with this many characters for each token of the limit is almost sure to be cut.
+_LONG_CHARACTERS = 8
 
 
 def tokenizers_library() -> Any:
@@ -54,6 +56,8 @@ class Tokenizer:
     ) -> Iterator[list[Any]]:
         """Yield lists of the library's encodings."""
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
+        if pairs:
+            encode = self._encode_pairs
         done = 0
         for chunk in self._chunks(who, items_of(who, "texts", texts), pairs):
             try:
@@ -63,6 +67,32 @@ class Tokenizer:
                 raise DataError(f"{who}: the tokenizer failed ({error})") from error
             done += len(chunk)
             yield encodings
+
+    def _encode_pairs(self, chunk: list[Text]) -> list[Any]:
+        least = _LONG_CHARACTERS * self._backend.truncation["max_length"]
+        long = {
+            number: self._long_pair(*text)
+            for number, text in enumerate(chunk)
+            if isinstance(text, tuple) and min(map(len, text)) > least
+        }
+        others = [text for number, text in enumerate(chunk) if number not in long]
+        short = iter(self._backend.encode_batch_fast(others))
+        return [long[number] if number in long else next(short) for number in range(len(chunk))]
+
+    def _long_pair(self, first: str, second: str) -> Any:
+        """The library joins all pieces cut from one half with all from the other, at great cost.
+
+        Cutting an encoding again drops those pieces. The longer half must stay the longer one,
+        since it gets the odd token.
+        """
+        halves = self._backend.encode_batch_fast([first, second], add_special_tokens=False)
+        lengths = [len(half) + sum(map(len, half.overflowing)) for half in halves]
+        limit, side = (self._backend.truncation[key] for key in ("max_length", "direction"))
+        if min(lengths) <= limit:
+            return self._backend.encode(first, second)
+        for half, length in zip(halves, lengths, strict=True):
+            half.truncate(limit - 1 - (length < max(lengths)), direction=side)
+        return self._backend.post_process(*halves)
 
     def _chunks(self, who: str, items: Iterator[Any], pairs: bool) -> Iterator[list[Text]]:
         chunk: list[Text] = []
