@@ -208,6 +208,7 @@ def test_the_settings_of_sentence_transformers(tiny):
         ("2_Dense/config.json", {"bias": True}, "'2_Dense/linear.bias' is missing"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*vocab.txt may be cut off")
 def test_what_cannot_be_done_exactly_is_refused(tiny, file, changes, message):
     dense = ("Dense", {"out_features": 2, "bias": False}, {"linear.weight": tiny.draw(2, SIZE)})
     tiny.add_modules(MEAN, dense)
@@ -279,3 +280,20 @@ def test_bad_arguments(tiny):
     for path in (tiny.folder / "absent", str(tiny.folder / "absent")):
         with pytest.raises(OSError, match="no such file or folder"):
             load(path)
+
+
+@pytest.mark.parametrize("kind", ["bert", "mpnet", "roberta", "xlm-roberta"])
+def test_files_that_were_saved_on_windows(tmp_path, kind):
+    Tiny(tmp_path, kind)
+    texts = [*TEXTS, "[PAD] <s>"]
+    expected = load(tmp_path).tokenize(texts).to_lists()
+    for path in [*tmp_path.glob("*.json"), *tmp_path.glob("*.txt")]:
+        path.write_text(path.read_text("utf-8"), "utf-8-sig", newline="\r\n")
+    assert load(tmp_path).tokenize(texts).to_lists() == expected
+
+
+def test_a_vocabulary_that_is_cut_off(tiny):
+    path = tiny.folder / "vocab.txt"
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.warns(UserWarning, match="122 tokens.* 129 rows.*vocab.txt may be cut off"):
+        load(tiny.folder)

@@ -1,10 +1,12 @@
 """Builds the tokenizer that transformers would build from a model's files."""
 
+import codecs
 import posixpath
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from sampan._errors import Error
+from sampan._errors import Error, warn_once
 from sampan.pretrained._config import Config
 from sampan.pretrained._modules import Pipeline
 from sampan.pretrained._source import Source
@@ -25,7 +27,14 @@ _SPECIAL_TOKENS = {
 _WORDPIECE = ("bert", "distilbert", "electra", "mpnet")
 # These split words with a library of their own, which tokenizer.json cannot express.
 _EXTERNAL = ("bertjapanese", "roformer")
+_MOST_PADDING = 1024  # rows of the word table that no token uses
 _TOKEN_OPTIONS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+def _lines(path: Path) -> list[str]:
+    """The library's own readers take a byte-order mark for a part of the first line."""
+    with path.open(encoding="utf-8-sig") as file:
+        return [line.rstrip() for line in file]
 
 
 class TokenizerFiles:
@@ -55,8 +64,18 @@ class TokenizerFiles:
             raise
         except Exception as error:  # the library raises no narrower class
             raise self._source.error(f"its tokenizer is cut off or damaged ({error})") from error
+        if self._kind in _WORDPIECE and not self._source.has(self._path("tokenizer.json")):
+            self._warn_if_short(max(backend.get_vocab().values()) + 1, config.vocabulary_size)
         split = bool(self._settings.get("split_special_tokens"))
         return Tokenizer(backend, self._pipeline.prompt, split)
+
+    def _warn_if_short(self, tokens: int, rows: int) -> None:
+        """Nothing marks the end of a vocab.txt, and a table may be padded to a round size."""
+        if rows - tokens > (_MOST_PADDING if rows % 8 == 0 else 0):
+            warn_once(
+                f"{self._source.title!r} has {tokens:,} tokens, but its table has {rows:,} rows; "
+                "its vocab.txt may be cut off"
+            )
 
     def _path(self, name: str) -> str:
         return posixpath.join(self._pipeline.folder, name)
@@ -71,14 +90,14 @@ class TokenizerFiles:
     def _from_files(self) -> Any:
         library, source = self._library, self._source
         if path := source.find(self._path("tokenizer.json")):
-            return library.Tokenizer.from_file(str(path))
+            return library.Tokenizer.from_buffer(path.read_bytes().removeprefix(codecs.BOM_UTF8))
         if self._kind in _WORDPIECE and (path := source.find(self._path("vocab.txt"))):
-            model = library.models.WordPiece.from_file(
-                str(path), unk_token=self._special("unk_token")
-            )
-        elif self._kind == "roberta" and (path := source.find(self._path("vocab.json"))):
-            merges = source.need(self._path("merges.txt"))
-            model = library.models.BPE.from_file(str(path), str(merges))
+            ids = {token: number for number, token in enumerate(_lines(path))}
+            model = library.models.WordPiece(ids, unk_token=self._special("unk_token"))
+        elif self._kind == "roberta" and source.has(self._path("vocab.json")):
+            lines = _lines(source.need(self._path("merges.txt")))
+            merges = [(*line.split(" "),) for line in lines if line and line[:8] != "#version"]
+            model = library.models.BPE(self._json("vocab.json"), merges)
         else:
             raise source.error(
                 f"it has no tokenizer.json for its tokenizer ({self._class}). Only BERT's "
