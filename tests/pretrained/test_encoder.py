@@ -261,6 +261,21 @@ def test_layers_share_weights_by_name(tiny):
     assert len(sampan.parameters.create([a, other])) == 2 * count
 
 
+def test_layers_that_cannot_share_weights_need_names(tiny, tmp_path):
+    encoder, other = load(tiny.folder), load(Tiny(tmp_path / "other", seed=1).folder)
+    ids = ids_for(encoder)
+    for second in (encoder.layer(ids, trainable=False), other.layer(ids)):
+        with pytest.raises(sampan.ModelError, match="use different names"):
+            sampan.parameters.create([encoder.layer(ids), second])
+
+
+def test_a_layer_can_be_pickled(tiny):
+    encoder, name = load(tiny.folder), "embeddings.word_embeddings.weight"
+    copy = pickle.loads(pickle.dumps(encoder.layer(ids_for(encoder))))
+    found = sampan.parameters.create(copy)[f"encoder.{name}"]
+    np.testing.assert_array_equal(found, tiny.tensors[name])
+
+
 def test_a_layer_takes_segments_and_sub_sequences(tiny):
     encoder = load(tiny.folder)
     ids = layer.data("ids", data_type.integer_value_sub_sequence(encoder.vocabulary_size))

@@ -109,7 +109,8 @@ def merge(uses: Sequence[tuple[Parameter, str]]) -> Parameter:
             if given.setdefault(key, value) != value:
                 raise ModelError(
                     f"parameter '{first.name}' is shared, and {_ARGUMENTS.get(key, key)} is "
-                    f"{given[key]} in {givers[key]}, but {value} in {title}; give it only once"
+                    f"{given[key]} in {givers[key]}, but {value} in {title}; give it only once, or "
+                    "use different names"
                 )
     functions = [
         *{id(use.initializer): use.initializer for use, _ in uses if use.initializer}.values()
@@ -128,7 +129,7 @@ def _agreeing(functions: Sequence[Callable[[str], Any]]) -> Callable[[str], Any]
         if not all(np.array_equal(values, other(name)) for other in functions[1:]):
             raise ModelError(
                 f"parameter '{name}' is shared, and its initializers give different values; give "
-                "only one"
+                "only one, or use different names"
             )
         return values
 

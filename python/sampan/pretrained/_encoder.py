@@ -1,6 +1,7 @@
 """`Encoder`: a network, its values and its tokenizer."""
 
 import dataclasses
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -134,7 +135,8 @@ class Encoder:
                 layer of the architecture's classifier. That layer is new if the model lacks it.
             dropout: Whether training drops values, at the model's own rates.
             sparse_update: Update only the rows of the word table that a batch uses.
-            name: The prefix of the parameters' names. Calls with one name share their weights.
+            name: The prefix of the parameters' names. Calls with one name share their weights, so
+                another encoder, or a frozen copy beside a trainable one, needs another name.
         """
         call, config = Call("Encoder.layer"), self._config
         inputs = {"ids": (ids, config.vocabulary_size)}
@@ -156,12 +158,14 @@ class Encoder:
             if not config.has_pooler and tensor.startswith(config.family.pooler):
                 std = NEW_WEIGHTS_STD if tensor.endswith("weight") else 0
                 return Param(f"{name}.{tensor}", initial_std=std)
-            return Param(
+            param = Param(
                 f"{name}.{tensor}",
-                is_static=frozen,
                 sparse_update=sparse and tensor == WORDS,
-                initializer=lambda _: self._weight(tensor),
+                initializer=functools.partial(self._weight, tensor),
             )
+            # Param leaves out a false value, and a frozen call would then freeze this one too.
+            param.attr["is_static"] = frozen
+            return param
 
         builder = Builder(config, attr, call.flag("dropout", dropout))
         states = builder.states(ids, segments)
@@ -222,7 +226,7 @@ class Encoder:
         model = Model._over(network, parameters._snapshot_for(network), None)
         return Encoder(model, config, self._tokenizer)
 
-    def _weight(self, tensor: str) -> NDArray[Any]:
+    def _weight(self, tensor: str, _parameter: str) -> NDArray[Any]:
         name = f"{PREFIX}.{tensor}"
         records = self._network.description["parameters"]
         values: NDArray[Any] = self._values.value(name).view()
