@@ -152,6 +152,23 @@ def test_saving_and_pickling(tiny, tmp_path):
         sampan.tasks.load(tmp_path / "file")
 
 
+def test_labels_that_could_never_be_right_are_not_scored(tiny):
+    model = TextClassifier(tiny.folder, epochs=1).fit(["a", "b"], [0, 1])
+    with pytest.raises(sampan.DataError, match="trained on integers, but the labels are strings"):
+        model.score(["a", "b"], ["0", "1"])
+    model.fit(["a", "b"], [[0], [0, 1]])
+    assert model.score(["a"], [[0, 1]]) in (0, 1)
+    with pytest.raises(sampan.DataError, match="a 0 or 1 for each class"):
+        model.score(["a", "b"], [[1, 0], [1, 1]])
+
+
+def test_large_integers_stay_exact(tiny):
+    labels = [1, 2**63 + 1]  # NumPy would make floats of these
+    model = TextClassifier(tiny.folder, epochs=1).fit(["a", "b"], labels)
+    assert model.classes_.tolist() == labels
+    assert model.score(["a", "a"], labels) == 0.5
+
+
 def test_settings():
     model = TextClassifier("name", epochs=2)
     assert repr(model.set_params(seed=5)) == "TextClassifier(encoder='name', epochs=2, seed=5)"
@@ -182,6 +199,9 @@ def test_settings():
         ({}, [0, "a"], "of one kind"),
         ({}, [[0], 1], "of one kind"),
         ({}, np.eye(2, dtype=int), "labels is a matrix"),
+        ({}, [[1, 0], [0, 1]], "a 0 or 1 for each class"),
+        ({}, [[True, False, True], [False, False, True]], "a 0 or 1 for each class"),
+        ({"class_weight": {0: 0, 1: 0}}, [0, 1], "every class the weight 0"),
     ],
 )
 def test_bad_input_is_named(tiny, settings, labels, message):

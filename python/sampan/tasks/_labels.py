@@ -23,7 +23,18 @@ def _is_list(item: object) -> bool:
     return isinstance(item, list | tuple | set | frozenset) or len(getattr(item, "shape", ())) == 1
 
 
-def read_labels(who: str, labels: Iterable[Any]) -> tuple[list[list[Label]], bool]:
+def _are_indicators(rows: list[list[Label]], training: bool) -> bool:
+    """Rows of 0 and 1 would pass for sets of the classes 0 and 1.
+
+    A few samples to score may all have both of these classes, but not all those to train on.
+    """
+    widths = set(map(len, rows))
+    if len(widths) != 1 or min(widths) < 2 or not all({0, 1}.issuperset(row) for row in rows):
+        return False
+    return training or any(len(set(row)) < len(row) for row in rows)
+
+
+def read_labels(who: str, labels: Iterable[Any], training: bool) -> tuple[list[list[Label]], bool]:
     """Return the labels of each sample, and whether they were given as lists."""
     if getattr(labels, "ndim", 1) == 2:
         raise DataError(
@@ -48,6 +59,11 @@ def read_labels(who: str, labels: Iterable[Any]) -> tuple[list[list[Label]], boo
                 "strings, integers, or lists of either"
             )
         rows.append(row)
+    if _are_indicators(rows, training):
+        raise DataError(
+            f"{who}: the labels have a 0 or 1 for each class, but must list the classes that each "
+            "text has, such as [0, 2] for [1, 0, 1]"
+        )
     return rows, are_lists
 
 
@@ -66,13 +82,15 @@ class Targets:
     """
 
     def __init__(self, who: str, labels: Iterable[Any], class_weight: object) -> None:
-        rows, self.multi_label = read_labels(who, labels)
+        rows, self.multi_label = read_labels(who, labels, training=True)
         self.classes: list[Any] = sorted({label for row in rows for label in row})
         if len(self.classes) < (1 if self.multi_label else 2):
             raise DataError(f"{who}: there are too few classes to tell apart: {self.classes}")
         numbers = {label: number for number, label in enumerate(self.classes)}
         self._ids = Ragged.from_lists([sorted({numbers[label] for label in row}) for row in rows])
         self._weights = self._class_weights(who, class_weight)
+        if not self._weights.any():
+            raise ArgumentValueError(f"{who}: class_weight gives every class the weight 0")
 
     def __len__(self) -> int:
         return len(self._ids)

@@ -87,7 +87,9 @@ class TextClassifier(Estimator):
     @property
     def classes_(self) -> NDArray[Any]:
         """The classes in sorted order, which is that of the columns of `predict_proba`."""
-        return np.array(self._fitted().classes)
+        classes = self._fitted().classes
+        array = np.array(classes)  # of floats, if only some of the integers fit in int64
+        return np.array(classes, object) if array.dtype.kind == "f" else array
 
     @property
     def model_(self) -> Model:
@@ -124,12 +126,15 @@ class TextClassifier(Estimator):
 
     def score(self, texts: Iterable[str], labels: Iterable[Any]) -> float:
         """Return the accuracy. With lists of labels, a text counts if its whole set is right."""
-        expected, are_lists = read_labels(_WHO, labels)
+        expected, are_lists = read_labels(_WHO, labels, training=False)
         if not expected:
             raise DataError(f"{_WHO}: there are no labels to score")
         if are_lists != self._fitted().multi_label:
             kind = "one label" if are_lists else "a list of labels"
             raise DataError(f"{_WHO}: it was trained on {kind} for each text, and needs the same")
+        known = _kind_of(self._fitted().classes[0])
+        if (given := next((_kind_of(row[0]) for row in expected if row), known)) != known:
+            raise DataError(f"{_WHO}: it was trained on {known}, but the labels are {given}")
         predicted = self.predict(texts)
         _need_equal_counts(len(predicted), len(expected))
         rows = predicted if are_lists else predicted[:, None].tolist()
@@ -167,6 +172,10 @@ class TextClassifier(Estimator):
         if self._fit is None:
             raise NotFittedError(f"this {_WHO} is not fitted yet; call fit first")
         return self._fit
+
+
+def _kind_of(label: object) -> str:
+    return "strings" if isinstance(label, str) else "integers"
 
 
 def _need_equal_counts(texts: int, labels: int) -> None:
