@@ -46,6 +46,9 @@ def test_a_pair_has_its_marks_and_segments(tmp_path, kind):
         a, b = encoder.tokenize(["the boat", second]).to_lists()
         ids = a + [a[-1]] * bool(tiny.offset) + b[1:]
         segments = [0] * len(a) + [1] * (len(b) - 1) if kind == "bert" else 0
+        found_ids, found_segments = encoder.tokenize_pairs([("the boat", second)])
+        assert found_ids.to_lists() == [ids]
+        assert found_segments.to_lists() == [segments or [0] * len(ids)]
         expected = tiny.logits(ids, segments)
         assert_close(encoder.score([("the boat", second), "rice"])[0], expected)
         assert_close(encoder.score(np.array([["the boat", second]]))[0], expected)

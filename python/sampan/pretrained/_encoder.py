@@ -106,12 +106,13 @@ class Encoder:
 
     def tokenize(self, texts: Iterable[str]) -> Ragged:
         """Return the ids that the network reads for each text, with its special tokens."""
-        pieces, lengths = [np.zeros(0, np.int64)], [0]
-        for encodings in self._tokenizer.encode("tokenize", texts):
-            ids = itertools.chain.from_iterable(encoding.ids for encoding in encodings)
-            pieces.append(np.fromiter(ids, np.int64))
-            lengths += map(len, encodings)
-        return Ragged(np.concatenate(pieces), [np.cumsum(lengths)])
+        return _columns(self._tokenizer.encode("tokenize", texts), ["ids"])[0]
+
+    def tokenize_pairs(self, pairs: Iterable[str | Sequence[str]]) -> tuple[Ragged, Ragged]:
+        """Return the ids that `score` would read for each pair, and the segment of each token."""
+        chunks = self._tokenizer.encode("tokenize_pairs", pairs, pairs=True)
+        ids, segments = _columns(chunks, ["ids", "type_ids"])
+        return ids, segments
 
     @atomic
     def layer(
@@ -278,6 +279,17 @@ class Encoder:
         assert result.value is not None
         rows: NDArray[Any] = result.value.items()
         return rows.reshape(-1, self._sizes[output])
+
+
+def _columns(chunks: Iterable[list[Any]], fields: list[str]) -> list[Ragged]:
+    """Return some fields of the encodings, each as one column."""
+    pieces, lengths = {field: [np.zeros(0, np.int64)] for field in fields}, [0]
+    for encodings in chunks:
+        for field, found in pieces.items():
+            items = itertools.chain.from_iterable(getattr(one, field) for one in encodings)
+            found.append(np.fromiter(items, np.int64))
+        lengths += map(len, encodings)
+    return [Ragged(np.concatenate(found), [np.cumsum(lengths)]) for found in pieces.values()]
 
 
 def _batches(encodings: list[Any]) -> Iterator[list[Any]]:
