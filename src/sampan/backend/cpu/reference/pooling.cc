@@ -8,14 +8,14 @@
 namespace sampan::cpu {
 namespace {
 
-// Where the pixels under the window begin.
-std::vector<Index> inputs_at(const Pooling& p, Index position) {
+// Sets `inputs` to where the pixels under the window begin.
+void find_inputs(const Pooling& p, Index position, std::vector<Index>& inputs) {
   const auto& [depth, height, width] = p.window;
   const Index line = position / width.output_size;
   const Range zs = depth.covered(line / height.output_size);
   const Range ys = height.covered(line % height.output_size);
   const Range xs = width.covered(position % width.output_size);
-  std::vector<Index> inputs;
+  inputs.clear();
   for (Index z = zs.begin; z < zs.end; ++z) {
     for (Index y = ys.begin; y < ys.end; ++y) {
       for (Index x = xs.begin; x < xs.end; ++x) {
@@ -23,7 +23,6 @@ std::vector<Index> inputs_at(const Pooling& p, Index position) {
       }
     }
   }
-  return inputs;
 }
 
 // 0 for a maximum.
@@ -35,8 +34,9 @@ Real divisor(const Pooling& p, const std::vector<Index>& inputs) {
 
 void pool(const Pooling& p, const Real* x, Range lines, Real* y) {
   const Index width = p.window[2].output_size;
+  std::vector<Index> inputs;
   for (Index position = lines.begin * width; position < lines.end * width; ++position) {
-    const std::vector<Index> inputs = inputs_at(p, position);
+    find_inputs(p, position, inputs);
     const Real count = divisor(p, inputs);
     for (Index c = 0; c < p.channels; ++c) {
       Real sum = 0;
@@ -52,8 +52,9 @@ void pool(const Pooling& p, const Real* x, Range lines, Real* y) {
 
 void pool_gradient(const Pooling& p, const Real* x, const Real* y, const Real* dy, Real* dx) {
   std::fill_n(dx, volume(p.window, &WindowAxis::input_size) * p.channels, 0);
+  std::vector<Index> inputs;
   for (Index position = 0; position < volume(p.window, &WindowAxis::output_size); ++position) {
-    const std::vector<Index> inputs = inputs_at(p, position);
+    find_inputs(p, position, inputs);
     const Real count = divisor(p, inputs);
     for (Index c = 0; c < p.channels; ++c) {
       const Index at = (position * p.channels) + c;
