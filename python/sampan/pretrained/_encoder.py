@@ -112,6 +112,8 @@ class Encoder:
         """Return the ids that `score` would read for each pair, and the segment of each token."""
         chunks = self._tokenizer.encode("tokenize_pairs", pairs, pairs=True)
         ids, segments = _columns(chunks, ["ids", "type_ids"])
+        if self._config.num_segments < 2:  # the tokenizer may mark segments that the model lacks
+            segments = Ragged(np.zeros_like(ids.values), ids.offsets)
         return ids, segments
 
     @atomic
