@@ -2,6 +2,7 @@
 
 import pytest
 
+import sampan as paddle
 from engine_case import SEQUENCES, Stepper, loss_of
 from random_expressions import EMPTY, FLAT, RAGGED, RandomExpression
 from sampan import layer, op
@@ -11,7 +12,8 @@ from sampan import layer, op
 @pytest.mark.parametrize("seed", range(100))
 def test_a_random_expression(case, seed, batch):
     expression = RandomExpression(case, seed, batch)
-    case.check(expression.output, values=expression.values)
+    used = paddle.parameters.create(expression.output)  # an operand may be drawn and then dropped
+    case.check(expression.output, values={name: expression.values[name] for name in used})
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -84,9 +84,8 @@ class RandomExpression:
         steps += [self._transpose, self._index, self._reduce, self._normalise, self._join]
         steps += [self._matmul, self._matmul, self._labels]
         for _ in range(self._random.randint(2, 7)):
-            values = dict(self.values)
             y = self._random.choice(steps)(x)
-            x, self.values = (y, self.values) if y.given.size <= WIDEST else (x, values)
+            x = y if y.given.size <= WIDEST else x
             if np.abs(x.array).max(initial=0) > 5:
                 x = self._apply(lambda f, x: f.tanh(x / 5), x)
         self.output, self.expected = x.given, x.array
