@@ -198,8 +198,10 @@ TEST_CASE("program: attention reads its source in place") {
 Sketch encoder() {
   Sketch s;
   std::string x = s.add("x", "data", {});
-  for (const std::string name : {"first", "second"})
-    x = s.layer_norm(name + "/norm", s.add(name + "/sum", "addto", {x, s.self_attention(name, x)}));
+  for (const char* name : {"first", "second"}) {
+    const std::string sum = s.add(text(name, "/sum"), "addto", {x, s.self_attention(name, x)});
+    x = s.layer_norm(text(name, "/norm"), sum);
+  }
   return s;
 }
 
