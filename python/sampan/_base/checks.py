@@ -32,6 +32,11 @@ def show(value: object) -> str:
     return _short.repr(value)
 
 
+def is_boolean(value: object) -> bool:
+    """Tell whether it is Python's or NumPy's, without importing NumPy."""
+    return type(value).__name__ in ("bool", "bool_")
+
+
 def user_line() -> str:
     """Return `file:line` of the innermost call from outside the package."""
     frame = user_frame()[0]
@@ -93,7 +98,7 @@ class Checks:
 
     def flag(self, argument: str, value: object) -> bool:
         """Return True or False, for which 1 and 0 may stand."""
-        if not (isinstance(value, numbers.Integral) or type(value).__name__ in ("bool", "bool_")):
+        if not (isinstance(value, numbers.Integral) or is_boolean(value)):
             raise self.wrong_type(argument, value, "True or False")
         if value not in (0, 1):
             raise self.error(f"{argument} is {show(value)}, but must be True or False")

@@ -6,7 +6,7 @@ from types import EllipsisType
 from typing import Any
 
 from sampan import activation
-from sampan._base.checks import LARGEST_WHOLE
+from sampan._base.checks import LARGEST_WHOLE, is_boolean
 from sampan._errors import ModelNotImplementedError, warn_once
 from sampan._graph import names
 from sampan._graph.call import Call, choose_name
@@ -30,14 +30,6 @@ _ACTIVATIONS = sorted(
     {getattr(activation, name)().name for name in activation.__all__ if name != "Base"}
     | {activation.Gelu(approximate=True).name}
 )
-
-
-def _is_boolean(value: object) -> bool:
-    if isinstance(value, bool):
-        return True
-    import numpy as np
-
-    return isinstance(value, np.bool_)
 
 
 def _image_dims(x: Layer) -> tuple[int, ...]:
@@ -106,7 +98,7 @@ class Builder(Call):
         """Declare the bias if `attr` asks for one; `default` says whether None does."""
         if isinstance(attr, ParameterAttribute):
             self.record["bias"] = self._declare("wbias", dims, attr, None, smart).name
-        elif attr is not None and not _is_boolean(attr):
+        elif attr is not None and not is_boolean(attr):
             raise self.wrong_type("bias_attr", attr, "True, False or an attr.Param")
         elif default if attr is None else attr:
             self.record["bias"] = self._declare("wbias", dims, None, ZEROS, None).name
