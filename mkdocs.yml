@@ -82,6 +82,7 @@ nav:
       - tutorials/text-recognition.md
   - Guides:
       - Python API: python-api.md
+      - tasks.md
       - pretrained.md
       - data.md
       - sequences.md
