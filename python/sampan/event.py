@@ -10,6 +10,8 @@ __all__ = [
     "EndForwardBackward",
     "EndIteration",
     "EndPass",
+    "EndValidation",
+    "StepResult",
     "TestResult",
 ]
 
@@ -59,6 +61,23 @@ class EndPass:
     pass_id: int
     metrics: dict[str, float]
     gm: LatestRun = field(repr=False)
+
+
+@dataclass
+class EndValidation:
+    """`fit` has validated an epoch. `metrics` include the `cost`, if there is validation data."""
+
+    pass_id: int
+    metrics: dict[str, float]
+    is_best: bool
+
+
+@dataclass
+class StepResult:
+    """The cost for each sample, and the metrics, of the batch of `step`, from before the update."""
+
+    cost: float
+    metrics: dict[str, float]
 
 
 @dataclass

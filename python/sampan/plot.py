@@ -55,7 +55,7 @@ class Ploter:
         if lines:
             _legend(axes, lines, curves, "upper left")
         if path is not None:
-            _save(figure, path)
+            _save(figure, path, "Ploter.plot")
             return
         display = require("IPython.display", "plots", "Ploter.plot")
         picture = io.BytesIO()
@@ -76,17 +76,17 @@ def _legend(axes: Any, lines: list[Any], titles: Iterable[str], place: str) -> N
         label.set(text=printable(title), parse_math=False, usetex=False)
 
 
-def _save(figure: Any, file: Any) -> None:
+def _save(figure: Any, file: Any, who: str) -> None:
     if hasattr(file, "write"):
         figure.savefig(file)
         return
-    path = files.path_name("Ploter.plot", file)
+    path = files.path_name(who, file)
     kind = os.path.splitext(path)[1][1:].lower()
     if not kind:
         kind = figure.canvas.get_default_filetype()
         path = f"{path.rstrip('.')}.{kind}"
     if kind not in (kinds := figure.canvas.get_supported_filetypes()):
-        raise ArgumentValueError(f"Ploter.plot: {path!r} must end in one of .{', .'.join(kinds)}")
+        raise ArgumentValueError(f"{who}: {path!r} must end in one of .{', .'.join(kinds)}")
     picture, key = io.BytesIO(), os.path.realpath(path)
     figure.savefig(picture, format=kind)
     with contextlib.ExitStack() as stack:

@@ -6,7 +6,7 @@ import os
 import random
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,6 +27,32 @@ _UNFINISHED = re.compile(r"\.sampan-[-0-9]+\.partial")
 
 
 @dataclass
+class EpochRecord:
+    """The figures of one epoch of `fit`, and the best epoch up to it."""
+
+    epoch: int
+    training: dict[str, float]
+    validation: dict[str, float]
+    best_epoch: int | None
+
+    def to_json(self) -> Record:
+        """JSON has no NaN, so the figures are strings."""
+        training, validation = (
+            {name: repr(x) for name, x in one.items()} for one in (self.training, self.validation)
+        )
+        return vars(self) | {"training": training, "validation": validation}
+
+    @classmethod
+    def from_json(cls, saved: Record) -> "EpochRecord":
+        """Undo `to_json`."""
+        training, validation = (
+            {name: float(x) for name, x in saved[key].items()} for key in ("training", "validation")
+        )
+        best = None if saved["best_epoch"] is None else int(saved["best_epoch"])
+        return cls(int(saved["epoch"]), training, validation, best)
+
+
+@dataclass
 class ResumePosition:
     """How far training has come. `total` counts the batches of the current pass."""
 
@@ -34,6 +60,7 @@ class ResumePosition:
     total: _core.MetricAccumulator
     # At the start of the pass. None while the pass before it is still ending.
     generators: Record | None = None
+    history: list[EpochRecord] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"pass {self.pass_id}, batch {self.total.batches()}"
@@ -80,6 +107,8 @@ class Checkpointer:
         if position is not None:
             generators = position.generators or generator_states()
             training.update({"pass": position.pass_id, "generators": generators})
+            if position.history:
+                training["history"] = [record.to_json() for record in position.history]
         file.training = model_file.to_json("SGD", training)
         with self._lock.held:
             total = self._core.empty_accumulator() if position is None else position.total
@@ -90,6 +119,7 @@ class Checkpointer:
         with model_file.interpreting(f"the file {path!r}"):
             training = json.loads(file.training)
             rule, pass_id = training["optimizer"], training.get("pass")
+            history = list(map(EpochRecord.from_json, training.get("history", ())))
             network = json.loads(file.description)
             saved = {one["name"]: one for one in network["parameters"]}
             difference = None
@@ -129,7 +159,9 @@ class Checkpointer:
                 f"cannot resume from {path!r}: {error}. To take only its values, use "
                 "Parameters.load"
             ) from None
-        return None if pass_id is None else ResumePosition(pass_id, total, training["generators"])
+        if pass_id is None:
+            return None
+        return ResumePosition(pass_id, total, training["generators"], history)
 
 
 def _shapes(description: Record) -> dict[str, list[int]]:

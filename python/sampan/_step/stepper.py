@@ -78,3 +78,9 @@ def metrics_of(accumulator: _core.MetricAccumulator) -> dict[str, float]:
     for name, value in accumulator.metrics():
         metrics.setdefault(name, value)  # of namesakes, the first is reported
     return metrics
+
+
+def figures_of(accumulator: _core.MetricAccumulator) -> dict[str, float]:
+    """Return the cost for each sample, as `cost`, and then the metrics."""
+    cost = {"cost": accumulator.cost_per_sample()}
+    return cost | metrics_of(accumulator) | cost

@@ -1,36 +1,40 @@
 """Training and testing."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from sampan import _core, event
-from sampan._base.checks import check_type, integer, whole_number, wrong_type
+from sampan._base.checks import check_function, check_type, integer, whole_number, wrong_type
 from sampan._base.files import Path, path_name
 from sampan._errors import ArgumentValueError, DataError, Error, ModelError, warn_once
-from sampan._feed.feeder import Feeder, Feeding
+from sampan._feed.feeder import Feeder, Feeding, Samples
 from sampan._formats import archive, model_file
 from sampan._graph.display import printable
 from sampan._runtime import flags
 from sampan._runtime.network import Network, show
 from sampan._step.checkpoints import Checkpointer, Checkpoints, ResumePosition
-from sampan._step.stepper import Stepper, metrics_of
-from sampan._step.strategy import TrainingState, local_strategy, require_lazy_rows
+from sampan._step.stepper import Stepper, figures_of, metrics_of
+from sampan._step.strategy import Strategy, TrainingState, local_strategy, require_lazy_rows
 from sampan.layer import Layer
 from sampan.optimizer import Optimizer
 from sampan.parameters import Parameters
 from sampan.topology import Topology, _Nodes
 from sampan.trainer import _profile, _progress
+from sampan.trainer._early_stopping import EarlyStopping
+from sampan.trainer._history import History
 from sampan.trainer._loop import EpochLoop, Handler, Reader, TrainCall, batches_of
+from sampan.trainer._monitor import Monitor, checked_figures
 from sampan.trainer._scalar_log import ScalarLog
 from sampan.trainer._signals import HeldSignals
 
-__all__ = ["SGD"]
+__all__ = ["SGD", "History"]
 
 
 class SGD:
@@ -66,6 +70,7 @@ class SGD:
                 "SGD: pserver_spec names servers, but is_local is true; pass is_local=False to "
                 "train through them, or leave pserver_spec out"
             )
+        self._is_local = is_local
         self._topology = Topology(cost, extra_layers)
         self._network = Network(self._topology._description())
         self._parameters, self._shared = parameters, parameters._shared
@@ -147,54 +152,108 @@ class SGD:
                 Only one run at a time may use it.
             checkpoint_every: Also save after each so many batches of a pass.
         """
-        _require_reader(reader)
-        integer("SGD", "num_passes", num_passes, 0)
-        if event_handler is not None and not callable(event_handler):
-            raise wrong_type("SGD", "event_handler", event_handler, "a function of one event")
-        if checkpoint_every is not None:
-            checkpoint_every = whole_number("SGD", "checkpoint_every", checkpoint_every, 1)
-            if checkpoint_dir is None:
-                raise ArgumentValueError("SGD: checkpoint_every needs a checkpoint_dir")
-        feeder = Feeder(self._network, feeding)
-        if progress is None:
-            progress = event_handler is None and _progress.is_watched()
-        with self._alone("train"), contextlib.ExitStack() as stack:
-            first = self._loop.position.pass_id if self._loop.position and self._resumes else 0
-            call = TrainCall(
-                reader, feeder, event_handler, progress, first + num_passes, HeldSignals()
+        passes = integer("SGD", "num_passes", num_passes, 0)
+        self._run(
+            reader,
+            passes,
+            event_handler,
+            feeding,
+            progress,
+            log_dir,
+            checkpoint_dir,
+            checkpoint_every,
+        )
+
+    def fit(
+        self,
+        reader: Reader,
+        validation: Reader | None = None,
+        epochs: int = 10,
+        monitor: str | None = None,
+        patience: int | None = 3,
+        *,
+        mode: str | None = None,
+        min_delta: float = 0.0,
+        metrics: Callable[[], Mapping[str, float]] | None = None,
+        event_handler: Handler | None = None,
+        feeding: Feeding = None,
+        progress: bool | None = None,
+        log_dir: Path | None = None,
+        checkpoint_dir: Path | None = None,
+        checkpoint_every: int | None = None,
+    ) -> History:
+        """Train, validate after each epoch, stop early, and end on the best epoch's weights.
+
+        With neither `validation` nor `metrics` it trains for exactly `epochs`. The arguments that
+        are not listed here are those of `train`.
+
+        Args:
+            reader: Returns the batches of an epoch.
+            validation: Returns the batches to validate on.
+            epochs: The most epochs to run.
+            monitor: The figure that decides which epoch is best: 'cost', a metric's name, or words
+                that only one name has, such as 'f1'. By default the cost, or without `validation`
+                the first of `metrics`.
+            patience: Stop after so many epochs in a row without improvement; with None, never.
+            mode: 'min' or 'max', whichever is better. It is needed only where neither the
+                evaluator nor the figure's name tells.
+            min_delta: An improvement must exceed this.
+            metrics: Called after each epoch, for a dict of validation figures of your own.
+        """
+        epochs = integer("SGD.fit", "epochs", epochs, 0)
+        if patience is not None:
+            patience = integer("SGD.fit", "patience", patience, 0)
+        watched = Monitor(self._network, monitor, mode, min_delta)
+        validate = None
+        if validation is not None or metrics is not None:
+            self._require_local("fit with validation", "call train, and test at EndPass")
+            if validation is not None:
+                _require_reader(validation, "validation")
+            if metrics is None:  # a misspelt name must not cost an epoch
+                watched.choose(figures_of(self._core.empty_accumulator()))
+            else:
+                check_function("SGD.fit", "metrics", metrics)
+            validate = functools.partial(self._validate, validation, metrics, feeding)
+        elif monitor is not None or mode is not None or min_delta:
+            raise ArgumentValueError(
+                "SGD.fit: monitor, mode and min_delta need figures to watch; pass validation, or "
+                "metrics"
             )
-            resumes = self._resumes  # what a folder finds must not outlast this call
-            if checkpoint_dir is not None:
-                self._refuse_carried_state("checkpoint_dir")
-                path = os.path.realpath(path_name("checkpoint_dir", checkpoint_dir))
-                call.folder = self._strategy.checkpoints(path, self._checkpointer)
-                stack.callback(call.folder.close)
-                call.checkpoint_every = checkpoint_every
-                if self._resume(call.folder, path):
-                    self._resumes, resumes = False, True
-                stack.callback(self._leave, path)
-                stack.enter_context(call.signals)
-            if log_dir is not None:
-                resumed_at = self._core.commits() if resumes else None
-                self._loop.log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
-                stack.callback(self._loop.close_log)
-            commits = self._core.commits()
-            try:
-                self._loop.run(call, resumes)
-            except BaseException:
-                self._resumes &= self._core.commits() == commits  # the next call may try again
-                raise
-            if first < call.end or call.folder is not None:
-                self._resumes = False
+        stopping = EarlyStopping(self._network, self._parameters, validate, watched, patience)
+        end = self._run(
+            reader,
+            epochs,
+            event_handler,
+            feeding,
+            progress,
+            log_dir,
+            checkpoint_dir,
+            checkpoint_every,
+            stopping,
+        )
+        stopping.restore_best()
+        return History(
+            stopping.records, stopping.is_over() and stopping.records[-1].epoch + 1 < end
+        )
+
+    def step(self, batch: Samples, feeding: Feeding = None) -> event.StepResult:
+        """Make one update from a batch, and return the cost and the metrics from before it.
+
+        The optimizer's schedule, state and average go on, as between the batches of `train`. A bad
+        batch raises DataError or NumericError and changes nothing.
+        """
+        self._require_local("step", "call train")
+        feeder = self._default_feeder if feeding is None else Feeder(self._network, feeding)
+        if (converted := feeder.convert(batch)) is None:
+            raise DataError("SGD.step: the batch has no samples")
+        with self._alone("step"):
+            counts = self._loop.step(converted, self._resumes)
+        return event.StepResult(counts.cost_per_sample(), metrics_of(counts))
 
     def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
         """Return the cost and the metrics over all batches of `reader()`, without training."""
         _require_reader(reader)
-        feeder = Feeder(self._network, feeding)
-        total = self._core.empty_accumulator()
-        for batch_id, data in enumerate(batches_of(reader)):
-            if (batch := feeder.convert(data)) is not None:
-                self._stepper.test(batch, batch_id, total)
+        total = self._test(self._stepper, reader, feeding)
         if flags.get("distribute_test"):
             total = self._strategy.merge_test(total)
         if not total.samples():
@@ -270,6 +329,107 @@ class SGD:
         """Return `Topology.proto()`, with the optimizer's settings where a parameter has none."""
         return self._topology._proto_under(self._settings)
 
+    def _run(
+        self,
+        reader: Reader,
+        passes: int,
+        event_handler: Handler | None,
+        feeding: Feeding,
+        progress: bool | None,
+        log_dir: Path | None,
+        checkpoint_dir: Path | None,
+        checkpoint_every: int | None,
+        stopping: EarlyStopping | None = None,
+    ) -> int:
+        """Run the loop of `train` or `fit`. Return the pass at which it was to end."""
+        _require_reader(reader)
+        if event_handler is not None and not callable(event_handler):
+            raise wrong_type("SGD", "event_handler", event_handler, "a function of one event")
+        if checkpoint_every is not None:
+            checkpoint_every = whole_number("SGD", "checkpoint_every", checkpoint_every, 1)
+            if checkpoint_dir is None:
+                raise ArgumentValueError("SGD: checkpoint_every needs a checkpoint_dir")
+        feeder = Feeder(self._network, feeding)
+        if progress is None:
+            progress = event_handler is None and _progress.is_watched()
+        with self._alone("fit" if stopping else "train"), contextlib.ExitStack() as stack:
+            first = self._loop.position.pass_id if self._loop.position and self._resumes else 0
+            call = TrainCall(
+                reader, feeder, event_handler, progress, first + passes, HeldSignals(), stopping
+            )
+            resumes = self._resumes  # what a folder finds must not outlast this call
+            if checkpoint_dir is not None:
+                self._refuse_carried_state("checkpoint_dir")
+                path = os.path.realpath(path_name("checkpoint_dir", checkpoint_dir))
+                call.folder = self._strategy.checkpoints(path, self._checkpointer)
+                stack.callback(call.folder.close)
+                call.folder_path, call.checkpoint_every = path, checkpoint_every
+                if self._resume(call.folder, path):
+                    self._resumes, resumes = False, True
+                stack.callback(self._leave, path)
+                stack.enter_context(call.signals)
+            if log_dir is not None:
+                resumed_at = self._core.commits() if resumes else None
+                self._loop.log = ScalarLog(path_name("log_dir", log_dir), resumed_at)
+                stack.callback(self._loop.close_log)
+            commits = self._core.commits()
+            try:
+                self._loop.run(call, resumes)
+            except BaseException:
+                self._resumes &= self._core.commits() == commits  # the next call may try again
+                raise
+            if first < call.end or call.folder is not None:
+                self._resumes = False
+        return call.end
+
+    def _validate(
+        self,
+        reader: Reader | None,
+        metrics: Callable[[], Mapping[str, float]] | None,
+        feeding: Feeding,
+        values: _core.ParameterSet,
+    ) -> dict[str, float]:
+        """Return an epoch's figures. `values` are those that a `Model` would get."""
+        figures = {}
+        if reader is not None:
+            stepper = self._stepper
+            if self._settings.get("average_window"):
+                core = self._make_core(values)
+                if self._carries_state:
+                    core.carry_state()
+                state = TrainingState(self._network, values, core, self._settings)
+                stepper = Stepper(Strategy(state), self._other_outputs)
+            total = self._test(stepper, reader, feeding)
+            if not total.samples():
+                raise DataError(
+                    "SGD.fit: validation gave no samples. It must return a fresh iterable of "
+                    "batches each time it is called"
+                )
+            figures = figures_of(total)
+        if metrics is not None:
+            figures |= checked_figures(metrics())
+        if self._loop.log is not None:
+            self._loop.log.add("validation", self._core.commits(), figures)
+        return figures
+
+    def _test(self, stepper: Stepper, reader: Reader, feeding: Feeding) -> _core.MetricAccumulator:
+        feeder = Feeder(self._network, feeding)
+        total: _core.MetricAccumulator = stepper.core.empty_accumulator()
+        for batch_id, data in enumerate(batches_of(reader)):
+            if (batch := feeder.convert(data)) is not None:
+                stepper.test(batch, batch_id, total)
+        return total
+
+    @functools.cached_property
+    def _default_feeder(self) -> Feeder:
+        return Feeder(self._network, None)
+
+    def _require_local(self, what: str, cure: str) -> None:
+        if not self._is_local:
+            raise ArgumentValueError(
+                f"SGD: {what} needs a local trainer, but this one has is_local=False; {cure}"
+            )
+
     def _resume(self, folder: Checkpoints, key: str) -> bool:
         """Go to where the run in a folder has come. Return whether it has any checkpoint."""
         if (found := folder.newest()) is None:
@@ -332,7 +492,7 @@ class SGD:
             self._training.release()
 
 
-def _require_reader(reader: object) -> None:
+def _require_reader(reader: object, name: str = "reader") -> None:
     if not callable(reader):
         accepted = "a function that returns the batches, such as batch(lambda: samples, 32)"
-        raise wrong_type("SGD", "reader", reader, accepted)
+        raise wrong_type("SGD", name, reader, accepted)

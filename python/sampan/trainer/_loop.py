@@ -1,9 +1,9 @@
-"""The loop of `SGD.train`: passes and batches, with their events, log and checkpoints."""
+"""The loop of `train` and `fit`: passes and batches, with their events, log and checkpoints."""
 
 import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from sampan import _core, event
 from sampan._base.checks import wrong_type
@@ -12,12 +12,13 @@ from sampan._feed.feeder import Feeder, Samples
 from sampan._runtime.network import show
 from sampan._step.checkpoints import (
     Checkpoints,
+    EpochRecord,
     ResumePosition,
     generator_states,
     set_generator_states,
 )
 from sampan._step.shared_state import SharedState
-from sampan._step.stepper import Stepper, metrics_of
+from sampan._step.stepper import Stepper, figures_of, metrics_of
 from sampan.trainer import _progress
 from sampan.trainer._scalar_log import ScalarLog
 from sampan.trainer._signals import HeldSignals
@@ -28,9 +29,17 @@ Handler = Callable[[Any], object]
 _SAME_DATA = "resume with the data and the batch size of the run that saved it"
 
 
+class Stopping(Protocol):
+    """What `fit` adds to the loop. `EarlyStopping` describes the methods."""
+
+    def begin(self, records: list[EpochRecord], folder: str | None) -> None: ...
+    def is_over(self) -> bool: ...
+    def end_epoch(self, call: "TrainCall", epoch: int, total: _core.MetricAccumulator) -> None: ...
+
+
 @dataclass
 class TrainCall:
-    """One call of `train`."""
+    """One call of `train` or `fit`."""
 
     reader: Reader
     feeder: Feeder
@@ -38,7 +47,9 @@ class TrainCall:
     progress: bool
     end: int  # the first pass that is not run
     signals: HeldSignals
+    stopping: Stopping | None = None
     folder: Checkpoints | None = None
+    folder_path: str | None = None
     checkpoint_every: int | None = None
     pass_length: int | None = None  # in batches, once it is known
 
@@ -58,10 +69,12 @@ class EpochLoop:
         }
         self.position: ResumePosition | None = None
         self.log: ScalarLog | None = None
+        self._steps = 0  # since the latest run
 
     def run(self, call: TrainCall, resumes: bool) -> None:
         """Train to the call's end, from the start or from the present position."""
         self._stepper.keeps_weights = call.handler is not None
+        self._steps = 0
         with contextlib.ExitStack() as stack:
             with self._lock.held:
                 stack.enter_context(self._stepper.training(resumes and self.position is not None))
@@ -71,14 +84,29 @@ class EpochLoop:
                     )
                 elif self.position.generators is not None:
                     set_generator_states(self.position.generators)
+            if call.stopping is not None:
+                call.stopping.begin(self.position.history, call.folder_path)
             try:
                 while self.position.pass_id < call.end and not call.signals.received:
+                    if call.stopping is not None and call.stopping.is_over():
+                        break
                     if self._train_pass(call, self.position):
                         self._end_pass(call, self.position)
             finally:
                 if call.folder is not None and call.signals.received:
                     saved = call.folder.stop(self.position)
                     show(([f"Stopped at {self.position}; saved {saved}"], []))
+
+    def step(self, batch: _core.Batch, resumes: bool) -> _core.MetricAccumulator:
+        """Train on a batch that is part of no pass, and return its counts."""
+        self._stepper.keeps_weights = False
+        if not self._steps:
+            with self._lock.held:
+                self._strategy.begin_training(resumes)
+        total = self._core.empty_accumulator()
+        self._train_batch(batch, 0, self._steps, total, None)
+        self._steps += 1
+        return total
 
     def _train_pass(self, call: TrainCall, position: ResumePosition) -> bool:
         """Run what is left of a pass. Return whether it came to its end."""
@@ -87,7 +115,7 @@ class EpochLoop:
         if call.handler is not None:
             call.handler(event.BeginPass(position.pass_id))
         total, batches = position.total, batches_of(call.reader)
-        title = f"pass {position.pass_id + 1}/{call.end}"
+        title = f"{'epoch' if call.stopping else 'pass'} {position.pass_id + 1}/{call.end}"
         bar = _progress.PassBar(title, batches, call.pass_length, total) if call.progress else None
         count, done, skipped, is_empty = 0, total.batches(), 0, True
         try:
@@ -137,11 +165,13 @@ class EpochLoop:
         with self._lock.held:
             self._strategy.end_pass(position.pass_id)
             self.position = following = ResumePosition(
-                position.pass_id + 1, self._core.empty_accumulator()
+                position.pass_id + 1, self._core.empty_accumulator(), history=position.history
             )
         self.log_metrics("pass", position.total)
         if call.handler is not None:
             call.handler(event.EndPass(position.pass_id, metrics_of(position.total), self._latest))
+        if call.stopping is not None:
+            call.stopping.end_epoch(call, position.pass_id, position.total)
         # Only now: a run that dies in the handler must call it again, and it may draw numbers.
         following.generators = generator_states()
         if call.folder is not None:
@@ -154,7 +184,7 @@ class EpochLoop:
     def log_metrics(self, group: str, counts: _core.MetricAccumulator) -> None:
         """Write a cost and its metrics to the log, if there is one."""
         if self.log is not None and counts.samples():
-            self.log.add(group, self._core.commits(), counts.cost_per_sample(), metrics_of(counts))
+            self.log.add(group, self._core.commits(), figures_of(counts))
 
     def close_log(self) -> None:
         """Stop logging."""

@@ -41,9 +41,9 @@ class ScalarLog:
             start = self._events.SessionLog(status=self._events.SessionLog.START)
             self._write(resumed_at + 1, session_log=start)
 
-    def add(self, group: str, step: int, cost: float, metrics: Mapping[str, float]) -> None:
+    def add(self, group: str, step: int, figures: Mapping[str, float]) -> None:
         """Log the figures of a batch, a pass or a test."""
-        for name, value in [("cost", cost), *metrics.items()]:
+        for name, value in figures.items():
             self._write(step, summary=self._library.summary.scalar(f"{group}/{name}", value))
         if self._writer is not None and time.monotonic() > self._flushed_at + _FLUSH_SECONDS:
             self._flushed_at = time.monotonic()

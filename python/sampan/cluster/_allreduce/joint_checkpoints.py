@@ -7,6 +7,7 @@ All ranks have the same values and optimizer state, so a checkpoint is an ordina
 import json
 import random
 import signal
+from dataclasses import replace
 
 import numpy as np
 
@@ -119,7 +120,7 @@ class JointCheckpoints:
                 set_generator_states(saved["generators"], *trial)
         rank, size = self._comm.rank, self._comm.size
         if len(ranks) == size:
-            return ResumePosition(first.pass_id, totals[rank], ranks[rank]["generators"])
+            return replace(first, total=totals[rank], generators=ranks[rank]["generators"])
         if size == 1 and not ranks:
             return first
         if any(total.batches() for total in [first.total, *totals]):
@@ -127,4 +128,4 @@ class JointCheckpoints:
                 f"the checkpoint {path!r} was saved within a pass by {len(ranks) or 1} ranks, but "
                 f"this job has {size}; the number can change only at a checkpoint between passes"
             )
-        return ResumePosition(first.pass_id, first.total, generator_states())
+        return replace(first, generators=generator_states())
