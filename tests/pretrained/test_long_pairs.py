@@ -17,6 +17,12 @@ def test_the_cut_pieces_of_two_long_halves_are_not_multiplied(tiny):
     assert len(encoding.overflowing) < 30
 
 
+def test_nor_are_those_of_a_half_that_is_short_in_characters(tiny):
+    pair = ("a " * 500, words(2000))
+    ((encoding,),) = load(tiny.folder)._tokenizer.encode("", [pair], pairs=True)
+    assert len(encoding.overflowing) < 30
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("limit", [20, 21])

@@ -69,11 +69,13 @@ class Tokenizer:
             yield encodings
 
     def _encode_pairs(self, chunk: list[Text]) -> list[Any]:
-        least = _LONG_CHARACTERS * self._backend.truncation["max_length"]
+        limit = self._backend.truncation["max_length"]
         long = {
             number: self._long_pair(*text)
             for number, text in enumerate(chunk)
-            if isinstance(text, tuple) and min(map(len, text)) > least
+            if isinstance(text, tuple)
+            and min(map(len, text)) > limit
+            and len(text[0]) * len(text[1]) > (_LONG_CHARACTERS * limit) ** 2
         }
         others = [text for number, text in enumerate(chunk) if number not in long]
         short = iter(self._backend.encode_batch_fast(others))
