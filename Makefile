@@ -28,7 +28,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 # nvcc takes minutes, so here the CUDA module is built only on request: make build SAMPAN_CUDA=ON
 export SAMPAN_CUDA ?= OFF
 # The tests with these markers have targets of their own, whose -m replaces this one.
-export PYTEST_ADDOPTS += -m 'not (kenlm or kubernetes or large or partition or published or real_data or torch)'
+export PYTEST_ADDOPTS += -m 'not (browser or kenlm or kubernetes or large or partition or published or real_data or torch)'
 
 .NOTPARALLEL:
 # No target makes a file of its own name.
@@ -41,7 +41,7 @@ help:
 	@echo 'make test            test-python, test-legacy, test-cluster and test-c (the C library)'
 	@echo 'make test-slow       what needs other builds: test-gradients (in double), test-cpp'
 	@echo '                     (sanitized), test-fuzz (seeded), test-cuda and test-cuda-build;'
-	@echo '                     also test-pretrained'
+	@echo '                     also test-pretrained and test-browser'
 	@echo 'make test-legacy     v1 configs, sampan train, py_paddle and Python 2; part of make test'
 	@echo 'make confirm-python2 check the Python 2 tests themselves against a real Python 2.7'
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
@@ -55,6 +55,7 @@ help:
 	@echo 'make test-soak       random networks and batches, sanitized, for half an hour or ARGS= seconds'
 	@echo 'make test-large      full-size cases: a table of 9 GB, DeepSpeech2, 200,000 batches'
 	@echo 'make test-pretrained download published encoders, and compare them with recorded results'
+	@echo 'make test-browser    the page of sampan serve, in Chromium'
 	@echo 'make test-torch      compare layers, fine-tuning and a published ResNet-50 with PyTorch'
 	@echo 'make test-data       read the real data sets in the folder SAMPAN_DATA'
 	@echo 'make test-kenlm      compare the n-gram scores of CTC decoding with KenLM'
@@ -74,6 +75,7 @@ help:
 	@echo 'make bench-scaling   time Sampan alone with more threads, longer sequences and larger batches'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
 	@echo 'make bench-encoders  time pretrained encoders against four other engines'
+	@echo 'make bench-serving   time sampan serve against the library; ARGS=endurance takes 5 minutes'
 	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
 	@echo 'make dist            put the sdist, a wheel and a .deb of the C library into dist/'
 	@echo 'make dist-check      install each of those outside the checkout, and run it'
@@ -103,7 +105,7 @@ demo: install
 
 test: test-python test-legacy test-cluster test-c
 
-test-slow: test-gradients test-cpp test-fuzz test-cuda test-cuda-build test-pretrained
+test-slow: test-gradients test-cpp test-fuzz test-cuda test-cuda-build test-pretrained test-browser
 
 test-python: build
 	$(NEED) graphviz || echo "The test of diagrams will be skipped."
@@ -116,6 +118,11 @@ test-large: build
 
 test-pretrained: build
 	$(STAGE) "Published encoders" $(STRICT) $(BIN)/pytest --quiet -m published tests/pretrained
+
+# Ubuntu packages Chromium only as a snap, so a driver that is already there is used.
+test-browser: build
+	@command -v chromedriver >/dev/null || scripts/system-packages.sh chromium chromium-driver
+	$(STAGE) "The server's page" $(STRICT) $(BIN)/pytest --quiet -m browser tests/server
 
 resnet-weights: build
 	$(STAGE) "Hugging Face's client" $(BIN)/pip install --quiet --group weights
@@ -356,6 +363,9 @@ bench-encoders: build
 		transformers onnx onnxruntime openvino nncf ctranslate2
 	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/encoders.py $(ARGS) \
 		--peer $(ENCODER_PEER)/bin/python
+
+bench-serving: build
+	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/serving.py $(ARGS)
 
 bench-cluster: build peers
 	$(NEED) iproute2 openmpi-bin

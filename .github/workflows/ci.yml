@@ -30,7 +30,7 @@ jobs:
         target:
           - test
           - test-gradients test-cpp test-fuzz test-cuda
-          - test-pretrained
+          - test-pretrained test-browser
           - test-lowest
           - lint
           - docs

@@ -20,6 +20,7 @@ _COMMANDS = {
     "demo": "Train a text classifier on WordNet's noun definitions, or on your own table",
     "run": "Run a classic PaddlePaddle program unchanged: Python 2 or 3, or a shell script",
     "predict": "Classify texts with a model that `sampan demo` saved",
+    "serve": "Serve a model or a pretrained encoder over HTTP",
     "master": "Hand out the data of a fault-tolerant job to its trainers",
     "launch": "Start a training job here or over ssh, or print its Kubernetes manifests",
     "inspect": "Verify a model, a checkpoint or saved parameters, and show what it holds",

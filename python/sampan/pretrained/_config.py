@@ -96,6 +96,7 @@ class Config:
     head_dropout: float
     head: str | None  # "sequence" or "token"
     labels: list[str]
+    problem_type: str | None = None  # transformers' name for what the head was trained on
     has_pooler: bool = False
     reads_segments: bool = False
     # The steps from the tokens' states to a text's vector; see _modules.py.
@@ -178,4 +179,5 @@ def _interpret(kind: str, file: str, given: dict[str, Any]) -> Config:
         head_dropout=rate("classifier_dropout", 0.2 if distilled else dropout),
         head=head,
         labels=labels,
+        problem_type=given.get("problem_type"),
     )

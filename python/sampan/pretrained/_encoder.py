@@ -221,6 +221,7 @@ class Encoder:
             self._config,
             head="sequence",
             labels=labels,
+            problem_type=None,
             has_pooler=True,
             reads_segments=False,
             modules=[MEAN],

@@ -1,5 +1,6 @@
 """A progress bar that appears only once the work has proved to be long."""
 
+import threading
 import time
 import warnings
 from typing import Any
@@ -32,7 +33,8 @@ class Progress:
     def _open(self) -> None:
         from sampan.trainer._progress import is_watched  # inference alone needs no trainer
 
-        if self._done != self._total and is_watched():
+        is_foreground = threading.current_thread() is threading.main_thread()  # and no server's
+        if self._done != self._total and is_foreground and is_watched():
             with warnings.catch_warnings():  # without ipywidgets, a notebook's bar is text
                 warnings.filterwarnings("ignore", "IProgress not found")
                 from tqdm.auto import tqdm
