@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from sampan import _core
 from sampan._base.checks import Checks, check_type, integer
 from sampan._base.files import Path, path_name
-from sampan._errors import DataError, ModelError
+from sampan._errors import DataError, ModelError, warn_once
 from sampan._feed import splitting
 from sampan._feed.feeder import Feeder, Feeding, Samples
 from sampan._feed.ragged import Ragged
 from sampan._formats import model_file
+from sampan._formats.parameter_config import ParameterConfig
 from sampan._graph import display
 from sampan._runtime.network import Network, Record, Rows, raw_parts
 from sampan.inference import Inference
 from sampan.layer import Layer
-from sampan.parameters import Parameters
+from sampan.parameters import Parameters, _holding
 from sampan.topology import Topology
 
 PRECISIONS = ("float32", "bfloat16", "int8")
@@ -115,6 +116,15 @@ class Model:
                 generated.append([(ids, next(scores)) for ids in sequences])
         return generated
 
+    @functools.cached_property
+    def parameters(self) -> Parameters:
+        """A copy of the values, for a trainer of the same network to go on from.
+
+        The model keeps its own values, so make a new `Model` after the training.
+        """
+        configs = map(ParameterConfig.from_description, self._network.description["parameters"])
+        return _holding((one, self._inference._values.value(one.name)) for one in configs)
+
     @property
     def precision(self) -> str:
         """That of the weights of its matrix products: 'float32', 'bfloat16' or 'int8'."""
@@ -135,6 +145,11 @@ class Model:
         The file has the model's own precision, unless another is given.
         """
         target = model_file.target("Model.save", path)
+        if "parameters" in vars(self) and self.parameters._shared.updates:
+            warn_once(
+                "Model.save: model.parameters has been trained, but is a copy; to save the result, "
+                "make a new Model(outputs, model.parameters)"
+            )
         (self if precision is None else self.with_precision(precision))._file().save(target)
 
     @classmethod

@@ -241,22 +241,27 @@ class Parameters:
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         return f"the set holds {', '.join(names[:_NAMES_SHOWN]) or 'none'}{more}"
 
-    def _match(self, network: Network) -> list[ParameterConfig]:
-        """Return the network's parameters. Those that are here must fit."""
+    def _match(self, network: Network, grow: bool = False) -> list[ParameterConfig]:
+        """Return the network's parameters. Those that are here must fit, or be able to grow."""
         configs = [
             ParameterConfig.from_description(record) for record in network.description["parameters"]
         ]
         for config in configs:
-            if config.name in self:
+            if config.name in self and not (grow and self._lacks_rows(config.name, config.shape)):
                 self._require_fit(config.name, config.shape)
         return configs
+
+    def _lacks_rows(self, name: str, shape: tuple[int, ...]) -> bool:
+        held = self.__param_conf__[name].shape
+        return len(shape) == 2 and held[1:] == shape[1:] and held[0] < shape[0]
 
     def _require_fit(self, name: str, shape: tuple[int, ...]) -> None:
         """Classic files store some parameters flat, so those need only the right size."""
         held = self.__param_conf__[name]
         problem = f"parameter {name!r} has the shape {held.shape}, but the network needs {shape}"
         if held.size != math.prod(shape):
-            raise ModelError(problem)
+            cure = "; SGD(..., grow=True) lets a table gain rows"
+            raise ModelError(problem + cure * self._lacks_rows(name, shape))
         if held.shape != shape and held.size not in held.shape + shape:
             cure = "old[name].T" if held.shape == shape[::-1] else f"old[name].reshape{shape}"
             raise ModelError(
@@ -282,20 +287,46 @@ class Parameters:
         values.declare_all(network.core)
         return values
 
-    def _adopt(self, topology: Topology, network: Network) -> None:
-        """Take over a network's settings, and add the parameters that are missing."""
-        configs = self._match(network)
+    def _adopt(self, topology: Topology, network: Network, grow: bool = False) -> None:
+        """Take over a network's settings, and add the parameters that are missing.
+
+        With `grow`, tables that are too short get the network's initial values as further rows.
+        """
+        configs = self._match(network, grow)
+        short = [
+            one for one in configs if one.name in self and self._config(one.name).size < one.size
+        ]
+        if short and self._shared.remote is not None:
+            raise ModelError(
+                f"parameter {short[0].name!r} cannot gain rows, since a cluster's trainer holds "
+                "it; save the parameters, and load them as a new set"
+            )
         initializers = topology._initializers()
         given = {
             config.name: _staged(config, initializers[config.name](config.name))
             for config in configs
-            if config.name in initializers and config.name not in self
+            if config.name in initializers and (config.name not in self or config in short)
         }
         with self._shared.lock.held:
+            if short:
+                self._grow(network, short, given)
             self._values.declare_all(network.core)
             for name, value in given.items():
                 self._values.set(name, value)
             self.__param_conf__.update({config.name: config for config in configs})
+
+    def _grow(
+        self, network: Network, tables: list[ParameterConfig], given: dict[str, _core.Value]
+    ) -> None:
+        """The new rows are drawn, unless their table's initial values can be taken from `given`."""
+        fresh = _core.ParameterSet(flags.seed())
+        fresh.declare_all(network.core)
+        names = [config.name for config in tables]
+        grown = [given.pop(name) if name in given else fresh.value(name) for name in names]
+        for config, value in zip(tables, grown, strict=True):
+            value.write(0, self._values.value(config.name).view())
+            self._values.resize(config.name, config.shape, value)
+            self._shared.averagers.pop(config.name, None)
 
 
 def _holding(entries: Iterable[_archive.Entry]) -> Parameters:

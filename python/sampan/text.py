@@ -4,15 +4,20 @@ import numbers
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, overload
 
+import numpy as np
 import regex
+from numpy.typing import NDArray
 
+from sampan._base import files
 from sampan._base.checks import whole_number, wrong_type
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
+from sampan._formats import word_vectors
+from sampan._runtime import flags
 
-__all__ = ["Vocabulary", "tokenize"]
+__all__ = ["Vocabulary", "load_vectors", "tokenize"]
 
 _UNKNOWN = "<unk>"
 
@@ -29,6 +34,8 @@ _SHAPES = regex.compile(
     r"\p{dt=Final}\p{dt=Isolated}[\p{dt=Compat}&&[\p{LC}\p{P}\p{Radical}]]]--\p{ExtPict}]+",
     regex.VERSION1,
 )
+_SHAPE = regex.compile(_SHAPES.pattern.removesuffix("+"), regex.VERSION1)
+_CHARACTER = regex.compile(r"\X")
 _APOSTROPHE = regex.compile(r"\u2019|(?<=\p{L})\xb4(?=\p{L})")
 # \X is a character as a reader sees it. Scripts that are written without spaces have no words here.
 _UNSPACED = r"\p{Line_Break=SA}\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Bopomofo}"
@@ -41,27 +48,128 @@ _ASCII_TOKEN = re.compile(r"\w+(?:'\w+)*|[!-~]")  # the same, several times fast
 
 
 def _normalized(text: str) -> str:
-    text = _SHAPES.sub(lambda run: unicodedata.normalize("NFKC", run[0]), _INVISIBLE.sub("", text))
-    return _APOSTROPHE.sub("'", unicodedata.normalize("NFC", text))
+    text = _SHAPES.sub(lambda run: _plain(run[0]), _INVISIBLE.sub("", text))
+    return _APOSTROPHE.sub("'", _composed(text))
 
 
-def tokenize(text: str, *, lower: bool = True, punctuation: bool = True) -> list[str]:
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _lowered(text: str) -> str:
+    """It keeps the length. Python gives the Turkish capital's dot to an i that has one already."""
+    return text.replace("\u0130", "i").lower()
+
+
+@overload
+def tokenize(
+    text: str, *, lower: bool = ..., punctuation: bool = ..., offsets: Literal[False] = ...
+) -> list[str]: ...
+@overload
+def tokenize(
+    text: str, *, lower: bool = ..., punctuation: bool = ..., offsets: Literal[True]
+) -> list[tuple[str, int, int]]: ...
+def tokenize(
+    text: str, *, lower: bool = True, punctuation: bool = True, offsets: bool = False
+) -> list[str] | list[tuple[str, int, int]]:
     """Split text into words, punctuation marks and symbols.
 
     Accents are composed, and full-width letters, ligatures and the like become plain ones. Chinese,
     Japanese, Thai and other scripts without spaces give one token per character. An apostrophe
     inside a word stays there, and an emoji is one token.
+
+    With `offsets`, each item is `(token, start, end)`, where `text[start:end]` is what the token
+    was made from.
     """
     if not isinstance(text, str):
         raise ArgumentTypeError(f"tokenize: expected a str, got {type(text).__name__}")
+    if offsets:
+        return [one for one in _placed_tokens(text, lower) if punctuation or _is_word(one[0])]
     if not text.isascii() or "\x1b" in text:
         text = _normalized(text)
-    if lower:  # Python gives the Turkish capital's dot to an i that has one already
-        text = unicodedata.normalize("NFC", text.replace("\u0130", "i").lower())
+    if lower:
+        text = _composed(_lowered(text))
     tokens: list[str] = (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
-    if punctuation:
-        return tokens
-    return [token for token in tokens if len(token) > 1 or unicodedata.category(token)[0] != "P"]
+    return tokens if punctuation else list(filter(_is_word, tokens))
+
+
+def _is_word(token: str) -> bool:
+    return len(token) > 1 or unicodedata.category(token)[0] != "P"
+
+
+def _placed_tokens(text: str, lower: bool) -> list[tuple[str, int, int]]:
+    """Take the steps of `tokenize`, and follow where each character came from."""
+    places = [(i, i + 1) for i in range(len(text))]
+
+    def replace(pattern: "regex.Pattern[str]", change: Callable[[str], str]) -> None:
+        nonlocal text, places
+        pieces, moved, done = [], [], 0
+        for match in pattern.finditer(text):
+            if (new := change(match[0])) != match[0]:
+                start, end = match.span()
+                pieces += [text[done:start], new]
+                moved += places[done:start] + [(places[start][0], places[end - 1][1])] * len(new)
+                done = end
+        text, places = "".join(pieces) + text[done:], moved + places[done:]
+
+    if not text.isascii() or "\x1b" in text:
+        replace(_INVISIBLE, lambda _: "")
+        replace(_SHAPE, _plain)
+        replace(_CHARACTER, _composed)
+        text = _APOSTROPHE.sub("'", text)
+    if lower:
+        text = _lowered(text)
+        if not unicodedata.is_normalized("NFC", text):
+            replace(_CHARACTER, _composed)
+    matches = (_ASCII_TOKEN if text.isascii() else _TOKEN).finditer(text)
+    return [(one[0], places[one.start()][0], places[one.end() - 1][1]) for one in matches]
+
+
+def load_vectors(
+    path: files.Path,
+    vocabulary: "Iterable[str] | Mapping[str, int]",
+    *,
+    encoding: str | None = None,
+) -> NDArray[np.float32]:
+    """Return a row for each token of a vocabulary, from a GloVe, word2vec or fastText text file.
+
+    Give the result to an embedding as `Param(initializer=lambda name: vectors)`. A token that the
+    file has only in another letter case gets the first such vector. One that it lacks gets random
+    numbers, with the mean and the spread of those found. Compression and `encoding` are as for
+    `reader.table`.
+    """
+    name = files.path_name("load_vectors", path)
+    files.check_encoding("load_vectors", encoding)
+    if isinstance(vocabulary, Mapping):
+        vocabulary = Vocabulary.from_dict(vocabulary)
+    tokens = Vocabulary(_not_text("load_vectors", vocabulary))
+    folded = {token.lower() for token in tokens}
+    exact: dict[str, NDArray[np.float32]] = {}
+    other_case: dict[str, NDArray[np.float32]] = {}
+    for number, token, numbers_text in word_vectors.entries(name, encoding):
+        key = token.lower()
+        is_wanted = token in tokens and token not in exact
+        if is_wanted or (key in folded and key not in other_case):
+            vector = word_vectors.parse(numbers_text, f"{name}, line {number}")
+            other_case.setdefault(key, vector)
+            if is_wanted:
+                exact[token] = vector
+    if not other_case:
+        raise DataError(f"load_vectors: {name} has none of the vocabulary's {len(tokens):,} tokens")
+    rows = [exact.get(token, other_case.get(token.lower())) for token in tokens]
+    is_found = np.array([row is not None for row in rows])
+    found = np.stack([row for row in rows if row is not None])
+    vectors = np.empty((len(rows), found.shape[1]), np.float32)
+    vectors[is_found] = found
+    shape = len(rows) - len(found), found.shape[1]
+    vectors[~is_found] = np.random.default_rng(flags.seed()).normal(
+        found.mean(), found.std(), shape
+    )
+    return vectors
 
 
 class Vocabulary:

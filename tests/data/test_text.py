@@ -91,3 +91,30 @@ def test_encode_decode_and_json():
 def test_mistakes_are_named(call, message):
     with pytest.raises(Error, match=message):
         call()
+
+
+def test_offsets_point_into_the_original_text():
+    original = "\ufeffCafe\u0301 \ufb01n\u200ee, \u0130t\u2019s \uff21\uff22 \u4e2d\u6587"
+    found = tokenize(original, offsets=True)
+    assert [(token, original[start:end]) for token, start, end in found] == [
+        ("caf\xe9", "Cafe\u0301"),
+        ("fine", "\ufb01n\u200ee"),
+        (",", ","),
+        ("it's", "\u0130t\u2019s"),
+        ("ab", "\uff21\uff22"),
+        ("\u4e2d", "\u4e2d"),
+        ("\u6587", "\u6587"),
+    ]
+
+
+AWKWARD = (
+    "aJ\u03a3 .'\x1b[m\xad\u0130\u0301\u030c\u0323\u200d\u2026\u2019\ufb01\uff76\uff9e\u1100\u1161"
+)
+
+
+@given(st.text() | st.text(AWKWARD), st.booleans(), st.booleans())
+def test_offsets_change_no_token(original, lower, punctuation):
+    found = tokenize(original, lower=lower, punctuation=punctuation, offsets=True)
+    assert [one[0] for one in found] == tokenize(original, lower=lower, punctuation=punctuation)
+    assert all(0 <= start < end <= len(original) for _, start, end in found)
+    assert [one[1] for one in found] == sorted(one[1] for one in found)

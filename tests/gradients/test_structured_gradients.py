@@ -77,6 +77,14 @@ COSTS = {
         ),
     ),
     "selective_fc": (selection, selective),
+    "in_batch_softmax": (
+        lambda case, shape: case.values(3, shape),
+        layer.in_batch_softmax_cost,
+    ),
+    "in_batch_softmax_with_log_q": (
+        lambda case, shape: case.values(1, shape),
+        lambda x, y: layer.in_batch_softmax_cost(linear(x, 2), layer.fc(x, 2), y, weight=y),
+    ),
 }
 
 

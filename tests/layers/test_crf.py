@@ -114,6 +114,34 @@ def test_decoding_finds_the_best_permitted_path(tags, restricted):
     assert found == [best(scores) if scores else [] for (scores,) in case.samples]
 
 
+@pytest.mark.parametrize("ends", ["first", "last", "first last"])
+def test_decoding_keeps_to_the_permitted_ends(ends):
+    case = Case()
+    x, weights = case.data(4, SEQUENCES), case.random.normal(size=(6, 4))
+    weights[:2, 0] += 10
+    flags = {"first": [False, True, True, False], "last": [False, False, True, True]}
+    given = {end: flags[end] for end in ends.split()}
+    masked = weights.copy()
+    for row, end in enumerate(flags):
+        masked[row, ~np.array(given.get(end, [True] * 4))] = -np.inf
+
+    def best(scores):
+        paths, totals = path_scores(np.array(scores), masked)
+        return paths[totals.argmax()].tolist()
+
+    found = decode(case, x, weights, **given)
+    assert found == [best(scores) if scores else [] for (scores,) in case.samples]
+
+
+def test_ends_that_no_path_joins_and_ends_of_the_wrong_shape():
+    case = Case()
+    x = case.data(2, [2, 1])
+    with pytest.raises(paddle.DataError, match=r"sample 1 has 1 steps.*no permitted path"):
+        decode(case, x, np.zeros((4, 2)), first=[1, 0], last=[0, 1])
+    with pytest.raises(paddle.ModelError, match=r"last has the shape \(1,\).*list of 2 booleans"):
+        layer.crf_decoding(x, 2, last=[1])
+
+
 def test_a_sequence_with_no_permitted_path():
     case = Case()
     with pytest.raises(paddle.DataError, match=r"sample 2 has 3 steps.*no permitted path.*step 2"):

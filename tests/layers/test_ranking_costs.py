@@ -109,3 +109,25 @@ def test_a_search_needs_scores_for_each_candidate(case):
 def test_the_gold_position_must_exist(case):
     with pytest.raises(paddle.DataError, match=r"got the position 2.*from 0 to 1"):
         values(case, search(case, [[[1, 2]]], [[2]]))
+
+
+@pytest.mark.parametrize("rows", [1, 5, 70])
+@pytest.mark.parametrize("corrected", [False, True])
+def test_in_batch_softmax_takes_the_other_rows_as_negatives(rows, corrected):
+    case, shape = Case(rows), [None] * rows
+    queries, items = case.data(7, shape, -9, 9), case.data(7, shape)
+    cost = layer.in_batch_softmax_cost(queries, items, case.data(1, shape) if corrected else None)
+    columns = [np.array(column) for column in case.columns.values()]
+    scores = columns[0] @ columns[1].T - (columns[2].T if corrected else 0)
+    found = case.infer([cost], case.parameters(cost))[0]["value"].values.ravel()
+    expected = np.logaddexp.reduce(scores, axis=1) - scores.diagonal()
+    np.testing.assert_allclose(found, expected, atol=2e-5)
+
+
+def test_in_batch_softmax_needs_an_item_for_each_query():
+    case = Case()
+    cost = layer.in_batch_softmax_cost(case.data(2, [1, 2]), case.data(2, [1, 3]))
+    with pytest.raises(paddle.DataError, match="sample 1"):
+        case.infer([cost], case.parameters(cost))
+    with pytest.raises(paddle.ModelError, match="size"):
+        layer.in_batch_softmax_cost(case.data(2), case.data(3))

@@ -209,6 +209,10 @@ def test_the_best_path_keeps_to_the_allowed_transitions(tmp_path):
     check(layer.crf_decoding(input=steps(4), size=4, allowed=allowed), tmp_path, 4)
 
 
+def test_the_best_path_keeps_to_the_permitted_ends(tmp_path):
+    check(layer.crf_decoding(steps(4), 4, first=[1, 1, 0, 0], last=[0, 1, 1, 0]), tmp_path, 4)
+
+
 def test_layer_norm_and_batch_norm_over_steps(tmp_path):
     x = steps(6)
     check([layer.layer_norm(input=x), layer.batch_norm(input=x)], tmp_path, 6)

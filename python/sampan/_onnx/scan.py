@@ -72,6 +72,8 @@ def _crf_best_path(node: Node) -> Value:
     """Loop forward for the scores, and back for the tags."""
     steps, scores, weights = node.steps(), node.input().flat(), node.array(1)
     start, end, moves = weights[0], weights[1], weights[2:]
+    start = np.where(node.attrs["first"] or True, start, -np.inf)
+    end = np.where(node.attrs["last"] or True, end, -np.inf)
     if node.attrs["allowed"]:
         moves = np.where(np.reshape(node.attrs["allowed"], moves.shape), moves, -np.inf)
 

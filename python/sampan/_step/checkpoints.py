@@ -93,8 +93,9 @@ class Checkpointer:
         values: _core.ParameterSet,
         rule: str,
         lock: UpdateLock,
+        grow: bool = False,
     ) -> None:
-        self._lock = lock
+        self._lock, self._grow = lock, grow
         self._core, self._description, self._values, self._rule = core, description, values, rule
 
     def save(
@@ -123,10 +124,12 @@ class Checkpointer:
             network = json.loads(file.description)
             saved = {one["name"]: one for one in network["parameters"]}
             difference = None
-            if _shapes(network) == _shapes(self._description):  # or the engine names the parameter
-                difference = first_difference(
-                    network, self._description, is_first_release="revision" not in training
-                )
+            old, new = _shapes(network), _shapes(self._description)
+            # Otherwise the engine names the parameter.
+            if old == new or (self._grow and old.keys() == new.keys()):
+                grown = [(old[name][0], new[name][0]) for name in new if old[name] != new[name]]
+                is_first_release = "revision" not in training
+                difference = first_difference(network, self._description, is_first_release, grown)
             if pass_id is not None:
                 if type(pass_id) is not int or not 0 <= pass_id < 2**62:
                     raise ValueError(f"its pass is {pass_id!r}")
@@ -153,7 +156,7 @@ class Checkpointer:
                 )
         try:
             with self._lock.held:
-                total = self._core.restore(file)
+                total = self._core.restore(file, self._grow)
         except (ModelError, FormatError) as error:
             raise type(error)(
                 f"cannot resume from {path!r}: {error}. To take only its values, use "

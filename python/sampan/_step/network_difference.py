@@ -1,7 +1,7 @@
 """Whether two descriptions compute the same costs, whatever their layers are called."""
 
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from sampan._runtime.network import Record, _all_layers
 
@@ -9,11 +9,14 @@ _LINKS = ("inputs", "source", "outer", "boot_layer", "output", "outputs")  # the
 _IMMATERIAL = ("name", "where", "device", "error_clipping", "attrs", "terms", "step")
 
 
-def first_difference(saved: Record, own: Record, is_first_release: bool) -> str | None:
+def first_difference(
+    saved: Record, own: Record, is_first_release: bool, grown: Collection[tuple[int, int]] = ()
+) -> str | None:
     """Say where a checkpoint's network differs from a trainer's, or return None.
 
     Sampan 0.1 recorded some arguments in other ways. For its checkpoints, one that only one of the
     two records is no difference, and neither is the `coeff` of `rank_cost`, which was always 1.
+    A size may have changed as the rows of a table have: `grown` has their old and new numbers.
     """
     if len(saved["outputs"]) != len(own["outputs"]):
         return f"it has {len(saved['outputs'])} costs, and this one {len(own['outputs'])}"
@@ -35,7 +38,7 @@ def first_difference(saved: Record, own: Record, is_first_release: bool) -> str 
                 continue
             if key.rpartition(" ")[2] in _LINKS and len(_names(was)) == len(_names(now)):
                 pending += zip(_names(was), _names(now), strict=True)
-            elif was != now:
+            elif was != now and not (key.endswith("size") and (was, now) in grown):
                 return (
                     f"the {key} of {layer['type']} layer {layer['name']!r} is {reprlib.repr(now)}, "
                     f"but was {reprlib.repr(was)}"

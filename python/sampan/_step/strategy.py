@@ -75,6 +75,8 @@ class Strategy:
 
     def end_pass(self, pass_id: int) -> None:
         """End a pass, of which other trainers may still have batches."""
+        if waiting := self.core.accumulated():
+            self.update(self.core.idle_step(pass_id, waiting - 1), self.core.empty_accumulator())
         self.core.end_pass()
 
     def end_training(self, error: BaseException | None) -> None:

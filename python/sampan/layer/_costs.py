@@ -268,3 +268,27 @@ def rank_cost(
         build.need_size("label", y, 1)
     build.read_weight(weight)
     return finish_cost(build, coeff, layer_attr)
+
+
+@atomic
+def in_batch_softmax_cost(
+    queries: Layer,
+    items: Layer,
+    log_q: Layer | None = None,
+    weight: Layer | None = None,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: LayerAttr = None,
+) -> Layer:
+    """The cross-entropy of picking each query's own item among the items of the whole batch.
+
+    A score is the dot product of a query and an item, and each other row is a negative. `log_q`,
+    a layer of size 1, is the logarithm of how often each row's item occurs. It is subtracted from
+    the item's scores, so that frequent items are not ranked too low for being frequent negatives.
+    """
+    build = Builder("in_batch_softmax_cost", name, "in_batch_softmax_cost")
+    build.need_equal_sizes([build.read("queries", queries), build.read("items", items)])
+    if log_q is not None:
+        build.need_size("log_q", build.read("log_q", log_q), 1)
+    build.read_weight(weight)
+    return finish_cost(build, coeff, layer_attr)

@@ -60,19 +60,24 @@ def crf(
     return build.finish(1, {"size": tags, "coeff": build.real("coeff", coeff)}, level=0)
 
 
-def _transitions(build: Builder, allowed: "npt.ArrayLike", tags: int) -> list[int]:
+def _flags(
+    build: Builder, argument: str, given: "npt.ArrayLike | None", *shape: int
+) -> list[int] | None:
     import numpy as np
 
-    accepted = f"a {tags} by {tags} matrix of booleans"
+    if given is None:
+        return None
+    kind = f"a {shape[0]} by {shape[0]} matrix of" if len(shape) == 2 else f"a list of {shape[0]}"
+    accepted = f"{kind} booleans"
     try:
-        matrix = np.asarray(allowed)
+        array = np.asarray(given)
     except ValueError:
-        raise build.wrong_type("allowed", allowed, accepted) from None
-    if matrix.shape != (tags, tags):
-        raise build.error(f"allowed has the shape {matrix.shape}, but must be {accepted}")
-    if matrix.dtype.kind not in "biuf" or not np.isin(matrix, (0, 1)).all():
-        raise build.wrong_type("allowed", allowed, accepted)
-    return [int(flag) for flag in matrix.flat]
+        raise build.wrong_type(argument, given, accepted) from None
+    if array.shape != shape:
+        raise build.error(f"{argument} has the shape {array.shape}, but must be {accepted}")
+    if array.dtype.kind not in "biuf" or not np.isin(array, (0, 1)).all():
+        raise build.wrong_type(argument, given, accepted)
+    return [int(flag) for flag in array.flat]
 
 
 @atomic
@@ -85,18 +90,23 @@ def crf_decoding(
     layer_attr: LayerAttr = None,
     *,
     allowed: "npt.ArrayLike | None" = None,
+    first: "npt.ArrayLike | None" = None,
+    last: "npt.ArrayLike | None" = None,
 ) -> Layer:
     """The best tag sequence under a `crf` with the same parameter, as an id for each step.
 
     With `label` it also has a value: 1 at each wrong step, and 0 elsewhere. `allowed` is a boolean
-    matrix (size, size); tag j may follow tag i only if allowed[i][j].
+    matrix (size, size); tag j may follow tag i only if allowed[i][j]. `first` and `last` have a
+    boolean for each tag, which says whether a sequence may start or end with it.
     """
     build = Builder("crf_decoding", name, "crf_decoding_layer")
     tags = _read_tag_scores(build, input, label, size, param_attr)
     build.extra(layer_attr)
     attrs = {
         "size": tags,
-        "allowed": None if allowed is None else _transitions(build, allowed, tags),
+        "allowed": _flags(build, "allowed", allowed, tags, tags),
+        "first": _flags(build, "first", first, tags),
+        "last": _flags(build, "last", last, tags),
     }
     return build.finish(1, attrs, holds=Holds.IDS if label is None else Holds.ANY)
 

@@ -1,6 +1,7 @@
 """Readers: functions of no arguments that give a fresh stream of samples on every call."""
 
 from sampan.reader import creator, decorator
+from sampan.reader._conll import conll
 from sampan.reader._pipe import pipe_reader
 from sampan.reader._table import table
 from sampan.reader.decorator import (
@@ -22,6 +23,7 @@ __all__ = [
     "buffered",
     "chain",
     "compose",
+    "conll",
     "creator",
     "decorator",
     "firstn",

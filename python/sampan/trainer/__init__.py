@@ -7,11 +7,18 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from sampan import _core, event
-from sampan._base.checks import check_function, check_type, integer, whole_number, wrong_type
+from sampan._base.checks import (
+    Checks,
+    check_function,
+    check_type,
+    integer,
+    whole_number,
+    wrong_type,
+)
 from sampan._base.files import Path, path_name
 from sampan._errors import ArgumentValueError, DataError, Error, ModelError, warn_once
 from sampan._feed.feeder import Feeder, Feeding, Samples
@@ -31,6 +38,7 @@ from sampan.trainer._early_stopping import EarlyStopping
 from sampan.trainer._history import History
 from sampan.trainer._loop import EpochLoop, Handler, Reader, TrainCall, batches_of
 from sampan.trainer._monitor import Monitor, checked_figures
+from sampan.trainer._names import matching
 from sampan.trainer._scalar_log import ScalarLog
 from sampan.trainer._signals import HeldSignals
 
@@ -50,6 +58,10 @@ class SGD:
             sum their gradients by all-reduce, unless flags such as `pservers` name servers.
         pserver_spec: For a fault-tolerant job: the etcd endpoints, separated by commas.
         use_etcd: If false, `pserver_spec` lists the servers themselves, ordered by index.
+        accumulate: Make one update from the summed gradients of so many batches. Those that are
+            left at the end of a pass make an update too.
+        grow: Let a table have more rows in this network than in `parameters`, or in a checkpoint.
+            The old rows keep their values, and from a checkpoint their optimizer state too.
     """
 
     def __init__(
@@ -61,6 +73,9 @@ class SGD:
         is_local: bool = True,
         pserver_spec: str | None = None,
         use_etcd: bool = True,
+        *,
+        accumulate: int = 1,
+        grow: bool = False,
     ) -> None:
         check_type("SGD", "parameters", parameters, Parameters)
         accepted = "an optimizer, such as optimizer.Adam()"
@@ -71,6 +86,10 @@ class SGD:
                 "train through them, or leave pserver_spec out"
             )
         self._is_local = is_local
+        if (accumulate := integer("SGD", "accumulate", accumulate, 1, 2**62)) > 1:
+            cure = "with parameter servers, use the optimizer's num_batches_per_send_parameter"
+            self._require_local("accumulate", cure)
+        grow = Checks("SGD").flag("grow", grow)
         self._topology = Topology(cost, extra_layers)
         self._network = Network(self._topology._description())
         self._parameters, self._shared = parameters, parameters._shared
@@ -82,12 +101,14 @@ class SGD:
         ]
         self._settings = update_equation._settings()
         self._core = self._make_core(parameters._values)
+        self._core.accumulate(accumulate)
+        self._frozen: set[str] = set()
         self._refuse_unrelated()
         self._carries_state = bool(flags.get("prev_batch_state"))
         if self._carries_state:
             self._core.carry_state()
         require_lazy_rows(self._settings, self._topology.use_sparse_updater())
-        parameters._adopt(self._topology, self._network)
+        parameters._adopt(self._topology, self._network, grow)
         for warning in self._core.warnings():
             warn_once(warning)
         state = TrainingState(
@@ -109,7 +130,7 @@ class SGD:
         self._training = threading.Lock()
         rule = ("lazy " if self._settings.get("lazy") else "") + str(self._settings["method"])
         self._checkpointer = Checkpointer(
-            self._core, self._network.description, parameters._values, rule, self._shared.lock
+            self._core, self._network.description, parameters._values, rule, self._shared.lock, grow
         )
         self._resumes = False  # whether the next `train` goes on from the position of the passes
         # By checkpoint_dir: the position and the updates at the end of the latest run in it.
@@ -250,6 +271,28 @@ class SGD:
             counts = self._loop.step(converted, self._resumes)
         return event.StepResult(counts.cost_per_sample(), metrics_of(counts))
 
+    def freeze(self, names: str | Iterable[str]) -> None:
+        """Stop training some parameters. Their gradients are no longer computed.
+
+        `names` is a name, a pattern such as `"encoder.*"`, or a list of them. A `batch_norm` whose
+        moving statistics are frozen uses them in training too.
+        """
+        self._set_frozen("freeze", self._frozen | matching("SGD.freeze", names, self._network))
+
+    def unfreeze(self, names: str | Iterable[str]) -> None:
+        """Train frozen parameters again. They go on from the optimizer state that they had."""
+        found = matching("SGD.unfreeze", names, self._network)
+        records = self._network.description["parameters"]
+        if (
+            found
+            and found <= {one["name"] for one in records if one.get("is_static")} - self._frozen
+        ):
+            raise ArgumentValueError(
+                f"SGD.unfreeze: {min(found)!r} is static, so it is never trained; declare it "
+                "without is_static, and call freeze"
+            )
+        self._set_frozen("unfreeze", self._frozen - found)
+
     def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
         """Return the cost and the metrics over all batches of `reader()`, without training."""
         _require_reader(reader)
@@ -321,6 +364,7 @@ class SGD:
         chosen = itertools.islice(batches_of(reader), count)
         with self._shared.lock.held:
             copy = self._make_core(values.snapshot())
+        copy.freeze(self._frozen)
         result = _profile.measure(copy, feeder, chosen, self._other_outputs, self._network)
         result.peak_bytes += static_numbers * _core.real_bytes
         return result
@@ -423,6 +467,12 @@ class SGD:
     @functools.cached_property
     def _default_feeder(self) -> Feeder:
         return Feeder(self._network, None)
+
+    def _set_frozen(self, method: str, names: set[str]) -> None:
+        self._require_local(method, "declare the parameter with is_static=True")
+        with self._shared.lock.held:
+            self._core.freeze(names)
+            self._frozen = names
 
     def _require_local(self, what: str, cure: str) -> None:
         if not self._is_local:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 
 from sampan import _core, event
-from sampan._errors import FormatError, warn_once
+from sampan._errors import FormatError, ModelError, warn_once
 from sampan._graph.display import printable
 from sampan._runtime.network import Network
 from sampan._step.checkpoints import EpochRecord
@@ -50,7 +50,7 @@ class EarlyStopping:
                     self._network
                 )
                 self._best = best
-            except (FileNotFoundError, FormatError) as error:
+            except (FileNotFoundError, FormatError, ModelError) as error:
                 warn_once(f"SGD.fit: only later epochs can be the best, since {error}")
 
     def is_over(self) -> bool:

@@ -272,6 +272,11 @@ void bind_runtime(nb::module_& module) {
             set.set(name, value.reals);
           },
           Unlocked())
+      .def(
+          "resize",
+          [](ParameterSet& set, const std::string& name, const std::vector<Index>& dims,
+             const Value& value) { set.resize(name, dims, value.reals); },
+          Unlocked())
       .def("version", &ParameterSet::version, Unlocked())
       .def(
           "precision", [](const ParameterSet& set) { return name_of(precision_of(set)); },

@@ -113,10 +113,13 @@ void bind_trainer(nb::module_& module) {
       .def("warnings", &Trainer::warnings)
       .def("empty_accumulator", &Trainer::empty_accumulator)
       .def("carry_state", &Trainer::carry_state, Unlocked())
+      .def("accumulate", &Trainer::accumulate, Unlocked())
+      .def("accumulated", &Trainer::accumulated, Unlocked())
+      .def("freeze", &Trainer::freeze, Unlocked())
       .def("begin_training", &Trainer::begin_training, Unlocked())
       .def("batches", &Trainer::batches)
       .def("commits", &Trainer::commits, Unlocked())
-      .def("restore", &Trainer::restore, Unlocked())
+      .def("restore", &Trainer::restore, nb::arg("file"), nb::arg("grow") = false, Unlocked())
       .def_static("commits_in", &Trainer::commits_in)
       .def("save",
            [](const Trainer& trainer, const ModelFile& file, MetricAccumulator& pass,

@@ -30,6 +30,7 @@ class Lowering {
   virtual const LayerOutput& output(const std::string& layer) const = 0;
   // In its declared shape, which must hold `size` numbers.
   virtual Var parameter(const std::string& name, Index size) = 0;
+  virtual bool is_frozen(const std::string& /*parameter*/) const { return false; }
   // A domain whose steps are the rows, or sub-sequences, of x.
   virtual int steps_of(Var x) = 0;
 

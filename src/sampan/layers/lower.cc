@@ -200,7 +200,8 @@ Var NetworkLowering::parameter(const std::string& name, Index size) {
   }
   Lowered::Parameter& entry = result_.parameters[name];
   if (entry.value == kNone) {
-    const int port = request_.gradients && !spec.is_static ? add_port(name) : kNone;
+    const bool learns = request_.gradients && !spec.is_static && !is_frozen(name);
+    const int port = learns ? add_port(name) : kNone;
     entry = {ops::learned(graph(), {Kind::kDense, spec.width()}, port).id, spec.rows(),
              spec.width()};
   }

@@ -28,6 +28,9 @@ class NetworkLowering final : public Lowering {
   // Refuses a layer that is not yet made, or is in another step.
   const LayerOutput& output(const std::string& layer) const override;
   Var parameter(const std::string& name, Index size) override;
+  bool is_frozen(const std::string& parameter) const override {
+    return request_.frozen.contains(parameter);
+  }
   int steps_of(Var x) override;
   bool carries_state() const override { return request_.carries_state; }
   Var first_state(const std::string& name, Index width) override;

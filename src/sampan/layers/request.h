@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct Request {
   bool carries_state = false;
   // The outputs whose sum the backward pass differentiates.
   std::vector<std::string> costs;
+  // Parameters that get no gradient, and moving statistics that are used rather than measured.
+  std::set<std::string> frozen;
 
   auto operator<=>(const Request&) const = default;
 };

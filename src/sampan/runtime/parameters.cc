@@ -235,6 +235,19 @@ void ParameterSet::set(const std::string& name, Array<Real> values) {
   });
 }
 
+void ParameterSet::resize(const std::string& name, const std::vector<Index>& dims,
+                          Array<Real> values) {
+  state_->with(name, [&](StoredParameter& parameter) {
+    ParameterSpec spec = parameter.spec;
+    spec.dims = dims;
+    expect(values.size() == spec.size(), "a parameter's new values have its new size");
+    parameter.spec = std::move(spec);
+    parameter.values = std::move(values);
+    parameter.compact = nullptr;
+    parameter.start_version();
+  });
+}
+
 void ParameterSet::make_remote(const std::string& name, RowFetcher fetcher) {
   auto held = std::make_shared<const RowFetcher>(std::move(fetcher));
   state_->with(name, [&](StoredParameter& parameter) {

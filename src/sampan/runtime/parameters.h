@@ -55,7 +55,9 @@ class ParameterSet {
 
   // Replaces the values with `values`, which must have the parameter's size.
   void set(const std::string& name, Array<Real> values);
-  // The same with a compact form, which value() expands. A write makes it whole again.
+  // The same for a parameter that gets other dims.
+  void resize(const std::string& name, const std::vector<Index>& dims, Array<Real> values);
+  // set() with a compact form, which value() expands. A write makes it whole again.
   void set_compact(const std::string& name, CompactWeights weights);
 
   // Drops a table's values, which are now held elsewhere. table() then fetches the rows that are

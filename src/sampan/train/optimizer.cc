@@ -22,6 +22,8 @@ struct TrainedParameter {
 
   std::string prefix() const { return text("parameters/", spec.name, "/"); }
 
+  Progress own(const Progress& shared) const { return frozen_steps.left_out_of(shared); }
+
   // The kernels trust the sizes, and the caller could bring any set.
   void require_in(const ParameterSet& parameters) const {
     const Index size = parameters.spec(spec.name).size();
@@ -46,6 +48,8 @@ struct TrainedParameter {
   const Accelerator* gpu = nullptr;
   PruningMask mask;
   OverflowGuard guard;
+  bool frozen = false;
+  FrozenSteps frozen_steps;
 
   // Of the step between check and commit.
   Value gradient;
@@ -71,7 +75,7 @@ struct Optimizer::State {
     if (!(settings.clip_norm > 0)) return 0;
     double norm = 0;
     for (const TrainedParameter& one : trained) {
-      norm = std::hypot(norm, norm_of(one.gradient.reals, one.largest));
+      if (!one.frozen) norm = std::hypot(norm, norm_of(one.gradient.reals, one.largest));
     }
     return norm;
   }
@@ -79,7 +83,7 @@ struct Optimizer::State {
   void complete_sums(const ParameterSet& parameters) {
     for (TrainedParameter& one : trained) {
       const DeviceScope scope(one.gpu);
-      one.updater->complete_sums(parameters.value(one.spec.name).reals.data(), progress);
+      one.updater->complete_sums(parameters.value(one.spec.name).reals.data(), one.own(progress));
     }
   }
 
@@ -109,7 +113,7 @@ std::vector<std::string> Optimizer::warnings() const {
 
 void Optimizer::begin_training(ParameterSet& parameters) {
   for (TrainedParameter& one : state_->trained) {
-    if (!one.spec.sparsity_ratio) continue;
+    if (!one.spec.sparsity_ratio || one.frozen) continue;
     one.require_in(parameters);
     if (!one.mask.chosen()) {
       one.mask =
@@ -121,11 +125,17 @@ void Optimizer::begin_training(ParameterSet& parameters) {
   state_->checked = false;
   state_->progress.pass_batches = 0;  // of a pass that was abandoned
   for (TrainedParameter& one : state_->trained) {
-    if (!one.mask.chosen()) continue;
+    if (!one.mask.chosen() || one.frozen) continue;
     const DeviceScope scope(one.gpu);
     parameters.update(one.spec.name,
                       [&](Real* weights) { one.mask.apply(weights, one.spec.size()); });
   }
+}
+
+void Optimizer::freeze(ParameterSet& parameters, const std::set<std::string>& names) {
+  catch_up(parameters);
+  state_->checked = false;
+  for (TrainedParameter& one : state_->trained) one.frozen = names.contains(one.spec.name);
 }
 
 Index Optimizer::batches() const { return state_->progress.batches; }
@@ -142,12 +152,14 @@ void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Inde
   }
   for (TrainedParameter& one : state.trained) {
     one.require_in(parameters);
+    if (one.frozen) continue;
     const DeviceScope scope(one.gpu);
     one.take_gradient(gradients);
   }
   state.gradient_norm = state.measure_norm();
   clip_to_norm(state.gradient_norm);
   for (TrainedParameter& one : state.trained) {
+    if (one.frozen) continue;
     const DeviceScope scope(one.gpu);
     const std::string& name = one.spec.name;
     const ParameterSettings& own = one.updater->own();
@@ -155,7 +167,7 @@ void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Inde
                     std::min(one.largest * state.gradient_scale, own.clip));
     parameters.reserve_write(name);
     try {
-      one.updater->prepare(parameters, one.gradient, state.progress);
+      one.updater->prepare(parameters, one.gradient, one.own(state.progress));
     } catch (const MemoryError& error) {
       throw MemoryError(text("the optimizer's state for parameter '", name, "': ", error.what()));
     }
@@ -177,9 +189,13 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
   state.checked = false;
   state.progress = state.next_progress(samples);
   for (TrainedParameter& one : state.trained) {
+    if (one.frozen) {
+      one.frozen_steps.count();
+      continue;
+    }
     const DeviceScope scope(one.gpu);
     parameters.update(one.spec.name, [&](Real* weights) {
-      one.updater->step(weights, one.gradient, state.gradient_scale, state.progress);
+      one.updater->step(weights, one.gradient, state.gradient_scale, one.own(state.progress));
     });
     one.guard.commit(parameters.version(one.spec.name));
     one.gradient = Value();
@@ -189,6 +205,7 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
     for (TrainedParameter& one : state.trained) {
       const DeviceScope scope(one.gpu);
       one.updater->turn_window();
+      one.frozen_steps.turn_window();
     }
     state.progress.turn_window();
   }
@@ -200,14 +217,15 @@ void Optimizer::catch_up(ParameterSet& parameters) {
   for (const TrainedParameter& one : state_->trained) {
     one.require_in(parameters);
     const DeviceScope scope(one.gpu);
-    if (one.updater->owes_weight_decay(now)) parameters.reserve_write(one.spec.name);
+    if (one.updater->owes_weight_decay(one.own(now))) parameters.reserve_write(one.spec.name);
   }
   const FlushDenormals flush;
   for (TrainedParameter& one : state_->trained) {
-    if (!one.updater->owes_weight_decay(now)) continue;
+    if (!one.updater->owes_weight_decay(one.own(now))) continue;
     const DeviceScope scope(one.gpu);
-    parameters.update(one.spec.name,
-                      [&](Real* weights) { one.updater->decay_all_weights(weights, now); });
+    parameters.update(one.spec.name, [&](Real* weights) {
+      one.updater->decay_all_weights(weights, one.own(now));
+    });
   }
   if (state_->averages()) state_->complete_sums(parameters);
 }
@@ -226,9 +244,9 @@ Array<Real> Optimizer::saved_part(const ParameterSet& parameters, const std::str
   const Value live = parameters.value(name);
   expect(elements.begin >= 0 && elements.begin <= elements.end && elements.end <= live.size(),
          "a part lies within its parameter");
-  const Progress& now = state_->progress;
+  const Progress now = one != state_->trained.end() ? one->own(state_->progress) : Progress();
   const Index batches = now.window_batches + now.previous_window_batches;
-  if (!state_->averages() || now.steps == 0 || batches == 0 || one == state_->trained.end()) {
+  if (!state_->averages() || now.steps == 0 || batches == 0) {
     return moved_to(nullptr, live.reals.slice(elements));
   }
   one->require_in(parameters);
@@ -246,22 +264,31 @@ OptimizerState Optimizer::state() const {
   state_->progress.save(saved);
   for (const TrainedParameter& one : state_->trained) {
     one.updater->save(one.prefix(), saved);
+    one.frozen_steps.save(one.prefix(), saved);
     if (one.mask.chosen()) saved.integers[one.prefix() + "mask"] = one.mask.words();
   }
   return saved;
 }
 
-void Optimizer::restore(const OptimizerState& saved) {
+void Optimizer::restore(const OptimizerState& saved,
+                        const std::map<std::string, GrownTable>& grown) {
   const Progress progress = Progress::restored(saved);
   std::vector<TrainedParameter> trained;
   for (const TrainedParameter& old : state_->trained) {
     const ParameterSpec& spec = old.spec;
     TrainedParameter& one = trained.emplace_back(state_->settings, spec);
     one.gpu = old.gpu;
+    one.frozen = old.frozen;
+    one.frozen_steps = FrozenSteps::restored(one.prefix(), saved, progress);
     const DeviceScope scope(one.gpu);
-    one.updater->restore(one.prefix(), saved, progress);
+    const auto table = grown.find(spec.name);
+    one.updater->restore(one.prefix(), saved, one.own(progress),
+                         table != grown.end() ? &table->second : nullptr);
     const std::string mask = one.prefix() + "mask";
     if (spec.sparsity_ratio && saved.integers.contains(mask)) {
+      if (table != grown.end()) {
+        throw ModelError(text("parameter '", spec.name, "' is pruned, so it cannot gain rows"));
+      }
       one.mask =
           PruningMask(saved_array(saved.integers, mask, PruningMask::words_for(spec.size())));
     }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,12 @@ struct OptimizerState {
   std::map<std::string, Array<Real>> reals;
   std::map<std::string, Array<double>> doubles;
   std::map<std::string, Array<Index>> integers;
+};
+
+// A table that has more rows than when the optimizer's state was saved.
+struct GrownTable {
+  Index saved_rows = 0;
+  Array<Real> weights;  // of all its rows
 };
 
 // The update rule with its schedule, regularisation, clipping, pruning and averaging, and their
@@ -39,6 +46,8 @@ class Optimizer {
 
   // At the start of each `train` call: prunes. The counters and the average go on.
   void begin_training(ParameterSet& parameters);
+  // From now on, steps leave exactly these parameters and their state alone. It catches up first.
+  void freeze(ParameterSet& parameters, const std::set<std::string>& names);
   // The batches committed so far, which is the number of the next one.
   Index batches() const;
   // Gives the learning rate of the steps from now on, in place of the schedule's.
@@ -66,8 +75,8 @@ class Optimizer {
   OptimizerState state() const;
   // Takes over the arrays of an optimizer with these settings and parameters; the next step goes on
   // from there, with no begin_training. Throws FormatError, and changes nothing, if they do not
-  // fit.
-  void restore(const OptimizerState& saved);
+  // fit. The new rows of `grown` tables start with no state.
+  void restore(const OptimizerState& saved, const std::map<std::string, GrownTable>& grown = {});
 
  private:
   struct State;

@@ -59,6 +59,22 @@ void Trainer::carry_state() {
   carries_state_ = true;
 }
 
+void Trainer::accumulate(Index batches) {
+  const Lock lock(mutex_);
+  accumulate_ = batches;
+}
+
+Index Trainer::accumulated() const {
+  const Lock lock(mutex_);
+  return accumulated_.batches;
+}
+
+void Trainer::freeze(std::set<std::string> names) {
+  const Lock lock(mutex_);
+  optimizer_.freeze(*parameters_, names);
+  frozen_ = std::move(names);
+}
+
 void Trainer::begin_training() {
   const Lock lock(mutex_);
   training_state_.clear();
@@ -110,6 +126,7 @@ TrainingStep Trainer::forward(Batch batch, StepOptions options) const {
   if (training) {
     step.place = text("pass ", options.pass, ", batch ", options.batch);
     const Lock lock(mutex_);
+    step.request.frozen = frozen_;
     step.options.key = key_.child("train").child(commits_);
     if (options.rank != 0) step.options.key = step.options.key.child("rank").child(options.rank);
   } else {
@@ -208,6 +225,9 @@ void Trainer::check(TrainingStep& step) {
   const FlushDenormals flush;
   try {
     const Lock lock(mutex_);
+    // The sum is checked after every batch, so that none can spoil it for those that follow.
+    accumulated_.add_to(step.gradients, network_->description().parameters);
+    step.samples += accumulated_.samples;
     optimizer_.check(*parameters_, step.gradients, step.samples);
   } catch (const NumericError& error) {
     refuse(step, error.what());
@@ -220,7 +240,12 @@ void Trainer::commit(TrainingStep& step, MetricAccumulator& total) {
   const FlushDenormals flush;
   const Lock lock(mutex_);
   total.merge(step.accumulator);  // first, since an evaluator's counts may grow
-  optimizer_.commit(*parameters_, step.gradients, step.samples);
+  if (accumulated_.batches + 1 < accumulate_ && !step.batch.empty()) {
+    accumulated_ = {std::move(step.gradients), step.samples, accumulated_.batches + 1};
+  } else {
+    optimizer_.commit(*parameters_, step.gradients, step.samples);
+    accumulated_ = {};
+  }
   close(step);
 }
 
@@ -245,7 +270,8 @@ std::vector<LayerResult> Trainer::replay(const TrainingStep& step, std::vector<s
   const FlushDenormals flush;
   const Request request{.mode = step.request.mode,
                         .outputs = std::move(outputs),
-                        .carries_state = step.request.carries_state};
+                        .carries_state = step.request.carries_state,
+                        .frozen = step.request.frozen};
   return network_->forward(request, step.batch, values, step.options).outputs();
 }
 

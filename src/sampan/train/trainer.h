@@ -5,10 +5,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "sampan/runtime/network.h"
+#include "sampan/train/gradient_sum.h"
 #include "sampan/train/metric_accumulator.h"
 #include "sampan/train/optimizer.h"
 
@@ -72,6 +74,14 @@ class Trainer {
   // of a pass or a test starts afresh. Checkpoints do not hold the state.
   void carry_state();
 
+  // From now on only every nth commit updates, with the summed gradients since the last update.
+  // The commit of an idle step updates at once.
+  void accumulate(Index batches);
+  // The batches that wait for an update.
+  Index accumulated() const;
+  // From now on exactly these parameters and moving statistics are frozen: see Request::frozen.
+  void freeze(std::set<std::string> names);
+
   // See Optimizer for these.
   void begin_training();
   Index batches() const;
@@ -87,7 +97,8 @@ class Trainer {
   void save(ModelFile file, MetricAccumulator& pass, const std::string& path) const;
   // Takes over a checkpoint's arrays and returns the counts of its pass; the next step goes on from
   // there, with no begin_training. Throws ModelError or FormatError, and then changes nothing.
-  MetricAccumulator restore(const ModelFile& file);
+  // With `grow`, a table may have more rows than were saved, and those keep their values.
+  MetricAccumulator restore(const ModelFile& file, bool grow = false);
   // The updates that a checkpoint has behind it. Throws FormatError.
   static Index commits_in(const ModelFile& file);
 
@@ -130,6 +141,9 @@ class Trainer {
   mutable std::mutex mutex_;  // guards the rest
   RandomKey key_;
   Optimizer optimizer_;
+  std::set<std::string> frozen_;
+  Index accumulate_ = 1;
+  GradientSum accumulated_;
   bool carries_state_ = false;
   Batch training_state_;
   mutable Batch test_state_;

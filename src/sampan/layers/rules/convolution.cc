@@ -109,9 +109,11 @@ Var batch_norm(Layer& layer) {
   ops::Moments moments{layer.weight(1, 1, channels), layer.weight(2, 1, channels)};
   const Var x = ops::to_channels_last(layer.dense(), channels);
   const bool measures = layer.training() || !layer.attrs().flag("use_global_stats", true);
-  if (measures && !layer.attrs().flag("frozen")) {
+  const std::vector<std::string>& names = layer.spec().weights;
+  const bool frozen = layer.attrs().flag("frozen") || layer.lowering().is_frozen(names[1]) ||
+                      layer.lowering().is_frozen(names[2]);
+  if (measures && !frozen) {
     const Real fraction = layer.real("moving_average_fraction", 0.9);
-    const std::vector<std::string>& names = layer.spec().weights;
     moments = ops::batch_moments(x, channels, {names[1], names[2], fraction});
   }
   const Real epsilon = layer.real("epsilon", 1e-5);

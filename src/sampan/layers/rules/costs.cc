@@ -10,6 +10,7 @@
 #include "sampan/ops/core/require.h"
 #include "sampan/ops/core/shapes.h"
 #include "sampan/ops/core/softmax.h"
+#include "sampan/ops/structured/in_batch_softmax.h"
 
 namespace sampan {
 namespace {
@@ -135,6 +136,11 @@ Var huber_classification(Layer& layer) {
   return layer.cost(ops::affine(huber(shortfall, 2), 2));
 }
 
+Var in_batch_softmax(Layer& layer) {
+  const Var bias = layer.has("log_q") ? ops::affine(layer.dense("log_q"), -1) : Var();
+  return layer.cost(ops::in_batch_softmax_cost(layer.dense("queries"), layer.dense("items"), bias));
+}
+
 }  // namespace
 
 Rules cost_rules() {
@@ -148,6 +154,7 @@ Rules cost_rules() {
       {"huber_regression_cost", huber_regression},
       {"smooth_l1_cost", huber_regression},
       {"huber_classification_cost", huber_classification},
+      {"in_batch_softmax_cost", in_batch_softmax},
       {"sum_cost", [](Layer& layer) { return layer.cost(ops::row_sums(layer.dense())); }},
   };
 }

@@ -30,7 +30,15 @@ Var crf_decoding(Layer& layer) {
   if (!allowed.empty() && std::ssize(allowed) != tags * tags) {
     layer.fail("allowed has ", allowed.size(), " entries, but must be ", tags, " by ", tags);
   }
-  const Var path = ops::crf_best_path(dense_sequence(layer, 0), weights, std::move(allowed));
+  const auto end_tags = [&](const char* name) {
+    std::vector<Index> flags = layer.attrs().integers(name);
+    if (!flags.empty() && std::ssize(flags) != tags) {
+      layer.fail(name, " has ", flags.size(), " entries, but must have ", tags);
+    }
+    return flags;
+  };
+  const Var path = ops::crf_best_path(dense_sequence(layer, 0), weights,
+                                      {std::move(allowed), end_tags("first"), end_tags("last")});
   if (!layer.has("label")) return path;
   layer.extras().ids = path;
   return ops::crf_mistakes(path, layer.ids("label"), tags);

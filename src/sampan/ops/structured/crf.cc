@@ -1,5 +1,7 @@
 #include "sampan/ops/structured/crf.h"
 
+#include <limits>
+
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
 
@@ -75,14 +77,15 @@ class CrfOp final : public Op {
 // Inputs: the scores, the weights.
 class BestPathOp final : public RangeOp {
  public:
-  explicit BestPathOp(std::vector<Index> allowed)
+  explicit BestPathOp(CrfConstraints constraints)
       : RangeOp("crf_best_path", Split::kSamples, {.differentiable = false}),
-        allowed_(std::move(allowed)) {}
+        constraints_(std::move(constraints)) {}
 
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).width);
     call.out() = Value::id_column(call.in(0).structure);
     call.check_no_nan(1, {0, call.in(1).rows});
+    call.prepared = {with_forbidden_ends(call.in(1)).reals};
   }
 
   void run(const Call& call, Range samples) const override {
@@ -90,8 +93,10 @@ class BestPathOp final : public RangeOp {
     const Range rows = scores.structure->rows_of(samples);
     const Array<Index>& path = call.out().ids;
     call.check_no_nan(0, rows);
-    call.backend().crf->best_path(crf_batch(scores, call.in(1), samples),
-                                  allowed_.empty() ? nullptr : allowed_.data(), path.data());
+    CrfBatch batch = crf_batch(scores, call.in(1), samples);
+    batch.weights = call.prepared[0].data();
+    const std::vector<Index>& allowed = constraints_.allowed;
+    call.backend().crf->best_path(batch, allowed.empty() ? nullptr : allowed.data(), path.data());
     for (Index r = rows.begin; r < rows.end; ++r) {
       if (path[r] >= 0) continue;
       const std::string sample = text(call.title(), ": sample ", scores.batch_sample(r));
@@ -101,15 +106,35 @@ class BestPathOp final : public RangeOp {
       const Range own = scores.structure->rows_of(scores.structure->sample_of(r));
       throw DataError(text(sample, " has ", own.size(),
                            " steps, but no permitted path of tags reaches step ", r - own.begin,
-                           " (counting from 0); see `allowed`"));
+                           " (counting from 0); see `allowed`, `first` and `last`"));
     }
   }
-  OpAttributes attributes() const override { return {{"allowed", allowed_}}; }
+  OpAttributes attributes() const override {
+    return {{"allowed", constraints_.allowed},
+            {"first", constraints_.first},
+            {"last", constraints_.last}};
+  }
 
  private:
   Index effort() const override { return 8; }
 
-  std::vector<Index> allowed_;
+  Value with_forbidden_ends(const Value& weights) const {
+    if (constraints_.first.empty() && constraints_.last.empty()) return weights;
+    std::vector<Real> penalties(weights.size());
+    const auto forbid = [&](Index row, const std::vector<Index>& permitted) {
+      for (Index tag = 0; tag < std::ssize(permitted); ++tag) {
+        if (permitted[tag] != 0) continue;
+        penalties[(row * weights.width) + tag] = -std::numeric_limits<Real>::infinity();
+      }
+    };
+    forbid(kCrfStartRow, constraints_.first);
+    forbid(kCrfEndRow, constraints_.last);
+    Value term = weights.dense_like();
+    term.reals = Array<Real>::copy_of(penalties);
+    return sum({weights, term});
+  }
+
+  CrfConstraints constraints_;
 };
 
 class MistakesOp final : public RangeOp {
@@ -148,8 +173,8 @@ Var crf_mistakes(Var path, Var labels, Index tags) {
   return emit(std::make_unique<MistakesOp>(tags), {path, labels}, rows_like(path, 1));
 }
 
-Var crf_best_path(Var scores, Var weights, std::vector<Index> allowed) {
-  return emit(std::make_unique<BestPathOp>(std::move(allowed)), {scores, weights},
+Var crf_best_path(Var scores, Var weights, CrfConstraints constraints) {
+  return emit(std::make_unique<BestPathOp>(std::move(constraints)), {scores, weights},
               rows_like(scores, 1, Kind::kIds));
 }
 

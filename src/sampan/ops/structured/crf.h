@@ -12,8 +12,16 @@ namespace sampan::ops {
 
 // For each sample, the negative log-likelihood of its labels; 0 for an empty one.
 Var crf_cost(Var scores, Var labels, Var weights);
-// Ids: each sample's best path. `allowed` is empty or [K][K], with 0 for a forbidden transition.
-Var crf_best_path(Var scores, Var weights, std::vector<Index> allowed);
+
+// Each is empty, or has 0 for what is forbidden.
+struct CrfConstraints {
+  std::vector<Index> allowed;  // [K][K] transitions
+  std::vector<Index> first;    // [K]
+  std::vector<Index> last;     // [K]
+};
+
+// Ids: each sample's best path.
+Var crf_best_path(Var scores, Var weights, CrfConstraints constraints);
 // Width 1: 1 where the path differs from the labels, else 0.
 Var crf_mistakes(Var path, Var labels, Index tags);
 

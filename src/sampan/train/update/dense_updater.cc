@@ -51,11 +51,24 @@ class DenseUpdater final : public Updater {
     slots_.save(prefix, state);
   }
 
-  void restore(const std::string& prefix, const OptimizerState& saved,
-               const Progress& now) override {
+  void restore(const std::string& prefix, const OptimizerState& saved, const Progress& now,
+               const GrownTable* grown) override {
     if (now.steps == 0) return;
-    slots_.restore(prefix, saved, rows_);
+    slots_.restore(prefix, saved, grown != nullptr ? grown->saved_rows : rows_);
     any_row_may_have_state_ = true;
+    if (grown == nullptr) return;
+    slots_.reserve(rows_);
+    slots_.extend(rows_);
+    if (!slots_.has_sums()) return;
+    // A new row is its own average.
+    const Range added{grown->saved_rows, rows_};
+    const Array<Real> weights =
+        to_active_memory(grown->weights.slice({added.begin * width_, added.end * width_}));
+    slots_.add_to_sums(added, weights.data(), now.window_batches);
+    for (Index row = 0; row < added.size(); ++row) {
+      slots_.set_previous_sums(added.begin + row, weights.data() + (row * width_),
+                               now.previous_window_batches);
+    }
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "sampan/train/update/arrays.h"
 
@@ -78,6 +79,34 @@ Progress Progress::restored(const OptimizerState& saved) {
   Progress progress{.rate = rates[0], .weight_decay_rate = rates[1]};
   for (Index i = 0; i < counters.size(); ++i) progress.*kCounters[i] = counters[i];
   return progress;
+}
+
+Progress FrozenSteps::left_out_of(Progress progress) const {
+  progress.steps -= all;
+  progress.batches = std::max<Index>(progress.batches - all, 0);
+  progress.window_batches -= in_window;
+  progress.previous_window_batches -= in_previous_window;
+  return progress;
+}
+
+void FrozenSteps::count() {
+  ++all;
+  ++in_window;
+}
+
+void FrozenSteps::turn_window() { in_previous_window = std::exchange(in_window, 0); }
+
+void FrozenSteps::save(const std::string& prefix, OptimizerState& state) const {
+  if (all == 0) return;
+  state.integers[prefix + "frozen_steps"] = array_of({all, in_window, in_previous_window});
+}
+
+FrozenSteps FrozenSteps::restored(const std::string& prefix, const OptimizerState& saved,
+                                  const Progress& now) {
+  if (!saved.integers.contains(prefix + "frozen_steps")) return {};
+  const Array<Index> counts = saved_counts(saved, prefix + "frozen_steps", 3, now.steps);
+  return {counts[0], std::min(counts[1], now.window_batches),
+          std::min(counts[2], now.previous_window_batches)};
 }
 
 }  // namespace sampan

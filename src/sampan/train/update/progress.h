@@ -35,4 +35,20 @@ struct Progress {
   static Progress restored(const OptimizerState& saved);
 };
 
+// The steps that one parameter has missed by being frozen. Its own counters leave them out, so it
+// owes them no weight decay, and Adam's correction fits the gradients that it has seen.
+struct FrozenSteps {
+  Index all = 0;
+  Index in_window = 0;
+  Index in_previous_window = 0;
+
+  Progress left_out_of(Progress progress) const;
+  void count();
+  void turn_window();
+
+  void save(const std::string& prefix, OptimizerState& state) const;
+  static FrozenSteps restored(const std::string& prefix, const OptimizerState& saved,
+                              const Progress& now);
+};
+
 }  // namespace sampan

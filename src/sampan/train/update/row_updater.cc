@@ -132,8 +132,8 @@ class RowUpdater final : public Updater {
     if (is_timed()) state.integers[prefix + "touched_at"] = touched_at_.slice({0, count});
   }
 
-  void restore(const std::string& prefix, const OptimizerState& saved,
-               const Progress& now) override {
+  void restore(const std::string& prefix, const OptimizerState& saved, const Progress& now,
+               const GrownTable* /*grown*/) override {
     // State that today's settings do not need is dropped.
     const Index count = has_slots() ? saved_counts(saved, prefix + "row_count", 1, rows_)[0] : 0;
     const Array<Index> settled_at = saved_counts(saved, prefix + "settled_at", 3, now.steps);

@@ -39,9 +39,9 @@ class Updater {
                              Real* out) const = 0;
 
   virtual void save(const std::string& prefix, OptimizerState& state) const = 0;
-  // On a new updater. Throws FormatError.
-  virtual void restore(const std::string& prefix, const OptimizerState& saved,
-                       const Progress& now) = 0;
+  // On a new updater. `grown` is null unless the table has gained rows. Throws FormatError.
+  virtual void restore(const std::string& prefix, const OptimizerState& saved, const Progress& now,
+                       const GrownTable* grown) = 0;
 
  protected:
   UpdateStep step_constants(double gradient_scale, const Progress& now) const;

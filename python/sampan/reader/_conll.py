@@ -1,0 +1,113 @@
+"""Files with a token and its tags on each line, and a blank line after each sentence."""
+
+import re
+from collections.abc import Iterator
+
+from sampan._base import files
+from sampan._base.checks import Reader, integer, show
+from sampan._errors import ArgumentValueError, FormatError
+
+Line = tuple[int, str]  # its number and its text
+
+_UD_COLUMNS, _UD_FORM, _UD_TAG = 10, 1, 3
+_UD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
+_COMMENT = re.compile(r"# [^\t]*=|# (newdoc|newpar|id)\b|#(begin|end) document")
+_SPACES = re.compile("[ \t]+")
+
+
+def conll(
+    path: files.Path,
+    token_column: int | None = None,
+    tag_column: int | None = None,
+    *,
+    encoding: str | None = None,
+) -> Reader:
+    """Return a reader of `(tokens, tags)` for each sentence of a CoNLL file.
+
+    Tabs or spaces separate the columns, which count from 0, or back from -1. By default the first
+    column has the tokens and the last has the tags; of a CoNLL-U file, FORM and UPOS are read.
+    Comments, `-DOCSTART-` lines, and CoNLL-U's multiword tokens and empty nodes are left out.
+    Compression and `encoding` are as for `reader.table`.
+    """
+    name = files.path_name("conll", path)
+    files.check_encoding("conll", encoding)
+    for argument, column in ("token_column", token_column), ("tag_column", tag_column):
+        if column is not None:
+            integer("conll", argument, column, -(2**31))
+
+    def sentences() -> Iterator[tuple[list[str], list[str]]]:
+        layout = None
+        for lines in _blocks(name, encoding):
+            layout = layout or _Layout(name, lines, token_column, tag_column)
+            if rows := layout.rows(lines):
+                yield [row[layout.token] for row in rows], [row[layout.tag] for row in rows]
+        if layout is None:
+            raise FormatError(f"{name} holds no sentences")
+
+    return sentences
+
+
+def _blocks(path: str, encoding: str | None) -> Iterator[list[Line]]:
+    block: list[Line] = []
+    with files.open_inflated(path) as stream:
+        for number, line in enumerate(files.text_lines(stream, path, encoding, "encoding="), 1):
+            text = line.strip(" \t\n")
+            if text and not text.startswith("-DOCSTART-"):
+                if block or not _COMMENT.match(text):
+                    block.append((number, text))
+            elif block:
+                yield block
+                block = []
+    if block:
+        yield block
+
+
+class _Layout:
+    """The columns of a file, as its first sentence shows them."""
+
+    def __init__(self, path: str, lines: list[Line], token: int | None, tag: int | None) -> None:
+        self._path = path
+        number, text = lines[-1]  # a comment may come first
+        self._tabs = all("\t" in one for _, one in lines if one is text or one[0] != "#")
+        cells = self._cells(text)
+        self._width = len(cells)
+        if self._width < 2:
+            raise FormatError(
+                f"{path}, line {number}: expected a token and its tag, separated by a tab or a "
+                f"space, but got {show(text)}"
+            )
+        self._is_ud = self._width == _UD_COLUMNS and _UD_ID.fullmatch(cells[0]) is not None
+        ids = [self._cells(one)[0] for _, one in lines if not one.startswith("#")]
+        is_numbered = (
+            self._width > 2 and len(ids) > 1 and ids == [*map(str, range(1, len(ids) + 1))]
+        )
+        usual = (_UD_FORM, _UD_TAG) if self._is_ud else (int(is_numbered), -1)
+        self.token = usual[0] if token is None else token
+        self.tag = usual[1] if tag is None else tag
+        for argument, column in ("token_column", self.token), ("tag_column", self.tag):
+            if not -self._width <= column < self._width:
+                raise ArgumentValueError(
+                    f"conll: {argument} is {column}, but {path} has {self._width} columns"
+                )
+
+    def rows(self, lines: list[Line]) -> list[list[str]]:
+        """Return the cells of a sentence's tokens."""
+        rows: list[list[str]] = []
+        for number, text in lines:
+            cells = self._cells(text)
+            if len(cells) != self._width:
+                cells = _SPACES.split(text)
+            if len(cells) != self._width:
+                if text.startswith("#") and not rows:  # elsewhere, # is a token
+                    continue
+                raise FormatError(
+                    f"{self._path}, line {number}: {show(text)} has {len(cells)} columns, but the "
+                    f"first sentence ends with {self._width}"
+                )
+            if not self._is_ud or cells[0].isdigit():
+                rows.append(cells)
+        return rows
+
+    def _cells(self, text: str) -> list[str]:
+        """Between tabs, a token may hold spaces."""
+        return [cell.strip(" ") for cell in text.split("\t")] if self._tabs else _SPACES.split(text)
