@@ -184,19 +184,29 @@ def batches(samples, size):
     return paddle.batch(lambda: samples, size)
 
 
+def shuffled(samples, size):
+    """Return a reader of batches of the samples, in a new order each time."""
+    return paddle.batch(paddle.reader.shuffle(lambda: samples, len(samples)), size)
+
+
+def adam(rate, samples, passes, batch_size):
+    """Return Adam with a rate that rises briefly, and falls to zero over the second half."""
+    updates = passes * math.ceil(len(samples) / batch_size)
+
+    def schedule(batch):
+        return rate * min((batch + 1) / (0.02 * updates), 1.0, 2 * max(1 - batch / updates, 0))
+
+    return paddle.optimizer.Adam(clip_norm=5.0, learning_rate_schedule=schedule)
+
+
 def train(
     cost, parameters, samples, validate, *, passes, batch_size, rate, extra_layers=None, reader=None
 ):
-    """Train with Adam, print `validate(trainer)` after each pass, and return the trainer.
+    """Train for all passes, print `validate(trainer)` after each, and return the trainer.
 
     A `reader` makes the batches in place of shuffling, and should give about as many.
     """
-    updates = passes * math.ceil(len(samples) / batch_size)
-
-    def schedule(batch):  # a short rise, a plateau, and a fall to zero over the second half
-        return rate * min((batch + 1) / (0.02 * updates), 1.0, 2 * max(1 - batch / updates, 0))
-
-    optimizer = paddle.optimizer.Adam(clip_norm=5.0, learning_rate_schedule=schedule)
+    optimizer = adam(rate, samples, passes, batch_size)
     trainer = paddle.trainer.SGD(cost, parameters, optimizer, extra_layers=extra_layers)
     costs = []
 
@@ -211,8 +221,7 @@ def train(
             )
             costs.clear()
 
-    shuffled = paddle.reader.shuffle(lambda: samples, len(samples))
-    trainer.train(reader or paddle.batch(shuffled, batch_size), passes, report)
+    trainer.train(reader or shuffled(samples, batch_size), passes, report)
     return trainer
 
 

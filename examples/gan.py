@@ -53,7 +53,6 @@ def main(options):
         judged(layer.data("point", data_type.dense_vector(2)), size, frozen=False),
     ]
     parameters = paddle.parameters.create(costs[0])
-    # Not Adam: each call of train restarts its step count, which would slow the judge down.
     optimizer = paddle.optimizer.Adamax(beta1=0.5, learning_rate=1e-3)
     maker, judge = (paddle.trainer.SGD(cost, parameters, optimizer) for cost in costs)
 
@@ -68,7 +67,7 @@ def main(options):
         if isinstance(event, paddle.event.BeginIteration):
             points = np.vstack([imitate(BATCH_SIZE), draws.choice(real, BATCH_SIZE)])
             batch = {"point": points, "label": np.repeat([FAKE, REAL], BATCH_SIZE)}
-            judge.train(lambda: [batch], progress=False)
+            judge.step(batch)
         elif isinstance(event, paddle.event.EndPass):
             print(f"pass {event.pass_id + 1}: the quantiles are off by {gap():.3f}")
 

@@ -6,6 +6,7 @@ from sampan._server.messages import TEXT, Schema, array
 from sampan._server.predict import Predictor
 from sampan.tasks._classifier import Classifier
 from sampan.tasks._estimator import Estimator
+from sampan.tasks._recommender import Recommender
 
 _CATEGORY: Schema = {"type": ["string", "integer", "boolean", "null"]}
 _COLUMNS: dict[str, Schema] = {
@@ -21,7 +22,7 @@ class TaskPredictor(Predictor):
 
     def __init__(self, estimator: Estimator) -> None:
         self._estimator, self.kind = estimator, type(estimator).__name__
-        self.ranks = isinstance(estimator, Classifier)
+        self.ranks = isinstance(estimator, Classifier | Recommender)
         columns = {
             name: _COLUMNS[kind] | {"title": kind}
             for name, kind in estimator.input_columns_.items()

@@ -37,6 +37,9 @@ class Tokenizer:
         self._backend, self._prompt = backend, prompt
         backend.encode_special_tokens = splits_special_tokens
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tokenizer.from_json, (self.to_json(),)
+
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` takes."""
         return {
@@ -67,6 +70,19 @@ class Tokenizer:
                 raise DataError(f"{who}: the tokenizer failed ({error})") from error
             done += len(chunk)
             yield encodings
+
+    def encode_words(
+        self, who: str, words: list[str]
+    ) -> tuple[list[int], list[list[int]], list[int]]:
+        """Return the ids before a text, those of each word within a text, and those after it."""
+        _refuse_surrogates(who, [*words], 0)
+        *before, last = self._backend.encode(self._prompt.rstrip()).ids
+        pieces = []
+        for start in range(0, len(words), _CHUNK_TEXTS):
+            spaced = [" " + word for word in words[start : start + _CHUNK_TEXTS]]
+            encodings = self._backend.encode_batch_fast(spaced, add_special_tokens=False)
+            pieces += [encoding.ids for encoding in encodings]
+        return before, pieces, [last]
 
     def _encode_pairs(self, chunk: list[Text]) -> list[Any]:
         limit = self._backend.truncation["max_length"]

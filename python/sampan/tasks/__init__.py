@@ -6,11 +6,15 @@ from sampan._base.files import Path, path_name
 from sampan._errors import FormatError
 from sampan._model import Model
 from sampan.tasks._estimator import Estimator
+from sampan.tasks._recommender import Recommender
 from sampan.tasks._report import Report
+from sampan.tasks._tagger import Tagger
 from sampan.tasks._text_classifier import TextClassifier
 
 __all__ = [
+    "Recommender",
     "Report",
+    "Tagger",
     "TextClassifier",
     "load",
 ]

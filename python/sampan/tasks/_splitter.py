@@ -1,0 +1,61 @@
+"""Cuts a text into tokens as a tagger's training data was cut."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sampan.text import tokenize
+
+Token = tuple[str, int, int]
+
+_MOST_PIECES = 12
+_CLITIC = re.compile(r"n't|'\w{1,2}|\w{1,2}'")
+_DIGITS = re.compile(r"\d+")
+
+
+def _form(token: str) -> str:
+    """Any number stands for all others."""
+    return _DIGITS.sub("0", token.lower())
+
+
+class Splitter(NamedTuple):
+    """`text.tokenize`, corrected by the training data's tokens, such as `U.S.`, `3.5` and `'s`."""
+
+    compounds: frozenset[str]  # tokens that `tokenize` would cut
+    clitics: tuple[str, ...]  # tokens that it would leave joined to a word
+
+    @classmethod
+    def of(cls, tokens: Iterable[str]) -> "Splitter":
+        """Learn from the distinct tokens of the training data."""
+        cut = (tokenize(token) for token in tokens if token.split() == [token])
+        forms = {_form("".join(pieces)): len(pieces) for pieces in cut}
+        compounds = frozenset(form for form, count in forms.items() if 1 < count <= _MOST_PIECES)
+        return cls(compounds, tuple(sorted(filter(_CLITIC.fullmatch, forms))))
+
+    def split(self, text: str) -> list[Token]:
+        """Return `(token, start, end)`. Of touching pieces, the longest known compound is taken."""
+        pieces = tokenize(text, lower=False, offsets=True)
+        tokens: list[Token] = []
+        first = 0
+        while first < len(pieces):
+            joined, start, end = pieces[first]
+            token, following = pieces[first], first + 1
+            for index in range(first + 1, min(first + _MOST_PIECES, len(pieces))):
+                if pieces[index][1] > end:
+                    break
+                joined, end = joined + pieces[index][0], pieces[index][2]
+                if _form(joined) in self.compounds:
+                    token, following = (joined, start, end), index + 1
+            tokens += self._without_clitic(*token)
+            first = following
+        return tokens
+
+    def _without_clitic(self, word: str, start: int, end: int) -> list[Token]:
+        if "'" in word and len(word) == end - start:
+            for clitic in self.clitics:
+                is_prefix = clitic.endswith("'")
+                has_it = word.lower().startswith if is_prefix else word.lower().endswith
+                if len(word) > len(clitic) and has_it(clitic):
+                    cut = len(clitic) if is_prefix else len(word) - len(clitic)
+                    return [(word[:cut], start, start + cut), (word[cut:], start + cut, end)]
+        return [(word, start, end)]

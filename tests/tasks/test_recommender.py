@@ -1,0 +1,100 @@
+"""`Recommender`."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import ShuffleSplit, cross_val_score
+
+import sampan
+from sampan import tasks
+from sampan.tasks import Recommender
+
+# 200 rows: each user has five of the eight items of one of four shelves.
+RANDOM = np.random.default_rng(0)
+USERS = np.repeat(np.arange(40), 5)
+ITEMS = [f"{'abcd'[user % 4]}{n}" for user in range(40) for n in RANDOM.permutation(8)[:5]]
+
+
+def own(user):
+    return set(ITEMS[5 * user : 5 * user + 5])
+
+
+def shelf(letter):
+    return {f"{letter}{n}" for n in range(8)}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return Recommender().fit(USERS, ITEMS)
+
+
+def test_users_get_the_rest_of_their_shelf(fitted):
+    for user, found in enumerate(fitted.recommend(range(40), 3)):
+        assert set(found) == shelf("abcd"[user % 4]) - own(user)
+    assert set(fitted.recommend([1], 8, exclude_seen=False)[0]) == shelf("b")
+    assert fitted.score([0, 0, 1], [min(shelf("a") - own(0)), "new", min(own(1))], k=3) == 0.25
+
+
+def test_a_stranger_gets_the_popular_items_and_no_row_shifts(fitted):
+    popular = sorted(set(ITEMS), key=lambda item: (-ITEMS.count(item), item))[:10]
+    first, second = fitted.recommend([3, 4])
+    assert fitted.recommend([99, 3, "nobody", "4"]) == [popular, first, popular, second]
+    assert fitted.recommend([]) == []
+    assert len(fitted.recommend([0], 1000)[0]) == 32 - 5
+    assert fitted.predict_records([{"user": 3}], top=2) == [{"items": first[:2]}]
+
+
+def test_similar_items_share_a_shelf(fitted):
+    assert list(map(set, fitted.similar(["a0", "c5"], 7))) == [
+        shelf("a") - {"a0"},
+        shelf("c") - {"c5"},
+    ]
+    with pytest.raises(sampan.DataError, match="'z' was not in fit"):
+        fitted.similar(["a0", "z"])
+
+
+def test_a_file_and_a_pickle_hold_everything(fitted, tmp_path):
+    fitted.save(tmp_path / "model")
+    for copy in (tasks.load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted))):
+        assert copy.recommend([0, 7, 99]) == fitted.recommend([0, 7, 99])
+        assert copy.similar(["a1"]) == fitted.similar(["a1"])
+
+
+@pytest.mark.parametrize("column", [list, pd.Series, pl.Series, pa.array])
+def test_neither_the_kind_of_column_nor_order_nor_repeats_matter(column):
+    quick = Recommender(epochs=2)
+    expected = clone(quick).fit(USERS, ITEMS).recommend(range(40))
+    quick.fit(column(USERS.tolist()[::-1] * 2), column(ITEMS[::-1] * 2))
+    assert quick.recommend(column(list(range(40)))) == expected
+
+
+def test_cross_validation():
+    folds = ShuffleSplit(2, random_state=0)
+    scores = cross_val_score(Recommender(10, validation=0), USERS, ITEMS, cv=folds)
+    assert scores.min() > 0.9
+
+
+def test_users_with_one_item_each_get_the_popular_ones():
+    model = Recommender().fit(list("abcdef"), [1, 2, 2, 3, 3, 3])
+    assert model.recommend(["a", "d", "z"]) == [[3, 2], [2, 1], [3, 2, 1]]
+
+
+@pytest.mark.parametrize(
+    ("users", "items", "message"),
+    [
+        ([1, 2], ["a"], "2 users and 1 items"),
+        ([], [], "0 users"),
+        ([1, 2], ["a", "a"], "the only item is 'a'"),
+        ([1, None], ["a", "b"], "user 1 is None"),
+        ([1, 2], pd.Series([1, None]), "item 1 is nan"),
+        ([1, "2"], ["a", "b"], "all strings or all integers"),
+    ],
+)
+def test_bad_training_data(users, items, message):
+    with pytest.raises(sampan.DataError, match=message):
+        Recommender().fit(users, items)
