@@ -92,6 +92,7 @@ nav:
       - files.md
   - Deploying:
       - deploying.md
+      - serving.md
       - precision.md
       - c-library.md
       - onnx.md

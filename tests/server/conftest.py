@@ -33,7 +33,9 @@ class Shouter(Predictor):
             raise DataError(f"text {inputs.index('bad')} is bad")
         if "bug" in inputs:
             raise KeyError("a secret")
-        return [str(text).upper()[:top] for text in inputs]
+        if "panic" in inputs:
+            raise BaseException("a secret")
+        return [str(text).upper()[:top] for text in inputs if text != "lost"]
 
     def occupy(self, client):
         """Return the connection of a request that the model is busy with."""

@@ -162,4 +162,5 @@ def test_a_token_head_gives_spans(serve, encoders):
     expected = pretrained.load(encoders / "tagger").tag(TEXTS)
     assert any(expected)
     found = serve(encoders / "tagger").predict(TEXTS)
-    assert [[pretrained.Span(**span) for span in one["spans"]] for one in found] == expected
+    for text, one, spans in zip(TEXTS, found, expected, strict=True):
+        assert one == {"spans": [x._asdict() | {"text": text[x.start : x.end]} for x in spans]}

@@ -43,10 +43,11 @@ def test_only_requests_with_the_same_arguments_share_a_batch(serve, shouter):
     assert shouter.batches[1:] == [["abc", "ghi"], ["def", "jkl"]]
 
 
-def test_a_failing_request_fails_no_other_of_its_batch(serve, shouter):
+@pytest.mark.parametrize("fault", ["bug", "panic", "lost"])
+def test_a_failing_request_fails_no_other_of_its_batch(serve, shouter, fault):
     client = serve(shouter)
     first = shouter.occupy(client)
-    inputs = [["a"], ["b", "bad"], ["c"], ["bug"], ["d"]]
+    inputs = [["a"], ["b", "bad"], ["c"], [fault], ["d"]]
     waiting = enqueue(client, [{"inputs": texts} for texts in inputs])
     shouter.released.set()
     _, a, bad, c, bug, d = map(client.receive, (first, *waiting))

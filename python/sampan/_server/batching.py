@@ -18,7 +18,7 @@ Function = Callable[[list[Any]], list[Any]]
 SLICE_INPUTS = 512
 SLICE_BYTES = 16_384
 
-_INPUT_NUMBER = re.compile(r"\b(input|row|sample|text) (\d+)")
+_INPUT_NUMBER = re.compile(r"\b(input|row|sample|text|user) (\d+)")
 
 
 class _Slice(NamedTuple):
@@ -79,11 +79,14 @@ class Batcher:
 def _outcomes(batch: list[_Slice]) -> list[list[Any] | Exception]:
     """Return each slice's outputs or error. A failing batch is halved until the fault is alone."""
     try:
-        outputs = iter(batch[0].function([item for one in batch for item in one.inputs]))
-        return [list(itertools.islice(outputs, len(one.inputs))) for one in batch]
-    except Exception as error:
+        inputs = [item for one in batch for item in one.inputs]
+        if len(outputs := batch[0].function(inputs)) != len(inputs):  # clients would get others'
+            raise RuntimeError(f"the model gave {len(outputs)} outputs for {len(inputs)} inputs")
+        ends = itertools.accumulate((len(one.inputs) for one in batch), initial=0)
+        return [outputs[start:end] for start, end in itertools.pairwise(ends)]
+    except BaseException as error:  # a panic in the tokenizer's Rust is no Exception
         if len(batch) == 1:
-            return [error]
+            return [error if isinstance(error, Exception) else RuntimeError(repr(error))]
     half = len(batch) // 2
     return _outcomes(batch[:half]) + _outcomes(batch[half:])
 

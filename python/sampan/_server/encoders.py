@@ -33,6 +33,7 @@ class _Embedder(_EncoderPredictor):
 
 class _Scorer(_EncoderPredictor):
     output = record(label=TEXT, score=NUMBER)
+    output["properties"]["top"] = array(record(label=TEXT, score=NUMBER))
     ranks = True
 
     def __init__(self, encoder: Encoder) -> None:
@@ -57,9 +58,12 @@ class _Scorer(_EncoderPredictor):
 
 class _Tagger(_EncoderPredictor):
     kind = "tagger"
-    output = record(spans=array(record(start=INTEGER, end=INTEGER, label=TEXT, score=NUMBER)))
+    output = record(
+        spans=array(record(start=INTEGER, end=INTEGER, label=TEXT, score=NUMBER, text=TEXT))
+    )
 
     def outputs(self, inputs: list[Any], top: int | None) -> list[Any]:
         return [
-            {"spans": [span._asdict() for span in spans]} for spans in self._encoder.tag(inputs)
+            {"spans": [one._asdict() | {"text": text[one.start : one.end]} for one in spans]}
+            for text, spans in zip(inputs, self._encoder.tag(inputs), strict=True)
         ]

@@ -2,18 +2,30 @@
 
 from typing import Any
 
-from sampan._server.messages import TEXT, Schema, array
+from sampan._server.messages import INTEGER, NUMBER, TEXT, Schema, array, record
 from sampan._server.predict import Predictor
-from sampan.tasks._classifier import Classifier
 from sampan.tasks._estimator import Estimator
-from sampan.tasks._recommender import Recommender
 
-_CATEGORY: Schema = {"type": ["string", "integer", "boolean", "null"]}
+_CATEGORY: Schema = {"type": ["string", "number", "boolean", "null"]}
 _COLUMNS: dict[str, Schema] = {
     "text": TEXT,
-    "number": {"type": ["number", "null"]},
+    "number": {"type": ["number", "string", "null"]},
     "category": _CATEGORY,
-    "list": array(_CATEGORY) | {"type": ["array", "null"]},
+    "list": array(_CATEGORY) | {"type": ["array", "string", "null"]},
+}
+_NAME: Schema = {"type": ["string", "integer", "boolean"]}
+_CLASSES = record(label={"anyOf": [_NAME, array(_NAME)]}, score={"anyOf": [NUMBER, array(NUMBER)]})
+_CLASSES["properties"]["top"] = array(record(label=_NAME, score=NUMBER))
+# Of each estimator, the schema of a record and whether it takes `top`.
+_RECORDS = {
+    "TextClassifier": (_CLASSES, True),
+    "TableClassifier": (_CLASSES, True),
+    "TableRegressor": (record(value=NUMBER), False),
+    "Tagger": (
+        record(spans=array(record(start=INTEGER, end=INTEGER, label=_NAME, text=TEXT))),
+        False,
+    ),
+    "Recommender": (record(items=array(_NAME)), True),
 }
 
 
@@ -22,14 +34,13 @@ class TaskPredictor(Predictor):
 
     def __init__(self, estimator: Estimator) -> None:
         self._estimator, self.kind = estimator, type(estimator).__name__
-        self.ranks = isinstance(estimator, Classifier | Recommender)
+        self.output, self.ranks = _RECORDS[self.kind]
         columns = {
             name: _COLUMNS[kind] | {"title": kind}
             for name, kind in estimator.input_columns_.items()
         }
         row = {"type": "object", "properties": columns, "required": list(columns)}
         self.input = {"anyOf": [row, *columns.values()]} if len(columns) == 1 else row
-        self.output = {"type": "object"}
 
     def outputs(self, inputs: list[Any], top: int | None) -> list[Any]:
         """Return a record for each text or row."""

@@ -56,12 +56,6 @@ function field(name, hint, rows = 0) {
 
 const lines = (control) => control.value.split("\n").filter((line) => line.trim());
 
-function number(name, text) {
-  if (!text.trim()) return null;
-  if (Number.isFinite(Number(text))) return Number(text);
-  throw new Error(`${name} must be a number such as 1200.5, or empty.`);
-}
-
 // Returns a function that reads a column's value. A task's schema has the column's kind as title.
 function column(name, schema) {
   if (schema.title === "text") {
@@ -74,7 +68,7 @@ function column(name, schema) {
   }
   if (schema.title) {
     const control = field(name, schema.title === "number" ? "number" : "");
-    return () => (schema.title === "number" ? number(name, control.value) : control.value || null);
+    return () => control.value.trim() || null; // the model reads a cell as it would in a file
   }
   const control = field(name, `JSON: ${schema.description}`, 2);
   return () => {
@@ -145,8 +139,13 @@ function bars(rows) {
   const row = ([name, score]) => {
     const bar = make("div");
     bar.style.width = `${(100 * Math.max(score, 0)) / most}%`;
-    const cells = [make("td", { className: "bar" }, bar), make("td", { className: "score" }, score.toFixed(3))];
-    return make("tr", {}, make("th", { dir: "auto" }, String(name)), ...cells);
+    return make(
+      "tr",
+      {},
+      make("th", { dir: "auto" }, String(name)),
+      make("td", { className: "bar" }, bar),
+      make("td", { className: "score" }, score.toFixed(3)),
+    );
   };
   return make("table", {}, ...rows.map(row));
 }
@@ -174,7 +173,11 @@ function drawOutput(output, input) {
     const heading = make("h2", { dir: "auto" }, [output.label].flat().join(", ") || "No label");
     return [heading, bars(output.top.map(({ label, score }) => [label, score]))];
   }
-  return [json(output)];
+  if (output.items) {
+    const items = output.items.map((item) => make("li", { dir: "auto" }, String(item)));
+    return [items.length ? make("ol", {}, ...items) : "This user has had every item."];
+  }
+  return [make("h2", {}, String(rounded(output.value)))];
 }
 
 function curl(path, body) {
