@@ -12,7 +12,7 @@ from sklearn.model_selection import ShuffleSplit, cross_val_score
 
 import sampan
 from sampan import tasks
-from sampan.tasks import Recommender
+from sampan.tasks import Recommender, _recommender
 
 # 200 rows: each user has five of the eight items of one of four shelves.
 RANDOM = np.random.default_rng(0)
@@ -38,6 +38,16 @@ def test_users_get_the_rest_of_their_shelf(fitted):
         assert set(found) == shelf("abcd"[user % 4]) - own(user)
     assert set(fitted.recommend([1], 8, exclude_seen=False)[0]) == shelf("b")
     assert fitted.score([0, 0, 1], [min(shelf("a") - own(0)), "new", min(own(1))], k=3) == 0.25
+
+
+def test_an_item_is_learnt_even_if_all_its_users_were_held_out(monkeypatch):
+    def all_of_b3(histories, *_):
+        return histories.values == sorted(set(ITEMS)).index("b3")
+
+    monkeypatch.setattr(_recommender, "_held_out", all_of_b3)
+    lacking = [user for user in range(1, 40, 4) if "b3" not in own(user)]
+    found = Recommender().fit(USERS, ITEMS).recommend(lacking, 3)
+    assert ["b3" in items for items in found] == [True] * len(lacking) != []
 
 
 def test_a_stranger_gets_the_popular_items_and_no_row_shifts(fitted):

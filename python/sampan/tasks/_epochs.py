@@ -38,11 +38,12 @@ def fit_best(
     epochs: int,
     validate: Callable[[], dict[str, float]],
     held_out: int,
-) -> None:
+) -> int:
     """Train, and end on the best epoch by one figure from 0 to 1, of `held_out` samples or none.
 
     Much is gained as the rate falls. So the patience is long, and the first epoch must beat the
     last by about a standard error, or a few held-out samples would pick an epoch by chance.
+    Return the number of epochs that the weights have had.
     """
     done = itertools.count()
 
@@ -51,9 +52,11 @@ def fit_best(
         margin = 0.5 / math.sqrt(held_out) * next(done) / epochs
         return {name: quality, "with margin": quality + margin}
 
-    if held_out:
-        trainer.fit(
-            reader, None, epochs, "margin", max(3, epochs // 3), mode="max", metrics=figures
-        )
-    else:
+    if not held_out:
         trainer.fit(reader, epochs=epochs)
+        return epochs
+    patience = max(3, epochs // 3)
+    history = trainer.fit(
+        reader, None, epochs, "with margin", patience, mode="max", metrics=figures
+    )
+    return epochs if history.best_epoch is None else history.best_epoch + 1

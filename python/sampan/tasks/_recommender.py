@@ -15,6 +15,7 @@ from sampan._feed.ragged import Ragged
 from sampan._graph.names import scope
 from sampan._model import Model
 from sampan._runtime import flags
+from sampan.layer import Layer
 from sampan.tasks._epochs import Batches, Rows, fit_best, rise_and_fall
 from sampan.tasks._estimator import Estimator, Kind, Record, Settings
 from sampan.tasks._interactions import Interactions, grouped, read_ids, read_pairs
@@ -24,6 +25,7 @@ SIZE = 64
 SAMPLED_HISTORY = 16  # items. A small sample regularises, as dropout does
 LEARNING_RATE = 0.01
 WEIGHT_DECAY = 0.3
+LEAST_LAST_UPDATES = 200  # with nothing held out
 VALIDATED = 4000  # held-out interactions
 SCORES_AT_ONCE = 1 << 23
 SHRINKAGE = 10  # users; the similarity of an item with so many counts half
@@ -51,8 +53,8 @@ class Recommender(Estimator):
         epochs: By default 20, with more for a small set and fewer for a very large one.
         batch_size: By default from 32 to 1,024 interactions, as there are more of them.
         validation: The fraction of the interactions that is held out, to stop early and to choose
-            the best epoch's weights. They still count among the users' items afterwards. With 0,
-            all are trained on for exactly `epochs`.
+            the best epoch's weights. Those are then trained on all interactions for a few epochs
+            more. With 0, all are trained on for exactly `epochs`.
         seed: Decides the held-out interactions, the order of the others and the initial weights.
     """
 
@@ -151,17 +153,52 @@ class Recommender(Estimator):
 
 def _train(data: Interactions, settings: Settings) -> Model:
     random = np.random.default_rng(settings.seed)
-    count, all_items = len(data.items), data.histories.values
-    all_owners = np.repeat(np.arange(len(data.users)), data.histories.lengths)
-    is_held = _held_out(data.histories, all_owners, settings.validation, random)
-    owners, items = all_owners[~is_held], all_items[~is_held]
-    histories = grouped(owners, items, len(data.users))
-    starts, lengths = histories.offsets[0], histories.lengths
-    rows = np.flatnonzero(lengths[owners] > 1)  # a user's only item has nothing to follow from
-    # A score is added to the item's popularity, so an item of which little is known keeps that.
-    popularity = np.log(np.bincount(all_items, minlength=count))
-    log_q = np.log(np.maximum(np.bincount(items[rows], minlength=count), 1)) - popularity
+    count, items = len(data.items), data.histories.values
+    owners = np.repeat(np.arange(len(data.users)), data.histories.lengths)
+    popularity = np.log(np.bincount(items, minlength=count))
+    cost, scores = _network(popularity)
+    values = parameters.create([cost, scores])
+    is_held = _held_out(data.histories, owners, settings.validation, random)
+    kept = grouped(owners[~is_held], items[~is_held], len(data.users))
+    samples = _Samples(kept, popularity, random)
+    if not len(samples.rows):
+        return Model(scores, values)
 
+    held = np.sort(random.permutation(np.flatnonzero(is_held))[:VALIDATED])
+    users, owner_of_held = np.unique(owners[held], return_inverse=True)
+    wanted = grouped(owner_of_held, items[held], len(users))
+
+    def validate() -> dict[str, float]:
+        found = _scores(Model(scores, values), kept[users], count, exclude_seen=True)
+        ranks = ((row >= row[own, None]).sum(1) for row, own in zip(found, wanted, strict=True))
+        return {"NDCG": float(np.mean([np.mean(1 / np.log2(1 + own)) for own in ranks]))}
+
+    size = settings.batch_size or int(np.clip(len(samples.rows) // 100, 32, 1024))
+
+    def fit(samples: _Samples, epochs: int, held_out: int) -> int:
+        schedule = rise_and_fall(epochs * math.ceil(len(samples.rows) / size))
+        rule = optimizer.AdamW(
+            weight_decay=WEIGHT_DECAY, learning_rate_schedule=lambda n: LEARNING_RATE * schedule(n)
+        )
+        trainer = SGD(cost, values, rule)
+        return fit_best(trainer, lambda: samples.batches(size), epochs, validate, held_out)
+
+    batches = math.ceil(len(samples.rows) / size)
+    epochs = settings.epochs or max(min(20, 40_000 // batches), min(400 // batches, 100), 1)
+    best = fit(samples, epochs, len(held))
+    if len(held):  # those interactions may be all that is known of a rare item
+        more = max(math.ceil(best / 4), min(LEAST_LAST_UPDATES // batches, epochs))
+        fit(_Samples(data.histories, popularity, random), more, 0)
+    return Model(scores, values)
+
+
+def _network(popularity: NDArray[Any]) -> tuple[Layer, Layer]:
+    """Return the cost, and every item's score.
+
+    A score is added to the logarithm of the item's popularity, which is all that an item has if
+    little is known of it.
+    """
+    count = len(popularity)
     history = layer.data("history", data_type.integer_value_sequence(count))
     inputs = attr.Param("history", initial_std=0.1, sparse_update=True)
     user = layer.pooling(layer.embedding(history, SIZE, param_attr=inputs), pooling.Avg())
@@ -170,55 +207,40 @@ def _train(data: Interactions, settings: Settings) -> Model:
     item = layer.embedding(
         layer.data("item", data_type.integer_value(count)), SIZE + 1, None, outputs
     )
-    correction, weight = (
-        layer.data(name, data_type.dense_vector(1)) for name in ("log_q", "weight")
-    )
-    cost = layer.in_batch_softmax_cost(query, item, correction, weight)
+    log_q, weight = (layer.data(name, data_type.dense_vector(1)) for name in ("log_q", "weight"))
+    cost = layer.in_batch_softmax_cost(query, item, log_q, weight)
     scores = query @ layer.parameter((count, SIZE + 1), attr.Param("items")).transpose()
     prior = attr.Param("popularity", is_static=True, initializer=lambda _: popularity)
-    scores = scores + layer.parameter((count,), prior)
-    values = parameters.create([cost, scores])
-    if not len(rows):
-        return Model(scores, values)
+    return cost, scores + layer.parameter((count,), prior)
 
-    def columns(chosen: Rows) -> dict[str, Any]:
-        """Each interaction's query is a sample of the user's other items."""
-        begin, length = starts[owners[chosen], None], lengths[owners[chosen], None]
-        steps = random.integers(1, length, (len(chosen), SAMPLED_HISTORY))
-        places: NDArray[Any] = begin + (chosen[:, None] - begin + steps) % length
+
+class _Samples:
+    """The interactions to train on. Each one's query is a sample of the user's other items."""
+
+    def __init__(
+        self, histories: Ragged, popularity: NDArray[Any], random: np.random.Generator
+    ) -> None:
+        self._items, self._random = histories.values, random
+        self._starts = np.repeat(histories.offsets[0][:-1], histories.lengths)
+        self._lengths = np.repeat(histories.lengths, histories.lengths)
+        self.rows = np.flatnonzero(self._lengths > 1)  # a user's only item has no query
+        counts = np.bincount(self._items[self.rows], minlength=len(popularity))
+        self._log_q = np.log(np.maximum(counts, 1)) - popularity
+
+    def batches(self, size: int) -> Batches:
+        return Batches(self._random.permutation(self.rows), size, self._columns)
+
+    def _columns(self, rows: Rows) -> dict[str, Any]:
+        start, length = self._starts[rows, None], self._lengths[rows, None]
+        steps = self._random.integers(1, length, (len(rows), SAMPLED_HISTORY))
+        places: NDArray[Any] = start + (rows[:, None] - start + steps) % length
+        offsets = np.arange(len(rows) + 1) * SAMPLED_HISTORY
         return {
-            "history": Ragged(
-                items[places.ravel()], [np.arange(len(chosen) + 1) * SAMPLED_HISTORY]
-            ),
-            "item": items[chosen],
-            "log_q": log_q[items[chosen], None],
+            "history": Ragged(self._items[places.ravel()], [offsets]),
+            "item": self._items[rows],
+            "log_q": self._log_q[self._items[rows], None],
             "weight": length**-0.5,  # or the few heaviest users would decide everything
         }
-
-    held = np.sort(random.permutation(np.flatnonzero(is_held))[:VALIDATED])
-    users, owner_of_held = np.unique(all_owners[held], return_inverse=True)
-    wanted = grouped(owner_of_held, all_items[held], len(users))
-
-    def validate() -> dict[str, float]:
-        found = _scores(Model(scores, values), histories[users], count, exclude_seen=True)
-        ranks = ((row >= row[own, None]).sum(1) for row, own in zip(found, wanted, strict=True))
-        return {"NDCG": float(np.mean([np.mean(1 / np.log2(1 + own)) for own in ranks]))}
-
-    size = settings.batch_size or int(np.clip(len(rows) // 100, 32, 1024))
-    batches = math.ceil(len(rows) / size)
-    epochs = settings.epochs or max(min(20, 40_000 // batches), min(400 // batches, 100), 1)
-    schedule = rise_and_fall(epochs * batches)
-    rule = optimizer.AdamW(
-        weight_decay=WEIGHT_DECAY, learning_rate_schedule=lambda n: LEARNING_RATE * schedule(n)
-    )
-    fit_best(
-        SGD(cost, values, rule),
-        lambda: Batches(random.permutation(rows), size, columns),
-        epochs,
-        validate,
-        len(held),
-    )
-    return Model(scores, values)
 
 
 def _held_out(
