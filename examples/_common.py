@@ -1,4 +1,4 @@
-"""What the examples share: their command line, reading text files, and the training loop."""
+"""What the examples share: their command line, reading text files, and their use of `fit`."""
 
 import argparse
 import bz2
@@ -12,7 +12,6 @@ import random
 import sys
 import tarfile
 import tempfile
-import time
 import zipfile
 import zlib
 from pathlib import Path
@@ -184,45 +183,33 @@ def batches(samples, size):
     return paddle.batch(lambda: samples, size)
 
 
-def shuffled(samples, size):
-    """Return a reader of batches of the samples, in a new order each time."""
-    return paddle.batch(paddle.reader.shuffle(lambda: samples, len(samples)), size)
-
-
-def adam(rate, samples, passes, batch_size):
-    """Return Adam with a rate that rises briefly, and falls to zero over the second half."""
-    updates = passes * math.ceil(len(samples) / batch_size)
-
-    def schedule(batch):
-        return rate * min((batch + 1) / (0.02 * updates), 1.0, 2 * max(1 - batch / updates, 0))
-
-    return paddle.optimizer.Adam(clip_norm=5.0, learning_rate_schedule=schedule)
-
-
 def train(
     cost, parameters, samples, validate, *, passes, batch_size, rate, extra_layers=None, reader=None
 ):
-    """Train for all passes, print `validate(trainer)` after each, and return the trainer.
+    """Train with Adam, print each pass's cost and `validate(trainer)`, and return the trainer.
 
     A `reader` makes the batches in place of shuffling, and should give about as many.
     """
-    optimizer = adam(rate, samples, passes, batch_size)
+    updates = passes * math.ceil(len(samples) / batch_size)
+
+    def schedule(batch):  # a short rise, a plateau, and a fall to zero over the second half
+        return rate * min((batch + 1) / (0.02 * updates), 1.0, 2 * max(1 - batch / updates, 0))
+
+    optimizer = paddle.optimizer.Adam(clip_norm=5.0, learning_rate_schedule=schedule)
     trainer = paddle.trainer.SGD(cost, parameters, optimizer, extra_layers=extra_layers)
-    costs = []
-
-    def report(event):
-        if isinstance(event, paddle.event.EndIteration):
-            costs.append(event.cost)
-        elif isinstance(event, paddle.event.EndPass):
-            print(
-                f"pass {event.pass_id + 1}: cost {sum(costs) / len(costs):.3f}, validation "
-                f"{validate(trainer)}, {time.process_time():.0f} s of CPU time",
-                flush=True,
-            )
-            costs.clear()
-
-    trainer.train(reader or shuffled(samples, batch_size), passes, report)
+    reader = reader or paddle.batch(
+        paddle.reader.shuffle(lambda: samples, len(samples)), batch_size
+    )
+    history = trainer.fit(  # as the rate falls to zero, the last weights are the ones to keep
+        reader, epochs=passes, patience=None, restore_best=False, metrics=lambda: validate(trainer)
+    )
+    print(history)
     return trainer
+
+
+def print_test(figures):
+    for name, value in figures.items():
+        print(f"test {name} {value:.4f}")
 
 
 def save(options, output, parameters, vocabularies):

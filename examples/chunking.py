@@ -60,7 +60,7 @@ def network(vocabularies, tags, size):
 
 
 def score(trainer, samples):
-    return f"F1 {trainer.test(_common.batches(samples, 100)).metrics['chunks.F1-score']:.4f}"
+    return {"F1": trainer.test(_common.batches(samples, 100)).metrics["chunks.F1-score"]}
 
 
 def main(options):
@@ -88,7 +88,7 @@ def main(options):
         extra_layers=[best],
     )
     _common.save(options, best, parameters, dict(zip(WIDTHS, vocabularies, strict=True), tag=tags))
-    print("test", score(trainer, test))
+    _common.print_test(score(trainer, test))
 
 
 def generate(folder):

@@ -42,7 +42,7 @@ def network(words, classes, size):
 
 def score(trainer, samples):
     metrics = trainer.test(_common.batches(samples, 50)).metrics
-    return f"accuracy {1 - metrics['classification_error_evaluator']:.4f}"
+    return {"accuracy": 1 - metrics["classification_error_evaluator"]}
 
 
 def main(options):
@@ -71,7 +71,7 @@ def main(options):
         rate=0.02 if options.quick else 0.003,
     )
     _common.save(options, probabilities, parameters, {"document": vocabulary, "label": classes})
-    print("test", score(trainer, test))
+    _common.print_test(score(trainer, test))
 
 
 def generate(folder):

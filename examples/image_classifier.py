@@ -92,14 +92,14 @@ def main(options):
 
     def accuracy(trainer, samples=valid):
         metrics = trainer.test(_common.batches(samples, 100)).metrics
-        return f"accuracy {1 - metrics['classification_error_evaluator']:.4f}"
+        return {"accuracy": 1 - metrics["classification_error_evaluator"]}
 
     parameters = paddle.parameters.create(cost)
     trainer = _common.train(
         cost, parameters, train, accuracy, passes=options.passes, batch_size=64, rate=0.003
     )
     _common.save(options, scores, parameters, {})
-    print("test", accuracy(trainer, test))
+    _common.print_test(accuracy(trainer, test))
 
 
 def generate(folder):

@@ -44,7 +44,7 @@ def network(words, size):
 def perplexity(trainer, ids):
     samples = runs(ids, TEST_RUN)
     cost_per_run = trainer.test(_common.batches(samples, 4)).cost
-    return f"perplexity {math.exp(cost_per_run * len(samples) / len(ids)):.1f}"
+    return {"perplexity": math.exp(cost_per_run * len(samples) / len(ids))}
 
 
 def main(options):
@@ -63,7 +63,7 @@ def main(options):
         rate=0.02 if options.quick else 0.004,
     )
     _common.save(options, following, parameters, {"word": vocabulary})
-    print("test", perplexity(trainer, test))
+    _common.print_test(perplexity(trainer, test))
 
 
 def generate(folder):

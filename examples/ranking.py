@@ -62,7 +62,7 @@ def ndcg(scores, parameters, queries):
         gains = 2.0 ** grades.ravel() - 1
         order = np.argsort(-model.infer([(features,)]).ravel())
         total += (gains[order][:TOP] @ discounts) / (np.sort(gains)[::-1][:TOP] @ discounts)
-    return f"NDCG {total / len(queries):.4f}"
+    return {"NDCG": total / len(queries)}
 
 
 def main(options):
@@ -88,7 +88,7 @@ def main(options):
         batch_size=batch_size,
         rate=0.02 if options.quick else 0.003,
     )
-    print("test", ndcg(scores, parameters, test))
+    _common.print_test(ndcg(scores, parameters, test))
 
 
 def generate(folder):

@@ -17,7 +17,6 @@ from sampan.text import Vocabulary, tokenize
 REACH = 3.0  # how far from the mean rating a prediction can be
 DROPOUT = 0.3
 RATE = 0.01
-BATCH_SIZE = 256
 
 
 def read(options, name, columns, types=None):
@@ -53,7 +52,7 @@ def network(users, films, genres, words, size):
 
 
 def score(trainer, samples):
-    return f"RMSE {math.sqrt(trainer.test(_common.batches(samples, 1000)).cost):.4f}"
+    return {"RMSE": math.sqrt(trainer.test(_common.batches(samples, 1000)).cost)}
 
 
 def main(options):
@@ -78,11 +77,16 @@ def main(options):
 
     train, valid, test = ([sample(*rating) for rating in part] for part in (train, valid, test))
     cost = network(users, films, genres, words, options.size)
-    adam = _common.adam(RATE, train, options.passes, BATCH_SIZE)
-    trainer = paddle.trainer.SGD(cost, paddle.parameters.create(cost), adam)
-    reader = _common.shuffled(train, BATCH_SIZE)
-    print(trainer.fit(reader, _common.batches(valid, 1000), options.passes))
-    print("test", score(trainer, test))
+    trainer = _common.train(
+        cost,
+        paddle.parameters.create(cost),
+        train,
+        lambda trainer: score(trainer, valid),
+        passes=options.passes,
+        batch_size=256,
+        rate=RATE,
+    )
+    _common.print_test(score(trainer, test))
 
 
 def generate(folder):

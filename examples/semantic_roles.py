@@ -82,7 +82,7 @@ def score(best, parameters, samples):
     found = paddle.Model(best, parameters).predict([sample[:-1] for sample in samples]).values
     truth = np.concatenate([sample[-1] for sample in samples])
     right = np.count_nonzero((found == truth) & (truth != 0))
-    return f"F1 {2 * right / max(np.count_nonzero(found) + np.count_nonzero(truth), 1):.4f}"
+    return {"F1": 2 * right / max(np.count_nonzero(found) + np.count_nonzero(truth), 1)}
 
 
 def main(options):
@@ -110,7 +110,7 @@ def main(options):
         rate=0.02 if options.quick else 0.006,
     )
     _common.save(options, best, parameters, dict(zip([*WIDTHS, "role"], vocabularies, strict=True)))
-    print("test", score(best, parameters, test))
+    _common.print_test(score(best, parameters, test))
 
 
 def generate(folder):

@@ -92,7 +92,7 @@ def main(options):
         net.cost,
         parameters,
         strings(parts["training"], random),
-        lambda _: f"error {net.error(parameters, valid):.4f}",
+        lambda _: {"error": net.error(parameters, valid)},
         passes=options.passes,
         batch_size=16,
         rate=0.01 if options.quick else 0.003,

@@ -65,7 +65,7 @@ def main(options):
         net.cost,
         parameters,
         train,
-        lambda _: f"error {net.error(parameters, valid):.4f}",
+        lambda _: {"error": net.error(parameters, valid)},
         passes=options.passes,
         batch_size=16,
         rate=0.01,

@@ -109,7 +109,7 @@ def main(options):
 
     def validate(trainer):
         cost = trainer.test(_common.batches(valid, 50)).cost * len(valid)
-        return f"perplexity {math.exp(cost / sum(len(ids) for *_, ids in valid)):.2f}"
+        return {"perplexity": math.exp(cost / sum(len(ids) for *_, ids in valid))}
 
     shape = len(source), len(target), options.size
     rate = 0.02 if options.quick else 0.002

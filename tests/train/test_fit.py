@@ -69,6 +69,11 @@ def test_fit_stops_early_and_ends_on_the_best_weights():
     assert "epoch 2 is the best" in repr(history)
 
 
+def test_fit_can_end_on_the_last_weights():
+    history = (model := line()).trainer.fit(towards_one, best_at_half, 4, restore_best=False)
+    assert (history.best_epoch, model.w()) == (2, pytest.approx(1 - 0.8**4))
+
+
 def test_without_validation_or_patience_all_epochs_run():
     history = (model := line()).trainer.fit(towards_one, epochs=4)
     assert (list(history), history.best_epoch, history.stopped_early) == (["cost"], None, False)

@@ -195,6 +195,7 @@ class SGD:
         *,
         mode: str | None = None,
         min_delta: float = 0.0,
+        restore_best: bool = True,
         metrics: Callable[[], Mapping[str, float]] | None = None,
         event_handler: Handler | None = None,
         feeding: Feeding = None,
@@ -219,11 +220,13 @@ class SGD:
             mode: 'min' or 'max', whichever is better. It is needed only where neither the
                 evaluator nor the figure's name tells.
             min_delta: An improvement must exceed this.
+            restore_best: If false, end on the last epoch's weights.
             metrics: Called after each epoch, for a dict of validation figures of your own.
         """
         epochs = integer("SGD.fit", "epochs", epochs, 0)
         if patience is not None:
             patience = integer("SGD.fit", "patience", patience, 0)
+        restore_best = Checks("SGD.fit").flag("restore_best", restore_best)
         watched = Monitor(self._network, monitor, mode, min_delta)
         validate = None
         if validation is not None or metrics is not None:
@@ -252,7 +255,8 @@ class SGD:
             checkpoint_every,
             stopping,
         )
-        stopping.restore_best()
+        if restore_best:
+            stopping.restore_best()
         return History(
             stopping.records, stopping.is_over() and stopping.records[-1].epoch + 1 < end
         )

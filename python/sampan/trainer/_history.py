@@ -23,7 +23,7 @@ class History(Mapping[str, list[float]]):
 
     Attributes:
         epochs: The numbers of the epochs, counted from 0.
-        best_epoch: The epoch whose weights training ended on, or None without validation.
+        best_epoch: The epoch that validated best, or None without validation.
         stopped_early: Whether the patience ran out before the last epoch.
     """
 
