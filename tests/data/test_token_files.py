@@ -85,9 +85,15 @@ def test_conll_u_and_chosen_columns(tmp_path):
     assert list(reader.conll(path, 2, 4)()) == [(["de", "le"], ["P", "D"])]
 
 
+def test_conll_u_with_a_column_for_each_predicate(tmp_path):
+    text = "1\tGo\tgo\tVERB" + "\t_" * 7 + "\tV\n\n1\tHi\thi\tINTJ" + "\t_" * 7
+    assert list(reader.conll(written(tmp_path, text))()) == [(["Go"], ["VERB"]), (["Hi"], ["INTJ"])]
+
+
 @pytest.mark.parametrize(
     ("contents", "options", "message"),
     [
+        ('"a"\t"O"\n', {}, "line 1: .* has quoted cells"),
         ("\n", {}, "holds no sentences"),
         ("a,O\n", {}, "line 1: expected a token and its tag"),
         (CONLL + "more O\n", {}, "line 7: 'more O' has 2 columns"),

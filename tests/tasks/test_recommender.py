@@ -102,9 +102,17 @@ def test_users_with_one_item_each_get_the_popular_ones():
         ([1, 2], ["a", "a"], "the only item is 'a'"),
         ([1, None], ["a", "b"], "user 1 is None"),
         ([1, 2], pd.Series([1, None]), "item 1 is nan"),
+        (["a", ""], ["a", "b"], "row 1 of the users is empty"),
         ([1, "2"], ["a", "b"], "all strings or all integers"),
     ],
 )
 def test_bad_training_data(users, items, message):
     with pytest.raises(sampan.DataError, match=message):
         Recommender().fit(users, items)
+
+
+def test_bad_arguments(fitted):
+    with pytest.raises(sampan.Error, match="batch_size is 1, but must be at least 2"):
+        Recommender(batch_size=1).fit(USERS, ITEMS)
+    with pytest.raises(sampan.Error, match="exclude_seen"):
+        fitted.recommend([0], exclude_seen="no")

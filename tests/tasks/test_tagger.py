@@ -14,6 +14,8 @@ from seqeval.metrics import classification_report
 from seqeval.metrics.sequence_labeling import get_entities
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import sampan
 from sampan import tasks
@@ -82,6 +84,12 @@ def test_scikit_learn_takes_it_and_a_seed_repeats_it():
     assert all(np.array_equal(first[name], second[name]) for name in first)
 
 
+def test_it_ends_a_pipeline():
+    split = FunctionTransformer(lambda texts: [text.split() for text in texts])
+    texts = list(map(" ".join, TOKENS))
+    assert make_pipeline(split, Tagger(epochs=12)).fit(texts, TAGS).predict(texts) == TAGS
+
+
 def test_the_report_is_seqevals(fitted):
     generator = random.Random(0)
     choices = ["O", "B-LOC", "I-LOC", "I-SHIP", "B-NEW"]
@@ -128,10 +136,19 @@ def test_other_tags_are_left_alone(row):
 @pytest.mark.parametrize("name", [len, lambda token: token[0].upper() + "x"])
 def test_plain_classes_are_scored_by_token(name):
     tags = [list(map(name, row)) for row in TOKENS]
-    tagger = Tagger(epochs=10, validation=0).fit(TOKENS, tags)
+    tagger = Tagger(epochs=10).fit(TOKENS, tags)
     assert tagger.predict(TOKENS) == tags
     assert tagger.report(TOKENS, tags)["accuracy"] == tagger.score(TOKENS, tags) == 1
     assert tagger.spans(["red red"]) == [[(0, 3, name("red")), (4, 7, name("red"))]]
+
+
+def test_spellings_of_one_word_are_read_alike():
+    spellings = ["cafe\u0301", "caf\xe9", "isn\u2019t", "isn't"]
+    features = _token_features.WordsAndCharacters.of([spellings[::2]] * 2)
+    sentences, columns = features.prepare(spellings, sampan.Ragged.from_lists([[0, 2], [1, 3]]))
+    for name in ("words", "characters"):
+        first, second = columns(sentences, None)[name].to_lists()
+        assert first == second
 
 
 def test_texts_are_cut_as_the_training_data_was():
@@ -180,6 +197,8 @@ def test_bad_training_data(tokens, tags, message):
 def test_bad_use(fitted):
     with pytest.raises(sampan.Error, match="not fitted"):
         Tagger().predict(TOKENS)
+    with pytest.raises(sampan.Error, match="top is for classes"):
+        fitted.predict_records(["a"], top=2)
     with pytest.raises(sampan.DataError, match="text 1 is None"):
         fitted.spans(["a", None])
     with pytest.raises(sampan.DataError, match="'NN' is not like those of fit"):

@@ -11,6 +11,8 @@ Line = tuple[int, str]  # its number and its text
 
 _UD_COLUMNS, _UD_FORM, _UD_TAG = 10, 1, 3
 _UD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
+_UPOS = re.compile("_|AD[JPV]|AUX|[CS]CONJ|DET|INTJ|NOUN|NUM|PART|PRO(N|PN)|PUNCT|SYM|VERB|X")
+_QUOTED = re.compile('".+"')
 _COMMENT = re.compile(r"# [^\t]*=|# (newdoc|newpar|id)\b|#(begin|end) document")
 _SPACES = re.compile("[ \t]+")
 
@@ -76,7 +78,15 @@ class _Layout:
                 f"{path}, line {number}: expected a token and its tag, separated by a tab or a "
                 f"space, but got {show(text)}"
             )
-        self._is_ud = self._width == _UD_COLUMNS and _UD_ID.fullmatch(cells[0]) is not None
+        if _QUOTED.fullmatch(cells[-1]):
+            raise FormatError(
+                f"{path}, line {number}: {show(text)} has quoted cells, but a CoNLL file has no "
+                "quoting; save it without"
+            )
+        self._is_ud = _UD_ID.fullmatch(cells[0]) is not None and (
+            self._width == _UD_COLUMNS
+            or (self._width > _UD_COLUMNS and _UPOS.fullmatch(cells[_UD_TAG]) is not None)
+        )
         ids = [self._cells(one)[0] for _, one in lines if not one.startswith("#")]
         is_numbered = (
             self._width > 2 and len(ids) > 1 and ids == [*map(str, range(1, len(ids) + 1))]
@@ -95,9 +105,9 @@ class _Layout:
         rows: list[list[str]] = []
         for number, text in lines:
             cells = self._cells(text)
-            if len(cells) != self._width:
+            if not self._fits(cells):
                 cells = _SPACES.split(text)
-            if len(cells) != self._width:
+            if not self._fits(cells):
                 if text.startswith("#") and not rows:  # elsewhere, # is a token
                     continue
                 raise FormatError(
@@ -107,6 +117,13 @@ class _Layout:
             if not self._is_ud or cells[0].isdigit():
                 rows.append(cells)
         return rows
+
+    def _fits(self, cells: list[str]) -> bool:
+        """CoNLL-U may have more columns after its own, such as one for each predicate."""
+        is_own = all(0 <= column < _UD_COLUMNS for column in (self.token, self.tag))
+        if self._is_ud and self._width > _UD_COLUMNS and is_own:
+            return len(cells) >= _UD_COLUMNS and _UD_ID.fullmatch(cells[0]) is not None
+        return len(cells) == self._width
 
     def _cells(self, text: str) -> list[str]:
         """Between tabs, a token may hold spaces."""

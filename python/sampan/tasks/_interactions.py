@@ -71,6 +71,8 @@ class Interactions(NamedTuple):
         for what, column in ("users", users), ("items", items):
             if len(set(map(type, column))) > 1:
                 raise DataError(f"{who}: the {what} must be all strings or all integers, not both")
+            if "" in column:  # or all the gaps of a file would be one user, or one item
+                raise DataError(f"{who}: row {column.index('')} of the {what} is empty")
         user_ids, item_ids = Ids(sorted(set(users))), Ids(sorted(set(items)))
         pairs = np.unique(user_ids.numbers(users) * len(item_ids) + item_ids.numbers(items))
         owners, own_items = np.divmod(pairs, len(item_ids))

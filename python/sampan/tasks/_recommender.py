@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import attr, data_type, layer, op, optimizer, parameters, pooling
-from sampan._base.checks import integer, show
+from sampan._base.checks import Checks, integer, show
 from sampan._errors import DataError
 from sampan._feed.ragged import Ragged
 from sampan._graph.names import scope
@@ -73,6 +73,8 @@ class Recommender(Estimator):
     def fit(self, users: Iterable[Any], items: Iterable[Any]) -> "Recommender":
         """Train on the user and the item, strings or integers, of each interaction. Return self."""
         settings = self._settings()
+        if settings.batch_size is not None:  # the other rows of a batch are the negatives
+            integer(_WHO, "batch_size", settings.batch_size, 2)
         data = Interactions.of(_WHO, *read_pairs(_WHO, users, items))
         if len(data.items) < 2:
             raise DataError(
@@ -97,6 +99,7 @@ class Recommender(Estimator):
         """
         fit: _Fit = self._fitted()
         k = integer(_WHO, "k", k, 1)
+        exclude_seen = Checks(_WHO).flag("exclude_seen", exclude_seen)
         numbers = fit.data.users.numbers(read_ids(_WHO, "user", users))
         known = fit.data.histories[numbers[numbers >= 0]]
         own = (

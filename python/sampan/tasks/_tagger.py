@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sampan import activation, attr, data_type, evaluator, layer, op, parameters, pretrained
 from sampan._base.checks import show, wrong_type
 from sampan._base.files import Path
-from sampan._errors import DataError
+from sampan._errors import ArgumentValueError, DataError
 from sampan._feed.columns import items_of
 from sampan._feed.ragged import Ragged
 from sampan._graph.names import scope
@@ -168,6 +168,8 @@ class Tagger(Estimator):
         return float(figures["micro avg"]["f1-score"] if has_spans else figures["accuracy"])
 
     def _records(self, columns: Mapping[str, Any], top: int | None) -> list[Record]:
+        if top is not None:
+            raise ArgumentValueError(f"{_WHO}: top is for classes and items, but this gives spans")
         (column,) = columns.values()
         texts = list(items_of(_WHO, "texts", column))
         return [
@@ -224,11 +226,11 @@ def _train(
     cost = layer.crf(scores, label, param_attr=transitions)
     best = layer.crf_decoding(scores, count, None, transitions, "best", **tag_set.constraints())
     if tag_set.scheme:
-        evaluator.chunk(best, label, "IOBES", len(tag_set.types), "spans")
+        evaluator.chunk(judged := best, label, "IOBES", len(tag_set.types), "spans")
     else:
-        evaluator.classification_error(op.one_hot(best, count), label, "error")
+        evaluator.classification_error(judged := op.one_hot(best, count), label, "error")
     values = parameters.create([cost, *costs])
-    trainer = SGD([cost, *costs], values, rule, extra_layers=best)
+    trainer = SGD([cost, *costs], values, rule, extra_layers=judged)
 
     def reader(order: Callable[[], Rows], noise: Random) -> Callable[[], Batches]:
         return lambda: Batches(

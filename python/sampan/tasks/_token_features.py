@@ -16,7 +16,7 @@ from sampan.layer import Layer
 from sampan.pretrained import Encoder
 from sampan.pretrained._tokenizer import Tokenizer
 from sampan.tasks._estimator import Record
-from sampan.text import Vocabulary
+from sampan.text import Vocabulary, _normalized
 
 Columns = dict[str, Any]
 Random = np.random.Generator | None  # given in training
@@ -39,7 +39,7 @@ _DIGIT = re.compile(r"\d")
 
 
 def _word(token: str) -> str:
-    return _DIGIT.sub("0", token.lower())
+    return _DIGIT.sub("0", _normalized(token).lower())
 
 
 def _nested(inner: Ragged, sentences: Ragged) -> Ragged:
@@ -47,7 +47,10 @@ def _nested(inner: Ragged, sentences: Ragged) -> Ragged:
 
 
 class WordsAndCharacters(NamedTuple):
-    """A convolution over each word's characters, its embedding, and two bidirectional LSTMs."""
+    """A convolution over each word's characters, its embedding, and two bidirectional LSTMs.
+
+    Tokens are normalised as by `text.tokenize`, so those of `spans` match those of training.
+    """
 
     words: Vocabulary
     characters: Vocabulary
@@ -62,7 +65,8 @@ class WordsAndCharacters(NamedTuple):
             counts[_word(token)] += count
         specials = ["<unk>", "<Edge>"]  # no word has a capital
         kept = [word for word, _ in counts.most_common(MOST_WORDS) if word not in specials]
-        characters = Vocabulary.build(map(list, tokens), 2, MOST_CHARACTERS, specials=specials)
+        spellings = map(list, map(_normalized, tokens))
+        characters = Vocabulary.build(spellings, 2, MOST_CHARACTERS, specials=specials)
         return cls(
             Vocabulary(specials + kept), characters, np.array([1, 1, *map(counts.get, kept)])
         )
@@ -114,7 +118,7 @@ class WordsAndCharacters(NamedTuple):
         ids = np.array(self.words.encode(map(_word, tokens)), np.int64)
         # The edges keep a window from seeing the neighbouring words.
         edge, most = [_EDGE] * (WINDOW // 2), END_CHARACTERS
-        ends = (token[:most] + token[most:][-most:] for token in tokens)
+        ends = (token[:most] + token[most:][-most:] for token in map(_normalized, tokens))
         spellings = Ragged.from_lists(
             [edge + self.characters.encode(iter(one)) + edge for one in ends]
         )
@@ -124,9 +128,8 @@ class WordsAndCharacters(NamedTuple):
             common = np.where(words < PREDICTED_WORDS, words, _UNKNOWN)
             following, previous = np.roll(common, -1), np.roll(common, 1)
             following[chosen.offsets[0][1:] - 1] = previous[chosen.offsets[0][:-1]] = _EDGE
-            if (
-                random is not None and self.counts is not None
-            ):  # rare words stand in for unseen ones
+            # Rare words stand in for unseen ones.
+            if random is not None and self.counts is not None:
                 words[random.random(len(words)) < 1 / (1 + self.counts[words])] = _UNKNOWN
             flat = {"words": words, "next": following, "previous": previous}
             found = {name: Ragged(values, chosen.offsets) for name, values in flat.items()}
