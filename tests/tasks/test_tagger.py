@@ -152,13 +152,18 @@ def test_spellings_of_one_word_are_read_alike():
 
 
 def test_texts_are_cut_as_the_training_data_was():
-    splitter = Splitter.of(["U.S.", "1.25", "'s", "n't", "l'", "\u5317\u4eac", "New York", "so"])
+    splitter = Splitter.of([["U.S.", "1.25", "'s", "n't", "l'", "\u5317\u4eac", "New York", "so"]])
     text = "Ann's U.S. l'eau isn't 30.5, \u5317\u4eac\u4eba so-so."
     tokens = splitter.split(text)
     assert all(token == text[start:end] for token, start, end in tokens)
     assert " ".join(token for token, _, _ in tokens) == (
         "Ann 's U.S. l' eau is n't 30.5 , \u5317\u4eac \u4eba so - so ."
     )
+
+
+def test_a_rare_compound_does_not_swallow_the_full_stop():
+    splitter = Splitter.of([["1.", "Mr.", "Lee"], ["in", "1989", "."], ["by", "2", "."]])
+    assert " ".join(token for token, _, _ in splitter.split("Mr. Ng, 2001.")) == "Mr. Ng , 2001 ."
 
 
 @pytest.mark.parametrize("kind", KINDS)

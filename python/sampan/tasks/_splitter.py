@@ -1,7 +1,9 @@
 """Cuts a text into tokens as a tagger's training data was cut."""
 
+import itertools
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sampan.text import tokenize
@@ -25,12 +27,24 @@ class Splitter(NamedTuple):
     clitics: tuple[str, ...]  # tokens that it would leave joined to a word
 
     @classmethod
-    def of(cls, tokens: Iterable[str]) -> "Splitter":
-        """Learn from the distinct tokens of the training data."""
-        cut = (tokenize(token) for token in tokens if token.split() == [token])
-        forms = {_form("".join(pieces)): len(pieces) for pieces in cut}
-        compounds = frozenset(form for form, count in forms.items() if 1 < count <= _MOST_PIECES)
-        return cls(compounds, tuple(sorted(filter(_CLITIC.fullmatch, forms))))
+    def of(cls, token_lists: Sequence[Sequence[str]]) -> "Splitter":
+        """Learn from the training data.
+
+        What is more often two tokens than one is no compound, or `1989.` would be one like `1.`.
+        """
+        counts = Counter(itertools.chain.from_iterable(token_lists))
+        cut = {token: tokenize(token) for token in counts if token.split() == [token]}
+        forms = {token: _form("".join(pieces)) for token, pieces in cut.items()}
+        lead: Counter[str] = Counter()
+        for token, pieces in cut.items():
+            if 1 < len(pieces) <= _MOST_PIECES:
+                lead[forms[token]] += counts[token]
+        for row in token_lists:
+            for first, second in itertools.pairwise(forms.get(token, " ") for token in row):
+                if first + second in lead:
+                    lead[first + second] -= 1
+        compounds = frozenset(form for form, count in lead.items() if count >= 0)
+        return cls(compounds, tuple(sorted(filter(_CLITIC.fullmatch, set(forms.values())))))
 
     def split(self, text: str) -> list[Token]:
         """Return `(token, start, end)`. Of touching pieces, the longest known compound is taken."""

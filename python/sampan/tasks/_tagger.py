@@ -95,7 +95,7 @@ class Tagger(Estimator):
             )
         with scope(), flags.seeded(settings.seed):
             model = _train(features, tag_set, tokens, tags, is_held, settings, random)
-        splitter = Splitter.of({token for row in tokens for token in row})
+        splitter = Splitter.of(tokens)
         self._fit = _Fit(model, features.for_prediction(), tag_set, splitter)
         return self
 
