@@ -35,7 +35,7 @@ export PYTEST_ADDOPTS += -m 'not (browser or kenlm or kubernetes or large or par
 .PHONY: $(shell sed -n 's/^\([a-z][a-z0-9-]*\):.*/\1/p' Makefile)
 
 help:
-	@echo 'make demo            train a text classifier; ARGS="--passes 3" passes options'
+	@echo 'make demo            train a text classifier; ARGS="--epochs 3" passes options'
 	@echo 'make install         compile Sampan and install it in .venv'
 	@echo 'make build           the same, with the extras and the development tools'
 	@echo 'make test            test-python, test-legacy, test-cluster and test-c (the C library)'
@@ -76,6 +76,8 @@ help:
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
 	@echo 'make bench-encoders  time pretrained encoders against four other engines'
 	@echo 'make bench-serving   time sampan serve against the library; ARGS=endurance takes 5 minutes'
+	@echo 'make bench-classifiers  compare the classifiers of texts and tables with scikit-learn'
+	@echo 'make bench-csv       measure the speed and the memory of reading large CSV files'
 	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
 	@echo 'make dist            put the sdist, a wheel and a .deb of the C library into dist/'
 	@echo 'make dist-check      install each of those outside the checkout, and run it'
@@ -366,6 +368,13 @@ bench-encoders: build
 
 bench-serving: build
 	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/serving.py $(ARGS)
+
+bench-classifiers: build
+	$(NEED) wordnet-base
+	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/classifiers.py $(ARGS)
+
+bench-csv: build
+	$(BIN)/python benchmarks/csv_files.py $(ARGS)
 
 bench-cluster: build peers
 	$(NEED) iproute2 openmpi-bin

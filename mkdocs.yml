@@ -83,6 +83,7 @@ nav:
   - Guides:
       - Python API: python-api.md
       - tasks.md
+      - commands.md
       - pretrained.md
       - data.md
       - sequences.md

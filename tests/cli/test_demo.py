@@ -16,7 +16,7 @@ import pytest
 import sampan as paddle
 from file_layout import VERSION_1
 from sampan import cli
-from sampan.cli import _wordnet, demo
+from sampan.cli import _wordnet
 
 CUES = {"animal": "furry", "food": "tasty", "plant": "leafy", "time": "hourly"}
 LICENCE = "  1 These lines stand for the licence.  \n  2   \n"
@@ -178,8 +178,7 @@ def test_two_runs_save_the_same_bytes(nouns, tmp_path):
 def test_a_limit_keeps_every_class(nouns, tmp_path, capsys):
     assert run_demo("--limit", "20") == 0
     assert "18 definitions to learn from, 2 held out" in capsys.readouterr().out
-    names = paddle.Model.load(tmp_path / "sampan-demo.sampan").metadata
-    assert set(CUES.values()) <= set(names["words"])
+    assert paddle.tasks.load(tmp_path / "sampan-demo.sampan").classes_.tolist() == list(CUES)
 
 
 def test_accents_do_not_stop_a_run_in_an_ascii_terminal(nouns, monkeypatch):
@@ -209,7 +208,7 @@ def test_an_interrupted_run_leaves_the_old_model(nouns, tmp_path, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(demo, "train", interrupt)
+    monkeypatch.setattr(paddle.tasks.TextClassifier, "fit", interrupt)
     old = (VERSION_1 / "demo.sampan").read_bytes()
     (tmp_path / "sampan-demo.sampan").write_bytes(old)
     assert run_demo() == 130

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from sampan import Model, cli
-from sampan.cli import _labelled_table, demo
+from sampan import cli, tasks
+from sampan.cli import _fit_texts, demo
 
 HEADER = "Review,Verdict\n"
 BODY = "".join(f"film {i} is 好,good\nfilm {i} is dull,bad\n" for i in range(20))
@@ -25,20 +25,20 @@ def load(content, *options, encoding="utf-8"):
     Path("my.csv").write_bytes(content.encode(encoding))
     parser = argparse.ArgumentParser()
     demo.add_arguments(parser)
-    return demo.load(parser.parse_args([*OPTIONS[1:], *options]))
+    rows = demo.load(parser.parse_args([*OPTIONS[1:], *options]))
+    return rows, sorted({label for _, label in rows})
 
 
 def test_the_demo_learns_a_small_table(capsys):
     assert cli.main(OPTIONS) == 0
     assert "Held-out accuracy: 100.0%" in capsys.readouterr().out
-    names = Model.load("sampan-demo.sampan").metadata
-    assert names["classes"] == ["bad", "good"]
-    assert "好" in names["words"]
+    classifier = tasks.load("sampan-demo.sampan")
+    assert classifier.predict(["好", "dull"]).tolist() == ["good", "bad"]
 
 
 def test_alternating_classes_are_both_held_out():
     rows, _ = load(HEADER + BODY * 5)
-    assert {label for _, label in rows[::10]} == {0, 1}
+    assert {label for _, label in rows[::10]} == {"bad", "good"}
 
 
 def test_untidy_labels_and_empty_cells_are_reported(capsys):
@@ -53,11 +53,11 @@ def test_untidy_labels_and_empty_cells_are_reported(capsys):
 def test_labels_may_be_numbers():
     labels = [0, 0, 1, 1, 1.0, None, float("nan")] * 2
     rows, classes = load("\n".join(json.dumps({"review": "a", "verdict": v}) for v in labels))
-    assert (len(rows), classes) == (10, ["0", "1"])
+    assert (len(rows), classes) == (10, [0, 1])
 
 
 def test_a_limit_samples_the_whole_table(monkeypatch):
-    monkeypatch.setattr(_labelled_table, "MAX_ROWS", 30)
+    monkeypatch.setattr(_fit_texts, "MAX_ROWS", 30)
     content = HEADER + "a,first\n" * 50 + "b,last\n" * 50
     rows, classes = load(content, "--limit", "20")
     assert (len(rows), classes) == (20, ["first", "last"])

@@ -89,7 +89,7 @@ def test_predict_gives_a_line_of_plain_text_for_every_row(name, content, texts, 
         ("model", "a.txt", b"\n \n", "holds no text"),
         ("model", "a.txt", b"one two three four five six seven\0 eight", "binary data"),
         ("a.txt", "a.txt", b"one two three", "not a Sampan model"),
-        (str(VERSION_1 / "model.sampan"), "a.txt", b"one", "lacks the lists 'words' and 'classes'"),
+        (str(VERSION_1 / "model.sampan"), "a.txt", b"one", "holds a model that is no task's"),
     ],
     ids=[
         "column",

@@ -1,6 +1,7 @@
 """reader.table, on files as people save them."""
 
 import bz2
+import contextlib
 import csv
 import gzip
 import io
@@ -21,7 +22,8 @@ from hypothesis import strategies as st
 from sampan import reader
 from sampan._base import files as _files
 from sampan._errors import Error, FormatError
-from sampan.reader import _columns
+from sampan.reader import _blocks, _columns
+from sampan.reader._source import Source
 
 COLUMNS = ["id", "text", "price"]
 ROWS = [("007", 'a "caf\xe9", then\nhome', 1234.5), ("NA", "plain", -2.0)]
@@ -39,9 +41,31 @@ def read(tmp_path_factory):
     def read(content, columns=COLUMNS, types=None, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         types = {"price": float} if columns is COLUMNS else types
-        return list(reader.table(path, columns, types, **options)())
+        return alike_in_batches(path, columns, types, **options)
 
     return read
+
+
+def alike_in_batches(path, columns, types, **options):
+    """Return the rows, or raise their error, once whole columns have given the same."""
+
+    def outcome(**more):
+        try:
+            found = list(reader.table(path, columns, types, **options | more)())
+        except FormatError as error:
+            return error
+        if "batch_size" not in more:
+            return found
+        assert all(len(table) == 1000 for table in found[:-1])
+        return [row for t in found for row in zip(*(c.to_pylist() for c in t.columns), strict=True)]
+
+    rows = outcome()
+    gaps = {"missing": None} if "missing" in options else {}
+    expected, found = outcome(**gaps) if gaps else rows, outcome(batch_size=1000, **gaps)
+    assert repr(found) == repr(expected)
+    if isinstance(rows, FormatError):
+        raise rows
+    return rows
 
 
 def delimited(delimiter):
@@ -374,12 +398,13 @@ def test_a_point_may_divide_thousands(read):
         assert read(content, ["n"], {"n": kind}, decimal=",")[0] == (12000,)
 
 
-def test_finding_columns_takes_linear_work(read, monkeypatch):
+def test_finding_columns_takes_linear_work(tmp_path, monkeypatch):
     names, folded = [f"Col{i}" for i in range(200)], []
     monkeypatch.setattr(_columns, "fold", lambda name: folded.append(name) or name.lower())
     wanted = [name.lower() for name in names]
-    content = (json.dumps(dict.fromkeys(names, 1)) + "\n") * 50
-    assert read(content, wanted, dict.fromkeys(names, int)) == [(1,) * 200] * 50
+    (tmp_path / "a").write_text((json.dumps(dict.fromkeys(names, 1)) + "\n") * 50)
+    rows = reader.table(tmp_path / "a", wanted, dict.fromkeys(names, int))
+    assert list(rows()) == [(1,) * 200] * 50
     assert len(folded) < 10 * len(names)
 
 
@@ -448,6 +473,54 @@ def test_a_changed_byte_gives_rows_or_a_format_error(read, form, position, byte)
     assert all(len(row) == 3 for row in rows)
 
 
+CELLS = ["", " ", "a", " \xe9 ", "e\u0301", "Total", "1"]
+CELLS += ['"', '""', '" a "', '"a""\n,"', '"\n"', 'a"']
+NUMBERS = ["", "1", "-2.50", "+3", "1e3", ".5", "5.", '"1,5"', "1.234", " 7"]
+NUMBERS += ["NA", "-", "0x1", "inf"]
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.tuples(*map(st.sampled_from, (CELLS, NUMBERS, CELLS))), min_size=1, max_size=4),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n", "\n\n"]),
+    st.sampled_from([None, int, float]),
+    st.sampled_from([{}, {"missing": None}, {"quoted": True}, {"quoted": False, "missing": 0}]),
+    st.sampled_from([1, 1000]),
+)
+def test_whole_columns_hold_what_single_rows_do(read, rows, delimiter, end, kind, options, block):
+    lines = [("a", "n", "b"), ("x", "2", "y"), ("x", "2", "y"), *rows]
+    content = end.join(map(delimiter.join, lines))
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(FormatError):
+        patch.setattr(_blocks, "BLOCK_BYTES", block)
+        assert read(content, ["b", "n", "a"], kind and {"n": kind}, **options)[0][0] == "y"
+
+
+@pytest.mark.parametrize(
+    "form", ["clean", "utf-8-sig", "crlf", "title", "decimal commas", "parquet"]
+)
+def test_usual_files_need_no_work_for_each_row(tmp_path, monkeypatch, form):
+    monkeypatch.delattr(Source, "rows")
+    content = ALIKE[form]
+    (tmp_path / "a").write_bytes(content.encode() if isinstance(content, str) else content)
+    tables = reader.table(tmp_path / "a", COLUMNS, {"price": float}, batch_size=1)
+    assert [table.to_pylist() for table in tables()] == [[record] for record in RECORDS]
+
+
+def test_gaps_in_whole_columns(tmp_path):
+    (tmp_path / "a").write_text("n,s\n1,\nNA,x\n")
+    for missing, numbers in (None, [1, None]), (-1, [1, -1]):
+        (table,) = reader.table(
+            tmp_path / "a", ["n", "s"], {"n": int}, missing=missing, batch_size=9
+        )()
+        assert table.to_pydict() == {"n": numbers, "s": ["", "x"]}
+    with pytest.raises(Error, match="a number that the columns' types can hold"):
+        reader.table(tmp_path / "a", ["n"], {"n": int}, missing=0.5, batch_size=9)
+    (tmp_path / "a").write_text(f"n\n{2**63}\n")
+    with pytest.raises(FormatError, match="column 'n': a number does not fit"):
+        list(reader.table(tmp_path / "a", ["n"], {"n": int}, batch_size=9)())
+
+
 LINE = '007,"a fine, quiet film that says ""no"" to every clich\xe9 of its kind",1234.5\n'
 
 
@@ -467,16 +540,20 @@ import resource, sys, time
 from sampan import reader
 def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-rows = reader.table(sys.argv[1], ["id", "text", "price"], {"price": float})
-for count, _ in enumerate(rows(), 1):
-    if count == 10_000:
+size = int(sys.argv[2]) or None
+rows = reader.table(sys.argv[1], ["id", "text", "price"], {"price": float}, batch_size=size)
+count, early = 0, None
+for item in rows():
+    count += len(item) if size else 1
+    if early is None and count >= 500_000:
         early = peak()
 print(count, early, peak(), time.process_time())
 """
 
 
 @pytest.mark.large
-def test_a_gigabyte_streams_in_flat_memory(tmp_path):
+@pytest.mark.parametrize("batch_size", ["0", "4096"])
+def test_a_gigabyte_streams_in_flat_memory(tmp_path, batch_size):
     path = tmp_path / "large.csv"
     block = (LINE * 1000).encode()
     blocks = 10**9 // len(block) + 1
@@ -485,7 +562,8 @@ def test_a_gigabyte_streams_in_flat_memory(tmp_path):
             stream.write(HEADER.encode())
             stream.writelines([block] * blocks)
         # Linux starts a child's peak at its parent's size, so a small shell stands between them.
-        command = ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-c", STREAM, path]
+        command = ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-c", STREAM]
+        command += [path, batch_size]
         count, early, late, seconds = map(float, subprocess.check_output(command).split())
     finally:
         path.unlink()

@@ -183,7 +183,6 @@ def test_settings():
 @pytest.mark.parametrize(
     ("settings", "labels", "message"),
     [
-        ({"encoder": None}, [0, 1], "needs an encoder"),
         ({"encoder": 3}, [0, 1], "encoder is a int"),
         ({"epochs": 0}, [0, 1], "epochs is 0"),
         ({"batch_size": 2.5}, [0, 1], "batch_size is 2.5"),

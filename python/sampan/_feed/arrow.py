@@ -1,5 +1,8 @@
 """Arrow's nested lists as values and offsets, and back. pyarrow is imported only when needed."""
 
+import contextlib
+import importlib.util
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +11,8 @@ from numpy.typing import NDArray
 
 from sampan._base.extras import require
 from sampan._errors import DataError
+
+_LISTS = (list, tuple, set, frozenset)
 
 
 def _pyarrow() -> Any:
@@ -20,6 +25,77 @@ def is_array(candidate: object) -> bool:
         return False
     arrow = _pyarrow()
     return isinstance(candidate, arrow.Array | arrow.ChunkedArray)
+
+
+def unwrapped(column: Any) -> Any:
+    """Return a data frame's column of lists as the Arrow array that it holds, if it holds one.
+
+    NumPy would make an object of each list.
+    """
+    kind = str(getattr(column, "dtype", "")).lower()
+    if not kind.startswith(("list", "large_list")) or importlib.util.find_spec("pyarrow") is None:
+        return column
+    return column.to_arrow() if hasattr(type(column), "to_arrow") else _pyarrow().array(column)
+
+
+def whole(array: Any) -> Any:
+    """Return an array in one chunk, with its values in place of a dictionary's positions."""
+    arrow = _pyarrow()
+    if isinstance(array, arrow.ChunkedArray):
+        array = array.combine_chunks()
+    if arrow.types.is_dictionary(array.type):
+        return whole(array.dictionary).take(array.indices)
+    return array.cast(arrow.large_string()) if str(array.type) == "string_view" else array
+
+
+def is_text(array: Any) -> bool:
+    """Tell whether an array holds strings."""
+    return str(array.type) in ("string", "large_string")
+
+
+def bytes_of(strings: Any) -> tuple[bytes, NDArray[Any]]:
+    """Return the UTF-8 of an array's strings, end to end, and their offsets."""
+    strings = strings.fill_null("").cast(_pyarrow().large_string())
+    if not len(strings):
+        return b"", np.zeros(1, np.int64)
+    _, offsets, data = strings.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+    return bytes(memoryview(data or b"")[starts[0] : starts[-1]]), starts - starts[0]
+
+
+def from_cells(cells: Any) -> Any:
+    """Return Python's values as an array. If they differ in type, it has their texts."""
+    arrow = _pyarrow()
+    with contextlib.suppress(arrow.ArrowException, OverflowError, TypeError, UnicodeError):
+        array = arrow.array(cells, from_pandas=True)
+        # Beside numbers, truth values would become numbers too, and beside dates, numbers dates.
+        if str(array.type) in ("string", "int64") or len(set(map(type, cells))) < 2:
+            return array
+        kinds = {type(cell) for cell in cells if not _is_gap(cell)}
+        if len(kinds) < 2 or kinds == {int, float}:
+            return array
+    cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
+    if not any(isinstance(cell, _LISTS) for cell in cells):
+        return arrow.array(map(_text, cells), arrow.string())
+    lists = (cell if isinstance(cell, _LISTS) else [cell] * (not _is_gap(cell)) for cell in cells)
+    return arrow.array([list(map(_text, row)) for row in lists], arrow.list_(arrow.string()))
+
+
+def _is_gap(cell: Any) -> bool:
+    is_nan = isinstance(cell, float) and cell != cell
+    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, (dict, *_LISTS)):
+        raise DataError(f"{reprlib.repr(cell)} is among cells that are texts or numbers")
+    return None if _is_gap(cell) else str(cell).encode(errors="replace").decode()
+
+
+def distinct(array: Any) -> tuple[list[Any], NDArray[Any]]:
+    """Return the distinct values, None among them, and the position of each item's value."""
+    encoded = whole(array).dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 def sample_of(item: Any, offsets: Sequence[NDArray[Any]]) -> int:

@@ -27,16 +27,24 @@ class Input(NamedTuple):
     slot: _core.InputSpec
 
 
+def names_of(table: Any) -> list[Any] | None:
+    """Return the column names of an Arrow table or a data frame, and None for anything else."""
+    kind = type(table)  # a data frame's own attributes include its columns
+    if not hasattr(kind, "shape"):
+        return None
+    held = getattr(table, "column_names" if hasattr(kind, "column_names") else "columns", None)
+    return list(held) if isinstance(held, Iterable) else None
+
+
 def as_columns(batch: Any, names: Iterable[str]) -> Any:
     """Return an Arrow table or a data frame as a dict of columns, and any other batch as it is.
 
     Iterating over one gives its columns or their names, which would be taken for samples.
     """
-    held = getattr(batch, "column_names", None) or getattr(batch, "columns", None)
-    if not isinstance(held, Iterable) or not hasattr(batch, "shape"):
+    if (held := names_of(batch)) is None:
         return batch
     wanted = set(names)
-    return {name: batch[name] if name in wanted else None for name in held}
+    return {name: arrow.unwrapped(batch[name]) if name in wanted else None for name in held}
 
 
 def items_of(who: str, name: str, column: Any) -> Iterator[Any]:

@@ -18,8 +18,10 @@ __all__ = ["main"]
 # its own flags. Both may return an exit status.
 _COMMANDS = {
     "demo": "Train a text classifier on WordNet's noun definitions, or on your own table",
+    "fit": "Train a model to predict a column of a table",
+    "predict": "Run a task's model on each text or row of a file",
+    "embed": "Write a pretrained encoder's vector for each text of a file",
     "run": "Run a classic PaddlePaddle program unchanged: Python 2 or 3, or a shell script",
-    "predict": "Classify texts with a model that `sampan demo` saved",
     "serve": "Serve a model or a pretrained encoder over HTTP",
     "master": "Hand out the data of a fault-tolerant job to its trainers",
     "launch": "Start a training job here or over ssh, or print its Kubernetes manifests",

@@ -1,6 +1,7 @@
 """The texts in a file: its lines, or one column of a table."""
 
 import argparse
+import contextlib
 import itertools
 import os
 import re
@@ -9,10 +10,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from sampan._base import files
 from sampan._errors import ArgumentValueError, FormatError
-from sampan.cli import _labelled_table
+from sampan.cli import _tables
 from sampan.reader import _rows
 from sampan.reader._columns import fold, shown
 
@@ -20,47 +22,103 @@ _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet)(\.(gz|bz2|xz|zip|zs
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _HEAD_LINES = 10  # a table may have a title above its header
 
+ROWS_AT_ONCE = 4096
 
-def read(options: argparse.Namespace, usual_column: str) -> Iterator[str]:
-    """Yield a text for each row of a table, or for each line that is not blank."""
-    files.check_encoding("--encoding", options.encoding)
-    if options.file != "-" and os.path.isfile(options.file):
-        yield from _read_file(options.file, options, usual_column)
+
+class Row(NamedTuple):
+    """A text, and the cells of the columns to keep."""
+
+    text: str
+    kept: list[Any]
+
+
+def add_arguments(parser: argparse.ArgumentParser, usual_column: str) -> None:
+    """Declare the file, and the options that `read` takes."""
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="a text on each line, or a CSV, TSV, JSON Lines or Parquet table; - is standard input",
+    )
+    layout = parser.add_mutually_exclusive_group()
+    layout.add_argument(
+        "--text", metavar="COLUMN", help=f"a table's column of texts (default: {usual_column})"
+    )
+    layout.add_argument(
+        "--lines", action="store_true", help="each line is a text, though it may look like a table"
+    )
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="copy this column to the output; may be repeated",
+    )
+    _tables.add_format_arguments(parser)
+
+
+@contextlib.contextmanager
+def rereadable(file: str) -> Iterator[str]:
+    """Give the file, or a copy of a pipe, since finding out what it holds takes a look ahead."""
+    if file != "-" and os.path.isfile(file):
+        yield file
         return
-    # A pipe can be read only once, but finding out what it holds takes a look ahead.
     with tempfile.NamedTemporaryFile() as copy:
-        if options.file == "-":
+        if file == "-":
             shutil.copyfileobj(sys.stdin.buffer, copy)
         else:
-            with open(options.file, "rb") as pipe:
+            with open(file, "rb") as pipe:
                 shutil.copyfileobj(pipe, copy)
         copy.flush()
         try:
-            yield from _read_file(copy.name, options, usual_column)
+            yield copy.name
         except FormatError as error:
-            raise FormatError(str(error).replace(copy.name, options.file)) from None
+            raise FormatError(str(error).replace(copy.name, file)) from None
 
 
-def _read_file(path: str, options: argparse.Namespace, usual_column: str) -> Iterator[str]:
+def read(options: argparse.Namespace, usual_column: str) -> Iterator[list[Row]]:
+    """Yield blocks with each row of a table, or each line.
+
+    Blank lines count only with `--output`, where nothing else would show which line is which.
+    """
+    files.check_encoding("--encoding", options.encoding)
+    with rereadable(options.file) as path:
+        rows, found = _without_empty_end(_read_file(path, options, usual_column), options), False
+        while block := list(itertools.islice(rows, ROWS_AT_ONCE)):
+            found = True
+            yield block
+        if not found:
+            raise FormatError(f"{path}: holds no text")
+
+
+def _read_file(path: str, options: argparse.Namespace, usual_column: str) -> Iterator[Row | None]:
     if options.text or (not options.lines and _is_table(path, options, usual_column)):
         return _column(path, options, options.text or usual_column)
-    if options.quoted:
-        raise ArgumentValueError("--quoted is for tables; name the column of texts with --text")
-    return filter(None, map(_labelled_table.tidy, _lines(path, options)))
+    for flag in (f"--{name}" for name in ("quoted", "keep") if getattr(options, name)):
+        raise ArgumentValueError(f"{flag} is for tables; name the column of texts with --text")
+    texts = (_tables.text_of(line, path, "") for line in _lines(path, options))
+    rows = (Row(text, []) if text.strip() else None for text in texts)
+    return rows if options.output else filter(None, rows)
 
 
-def _column(path: str, options: argparse.Namespace, name: str) -> Iterator[str]:
-    bare = 0  # lines of bare delimiters, which are rows unless the table has ended
+def _without_empty_end(rows: Iterator[Row | None], options: argparse.Namespace) -> Iterator[Row]:
+    """None is a blank line, or one of bare delimiters, which is a row unless the file has ended."""
+    empty = 0
+    for row in rows:
+        if row is not None:
+            yield from itertools.repeat(Row("", [None] * len(options.keep)), empty)
+            yield row
+        empty = 0 if row else empty + 1
+
+
+def _column(path: str, options: argparse.Namespace, name: str) -> Iterator[Row | None]:
     try:
-        for row in _labelled_table.cells(path, [name], options):
-            if row:
-                yield from [""] * bare + row
-            bare = 0 if row else bare + 1
+        for row in _tables.rows(path, [name, *options.keep], options):
+            yield Row(_tables.text_of(row[0], path, name), row[1:]) if row else None
     except FormatError as error:
         hint = (
             "Name a column with --text" if "no column" in str(error) else "It was read as a table"
         )
-        if not options.text and "--encoding" not in str(error):
+        if not (options.text or options.keep) and "--encoding" not in str(error):
             raise FormatError(f"{error}. {hint}; if each line is a text, pass --lines") from None
         raise
 
@@ -73,7 +131,8 @@ def _lines(path: str, options: argparse.Namespace) -> Iterator[str]:
             line = line.rstrip("\n").rstrip("\0\x1a")  # old ways to mark a file's end
             if "\0" in line:
                 raise FormatError(f"{path}, line {number}: holds binary data, not text")
-            yield "" if number in (options.skip_lines or ()) else line
+            if number not in (options.skip_lines or ()):
+                yield line
 
 
 def _is_table(path: str, options: argparse.Namespace, column: str) -> bool:

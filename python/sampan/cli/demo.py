@@ -1,135 +1,46 @@
 """Train a text classifier on WordNet's noun definitions, or on your own table.
 
-A bidirectional LSTM learns to sort definitions into 26 classes, such as animal, food and feeling.
-Given a FILE, it learns the classes of its texts instead. Every tenth text is held out to test it.
+It learns to sort definitions into 26 classes, such as animal, food and feeling. Given a FILE, it
+learns the classes of its texts instead, as `sampan fit` does. Every tenth text is held out to test
+it.
 """
 
 import argparse
-import math
-import random
-import shlex
-import time
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
-from sampan import activation, data_type, layer, networks, pooling
 from sampan._base import files
 from sampan._errors import ArgumentValueError
 from sampan._formats import model_file
 from sampan._graph.display import printable
-from sampan._graph.names import scope
-from sampan._model import Model
-from sampan._runtime.flags import init
-from sampan.cli import _labelled_table, _wordnet
+from sampan.cli import _fit_texts, _tables, _wordnet, fit
+from sampan.cli._fit_texts import Example
+from sampan.cli._label_column import Labels
 from sampan.cli._options import at_least
 from sampan.cli._output import require_writable
-from sampan.cli._wordnet import Definition
-from sampan.event import EndIteration, EndPass
-from sampan.minibatch import batch
-from sampan.optimizer import Adam
-from sampan.parameters import Parameters, create
-from sampan.reader import shuffle
-from sampan.text import Vocabulary, tokenize
-from sampan.trainer import SGD
+from sampan.tasks import TextClassifier
 
 __all__: list[str] = []
 
-EMBEDDING_SIZE = 96
-HIDDEN_SIZE = 96
-DROPOUT = 0.2
-BATCH_SIZE = 128
-PASSES = 2
-MIN_BATCHES = 100  # a small table gets more passes, to make up this many
-LEARNING_RATE = 5e-3
-MIN_WORD_COUNT = 2  # rarer words share the id of "<unk>"
-SEED = 1
-TOKENIZER = 2  # saved with a model, whose words fit only the tokenizer that made them
 
-Sample = tuple[list[int], int]  # word ids, as many as there are, and a class
-
-
-def classifier(vocabulary_size: int, class_count: int) -> layer.Layer:
-    """Return the layer that gives each class's probability."""
-    ids = layer.data(name="words", type=data_type.integer_value_sequence(vocabulary_size))
-    vectors = layer.embedding(input=ids, size=EMBEDDING_SIZE)
-    states = networks.bidirectional_lstm(input=vectors, size=HIDDEN_SIZE, return_seq=True)
-    summary = layer.pooling(input=states, pooling_type=pooling.Max())
-    summary = layer.dropout(input=summary, dropout_rate=DROPOUT)
-    return layer.fc(input=summary, size=class_count, act=activation.Softmax())
-
-
-def train(scores: layer.Layer, class_count: int, samples: list[Sample], passes: int) -> Parameters:
-    """Fit the classifier, with a learning rate that falls in a straight line to zero."""
-    label = layer.data(name="label", type=data_type.integer_value(class_count))
-    cost = layer.classification_cost(input=scores, label=label)
-    parameters = create(cost)
-    optimizer = Adam(
-        learning_rate=LEARNING_RATE,
-        learning_rate_schedule="linear",
-        learning_rate_decay_a=LEARNING_RATE / (passes * len(samples)),
-        learning_rate_decay_b=0.0,
-    )
-    trainer = SGD(cost=cost, parameters=parameters, update_equation=optimizer)
-    reader = batch(shuffle(lambda: samples, len(samples)), BATCH_SIZE)
-
-    batches = passes * math.ceil(len(samples) / BATCH_SIZE)
-    with tqdm(total=batches, desc="Training", unit="batch", disable=None) as bar:
-
-        def on_event(event: object) -> None:
-            if isinstance(event, EndIteration):
-                bar.set_postfix(cost=f"{event.cost:.3f}", refresh=False)
-                bar.update()
-            elif isinstance(event, EndPass):
-                accuracy = 1 - event.metrics["classification_error_evaluator"]
-                bar.write(f"Pass {event.pass_id + 1} of {passes}: {accuracy:.1%} right in training")
-
-        trainer.train(reader, num_passes=passes, event_handler=on_event, feeding=["words", "label"])
-    return parameters
-
-
-def words(text: str) -> list[str]:
-    """Split a text into lower-case words."""
-    return tokenize(text, punctuation=False)
-
-
-def encode(definitions: list[Definition], vocabulary: Vocabulary) -> list[Sample]:
-    """Turn labelled texts into samples. They need no padding."""
-    return [(vocabulary.encode(words(text)), label) for text, label in definitions]
-
-
-def report(
-    classes: Sequence[str],
-    training: list[Definition],
-    held_out: list[Definition],
-    guesses: list[int],
-) -> None:
-    """Print the accuracy beside that of the simplest rule, and some predictions."""
-    results = list(zip(held_out, guesses, strict=True))
-    accuracy = sum(truth.label == guess for truth, guess in results) / len(results)
-    commonest = Counter(label for _, label in training).most_common(1)[0][0]
-    baseline = sum(label == commonest for _, label in held_out) / len(held_out)
-    classes = [printable(name) for name in classes]
-    print(f'Held-out accuracy: {accuracy:.1%} (always "{classes[commonest]}": {baseline:.1%})')
-    print(f"\n  {'predicted':15}{'actual':15}text")
-    for (text, label), guess in random.sample(results, min(8, len(results))):
-        text = printable(text)
-        shown = text if len(text) <= 66 else text[:63] + "..."
-        print(f"  {classes[guess]:14.14} {classes[label]:14.14} {shown}")
-
-
-def load(options: argparse.Namespace) -> tuple[list[Definition], Sequence[str]]:
-    """Return the labelled texts and the names of their classes."""
-    if _labelled_table.is_requested(options):
-        return _labelled_table.load(options)
+def load(options: argparse.Namespace) -> list[Example]:
+    """Return the labelled texts."""
+    if options.file is not None:
+        if options.wordnet:
+            raise ArgumentValueError("give either FILE or --wordnet, not both")
+        if options.output.exists() and options.output.samefile(options.file):
+            raise ArgumentValueError(f"--output would overwrite the table, {options.file}")
+        text, label = options.text or "text", options.label or "label"
+        rows = _fit_texts.read(options, text, label)
+        return _fit_texts.examples(rows, Labels.of_rows(options.file, label, rows))
+    given = (options.text, options.label, options.encoding, options.quoted, options.skip_lines)
+    if any(value is not None for value in given):
+        raise ArgumentValueError("name the table, as in: sampan demo FILE --text A --label B")
     definitions = _wordnet.load(options.wordnet)
     if options.limit and options.limit < len(definitions):
         # The file is sorted by class, so even steps keep each class's share.
         steps = range(options.limit)
         definitions = [definitions[i * len(definitions) // options.limit] for i in steps]
-    return definitions, _wordnet.CLASSES
+    return [(text, _wordnet.CLASSES[label]) for text, label in definitions]
 
 
 def check_output(path: Path) -> None:
@@ -141,46 +52,35 @@ def check_output(path: Path) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Read the data, train, test and save."""
-    definitions, classes = load(options)
+    examples = load(options)
     check_output(options.output)
-    held_out = definitions[::10]
-    training = [definition for i, definition in enumerate(definitions) if i % 10]
-    vocabulary = Vocabulary.build((words(text) for text, _ in training), MIN_WORD_COUNT)
-    enough = MIN_BATCHES // math.ceil(len(training) / BATCH_SIZE) if options.file else 0
-    passes = options.passes or max(PASSES, enough)
-    print(
-        f"{len(training):,} {'rows' if options.file else 'definitions'} to learn from, "
-        f"{len(held_out):,} held out, {len(vocabulary):,} words, {len(classes):,} classes"
+    classifier, unit = (
+        TextClassifier(epochs=options.epochs),
+        "rows" if options.file else "definitions",
     )
-
-    random.seed(SEED)
-    init(seed=SEED)
-    with scope():
-        scores = classifier(len(vocabulary), len(classes))
-        samples = encode(training, vocabulary)
-        start = time.perf_counter()
-        parameters = train(scores, len(classes), samples, passes)
-    print(f"Trained in {time.perf_counter() - start:.1f} s")
-    names = {"words": list(vocabulary), "classes": classes, "text_column": options.text}
-    model = Model(scores, parameters, metadata={**names, "tokenizer": TOKENIZER})
-    guesses = model.predict(encode(held_out, vocabulary)).argmax(axis=1)
-    report(classes, training, held_out, guesses.tolist())
+    _fit_texts.train(classifier, examples, options.text or "text", unit)
     with files.keeping_old(str(options.output)) as copy:
-        model.save(options.output)
+        classifier.save(options.output)
     if copy and Path(copy).exists():
         print(f"\nThe model that was there is now {printable(copy)}", end="")
-    shown = printable(shlex.quote(str(options.output)))
-    print(f"\nSaved the model. To use it: sampan predict {shown} FILE")
+    fit.announce(options.output)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `sampan demo`."""
-    _labelled_table.add_arguments(parser)
+    group = parser.add_argument_group("your own data")
+    group.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="a CSV, TSV, JSON Lines or Parquet table"
+    )
+    group.add_argument("--text", metavar="COLUMN", help="the column of texts (default: text)")
+    group.add_argument("--label", metavar="COLUMN", help="the column of classes (default: label)")
+    _tables.add_format_arguments(group)
     parser.add_argument(
+        "--epochs",
         "--passes",
         type=at_least(1),
         metavar="N",
-        help=f"passes over the training data (default: {PASSES}, or more for a small table)",
+        help="passes over the training data (default: by its size)",
     )
     parser.add_argument(
         "--limit",

@@ -1,71 +1,133 @@
-"""Classify texts with a model that `sampan demo` saved.
+"""Run a task's model on each text or row of a file.
 
-Each line of the output has the likeliest class, its probability and the text, between tabs.
+Without --output, each line has the result, the text if there is one, and the kept columns, between
+tabs. A classifier's result is the likeliest class and its probability.
 """
 
 import argparse
+import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from sampan._errors import FormatError
+from sampan import reader, tasks
+from sampan._errors import ArgumentValueError, FormatError
 from sampan._model import Model
-from sampan.cli import _first_tokenizer, _labelled_table, _texts, demo
-from sampan.cli._output import cell
-from sampan.text import Vocabulary
+from sampan.cli import _output, _result_files, _tables, _texts
+from sampan.cli._options import at_least
+from sampan.cli._result_files import Columns, Writer, flat
+from sampan.tasks._estimator import Estimator, Record
 
 __all__: list[str] = []
 
-_TEXTS_AT_ONCE = 4096
+_WRITERS: dict[str, Writer] = {
+    ".csv": _result_files.to_csv,
+    ".tsv": functools.partial(_result_files.to_csv, delimiter="\t"),
+    ".jsonl": _result_files.to_json_lines,
+    ".ndjson": _result_files.to_json_lines,
+    ".parquet": _result_files.to_parquet,
+}
+
+
+class _Block(NamedTuple):
+    results: Columns
+    texts: Columns  # the one input column, unless the model reads whole rows
+    kept: Columns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `sampan predict`."""
-    parser.add_argument("model", metavar="MODEL", help="such as sampan-demo.sampan")
+    parser.add_argument("model", metavar="MODEL", help="as `sampan fit` or an estimator saved it")
+    _texts.add_arguments(parser, "as in training")
+    _tables.add_decimal(parser)
+    parser.add_argument("--top", type=at_least(1), metavar="K", help="the K best classes or items")
     parser.add_argument(
-        "file",
-        metavar="FILE",
-        help="a text on each line, or a CSV, TSV, JSON Lines or Parquet table; - is standard input",
+        "--output", type=Path, metavar="FILE", help="a .csv, .tsv, .jsonl or .parquet file to write"
     )
-    layout = parser.add_mutually_exclusive_group()
-    layout.add_argument(
-        "--text", metavar="COLUMN", help="a table's column of texts (default: as in training)"
-    )
-    layout.add_argument(
-        "--lines", action="store_true", help="each line is a text, though it may look like a table"
-    )
-    _labelled_table.add_format_arguments(parser)
+    _output.add_force(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    """Print a line for each text."""
-    model = Model.load(options.model)
-    vocabulary, classes = _names(model, options.model)
-    tokenizer = model.metadata.get("tokenizer", 1)
-    if tokenizer not in (1, demo.TOKENIZER):
-        raise FormatError(f"{options.model}: has the tokenizer {tokenizer!r}; upgrade Sampan")
-    words = _first_tokenizer.words if tokenizer == 1 else demo.words
-    texts = _texts.read(options, str(model.metadata.get("text_column") or "text"))
-    found = False
-    while block := list(itertools.islice(texts, _TEXTS_AT_ONCE)):
-        found = True
-        scores = model.predict([(vocabulary.encode(words(text)),) for text in block])
-        if getattr(scores, "shape", None) != (len(block), len(classes)):
-            raise FormatError(f"{options.model}: does not give each text a score for each class")
-        for text, row in zip(block, scores, strict=True):
-            if text:
-                print(f"{cell(classes[row.argmax()])}\t{row.max():.3f}\t{cell(text)}")
-            else:  # an empty cell keeps its line, so that the output lines up with the table
-                print("\t\t")
-    if not found:
-        raise FormatError(f"{options.file}: holds no text to classify")
-
-
-def _names(model: Model, path: str) -> tuple[Vocabulary, list[str]]:
-    metadata = model.metadata if isinstance(model.metadata, Mapping) else {}
-    tokens, classes = metadata.get("words"), metadata.get("classes")
-    if not (isinstance(tokens, list) and isinstance(classes, list)):
+    """Give a row for each row of the file."""
+    estimator = tasks._estimator_in(Model.load(options.model), options.model)
+    if estimator is None:
         raise FormatError(
-            f"{path}: its metadata lacks the lists 'words' and 'classes' that `sampan demo` saves; "
-            "run other models with sampan.Model.load(path).predict in Python"
+            f"{options.model}: holds a model that is no task's; run an encoder with "
+            "`sampan embed`, and other models with sampan.Model.load(path).predict in Python"
         )
-    return Vocabulary(tokens), classes
+    options.keep = list(dict.fromkeys(options.keep))
+    reads_rows = isinstance(estimator, tasks.TableClassifier | tasks.TableRegressor)
+    blocks = (_from_table if reads_rows else _from_texts)(estimator, options)
+    if options.output:
+        _result_files.write(options, _WRITERS, [options.model, options.file], map(_merged, blocks))
+        return
+    for results, texts, kept in blocks:
+        shown = [[_rounded(value, name) for value in cells] for name, cells in results.items()]
+        shown += [list(map(_tables.tidy, cells)) for cells in texts.values()]
+        for row in zip(*shown, *kept.values(), strict=True):
+            print("\t".join(_output.cell(flat(value)) for value in row))
+
+
+def _from_texts(estimator: Estimator, options: argparse.Namespace) -> Iterator[_Block]:
+    (name,) = estimator.input_columns_
+    fields = list(_spread(estimator.predict_records([""], options.top)[0]))
+    for rows in _texts.read(options, name):
+        texts = [row.text for row in rows]
+        found = iter(estimator.predict_records(filter(str.strip, texts), options.top))
+        # An empty cell keeps its row, so that the output lines up with the table.
+        records = [_spread(next(found)) if text.strip() else {} for text in texts]
+        results = {field: [record.get(field) for record in records] for field in fields}
+        kept = {column: [row.kept[i] for row in rows] for i, column in enumerate(options.keep)}
+        yield _Block(results, {options.text or name: texts}, kept)
+
+
+def _from_table(estimator: Estimator, options: argparse.Namespace) -> Iterator[_Block]:
+    kinds, reading = estimator.input_columns_, _tables.reading_options(options)
+    if options.text or options.lines:
+        raise ArgumentValueError(
+            f"--text and --lines are for texts, but this model reads the columns {list(kinds)}"
+        )
+    types = {name: float for name, kind in kinds.items() if kind == "number"}
+    columns, found = [*kinds, *options.keep], False
+    with _texts.rereadable(options.file) as path, _tables.in_flags():
+        tables = reader.table(path, list(kinds), types, missing=None, batch_size=8192, **reading)
+        # A kept column may be an input too, and must stay as it is written.
+        written = reader.table(path, columns, missing=None, normalize=False, **reading)()
+        for table in tables():
+            records = list(map(_spread, estimator._records(table, options.top)))
+            rows = list(itertools.islice(written, len(table))) if options.keep else []
+            kept = {
+                name: [row[i] for row in rows] for i, name in enumerate(options.keep, len(kinds))
+            }
+            yield _Block({field: [one[field] for one in records] for field in records[0]}, {}, kept)
+            found = True
+        if not found:
+            raise FormatError(f"{path}: has no rows below its header")
+
+
+def _spread(record: Record) -> Record:
+    """Give the best classes columns of their own: `label_2` and `score_2` for the second."""
+    best = record.pop("top", [])
+    first = 1 if isinstance(record.get("label"), list) else 2
+    for rank, entry in enumerate(best[first - 1 :], first):
+        record |= {f"{name}_{rank}": value for name, value in entry.items()}
+    return record
+
+
+def _merged(block: _Block) -> Columns:
+    """Where a copied column has a result's name, that of the result begins with `predicted_`."""
+    columns = block.kept | {name: x for name, x in block.texts.items() if name not in block.kept}
+    for name, cells in block.results.items():
+        while name.casefold() in map(str.casefold, columns):
+            name = f"predicted_{name}"
+        columns[name] = cells
+    return columns
+
+
+def _rounded(value: Any, field: str) -> Any:
+    if isinstance(value, list):
+        return [_rounded(item, field) for item in value]
+    if not isinstance(value, float):
+        return value
+    return f"{value:.3f}" if field.startswith("score") else f"{value:.8g}"

@@ -109,13 +109,14 @@ class Adamax(Optimizer):
 class AdaGrad(Optimizer):
     """Divides the gradient by the root of the sum of all its squares so far.
 
-        s += g * g;  w -= rate * g / sqrt(s + 1e-6)
+        s += g * g;  w -= rate * g / sqrt(s + epsilon)
 
-    The keywords are those of `Optimizer`.
+    `epsilon` is by default 1e-6. A value near 1 keeps the steps of rare sparse features small, as
+    other frameworks' initial accumulator does. Other keywords are those of `Optimizer`.
     """
 
-    def __init__(self, **kwargs: "Unpack[Keywords]") -> None:
-        self._use_rule(kwargs, "adagrad")
+    def __init__(self, *, epsilon: float | None = None, **kwargs: "Unpack[Keywords]") -> None:
+        self._use_rule(kwargs, "adagrad", **({} if epsilon is None else {"epsilon": epsilon}))
 
 
 class DecayedAdaGrad(Optimizer):

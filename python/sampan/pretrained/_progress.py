@@ -9,15 +9,16 @@ DELAY_SECONDS = 2.0
 
 
 class Progress:
-    """Counts texts towards `total`, which is 0 if it is not known."""
+    """Counts items towards `total`, which is 0 if it is not known."""
 
-    def __init__(self, title: str, total: int) -> None:
+    def __init__(self, title: str, total: int, unit: str = "text") -> None:
+        self._unit = unit
         self._title, self._total, self._done = title, total, 0
         self._due: float | None = time.monotonic() + DELAY_SECONDS
         self._bar: Any = None
 
     def advance(self, count: int) -> None:
-        """Count finished texts."""
+        """Count finished items."""
         self._done += count
         if self._bar is not None:
             self._bar.update(count)
@@ -40,4 +41,4 @@ class Progress:
                 from tqdm.auto import tqdm
 
             total = self._total or None
-            self._bar = tqdm(desc=self._title, total=total, initial=self._done, unit="text")
+            self._bar = tqdm(desc=self._title, total=total, initial=self._done, unit=self._unit)

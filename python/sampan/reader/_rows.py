@@ -1,6 +1,7 @@
 """A table's numbered rows, cut down to the wanted columns, whatever the file's format."""
 
 import contextlib
+import io
 import itertools
 import re
 from collections import deque
@@ -14,7 +15,7 @@ from sampan.reader._delimited import Row
 
 HEAD_LINES = 100  # searched for the header and the delimiter
 PARQUET_START = re.compile(b"PAR1[^\n -~]")
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|\u5408\u8ba1|\u603b\u8ba1):?", re.I)
+TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|\u5408\u8ba1|\u603b\u8ba1):?", re.I)
 
 
 class Layout(NamedTuple):
@@ -41,27 +42,74 @@ def open_rows(
             rows = _typed_tables.parquet(stream, path, columns)
             yield _without_footer(rows, layout), "row", False
             return
-        numbered = enumerate(files.text_lines(stream, path, layout.encoding, "encoding="), 1)
-        rest = ("\n" if n in (layout.skip_lines or ()) else line for n, line in numbered)
-        head = list(itertools.islice(rest, HEAD_LINES))
-        texts = (line.lstrip()[:100] for line in head)
-        opening = "".join(text for text in texts if not text.startswith(_typed_tables.COMMENTS))
-        if layout.delimiter is None and re.match(r"""\{\s*["'}]|\[\s*\{""", opening):
-            unit = "row" if opening[0] == "[" else "line"
+        head, rest, opening = _head(stream, path, layout)
+        if opening:
+            unit = "row" if opening == "[" else "line"
             objects = _typed_tables.json_objects(itertools.chain(head, rest), path, unit == "row")
             rows = _typed_tables.json_rows(objects, f"{path}, {unit}", columns, layout.lenient)
             yield _without_footer(rows, layout), unit, False
             return
-        names = [column for column in columns if isinstance(column, str)] if layout.header else None
-        start, delimiter = _delimited.find_start(head, path, names, layout.delimiter, layout.quoted)
-        lines = itertools.chain(head[start:], rest)
-        rows = _delimited.rows(lines, path, start + 1, delimiter, layout.quoted)
+        rows, delimiter = _split(head, rest, path, columns, layout)
         # Spreadsheets write semicolons where the decimal mark is a comma.
         cells = (
             cell.strip('"\n') for line in head for cell in line.split(delimiter) if "," in cell
         )
         in_doubt = delimiter == ";" or _numbers.decimal_mark(cells) == ","
         yield _select(rows, path, columns, layout), "line", in_doubt
+
+
+class Outline(NamedTuple):
+    """How a table begins. Only CSV and TSV with some data have the other fields."""
+
+    format: str  # "parquet", "json" or "delimited"
+    names: list[str]  # or the first row's cells, if there is no header
+    delimiter: str = ""
+    first_line: int = 0  # of the data
+    width: int = 0  # of the first row of data
+
+
+def outline(path: str, columns: Sequence[str | int], layout: Layout) -> Outline:
+    """Read the start of a table whose header has at least these columns."""
+    with files.open_inflated(path) as stream:
+        if PARQUET_START.match(stream.peek(5)):
+            with _typed_tables.open_parquet(stream, path) as file:
+                return Outline("parquet", file.schema_arrow.names)
+        head, rest, opening = _head(stream, path, layout)
+        if opening:
+            objects = _typed_tables.json_objects(itertools.chain(head, rest), path, opening == "[")
+            some = (one for _, one in itertools.islice(objects, 10_000) if isinstance(one, dict))
+            return Outline("json", list(dict.fromkeys(itertools.chain.from_iterable(some))))
+        rows, delimiter = _split(head, rest, path, columns, layout)
+        top = list(itertools.islice(rows, HEAD_LINES))
+    names = next((cells for _, cells in top if cells), [])
+    if layout.header:
+        top = list(itertools.dropwhile(lambda row: not row[1], top))[1:]
+    if not (width := next((len(cells) for _, cells in top if cells), 0)):
+        return Outline("delimited", names)
+    return Outline("delimited", names, delimiter, top[0][0], width)
+
+
+def _head(
+    stream: io.BufferedReader, path: str, layout: Layout
+) -> tuple[list[str], Iterator[str], str]:
+    """Return the first lines, the others, and the bracket that opens the file if it is JSON."""
+    numbered = enumerate(files.text_lines(stream, path, layout.encoding, "encoding="), 1)
+    rest = ("\n" if n in (layout.skip_lines or ()) else line for n, line in numbered)
+    head = list(itertools.islice(rest, HEAD_LINES))
+    texts = (line.lstrip()[:100] for line in head)
+    opening = "".join(text for text in texts if not text.startswith(_typed_tables.COMMENTS))
+    is_json = layout.delimiter is None and re.match(r"""\{\s*["'}]|\[\s*\{""", opening)
+    return head, rest, opening[0] if is_json else ""
+
+
+def _split(
+    head: list[str], rest: Iterator[str], path: str, columns: Sequence[str | int], layout: Layout
+) -> tuple[Iterator[Row], str]:
+    """Return the rows below any title, and their delimiter."""
+    names = [column for column in columns if isinstance(column, str)] if layout.header else None
+    start, delimiter = _delimited.find_start(head, path, names, layout.delimiter, layout.quoted)
+    lines = itertools.chain(head[start:], rest)
+    return _delimited.rows(lines, path, start + 1, delimiter, layout.quoted), delimiter
 
 
 def _select(
@@ -91,7 +139,7 @@ def _select(
             yield number, cells and [cells[i] for i in positions]
     label, *sums = [*filter(None, texts)] or [""]
     # "total" in a full row is a word like any other, as in a table of words and their counts.
-    is_totals = _TOTAL.fullmatch(label) and not (label.islower() and all(texts))
+    is_totals = TOTAL.fullmatch(label) and not (label.islower() and all(texts))
     is_unsaid = layout.skip_lines is None and layout.skip_footer is None
     if is_totals and is_unsaid and sums and all(map(_numbers.readings, sums)):
         raise _doubt(path, last, "totals", "skip_footer=1 or ")

@@ -1,18 +1,17 @@
 """A reader of the columns of a table in a file."""
 
 import enum
-import itertools
+import functools
+import numbers
 import os
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sampan._base import files
 from sampan._base.checks import Reader, whole_number
-from sampan._errors import ArgumentTypeError, ArgumentValueError, FormatError
-from sampan.reader import _columns, _numbers, _rows
-
-_SAMPLE_ROWS = 1000  # searched for the decimal mark before the first row is given
+from sampan._errors import ArgumentTypeError, ArgumentValueError
+from sampan.reader import _batches, _columns, _rows
+from sampan.reader._source import Source
 
 
 class _Missing(enum.Enum):
@@ -33,6 +32,7 @@ def table(
     normalize: bool = True,
     skip_lines: Iterable[int] | None = None,
     skip_footer: int | None = None,
+    batch_size: int | None = None,
 ) -> Reader:
     """Return a reader that streams tuples of `columns` from CSV, TSV, JSON Lines or Parquet.
 
@@ -55,6 +55,8 @@ def table(
             names from macOS. Otherwise text is in Unicode's composed form, NFC.
         skip_lines: The numbers, from 1, of lines that are not data, such as a row of units.
         skip_footer: The number of rows at the end that are not data.
+        batch_size: Give Arrow tables of so many rows instead of tuples. They are read as whole
+            columns, many times faster. `missing` then fills only the columns in `types`.
     """
     name = files.path_name("table", path)
     wanted = [
@@ -86,34 +88,18 @@ def table(
     )
     os.stat(name)  # a mistyped path fails here, not in the middle of a program
 
-    def samples() -> Iterator[tuple[Any, ...]]:
-        with _rows.open_rows(name, wanted, layout) as (found, unit, point_in_doubt):
-            rows = ((n, cells or [""] * len(wanted)) for n, cells in found)
-            sample = list(itertools.islice(rows, _SAMPLE_ROWS if kinds else 0))
-            marks = {i: decimal or _numbers.decimal_mark(c[i] for _, c in sample) for i in kinds}
-            if len(in_file := set(marks.values()) - {None}) == 1:
-                marks = dict.fromkeys(kinds, *in_file)
-            for number, cells in itertools.chain(sample, rows):
-                for i, kind in kinds.items():
-                    try:
-                        assume_point = kind is float and not point_in_doubt
-                        value = _numbers.number(cells[i], kind, marks[i], assume_point)
-                        if value is None and not lenient:
-                            raise ValueError("is a missing number; pass missing=0 or another value")
-                    except ValueError as error:
-                        skip = f". To skip the row, pass skip_lines=[{number}]" * (unit == "line")
-                        raise FormatError(
-                            f"{name}, {unit} {number}, column {wanted[i]!r}: "
-                            f"{_columns.shown(cells[i])} {error}{skip}"
-                        ) from None
-                    cells[i] = value
-                if normalize:
-                    cells = [
-                        unicodedata.normalize("NFC", c) if type(c) is str else c for c in cells
-                    ]
-                yield tuple([missing if c is None else c for c in cells] if lenient else cells)
-
-    return samples
+    source = Source(name, wanted, kinds, layout, decimal, normalize)
+    if batch_size is None:
+        return functools.partial(source.rows, missing if lenient else None)
+    size = whole_number("table", "batch_size", batch_size, 1)
+    fill = missing if lenient else None
+    fits = isinstance(fill, numbers.Real) and not (int in kinds.values() and float(fill) % 1)
+    if fill is not None and kinds and not fits:
+        raise ArgumentValueError(
+            f"table: got missing={fill!r}; with batch_size, expected None or a number that the "
+            "columns' types can hold"
+        )
+    return functools.partial(_batches.batches, source, size, fill)
 
 
 def _list(option: str, value: Any) -> list[Any]:

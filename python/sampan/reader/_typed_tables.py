@@ -55,8 +55,9 @@ def json_rows(
         _columns.require([c for c in columns if c in unseen], keys, f"{place} {number} and above")
 
 
-def parquet(stream: io.BufferedReader, path: str, columns: Sequence[str | int]) -> Iterator[Row]:
-    """Yield each row's values, reading only the columns asked for."""
+@contextlib.contextmanager
+def open_parquet(stream: io.BufferedReader, path: str) -> Iterator[Any]:
+    """Give a `ParquetFile`, and blame the file for Arrow's errors."""
     import tempfile
 
     arrow = require("pyarrow", "tables", f"{path}: reading Parquet")
@@ -67,11 +68,24 @@ def parquet(stream: io.BufferedReader, path: str, columns: Sequence[str | int]) 
             source = stack.enter_context(tempfile.TemporaryFile())  # Parquet's index is at its end
             shutil.copyfileobj(stream, source)
         try:
-            file = stack.enter_context(parquet_file(source, buffer_size=1 << 20, pre_buffer=False))
-            names = file.schema_arrow.names
-            wanted = [names[i] for i in _columns.require(columns, names, path)]
-            batches = file.iter_batches(4096, columns=list(dict.fromkeys(wanted)))
-            lists = ([batch.column(name).to_pylist() for name in wanted] for batch in batches)
-            yield from enumerate((list(r) for part in lists for r in zip(*part, strict=True)), 1)
+            yield stack.enter_context(parquet_file(source, buffer_size=1 << 20, pre_buffer=False))
         except (arrow.ArrowException, UnicodeDecodeError) as error:
             raise FormatError(f"{path}: not a readable Parquet file ({error})") from None
+
+
+def parquet_columns(
+    stream: io.BufferedReader, path: str, columns: Sequence[str | int]
+) -> Iterator[list[Any]]:
+    """Yield the arrays of some rows at a time, reading only the columns asked for."""
+    with open_parquet(stream, path) as file:
+        names = file.schema_arrow.names
+        wanted = [names[i] for i in _columns.require(columns, names, path)]
+        for batch in file.iter_batches(4096, columns=list(dict.fromkeys(wanted))):
+            batch.validate(full=True)
+            yield [batch.column(name) for name in wanted]
+
+
+def parquet(stream: io.BufferedReader, path: str, columns: Sequence[str | int]) -> Iterator[Row]:
+    """Yield each row's values."""
+    lists = ([one.to_pylist() for one in part] for part in parquet_columns(stream, path, columns))
+    yield from enumerate((list(row) for part in lists for row in zip(*part, strict=True)), 1)

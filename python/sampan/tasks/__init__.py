@@ -5,15 +5,19 @@ from typing import Any
 from sampan._base.files import Path, path_name
 from sampan._errors import FormatError
 from sampan._model import Model
+from sampan.tasks import _demo_model
 from sampan.tasks._estimator import Estimator
 from sampan.tasks._recommender import Recommender
 from sampan.tasks._report import Report
+from sampan.tasks._table_estimators import TableClassifier, TableRegressor
 from sampan.tasks._tagger import Tagger
 from sampan.tasks._text_classifier import TextClassifier
 
 __all__ = [
     "Recommender",
     "Report",
+    "TableClassifier",
+    "TableRegressor",
     "Tagger",
     "TextClassifier",
     "load",
@@ -32,7 +36,10 @@ def load(path: Path) -> Any:
 
 def _estimator_in(model: Model, title: str) -> Estimator | None:
     """Return the estimator whose `model_` this is, if any. `title` names its file."""
-    task = model.metadata.get("task") if isinstance(model.metadata, dict) else None
+    metadata = model.metadata if isinstance(model.metadata, dict) else {}
+    if "task" not in metadata and (task := _demo_model.task_of(metadata)):
+        metadata["task"] = task
+    task = metadata.get("task")
     if not isinstance(task, dict):
         return None
     kind: Any = globals()[task["type"]] if task.get("type") in __all__ else None

@@ -12,7 +12,8 @@ from sampan._graph.names import scope
 from sampan._model import Model
 from sampan._runtime import flags
 from sampan.pretrained import Encoder
-from sampan.tasks._labels import Rows, Targets
+from sampan.tasks._labels import Targets
+from sampan.tasks._samples import Rows
 from sampan.trainer import SGD
 
 LEARNING_RATE = 5e-5

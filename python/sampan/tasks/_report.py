@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan._graph.display import printable, table
+from sampan._graph.display import Table, printable, table
 
 MOST_CONFUSED = 40  # classes in the matrix that a notebook shows
 
@@ -164,6 +164,26 @@ class Report(Mapping[str, Any]):
             )
             lines.append(f"<th>{name}</th>{''.join(cells)}")
         return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table><p>{caption}</p>"
+
+
+class Errors(dict[str, float]):
+    """A regressor's 'rmse', 'mae' and 'r2', as scikit-learn defines them."""
+
+    @classmethod
+    def of(cls, expected: NDArray[Any], predicted: NDArray[Any]) -> "Errors":
+        """Compare a number for each sample."""
+        squared, variance = float(np.mean((expected - predicted) ** 2)), float(expected.var())
+        r2 = 1 - squared / variance if variance else float(not squared)
+        return cls(rmse=squared**0.5, mae=float(np.abs(expected - predicted).mean()), r2=r2)
+
+    def __repr__(self) -> str:
+        return str(self._table()).rstrip()
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
+
+    def _table(self) -> Table:
+        return table([list(self), [f"{value:.5g}" for value in self.values()]], range(3), "")
 
 
 def _ratios(counts: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,159 @@
+"""CSV and TSV split by Arrow, a block at a time, wherever that gives the cells of `_delimited`."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sampan._base.extras import require
+from sampan.reader import _columns, _delimited, _rows
+
+BLOCK_BYTES = 1 << 20
+
+_MOST_PENDING_BYTES = 1 << 20  # of a row that goes on in the next block
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what `str.strip` removes
+_QUOTE, _NEWLINE = b'"\n'
+_GUARD = "\0"  # put inside quotes, to keep the spaces there while bare cells lose theirs
+
+
+class UnusualError(Exception):
+    """From here on, only the reader of single rows can tell what the file holds."""
+
+
+def columns(
+    stream: io.BufferedReader, outline: _rows.Outline, wanted: list[str | int], layout: _rows.Layout
+) -> Iterator[list[Any]]:
+    """Yield the wanted columns of some rows at a time, as arrays of strings."""
+    positions = _columns.require(wanted, outline.names, "")
+    needed = max(max(positions) + 1, _delimited.reach(outline.names))
+    is_alone = outline.delimiter == _delimited.ONE_COLUMN
+    delimiter = "\x01" if is_alone else outline.delimiter
+    if (
+        not (needed if layout.header else len(outline.names)) <= outline.width <= len(outline.names)
+        or not delimiter.isascii()
+        or delimiter == " "
+        or codecs.lookup(layout.encoding or "utf-8").name != "utf-8"
+        or max(layout.skip_lines or [0]) >= outline.first_line
+    ):
+        raise UnusualError
+    last = ""
+    for block in _blocks(stream, outline.first_line, layout.quoted is not False):
+        try:
+            text = block.decode()
+        except UnicodeDecodeError:
+            raise UnusualError from None
+        if _GUARD in text or "\ufeff" in text:
+            raise UnusualError
+        is_quoted = layout.quoted is not False and _QUOTE in block
+        if is_quoted:
+            block = _guarded(block, ord(delimiter), layout.quoted is None)
+        found = _split(block, delimiter, outline.width, positions, is_quoted)
+        if not (layout.lenient and outline.width > 1) and _has_bare_line(text, delimiter, found):
+            raise UnusualError
+        yield found
+        filled = text.rstrip(f'{_SPACES}{delimiter}"')
+        last = filled[filled.rfind("\n") + 1 :] or last
+    if _rows.TOTAL.match(last.lstrip(f'{_SPACES}{delimiter}"')):
+        raise UnusualError
+
+
+def _blocks(stream: io.BufferedReader, first_line: int, quoted: bool) -> Iterator[bytes]:
+    """Yield whole rows from a line on, with line feeds as their only line ends."""
+    pending, skipped = b"", first_line - 1
+    if stream.peek(3).startswith(codecs.BOM_UTF8):
+        stream.read(3)
+    elif stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UnusualError
+    while data := stream.read(BLOCK_BYTES) + stream.readline(_MOST_PENDING_BYTES):
+        if not data.endswith(b"\n"):
+            if stream.peek(1):
+                raise UnusualError
+            data += b"\n"
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if skipped:
+            *above, data = data.split(b"\n", skipped)
+            skipped -= len(above)
+        data = pending + data
+        end, is_open = len(data), quoted and data.count(b'"') % 2
+        while is_open:
+            start = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
+            end, is_open = start, is_open ^ data.count(b'"', start, end) % 2
+        if len(pending := data[end:]) > _MOST_PENDING_BYTES:
+            raise UnusualError
+        if data[:end].strip(b"\n"):
+            yield data[:end]
+    if pending:
+        raise UnusualError
+
+
+def _guarded(block: bytes, delimiter: int, may_be_stray: bool) -> bytes:
+    """Check that quotes only enclose whole cells, and put a guard inside the ends of those."""
+    data = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(data == _QUOTE)
+    opens, closes = quotes[::2], quotes[1::2]
+    opens, closes = opens[data[opens - 1] != _QUOTE], closes[data[closes + 1] != _QUOTE]
+    # Before the first byte lies the last, a line feed.
+    beside = np.concatenate([data[opens - 1], data[closes + 1]])
+    if np.any((beside != delimiter) & (beside != _NEWLINE)):
+        raise UnusualError
+    if may_be_stray:
+        ends = np.flatnonzero(data == _NEWLINE)
+        is_long = np.searchsorted(ends, opens) != np.searchsorted(ends, closes)
+        if delimiter in b"\t|":
+            marks = np.flatnonzero(data == delimiter)
+            is_split = np.searchsorted(marks, opens) != np.searchsorted(marks, closes)
+            if np.any(is_long & is_split):
+                raise UnusualError
+        # A quotation mark with only spaces beside it may be a cell of its own.
+        after = data[opens + 1]
+        is_long &= (
+            (after <= ord(" ")) | (after == delimiter) | np.isin(after, list(b"\xc2\xe1\xe2\xe3"))
+        )
+        for start, end in zip(opens[is_long].tolist(), closes[is_long].tolist(), strict=True):
+            pieces = block[start + 1 : end].decode().replace(chr(delimiter), "\n").split("\n")
+            if not (pieces[0].strip() or pieces[-1].strip()):
+                raise UnusualError
+    return np.insert(data, np.concatenate([opens + 1, closes]), ord(_GUARD)).tobytes()
+
+
+def _split(
+    block: bytes, delimiter: str, width: int, positions: list[int], is_quoted: bool
+) -> list[Any]:
+    arrow, csv, compute = (
+        require(f"pyarrow{part}", "tables", "table with batch_size")
+        for part in ("", ".csv", ".compute")
+    )
+    names, quote = list(map(str, range(width))), is_quoted and '"'
+    types = {str(position): arrow.string() for position in positions}
+    try:
+        table = csv.read_csv(
+            arrow.BufferReader(block),
+            csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
+            csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=is_quoted),
+            csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
+        )
+    except arrow.ArrowInvalid:
+        raise UnusualError from None
+    found = []
+    for position in positions:
+        column = table[str(position)].combine_chunks()
+        data = np.frombuffer(column.buffers()[2] or b"", np.int8)
+        if np.any(data <= ord(" ")):  # spaces, guards, and what is not ASCII
+            column = compute.utf8_trim(column, _SPACES)
+            column = compute.ascii_trim(column, _GUARD) if is_quoted else column
+        found.append(column)
+    return found
+
+
+def _has_bare_line(text: str, delimiter: str, found: list[Any]) -> bool:
+    """Tell whether some line has only delimiters and spaces, and so may be no row."""
+    if all(
+        np.any(np.diff(np.frombuffer(one.buffers()[1], np.int32, len(one) + 1)) == 0)
+        for one in found
+    ):
+        return bool(re.search(rf"\n(?:[^\S\n]|{re.escape(delimiter)})+\n", f"\n{text}"))
+    return False

@@ -1,0 +1,237 @@
+"""How the columns of a table become a network's inputs."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampan._base import hashing
+from sampan._base.checks import show
+from sampan._errors import ArgumentValueError, DataError
+from sampan._feed.ragged import Ragged
+from sampan.reader import _columns
+from sampan.tasks import _cells, _ngrams
+from sampan.tasks._samples import Columns, joined
+
+QUANTILES = 32
+MOST_WEIGHTS = 1 << 24  # in the hashed table
+MOST_FREQUENT = 10_000  # values with a vector of their own
+LEAST_FREQUENT_COUNT = 5
+TEXT_NORM = 4.0  # a text says as much as several categories
+
+_BLOCK_CELLS = 1 << 20
+
+
+@dataclasses.dataclass
+class Column:
+    """One input. Only numbers and dates have the fields after `kind`."""
+
+    name: str
+    kind: str  # "number", "date", "category", "list" or "text"
+    mean: float = 0.0
+    deviation: float = 1.0
+    quantiles: list[float] = dataclasses.field(default_factory=lambda: [0.0])  # all different
+    ranks: list[float] = dataclasses.field(default_factory=lambda: [0.0])  # of those, from -1 to 1
+    edges: list[float] = dataclasses.field(default_factory=list)  # between its bins
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it has a place among the dense inputs."""
+        return self.kind in ("number", "date")
+
+    def values(self, cells: Any) -> NDArray[np.float64]:
+        """Return the numbers, with NaN for a gap."""
+        return _cells.seconds(cells) if self.kind == "date" else _cells.numbers(cells)
+
+    def measure(self, cells: Any) -> None:
+        """Take the scale and the bins from a sample."""
+        values = self.values(cells)
+        if not len(values := np.sort(values[np.isfinite(values)])):
+            return
+        largest = np.abs(values).max() or 1.0  # squares must not overflow
+        self.mean = float(np.mean(values / largest) * largest)
+        self.deviation = float(np.std(values / largest) * largest) or 1.0
+        quantiles = _quantiles(values, QUANTILES)
+        places = np.searchsorted(values, quantiles) + np.searchsorted(values, quantiles, "right")
+        self.quantiles, self.ranks = quantiles.tolist(), (places / len(values) - 1).tolist()
+        bins = int(np.clip(math.sqrt(len(values)) / 4, 2, QUANTILES))
+        self.edges = _quantiles(values, bins)[:-1].tolist() if len(quantiles) > 2 else []
+
+    def dense(self, values: NDArray[np.float64]) -> list[NDArray[Any]]:
+        """Return the standard score, the rank, which no outlier distorts, and a flag for a gap."""
+        low, high, is_gap = self.quantiles[0], self.quantiles[-1], np.isnan(values)
+        bounded = np.clip(values, low - (high - low), high + (high - low))
+        scores = np.clip((bounded - self.mean) / self.deviation, -20, 20)
+        ranks = np.interp(values, self.quantiles, self.ranks)
+        return [np.where(is_gap, 0, scores), np.where(is_gap, 0, ranks), is_gap]
+
+
+@dataclasses.dataclass
+class Features:
+    """Gives "numbers", and "hashed": pairs of a row in a table of `buckets` rows and a value.
+
+    `frequent` are the buckets that were common in training, in rising order.
+    """
+
+    who: str
+    columns: list[Column]
+    buckets: int = 1 << 22
+    frequent: list[int] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def of_sample(
+        cls, who: str, sample: Any, kinds: dict[str, str], total: int, outputs: int
+    ) -> "Features":
+        """Fit to some of a table's `total` rows. `kinds` has those that the user has stated."""
+        if not 0 < sample.num_columns <= _cells.MOST_COLUMNS:
+            raise DataError(
+                f"{who}: the table has {sample.num_columns:,} columns to learn from, but needs "
+                f"from 1 to {_cells.MOST_COLUMNS:,}"
+            )
+        columns = [Column(one.name, _kind(who, one, kinds.get(one.name))) for one in sample.schema]
+        for column in filter(lambda one: one.is_numeric, columns):
+            try:
+                column.measure(sample[column.name])
+            except ValueError as error:
+                raise DataError(
+                    f"{who}: in the column {column.name!r}, {error}; correct it, or name the "
+                    "column in categorical="
+                ) from None
+        features = cls(who, columns)
+        ids = [block["hashed"].values[:, 0].astype(np.int32) for block in features.blocks(sample)]
+        counts = np.bincount(np.concatenate(ids), minlength=features.buckets)
+        # Values seen once tell how many more the other rows hold. Few must share a bucket.
+        expected = np.count_nonzero(counts) + np.sum(counts == 1) * (total / len(sample) - 1)
+        most = max(min(features.buckets, MOST_WEIGHTS // outputs), 1 << 12)
+        features.buckets = 1 << int(math.log2(min(max(32 * expected, 1 << 17), most)))
+        counts = counts.reshape(-1, features.buckets).sum(axis=0)
+        common = np.flatnonzero(counts >= LEAST_FREQUENT_COUNT)
+        common = common[np.argsort(-counts[common], kind="stable")[:MOST_FREQUENT]]
+        features.frequent = np.sort(common).tolist()
+        return features
+
+    @property
+    def width(self) -> int:
+        """That of "numbers"."""
+        return max(3 * sum(column.is_numeric for column in self.columns), 1)
+
+    def select(self, table: Any) -> Any:
+        """Return the inputs among a table's columns, as an Arrow table."""
+        given, names = _cells.columns_of(self.who, table), [one.name for one in self.columns]
+        if not given and isinstance(table, list):
+            given = {name: [] for name in names}
+        has_no_names = _are_positions(list(given))
+        if has_no_names != _are_positions(names) and len(given) == len(names):
+            given = dict(zip(names, given.values(), strict=True))
+        elif has_no_names and len(given) != len(names):
+            raise DataError(
+                f"{self.who}: the table has {len(given)} columns, but it was trained on "
+                f"{len(names)}: {_columns.shown(*names)}"
+            )
+        found = find(self.who, names, list(given))
+        return _cells.table_of(self.who, {a: given[b] for a, b in zip(names, found, strict=True)})
+
+    def blocks(self, table: Any) -> Iterator[Columns]:
+        """Encode an Arrow table of the inputs, in at least one block of rows."""
+        size = max(_BLOCK_CELLS // len(self.columns), 1)
+        size = max(min(size, len(table) * (8 << 20) // max(table.nbytes, 1)), 1)
+        for start in range(0, max(len(table), 1), size):
+            yield self._encode(table.slice(start, size))
+
+    def _encode(self, table: Any) -> Columns:
+        dense, single, several = [], [], []
+        for salt, column in enumerate(self.columns, 1):
+            cells = table.column(salt - 1)
+            try:
+                if column.is_numeric:
+                    dense += column.dense(values := column.values(cells))
+                    if column.edges:
+                        bins = np.searchsorted(column.edges, values) + np.isnan(values)
+                        single.append(self._ids(bins, salt))
+                elif column.kind == "category":
+                    single.append(self._ids(_cells.categories(cells), salt))
+                else:
+                    hashes, norm = _items(column.kind, cells)
+                    values = np.repeat(norm / np.sqrt(hashes.lengths.clip(1)), hashes.lengths)
+                    several.append((hashes.lengths, self._ids(hashes.values, salt), values))
+            except ValueError as error:
+                raise DataError(f"{self.who}: in the column {column.name!r}, {error}") from None
+        ids = np.array(single, np.float32).T.reshape(-1)
+        parts = [(np.full(len(table), len(single)), ids, np.ones(len(ids))), *several]
+        offsets = np.append(0, np.cumsum(sum(lengths for lengths, _, _ in parts)))
+        entries, filled = np.empty((offsets[-1], 2), np.float32), offsets[:-1].copy()
+        for lengths, ids, values in parts:
+            places = np.repeat(filled - np.cumsum(lengths) + lengths, lengths) + np.arange(len(ids))
+            entries[places, 0], entries[places, 1] = ids, values
+            filled += lengths
+        numbers = np.array(dense or [np.zeros(len(table))], np.float32).T
+        return {"numbers": np.ascontiguousarray(numbers), "hashed": Ragged(entries, [offsets])}
+
+    def _ids(self, hashes: NDArray[Any], salt: int) -> NDArray[Any]:
+        return hashing.mixed(hashes, salt) & np.uint64(self.buckets - 1)
+
+
+def find(who: str, names: Sequence[Any], given: Sequence[str]) -> list[str]:
+    """Return the column that each name means, whatever its letter case."""
+    found = _columns.matches(map(str, names), given)
+    for name, positions in zip(names, found, strict=True):
+        if len(positions) != 1:
+            problem = "several columns that could be" if positions else "no column"
+            raise DataError(
+                f"{who}: the table has {problem} {name!r}; it has {_columns.shown(*given)}"
+            )
+    return [given[position] for (position,) in found]
+
+
+def stated_kinds(who: str, given: Sequence[str], text: Any, categorical: Any) -> dict[str, str]:
+    """Return the kind of each column that `text=` or `categorical=` names."""
+    kinds: dict[str, str] = {}
+    for option, kind, names in ("text", "text", text), ("categorical", "category", categorical):
+        names = [] if names is None else [names] if np.ndim(names) == 0 else list(names)
+        for name in find(f"{who}'s {option}=", names, given):
+            if kinds.setdefault(name, kind) != kind:
+                raise ArgumentValueError(f"{who}: {name!r} is in both text= and categorical=")
+    return kinds
+
+
+def _are_positions(names: list[str]) -> bool:
+    return names == list(map(str, range(len(names))))
+
+
+def _kind(who: str, field: Any, stated: str | None) -> str:
+    types, kind = _cells.library().types, field.type
+    if stated == "text":
+        return stated
+    if _cells.is_list(field):
+        if stated or not (types.is_floating(kind.value_type) or kind.value_type.num_fields):
+            return "list"
+    elif stated or types.is_dictionary(kind):
+        return "category"
+    elif types.is_timestamp(kind) or types.is_date(kind):
+        return "date"
+    elif "string" in str(kind) and not kind.num_fields:
+        return "number" if b"mixed" in (field.metadata or {}) else "category"
+    elif types.is_null(kind):
+        return "category"
+    elif types.is_decimal(kind) or (types.is_primitive(kind) and not types.is_temporal(kind)):
+        return "number"
+    raise DataError(
+        f"{who}: the column {field.name!r} has the type {show(str(kind))}, but must hold numbers, "
+        "dates, strings, or lists of strings or integers"
+    )
+
+
+def _items(kind: str, cells: Any) -> tuple[Ragged, float]:
+    """Return the hashes of each list or text, and the norm of its row of features."""
+    if kind == "list":
+        return _cells.listed_categories(cells), 1.0
+    blocks = _ngrams.blocks(_cells.texts(cells).to_pylist())
+    found = joined({"ngrams": _ngrams.encode(block, False)[1]} for block in blocks)["ngrams"]
+    return Ragged(found.values[:, 0], found.offsets), TEXT_NORM
+
+
+def _quantiles(ordered: NDArray[Any], count: int) -> NDArray[Any]:
+    return np.unique(ordered[np.linspace(0, len(ordered) - 1, count + 1).round().astype(int)])
