@@ -13,9 +13,10 @@ from servers import wait_until
 def enqueue(client, bodies):
     """Send requests behind one that runs, so that they wait in this order."""
     connections = []
-    for count, body in enumerate(bodies, 2):
+    for count, body in enumerate(bodies, 1):
         connections.append(client.send("/predict", body))
-        client.wait_for_queue(count)
+        # The metric would count a request that is still being read.
+        wait_until(lambda count=count: len(client.service._batcher._waiting) == count)
     return connections
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sampan._server.access import Access
-from servers import serving
+from servers import schema_of, serving
 
 
 @pytest.fixture(scope="module")
@@ -74,10 +74,6 @@ VALID = {
 @pytest.fixture(scope="module")
 def document(client):
     return client.ask("/openapi.json").json
-
-
-def schema_of(message):
-    return message["content"]["application/json"]["schema"]
 
 
 @pytest.mark.parametrize("path", VALID)

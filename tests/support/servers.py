@@ -25,9 +25,14 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def schema_of(message):
+    """Return the schema of a request or a response in OpenAPI."""
+    return message["content"]["application/json"]["schema"]
+
+
 class Client:
-    def __init__(self, port):
-        self.port, self.url = port, f"http://127.0.0.1:{port}"
+    def __init__(self, port, service=None):
+        self.port, self.url, self.service = port, f"http://127.0.0.1:{port}", service
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
@@ -81,7 +86,7 @@ def serving(model, access=None, name="model", **limits):
     server = listening.server_of(service.app)
     with listening.Address.resolve("127.0.0.1", 0).bind() as listener:
         listener.listen()
-        client = Client(listener.getsockname()[1])
+        client = Client(listener.getsockname()[1], service)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
