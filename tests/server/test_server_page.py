@@ -10,7 +10,7 @@ from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 
 import sampan as paddle
-from sampan import pretrained
+from sampan import pretrained, tasks
 from sampan._server.access import Access
 from sampan._server.bare_model import BareModel
 from servers import wait_until
@@ -102,6 +102,38 @@ def test_spans_are_marked_at_their_characters(page, serve, encoders):
     assert page.texts("mark") == [text[one["start"] : one["end"]] + one["label"] for one in spans]
     page.driver.execute_script("document.querySelectorAll('mark small').forEach(x => x.remove())")
     assert page.texts(".tagged") == [text]
+
+
+def test_a_task_takes_a_text(page, serve, estimators):
+    page.open(serve(estimators / "TextClassifier"))
+    page.run("a poor boat")
+    assert page.texts("h2") == ["<b>bad</b>"]
+    page.open(serve(estimators / "Tagger"))
+    page.run("Ann Lee visits Oslo")
+    assert page.texts("mark") == ["Ann LeePER", "OsloLOC"]
+
+
+def test_a_table_has_a_field_for_each_column(page, serve, estimators):
+    row = {"age": 31.5, "city": None, "likes": ["tea", "jam"], "note": MARKUP}
+    typed = " 31.5", "", "tea\n\njam ", MARKUP
+    page.open(serve(estimators / "TableClassifier"))
+    page.run(*typed)
+    room = "return innerHeight - document.querySelector('#answer').getBoundingClientRect().bottom"
+    assert page.driver.execute_script(room) > -1  # it was scrolled to
+    (expected,) = tasks.load(estimators / "TableClassifier").predict_records([row], top=2)
+    assert page.rows() == [(one["label"], f"{one['score']:.3f}") for one in expected["top"]]
+    page.open(serve(estimators / "TableRegressor"))
+    page.run(*typed)
+    (value,) = tasks.load(estimators / "TableRegressor").predict([row])
+    assert float(page.texts("h2")[0]) == pytest.approx(value, rel=1e-5)
+    page.run("old", *typed[1:])
+    assert "'old'" in page.texts("#error")[0]
+
+
+def test_a_recommender_lists_items(page, serve, estimators):
+    page.open(serve(estimators / "Recommender"))
+    page.run("3")
+    assert [page.texts("li")] == tasks.load(estimators / "Recommender").recommend([3])
 
 
 def test_an_embedder_compares_texts(page, serve, encoders):

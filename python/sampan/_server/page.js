@@ -34,13 +34,19 @@ async function call(path, body) {
   throw Object.assign(new Error(problem.message ?? problem), { status: response.status });
 }
 
+// A form with many columns fills the screen.
+function reveal(id) {
+  byId(id).hidden = false;
+  byId(id).scrollIntoView({ block: "nearest" });
+}
+
 async function attempt(action) {
   byId("error").hidden = true;
   try {
     await action();
   } catch (error) {
     byId("error").textContent = error.message;
-    byId("error").hidden = false;
+    reveal("error");
   }
 }
 
@@ -195,7 +201,7 @@ async function run(read) {
   byId("result").replaceChildren(...draw(parse(response)));
   byId("request").textContent = curl(path, body);
   byId("response").textContent = clipped(response);
-  byId("answer").hidden = false;
+  reveal("answer");
 }
 
 async function start() {
