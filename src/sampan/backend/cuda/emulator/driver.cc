@@ -10,6 +10,9 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "sampan/base/error.h"
@@ -51,7 +54,20 @@ struct HostDevice {
   std::size_t free_bytes = 0;
 };
 
+// What a real GPU would spend time on, besides arithmetic.
+struct Counts {
+  Index launches = 0;  // of kernels, the libraries' and fills and copies within a device too
+  Index waits = 0;
+  Index allocations = 0;
+  Index uploads = 0;
+  Index repeated_uploads = 0;  // of the very bytes of an earlier one
+  Index bytes_up = 0;
+  Index bytes_down = 0;
+};
+
 struct Machine {
+  Counts counts;
+  std::unordered_set<std::size_t> uploaded;  // hashes
   std::recursive_mutex mutex;
   std::map<int, HostDevice> devices;
 };
@@ -118,6 +134,21 @@ void enqueue_copy(driver::Stream stream, void* to, const void* from, std::size_t
   queue(stream).waiting.emplace_back([=] { std::memcpy(to, from, bytes); });
 }
 
+void count_copy(const void* from, std::size_t bytes, driver::Direction direction) {
+  Counts& counts = machine().counts;
+  if (direction == driver::Direction::kWithinDevice) {
+    ++counts.launches;
+  } else if (direction == driver::Direction::kToHost) {
+    counts.bytes_down += static_cast<Index>(bytes);
+  } else {
+    const std::string_view content(static_cast<const char*>(from), bytes);
+    ++counts.uploads;
+    if (!machine().uploaded.insert(std::hash<std::string_view>()(content)).second)
+      ++counts.repeated_uploads;
+    counts.bytes_up += static_cast<Index>(bytes);
+  }
+}
+
 // The whole of a column-major matrix, once its leading dimension and its ends are checked.
 template <class T>
 T* checked_matrix(View<T> matrix, Index rows, Index columns, Index leading) {
@@ -170,6 +201,7 @@ void* allocate(std::size_t bytes, Stream /*stream*/) {
   if (bytes > device().free_bytes || posix_memalign(&block, kAlignment, bytes) != 0) return nullptr;
   std::memset(block, 0xff, bytes);
   device().free_bytes -= bytes;
+  ++machine().counts.allocations;
   device().blocks.emplace(bits_of(flipped(block)), bytes);
   return flipped(block);
 }
@@ -187,6 +219,7 @@ void copy(void* to, const void* from, std::size_t bytes, Direction direction, St
   enqueue_copy(stream, direction == Direction::kToHost ? host_memory(to) : real_memory(to, bytes),
                direction == Direction::kToDevice ? host_memory(from) : real_memory(from, bytes),
                bytes);
+  count_copy(from, bytes, direction);
 }
 
 void copy_from_device(int source, void* to, const void* from, std::size_t bytes) {
@@ -200,6 +233,7 @@ void zero(void* device, std::size_t bytes) {
 
 void synchronize() {
   const auto lock = lock_machine();
+  ++machine().counts.waits;
   queue().run_until(queue().end());
 }
 
@@ -213,6 +247,7 @@ void record(Event* event, Stream stream) {
 
 void wait_on_host(Event* event) {
   const auto lock = lock_machine();
+  if (event->queue != nullptr && event->queue->started < event->point) ++machine().counts.waits;
   event->wait();
 }
 
@@ -223,6 +258,7 @@ void wait_on_work_stream(Event* event) {
 
 void enqueue(std::function<void()> work) {
   const auto lock = lock_machine();
+  ++machine().counts.launches;
   queue().waiting.push_back(std::move(work));
   if (queue().waiting.size() > kLongestQueue) queue().run_until(queue().end());
 }
@@ -271,4 +307,12 @@ void push_range(const char* /*name*/) {}
 void pop_range() {}
 
 }  // namespace driver
+
+// For tests: gives the counts since the last call, in the order of their fields.
+extern "C" __attribute__((visibility("default"))) void sampan_take_gpu_counts(Counts* counts) {
+  const auto lock = lock_machine();
+  *counts = std::exchange(machine().counts, {});
+  machine().uploaded.clear();
+}
+
 }  // namespace sampan::cuda
