@@ -158,7 +158,6 @@ test-lowest: minimal-environment
 	$(STAGE) "Cluster tests" $(LOWEST_PYTEST) --dist=loadfile tests/cluster
 
 test-cuda: build
-	$(NEED) libthrust-dev
 	@cmake -S . -G Ninja --log-level=WARNING -B build/cuda-host -DSAMPAN_CUDA=OFF \
 		-DSAMPAN_CUDA_HOST=ON
 	$(STAGE) "Host build of the CUDA module" cmake --build build/cuda-host --target sampan_cuda_host
@@ -179,10 +178,10 @@ gpu-build:
 
 test-gpu: gpu-build
 	$(STAGE) "Tests on the GPU" env PYTHONPATH="$(CURDIR)/build/gpu/site" \
-		$(PYTHON) -m pytest --quiet tests/gpu $(ARGS)
+		$(PYTHON) -m pytest --quiet --numprocesses=auto --maxprocesses=8 tests/gpu $(ARGS)
 
 bench-gpu: gpu-build
-	PYTHONPATH="$(CURDIR)/build/gpu/site" $(PYTHON) benchmarks/compare.py --gpu --peer $(PEER) $(ARGS)
+	PYTHONPATH="$(CURDIR)/build/gpu/site" $(PYTHON) benchmarks/gpu.py --peer $(PEER) $(ARGS)
 
 test-legacy: build
 	$(STAGE) "Tests of classic programs" $(PYTEST) tests/legacy
@@ -232,7 +231,7 @@ test-gradients: environment
 # The tests are so short that optimising would cost more time than it saved.
 OPTIMISE = -O0
 sanitized: environment
-	$(NEED) doctest-dev clang-19 libclang-rt-19-dev libthrust-dev
+	$(NEED) doctest-dev clang-19 libclang-rt-19-dev
 	@$(CONFIGURE) -B build/sanitize -DSAMPAN_SANITIZE=ON -DSAMPAN_FUZZ=ON \
 		-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS="$(OPTIMISE) -g1 -Wno-deprecated-declarations"
 	$(STAGE) "Sanitized build" cmake --build build/sanitize
@@ -293,7 +292,7 @@ test-no-avx: build
 	$(STAGE) "Without AVX" qemu-x86_64 -cpu Nehalem $(BIN)/python scripts/train_tiny.py
 
 linters: environment
-	$(NEED) clang-format-19 clang-tidy-19 doctest-dev libthrust-dev
+	$(NEED) clang-format-19 clang-tidy-19 doctest-dev
 
 lint: lint-quick lint-tidy
 

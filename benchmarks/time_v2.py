@@ -5,7 +5,6 @@ The clock covers all that a user waits for, the conversion of Python samples inc
 
 import importlib
 import json
-import math
 import sys
 import time
 
@@ -108,6 +107,13 @@ def seq2seq(w):
     return layer.classification_cost(input=scores, label=label), ["source", "target", "next"]
 
 
+def transformer(w):
+    x = embedded("words", {**w, "embed": w["hidden"]})
+    x = layer.layer_norm(x + layer.position_embedding(x, 512))
+    x = nets.transformer_encoder(x, w["layers"], w["heads"], 4 * w["hidden"], dropout=0.1)
+    return classify(layer.first_seq(input=x), 2), ["words", "label"]
+
+
 def ctr(w):
     rows = embedded("ids", w, param_attr=paddle.attr.Param(sparse_update=True, initial_std=0.01))
     bag = layer.pooling(input=rows, pooling_type=paddle.pooling.Sum())
@@ -145,12 +151,14 @@ def optimizer(w):
         return paddle.optimizer.Momentum(momentum=0.9, learning_rate=0.01 / w["batch"])
     if w["model"] == "ctr":
         return paddle.optimizer.AdaGrad(learning_rate=0.01)
+    if w["model"] == "transformer":
+        return paddle.optimizer.AdamW(learning_rate=1e-4)
     return paddle.optimizer.Adam(learning_rate=1e-3)
 
 
 def main():
     w = json.loads(sys.argv[2])
-    paddle.init(use_gpu=w.get("gpu", False), trainer_count=w.get("trainer_count", 1))
+    paddle.init(use_gpu=False, trainer_count=w.get("trainer_count", 1))
     cost, feeding = globals()[w["model"]](w)
     parameters = paddle.parameters.create(cost)
     trainer = paddle.trainer.SGD(cost=cost, parameters=parameters, update_equation=optimizer(w))
@@ -169,10 +177,6 @@ def main():
             num_passes=1,
             event_handler=on_event,
             feeding=feeding,
-        )
-    if w.get("gpu"):  # reading a parameter waits for the last update
-        parameters.get(
-            min(parameters.names(), key=lambda name: math.prod(parameters.get_shape(name)))
         )
     seconds = time.time() - start
     if len(costs) != len(batches) or not all(0 < c < 1e6 for c in costs):

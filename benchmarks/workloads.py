@@ -92,6 +92,25 @@ WORKLOADS = {
     },
 }
 
+# On a GPU the goals are others, and a Transformer of MiniLM's shape stands for fine-tuning.
+GPU_GOALS = {"custom-cell": 3.0, "tagger-crf": 3.0, "seq2seq": 1.5, "ctr-sparse": 1.5}
+ON_GPU = {
+    name: {**w, "goal": GPU_GOALS.get(name, 0.9), "steps": 10 if name == "lstm-long" else 20}
+    for name, w in WORKLOADS.items()
+} | {
+    "fine-tune": {
+        "model": "transformer",
+        "goal": 1.5,
+        "steps": 20,
+        "batch": 32,
+        "lengths": "sentences",
+        "vocab": 30522,
+        "hidden": 384,
+        "heads": 12,
+        "layers": 6,
+    }
+}
+
 # (channels as a multiple of `width`, stride) of each depthwise-separable block
 MOBILENET_BLOCKS = (
     [(2, 1), (4, 2), (4, 1), (8, 2), (8, 1), (16, 2)] + [(16, 1)] * 5 + [(32, 2), (32, 1)]

@@ -14,7 +14,7 @@ set(cuda_folder ${PROJECT_SOURCE_DIR}/src/sampan/backend/cuda)
 file(GLOB cuda_common CONFIGURE_DEPENDS ${cuda_folder}/*.cc)
 list(APPEND cuda_common src/sampan/base/error.cc)
 
-# Thrust's headers take longer to compile than the kernels, so all kernels are one source.
+# The headers take about as long to compile as the kernels, so all kernels are one source.
 file(GLOB cuda_kernels CONFIGURE_DEPENDS ${cuda_folder}/kernels/*.cc)
 list(TRANSFORM cuda_kernels REPLACE ".*/src/(sampan/.+)" "#include \"\\1\"\n")
 list(JOIN cuda_kernels "" cuda_kernels)
@@ -42,16 +42,9 @@ if(SAMPAN_NVCC)
 endif()
 
 if(SAMPAN_CUDA_HOST)
-  find_path(SAMPAN_THRUST_INCLUDE thrust/for_each.h PATHS ${cuda_roots} PATH_SUFFIXES include include/cccl)
-  if(SAMPAN_THRUST_INCLUDE)
-    sampan_cuda_module(sampan_cuda_host emulator ${PROJECT_BINARY_DIR}/cuda_kernels.cc)
-    set_target_properties(sampan_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
-    target_include_directories(sampan_cuda_host SYSTEM PRIVATE ${SAMPAN_THRUST_INCLUDE})
-    target_compile_definitions(sampan_cuda_host PRIVATE SAMPAN_CUDA_HOST
-      THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-  else()
-    message(WARNING "The host build of the CUDA module is left out: Thrust was not found")
-  endif()
+  sampan_cuda_module(sampan_cuda_host emulator ${PROJECT_BINARY_DIR}/cuda_kernels.cc)
+  set_target_properties(sampan_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_compile_definitions(sampan_cuda_host PRIVATE SAMPAN_CUDA_HOST)
 endif()
 
 if(NOT cuda_wanted)
@@ -127,7 +120,7 @@ add_library(sampan_cuda_kernels OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/cu
 set_target_properties(sampan_cuda_kernels PROPERTIES CUDA_ARCHITECTURES "${architectures}"
   CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(sampan_cuda_kernels PRIVATE src)
-target_compile_definitions(sampan_cuda_kernels PRIVATE NDEBUG CCCL_DISABLE_NVTX
+target_compile_definitions(sampan_cuda_kernels PRIVATE NDEBUG
   $<$<BOOL:${SAMPAN_DOUBLE}>:SAMPAN_DOUBLE>)
 # A warning that only another version of nvcc gives must not stop an installation.
 target_compile_options(sampan_cuda_kernels PRIVATE -O1 --extended-lambda --expt-relaxed-constexpr

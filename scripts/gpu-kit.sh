@@ -14,8 +14,9 @@ cp -r /usr/share/cmake/nlohmann_json "$kit/share/cmake/"
 import tomli
 
 with open("pyproject.toml", "rb") as stream:
-    tools = tomli.load(stream)["dependency-groups"]["test"]
-print(next(name for name in tools if name.startswith("pytest>")))
+    settings = tomli.load(stream)
+tools = [name for name in settings["dependency-groups"]["test"] if name.startswith("pytest")]
+print(*tools, *settings["project"]["optional-dependencies"]["pretrained"], sep="\n")
 END
 
 machine=${KIT_MACHINE:-x86_64}

@@ -14,7 +14,7 @@ def _on_one_gpu():
         warnings.filterwarnings("ignore", ".*has not yet run on")
         sampan.init(use_gpu=True, gpu_id=0, trainer_count=1, seed=1)
         yield
-    sampan._runtime.flags.assign({"use_gpu": False, "parallel_nn": False})
+    sampan._runtime.flags.assign({"use_gpu": False, "parallel_nn": False, "precision": "float32"})
 
 
 @pytest.fixture

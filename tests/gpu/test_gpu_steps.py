@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from small_workloads import WORKLOADS, small_workload
 
 import sampan as paddle
 from engine_case import (
@@ -23,15 +24,12 @@ from engine_case import (
 from file_layout import VERSION_2
 from random_expressions import BATCHES, RandomExpression
 from random_networks import RandomNetwork
-from sampan import layer
+from sampan import _core, layer
 from sampan._runtime import flags
 from transformer_networks import NETWORKS
 
 SEEDS = range(int(os.environ.get("SAMPAN_TEST_SEEDS", "20")))
 TOLERANCE = 3e-4
-WORKLOADS = """
-    lstm-short lstm-long lstm-fixed custom-cell tagger-crf seq2seq ctr-sparse resnet-20 mobilenet"""
-SMALL = {"batch": 4, "steps": 0, "vocab": 50, "embed": 4, "hidden": 8, "width": 1}
 
 
 def on_each_device(work):
@@ -104,28 +102,11 @@ def test_a_step_may_expand_a_value_that_no_later_step_reads():
     assert_same_results(found, expected, TOLERANCE)
 
 
-@pytest.fixture
-def benchmarks(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    import time_v2
-
-    return time_v2
-
-
-def small_workload(benchmarks, name):
-    w = {**benchmarks.workloads.WORKLOADS[name], **SMALL}
-    if "side" in w:
-        w["side"] = 8 if w["model"] == "resnet" else 32
-    cost, feeding = getattr(benchmarks, w["model"])(w)
-    return w, cost, feeding, benchmarks.workloads.batches(w)
-
-
-@pytest.mark.parametrize("name", WORKLOADS.split())
-def test_no_benchmark_workload_leaves_the_gpu(benchmarks, name):
-    assert set(WORKLOADS.split()) == set(benchmarks.workloads.WORKLOADS)
-    w, cost, feeding, batches = small_workload(benchmarks, name)
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_no_benchmark_workload_leaves_the_gpu(name):
+    optimizer, cost, feeding, batches = small_workload(name)
     parameters = paddle.parameters.create(cost)
-    trainer = paddle.trainer.SGD(cost, parameters, benchmarks.optimizer(w))
+    trainer = paddle.trainer.SGD(cost, parameters, optimizer)
     profile = trainer.profile(lambda: iter(batches), 1, feeding)
     assert profile.layers
     assert profile.on_host == {}
@@ -138,8 +119,8 @@ def test_no_benchmark_workload_leaves_the_gpu(benchmarks, name):
 
 @pytest.mark.usefixtures("all_gpus")
 @pytest.mark.parametrize("name", ["tagger-crf", "seq2seq", "ctr-sparse", "resnet-20"])
-def test_training_ends_with_the_same_values(benchmarks, name):
-    _, cost, feeding, batches = small_workload(benchmarks, name)
+def test_training_ends_with_the_same_values(name):
+    _, cost, feeding, batches = small_workload(name)
 
     def train():
         parameters = paddle.parameters.create(cost)
@@ -154,6 +135,101 @@ def test_training_ends_with_the_same_values(benchmarks, name):
     for changes in on_gpus:
         for parameter, change in expected.items():
             assert_close(changes[parameter] / largest, change / largest, 2e-3, parameter)
+
+
+@pytest.mark.parametrize("name", ["lstm-short", "custom-cell", "tagger-crf", "seq2seq"])
+def test_cells_whose_weights_several_blocks_share(name):
+    optimizer, cost, feeding, batches = small_workload(name, hidden=180, batch=5)
+
+    def gradients():
+        parameters, found = paddle.parameters.create(cost), {}
+
+        def on_event(event):
+            if isinstance(event, paddle.event.EndForwardBackward):
+                found.update({name: parameters.get_grad(name) for name in parameters})
+
+        trainer = paddle.trainer.SGD(cost, parameters, optimizer)
+        trainer.train(lambda: iter(batches[:1]), 1, on_event, feeding, progress=False)
+        return found
+
+    expected, (found,) = on_each_device(gradients)
+    for parameter, gradient in expected.items():
+        assert_close(found[parameter], gradient, TOLERANCE, parameter)
+
+
+@pytest.mark.parametrize("method", ["Adam", "Momentum", "AdaDelta", "RMSProp"])
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_tables_clipping_and_averaging_give_the_same_values(method, accumulate):
+    _, cost, feeding, batches = small_workload("tagger-crf", steps=3)
+    average = paddle.optimizer.ModelAverage(average_window=0.5, max_average_window=2)
+    options = {"momentum": 0.9} if method == "Momentum" else {}
+    optimizer = getattr(paddle.optimizer, method)(
+        learning_rate=0.01, clip_norm=5, model_average=average, **options
+    )
+
+    def train():
+        parameters = paddle.parameters.create(cost)
+        trainer = paddle.trainer.SGD(cost, parameters, optimizer, accumulate=accumulate)
+        trainer.train(lambda: iter(batches), feeding=feeding, progress=False)
+        return {name: parameters[name] for name in parameters}
+
+    expected, (found,) = on_each_device(train)
+    for parameter, values in expected.items():
+        assert_close(found[parameter], values, TOLERANCE, parameter)
+
+
+@pytest.mark.parametrize("precision", ["float32", "tf32", "bfloat16"])
+@pytest.mark.parametrize("kind", ["fc", "img_conv"])
+def test_precision_rounds_the_factors_as_far_as_it_says(kind, precision):
+    linear = paddle.activation.Linear()
+    x = layer.data("x", paddle.data_type.dense_vector(32 * 4 * 4))
+    if kind == "fc":
+        y = layer.fc(layer.fc(x, 64, linear), 64, linear)
+    else:
+        y = layer.img_conv(x, 3, 32, num_channels=32, padding=1, act=linear)
+        y = layer.img_conv(y, 3, 32, padding=1, act=linear)
+    cost = layer.sum_cost(y * y)
+    parameters = paddle.parameters.create(cost)
+    batch = [(row,) for row in np.random.default_rng(0).normal(size=(64, x.size))]
+
+    def gradients():
+        found = []
+
+        def on_event(event):
+            if isinstance(event, paddle.event.EndForwardBackward):
+                found.extend(parameters.get_grad(name) for name in parameters)
+
+        trainer = paddle.trainer.SGD(cost, parameters, paddle.optimizer.Momentum(learning_rate=0))
+        trainer.train(lambda: iter([batch]), 1, on_event, progress=False)
+        return np.concatenate(found)
+
+    paddle.init(precision=precision)
+    found = gradients()
+    paddle.init(use_gpu=False)
+    expected = gradients()
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    low, high = {"float32": (0, 1e-5), "tf32": (1e-5, 1e-3), "bfloat16": (1e-3, 2e-2)}[precision]
+    assert low <= error < high
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "xlm-roberta", "mpnet"])
+def test_an_encoder_embeds_and_is_fine_tuned_with_no_op_on_the_cpu(tmp_path, kind):
+    from tiny_encoders import TEXTS, Tiny
+
+    folder, profile = Tiny(tmp_path, kind).folder, _core.Profile()
+
+    def work():
+        classifier = paddle.tasks.TextClassifier(encoder=folder, epochs=2, validation=0)
+        found = []
+        profile.record(lambda: found.append(paddle.pretrained.load(folder).embed(TEXTS)))
+        profile.record(lambda: classifier.fit(TEXTS, [0, 1, 0, 1, 1]))
+        return found[0], classifier.predict_proba(TEXTS)
+
+    expected, (found,) = on_each_device(work)
+    for one, other in zip(found, expected, strict=True):
+        assert_close(one, other, 2e-3, kind)
+    assert profile.layers()
+    assert profile.host_ops() == {}
 
 
 @pytest.mark.usefixtures("all_gpus")

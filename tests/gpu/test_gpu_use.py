@@ -156,6 +156,57 @@ def test_a_batch_that_is_not_finite_is_refused_and_changes_nothing():
     np.testing.assert_array_equal(parameters["_scores.w0"], weights)
 
 
+@pytest.mark.parametrize(
+    ("number", "problem"), [(0, "the gradient of parameter '_y.w0' is not"), (1e30, "statistic")]
+)
+def test_a_finite_cost_does_not_hide_a_bad_gradient_or_statistic(number, problem):
+    x = layer.data("x", data_type.dense_vector(2))
+    root = paddle.op.sqrt(layer.fc(x, 2, activation.Square(), name="y", bias_attr=False))
+    cost = layer.sum_cost(root if number == 0 else layer.batch_norm(x))
+    parameters = paddle.parameters.create(cost)
+    before = {name: parameters[name] for name in parameters}
+    with pytest.raises(paddle.NumericError, match=problem):
+        train(trainer_of(cost, parameters), batch=[([number, 0],), ([-number, 0],)])
+    for name, values in before.items():
+        np.testing.assert_array_equal(parameters[name], values)
+
+
+def test_one_parameters_large_gradient_is_not_held_against_another():
+    def scaled(name, factor, rate):
+        attr = paddle.attr.Param(learning_rate=rate)
+        return factor * layer.fc(x, 1, activation.Linear(), name, attr, bias_attr=False)
+
+    x = layer.data("x", data_type.dense_vector(1))
+    cost = layer.sum_cost(scaled("steep", 1e25, 1e-20) + scaled("fast", 1e-10, 1e10))
+    parameters = paddle.parameters.create(cost)
+    before = parameters["_fast.w0"]
+    trainer = paddle.trainer.SGD(cost, parameters, paddle.optimizer.Momentum(0, learning_rate=1))
+    trainer.step([([1],)])
+    np.testing.assert_allclose(parameters["_fast.w0"], before - 1, atol=1e-5)
+
+
+def test_a_nan_that_only_an_evaluator_sees_is_refused():
+    x = layer.data("x", data_type.dense_vector(2))
+    scores = layer.data("scores", data_type.dense_vector(2))
+    label = layer.data("label", data_type.integer_value(2))
+    paddle.evaluator.classification_error(scores, label)
+    cost = layer.sum_cost(layer.fc(x, 1))
+    trainer = paddle.trainer.SGD(
+        cost, paddle.parameters.create(cost), paddle.optimizer.Adam(), extra_layers=[scores, label]
+    )
+    with pytest.raises(paddle.Error, match=r"(?i)nan"):
+        trainer.step([([1, 2], [np.nan, 1], 0)])
+
+
+def test_a_precision_needs_a_gpu_and_a_known_name():
+    with pytest.raises(ValueError, match="one of float32, tf32, bfloat16"):
+        paddle.init(precision="float16")
+    with pytest.raises(ValueError, match="needs use_gpu=True"):
+        paddle.init(use_gpu=False, precision="tf32")
+    assert flags.get("use_gpu")
+    assert flags.get("precision") == "float32"
+
+
 @pytest.mark.usefixtures("several")
 def test_one_gpus_bad_sample_stops_the_others_at_their_batch_norm():
     ids = layer.data("ids", data_type.integer_value(10))

@@ -38,7 +38,7 @@ _NAMES_BY_TYPE = {
     str: """
         comment config config_args cuda_dir cudnn_dir diy_beam_search_prob_so feat_file
         init_model_path job lapack_dir load_missing_parameter_strategy log_dir model_list nics
-        predict_file predict_output_dir pservers rdma_tcp save_dir warpctc_dir""",
+        precision predict_file predict_output_dir pservers rdma_tcp save_dir warpctc_dir""",
 }
 TYPES = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
 _TYPE_WORDS = {bool: "true or false", int: "an integer", float: "a number"}
@@ -79,6 +79,7 @@ _DEFAULTS = {
     "num_passes": 100,
     "port": 20134,
     "ports_num": 1,
+    "precision": "float32",
     "pserver_num_threads": 1,
     "pservers": "127.0.0.1",
     "rdma_tcp": "tcp",
@@ -118,7 +119,8 @@ def init(**kwargs: object) -> None:
     `seed` (default 1; 0 takes it from the clock) decides initial values, dropout and sampling.
     `threads` is the number of threads that compute (0 means `SAMPAN_NUM_THREADS`, or else every
     core). With `use_gpu=True`, inference and the trainers made afterwards run on `trainer_count`
-    GPUs, from `gpu_id` on. With `prev_batch_state=True`, those trainers carry recurrent state from
+    GPUs, from `gpu_id` on, where `precision="tf32"` or `"bfloat16"` puts matmuls and convolutions
+    on tensor cores. With `prev_batch_state=True`, those trainers carry recurrent state from
     batch to batch. The other classic flags, and `trainer_count` on the CPU, are accepted
     and never change a result; `pservers`, `trainer_id` and their like steer `SGD(is_local=False)`.
     Those that are arguments here, such as `num_passes` and `save_dir`, are refused.
@@ -152,6 +154,11 @@ def assign(values: Mapping[str, object]) -> dict[str, float | str]:
 
     if any(name in flags for name in gpu.FLAGS):
         settings: dict[str, Any] = {name: flags.get(name, get(name)) for name in gpu.FLAGS}
+        if flags.get("precision", "float32") != "float32" and not settings["use_gpu"]:
+            raise ArgumentValueError(
+                f"init: precision is {flags['precision']!r}, which needs use_gpu=True. On the CPU, "
+                "Model.with_precision shortens a model's weights"
+            )
         gpu.choose(**settings)
     if "threads" in flags:
         _core.set_thread_count(int(flags["threads"]))
@@ -211,6 +218,9 @@ def parse(name: str, source: str, text: str) -> float | str:
         low, high = _RANGES[name]
         if not low <= int(value) <= high:
             raise ArgumentValueError(f"init: {source} is {text}, but must be from {low} to {high}")
+    if name == "precision" and value not in gpu.PRECISIONS:
+        accepted = ", ".join(gpu.PRECISIONS)
+        raise ArgumentValueError(f"init: {source} is {text!r}, but must be one of {accepted}")
     if value and name in _REFUSED:
         raise ArgumentValueError(f"init: {source} is {text}, but {_REFUSED[name]}")
     return value

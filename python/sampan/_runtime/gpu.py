@@ -6,7 +6,8 @@ from pathlib import Path
 from sampan import _core
 from sampan._errors import ArgumentValueError, Error, warn_once
 
-FLAGS = ("use_gpu", "gpu_id", "trainer_count", "parallel_nn")
+FLAGS = ("use_gpu", "gpu_id", "trainer_count", "parallel_nn", "precision")
+PRECISIONS = tuple(_core.GpuPrecision.__members__)
 
 # Tests name the module's host build here.
 _MODULE_VARIABLE = "_SAMPAN_GPU_MODULE"
@@ -18,7 +19,9 @@ def module_path() -> Path:
     return Path(os.environ.get(_MODULE_VARIABLE) or beside_core)
 
 
-def choose(use_gpu: bool, gpu_id: int, trainer_count: int, parallel_nn: bool) -> None:
+def choose(
+    use_gpu: bool, gpu_id: int, trainer_count: int, parallel_nn: bool, precision: str
+) -> None:
     """Decide where new trainers and all inference compute, or raise and change nothing."""
     if not use_gpu:
         _core.use_cpu()
@@ -30,7 +33,8 @@ def choose(use_gpu: bool, gpu_id: int, trainer_count: int, parallel_nn: bool) ->
             "are found, with the variable SAMPAN_CUDA=ON"
         )
     try:
-        _core.use_gpus(os.fsencode(module), gpu_id, trainer_count, parallel_nn)
+        chosen = _core.GpuPrecision[precision]
+        _core.use_gpus(os.fsencode(module), gpu_id, trainer_count, parallel_nn, chosen)
     except Error as error:
         raise _refusal(str(error)) from None
     warn_once(

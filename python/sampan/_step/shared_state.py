@@ -12,7 +12,7 @@ class SharedState:
     """Trainers write it, and the `Parameters` reads it to give out gradients and averages."""
 
     lock: UpdateLock = field(default_factory=UpdateLock)
-    gradients: dict[str, _core.Value] = field(default_factory=dict)  # during EndForwardBackward
+    step: _core.TrainingStep | None = None  # during EndForwardBackward
     remote: Strategy | None = None  # of a trainer in a cluster
     # By parameter: the trainer that wrote it last, if that keeps an average.
     averagers: dict[str, Strategy | None] = field(default_factory=dict)

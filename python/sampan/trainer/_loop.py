@@ -205,11 +205,11 @@ class EpochLoop:
         step = self._stepper.forward(batch, True, pass_id, batch_id)
         self._stepper.backward(step)
         if handler is not None:
-            self._shared.gradients = step.gradients()
+            self._shared.step = step
             try:
                 handler(event.EndForwardBackward(pass_id, batch_id, self._latest))
             finally:
-                self._shared.gradients = {}
+                self._shared.step = None
         with self._lock.held:
             self._stepper.update(step, total)
             self._shared.updates += 1

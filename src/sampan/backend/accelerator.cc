@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <exception>
 
 #include "sampan/backend/elementwise.h"
 #include "sampan/base/error.h"
@@ -53,6 +54,21 @@ DeviceScope::~DeviceScope() {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed GPU fails the next call too
   }
 }
+
+JoinedLaunches::~JoinedLaunches() noexcept(false) {
+  promise(Joining::kNone);
+  // After an error, the GPU's next work starts them.
+  if (gpu_ != nullptr && std::uncaught_exceptions() == 0) gpu_->gpu().launch_joined();
+}
+
+Measurement::Measurement(const Accelerator* gpu, std::span<const std::span<const Real>> arrays,
+                         Index in_norm, Downloads& downloads)
+    : on_gpu_(2, gpu), on_host_(downloads.add(on_gpu_)) {
+  const DeviceScope scope(gpu);
+  gpu->kernels().measure(arrays, in_norm, on_gpu_.data());
+}
+
+Magnitudes Measurement::result() const { return {on_host_[0], std::sqrt(on_host_[1])}; }
 
 const Backend& active_backend() {
   const Accelerator* gpu = active_gpu();

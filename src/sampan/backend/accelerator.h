@@ -3,6 +3,7 @@
 // The engine's hold on GPUs: which ones a run may use, which one a thread is working on, and moving
 // arrays between them and the host.
 
+#include <map>
 #include <vector>
 
 #include "sampan/backend/device.h"
@@ -30,6 +31,7 @@ class Accelerator final : public DeviceMemory {
 struct Devices {
   std::vector<const Accelerator*> gpus;  // at least one; the first holds what is trained
   bool places_layers = false;            // whether layers whose `device` is -1 run on the CPU
+  GpuPrecision precision = GpuPrecision::kFloat32;
 };
 
 // What new trainers and inferences use; null, as at first, for the CPU. The caller of
@@ -54,6 +56,67 @@ class DeviceScope {
 
 struct HostScope : DeviceScope {
   HostScope() : DeviceScope(nullptr) {}
+};
+
+// Lets a GPU run many of this thread's kernel calls as one launch, which starts no later than this
+// ends. With a null GPU it does nothing.
+class JoinedLaunches {
+ public:
+  explicit JoinedLaunches(const Accelerator* gpu) : gpu_(gpu) {}
+  ~JoinedLaunches() noexcept(false);
+  JoinedLaunches(const JoinedLaunches&) = delete;
+  JoinedLaunches& operator=(const JoinedLaunches&) = delete;
+
+  // For the calls from now on.
+  void promise(Joining joining) const {
+    if (gpu_ != nullptr) gpu_->kernels().set_joining(joining);
+  }
+
+ private:
+  const Accelerator* gpu_;
+};
+
+// Brings several arrays to the host with one wait for each GPU.
+class Downloads {
+ public:
+  // The result is filled by finish().
+  template <class T>
+  Array<T> add(const Array<T>& array) {
+    const Accelerator* gpu = static_cast<const Accelerator*>(array.memory());
+    if (gpu == nullptr) return array;
+    Array<T> copy(array.size(), nullptr);
+    copies_[gpu].push_back({copy.data(), array.data(), array.size() * sizeof(T)});
+    return copy;
+  }
+
+  // The arrays that were added, and their copies, must still be alive.
+  void finish() const {
+    for (const auto& [gpu, copies] : copies_) gpu->gpu().download_all(copies);
+  }
+
+ private:
+  std::map<const Accelerator*, std::vector<Download>> copies_;
+};
+
+// Of several arrays together.
+struct Magnitudes {
+  double largest = 0;  // infinite if one has a NaN
+  double norm = 0;
+};
+
+// Finds them on a GPU, with launches and a download that do not grow with the number of arrays.
+class Measurement {
+ public:
+  // Only the first `in_norm` arrays count in the norm.
+  Measurement(const Accelerator* gpu, std::span<const std::span<const Real>> arrays, Index in_norm,
+              Downloads& downloads);
+
+  // Once the downloads are finished.
+  Magnitudes result() const;
+
+ private:
+  Array<double> on_gpu_;
+  Array<double> on_host_;
 };
 
 inline const Accelerator* active_gpu() { return static_cast<const Accelerator*>(active_memory()); }

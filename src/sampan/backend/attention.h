@@ -6,7 +6,7 @@ namespace sampan {
 
 // Queries, each of which reads its own consecutive rows of the source in place. Query q has segment
 // q of the scores, with one score for each row from first_rows[q] on. Arrays of scores begin at the
-// first query's.
+// first query's. Two queries read the same rows or have none in common.
 struct Attention {
   Segments queries;
   const Index* first_rows = nullptr;

@@ -32,6 +32,8 @@ struct Backend {
   std::string_view name;
   // Whether work gains from being cut into blocks that fit a cache.
   bool blocks_for_cache;
+  // Whether convolutions read Filters::channels_last.
+  bool channels_last_filters;
   const ElementwiseKernels* elementwise;
   const RowKernels* rows;
   const CellKernels* cells;

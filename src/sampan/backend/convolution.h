@@ -14,11 +14,19 @@ struct ConvolutionShape {
   Index channels = 0;
   Index filters = 0;
   Index groups = 1;
+
+  // Whether the weights lie the same way with their channels last.
+  bool has_one_order() const {
+    return channels == groups || volume(window, &WindowAxis::kernel_size) == 1;
+  }
 };
 
 struct Filters {
   const Real* weights = nullptr;
   PackCache* cache = nullptr;  // optional
+  // The weights as [filters][kernel size][channels / groups], if the back end asks for them and
+  // that is another order.
+  const Real* channels_last = nullptr;
 };
 
 struct Epilogue {

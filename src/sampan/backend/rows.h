@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 
 #include "sampan/backend/matmul.h"
@@ -20,9 +21,31 @@ struct Segments {
   Range operator[](Index i) const { return {starts[i], starts[i + 1]}; }
 };
 
+// The random keys of the rows of some samples, which each back end derives for itself.
+struct RowKeys {
+  RandomKey layer;                     // in this run
+  Segments samples;                    // of rows; with null starts, each sample has one
+  const RandomKey* origins = nullptr;  // for each sample
+
+  static constexpr RandomKey derive(RandomKey layer, RandomKey origin, Index row_of_sample) {
+    return layer.child(origin.bits()).child(row_of_sample);
+  }
+
+  // Rows count from the first sample's first.
+  RandomKey operator[](Index row) const {
+    const Index* const starts = samples.starts;
+    if (starts == nullptr) return derive(layer, origins[row], 0);
+    const Index sample =
+        std::upper_bound(starts, starts + samples.count, starts[0] + row) - starts - 1;
+    return derive(layer, origins[sample], starts[0] + row - starts[sample]);
+  }
+};
+
 // Matrices given as bare pointers are contiguous, [rows][width].
 struct RowKernels {
   void (*copy)(ConstMatrix in, Index rows, Index width, Matrix out);
+  // The first `kept` rows of `out` are those of `in`, and the others are zeros.
+  void (*copy_and_pad)(const Real* in, Index kept, Index rows, Index width, Real* out);
   // out[r] = in[index[r]], or zeros where index[r] < 0.
   void (*gather)(const Real* in, const Index* index, Index rows, Index width, Real* out);
   // out[index[r]] += in[r], in row order, skipping index[r] < 0.
@@ -49,6 +72,10 @@ struct RowKernels {
   void (*column_sums)(ConstMatrix in, Index rows, Index width, Real* out);
   // Each row's maximum and its lowest column. A NaN wins.
   void (*row_maxima)(const Real* in, Index rows, Index width, Real* maxima, Index* columns);
+  // 0 if a row's label is among its `top_k` best columns, and else 1. Lower columns win ties. A NaN
+  // in the row gives NaN.
+  void (*misses)(const Real* scores, const Index* labels, Index rows, Index width, Index top_k,
+                 Real* out);
 
   // Per row, with x - max raised to `floor`. A NaN makes its whole row NaN. `out` may be `in`.
   void (*softmax)(const Real* in, Index rows, Index width, Real floor, Real* out);
@@ -72,7 +99,7 @@ struct RowKernels {
 
   // out[r][j] = in[r][j], or 0 with probability `rate`, decided by keys[r] and j alone and equally
   // on every back end. `out` may be `in`.
-  void (*dropout)(const Real* in, const RandomKey* keys, Real rate, Index rows, Index width,
+  void (*dropout)(const Real* in, const RowKeys& keys, Real rate, Index rows, Index width,
                   Real* out);
 };
 

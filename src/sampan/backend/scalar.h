@@ -55,6 +55,18 @@ SAMPAN_SHARED inline bool beats(Real candidate, Real best) {
   return !std::isnan(best) && !(candidate <= best);
 }
 
+// 1 if a column comes before the label's, by falling score and then by number. NaN for a NaN.
+SAMPAN_SHARED inline Real outranks(Real score, Index column, Real of_label, Index label) {
+  if (std::isnan(score)) return score;
+  return indicator(score > of_label || (score == of_label && column < label));
+}
+
+// From the sum of those.
+SAMPAN_SHARED inline Real missed(double better, Index top_k) {
+  if (std::isnan(better)) return static_cast<Real>(better);
+  return indicator(better >= static_cast<double>(top_k));
+}
+
 // Dropout's draws are a hash of 32-bit words, which vector units compute quickly. The multipliers
 // are those of MurmurHash3's finaliser.
 constexpr std::uint32_t kHashFirst = 0x85ebca6b;

@@ -1,7 +1,7 @@
 #pragma once
 
 // Unit j of row r for each of CellKernels. The arrays, those of `cell` too, are pointers or a
-// device's views.
+// device's views. Each reads all before it writes, so that a GPU waits for its memory only once.
 
 #include "sampan/backend/scalar.h"
 
@@ -17,16 +17,19 @@ SAMPAN_SHARED void lstm(const auto& cell, Index r, Index j, auto z, auto c_befor
   const auto input = [&](Index k) {
     return z[part(k)] + item_or_zero(cell.gate_bias, (k * n) + j);
   };
-  const auto gate = [&](Index k, Real state) {
-    const Real seen = cell.peepholes == nullptr ? 0 : cell.peepholes[((k - 1) * n) + j] * state;
-    return activate(cell.gate, input(k) + seen);
+  const auto peephole = [&](Index k) { return item_or_zero(cell.peepholes, (k * n) + j); };
+  const auto gate = [&](Real sum, Real weight, Real state) {
+    return activate(cell.gate, cell.peepholes == nullptr ? sum : sum + (weight * state));
   };
-  const Real a = gates[part(0)] = activate(cell.candidate, input(0));
-  const Real i = gates[part(1)] = gate(1, c_before[at]);
-  const Real f = gates[part(2)] = gate(2, c_before[at]);
-  c[at] = (a * i) + (f * c_before[at]);
-  const Real o = gates[part(3)] = gate(3, c[at]);
-  h[at] = o * activate(cell.state, c[at]);
+  const std::array<Real, 4> sums{input(0), input(1), input(2), input(3)};
+  const std::array<Real, 3> weights{peephole(0), peephole(1), peephole(2)};
+  const Real before = c_before[at];
+  const Real a = gates[part(0)] = activate(cell.candidate, sums[0]);
+  const Real i = gates[part(1)] = gate(sums[1], weights[0], before);
+  const Real f = gates[part(2)] = gate(sums[2], weights[1], before);
+  const Real state = c[at] = (a * i) + (f * before);
+  const Real o = gates[part(3)] = gate(sums[3], weights[2], state);
+  h[at] = o * activate(cell.state, state);
 }
 
 SAMPAN_SHARED void lstm_gradient(const auto& cell, Index r, Index j, auto gates, auto c_before,
@@ -39,25 +42,29 @@ SAMPAN_SHARED void lstm_gradient(const auto& cell, Index r, Index j, auto gates,
   const Real i = gates[part(1)];
   const Real f = gates[part(2)];
   const Real o = gates[part(3)];
-  const Real state = activate(cell.state, c[at]);
+  const std::array<Real, 3> weights{peephole(0), peephole(1), peephole(2)};
+  const Real before = c_before[at];
   const Real d_h = item_or_zero(dh, at);
+  const Real d_later = item_or_zero(dc, at);
+  const Real state = activate(cell.state, c[at]);
   const Real d_o = dz[part(3)] = d_h * state * derivative(cell.gate, o);
-  const Real d_c =
-      item_or_zero(dc, at) + (d_h * o * derivative(cell.state, state)) + (d_o * peephole(2));
+  const Real d_c = d_later + (d_h * o * derivative(cell.state, state)) + (d_o * weights[2]);
   dz[part(0)] = d_c * i * derivative(cell.candidate, a);
   const Real d_i = dz[part(1)] = d_c * a * derivative(cell.gate, i);
-  const Real d_f = dz[part(2)] = d_c * c_before[at] * derivative(cell.gate, f);
-  dc_before[at] = (d_c * f) + (d_i * peephole(0)) + (d_f * peephole(1));
+  const Real d_f = dz[part(2)] = d_c * before * derivative(cell.gate, f);
+  dc_before[at] = (d_c * f) + (d_i * weights[0]) + (d_f * weights[1]);
 }
 
 SAMPAN_SHARED void gru_gates(const auto& cell, Index r, Index j, auto gates, auto h_before,
                              auto reset) {
   const Index n = cell.size;
   const Index update = (r * 3 * n) + j;
-  gates[update] = activate(cell.gate, gates[update] + item_or_zero(cell.bias, j));
-  const Real gate = gates[update + n] =
-      activate(cell.gate, gates[update + n] + item_or_zero(cell.bias, n + j));
-  reset[(r * n) + j] = gate * h_before[(r * n) + j];
+  const Real u = gates[update] + item_or_zero(cell.bias, j);
+  const Real sum = gates[update + n] + item_or_zero(cell.bias, n + j);
+  const Real before = h_before[(r * n) + j];
+  gates[update] = activate(cell.gate, u);
+  const Real gate = gates[update + n] = activate(cell.gate, sum);
+  reset[(r * n) + j] = gate * before;
 }
 
 SAMPAN_SHARED void gru_output(const auto& cell, Index r, Index j, auto gates, auto h_before,
@@ -65,9 +72,10 @@ SAMPAN_SHARED void gru_output(const auto& cell, Index r, Index j, auto gates, au
   const Index n = cell.size;
   const Index update = (r * 3 * n) + j;
   const Real u = gates[update];
-  Real& c = gates[update + (2 * n)];
-  c = activate(cell.candidate, c + item_or_zero(cell.bias, (2 * n) + j));
-  h[(r * n) + j] = ((1 - u) * h_before[(r * n) + j]) + (u * c);
+  const Real sum = gates[update + (2 * n)] + item_or_zero(cell.bias, (2 * n) + j);
+  const Real before = h_before[(r * n) + j];
+  const Real c = gates[update + (2 * n)] = activate(cell.candidate, sum);
+  h[(r * n) + j] = ((1 - u) * before) + (u * c);
 }
 
 SAMPAN_SHARED void gru_output_gradient(const auto& cell, Index r, Index j, auto gates,
@@ -77,9 +85,10 @@ SAMPAN_SHARED void gru_output_gradient(const auto& cell, Index r, Index j, auto 
   const Index update = (r * 3 * n) + j;
   const Real u = gates[update];
   const Real c = gates[update + (2 * n)];
-  dz[update] = dh[at] * (c - h_before[at]) * derivative(cell.gate, u);
-  dz[update + (2 * n)] = dh[at] * u * derivative(cell.candidate, c);
-  dh_before[at] = dh[at] * (1 - u);
+  const Real d_h = dh[at];
+  dz[update] = d_h * (c - h_before[at]) * derivative(cell.gate, u);
+  dz[update + (2 * n)] = d_h * u * derivative(cell.candidate, c);
+  dh_before[at] = d_h * (1 - u);
 }
 
 SAMPAN_SHARED void gru_gates_gradient(const auto& cell, Index r, Index j, auto gates, auto h_before,
@@ -88,8 +97,10 @@ SAMPAN_SHARED void gru_gates_gradient(const auto& cell, Index r, Index j, auto g
   const Index at = (r * n) + j;
   const Index reset = (((r * 3) + 1) * n) + j;
   const Real gate = gates[reset];
-  dz[reset] = d_reset[at] * h_before[at] * derivative(cell.gate, gate);
-  dh_before[at] += d_reset[at] * gate;
+  const Real d = d_reset[at];
+  const Real so_far = dh_before[at];
+  dz[reset] = d * h_before[at] * derivative(cell.gate, gate);
+  dh_before[at] = so_far + (d * gate);
 }
 
 }  // namespace sampan::scalar

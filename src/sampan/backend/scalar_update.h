@@ -95,6 +95,25 @@ SAMPAN_SHARED void update(const UpdateStep& step, const auto& arrays, const Upda
   store(element, arrays, span, i);
 }
 
+// `rows` has `count` items.
+SAMPAN_SHARED void update_table(const UpdateStep& step, const auto& arrays, UpdateSpan table,
+                                const auto& rows, Index count, Index width, Index i) {
+  const Index row = i / width;
+  Index place = 0;
+  for (Index end = count; place < end;) {
+    const Index middle = (place + end) / 2;
+    rows[middle] < row ? place = middle + 1 : end = middle;
+  }
+  table.weights += row * width;
+  table.state += row * width;
+  table.gradient = place < count && rows[place] == row ? place * width : -1;
+  update(step, arrays, table, i - (row * width));
+}
+
+constexpr Real moved_average(Real moving, Real observed, Real fraction) {
+  return (fraction * moving) + ((1 - fraction) * observed);
+}
+
 SAMPAN_SHARED void decay_weights(const UpdateStep& step, const auto& arrays, const UpdateSpan& span,
                                  Index i) {
   const UpdateItem element = load(arrays, span, i);

@@ -29,7 +29,7 @@ struct SelfAttention {
   // Each attention weight is dropped at this rate, and the others are scaled up. The draw is
   // scalar::dropout_draw of the query's key and of key position * heads + head.
   Real dropout = 0;
-  const RandomKey* dropout_keys = nullptr;  // for each query, from the first
+  RowKeys dropout_keys;  // of the queries
 
   Index width() const { return heads * head_size; }
   Real scale() const { return 1 / std::sqrt(static_cast<Real>(head_size)); }

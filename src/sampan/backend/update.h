@@ -69,12 +69,19 @@ struct UpdateKernels {
   // elements are grouped into spans.
   void (*update)(const UpdateStep& step, const UpdateArrays& arrays,
                  std::span<const UpdateSpan> spans);
+  // The same for a span that is a whole table, whose gradient holds only the rising `rows`.
+  void (*update_table)(const UpdateStep& step, const UpdateArrays& arrays, const UpdateSpan& table,
+                       std::span<const Index> rows, Index width);
   // Only the proximal weight decay, with r found from the accumulators as they are. Not for
   // kAdaDelta.
   void (*decay_weights)(const UpdateStep& step, const UpdateArrays& arrays,
                         std::span<const UpdateSpan> spans);
   // The sum of (scale * item)^2.
   Real (*sum_squares)(const Real* items, Index count, Real scale);
+  // Of weights that are about to be updated, and that somebody else still reads.
+  void (*copy_weights)(const Real* from, Index count, Real* to);
+  // moving = fraction * moving + (1 - fraction) * observed
+  void (*move_average)(Real* moving, const Real* observed, Index count, Real fraction);
 
   // For averaged parameters, whose sums lie in the device's memory too: sums += factor * weights
   void (*add_to_sums)(double* sums, const Real* weights, Index count, double factor);

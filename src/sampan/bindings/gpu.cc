@@ -38,12 +38,15 @@ const Accelerator* accelerator(const GpuModule& module, int id) {
 const Devices* lasting(const Devices& wanted) {
   static auto* const kKnown = new std::list<Devices>;
   for (const Devices& known : *kKnown) {
-    if (known.gpus == wanted.gpus && known.places_layers == wanted.places_layers) return &known;
+    if (known.gpus == wanted.gpus && known.places_layers == wanted.places_layers &&
+        known.precision == wanted.precision)
+      return &known;
   }
   return &kKnown->emplace_back(wanted);
 }
 
-void use_gpus(const nb::bytes& path, int first, int count, bool places_layers) {
+void use_gpus(const nb::bytes& path, int first, int count, bool places_layers,
+              GpuPrecision precision) {
   const GpuModule& module = load_module(path.c_str());
   const int present = module.count();
   if (first >= present) {
@@ -53,7 +56,7 @@ void use_gpus(const nb::bytes& path, int first, int count, bool places_layers) {
     throw Error(text("trainer_count asks for ", count, " GPUs, and there are only ", present));
   }
   expect(first >= 0 && count > 0, "some GPU is asked for");
-  Devices devices{.places_layers = places_layers};
+  Devices devices{.places_layers = places_layers, .precision = precision};
   for (int i = 0; i < count; ++i)
     devices.gpus.push_back(accelerator(module, (first + i) % present));
   choose_devices(lasting(devices));
@@ -62,6 +65,10 @@ void use_gpus(const nb::bytes& path, int first, int count, bool places_layers) {
 }  // namespace
 
 void bind_gpu(nb::module_& module) {
+  nb::enum_<GpuPrecision>(module, "GpuPrecision")
+      .value("float32", GpuPrecision::kFloat32)
+      .value("tf32", GpuPrecision::kTf32)
+      .value("bfloat16", GpuPrecision::kBfloat16);
   module.def("use_gpus", &use_gpus,
              "New trainers and inferences use so many GPUs from the first on, by that module.");
   module.def("use_cpu", [] { choose_devices(nullptr); });

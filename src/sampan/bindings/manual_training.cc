@@ -45,6 +45,7 @@ void move_statistics(const Run& run, ParameterSet& parameters) {
     expect(update.observed.size() == parameters.spec(update.parameter).size(),
            "a statistic has the size of its parameter");
     require_finite(update.observed, "statistic", update.parameter);
+    const DeviceScope scope(gpu_of(update.observed.reals));
     parameters.reserve_write(update.parameter);
   }
   for (const StatisticUpdate& update : run.effects().statistics) apply(update, parameters);

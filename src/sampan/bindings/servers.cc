@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "sampan/bindings/common.h"
+#include "sampan/graph/transfer.h"
 #include "sampan/train/shard.h"
 #include "sampan/train/trainer.h"
 #include "sampan/train/update/gradient.h"
@@ -174,7 +175,7 @@ void bind_remote_training(nb::module_& module) {
         std::vector<std::tuple<std::string, double, Value>> steps;
         steps.reserve(step.effects.statistics.size());
         for (const StatisticUpdate& update : step.effects.statistics) {
-          steps.emplace_back(update.parameter, update.fraction, update.observed);
+          steps.emplace_back(update.parameter, update.fraction, to_host(update.observed));
         }
         return steps;
       },

@@ -1,5 +1,6 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -48,7 +49,7 @@ void bind_step(nb::module_& module) {
           nb::rv_policy::reference_internal)
       .def_ro("samples", &TrainingStep::samples)
       .def("output_names", [](const TrainingStep& step) { return step.request.outputs; })
-      .def("outputs", [](const TrainingStep& step) { return step.outputs; })
+      .def("outputs", [](const TrainingStep& step) { return step.outputs(); })
       .def("gradients",
            [](const TrainingStep& step) {
              Gradients on_host;
@@ -56,12 +57,19 @@ void bind_step(nb::module_& module) {
                on_host.emplace(name, moved_to(nullptr, gradient));
              return on_host;
            })
+      .def("gradient",
+           [](const TrainingStep& step, const std::string& name) {
+             const auto found = step.gradients.find(name);
+             return found == step.gradients.end() ? std::nullopt
+                                                  : std::optional(to_host(found->second));
+           })
       .def(
           "set_gradients",
           [](TrainingStep& step, Gradients gradients, Index samples) {
             expect(step.phase == TrainingStep::Phase::kEvaluated,
                    "gradients are replaced before the check");
             step.gradients = std::move(gradients);
+            step.magnitudes.reset();
             step.samples = samples;
           },
           "Replaces the gradients by those of a batch of so many samples.")

@@ -44,6 +44,9 @@ struct Traits {
   bool host_memory = false;
   // It looks across samples, but gets what it needs of other replicas' from the Communicator.
   bool communicates = false;
+  // Row or query i of each of its kernel calls is item i of its range. A GPU can then run it with
+  // the other ops of a scan, and their other steps, in one launch.
+  bool joins_steps = false;
 };
 
 // A node and the gradients of its outputs, as its gradient rule sees them.

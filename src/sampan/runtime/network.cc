@@ -154,10 +154,8 @@ struct Run::State {
     } else {
       run_all_replicas(block, report);
     }
-    collect();
-    outputs = results(compiled->outputs);
-    evaluator_inputs.clear();
-    for (const auto& ports : compiled->evaluators) evaluator_inputs.push_back(results(ports));
+    take_effects();
+    collected = false;
   }
 
   void run_replica(Replica& replica, const RunOptions& own, const Block& block, Report report,
@@ -173,6 +171,7 @@ struct Run::State {
     const FunctionRef<void(int, const Value&)> deliver(receive);
     const FlushDenormals flush;
     const DeviceScope scope(replica.gpu);
+    if (replica.gpu != nullptr) replica.gpu->kernels().set_precision(own.devices->precision);
     const Context context{compiled->graph.get(),
                           &own,
                           &replica.effects,
@@ -200,23 +199,47 @@ struct Run::State {
     }
   }
 
-  // Brings what the shares have found to the host, and joins it.
-  void collect() {
+  // Brings what the replicas have found to the host, along with other downloads, and joins it.
+  void collect(Downloads downloads = {}) {
+    if (collected) return;
+    std::vector<std::vector<Value>> pieces(delivered.size());
     for (std::size_t port = 0; port < delivered.size(); ++port) {
-      std::vector<Value> pieces;
-      for (Replica& replica : replicas) {
-        if (const std::optional<Value> piece =
-                std::exchange(replica.delivered[port], std::nullopt)) {
-          pieces.push_back(moved_to(nullptr, *piece));
-        }
+      for (const Replica& replica : replicas) {
+        if (!replica.delivered[port]) continue;
+        Value& piece = pieces[port].emplace_back(*replica.delivered[port]);
+        if (gpu_of(piece.reals) == nullptr) continue;
+        piece.reals = downloads.add(piece.reals);
+        piece.packs = nullptr;
       }
-      if (!pieces.empty()) delivered[port] = join(pieces);
     }
-    // Every share has observed the statistics of the whole batch.
-    for (StatisticUpdate& update : replicas.front().effects.statistics) {
-      update.observed = moved_to(nullptr, update.observed);
+    downloads.finish();
+    for (std::size_t port = 0; port < delivered.size(); ++port) {
+      if (!pieces[port].empty()) delivered[port] = join(pieces[port]);
+      for (Replica& replica : replicas) replica.delivered[port].reset();
+    }
+    outputs = results(compiled->outputs);
+    evaluator_inputs.clear();
+    for (const auto& ports : compiled->evaluators) evaluator_inputs.push_back(results(ports));
+    collected = true;
+  }
+
+  void measure_and_collect(const std::vector<Array<Real>>& gradients) {
+    if (options.devices == nullptr) return collect();
+    std::vector<std::span<const Real>> arrays(gradients.begin(), gradients.end());
+    for (const StatisticUpdate& update : effects.statistics) {
+      if (gpu_of(update.observed.reals) != nullptr) arrays.emplace_back(update.observed.reals);
+    }
+    Downloads downloads;
+    const Measurement measurement(options.devices->gpus.front(), arrays, std::ssize(gradients),
+                                  downloads);
+    collect(std::move(downloads));
+    magnitudes = measurement.result();
+  }
+
+  void take_effects() {
+    // Every replica has observed the statistics of the whole batch.
+    for (StatisticUpdate& update : replicas.front().effects.statistics)
       effects.statistics.push_back(std::move(update));
-    }
     for (Replica& replica : replicas) {
       const RunEffects own = std::exchange(replica.effects, {});
       effects.log.insert(effects.log.end(), own.log.begin(), own.log.end());
@@ -242,6 +265,8 @@ struct Run::State {
   std::vector<LayerResult> outputs;
   std::vector<std::vector<LayerResult>> evaluator_inputs;
   RunEffects effects;
+  std::optional<Magnitudes> magnitudes;
+  bool collected = false;
   bool can_go_backward = false;
 };
 
@@ -287,6 +312,7 @@ Run Network::forward(const Request& request, const Batch& batch, const Parameter
     throw NumericError(text(error.what(), ". The first thing that was not finite is ", *first));
   }
   run->can_go_backward = request.gradients;
+  if (!request.gradients || run->options.devices == nullptr) run->collect();
   if (!request.gradients) run->replicas.clear();
   return Run(std::move(run));
 }
@@ -330,15 +356,20 @@ Run::Run(Run&&) noexcept = default;
 Run& Run::operator=(Run&&) noexcept = default;
 Run::~Run() = default;
 
-const std::vector<LayerResult>& Run::outputs() const { return state_->outputs; }
+const std::vector<LayerResult>& Run::outputs() const {
+  state_->collect();
+  return state_->outputs;
+}
 
 const std::vector<std::vector<LayerResult>>& Run::evaluator_inputs() const {
+  state_->collect();
   return state_->evaluator_inputs;
 }
 
 const RunEffects& Run::effects() const { return state_->effects; }
 
 Batch Run::last_state() const {
+  state_->collect();
   Batch state;
   for (const auto& [name, port] : state_->compiled->last_state) {
     if (const std::optional<Value>& value = state_->delivered[port]) state.emplace(name, *value);
@@ -349,8 +380,16 @@ Batch Run::last_state() const {
 void Run::backward(FunctionRef<void(const std::string& parameter, const Value& gradient)> report) {
   expect(state_->can_go_backward, "backward follows a forward pass with gradients, once");
   state_->can_go_backward = false;
-  state_->run(state_->compiled->program.backward, report);
+  std::vector<Array<Real>> on_gpu;
+  state_->run(state_->compiled->program.backward,
+              [&](const std::string& name, const Value& gradient) {
+                if (gpu_of(gradient.reals) != nullptr) on_gpu.push_back(gradient.reals);
+                report(name, gradient);
+              });
+  state_->measure_and_collect(on_gpu);
   state_->replicas.clear();
 }
+
+const std::optional<Magnitudes>& Run::magnitudes() const { return state_->magnitudes; }
 
 }  // namespace sampan

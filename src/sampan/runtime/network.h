@@ -53,7 +53,8 @@ class Run {
   Run& operator=(Run&&) noexcept;
   ~Run();
 
-  // In the order of Request::outputs.
+  // In the order of Request::outputs. If a backward pass is to follow on GPUs, this and the next
+  // wait for them only when they are called, so that a step that calls them last waits once.
   const std::vector<LayerResult>& outputs() const;
   // For each of the description's evaluators, what it reads: its inputs in order, but see
   // layers/evaluators.cc. Those of a gradient_printer are filled in by backward().
@@ -63,11 +64,14 @@ class Run {
   // for its sequences to go on from this one's. No gradient crosses the join.
   Batch last_state() const;
 
-  // On GPUs, outputs and effects are on the host, but a gradient may be on the first GPU.
+  // On GPUs, outputs are on the host, but a gradient or a statistic may be on the first GPU.
   // Reports each gradient as it is finished: dense with the parameter's number of elements, or a
   // row set. Static parameters, and those that no cost depends on, are not reported. Callable once;
   // afterwards the run no longer holds any parameter.
   void backward(FunctionRef<void(const std::string& parameter, const Value& gradient)> report);
+  // After that: the norm of the gradients that lie on a GPU, and the largest magnitude in them and
+  // in the statistics there. Nothing on the CPU.
+  const std::optional<Magnitudes>& magnitudes() const;
 
  private:
   friend class Network;

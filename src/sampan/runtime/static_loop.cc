@@ -48,10 +48,17 @@ void remember(const Call& call, Range before, Range slots) {
     call.backend().rows->gather(call.in(kMemoryBoot).row(0), owners, slots.size(), value.width,
                                 value.row(slots.begin));
   } else {
-    if (kept > 0)
-      copy_numbers(source.row(before.begin), kept * value.width, value.row(slots.begin));
-    fill_reals(value.row(slots.begin + kept), (slots.size() - kept) * value.width, 0);
+    call.backend().rows->copy_and_pad(kept > 0 ? source.row(before.begin) : nullptr, kept,
+                                      slots.size(), value.width, value.row(slots.begin));
   }
+}
+
+// Whether what the op's kernels count, be it rows or sequences, are the step's samples.
+Joining joining_of(const Call& call) {
+  const RangeOp& op = range_op(call);
+  const int deepest = op.split() == Split::kRows ? 0 : 1;
+  const bool joins = op.traits().joins_steps && call.out().structure->level() <= deepest;
+  return joins ? Joining::kSamples : Joining::kNone;
 }
 
 // The calls of one step.
@@ -77,6 +84,7 @@ class ShardRunner {
   }
 
   void step(Range before, Range slots, bool is_last) {
+    joined_.promise(Joining::kSamples);
     for (const Call& call : body_.memories) {
       // The sources' windows still hold the step before. Time-major buffers, which shards share,
       // stay as they are.
@@ -98,12 +106,14 @@ class ShardRunner {
       const double start = seconds_ != nullptr ? Profile::now() : 0;
       if (on_gpu_) {
         const GpuWork work(call, seconds_ != nullptr);
+        joined_.promise(joining_of(call));
         op.run(call, range);
       } else {
         alone_ ? op.run_parallel(call, range) : op.run(call, range);
       }
       if (seconds_ != nullptr) seconds_[&call - body_.ops.data()] += Profile::now() - start;
     }
+    joined_.promise(Joining::kNone);  // a signal's handler may use the engine
   }
 
  private:
@@ -120,6 +130,7 @@ class ShardRunner {
   Body body_;
   bool alone_;
   bool on_gpu_ = active_gpu() != nullptr;
+  JoinedLaunches joined_{active_gpu()};
   double* seconds_;                        // for each op, if the run is timed
   std::map<const Value*, Value> windows_;  // by the shared value that each stands for
 };

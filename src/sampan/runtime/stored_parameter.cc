@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sampan/backend/accelerator.h"
+#include "sampan/backend/update.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 
@@ -47,7 +48,8 @@ void StoredParameter::unshare() {
   if (values.unique()) return;
   const Array<Real> copy(values.size());
   parallel_ranges(values.size(), 2, [&](Range part) {
-    copy_numbers(values.data() + part.begin, part.size(), copy.data() + part.begin);
+    active_backend().update->copy_weights(values.data() + part.begin, part.size(),
+                                          copy.data() + part.begin);
   });
   values = copy;
   packs.reset();  // its entries are keyed by address

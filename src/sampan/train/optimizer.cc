@@ -32,11 +32,17 @@ struct TrainedParameter {
                           " elements, but the optimizer was made for ", spec.size()));
   }
 
-  void take_gradient(const Gradients& gradients) {
+  // False if it had to be changed, or moved to another device.
+  bool take_gradient(const Gradients& gradients) {
     const auto found = gradients.find(spec.name);
-    gradient =
-        moved_to(gpu, shaped_gradient(spec, found == gradients.end() ? nullptr : &found->second));
+    gradient = shaped_gradient(spec, found == gradients.end() ? nullptr : &found->second);
+    const bool was_here = !gradient.reals.allocated() || gpu_of(gradient.reals) == gpu;
+    gradient = moved_to(gpu, gradient);
     if (mask.chosen()) gradient = mask.masked(gradient);
+    return was_here && !mask.chosen();
+  }
+
+  void measure_gradient() {
     largest = largest_of(gradient.reals);
     if (!std::isfinite(largest)) {
       throw NumericError(text("the gradient of parameter '", spec.name, "' is not finite"));
@@ -53,7 +59,7 @@ struct TrainedParameter {
 
   // Of the step between check and commit.
   Value gradient;
-  double largest = 0;
+  double largest = 0;  // on a GPU, it may be that of all gradients
 };
 
 struct Optimizer::State {
@@ -71,16 +77,89 @@ struct Optimizer::State {
     return next;
   }
 
-  double measure_norm() const {
-    if (!(settings.clip_norm > 0)) return 0;
-    double norm = 0;
+  // The one that trains any parameter, or null.
+  const Accelerator* gpu() const {
+    const auto found = std::ranges::find_if(trained, &TrainedParameter::gpu);
+    return found != trained.end() ? found->gpu : nullptr;
+  }
+
+  Magnitudes measure_on_gpu() const {
+    if (gpu() == nullptr) return {};
+    std::vector<std::span<const Real>> arrays;
     for (const TrainedParameter& one : trained) {
-      if (!one.frozen) norm = std::hypot(norm, norm_of(one.gradient.reals, one.largest));
+      if (!one.frozen && one.gpu != nullptr) arrays.emplace_back(one.gradient.reals);
     }
-    return norm;
+    Downloads downloads;
+    const Measurement measurement(gpu(), arrays, std::ssize(arrays), downloads);
+    downloads.finish();
+    return measurement.result();
+  }
+
+  // Those on a GPU are measured together, and one by one only to name the culprit.
+  void take_gradients(const ParameterSet& parameters, const Gradients& gradients,
+                      std::optional<Magnitudes> known) {
+    for (TrainedParameter& one : trained) {
+      one.require_in(parameters);
+      const DeviceScope scope(one.gpu);
+      const bool as_measured =
+          one.frozen ? !gradients.contains(one.spec.name) : one.take_gradient(gradients);
+      if (!as_measured) known.reset();
+    }
+    const Magnitudes on_gpu = known ? *known : measure_on_gpu();
+    gradient_norm = settings.clip_norm > 0 ? on_gpu.norm : 0;
+    for (TrainedParameter& one : trained) {
+      if (one.frozen) continue;
+      one.largest = on_gpu.largest;
+      if (one.gpu == nullptr || !std::isfinite(one.largest)) one.measure_gradient();
+      if (one.gpu == nullptr && settings.clip_norm > 0)
+        gradient_norm = std::hypot(gradient_norm, norm_of(one.gradient.reals, one.largest));
+    }
+  }
+
+  void refuse_overflow(TrainedParameter& one, const ParameterSet& parameters, double rate) const {
+    const ParameterSettings& own = one.updater->own();
+    const auto check = [&] {
+      one.guard.check(settings, *one.updater, parameters, one.spec.name, rate * own.rate_factor,
+                      std::min(one.largest * gradient_scale, own.clip));
+    };
+    try {
+      check();
+    } catch (const NumericError&) {
+      if (one.gpu == nullptr) throw;
+      one.measure_gradient();  // its own may be smaller
+      check();
+    }
+  }
+
+  void reserve_writes(ParameterSet& parameters) const {
+    const JoinedLaunches joined(gpu());
+    joined.promise(Joining::kUpdates);
+    for (const TrainedParameter& one : trained) {
+      const DeviceScope scope(one.gpu);
+      if (!one.frozen) parameters.reserve_write(one.spec.name);
+    }
+  }
+
+  void step_all(ParameterSet& parameters) {
+    const JoinedLaunches joined(gpu());
+    joined.promise(Joining::kUpdates);
+    for (TrainedParameter& one : trained) {
+      if (one.frozen) {
+        one.frozen_steps.count();
+        continue;
+      }
+      const DeviceScope scope(one.gpu);
+      parameters.update(one.spec.name, [&](Real* weights) {
+        one.updater->step(weights, one.gradient, gradient_scale, one.own(progress));
+      });
+      one.guard.commit(parameters.version(one.spec.name));
+      one.gradient = Value();
+    }
   }
 
   void complete_sums(const ParameterSet& parameters) {
+    const JoinedLaunches joined(gpu());
+    joined.promise(Joining::kUpdates);
     for (TrainedParameter& one : trained) {
       const DeviceScope scope(one.gpu);
       one.updater->complete_sums(parameters.value(one.spec.name).reals.data(), one.own(progress));
@@ -142,7 +221,8 @@ Index Optimizer::batches() const { return state_->progress.batches; }
 
 void Optimizer::set_rate(double rate) { state_->given_rate = rate; }
 
-void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Index samples) {
+void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Index samples,
+                      std::optional<Magnitudes> known) {
   State& state = *state_;
   state.checked = false;
   const double rate = state.next_progress(samples).rate;
@@ -150,22 +230,17 @@ void Optimizer::check(ParameterSet& parameters, const Gradients& gradients, Inde
     throw NumericError(text("the schedule gives the learning rate ", rate,
                             ", but it must be a finite number, 0 or more"));
   }
-  for (TrainedParameter& one : state.trained) {
-    one.require_in(parameters);
-    if (one.frozen) continue;
-    const DeviceScope scope(one.gpu);
-    one.take_gradient(gradients);
-  }
-  state.gradient_norm = state.measure_norm();
+  state.take_gradients(parameters, gradients, known);
   clip_to_norm(state.gradient_norm);
+  for (TrainedParameter& one : state.trained) {
+    const DeviceScope scope(one.gpu);
+    if (!one.frozen) state.refuse_overflow(one, parameters, rate);
+  }
+  state.reserve_writes(parameters);
   for (TrainedParameter& one : state.trained) {
     if (one.frozen) continue;
     const DeviceScope scope(one.gpu);
     const std::string& name = one.spec.name;
-    const ParameterSettings& own = one.updater->own();
-    one.guard.check(state.settings, *one.updater, parameters, name, rate * own.rate_factor,
-                    std::min(one.largest * state.gradient_scale, own.clip));
-    parameters.reserve_write(name);
     try {
       one.updater->prepare(parameters, one.gradient, one.own(state.progress));
     } catch (const MemoryError& error) {
@@ -188,18 +263,7 @@ void Optimizer::commit(ParameterSet& parameters, const Gradients& gradients, Ind
   const FlushDenormals flush;  // the state of a skipped row decays through the denormals
   state.checked = false;
   state.progress = state.next_progress(samples);
-  for (TrainedParameter& one : state.trained) {
-    if (one.frozen) {
-      one.frozen_steps.count();
-      continue;
-    }
-    const DeviceScope scope(one.gpu);
-    parameters.update(one.spec.name, [&](Real* weights) {
-      one.updater->step(weights, one.gradient, state.gradient_scale, one.own(state.progress));
-    });
-    one.guard.commit(parameters.version(one.spec.name));
-    one.gradient = Value();
-  }
+  state.step_all(parameters);
   if (state.averages() && state.progress.window_is_full(state.settings)) {
     state.complete_sums(parameters);
     for (TrainedParameter& one : state.trained) {

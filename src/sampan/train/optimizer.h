@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -54,8 +55,10 @@ class Optimizer {
   void set_rate(double rate);
   // Does all of a step that can fail, and changes nothing that is seen. It allocates, and refuses
   // gradients that are not finite or whose step would overflow (NumericError) or that have the
-  // wrong size (ModelError), naming the parameter.
-  void check(ParameterSet& parameters, const Gradients& gradients, Index samples);
+  // wrong size (ModelError), naming the parameter. `known` may give Run::magnitudes of these very
+  // gradients, which spares a GPU a wait.
+  void check(ParameterSet& parameters, const Gradients& gradients, Index samples,
+             std::optional<Magnitudes> known = {});
   // Between check and commit, under clip_norm: the norm of the gradients, and a larger one to clip
   // by in its place, when they are only a part of the model's.
   double gradient_norm() const;

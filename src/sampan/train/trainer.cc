@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "sampan/backend/update.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/transfer.h"
@@ -29,11 +30,10 @@ NumericError refusal(const TrainingStep& step, const std::string& sentences) {
 }  // namespace
 
 void apply(const StatisticUpdate& update, ParameterSet& parameters) {
+  const DeviceScope scope(gpu_of(update.observed.reals));
   parameters.update(update.parameter, [&](Real* moving) {
-    for (Index i = 0; i < update.observed.size(); ++i) {
-      moving[i] =
-          (update.fraction * moving[i]) + ((1 - update.fraction) * update.observed.reals[i]);
-    }
+    active_backend().update->move_average(moving, update.observed.reals.data(),
+                                          update.observed.size(), update.fraction);
   });
 }
 
@@ -142,9 +142,7 @@ TrainingStep Trainer::forward(Batch batch, StepOptions options) const {
   } catch (const NumericError& error) {
     throw refusal(step, text(error.what(), ". "));
   }
-  step.outputs = step.run->outputs();
   step.effects = step.run->effects();
-  step.last_state = step.run->last_state();
   return step;
 }
 
@@ -189,9 +187,17 @@ void Trainer::finish_run(TrainingStep& step, const GradientReport& report) const
   step.run.reset();
 
   const FlushDenormals flush;
-  const double cost = total_cost(step);
-  if (!std::isfinite(cost))
-    refuse(step, std::isnan(cost) ? "the cost is NaN" : "the cost is infinite");
+  double cost = 0;
+  const auto take_outputs = [&] {
+    step.kept_outputs = run.outputs();
+    step.last_state = run.last_state();
+    cost = total_cost(step);
+    if (!std::isfinite(cost))
+      refuse(step, std::isnan(cost) ? "the cost is NaN" : "the cost is infinite");
+  };
+  // A look at the cost makes a GPU wait. But a bad batch's gradients must not be sent anywhere.
+  const bool cost_comes_last = step.request.gradients && devices_ != nullptr && !report;
+  if (!cost_comes_last) take_outputs();
   if (step.request.gradients) {
     const std::size_t lines = run.effects().log.size();
     const std::size_t warnings = run.effects().warnings.size();
@@ -201,7 +207,9 @@ void Trainer::finish_run(TrainingStep& step, const GradientReport& report) const
     });
     append_from(run.effects().log, lines, step.effects.log);
     append_from(run.effects().warnings, warnings, step.effects.warnings);
+    step.magnitudes = run.magnitudes();
   }
+  if (cost_comes_last) take_outputs();
   step.accumulator.add(cost, samples_of(step.batch), run, step.effects.log);
   step.samples = step.accumulator.samples();
   step.phase = TrainingStep::Phase::kEvaluated;
@@ -210,10 +218,15 @@ void Trainer::finish_run(TrainingStep& step, const GradientReport& report) const
 void Trainer::check_statistics(TrainingStep& step) {
   expect(step.phase == TrainingStep::Phase::kEvaluated, "a check follows a backward pass");
   const FlushDenormals flush;
+  const JoinedLaunches joined(devices_ != nullptr ? devices_->gpus.front() : nullptr);
+  joined.promise(Joining::kUpdates);
   for (const StatisticUpdate& update : step.effects.statistics) {
     expect(update.observed.size() == parameters_->spec(update.parameter).size(),
            "a statistic has the size of its parameter");
-    if (!std::isfinite(largest_magnitude(update.observed))) {
+    const DeviceScope scope(gpu_of(update.observed.reals));
+    const bool known_finite =
+        active_gpu() != nullptr && step.magnitudes && std::isfinite(step.magnitudes->largest);
+    if (!known_finite && !std::isfinite(largest_magnitude(update.observed))) {
       refuse(step, text("the statistic '", update.parameter, "' is not finite"));
     }
     parameters_->reserve_write(update.parameter);
@@ -228,7 +241,8 @@ void Trainer::check(TrainingStep& step) {
     // The sum is checked after every batch, so that none can spoil it for those that follow.
     accumulated_.add_to(step.gradients, network_->description().parameters);
     step.samples += accumulated_.samples;
-    optimizer_.check(*parameters_, step.gradients, step.samples);
+    if (accumulated_.batches > 0) step.magnitudes.reset();
+    optimizer_.check(*parameters_, step.gradients, step.samples, step.magnitudes);
   } catch (const NumericError& error) {
     refuse(step, error.what());
   }
@@ -258,6 +272,8 @@ void Trainer::commit_statistics(TrainingStep& step, MetricAccumulator& total) {
 }
 
 void Trainer::close(TrainingStep& step) {
+  const JoinedLaunches joined(devices_ != nullptr ? devices_->gpus.front() : nullptr);
+  joined.promise(Joining::kUpdates);
   for (const StatisticUpdate& update : step.effects.statistics) apply(update, *parameters_);
   ++commits_;
   if (!step.batch.empty()) training_state_ = std::move(step.last_state);
@@ -278,7 +294,7 @@ std::vector<LayerResult> Trainer::replay(const TrainingStep& step, std::vector<s
 double Trainer::total_cost(const TrainingStep& step) const {
   double total = 0;
   for (std::size_t i = 0; i < costs_.size(); ++i) {
-    const std::optional<Value>& value = step.outputs[i].value;
+    const std::optional<Value>& value = step.outputs()[i].value;
     if (!value || value->kind == Kind::kIds) {
       throw ModelError(text("layer '", costs_[i], "' was given as a cost, but has no real values; ",
                             "use a cost layer, and pass this one in extra_layers"));

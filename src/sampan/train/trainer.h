@@ -39,15 +39,18 @@ struct TrainingStep {
   Batch batch;
   Request request;
   RunOptions options;
-  std::vector<LayerResult> outputs;  // in the order of request.outputs
+  // In the order of request.outputs.
+  const std::vector<LayerResult>& outputs() const { return run ? run->outputs() : kept_outputs; }
 
   MetricAccumulator accumulator;
   Phase phase = Phase::kForward;
-  std::optional<Run> run;  // held only until the batch is evaluated
-  Gradients gradients;     // from the backward pass until the commit
-  Index samples = 0;       // those that the gradients are summed over
-  Batch last_state;        // see Trainer::carry_state
-  RunEffects effects;      // the caller empties the log and the warnings as it shows them
+  std::optional<Run> run;                 // held only until the batch is evaluated
+  std::vector<LayerResult> kept_outputs;  // from then on
+  std::optional<Magnitudes> magnitudes;   // the run's, until the gradients are replaced
+  Gradients gradients;                    // from the backward pass until the commit
+  Index samples = 0;                      // those that the gradients are summed over
+  Batch last_state;                       // see Trainer::carry_state
+  RunEffects effects;  // the caller empties the log and the warnings as it shows them
 };
 
 // Moves a moving statistic by what a batch showed.

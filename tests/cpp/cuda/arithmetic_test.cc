@@ -154,9 +154,51 @@ TEST_CASE("update rules") {
         }
         side.backend().update->update(step, arrays, {spans.data(), count});
         side.backend().update->decay_weights(step, arrays, {spans.data(), count});
+        side.backend().update->update_table(step, arrays, {30, 0, 0, 0, 0.9, 0.1, 1},
+                                            {side.ids({0, 2, 3, 5}), count}, 5);
       });
     }
   }
+}
+
+TEST_CASE("the updates of a commit, joined") {
+  compare_sides("commit", [](Side& side) {
+    const UpdateKernels& kernels = *side.backend().update;
+    const UpdateStep step{.rate = 0.5, .momentum = 0.9};
+    const auto arrays = [&](Index size) {
+      return UpdateArrays{side.random(size), side.random(size), side.random(size)};
+    };
+    const UpdateArrays large = arrays(5000), small = arrays(3), table = arrays(7000);
+    Real* const moving = side.random(9);
+    const Real* const observed = side.random(18);
+    side.join(Joining::kUpdates);
+    kernels.update(step, large, std::vector<UpdateSpan>{{5000, 0, 0, 0, 1, 1, 1}});
+    kernels.move_average(moving, observed, 9, 0.9);
+    kernels.update_table(step, table, {7000, 0, 0, 0, 1, 1, 1}, {side.ids({1, 500, 999}), 3}, 7);
+    kernels.move_average(moving, observed + 9, 9, 0.5);
+    kernels.update(step, small,
+                   std::vector<UpdateSpan>{{0, 0, 0, 0, 1, 1, 1}, {3, 0, 0, 0, 1, 1, 1}});
+    side.join(Joining::kNone);
+  });
+}
+
+TEST_CASE("many arrays are measured together") {
+  const auto measured = [](Real odd_one, Index squared) {
+    Side side(true);
+    std::vector<Real> many(5000, 0.5);
+    many[4321] = odd_one;
+    const std::vector<std::span<const Real>> arrays{
+        {}, {side.array({3, -4}), 2}, {side.array(many), many.size()}, {}, {side.array({-6}), 1}};
+    auto* const out = static_cast<double*>(first_gpu().allocate(2 * sizeof(double)));
+    module().measure(arrays, squared, out);
+    std::array<double, 2> found{};
+    first_gpu().download(found.data(), out, sizeof(found));
+    first_gpu().release(out);
+    return found;
+  };
+  CHECK(measured(0.5, 2) == std::array<double, 2>{6, 25});
+  CHECK(measured(-8, 5) == std::array<double, 2>{8, 25 + (4999 * 0.25) + 64 + 36});
+  CHECK(measured(kNaN, 2) == std::array<double, 2>{kInfinity, 25});
 }
 
 TEST_CASE("pruning") {

@@ -9,7 +9,9 @@
 #include "sampan/backend/crf.h"
 #include "sampan/backend/ctc.h"
 #include "sampan/backend/elementwise.h"
+#include "sampan/backend/layer_norm.h"
 #include "sampan/backend/pooling.h"
+#include "sampan/backend/self_attention.h"
 #include "sampan/backend/update.h"
 
 namespace sampan::test {
@@ -56,6 +58,8 @@ TEST_CASE("the module matches the engine and sets every kernel") {
   check_table(backend.update);
   check_table(backend.matmul);
   check_table(backend.attention);
+  check_table(backend.self_attention);
+  check_table(backend.layer_norm);
   check_table(backend.convolution);
   check_table(backend.pooling);
   check_table(backend.batch_norm);
@@ -63,7 +67,7 @@ TEST_CASE("the module matches the engine and sets every kernel") {
   check_table(backend.ctc);
 }
 
-TEST_CASE("copies larger than the pinned rings arrive whole") {
+TEST_CASE("copies larger than the pinned memory arrive whole") {
   std::vector<Real> items((std::size_t{17} << 20) / sizeof(Real));
   std::iota(items.begin(), items.end(), 0);
   const Block block(first_gpu(), items);
@@ -83,6 +87,30 @@ TEST_CASE("uploads, kernels and copies run in the order of the calls") {
   block.gpu.zero(block.data + 1, sizeof(Real));
   double_items(block.data, 3);
   CHECK(block.read() == std::vector<Real>{10, 0, 12, 5});
+}
+
+TEST_CASE("a released block serves again only after the work that was queued for it") {
+  const Block total(first_gpu(), {0});
+  const ElementwiseProgram add{2, {{Opcode::kAdd, 0, 1}}, {2}};
+  for (const Real term : {1, 10, 100}) {
+    const Block block(first_gpu(), {term});
+    module().set_joining(Joining::kSamples);
+    module().backend.elementwise->run(add, std::vector<Operand>{{total.data}, {block.data}},
+                                      {&total.data, 1}, 1, 1);
+    module().set_joining(Joining::kNone);
+  }
+  CHECK(total.read()[0] == 111);
+}
+
+TEST_CASE("ids that differ only in their middle are not taken for each other") {
+  compare_sides("ids", [](Side& side) {
+    const Real* const table = side.random(3);
+    for (const Index middle : {1, 2, 1}) {
+      std::vector<Index> ids(301);
+      ids[150] = middle;
+      side.backend().rows->gather(table, side.ids(ids), 301, 1, side.random(301));
+    }
+  });
 }
 
 TEST_CASE("running out of memory gives the bytes and leaves the device usable") {
@@ -132,8 +160,8 @@ TEST_CASE("the host build refuses memory that a GPU could not use") {
   CHECK_THROWS_WITH(double_items(freed, 2), doctest::Contains("live block"));
   CHECK_THROWS_WITH(own.gpu.upload(&host, &host, sizeof(Real)),
                     doctest::Contains("not host memory"));
-  CHECK_THROWS_WITH(own.gpu.download(own.data, own.data + 1, sizeof(Real)),
-                    doctest::Contains("is host memory"));
+  CHECK_THROWS_WITH(own.gpu.download(&host, &host, sizeof(Real)),
+                    doctest::Contains("not host memory"));
   double_items(own.data, 3);
   CHECK_THROWS_WITH(own.gpu.synchronize(), doctest::Contains("left its block"));
   std::thread([&] {

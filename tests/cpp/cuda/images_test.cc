@@ -74,8 +74,12 @@ TEST_CASE("convolution") {
       Real* const d_weights = side.random(count);
       if (side.on_gpu()) {
         const ConvolutionKernels& kernels = *side.backend().convolution;
-        kernels.convolve(shape, x, {weights}, {bias, true}, y);
-        kernels.convolve_transposed(shape, dy, {weights}, {bias}, dx);
+        side.backend().matmul->transpose_batch(weights, shape.filters, shape.channels / groups,
+                                               volume(shape.window, &WindowAxis::kernel_size),
+                                               d_weights);
+        const Filters filters{weights, nullptr, shape.has_one_order() ? nullptr : d_weights};
+        kernels.convolve(shape, x, filters, {bias, true}, y);
+        kernels.convolve_transposed(shape, dy, filters, {bias}, dx);
         return kernels.filter_gradient(shape, x, dy, d_weights);
       }
       for (Index i = 0; i < y_size; ++i) y[i] = bias[i % shape.filters];
@@ -126,7 +130,7 @@ void reference_moments(const Real* x, Index pixels, Index channels, Real* mean, 
 TEST_CASE("batch norm") {
   constexpr Index kChannels = 4;
   for (int choice = 0; choice < 32; ++choice) {
-    const Index pixels = std::array<Index, 4>{0, 1, 9, 600}[choice % 4];
+    const Index pixels = std::array<Index, 4>{0, 1, 9, 2500}[choice % 4];
     const bool own = (choice & 4) != 0, limited = (choice & 8) != 0, in_place = (choice & 16) != 0;
     compare_sides(
         text("batch norm ", choice),

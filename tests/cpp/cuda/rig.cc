@@ -56,6 +56,7 @@ Gpu& first_gpu() {
 Side::Side(bool on_gpu) : on_gpu_(on_gpu) { first_gpu(); }
 
 Side::~Side() {
+  join(Joining::kNone);
   for (Real* block : blocks_) module().open(0).release(block);
 }
 

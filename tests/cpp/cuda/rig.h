@@ -44,6 +44,10 @@ class Side {
   Index* random_ids(Index size, Index low, Index high);
   // The starts of segments of these lengths, the first at `first`.
   Segments segments(Index first, const std::vector<Index>& lengths);
+  // On the GPU: the thread's promise for the calls that follow.
+  void join(Joining joining) const {
+    if (on_gpu_) module().set_joining(joining);
+  }
   // A result that is on the host already.
   void note(double result) { notes_.push_back(result); }
 

@@ -52,7 +52,7 @@ TEST_CASE("sums and maxima of segments") {
 
 TEST_CASE("kernels of whole rows") {
   constexpr Index kRows = 3;
-  for (const Index width : {1, 5, 70, 600}) {
+  for (const Index width : {1, 5, 70, 600, 5000}) {
     compare_sides(text("rows of ", width), [&](Side& side) {
       const RowKernels& kernels = *side.backend().rows;
       Real* const x = side.random(kRows * width, -50, 50);
@@ -61,6 +61,9 @@ TEST_CASE("kernels of whole rows") {
       Index* const labels = side.random_ids(kRows, 0, width);
       kernels.row_sums(dy, kRows, width, side.random(kRows));
       kernels.column_sums({dy, kRows}, width, 2, side.random(2));
+      for (const Index top_k : {1, 3})
+        kernels.misses(tied, labels, kRows, width, top_k, side.random(kRows));
+      kernels.copy_and_pad(x, 1, kRows, width, side.random(kRows * width));
       kernels.row_maxima(tied, kRows, width, side.random(kRows), labels);
       kernels.softmax(tied, kRows, width, kNoSoftmaxFloor, side.random(kRows * width));
       kernels.softmax_cross_entropy(x, labels, kRows, width, kClassicSoftmaxFloor,
@@ -69,7 +72,7 @@ TEST_CASE("kernels of whole rows") {
       kernels.softmax_gradient(x, dy, kRows, width, dy);
       kernels.softmax_cross_entropy_gradient(x, labels, side.random(kRows), kRows, width, x);
       const std::array<RandomKey, kRows> keys{RandomKey(9), RandomKey(8), RandomKey(7)};
-      kernels.dropout(tied, keys.data(), 0.3, kRows, width, tied);
+      kernels.dropout(tied, {RandomKey(1), {kRows}, keys.data()}, 0.3, kRows, width, tied);
     });
   }
 }
@@ -87,7 +90,8 @@ TEST_CASE("cross-entropy and dropout of a batch") {
     const RowKernels& kernels = *side.backend().rows;
     kernels.cross_entropy(p, labels, kRows, kWidth, costs);
     kernels.cross_entropy_gradient(p, labels, dy, kRows, kWidth, p);
-    kernels.dropout(x, keys.data(), 0.5, kRows, kWidth, x);
+    kernels.dropout(x, {RandomKey(2), side.segments(4, {0, 3, 0, 2}), keys.data()}, 0.5, kRows,
+                    kWidth, x);
   });
 }
 

@@ -6,15 +6,14 @@ namespace sampan::test {
 namespace {
 
 TEST_CASE("self-attention") {
-  constexpr Index kHeads = 2, kHeadSize = 3, kWidth = kHeads * kHeadSize, kRows = 24, kBuckets = 4;
-  std::vector<RandomKey> draws;
-  draws.reserve(kRows);
-  for (Index row = 0; row < kRows; ++row) draws.push_back(RandomKey().child(row));
+  constexpr Index kHeads = 2, kHeadSize = 3, kWidth = kHeads * kHeadSize, kRows = 90, kBuckets = 4;
+  std::array<RandomKey, 6> draws;
+  for (Index sample = 0; sample < 6; ++sample) draws[sample] = RandomKey().child(sample);
   for (int choice = 0; choice < 32; ++choice) {
     const auto flag = [&](int bit) { return (choice >> bit) % 2 == 1; };
     using Lengths = std::vector<Index>;
-    const Lengths keys = flag(4) ? Lengths{0, 0} : Lengths{0, 5, 1, 0, 13, 0};
-    const Lengths queries = flag(3) && !flag(4) ? Lengths{0, 1, 1, 0, 4, 0} : keys;
+    const Lengths keys = flag(4) ? Lengths{0, 0} : Lengths{0, 5, 1, 0, 75, 0};
+    const Lengths queries = flag(3) && !flag(4) ? Lengths{0, 1, 1, 0, 36, 0} : keys;
     compare_sides(text("attention ", choice), [&](Side& side) {
       const auto rows = [&] { return side.random(kRows * kWidth); };
       SelfAttention all{.queries = side.segments(2, queries),
@@ -25,8 +24,8 @@ TEST_CASE("self-attention") {
                         .q = rows(),
                         .k = rows(),
                         .v = rows(),
-                        .dropout = flag(1) ? Real{0.25} : 0,
-                        .dropout_keys = draws.data()};
+                        .dropout = flag(1) ? Real{0.25} : 0};
+      all.dropout_keys = {RandomKey(3), all.queries, draws.data()};
       SelfAttentionGradients d{rows(), rows(), rows()};
       if (flag(2)) {
         all.bias = side.random(kBuckets * kHeads);
@@ -40,9 +39,22 @@ TEST_CASE("self-attention") {
   }
 }
 
+TEST_CASE("self-attention takes wide heads in small tiles, and refuses those that fit none") {
+  const auto attend = [](Side& side, Index head_size) {
+    const Segments rows = side.segments(0, {11});
+    const auto array = [&] { return side.random(11 * head_size); };
+    const SelfAttention all{rows, rows, 1, head_size, false, array(), array(), array()};
+    side.backend().self_attention->attend(all, array());
+    side.backend().self_attention->gradient(all, array(), {array(), array(), array()});
+  };
+  compare_sides("wide heads", [&](Side& side) { attend(side, 2000); });
+  Side side(true);
+  CHECK_THROWS_WITH_AS(attend(side, 20000), doctest::Contains("use more heads"), ModelError);
+}
+
 TEST_CASE("layer norm") {
   for (const Index rows : {0, 1, 7}) {
-    for (const Index width : {1, 5, 70}) {
+    for (const Index width : {1, 5, 70, 2100}) {
       for (const bool bare : {false, true}) {
         compare_sides(text(rows, " x ", width, bare ? " bare" : ""), [&](Side& side) {
           Real* const x = side.random(rows * width);

@@ -75,6 +75,10 @@ TEST_CASE("maxima take the first of equals, and NaN wins") {
     kernels.row_maxima(in, kRows, width, arena.random(kRows), arena.indices(kRows, 0, 99));
     kernels.row_maxima(arena.random(kRows * width, -2, -1), kRows, width, arena.random(kRows),
                        arena.indices(kRows, 0, 99));
+    if (width > 0) {
+      kernels.misses(in, arena.indices(kRows, 0, std::min<Index>(width, 3)), kRows, width, 1,
+                     arena.random(kRows));
+    }
   });
 }
 
@@ -180,7 +184,7 @@ TEST_CASE("dropout drops the same items on every back end") {
     for (const Real rate : {0.0, 0.3, 1.0}) {
       Real* x = arena.wild(2 * width);
       const std::vector keys{RandomKey(5).child(width), RandomKey(6)};
-      kernels.dropout(x, keys.data(), rate, 2, width, x);
+      kernels.dropout(x, {RandomKey(), {2}, keys.data()}, rate, 2, width, x);
     }
   });
 }
@@ -192,7 +196,7 @@ TEST_CASE("dropout drops at its rate, independently for each key") {
     double surviving = 1;
     for (int key = 0; key < 3; ++key) {
       const RandomKey own = RandomKey().child(key);
-      cpu_backend().rows->dropout(x.data(), &own, rate, 1, kWidth, x.data());
+      cpu_backend().rows->dropout(x.data(), {RandomKey(), {1}, &own}, rate, 1, kWidth, x.data());
       surviving *= 1 - rate;
       const auto kept = static_cast<double>(std::count(x.begin(), x.end(), 1));
       CHECK(std::abs((kept / kWidth) - surviving) <= (rate == 0.25 ? 0.01 : 0));

@@ -23,8 +23,8 @@ class AttentionCase {
     }
     const Index queries = query_starts_.back();
     const Index keys = key_starts_.back();
-    for (Index row = query_starts_[0]; row < queries; ++row)
-      draws_.push_back(RandomKey().child(row));
+    for (Index sample = 0; sample < std::ssize(lengths); ++sample)
+      draws_.push_back(RandomKey().child(sample));
     const Index width = kHeads * head_size;
     all_ = {.queries = {std::ssize(lengths), query_starts_.data()},
             .keys = {std::ssize(lengths), key_starts_.data()},
@@ -34,8 +34,7 @@ class AttentionCase {
             .q = arena.random(queries * width, -2, 2),
             .k = arena.random(keys * width, -2, 2),
             .v = arena.random(keys * width),
-            .dropout = (options & kDropping) != 0 ? Real{0.25} : 0,
-            .dropout_keys = draws_.data()};
+            .dropout = (options & kDropping) != 0 ? Real{0.25} : 0};
     y_ = arena.random(queries * width);
     dy_ = arena.random(queries * width);
     d_ = {arena.random(queries * width), arena.random(keys * width), arena.random(keys * width)};
@@ -50,7 +49,7 @@ class AttentionCase {
     SelfAttention part = all_;
     part.queries = {sequences.size(), query_starts_.data() + sequences.begin};
     part.keys = {sequences.size(), key_starts_.data() + sequences.begin};
-    part.dropout_keys += query_starts_[sequences.begin] - query_starts_[0];
+    part.dropout_keys = {RandomKey(), part.queries, draws_.data() + sequences.begin};
     backend.self_attention->attend(part, y_);
     backend.self_attention->gradient(part, dy_, d_);
   }

@@ -117,9 +117,6 @@ TEST_CASE("cuDNN takes our strides for its channels-last format") {
     cudnnGetTensorNdDescriptor(theirs.get(), 5, &type, &read.rank, read.sizes.data(),
                                read.strides.data());
     CHECK(read == ours);
-    cudnnGetTensorNdDescriptor(dnn::describe_channels(theirs.get()).get(), 5, &type, &read.rank,
-                               read.sizes.data(), read.strides.data());
-    CHECK(read.sizes == std::array{1, 6, 1, 1, ours.rank - 4});
   }
 }
 
@@ -127,7 +124,8 @@ TEST_CASE("cuDNN accepts our descriptors and expects results of our sizes") {
   for (int choice = 0; choice < 40; ++choice) {
     std::array<int, 5> sizes{};
     const DnnGeometry c = *describe(sample_window(choice, true), 2, 6, 12);
-    const dnn::ConvolutionDescriptors convolution({c.x, c.y, c.slide, 1 + (choice % 3)});
+    const dnn::ConvolutionDescriptors convolution(
+        {c.x, c.y, c.slide, 1 + (choice % 3), static_cast<GpuPrecision>(choice / 3 % 3)});
     CHECK(cudnnGetConvolutionNdForwardOutputDim(convolution.sums.get(), convolution.x.get(),
                                                 convolution.filters.get(), c.x.rank,
                                                 sizes.data()) == CUDNN_STATUS_SUCCESS);

@@ -1,12 +1,13 @@
 #pragma once
 
-// All calls of cuDNN, in its own terms. nvidia/ makes them, and host/ imitates them. Each returns
-// false, having written nothing, if cuDNN does not support the case.
+// All calls of cuDNN, in its own terms. nvidia/ makes them, and emulator/ imitates them. Each
+// returns false, having written nothing, if cuDNN does not support the case.
 
 #include <array>
 #include <compare>
 
 #include "sampan/backend/cuda/view.h"
+#include "sampan/backend/device.h"
 
 namespace sampan::cuda::dnn {
 
@@ -36,13 +37,16 @@ struct Convolution {
   Tensor y;
   Slide slide;
   int groups = 1;
+  GpuPrecision precision = GpuPrecision::kFloat32;  // with kBfloat16, all three arrays are halves
 
   auto operator<=>(const Convolution&) const = default;
 };
 
-bool convolution_forward(const Convolution& convolution, In x, In filters, Out y);
-bool convolution_backward_data(const Convolution& convolution, In filters, In dy, Out dx);
-bool convolution_backward_filter(const Convolution& convolution, In x, In dy, Out d_filters);
+bool convolution_forward(const Convolution& convolution, Numbers x, Numbers filters, Results y);
+bool convolution_backward_data(const Convolution& convolution, Numbers filters, Numbers dy,
+                               Results dx);
+bool convolution_backward_filter(const Convolution& convolution, Numbers x, Numbers dy,
+                                 Results d_filters);
 
 enum class PoolMode : char { kMax, kAverageWithPadding, kAverageWithoutPadding };
 
@@ -58,12 +62,5 @@ bool pooling_forward(const Pooling& pooling, In x, Out y);
 // Only for the averages: cuDNN gives a maximum's gradient to one of the tied input pixels,
 // unspecified.
 bool pooling_backward(const Pooling& pooling, In dy, Out dx);
-
-// Spatial batch norm. No array is optional, and no result may overwrite an argument.
-bool batch_norm_inference(const Tensor& tensor, In x, In scale, In shift, In mean, In variance,
-                          double epsilon, Out y);
-// `inverse_deviation` is 1 / sqrt(x's biased variance + epsilon).
-bool batch_norm_backward(const Tensor& tensor, In x, In dy, In scale, In mean, In inverse_deviation,
-                         double epsilon, Out dx, Out d_scale, Out d_shift);
 
 }  // namespace sampan::cuda::dnn

@@ -1,53 +1,67 @@
 #pragma once
 
-// All calls of the CUDA runtime, cuBLAS, NCCL and NVTX. nvidia/ makes them, and host/ imitates
-// them. They act on the calling thread's device, and throw Error when they fail.
+// All calls of the CUDA runtime, cuBLAS, NCCL and NVTX. nvidia/ makes them, and emulator/ imitates
+// them. They act on the calling thread's device and its one stream, and throw Error when they fail.
 
 #include <functional>
 #include <span>
 #include <string>
 
 #include "sampan/backend/cuda/view.h"
-
-struct CUstream_st;
+#include "sampan/backend/device.h"
 
 namespace sampan::cuda::driver {
 
-// Everything runs on the work stream but the copies of inputs.
-enum class Stream : char { kWork, kInput };
 enum class Direction : char { kToDevice, kToHost, kWithinDevice };
+
+struct Limits {
+  int processors = 0;
+  int shared_bytes = 0;  // the most that a block may ask for
+};
 
 // Throws if there is none.
 int device_count();
 void set_device(int id);
-// Creates the device's streams and handles. Called once, before the functions below.
-void start_device();
+// Creates the device's stream and handles. Called once, before the functions below.
+Limits start_device();
 std::string device_name();
 
-// Usable in that stream's order. Null if the device has too little memory.
-void* allocate(std::size_t bytes, Stream stream);
-// In the order of the work stream.
+// Both in the stream's order. Null if the device has too little memory.
+void* allocate(std::size_t bytes);
 void release(void* block);
 void* allocate_pinned(std::size_t bytes);
 
-// Only queues the copy, so host memory must stay as it is until the stream has passed it.
-void copy(void* to, const void* from, std::size_t bytes, Direction direction, Stream stream);
+// Only queues the copy, so host memory must be pinned, and stay as it is until the stream has
+// passed it.
+void copy(void* to, const void* from, std::size_t bytes, Direction direction);
 void copy_from_device(int source, void* to, const void* from, std::size_t bytes);
 void zero(void* device, std::size_t bytes);
 void synchronize();
 
-// A point in a stream of the device that made it. One that was never recorded has passed.
+// A point in the stream of the device that made it. One that was never recorded has passed.
 struct Event;
 Event* make_event();
-void record(Event* event, Stream stream);
+void record(Event* event);
 void wait_on_host(Event* event);
 // Later work waits for the point that the event has now. It may be another device's.
-void wait_on_work_stream(Event* event);
+void wait_on_stream(Event* event);
 
 #ifdef SAMPAN_CUDA_HOST
 void enqueue(std::function<void()> work);
+// A block is used for many arrays in turn, and the emulator holds each to its own size.
+void begin_use(int device, void* block, std::size_t bytes);
+void end_use(int device, void* block);
 #else
-CUstream_st* work_stream();
+struct Grid {
+  Index blocks = 0;
+  int threads = 0;
+  Index shared_bytes = 0;
+  bool cooperative = false;  // all blocks run at once, so that they can wait for each other
+};
+
+void launch(const void* kernel, const Grid& grid, void** arguments);
+inline void begin_use(int /*device*/, void* /*block*/, std::size_t /*bytes*/) {}
+inline void end_use(int /*device*/, void* /*block*/) {}
 #endif
 
 // BLAS's gemm, in column-major order: c [m x n] = op(a) [m x k] * op(b) [k x n] + beta * c. With
@@ -58,13 +72,14 @@ struct Gemm {
   Index m = 0;
   Index n = 0;
   Index k = 0;
-  In a;
+  Numbers a;
   Index lda = 0;
-  In b;
+  Numbers b;
   Index ldb = 0;
   Real beta = 0;
   Out c;
   Index ldc = 0;
+  GpuPrecision precision = GpuPrecision::kFloat32;  // with kBfloat16, a and b are halves
 };
 
 void gemm(const Gemm& call);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #include "sampan/backend/scalar.h"
@@ -28,12 +29,11 @@ class View {
   View() = default;
 
 #ifdef SAMPAN_CUDA_HOST
-  View(T* address) {
-    const Located found = locate(address);
-    data_ = static_cast<T*>(found.data);
-    first_ = -found.bytes_before / Index{sizeof(T)};
-    end_ = found.bytes_after / Index{sizeof(T)};
-  }
+  View(T* address) : View(locate(address)) {}
+  explicit View(const Located& found)
+      : data_(static_cast<T*>(found.data)),
+        first_(-found.bytes_before / Index{sizeof(T)}),
+        end_(found.bytes_after / Index{sizeof(T)}) {}
   template <class U>
     requires std::is_same_v<const U, T>
   View(const View<U>& other) : data_(other.data_), first_(other.first_), end_(other.end_) {}
@@ -77,5 +77,32 @@ class View {
 using In = View<const Real>;
 using Out = View<Real>;
 using Ids = View<const Index>;
+
+// An operand of cuBLAS or cuDNN: reals, or else their bfloat16 forms.
+struct Numbers {
+  Numbers() = default;
+  Numbers(In full) : reals(full) {}
+  Numbers(View<const std::uint16_t> short_forms) : halves(short_forms) {}
+
+  const void* data() const {
+    return halves != nullptr ? static_cast<const void*>(halves.data()) : reals.data();
+  }
+
+  In reals;
+  View<const std::uint16_t> halves;
+};
+
+// The same for a result.
+struct Results {
+  Results(Out full) : reals(full) {}
+  Results(View<std::uint16_t> short_forms) : halves(short_forms) {}
+
+  void* data() const {
+    return halves != nullptr ? static_cast<void*>(halves.data()) : reals.data();
+  }
+
+  Out reals;
+  View<std::uint16_t> halves;
+};
 
 }  // namespace sampan::cuda

@@ -1,6 +1,5 @@
 #include "sampan/ops/core/argmax.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "sampan/backend/elementwise.h"
@@ -55,10 +54,7 @@ class EqualsIdOp final : public RangeOp {
 
 class MissesOp final : public RangeOp {
  public:
-  explicit MissesOp(Index top_k)
-      : RangeOp("misses", Split::kRows,
-                {.row_wise = true, .differentiable = false, .host_memory = top_k != 1}),
-        top_k_(top_k) {}
+  explicit MissesOp(Index top_k) : RangeOp("misses", Split::kRows, kChoice), top_k_(top_k) {}
 
   void shape(Call& call) const override {
     call.check_aligned();
@@ -68,42 +64,15 @@ class MissesOp final : public RangeOp {
   void run(const Call& call, Range rows) const override {
     const Array<Index>& labels = call.in(1).ids;
     for (Index r = rows.begin; r < rows.end; ++r) call.check_id(1, r, labels[r], call.in(0).width);
-    if (top_k_ == 1) {
-      compare_maxima(call, rows);
-      return;
-    }
-    call.check_no_nan(0, rows);
-    for (Index r = rows.begin; r < rows.end; ++r) {
-      *call.out().row(r) = hits(call.in(0), r, labels[r]) ? 0 : 1;
-    }
+    Real* const out = call.out().row(rows.begin);
+    call.backend().rows->misses(call.in(0).row(rows.begin), labels.data() + rows.begin, rows.size(),
+                                call.in(0).width, top_k_, out);
+    // A look at a GPU's result would wait for it. The evaluator refuses a NaN that comes from
+    // there.
+    if (call.out().reals.memory() == nullptr) check_maxima(call, rows, out);
   }
 
  private:
-  // Only the argmax indices come to the host.
-  static void compare_maxima(const Call& call, Range rows) {
-    const Value& scores = call.in(0);
-    Real* const out = call.out().row(rows.begin);
-    std::vector<Index> best(rows.size());
-    call.backend().rows->row_maxima(scores.row(rows.begin), rows.size(), scores.width, out,
-                                    best.data());
-    check_maxima(call, rows, out);
-    std::vector<Real> missed(rows.size());
-    for (Index i = 0; i < rows.size(); ++i) {
-      missed[i] = best[i] == call.in(1).ids[rows.begin + i] ? 0 : 1;
-    }
-    put_reals(missed, out);
-  }
-
-  // Lower columns win ties.
-  bool hits(const Value& scores, Index r, Index label) const {
-    const Real* row = scores.row(r);
-    const Index width = scores.width;
-    const Real own = row[label];
-    return std::count_if(row, row + label, [&](Real score) { return score >= own; }) +
-               std::count_if(row + label, row + width, [&](Real score) { return score > own; }) <
-           top_k_;
-  }
-
   Index top_k_;
 };
 

@@ -9,7 +9,7 @@
 namespace sampan::ops {
 namespace {
 
-constexpr Traits kRowWise{.row_wise = true};
+constexpr Traits kRowWise{.row_wise = true, .joins_steps = true};
 
 void copy_columns(const Call& call, Range rows, const Value& from, Index from_offset, Index count,
                   Index to_offset) {
@@ -23,7 +23,7 @@ void copy_columns(const Call& call, Range rows, const Value& from, Index from_of
 class PlaceOp final : public RangeOp {
  public:
   PlaceOp(Index offset, Index width)
-      : RangeOp("place_columns", Split::kRows, {.shape_only = input_bit(1)}),
+      : RangeOp("place_columns", Split::kRows, {.shape_only = input_bit(1), .joins_steps = true}),
         offset_(offset),
         width_(width) {}
 
@@ -32,7 +32,8 @@ class PlaceOp final : public RangeOp {
   }
 
   void run(const Call& call, Range rows) const override {
-    fill_reals(call.out().row(rows.begin), rows.size() * call.out().width, 0);
+    call.backend().rows->copy_and_pad(nullptr, 0, rows.size(), call.out().width,
+                                      call.out().row(rows.begin));
     copy_columns(call, rows, call.in(0), 0, call.in(0).width, offset_);
   }
 
@@ -74,7 +75,9 @@ class ColumnsOp final : public RangeOp {
 // Cuts input 0 into parts shaped like the other inputs.
 class SplitOp final : public RangeOp {
  public:
-  SplitOp() : RangeOp("split_columns", Split::kRows, {.shape_only = ~input_bit(0)}) {}
+  SplitOp()
+      : RangeOp("split_columns", Split::kRows, {.shape_only = ~input_bit(0), .joins_steps = true}) {
+  }
 
   void shape(Call& call) const override {
     for (int i = 1; i < call.input_count(); ++i) call.out(i - 1) = call.in(i).dense_like();

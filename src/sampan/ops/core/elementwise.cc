@@ -103,7 +103,7 @@ bool spans_columns(Broadcast broadcast) {
 }  // namespace
 
 ElementwiseOp::ElementwiseOp(ElementwiseProgram program, std::vector<Broadcast> broadcasts)
-    : RangeOp(name_of(program), Split::kRows, {.row_wise = true}),
+    : RangeOp(name_of(program), Split::kRows, {.row_wise = true, .joins_steps = true}),
       program_(std::move(program)),
       broadcasts_(std::move(broadcasts)) {}
 

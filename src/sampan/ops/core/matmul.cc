@@ -40,7 +40,7 @@ Var emit_matmul(Var x, Var weights, Var bias, bool transposed, Index width) {
 }  // namespace
 
 MatmulOp::MatmulOp(bool transposed, std::optional<ElementwiseProgram> epilogue)
-    : RangeOp("matmul", Split::kRows, {.row_wise = true}),
+    : RangeOp("matmul", Split::kRows, {.row_wise = true, .joins_steps = true}),
       transposed_(transposed),
       epilogue_(std::move(epilogue)) {}
 

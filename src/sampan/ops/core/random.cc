@@ -19,12 +19,12 @@ class RandomOp : public RangeOp {
 
   void run(const Call& call, Range samples) const final {
     const Structure& structure = *call.out().structure;
-    draw(call, structure.rows_of(samples), row_keys(call, layer_, structure, samples).data());
+    draw(call, structure.rows_of(samples), SampleKeys(call, layer_, structure, samples).rows());
   }
 
  protected:
   RandomKey layer() const { return layer_; }
-  virtual void draw(const Call& call, Range rows, const RandomKey* keys) const = 0;
+  virtual void draw(const Call& call, Range rows, const RowKeys& keys) const = 0;
 
  private:
   Index effort() const final { return 2; }
@@ -50,7 +50,7 @@ class DropoutOp final : public RandomOp, public Dropout {
   bool may_overwrite(int /*output*/, int input) const override { return input == 0; }
 
  private:
-  void draw(const Call& call, Range rows, const RandomKey* keys) const override {
+  void draw(const Call& call, Range rows, const RowKeys& keys) const override {
     call.backend().rows->dropout(call.in(0).row(rows.begin), keys, rate_, rows.size(),
                                  call.out().width, call.out().row(rows.begin));
   }
@@ -67,8 +67,8 @@ class SampleIdsOp final : public RandomOp {
   void shape(Call& call) const override { call.out() = Value::id_column(call.in(1).structure); }
 
  private:
-  void draw(const Call& call, Range rows, const RandomKey* keys) const override {
-    for (Index r = rows.begin; r < rows.end; ++r) draw_row(call, r, *keys++);
+  void draw(const Call& call, Range rows, const RowKeys& keys) const override {
+    for (Index r = rows.begin; r < rows.end; ++r) draw_row(call, r, keys[r - rows.begin]);
   }
 
   static void draw_row(const Call& call, Index row, RandomKey key) {
@@ -105,21 +105,17 @@ Var sample_ids(Var probabilities, std::string_view layer) {
 
 RandomKey row_key(const Call& call, RandomKey layer, const Structure& structure, Index sample,
                   Index row) {
-  return call.context->options->key.child(layer.bits())
-      .child(structure.origin(sample).key.bits())
-      .child(row - structure.first_row(sample));
+  return RowKeys::derive(call.context->options->key.child(layer.bits()),
+                         structure.origin(sample).key, row - structure.first_row(sample));
 }
 
-std::vector<RandomKey> row_keys(const Call& call, RandomKey layer, const Structure& structure,
-                                Range samples) {
-  std::vector<RandomKey> keys;
-  keys.reserve(structure.rows_of(samples).size());
-  for (Index sample = samples.begin; sample < samples.end; ++sample) {
-    const Range rows = structure.rows_of(sample);
-    for (Index r = rows.begin; r < rows.end; ++r)
-      keys.push_back(row_key(call, layer, structure, sample, r));
-  }
-  return keys;
+SampleKeys::SampleKeys(const Call& call, RandomKey layer, const Structure& structure, Range samples)
+    : layer_(call.context->options->key.child(layer.bits())),
+      samples_{samples.size(),
+               structure.level() == 0 ? nullptr : structure.starts().data() + samples.begin} {
+  origins_.reserve(samples.size());
+  for (Index sample = samples.begin; sample < samples.end; ++sample)
+    origins_.push_back(structure.origin(sample).key);
 }
 
 }  // namespace sampan::ops

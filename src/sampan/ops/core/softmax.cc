@@ -13,7 +13,8 @@ Segments innermost_segments(const Value& x, Range samples) {
 class SoftmaxGradientOp final : public RangeOp {
  public:
   explicit SoftmaxGradientOp(Split split)
-      : RangeOp(split == Split::kRows ? "softmax_gradient" : "sequence_softmax_gradient", split) {}
+      : RangeOp(split == Split::kRows ? "softmax_gradient" : "sequence_softmax_gradient", split,
+                {.joins_steps = true}) {}
 
   void shape(Call& call) const override { call.out() = call.in(0).dense_like(); }
 
@@ -37,7 +38,8 @@ class SoftmaxGradientOp final : public RangeOp {
 class SoftmaxBase : public RangeOp {
  public:
   SoftmaxBase(std::string_view name, Split split, Real floor)
-      : RangeOp(name, split, {.row_wise = split == Split::kRows}), floor_(floor) {}
+      : RangeOp(name, split, {.row_wise = split == Split::kRows, .joins_steps = true}),
+        floor_(floor) {}
 
   Real floor() const { return floor_; }
 

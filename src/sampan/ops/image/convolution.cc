@@ -1,6 +1,8 @@
 #include "sampan/ops/image/convolution.h"
 
 #include "sampan/backend/convolution.h"
+#include "sampan/backend/matmul.h"
+#include "sampan/backend/pack_cache.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
 #include "sampan/ops/core/reductions.h"
@@ -42,12 +44,32 @@ void for_each_filter_set(const Call& call, const Settings& settings,
   });
 }
 
+// Kept with this version of the parameter, so that all passes and batches share it.
+Array<Real> channels_last(const Backend& backend, const ConvolutionShape& shape, Filters filters) {
+  const Index channels = shape.channels / shape.groups;
+  const Index kernel_size = volume(shape.window, &WindowAxis::kernel_size);
+  const std::vector<Index> recipe{PackCache::kChannelsLast,
+                                  reinterpret_cast<Index>(filters.weights), shape.filters, channels,
+                                  kernel_size};
+  return PackCache::get(filters.cache, backend, recipe, [&] {
+    Array<Real> moved(shape.filters * channels * kernel_size);
+    backend.matmul->transpose_batch(filters.weights, shape.filters, channels, kernel_size,
+                                    moved.data());
+    return moved;
+  });
+}
+
 void convolve(const Call& call, const Settings& settings, bool transposed, const Value& in,
               Epilogue epilogue) {
   const ConvolutionKernels& kernels = *call.backend().convolution;
   const auto kernel = transposed ? kernels.convolve_transposed : kernels.convolve;
   for_each_filter_set(call, settings,
                       [&](const ConvolutionShape& shape, Index row, Filters filters) {
+                        Array<Real> moved;
+                        if (call.backend().channels_last_filters && !shape.has_one_order()) {
+                          moved = channels_last(call.backend(), shape, filters);
+                          filters.channels_last = moved.data();
+                        }
                         kernel(shape, in.row(row), filters, epilogue, call.out().row(row));
                       });
 }

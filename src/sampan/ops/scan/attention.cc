@@ -55,7 +55,8 @@ class AttendOp : public RangeOp {
 
   AttendOp(std::string_view name, Kernel kernel)
       : RangeOp(name, Split::kSamples,
-                {.shape_only = kernel == &AttentionKernels::scores ? input_bit(kScores) : 0}),
+                {.shape_only = kernel == &AttentionKernels::scores ? input_bit(kScores) : 0,
+                 .joins_steps = true}),
         kernel_(kernel) {}
 
   void shape(Call& call) const final {

@@ -17,7 +17,9 @@ constexpr Index kCellEffort = 4;
 class LstmBase : public RangeOp {
  public:
   LstmBase(std::string_view name, Index size, CellActivations activations)
-      : RangeOp(name, Split::kRows), size_(size), activations_(activations) {}
+      : RangeOp(name, Split::kRows, {.joins_steps = true}),
+        size_(size),
+        activations_(activations) {}
 
  protected:
   static constexpr int kBias = 0, kBefore = 1;
@@ -141,7 +143,7 @@ class LstmOp final : public LstmBase {
 class GruBase : public RangeOp {
  public:
   GruBase(std::string_view name, GruCell cell, bool transposed)
-      : RangeOp(name, Split::kRows), cell_(cell), transposed_(transposed) {}
+      : RangeOp(name, Split::kRows, {.joins_steps = true}), cell_(cell), transposed_(transposed) {}
 
   void run(const Call& call, Range rows) const final {
     step(call, rows, call.backend().matmul->multiply_serial);

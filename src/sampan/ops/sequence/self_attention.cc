@@ -22,9 +22,8 @@ class SelfAttentionBase : public RangeOp {
 
   void run(const Call& call, Range samples) const final {
     if (samples.empty()) return;
-    const std::vector<RandomKey> keys =
-        settings_.dropout > 0 ? row_keys(call, settings_.layer, *call.in(kQ).structure, samples)
-                              : std::vector<RandomKey>();
+    const SampleKeys keys(call, settings_.layer, *call.in(kQ).structure,
+                          settings_.dropout > 0 ? samples : Range());
     const auto sequences = [&](int input) {
       const Structure& structure = *call.in(input).structure;
       const Range inner = structure.inner_of(samples);
@@ -42,7 +41,7 @@ class SelfAttentionBase : public RangeOp {
                   .bias_rows = call.has(kTable) ? call.in(kTable).rows : 0,
                   .buckets = settings_.buckets,
                   .dropout = settings_.dropout,
-                  .dropout_keys = keys.data()});
+                  .dropout_keys = keys.rows()});
   }
 
  protected:

@@ -15,6 +15,11 @@ namespace {
 // Touching a row of a large table waits for memory.
 constexpr Index kRandomAccessEffort = 4;
 
+// Such rows need no weights, which a GPU would have to be sent in each pass.
+bool is_binary(const Value& x) {
+  return std::ranges::all_of(x.reals, [](Real number) { return number == 1; });
+}
+
 // Inputs: the ids or sparse rows, the table, the gradient of the result.
 class TableGradientOp final : public Op, public ReadsByRow, public TableGradient {
  public:
@@ -43,17 +48,19 @@ class TableGradientOp final : public Op, public ReadsByRow, public TableGradient
   }
 
  private:
-  // Replaces each place among the entries by its row, and returns their numbers in that order.
+  // Replaces each place among the entries by its row. Returns their numbers in that order, unless
+  // all are 1.
   static Array<Real> entries_to_rows(const Value& x, Range entries, const Array<Index>& places) {
     const Array<Index> rows(entries.size());
     for (Index r = 0; r < x.rows; ++r) {
       std::fill_n(rows.data() + (x.entry_starts[r] - entries.begin), x.entries_of(r).size(), r);
     }
-    const Array<Real> weights(places.size(), nullptr);
-    for (Index i = 0; i < places.size(); ++i) {
-      weights[i] = x.reals[entries.begin + places[i]];
-      places[i] = rows[places[i]];
+    Array<Real> weights;
+    if (!is_binary(x)) {
+      weights = Array<Real>(places.size(), nullptr);
+      for (Index i = 0; i < places.size(); ++i) weights[i] = x.reals[entries.begin + places[i]];
     }
+    for (Index& place : places) place = rows[place];
     return to_active_memory(weights);
   }
 };
@@ -110,7 +117,8 @@ class SparseMatmulOp final : public TableOp {
   void shape(Call& call) const override {
     call.check_width(0, call.in(1).rows);
     call.out() = Value::dense(call.in(0).structure, call.in(1).width);
-    call.prepared = {to_active_memory(call.in(0).reals)};  // sparse rows lie on the host
+    // Sparse rows lie on the host.
+    call.prepared = {is_binary(call.in(0)) ? Array<Real>() : to_active_memory(call.in(0).reals)};
   }
 
   void run(const Call& call, Range rows) const override {

@@ -53,9 +53,9 @@ double row_total(const Value& value, Index row) {
 
 }  // namespace
 
-// The network has already turned the input into each row's error.
+// The network has already turned the input into each row's error, which is NaN for such a score.
 std::unique_ptr<Evaluator> make_classification_error(const LayerSpec& spec) {
-  return std::make_unique<Mean>(spec, &EvaluatorInputs::column, last_column);
+  return std::make_unique<Mean>(spec, &EvaluatorInputs::scores, last_column);
 }
 
 std::unique_ptr<Evaluator> make_sum(const LayerSpec& spec) {

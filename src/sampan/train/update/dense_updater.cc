@@ -33,6 +33,9 @@ class DenseUpdater final : public Updater {
       step_all(job);
     } else if (only_given_rows_move()) {
       step_given_rows(job, gradient.ids);
+    } else if (!active_backend().blocks_for_cache) {
+      active_backend().update->update_table(job.step, job.arrays, job.span(0, rows_ * width_, 0),
+                                            gradient.ids, width_);
     } else {
       sweep(job, gradient.ids);
     }
@@ -117,9 +120,7 @@ class DenseUpdater final : public Updater {
   // gradient has no state and would not change, so it is passed over.
   void sweep(const DenseUpdate& job, const Array<Index>& ids) const {
     const bool all_move = all_rows_move();
-    const Index task_rows = active_backend().blocks_for_cache
-                                ? divide_up(kTaskElements, std::max<Index>(width_, 1))
-                                : rows_;
+    const Index task_rows = divide_up(kTaskElements, std::max<Index>(width_, 1));
     parallel_tasks(divide_up(rows_, task_rows), [&](Index task) {
       const Range rows{task * task_rows, std::min((task + 1) * task_rows, rows_)};
       SpanQueue queue(active_backend().update->update, job.step, job.arrays);

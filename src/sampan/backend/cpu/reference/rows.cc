@@ -20,6 +20,10 @@ void copy(ConstMatrix in, Index rows, Index width, Matrix out) {
   }
 }
 
+void copy_and_pad(const Real* in, Index kept, Index rows, Index width, Real* out) {
+  std::fill_n(std::copy_n(in, kept * width, out), (rows - kept) * width, 0);
+}
+
 void gather(const Real* in, const Index* index, Index rows, Index width, Real* out) {
   for (Index r = 0; r < rows; ++r) {
     if (index[r] < 0) {
@@ -115,6 +119,16 @@ void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* co
   }
 }
 
+void misses(const Real* scores, const Index* labels, Index rows, Index width, Index top_k,
+            Real* out) {
+  for (Index r = 0; r < rows; ++r, scores += width) {
+    double better = 0;
+    for (Index j = 0; j < width; ++j)
+      better += scalar::outranks(scores[j], j, scores[labels[r]], labels[r]);
+    out[r] = scalar::missed(better, top_k);
+  }
+}
+
 // Labels and costs are optional.
 void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real floor,
                            Real* out, Real* costs) {
@@ -184,11 +198,11 @@ void cross_entropy_gradient(const Real* p, const Index* labels, const Real* dy, 
   }
 }
 
-void dropout(const Real* in, const RandomKey* keys, Real rate, Index rows, Index width, Real* out) {
+void dropout(const Real* in, const RowKeys& keys, Real rate, Index rows, Index width, Real* out) {
   const Index threshold = scalar::dropout_threshold(rate);
   for (Index r = 0; r < rows; ++r, in += width, out += width) {
-    for (Index j = 0; j < width; ++j)
-      out[j] = scalar::dropout_draw(keys[r], j) > threshold ? in[j] : 0;
+    const RandomKey key = keys[r];
+    for (Index j = 0; j < width; ++j) out[j] = scalar::dropout_draw(key, j) > threshold ? in[j] : 0;
   }
 }
 
@@ -197,6 +211,7 @@ void dropout(const Real* in, const RandomKey* keys, Real rate, Index rows, Index
 template <>
 const RowKernels* reference_kernels() {
   static constexpr RowKernels kKernels{copy,
+                                       copy_and_pad,
                                        gather,
                                        scatter_add,
                                        gather_columns,
@@ -207,6 +222,7 @@ const RowKernels* reference_kernels() {
                                        row_sums,
                                        column_sums,
                                        row_maxima,
+                                       misses,
                                        softmax,
                                        softmax_gradient,
                                        segment_softmax,

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "sampan/backend/cpu/tables.h"
 #include "sampan/backend/scalar_update.h"
 
@@ -8,6 +10,12 @@ void update(const UpdateStep& step, const UpdateArrays& arrays, std::span<const 
   for (const UpdateSpan& span : spans) {
     for (Index i = 0; i < span.count; ++i) scalar::update(step, arrays, span, i);
   }
+}
+
+void update_table(const UpdateStep& step, const UpdateArrays& arrays, const UpdateSpan& table,
+                  std::span<const Index> rows, Index width) {
+  for (Index i = 0; i < table.count; ++i)
+    scalar::update_table(step, arrays, table, rows, std::ssize(rows), width, i);
 }
 
 void decay_weights(const UpdateStep& step, const UpdateArrays& arrays,
@@ -21,6 +29,13 @@ Real sum_squares(const Real* items, Index count, Real scale) {
   double sum = 0;
   for (Index i = 0; i < count; ++i) sum += (scale * items[i]) * (scale * items[i]);
   return static_cast<Real>(sum);
+}
+
+void copy_weights(const Real* from, Index count, Real* to) { std::copy_n(from, count, to); }
+
+void move_average(Real* moving, const Real* observed, Index count, Real fraction) {
+  for (Index i = 0; i < count; ++i)
+    moving[i] = scalar::moved_average(moving[i], observed[i], fraction);
 }
 
 void add_to_sums(double* sums, const Real* weights, Index count, double factor) {
@@ -45,8 +60,9 @@ void prune(std::span<const Index> mask, const Index* index, Range rows, Index wi
 
 template <>
 const UpdateKernels* reference_kernels() {
-  static constexpr UpdateKernels kKernels{update,      decay_weights, sum_squares,
-                                          add_to_sums, take_sums,     prune};
+  static constexpr UpdateKernels kKernels{update,      update_table, decay_weights,
+                                          sum_squares, copy_weights, move_average,
+                                          add_to_sums, take_sums,    prune};
   return &kKernels;
 }
 

@@ -173,6 +173,16 @@ void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* co
   }
 }
 
+void misses(const Real* scores, const Index* labels, Index rows, Index width, Index top_k,
+            Real* out) {
+  if (top_k != 1) return reference().misses(scores, labels, rows, width, top_k, out);
+  for (Index r = 0; r < rows; ++r) {
+    Index best = 0;
+    row_maxima(scores + (r * width), 1, width, out + r, &best);
+    if (!std::isnan(out[r])) out[r] = scalar::indicator(best != labels[r]);
+  }
+}
+
 HWY_INLINE void scale_row(const Real* in, Real scale, Index width, Real* out) {
   for_each_vector(width, [=](Index j, Index count) SAMPAN_INLINE_LAMBDA {
     store(load(in + j, count) * splat(scale), out + j, count);
@@ -252,7 +262,7 @@ void softmax_cross_entropy_gradient(const Real* y, const Index* labels, const Re
   }
 }
 
-void dropout(const Real* in, const RandomKey* keys, Real rate, Index rows, Index width, Real* out) {
+void dropout(const Real* in, const RowKeys& keys, Real rate, Index rows, Index width, Real* out) {
   const std::int32_t threshold = scalar::dropout_threshold(rate);
   for (Index r = 0; r < rows; ++r, in += width, out += width) {
     for_each_vector(width, [=, key = keys[r]](Index j, Index count) SAMPAN_INLINE_LAMBDA {
@@ -265,6 +275,7 @@ void dropout(const Real* in, const RandomKey* keys, Real rate, Index rows, Index
 }
 
 constexpr RowKernels kKernels{copy,
+                              by_reference<RowKernels, &RowKernels::copy_and_pad>,
                               gather,
                               scatter_add,
                               by_reference<RowKernels, &RowKernels::gather_columns>,
@@ -275,6 +286,7 @@ constexpr RowKernels kKernels{copy,
                               row_sums,
                               column_sums,
                               row_maxima,
+                              misses,
                               softmax,
                               softmax_gradient,
                               segment_softmax,

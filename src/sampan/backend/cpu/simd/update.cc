@@ -187,8 +187,11 @@ Real sum_squares(const Real* items, Index size, Real scale) {
 }
 
 constexpr UpdateKernels kKernels{update,
+                                 by_reference<UpdateKernels, &UpdateKernels::update_table>,
                                  decay_weights,
                                  sum_squares,
+                                 by_reference<UpdateKernels, &UpdateKernels::copy_weights>,
+                                 by_reference<UpdateKernels, &UpdateKernels::move_average>,
                                  by_reference<UpdateKernels, &UpdateKernels::add_to_sums>,
                                  by_reference<UpdateKernels, &UpdateKernels::take_sums>,
                                  by_reference<UpdateKernels, &UpdateKernels::prune>};

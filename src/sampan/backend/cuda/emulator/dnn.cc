@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sampan/backend/cuda/driver.h"
+#include "sampan/backend/cuda/emulator/numbers.h"
 #include "sampan/base/error.h"
 
 namespace sampan::cuda::dnn {
@@ -78,16 +79,27 @@ void clear(const Tensor& tensor, Out items) {
   for_each_item(tensor, [&](Index at, Index /*channel*/) { items[at] = 0; });
 }
 
-// Queues start(), and then each(x's offset, the filters', y's) for every product of the sums.
-template <class Start, class Each>
-bool convolve(const Convolution& c, Start start, Each each) {
+constexpr int kX = 0, kFilters = 1, kY = 2;
+
+// Queues the sums that give one of a convolution's three arrays from the other two.
+bool convolve(const Convolution& c, const std::array<Numbers, 3>& given, int wanted, Results out) {
   check(c.x, c.y, c.slide);
   expect(c.x.sizes[1] % c.groups == 0 && c.y.sizes[1] % c.groups == 0, "groups share the channels");
   // cuDNN may refuse any case. Refusing one kind here keeps the callers' other path tested.
   if (c.x.rank == 5 && c.groups > 1) return false;
   driver::enqueue([=] {
-    start();
     const Index channels = c.x.sizes[1] / c.groups;
+    std::array<Index, 3> sizes{pixels_of(c.x) * c.x.sizes[1], channels * c.y.sizes[1],
+                               pixels_of(c.y) * c.y.sizes[1]};
+    for (int i = 0; i < c.x.rank - 2; ++i) sizes[kFilters] *= c.slide.size[i];
+    std::array<std::vector<Real>, 3> arrays;
+    for (const int k : {kX, kFilters, kY}) {
+      arrays[k].resize(sizes[k]);
+      for (Index i = 0; i < sizes[k] && k != wanted; ++i)
+        arrays[k][i] = factor_at(given[k], i, c.precision);
+    }
+    const int left = (wanted + 1) % 3;
+    const int right = (wanted + 2) % 3;
     const Index x_step = c.x.strides[1];
     for (Index pixel = 0; pixel < pixels_of(c.y); ++pixel) {
       const std::vector<Index> elements = inputs_at(c.x, c.y, c.slide, pixel);
@@ -96,12 +108,15 @@ bool convolve(const Convolution& c, Start start, Each each) {
         const Index first = f / (c.y.sizes[1] / c.groups) * channels;
         const Index result = offset_of(c.y, pixel) + (f * c.y.strides[1]);
         for (const Index element : elements) {
-          for (Index i = 0; i < channels && element >= 0; ++i)
-            each(element + ((first + i) * x_step), weight + i, result);
+          for (Index i = 0; i < channels && element >= 0; ++i) {
+            const std::array<Index, 3> at{element + ((first + i) * x_step), weight + i, result};
+            arrays[wanted][at[wanted]] += arrays[left][at[left]] * arrays[right][at[right]];
+          }
           weight += channels;
         }
       }
     }
+    for (Index i = 0; i < sizes[wanted]; ++i) store(out, i, arrays[wanted][i], c.precision);
   });
   return true;
 }
@@ -132,27 +147,18 @@ bool pool(const Pooling& p, Start start, Each each) {
 
 }  // namespace
 
-bool convolution_forward(const Convolution& convolution, In x, In filters, Out y) {
-  return convolve(
-      convolution, [=] { clear(convolution.y, y); },
-      [=](Index input, Index weight, Index result) { y[result] += x[input] * filters[weight]; });
+bool convolution_forward(const Convolution& convolution, Numbers x, Numbers filters, Results y) {
+  return convolve(convolution, {x, filters, {}}, kY, y);
 }
 
-bool convolution_backward_data(const Convolution& convolution, In filters, In dy, Out dx) {
-  return convolve(
-      convolution, [=] { clear(convolution.x, dx); },
-      [=](Index input, Index weight, Index result) { dx[input] += dy[result] * filters[weight]; });
+bool convolution_backward_data(const Convolution& convolution, Numbers filters, Numbers dy,
+                               Results dx) {
+  return convolve(convolution, {Numbers(), filters, dy}, kX, dx);
 }
 
-bool convolution_backward_filter(const Convolution& convolution, In x, In dy, Out d_filters) {
-  Index count = Index{convolution.y.sizes[1]} * (convolution.x.sizes[1] / convolution.groups);
-  for (int i = 0; i < convolution.x.rank - 2; ++i) count *= convolution.slide.size[i];
-  return convolve(
-      convolution,
-      [=] {
-        for (Index i = 0; i < count; ++i) d_filters[i] = 0;
-      },
-      [=](Index input, Index weight, Index result) { d_filters[weight] += x[input] * dy[result]; });
+bool convolution_backward_filter(const Convolution& convolution, Numbers x, Numbers dy,
+                                 Results d_filters) {
+  return convolve(convolution, {x, {}, dy}, kFilters, d_filters);
 }
 
 bool pooling_forward(const Pooling& pooling, In x, Out y) {
@@ -176,43 +182,6 @@ bool pooling_backward(const Pooling& pooling, In dy, Out dx) {
       [=](const std::vector<Index>& inputs, Index result, Real divisor) {
         for (const Index input : inputs) dx[input] += dy[result] / divisor;
       });
-}
-
-bool batch_norm_inference(const Tensor& tensor, In x, In scale, In shift, In mean, In variance,
-                          double epsilon, Out y) {
-  check(tensor);
-  expect(y.data() != x.data(), "cuDNN's batch norm does not work in place");
-  driver::enqueue([=] {
-    for_each_item(tensor, [&](Index at, Index c) {
-      y[at] = static_cast<Real>(shift[c] +
-                                (scale[c] * (x[at] - mean[c]) / std::sqrt(epsilon + variance[c])));
-    });
-  });
-  return true;
-}
-
-bool batch_norm_backward(const Tensor& tensor, In x, In dy, In scale, In mean, In inverse_deviation,
-                         double /*epsilon*/, Out dx, Out d_scale, Out d_shift) {
-  check(tensor);
-  expect(dx.data() != x.data() && dx.data() != dy.data(),
-         "cuDNN's batch norm does not work in place");
-  driver::enqueue([=] {
-    const auto normalised = [&](Index at, Index c) {
-      return (x[at] - mean[c]) * inverse_deviation[c];
-    };
-    std::vector<double> products(tensor.sizes[1]);
-    std::vector<double> sums(tensor.sizes[1]);
-    for_each_item(tensor, [&](Index at, Index c) {
-      d_scale[c] = static_cast<Real>(products[c] += dy[at] * normalised(at, c));
-      d_shift[c] = static_cast<Real>(sums[c] += dy[at]);
-    });
-    const auto pixels = static_cast<Real>(pixels_of(tensor));
-    for_each_item(tensor, [&](Index at, Index c) {
-      dx[at] = scale[c] * inverse_deviation[c] *
-               (dy[at] - ((d_shift[c] + (normalised(at, c) * d_scale[c])) / pixels));
-    });
-  });
-  return true;
 }
 
 }  // namespace sampan::cuda::dnn

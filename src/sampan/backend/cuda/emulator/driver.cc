@@ -3,7 +3,6 @@
 
 #include "sampan/backend/cuda/driver.h"
 
-#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -15,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "sampan/backend/cuda/emulator/numbers.h"
 #include "sampan/base/error.h"
 
 namespace sampan::cuda {
@@ -49,8 +49,9 @@ struct Queue {
 };
 
 struct HostDevice {
-  std::array<Queue, 2> queues;
-  std::map<std::uintptr_t, std::size_t> blocks;
+  Queue queue;
+  std::map<std::uintptr_t, std::size_t> allocated;
+  std::map<std::uintptr_t, std::size_t> blocks;  // those in use, with the bytes asked for
   std::size_t free_bytes = 0;
 };
 
@@ -86,9 +87,7 @@ HostDevice& device(int id = current) {
   return machine().devices[id];
 }
 
-Queue& queue(driver::Stream stream = driver::Stream::kWork, int id = current) {
-  return device(id).queues[static_cast<int>(stream)];
-}
+Queue& queue(int id = current) { return device(id).queue; }
 
 std::size_t setting(const char* variable, std::size_t fallback) {
   const char* const value = std::getenv(variable);
@@ -128,10 +127,10 @@ T* host_memory(T* address) {
   return address;
 }
 
-void enqueue_copy(driver::Stream stream, void* to, const void* from, std::size_t bytes) {
+void enqueue_copy(void* to, const void* from, std::size_t bytes) {
   expect(bits_of(to) + bytes <= bits_of(from) || bits_of(from) + bytes <= bits_of(to),
          "the two sides of a copy do not overlap");
-  queue(stream).waiting.emplace_back([=] { std::memcpy(to, from, bytes); });
+  queue().waiting.emplace_back([=] { std::memcpy(to, from, bytes); });
 }
 
 void count_copy(const void* from, std::size_t bytes, driver::Direction direction) {
@@ -149,12 +148,18 @@ void count_copy(const void* from, std::size_t bytes, driver::Direction direction
   }
 }
 
-// The whole of a column-major matrix, once its leading dimension and its ends are checked.
-template <class T>
-T* checked_matrix(View<T> matrix, Index rows, Index columns, Index leading) {
+// A column-major matrix, as [columns][rows] or else as its transpose.
+std::vector<Real> read_matrix(Numbers matrix, Index rows, Index columns, Index leading,
+                              bool transposes, GpuPrecision precision) {
   expect(leading >= std::max<Index>(rows, 1), "a leading dimension covers a column");
-  static_cast<void>(matrix[((columns - 1) * leading) + rows - 1]);
-  return &matrix[0];
+  std::vector<Real> items(rows * columns);
+  for (Index column = 0; column < columns; ++column) {
+    for (Index row = 0; row < rows; ++row) {
+      items[transposes ? (row * columns) + column : (column * rows) + row] =
+          factor_at(matrix, (column * leading) + row, precision);
+    }
+  }
+  return items;
 }
 
 }  // namespace
@@ -187,36 +192,48 @@ int device_count() {
 
 void set_device(int id) { current = id; }
 
-void start_device() {
+Limits start_device() {
   const auto lock = lock_machine();
   machine().devices[current].free_bytes =
       setting("SAMPAN_EMULATED_GPU_BYTES", std::size_t{8} << 30);
+  return {.processors = 132, .shared_bytes = 227 << 10};  // those of an H100
 }
 
 std::string device_name() { return "emulated on the host"; }
 
-void* allocate(std::size_t bytes, Stream /*stream*/) {
+void* allocate(std::size_t bytes) {
   const auto lock = lock_machine();
   void* block = nullptr;
   if (bytes > device().free_bytes || posix_memalign(&block, kAlignment, bytes) != 0) return nullptr;
-  std::memset(block, 0xff, bytes);
   device().free_bytes -= bytes;
   ++machine().counts.allocations;
-  device().blocks.emplace(bits_of(flipped(block)), bytes);
+  device().allocated.emplace(bits_of(flipped(block)), bytes);
   return flipped(block);
 }
 
 void release(void* block) {
   const auto lock = lock_machine();
-  device().free_bytes += device().blocks.extract(bits_of(block)).mapped();
+  device().free_bytes += device().allocated.extract(bits_of(block)).mapped();
   queue().waiting.emplace_back([real = flipped(block)] { std::free(real); });
+}
+
+void begin_use(int id, void* block, std::size_t bytes) {
+  const auto lock = lock_machine();
+  device(id).blocks.emplace(bits_of(block), bytes);
+  queue(id).waiting.emplace_back(
+      [real = flipped(block), bytes] { std::memset(real, 0xff, bytes); });
+}
+
+void end_use(int id, void* block) {
+  const auto lock = lock_machine();
+  device(id).blocks.erase(bits_of(block));
 }
 
 void* allocate_pinned(std::size_t bytes) { return ::operator new(bytes); }
 
-void copy(void* to, const void* from, std::size_t bytes, Direction direction, Stream stream) {
+void copy(void* to, const void* from, std::size_t bytes, Direction direction) {
   const auto lock = lock_machine();
-  enqueue_copy(stream, direction == Direction::kToHost ? host_memory(to) : real_memory(to, bytes),
+  enqueue_copy(direction == Direction::kToHost ? host_memory(to) : real_memory(to, bytes),
                direction == Direction::kToDevice ? host_memory(from) : real_memory(from, bytes),
                bytes);
   count_copy(from, bytes, direction);
@@ -224,7 +241,7 @@ void copy(void* to, const void* from, std::size_t bytes, Direction direction, St
 
 void copy_from_device(int source, void* to, const void* from, std::size_t bytes) {
   const auto lock = lock_machine();
-  enqueue_copy(Stream::kWork, real_memory(to, bytes), real_memory(from, bytes, source), bytes);
+  enqueue_copy(real_memory(to, bytes), real_memory(from, bytes, source), bytes);
 }
 
 void zero(void* device, std::size_t bytes) {
@@ -239,10 +256,10 @@ void synchronize() {
 
 Event* make_event() { return new Event{current}; }
 
-void record(Event* event, Stream stream) {
+void record(Event* event) {
   const auto lock = lock_machine();
   expect(event->device == current, "an event is recorded on the device that made it");
-  *event = {current, &queue(stream), queue(stream).end()};
+  *event = {current, &queue(), queue().end()};
 }
 
 void wait_on_host(Event* event) {
@@ -251,7 +268,7 @@ void wait_on_host(Event* event) {
   event->wait();
 }
 
-void wait_on_work_stream(Event* event) {
+void wait_on_stream(Event* event) {
   const auto lock = lock_machine();
   queue().waiting.emplace_back([now = *event] { now.wait(); });
 }
@@ -265,22 +282,21 @@ void enqueue(std::function<void()> work) {
 
 void gemm(const Gemm& call) {
   const Gemm g = call;
-  const Real* const a =
-      checked_matrix(g.a, g.transpose_a ? g.k : g.m, g.transpose_a ? g.m : g.k, g.lda);
-  const Real* const b =
-      checked_matrix(g.b, g.transpose_b ? g.n : g.k, g.transpose_b ? g.k : g.n, g.ldb);
-  Real* const c = checked_matrix(g.c, g.m, g.n, g.ldc);
-  expect(c != a && c != b, "a product does not overwrite its factors");
+  expect(g.c.data() != g.a.data() && g.c.data() != g.b.data(),
+         "a product does not overwrite its factors");
+  expect(g.ldc >= std::max<Index>(g.m, 1), "a leading dimension covers a column");
   enqueue([=] {
-    const Index a_step = g.transpose_a ? 1 : g.lda;
-    const Index b_step = g.transpose_b ? g.ldb : 1;
+    const std::vector<Real> a =
+        read_matrix(g.a, g.transpose_a ? g.k : g.m, g.transpose_a ? g.m : g.k, g.lda,
+                    !g.transpose_a, g.precision);
+    const std::vector<Real> b =
+        read_matrix(g.b, g.transpose_b ? g.n : g.k, g.transpose_b ? g.k : g.n, g.ldb, g.transpose_b,
+                    g.precision);
     for (Index column = 0; column < g.n; ++column) {
-      const Real* const right = b + (column * (g.transpose_b ? 1 : g.ldb));
       for (Index row = 0; row < g.m; ++row) {
-        const Real* const left = a + (row * (g.transpose_a ? g.lda : 1));
-        Real& item = c[row + (column * g.ldc)];
+        Real& item = g.c[row + (column * g.ldc)];
         double sum = g.beta == 0 ? 0 : g.beta * item;
-        for (Index i = 0; i < g.k; ++i) sum += left[i * a_step] * right[i * b_step];
+        for (Index i = 0; i < g.k; ++i) sum += a[(row * g.k) + i] * b[(column * g.k) + i];
         item = static_cast<Real>(sum);
       }
     }
@@ -293,7 +309,7 @@ void all_reduce(std::span<const int> devices, std::span<Real* const> arrays, Ind
   for (std::size_t i = 0; i < devices.size(); ++i) {
     memories.push_back(
         static_cast<Real*>(real_memory(arrays[i], count * sizeof(Real), devices[i])));
-    Queue& work = queue(Stream::kWork, devices[i]);
+    Queue& work = queue(devices[i]);
     work.run_until(work.end());
   }
   for (Index i = 0; i < count; ++i) {

@@ -1,5 +1,6 @@
 // cuDNN does the work. The direct sums here serve the shapes that it refuses.
 
+#include "sampan/backend/cuda/kernels/narrow.h"
 #include "sampan/backend/cuda/kernels/reduce.h"
 #include "sampan/backend/cuda/kernels/tables.h"
 #include "sampan/backend/cuda/kernels/windows.h"
@@ -48,6 +49,14 @@ struct Direct {
     return (((filter * group_channels) + channel_in_group) * kernel_size) + element;
   }
 
+  Index weights() const { return filters * group_channels * kernel_size; }
+  Index x_items(const ConvolutionShape& shape) const {
+    return shape.samples * input_size * channels;
+  }
+  Index y_items(const ConvolutionShape& shape) const {
+    return shape.samples * output_size * filters;
+  }
+
   Window window;
   Index input_size;
   Index output_size;
@@ -61,33 +70,38 @@ struct Direct {
 std::optional<dnn::Convolution> for_dnn(const ConvolutionShape& shape) {
   const auto geometry = describe(shape.window, shape.samples, shape.channels, shape.filters);
   if (!geometry) return {};
-  return dnn::Convolution{geometry->x, geometry->y, geometry->slide,
-                          static_cast<int>(shape.groups)};
+  return dnn::Convolution{geometry->x, geometry->y, geometry->slide, static_cast<int>(shape.groups),
+                          thread_settings().precision};
 }
 
-// The weights in cuDNN's order.
-class ChannelsLastFilters {
- public:
-  ChannelsLastFilters(const Direct& d, In weights) : view_(weights) {
-    if (d.kernel_size == 1 || d.group_channels == 1) return;
-    const Out moved = scratch_.emplace(d.filters * d.group_channels * d.kernel_size).view();
-    transpose_each(weights, d.filters, d.group_channels, d.kernel_size, moved);
-    view_ = moved;
-  }
+In in_dnn_order(Filters filters) {
+  return filters.channels_last != nullptr ? filters.channels_last : filters.weights;
+}
 
-  In view() const { return view_; }
+using Items = std::pair<In, Index>;
 
- private:
-  std::optional<Scratch<Real>> scratch_;
-  In view_;
-};
+// False if cuDNN refuses the shape.
+bool by_dnn(decltype(dnn::convolution_forward)* pass, const ConvolutionShape& shape, Items first,
+            Items second, Out result, Index count) {
+  const auto plan = for_dnn(shape);
+  if (!plan) return false;
+  const Factor left(first.first, first.second);
+  const Factor right(second.first, second.second);
+  if (plan->precision != GpuPrecision::kBfloat16)
+    return pass(*plan, left.numbers(), right.numbers(), result);
+  const Scratch<std::uint16_t> scratch(count);
+  const Halves halves = scratch.view();
+  if (!pass(*plan, left.numbers(), right.numbers(), halves)) return false;
+  launch(count, [=] SAMPAN_SHARED(Index i) { result[i] = scalar::from_bfloat16(halves[i]); });
+  return true;
+}
 
 void convolve(const ConvolutionShape& shape, In x, Filters filters, Epilogue epilogue, Out y) {
   const In weights = filters.weights;
   const Direct d(shape);
   const Index pixels = shape.samples * d.output_size;
-  const auto plan = for_dnn(shape);
-  if (!plan || !dnn::convolution_forward(*plan, x, ChannelsLastFilters(d, weights).view(), y)) {
+  if (!by_dnn(dnn::convolution_forward, shape, {x, d.x_items(shape)},
+              {in_dnn_order(filters), d.weights()}, y, d.y_items(shape))) {
     launch(pixels, d.filters, [=] SAMPAN_SHARED(Index pixel, Index f) {
       const Index first = f / d.group_filters * d.group_channels;
       Real sum = 0;
@@ -100,7 +114,7 @@ void convolve(const ConvolutionShape& shape, In x, Filters filters, Epilogue epi
       y[(pixel * d.filters) + f] = sum;
     });
   }
-  finish_rows(y, d.filters, pixels, d.filters, epilogue.bias, epilogue.relu);
+  finish_rows(y, pixels, d.filters, epilogue.bias, epilogue.relu);
 }
 
 void convolve_transposed(const ConvolutionShape& shape, In y, Filters filters, Epilogue epilogue,
@@ -108,9 +122,8 @@ void convolve_transposed(const ConvolutionShape& shape, In y, Filters filters, E
   const In weights = filters.weights;
   const Direct d(shape);
   const Index pixels = shape.samples * d.input_size;
-  const auto plan = for_dnn(shape);
-  if (!plan ||
-      !dnn::convolution_backward_data(*plan, ChannelsLastFilters(d, weights).view(), y, x)) {
+  if (!by_dnn(dnn::convolution_backward_data, shape, {in_dnn_order(filters), d.weights()},
+              {y, d.y_items(shape)}, x, d.x_items(shape))) {
     launch(pixels, d.channels, [=] SAMPAN_SHARED(Index pixel, Index c) {
       const Index first = c / d.group_channels * d.group_filters;
       Real sum = 0;
@@ -123,18 +136,18 @@ void convolve_transposed(const ConvolutionShape& shape, In y, Filters filters, E
       x[(pixel * d.channels) + c] = sum;
     });
   }
-  finish_rows(x, d.channels, pixels, d.channels, epilogue.bias, epilogue.relu);
+  finish_rows(x, pixels, d.channels, epilogue.bias, epilogue.relu);
 }
 
 void filter_gradient(const ConvolutionShape& shape, In x, In dy, Out d_weights) {
   const Direct d(shape);
-  const Index count = d.filters * d.group_channels * d.kernel_size;
-  if (const auto plan = for_dnn(shape)) {
-    const Scratch<Real> channels_last(count);
-    if (dnn::convolution_backward_filter(*plan, x, dy, channels_last.view())) {
-      return transpose_each(channels_last.view(), d.filters, d.kernel_size, d.group_channels,
-                            d_weights);
-    }
+  const Index count = d.weights();
+  std::optional<Scratch<Real>> channels_last;
+  const Out found = shape.has_one_order() ? d_weights : channels_last.emplace(count).view();
+  if (by_dnn(dnn::convolution_backward_filter, shape, {x, d.x_items(shape)}, {dy, d.y_items(shape)},
+             found, count)) {
+    if (channels_last) transpose_each(found, d.filters, d.kernel_size, d.group_channels, d_weights);
+    return;
   }
   reduce<Sum>(
       {1, shape.samples * d.output_size}, count,

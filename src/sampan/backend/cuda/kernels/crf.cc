@@ -1,4 +1,4 @@
-// A launch takes one step of all samples, with a thread for each sample and tag.
+// A block takes a sample step by step, with a thread for each tag.
 
 #include "sampan/backend/cuda/kernels/log_sum.h"
 #include "sampan/backend/cuda/kernels/reduce.h"
@@ -69,28 +69,30 @@ struct PathSums {
 void sum_paths(const PathSums& sums) {
   const DeviceSegments samples = sums.chain.samples;
   const Index directions = sums.after == nullptr ? 1 : 2;
-  for (Index t = 0; t < samples.longest; ++t) {
-    launch(directions * samples.count, sums.chain.tags, [=] SAMPAN_SHARED(Index task, Index tag) {
-      const Index sample = task % samples.count;
-      if (t >= samples.length(sample)) return;
-      if (task < samples.count) {
-        sums.step_forward(samples.begin(sample) + t, t == 0, tag);
-      } else {
-        sums.step_backward(samples.end(sample) - 1 - t, t == 0, tag);
-      }
-    });
-  }
+  const BlockSize size = block_for(sums.chain.tags, 1);
+  launch_blocks(directions * samples.count, size, [=] SAMPAN_SHARED(const Block& block) {
+    const Index sample = block.number() % samples.count;
+    const Range rows{samples.begin(sample), samples.end(sample)};
+    for (Index t = 0; t < rows.end - rows.begin; ++t) {
+      block.each(sums.chain.tags, [&](Index tag) {
+        if (block.number() < samples.count) return sums.step_forward(rows.begin + t, t == 0, tag);
+        sums.step_backward(rows.end - 1 - t, t == 0, tag);
+      });
+    }
+  });
 }
 
 void crf_cost(const CrfBatch& batch, const Index* host_labels, Out costs) {
   const StagedSegments segments(batch.samples);
   const Chain chain(batch, segments);
-  const Scratch<Index> staged(host_labels + segments.first(), segments.items());
+  const Staged<Index> staged(host_labels + segments.first(), segments.items());
   const Scratch<double> before(segments.items() * chain.tags);
   const Ids labels = staged.view();
   // The gradient sums the paths again, and needs nothing kept.
-  for (const Out kept : {Out(batch.filtered), Out(batch.predicted)})
-    fill(kept + (segments.first() * chain.tags), segments.items() * chain.tags, 0);
+  const Out filtered = Out(batch.filtered) + (segments.first() * chain.tags);
+  const Out predicted = Out(batch.predicted) + (segments.first() * chain.tags);
+  launch(segments.items() * chain.tags,
+         [=] SAMPAN_SHARED(Index i) { filtered[i] = predicted[i] = 0; });
   const PathSums sums{chain, before.view(), {}};
   sum_paths(sums);
   reduce<Sum>(
@@ -144,7 +146,7 @@ void crf_gradient(const CrfBatch& batch, const Index* host_labels, In d_costs, O
   const StagedSegments segments(batch.samples);
   const Chain chain(batch, segments);
   const Index tags = chain.tags;
-  const Scratch<Index> labels(host_labels + segments.first(), segments.items());
+  const Staged<Index> labels(host_labels + segments.first(), segments.items());
   const Scratch<double> before(segments.items() * tags);
   const Scratch<double> after(segments.items() * tags);
   const Scratch<CrfRow> scratch(segments.items());
@@ -187,23 +189,26 @@ void crf_best_path(const CrfBatch& batch, const Index* host_allowed, Index* host
   const Chain chain(batch, segments);
   const DeviceSegments samples = chain.samples;
   const Index tags = chain.tags;
-  const Scratch<Index> staged(host_allowed, host_allowed != nullptr ? tags * tags : 0);
+  const Staged<Index> staged(host_allowed, host_allowed != nullptr ? tags * tags : 0);
   const Ids allowed = host_allowed != nullptr ? Ids(staged.view()) : Ids();
   const Scratch<Arrival> lattice(segments.items() * tags);
   const View<Arrival> arrivals = lattice.view();
-  for (Index t = 0; t < samples.longest; ++t) {
-    launch(samples.count, tags, [=] SAMPAN_SHARED(Index s, Index tag) {
-      if (t >= samples.length(s)) return;
-      const Index r = samples.begin(s) + t;
-      Arrival best;
-      if (t == 0) best.score = chain.start(tag);
-      for (Index from = 0; from < tags && t > 0; ++from) {
-        if (allowed != nullptr && allowed[(from * tags) + tag] == 0) continue;
-        best.consider(arrivals[((r - 1) * tags) + from].score + chain.transition(from, tag), from);
-      }
-      arrivals[(r * tags) + tag] = {best.score + chain.score(r, tag), best.from};
-    });
-  }
+  launch_blocks(samples.count, block_for(tags, 1), [=] SAMPAN_SHARED(const Block& block) {
+    const Index s = block.number();
+    for (Index t = 0; t < samples.length(s); ++t) {
+      block.each(tags, [&](Index tag) {
+        const Index r = samples.begin(s) + t;
+        Arrival best;
+        if (t == 0) best.score = chain.start(tag);
+        for (Index from = 0; from < tags && t > 0; ++from) {
+          if (allowed != nullptr && allowed[(from * tags) + tag] == 0) continue;
+          best.consider(arrivals[((r - 1) * tags) + from].score + chain.transition(from, tag),
+                        from);
+        }
+        arrivals[(r * tags) + tag] = {best.score + chain.score(r, tag), best.from};
+      });
+    }
+  });
 
   const Scratch<Index> found(segments.items());
   const View<Index> path = found.view();

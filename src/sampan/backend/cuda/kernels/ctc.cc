@@ -1,7 +1,8 @@
-// A sample's states are its labels, with blanks around and between them. A launch takes one frame
-// of all samples, with a thread for each state.
+// A sample's states are its labels, with blanks around and between them. A block takes a sample
+// frame by frame, with a thread for each state.
 
 #include <unordered_map>
+#include <utility>
 
 #include "sampan/backend/cuda/kernels/log_sum.h"
 #include "sampan/backend/cuda/kernels/reduce.h"
@@ -108,17 +109,17 @@ void sum_alignments(const Alignments& all, Index most_states, Out costs) {
   const Index count = all.frames.count;
   const Index directions = all.after == nullptr ? 1 : 2;
   launch(count, [=] SAMPAN_SHARED(Index s) { all.totals[s] = 0; });
-  for (Index t = 0; t < all.frames.longest; ++t) {
-    launch(directions * count, most_states, [=] SAMPAN_SHARED(Index task, Index k) {
-      const Index s = task % count;
-      if (t >= all.frames.length(s) || k >= all.samples[s].states) return;
-      if (task < count) {
-        all.step_forward(s, t, k);
-      } else {
-        all.step_backward(s, all.frames.length(s) - 1 - t, k);
-      }
-    });
-  }
+  launch_blocks(directions * count, block_for(most_states, 1),
+                [=] SAMPAN_SHARED(const Block& block) {
+                  const Index s = block.number() % count;
+                  const Index frames = all.frames.length(s);
+                  for (Index t = 0; t < frames; ++t) {
+                    block.each(all.samples[s].states, [&](Index k) {
+                      if (block.number() < count) return all.step_forward(s, t, k);
+                      all.step_backward(s, frames - 1 - t, k);
+                    });
+                  }
+                });
   launch(count, [=] SAMPAN_SHARED(Index s) {
     const Index states = all.samples[s].states;
     LogSum sum;
@@ -157,11 +158,19 @@ void find_gradients(const Alignments& all, Index rows, Index most_states, bool n
   });
 }
 
+void find_softmax_scales(In x, Index rows, Index width, View<SoftmaxScale> scales) {
+  launch_blocks(rows, block_for(width), [=] SAMPAN_SHARED(const Block& block) {
+    const Index r = block.number();
+    const SoftmaxScale scale = softmax_scale(block, x + (r * width), width, kClassicSoftmaxFloor);
+    block.each(1, [&](int) { scales[r] = scale; });
+  });
+}
+
 void ctc(const CtcBatch& batch, Out costs, Out gradients) {
   const StagedSegments staged_segments(batch.frames);
   const CtcLayout layout(batch);
-  const Scratch<CtcSample> samples(layout.samples);
-  const Scratch<CtcState> states(layout.states);
+  const Staged<CtcSample> samples(layout.samples);
+  const Staged<CtcState> states(layout.states);
   const Scratch<SoftmaxScale> scales(staged_segments.items());
   const Scratch<double> before(layout.cells);
   const Scratch<double> after(gradients != nullptr ? layout.cells : 0);
@@ -176,8 +185,7 @@ void ctc(const CtcBatch& batch, Out costs, Out gradients) {
                  .totals = totals.view()};
   if (gradients != nullptr) all.after = after.view();
   if (batch.takes_logits) {
-    find_softmax_scales({staged_segments.items(), batch.classes}, all.x, kClassicSoftmaxFloor,
-                        scales.view());
+    find_softmax_scales(all.x, staged_segments.items(), batch.classes, scales.view());
     all.scales = scales.view();
   }
   sum_alignments(all, layout.most_states, costs);

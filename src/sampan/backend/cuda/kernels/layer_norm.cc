@@ -4,76 +4,72 @@
 namespace sampan::cuda {
 namespace {
 
-struct RowMoments {
-  Real mean = 0;
-  Real factor = 0;
-};
-
-// The rows of a LayerNorm, taken to mean 0 and variance 1.
-struct StandardRows {
+// A row of a LayerNorm, taken to mean 0 and variance 1.
+struct StandardRow {
   In x;
   In addend;
-  In gains;
-  View<RowMoments> moments;
+  Real mean = 0;
+  Real factor = 0;
 
-  constexpr Real sum(Index i) const { return addend == nullptr ? x[i] : x[i] + addend[i]; }
-  constexpr Real at(Index r, Index i) const {
-    return (sum(i) - moments[r].mean) * moments[r].factor;
-  }
-  constexpr Real gain(Index j) const { return gains == nullptr ? 1 : gains[j]; }
+  constexpr Real sum(Index j) const { return addend == nullptr ? x[j] : x[j] + addend[j]; }
+  constexpr Real at(Index j) const { return (sum(j) - mean) * factor; }
 };
 
-StandardRows standardize_rows(const LayerNorm& norm, View<RowMoments> moments) {
-  const StandardRows rows{norm.x, norm.addend, norm.gain, moments};
-  const auto count = static_cast<double>(norm.width);
-  const double epsilon = norm.epsilon;
-  reduce<Sum>(
-      {norm.rows, norm.width}, 1,
-      [=] SAMPAN_SHARED(Index, Index i, Index) { return Sum{rows.sum(i)}; },
-      [=] SAMPAN_SHARED(Index r, Index, Sum sum) {
-        moments[r] = {static_cast<Real>(sum.value / count), 1};
-      });
-  reduce<Sum>(
-      {norm.rows, norm.width}, 1,
-      [=] SAMPAN_SHARED(Index r, Index i, Index) {
-        const double deviation = rows.sum(i) - moments[r].mean;
-        return Sum{deviation * deviation};
-      },
-      [=] SAMPAN_SHARED(Index r, Index, Sum sum) {
-        moments[r].factor = static_cast<Real>(1 / std::sqrt((sum.value / count) + epsilon));
-      });
-  return rows;
-}
+struct LayerNormViews {
+  LayerNormViews(const LayerNorm& norm)
+      : rows(norm.rows),
+        width(norm.width),
+        epsilon(norm.epsilon),
+        x(norm.x),
+        addend(norm.addend),
+        gains(norm.gain),
+        bias(norm.bias) {}
 
-void layer_norm(const LayerNorm& norm, Out y) {
-  const Scratch<RowMoments> moments(norm.rows);
-  const StandardRows rows = standardize_rows(norm, moments.view());
-  const In bias = norm.bias;
-  const Index width = norm.width;
-  launch(norm.rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
-    const Index i = (r * width) + j;
-    y[i] = (rows.at(r, i) * rows.gain(j)) + (bias == nullptr ? 0 : bias[j]);
+  constexpr Real gain(Index j) const { return gains == nullptr ? 1 : gains[j]; }
+
+  SAMPAN_SHARED StandardRow row_of(const Block& block) const {
+    const Index first = block.number() * width;
+    const auto count = static_cast<double>(width);
+    StandardRow row{x + first, addend == nullptr ? In() : addend + first};
+    row.mean = static_cast<Real>(
+        block.reduce<Sum>(width, [&](Index j) { return Sum{row.sum(j)}; }).value / count);
+    const Sum squares = block.reduce<Sum>(width, [&](Index j) {
+      const double deviation = row.sum(j) - row.mean;
+      return Sum{deviation * deviation};
+    });
+    row.factor = static_cast<Real>(1 / std::sqrt((squares.value / count) + epsilon));
+    return row;
+  }
+
+  Index rows;
+  Index width;
+  double epsilon;
+  In x, addend, gains, bias;
+};
+
+void layer_norm(LayerNormViews norm, Out y) {
+  launch_blocks(norm.rows, block_for(norm.width), [=] SAMPAN_SHARED(const Block& block) {
+    const StandardRow row = norm.row_of(block);
+    block.each(norm.width, [&](Index j) {
+      y[(block.number() * norm.width) + j] =
+          (row.at(j) * norm.gain(j)) + (norm.bias == nullptr ? 0 : norm.bias[j]);
+    });
   });
 }
 
-void layer_norm_gradient(const LayerNorm& norm, In dy, Out dx) {
-  const Scratch<RowMoments> moments(norm.rows);
-  const StandardRows rows = standardize_rows(norm, moments.view());
-  const Scratch<TwoSums> scratch(norm.rows);
-  const View<TwoSums> sums = scratch.view();
-  const Index width = norm.width;
-  reduce<TwoSums>(
-      {norm.rows, width}, 1,
-      [=] SAMPAN_SHARED(Index r, Index i, Index) {
-        const double g = dy[i] * rows.gain(i % width);
-        return TwoSums{g, g * rows.at(r, i)};
-      },
-      [=] SAMPAN_SHARED(Index r, Index, TwoSums total) { sums[r] = total; });
-  launch(norm.rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
-    const Index i = (r * width) + j;
-    const double common =
-        (sums[r].first + (sums[r].second * rows.at(r, i))) / static_cast<double>(width);
-    dx[i] = rows.moments[r].factor * ((dy[i] * rows.gain(j)) - static_cast<Real>(common));
+void layer_norm_gradient(LayerNormViews norm, In dy, Out dx) {
+  launch_blocks(norm.rows, block_for(norm.width), [=] SAMPAN_SHARED(const Block& block) {
+    const Index first = block.number() * norm.width;
+    const StandardRow row = norm.row_of(block);
+    const TwoSums sums = block.reduce<TwoSums>(norm.width, [&](Index j) {
+      const double g = dy[first + j] * norm.gain(j);
+      return TwoSums{g, g * row.at(j)};
+    });
+    const double share = 1 / static_cast<double>(norm.width);
+    block.each(norm.width, [&](Index j) {
+      const auto common = static_cast<Real>((sums.first + (sums.second * row.at(j))) * share);
+      dx[first + j] = row.factor * ((dy[first + j] * norm.gain(j)) - common);
+    });
   });
 }
 

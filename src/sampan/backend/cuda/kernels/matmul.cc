@@ -1,18 +1,9 @@
-#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/narrow.h"
+#include "sampan/backend/cuda/kernels/steps.h"
 #include "sampan/backend/cuda/kernels/tables.h"
 
 namespace sampan::cuda {
 namespace {
-
-void copy_rows(ConstMatrix in, Index rows, Index width, Matrix out) {
-  const In from = in.data;
-  const Out to = out.data;
-  const Index from_stride = in.stride;
-  const Index to_stride = out.stride;
-  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
-    to[(r * to_stride) + j] = from[(r * from_stride) + j];
-  });
-}
 
 // A warp takes a tile of 4 rows and 8 columns of the result, so that its reads and its writes both
 // fall into few sectors of memory.
@@ -38,37 +29,67 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
 // cuBLAS reads the weights in place.
 Array<Real> pack(const WeightView& /*weights*/, PackCache* /*cache*/) { return {}; }
 
-void clear(Matrix matrix, Index rows, Index width) {
-  const Out items = matrix.data;
-  const Index stride = matrix.stride;
-  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) { items[(r * stride) + j] = 0; });
+void gemm(driver::Gemm call, const Factor& a, const Factor& b) {
+  call.a = a.numbers();
+  call.lda = a.stride();
+  call.b = b.numbers();
+  call.ldb = b.stride();
+  call.precision = thread_settings().precision;
+  selected_gpu().launch_joined();
+  driver::gemm(call);
+}
+
+// A matrix of one row may have any stride, which BLAS would refuse.
+Factor factor_of(ConstMatrix matrix, Index rows, Index width) {
+  return {matrix.data, rows, width, std::max(matrix.stride, width)};
+}
+
+void run_epilogue(Index rows, EpilogueCommand command, const ElementwiseProgram* program) {
+  if (program == nullptr) {
+    const bool idle = command.addend == nullptr && command.bias == nullptr && !command.relu;
+    if (!idle || !command.has_sums) run_for_items(rows, command);
+    return;
+  }
+  const DeviceProgram code(*program, {});
+  if (joins_steps()) {
+    return join_step(rows, [&](JoinedSteps& steps) {
+      command.program = steps.number_of(code);
+      return command;
+    });
+  }
+  launch(rows, command.width, [=] SAMPAN_SHARED(Index r, Index j) {
+    command.finish(&code, r, j, command.sum_at(r, j));
+  });
 }
 
 // A row-major matrix is its own transpose in column-major order, so out = a * W is asked of BLAS
-// as out' = W' * a'. A matrix of one row may have any stride, which BLAS would refuse.
+// as out' = W' * a'.
 void multiply(const Matmul& p) {
   if (p.rows == 0 || p.columns == 0) return;
-  const bool adds = p.addend.data != nullptr;
-  if (adds && p.addend.data != p.out.data) copy_rows(p.addend, p.rows, p.columns, p.out);
-  if (p.inner > 0) {
-    driver::gemm({.transpose_a = p.weights.transposed,
-                  .m = p.columns,
-                  .n = p.rows,
-                  .k = p.inner,
-                  .a = p.weights.data,
-                  .lda = p.weights.stride(),
-                  .b = p.a.data,
-                  .ldb = std::max(p.a.stride, p.inner),
-                  .beta = scalar::indicator(adds),
-                  .c = p.out.data,
-                  .ldc = std::max(p.out.stride, p.columns)});
-  } else if (!adds) {
-    clear(p.out, p.rows, p.columns);
+  EpilogueCommand epilogue{p.columns,       p.out.data, p.out.stride, p.addend.data,
+                           p.addend.stride, p.bias,     p.relu,       p.inner > 0};
+  if (p.inner > 0 && joins_steps() && JoinedSteps::takes(p)) {
+    const auto make = [&](JoinedSteps& steps) {
+      if (p.epilogue != nullptr) epilogue.program = steps.number_of(DeviceProgram(*p.epilogue, {}));
+      return MatmulCommand{steps.number_of(p.weights), p.a.data, p.a.stride, epilogue};
+    };
+    return join_step(p.rows, make, &p.weights);
   }
-  finish_rows(p.out.data, p.out.stride, p.rows, p.columns, p.bias, p.relu);
-  if (p.epilogue == nullptr) return;
-  const Operand in{p.out.data};
-  module_tables().elementwise.run(*p.epilogue, {&in, 1}, {&p.out.data, 1}, p.rows, p.columns);
+  if (p.inner > 0) {
+    const bool in_place = p.addend.data == p.out.data;
+    const WeightView& w = p.weights;
+    gemm({.transpose_a = w.transposed,
+          .m = p.columns,
+          .n = p.rows,
+          .k = p.inner,
+          .beta = scalar::indicator(in_place),
+          .c = p.out.data,
+          .ldc = std::max(p.out.stride, p.columns)},
+         Factor(w.data, w.transposed ? w.columns : w.inner, w.stride(), w.stride()),
+         factor_of(p.a, p.rows, p.inner));
+    if (in_place) epilogue.addend = {};
+  }
+  run_epilogue(p.rows, epilogue, p.epilogue);
 }
 
 void multiply_transposed(const TransposedMatmul& p) {
@@ -77,20 +98,18 @@ void multiply_transposed(const TransposedMatmul& p) {
   }
   if (p.rows == 0 || p.columns == 0) return;
   if (p.inner == 0) {
-    if (!p.accumulate) clear(p.out, p.rows, p.columns);
+    if (!p.accumulate)
+      run_for_items(p.rows, CopyCommand{p.columns, {}, 0, 0, p.out.data, p.out.stride});
     return;
   }
-  driver::gemm({.transpose_b = true,
-                .m = p.columns,
-                .n = p.rows,
-                .k = p.inner,
-                .a = p.b.data,
-                .lda = std::max(p.b.stride, p.columns),
-                .b = p.a.data,
-                .ldb = std::max(p.a.stride, p.rows),
-                .beta = scalar::indicator(p.accumulate),
-                .c = p.out.data,
-                .ldc = std::max(p.out.stride, p.columns)});
+  gemm({.transpose_b = true,
+        .m = p.columns,
+        .n = p.rows,
+        .k = p.inner,
+        .beta = scalar::indicator(p.accumulate),
+        .c = p.out.data,
+        .ldc = std::max(p.out.stride, p.columns)},
+       factor_of(p.b, p.inner, p.columns), factor_of(p.a, p.inner, p.rows));
 }
 
 }  // namespace
@@ -99,19 +118,14 @@ void transpose_each(In in, Index count, Index rows, Index columns, Out out) {
   transpose_strided(in, columns, count, rows, columns, out, rows);
 }
 
-void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool relu) {
-  if (bias == nullptr && !relu) return;
-  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
-    Real& item = out[(r * stride) + j];
-    const Real sum = bias == nullptr ? item : item + bias[j];
-    item = relu ? scalar::at_least(sum, 0) : sum;
-  });
+void finish_rows(Out out, Index rows, Index width, In bias, bool relu) {
+  run_epilogue(rows, {.width = width, .out = out, .stride = width, .bias = bias, .relu = relu},
+               nullptr);
 }
 
 void add_matmul_kernels(Tables& tables) {
   tables.matmul = {
       pack, multiply, multiply, multiply_transposed, transpose, Entry<transpose_each>()};
-  tables.rows.copy = copy_rows;
 }
 
 }  // namespace sampan::cuda

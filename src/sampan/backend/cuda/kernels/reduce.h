@@ -4,7 +4,8 @@
 
 #include <optional>
 
-#include "sampan/backend/cuda/kernels/launch.h"
+#include "sampan/backend/cuda/kernels/block.h"
+#include "sampan/backend/cuda/kernels/segments.h"
 
 namespace sampan::cuda {
 
@@ -25,6 +26,28 @@ struct TwoSums {
   }
 };
 
+// A NaN wins.
+struct Largest {
+  Real value = -kInfinity;
+
+  SAMPAN_SHARED void add(Largest other) {
+    if (scalar::beats(other.value, value)) value = other.value;
+  }
+};
+
+struct Extent {
+  double squares = 0;
+  Real largest = 0;  // of the magnitudes; infinite for a NaN
+
+  SAMPAN_SHARED static Extent of(Real item) {
+    return {static_cast<double>(item) * item, std::isnan(item) ? kInfinity : std::abs(item)};
+  }
+  constexpr void add(Extent other) {
+    squares += other.squares;
+    largest = scalar::at_least(largest, other.largest);
+  }
+};
+
 // The maximum and the lowest place that has it, where a NaN wins. Of nothing, 0 and -1.
 struct FirstMax {
   Real value = 0;
@@ -39,65 +62,86 @@ struct FirstMax {
   }
 };
 
-// The most partial results that one thread joins.
-constexpr Index kFanIn = 32;
+// A block takes `across` neighbouring results, each with `down` threads, and one shard of their
+// items.
+struct ReductionPlan {
+  int across = 0;
+  int down = 0;
+  Index tiles = 0;
+  Index shards = 1;
 
-// How many threads share each of `results` reductions.
-inline Index shards_for(Index results, Index longest, Index width) {
-  constexpr Index kThreadsToFillGpu = Index{1} << 17;
-  constexpr Index kLeastItemsOfThread = 16;
-  // Neighbouring threads should read neighbouring items: other columns, or else other lanes.
-  const Index wanted = std::max(kThreadsToFillGpu / results, kFanIn / width);
-  return std::max<Index>(1, std::min(wanted, longest / kLeastItemsOfThread));
-}
-
-// Partial results are [segments][lanes][width]. Leaves their totals in the first kFanIn lanes.
-template <class Total>
-void fold_lanes(View<Total> partials, Index segments, Index lanes, Index width) {
-  for (Index left = lanes; left > kFanIn;) {
-    const Index kept = std::max(divide_up(left, kFanIn), kFanIn);
-    launch(segments * kept, width, [=] SAMPAN_SHARED(Index row, Index column) {
-      const Index first = row / kept * lanes;
-      Total total;
-      for (Index lane = row % kept; lane < left; lane += kept) {
-        total.add(partials[((first + lane) * width) + column]);
-      }
-      partials[((first + (row % kept)) * width) + column] = total;
-    });
-    left = kept;
+  ReductionPlan(Index results, Index longest, Index width) {
+    constexpr Index kBlocksToFillGpu = 1024;
+    constexpr Index kLeastItemsOfThread = 4;
+    const auto rounded_up = [](Index count, Index most) {
+      return static_cast<int>(std::bit_ceil<std::size_t>(std::clamp<Index>(count, 1, most)));
+    };
+    // Neighbouring threads should read neighbouring items: other columns, or else other lanes.
+    down = rounded_up(divide_up(longest, kLeastItemsOfThread), kThreads / rounded_up(width, kWarp));
+    across = kThreads / down;
+    tiles = divide_up(results, across);
+    shards = std::max<Index>(
+        1, std::min(kBlocksToFillGpu / tiles, longest / (2 * kLeastItemsOfThread * down)));
   }
+};
+
+// With several shards it writes `partials`, as [results][shards], and else it calls finish.
+template <class Total, class Term, class Finish>
+void reduce_shards(ReductionPlan plan, DeviceSegments segments, Index width, Term term,
+                   Finish finish, View<Total> partials) {
+  static_assert(sizeof(Total) <= kTotalBytes);
+  const Index results = segments.count * width;
+  launch_blocks(plan.tiles * plan.shards, {}, [=] SAMPAN_SHARED(const Block& block) {
+    const Index first = block.number() % plan.tiles * plan.across;
+    const Index shard = block.number() / plan.tiles;
+    const View<Total> totals = block.shared<Total>();
+    block.each(plan.across * plan.down, [&](int t) {
+      const Index result = first + (t % plan.across);
+      Total total;
+      if (result < results) {
+        const Index segment = result / width;
+        const Index column = result % width;
+        const Index end = segments.end(segment);
+        SAMPAN_UNROLL
+        for (Index item = segments.begin(segment) + (shard * plan.down) + (t / plan.across);
+             item < end; item += plan.shards * plan.down) {
+          total.add(term(segment, item, column));
+        }
+      }
+      totals[t] = total;
+    });
+    if (plan.down > kFanIn) block.fold(totals, plan.down, kFanIn, plan.across);
+    block.each(static_cast<int>(least<Index>(plan.across, results - first)), [&](int t) {
+      Total total;
+      for (int lane = 0; lane < least(plan.down, kFanIn); ++lane)
+        total.add(totals[(lane * plan.across) + t]);
+      if (plan.shards == 1) {
+        finish((first + t) / width, (first + t) % width, total);
+      } else {
+        partials[((first + t) * plan.shards) + shard] = total;
+      }
+    });
+  });
 }
 
 // For each segment and each of `width` columns, joins term(segment, item, column) over the
-// segment's items and calls finish(segment, column, total).
+// segment's items and calls finish(segment, column, total). It takes two launches at most.
 template <class Total, class Term, class Finish>
 void reduce(DeviceSegments segments, Index width, Term term, Finish finish) {
-  if (segments.count * width == 0) return;
-  const Index lanes = shards_for(segments.count * width, segments.longest, width);
+  const Index results = segments.count * width;
+  if (results == 0) return;
+  const ReductionPlan plan(results, segments.longest, width);
+  const Index shards = plan.shards;
   std::optional<Scratch<Total>> scratch;
   const View<Total> partials =
-      lanes > 1 ? scratch.emplace(segments.count * lanes * width).view() : View<Total>();
-  launch(segments.count * lanes, width, [=] SAMPAN_SHARED(Index row, Index column) {
-    const Index segment = row / lanes;
-    const Index end = segments.end(segment);
-    Total total;
-    for (Index item = segments.begin(segment) + (row % lanes); item < end; item += lanes) {
-      total.add(term(segment, item, column));
-    }
-    if (lanes == 1) {
-      finish(segment, column, total);
-    } else {
-      partials[(row * width) + column] = total;
-    }
-  });
-  if (lanes == 1) return;
-  fold_lanes(partials, segments.count, lanes, width);
-  launch(segments.count, width, [=] SAMPAN_SHARED(Index segment, Index column) {
-    Total total;
-    for (Index lane = 0; lane < lanes && lane < kFanIn; ++lane) {
-      total.add(partials[(((segment * lanes) + lane) * width) + column]);
-    }
-    finish(segment, column, total);
+      shards > 1 ? scratch.emplace(results * shards).view() : View<Total>();
+  reduce_shards<Total>(plan, segments, width, term, finish, partials);
+  if (shards == 1) return;
+  launch_blocks(results, block_for(shards), [=] SAMPAN_SHARED(const Block& block) {
+    const Index result = block.number();
+    const auto total =
+        block.reduce<Total>(shards, [&](Index i) { return partials[(result * shards) + i]; });
+    block.each(1, [&](int) { finish(result / width, result % width, total); });
   });
 }
 

@@ -1,11 +1,19 @@
-#include "sampan/backend/cuda/kernels/reduce.h"
+#include "sampan/backend/cuda/kernels/steps.h"
 #include "sampan/backend/cuda/kernels/tables.h"
 
 namespace sampan::cuda {
 namespace {
 
+void copy_rows(ConstMatrix in, Index rows, Index width, Matrix out) {
+  run_for_items(rows, CopyCommand{width, in.data, in.stride, rows, out.data, out.stride});
+}
+
+void copy_and_pad(In in, Index kept, Index rows, Index width, Out out) {
+  run_for_items(rows, CopyCommand{width, in, width, kept, out, width});
+}
+
 void gather(In in, const Index* host_index, Index rows, Index width, Out out) {
-  const Scratch<Index> staged(host_index, rows);
+  const Staged<Index> staged(host_index, rows);
   const Ids index = staged.view();
   launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
     out[(r * width) + j] = index[r] < 0 ? 0 : in[(index[r] * width) + j];
@@ -36,21 +44,18 @@ void segment_sum(Segments segments, const Index* index, In weights, In in, Index
     return sum_segments(staged.segments(), {}, weights, in + (staged.first() * width), width,
                         accumulate, {}, out);
   }
-  const Scratch<Index> rows(index + staged.first(), staged.items());
+  const Staged<Index> rows(index + staged.first(), staged.items());
   sum_segments(staged.segments(), rows.view(), weights, in, width, accumulate, {}, out);
 }
 
 void scatter_add(In in, const Index* index, Index rows, Index width, Out out) {
-  const Groups groups({index, index + rows});
-  const StagedSegments staged_segments(groups.segments());
-  const Scratch<Index> places(groups.places);
-  const Scratch<Index> targets(groups.keys);
-  sum_segments(staged_segments.segments(), places.view(), {}, in, width, true, targets.view(), out);
+  const StagedGroups groups({index, index + rows});
+  sum_segments(groups.segments(), groups.places(), {}, in, width, true, groups.keys(), out);
 }
 
 void gather_columns(In in, Index in_width, const Index* host_index, Index rows, Index out_width,
                     Out out) {
-  const Scratch<Index> staged(host_index, out_width);
+  const Staged<Index> staged(host_index, out_width);
   const Ids index = staged.view();
   launch(rows, out_width, [=] SAMPAN_SHARED(Index r, Index j) {
     out[(r * out_width) + j] = in[(r * in_width) + index[j]];
@@ -59,13 +64,10 @@ void gather_columns(In in, Index in_width, const Index* host_index, Index rows, 
 
 void scatter_columns(In in, Index in_width, const Index* index, Index rows, Index out_width,
                      Out out) {
-  const Groups groups({index, index + in_width});
-  const StagedSegments staged_segments(groups.segments());
-  const Scratch<Index> staged_places(groups.places);
-  const Scratch<Index> staged_targets(groups.keys);
-  const DeviceSegments segments = staged_segments.segments();
-  const Ids places = staged_places.view();
-  const Ids targets = staged_targets.view();
+  const StagedGroups groups({index, index + in_width});
+  const DeviceSegments segments = groups.segments();
+  const Ids places = groups.places();
+  const Ids targets = groups.keys();
   fill(out, rows * out_width, 0);
   launch(rows, segments.count, [=] SAMPAN_SHARED(Index r, Index s) {
     Real sum = 0;
@@ -102,7 +104,7 @@ void row_maxima(In in, Index rows, Index width, Out maxima, Index* columns) {
 
 // Rows seldom share an argmax, so atomic additions seldom have an order to differ in.
 void scatter_argmax(In in, const Index* host_argmax, Index rows, Index width, Out out) {
-  const Scratch<Index> staged(host_argmax, rows * width);
+  const Staged<Index> staged(host_argmax, rows * width);
   const Ids argmax = staged.view();
   launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
     const Index at = (r * width) + j;
@@ -123,13 +125,32 @@ void column_sums(ConstMatrix in, Index rows, Index width, Out out) {
   sum_columns(in.data, in.stride, rows, width, false, out);
 }
 
-void dropout(In in, const RandomKey* host_keys, Real rate, Index rows, Index width, Out out) {
-  const Scratch<RandomKey> staged(host_keys, rows);
-  const View<const RandomKey> keys = staged.view();
+void misses(In scores, const Index* host_labels, Index rows, Index width, Index top_k, Out out) {
+  const Staged<Index> staged(host_labels, rows);
+  const Ids labels = staged.view();
+  reduce<Sum>(
+      {rows, width}, 1,
+      [=] SAMPAN_SHARED(Index r, Index i, Index) {
+        const Index first = r * width;
+        return Sum{scalar::outranks(scores[i], i - first, scores[first + labels[r]], labels[r])};
+      },
+      [=] SAMPAN_SHARED(Index r, Index, Sum better) {
+        out[r] = scalar::missed(better.value, top_k);
+      });
+}
+
+void dropout(In in, const RowKeys& host_keys, Real rate, Index rows, Index width, Out out) {
+  const StagedRowKeys staged(host_keys);
+  const DeviceRowKeys keys = staged.keys();
   const Index threshold = scalar::dropout_threshold(rate);
-  launch(rows, width, [=] SAMPAN_SHARED(Index r, Index j) {
-    const Index at = (r * width) + j;
-    out[at] = scalar::dropout_draw(keys[r], j) > threshold ? in[at] : 0;
+  // A thread finds its row's key once for several columns.
+  const Index lanes = std::min(width, divide_up(width, 8 * kWarp) * kWarp);
+  launch(rows, lanes, [=] SAMPAN_SHARED(Index r, Index lane) {
+    const RandomKey key = keys[r];
+    for (Index j = lane; j < width; j += lanes) {
+      const Index at = (r * width) + j;
+      out[at] = scalar::dropout_draw(key, j) > threshold ? in[at] : 0;
+    }
   });
 }
 
@@ -146,6 +167,8 @@ void sum_columns(In in, Index stride, Index rows, Index width, bool accumulate, 
 
 void add_row_kernels(Tables& tables) {
   RowKernels& rows = tables.rows;
+  rows.copy = copy_rows;
+  rows.copy_and_pad = Entry<copy_and_pad>();
   rows.gather = Entry<gather>();
   rows.scatter_add = Entry<scatter_add>();
   rows.gather_columns = Entry<gather_columns>();
@@ -156,6 +179,7 @@ void add_row_kernels(Tables& tables) {
   rows.row_sums = Entry<row_sums>();
   rows.column_sums = Entry<column_sums>();
   rows.row_maxima = Entry<row_maxima>();
+  rows.misses = Entry<misses>();
   rows.dropout = Entry<dropout>();
 }
 

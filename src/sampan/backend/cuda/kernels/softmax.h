@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sampan/backend/cuda/kernels/launch.h"
+#include "sampan/backend/cuda/kernels/reduce.h"
 
 namespace sampan::cuda {
 
-// What the softmax of a segment needs besides the segment's items.
+// What the softmax of some items needs besides them.
 struct SoftmaxScale {
   Real largest = 0;
   Real sum = 0;
@@ -14,6 +14,13 @@ struct SoftmaxScale {
   SAMPAN_SHARED Real probability(Real x) const { return weight(x) / sum; }
 };
 
-void find_softmax_scales(DeviceSegments segments, In in, Real floor, View<SoftmaxScale> scales);
+SAMPAN_SHARED inline SoftmaxScale softmax_scale(const Block& block, In items, Index count,
+                                                Real floor) {
+  const auto item = [&](Index i) { return Largest{items[i]}; };
+  SoftmaxScale scale{block.reduce<Largest>(count, item).value, 0, floor};
+  const auto weight = [&](Index i) { return Sum{scale.weight(items[i])}; };
+  scale.sum = static_cast<Real>(block.reduce<Sum>(count, weight).value);
+  return scale;
+}
 
 }  // namespace sampan::cuda

@@ -48,10 +48,13 @@ void add_convolution_kernels(Tables& tables);
 void add_pooling_kernels(Tables& tables);
 void add_batch_norm_kernels(Tables& tables);
 
+// See GpuModule.
+void measure(std::span<const std::span<const Real>> arrays, Index squared, double* out);
+
 // Kernels that other files build on.
 void transpose_each(In in, Index count, Index rows, Index columns, Out out);
 void sum_columns(In in, Index stride, Index rows, Index width, bool accumulate, Out out);
 // out = out + bias, then negative results become 0 if `relu`. The bias is optional.
-void finish_rows(Out out, Index stride, Index rows, Index width, In bias, bool relu);
+void finish_rows(Out out, Index rows, Index width, In bias, bool relu);
 
 }  // namespace sampan::cuda

@@ -39,12 +39,12 @@ class Clique {
     const std::size_t bytes = part.size() * sizeof(Real);
     for (std::size_t i = 0; i < devices_.size(); ++i) {
       set_device(devices_[i]);
-      copy(buffers_[i], arrays[i] + part.begin, bytes, Direction::kWithinDevice, Stream::kWork);
+      copy(buffers_[i], arrays[i] + part.begin, bytes, Direction::kWithinDevice);
     }
     sum_buffers(part.size());
     for (std::size_t i = 0; i < devices_.size(); ++i) {
       set_device(devices_[i]);
-      copy(arrays[i] + part.begin, buffers_[i], bytes, Direction::kWithinDevice, Stream::kWork);
+      copy(arrays[i] + part.begin, buffers_[i], bytes, Direction::kWithinDevice);
     }
   }
 
@@ -54,7 +54,7 @@ class Clique {
     constexpr ncclDataType_t kType = sizeof(Real) == sizeof(float) ? ncclFloat : ncclDouble;
     std::vector<cudaStream_t> streams;
     streams.reserve(devices_.size());
-    for (const int device : devices_) streams.push_back(context_of(device).work);
+    for (const int device : devices_) streams.push_back(context_of(device).stream);
     check_nccl(ncclGroupStart(), "ncclGroupStart");
     ncclResult_t status = ncclSuccess;
     for (std::size_t i = 0; i < devices_.size() && status == ncclSuccess; ++i) {

@@ -9,8 +9,8 @@ namespace sampan::cuda {
 
 // What the driver keeps for a device, until the process ends.
 struct DeviceContext {
-  cudaStream_t work = nullptr;
-  cudaStream_t input = nullptr;
+  cudaStream_t stream = nullptr;
+  int most_shared_bytes = 0;
   cudaMemPool_t pool = nullptr;
   std::mutex blas_mutex;
   cublasHandle_t blas = nullptr;  // made on first use

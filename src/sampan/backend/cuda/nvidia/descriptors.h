@@ -71,39 +71,39 @@ Descriptor<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destr
   return {made, destroy};
 }
 
-inline Descriptor<cudnnTensorStruct> describe(const Tensor& tensor) {
+inline Descriptor<cudnnTensorStruct> describe(const Tensor& tensor,
+                                              cudnnDataType_t type = kDataType) {
   auto result = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-  check_dnn(cudnnSetTensorNdDescriptor(result.get(), kDataType, tensor.rank, tensor.sizes.data(),
+  check_dnn(cudnnSetTensorNdDescriptor(result.get(), type, tensor.rank, tensor.sizes.data(),
                                        tensor.strides.data()),
             "cudnnSetTensorNdDescriptor");
   return result;
 }
 
-// Of batch norm's arrays with a number for each channel.
-inline Descriptor<cudnnTensorStruct> describe_channels(cudnnTensorDescriptor_t images) {
-  auto result = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-  check_dnn(cudnnDeriveBNTensorDescriptor(result.get(), images, CUDNN_BATCHNORM_SPATIAL),
-            "cudnnDeriveBNTensorDescriptor");
-  return result;
+constexpr cudnnDataType_t type_of(GpuPrecision precision) {
+  return precision == GpuPrecision::kBfloat16 ? CUDNN_DATA_BFLOAT16 : kDataType;
 }
 
 struct ConvolutionDescriptors {
-  explicit ConvolutionDescriptors(const Convolution& c) : x(describe(c.x)), y(describe(c.y)) {
+  explicit ConvolutionDescriptors(const Convolution& c)
+      : x(describe(c.x, type_of(c.precision))), y(describe(c.y, type_of(c.precision))) {
     const Slide& slide = c.slide;
     // The sizes are K, C, [T,] R, S in either format, where C is that of one group.
     const std::array<int, 5> sizes{c.y.sizes[1], c.x.sizes[1] / c.groups, slide.size[0],
                                    slide.size[1], slide.size[2]};
-    check_dnn(cudnnSetFilterNdDescriptor(filters.get(), kDataType, CUDNN_TENSOR_NHWC, c.x.rank,
-                                         sizes.data()),
+    check_dnn(cudnnSetFilterNdDescriptor(filters.get(), type_of(c.precision), CUDNN_TENSOR_NHWC,
+                                         c.x.rank, sizes.data()),
               "cudnnSetFilterNdDescriptor");
     check_dnn(cudnnSetConvolutionNdDescriptor(sums.get(), c.x.rank - 2, slide.padding.data(),
                                               slide.stride.data(), slide.dilation.data(),
                                               CUDNN_CROSS_CORRELATION, kDataType),
               "cudnnSetConvolutionNdDescriptor");
     check_dnn(cudnnSetConvolutionGroupCount(sums.get(), c.groups), "cudnnSetConvolutionGroupCount");
-    // The default would allow TF32, which keeps only 10 bits of each factor.
-    check_dnn(cudnnSetConvolutionMathType(sums.get(), CUDNN_FMA_MATH),
-              "cudnnSetConvolutionMathType");
+    // The default would allow TF32 unasked.
+    const bool exact = c.precision == GpuPrecision::kFloat32;
+    check_dnn(
+        cudnnSetConvolutionMathType(sums.get(), exact ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH),
+        "cudnnSetConvolutionMathType");
   }
 
   Descriptor<cudnnTensorStruct> x;

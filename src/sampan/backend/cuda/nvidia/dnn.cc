@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "sampan/backend/cuda/driver.h"
-#include "sampan/backend/cuda/gpu.h"
 #include "sampan/backend/cuda/nvidia/algorithms.h"
 #include "sampan/backend/cuda/nvidia/context.h"
 #include "sampan/backend/cuda/nvidia/descriptors.h"
+#include "sampan/backend/cuda/scratch.h"
 
 namespace sampan::cuda::dnn {
 namespace {
@@ -32,12 +32,14 @@ struct Library {
 template <class Work>
 bool attempt(const Work& work) {
   static auto& libraries = *new std::vector<Library>(driver::device_count());
+  selected_gpu().launch_joined();
   Library& library = libraries.at(current_device());
   const std::lock_guard lock(library.mutex);
   if (library.handle == nullptr) {
     cudnnHandle_t handle = nullptr;
     cudnnStatus_t status = cudnnCreate(&handle);
-    if (status == CUDNN_STATUS_SUCCESS) status = cudnnSetStream(handle, driver::work_stream());
+    if (status == CUDNN_STATUS_SUCCESS)
+      status = cudnnSetStream(handle, context_of(current_device()).stream);
     if (status != CUDNN_STATUS_SUCCESS) {
       const std::string message =
           text("cuDNN cannot start on GPU ", current_device(), ": ", cudnnGetErrorString(status));
@@ -58,8 +60,9 @@ bool attempt(const Work& work) {
 // them: two arguments and the result.
 template <class Performance, class First, class Second, class Result>
 void convolve(Library& library, const std::pair<Pass, Convolution>& key,
-              cudnnConvolutionDescriptor_t sums, First first, In first_data, Second second,
-              In second_data, Result result, Out result_data, auto ask, auto measure, auto run) {
+              cudnnConvolutionDescriptor_t sums, First first, Numbers first_data, Second second,
+              Numbers second_data, Result result, Results result_data, auto ask, auto measure,
+              auto run) {
   cudnnHandle_t handle = library.handle;
   auto plan = library.plans.find(key);
   if (plan == library.plans.end()) {
@@ -84,7 +87,7 @@ void convolve(Library& library, const std::pair<Pass, Convolution>& key,
 
 }  // namespace
 
-bool convolution_forward(const Convolution& convolution, In x, In filters, Out y) {
+bool convolution_forward(const Convolution& convolution, Numbers x, Numbers filters, Results y) {
   return attempt([&](Library& library) {
     const ConvolutionDescriptors d(convolution);
     convolve<cudnnConvolutionFwdAlgoPerf_t>(
@@ -94,7 +97,8 @@ bool convolution_forward(const Convolution& convolution, In x, In filters, Out y
   });
 }
 
-bool convolution_backward_data(const Convolution& convolution, In filters, In dy, Out dx) {
+bool convolution_backward_data(const Convolution& convolution, Numbers filters, Numbers dy,
+                               Results dx) {
   return attempt([&](Library& library) {
     const ConvolutionDescriptors d(convolution);
     convolve<cudnnConvolutionBwdDataAlgoPerf_t>(
@@ -104,7 +108,8 @@ bool convolution_backward_data(const Convolution& convolution, In filters, In dy
   });
 }
 
-bool convolution_backward_filter(const Convolution& convolution, In x, In dy, Out d_filters) {
+bool convolution_backward_filter(const Convolution& convolution, Numbers x, Numbers dy,
+                                 Results d_filters) {
   return attempt([&](Library& library) {
     const ConvolutionDescriptors d(convolution);
     convolve<cudnnConvolutionBwdFilterAlgoPerf_t>(
@@ -132,33 +137,6 @@ bool pooling_backward(const Pooling& pooling, In dy, Out dx) {
                              dy.data(), d.x.get(), dx.data(), &kZero, d.x.get(), dx.data()),
         "cudnnPoolingBackward");
   });
-}
-
-bool batch_norm_inference(const Tensor& tensor, In x, In scale, In shift, In mean, In variance,
-                          double epsilon, Out y) {
-  return epsilon >= CUDNN_BN_MIN_EPSILON && attempt([&](const Library& library) {
-           const auto images = describe(tensor);
-           const auto channels = describe_channels(images.get());
-           check_dnn(cudnnBatchNormalizationForwardInference(
-                         library.handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, images.get(),
-                         x.data(), images.get(), y.data(), channels.get(), scale.data(),
-                         shift.data(), mean.data(), variance.data(), epsilon),
-                     "cudnnBatchNormalizationForwardInference");
-         });
-}
-
-bool batch_norm_backward(const Tensor& tensor, In x, In dy, In scale, In mean, In inverse_deviation,
-                         double epsilon, Out dx, Out d_scale, Out d_shift) {
-  return epsilon >= CUDNN_BN_MIN_EPSILON && attempt([&](const Library& library) {
-           const auto images = describe(tensor);
-           const auto channels = describe_channels(images.get());
-           check_dnn(cudnnBatchNormalizationBackward(
-                         library.handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, &kOne, &kZero,
-                         images.get(), x.data(), images.get(), dy.data(), images.get(), dx.data(),
-                         channels.get(), scale.data(), d_scale.data(), d_shift.data(), epsilon,
-                         mean.data(), inverse_deviation.data()),
-                     "cudnnBatchNormalizationBackward");
-         });
 }
 
 }  // namespace sampan::cuda::dnn

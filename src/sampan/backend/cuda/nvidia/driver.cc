@@ -14,9 +14,7 @@ namespace {
 
 DeviceContext& own_context() { return context_of(current_device()); }
 
-cudaStream_t stream_of(driver::Stream stream) {
-  return stream == driver::Stream::kWork ? own_context().work : own_context().input;
-}
+cudaStream_t own_stream() { return own_context().stream; }
 
 cudaEvent_t event_of(driver::Event* event) { return reinterpret_cast<cudaEvent_t>(event); }
 
@@ -28,12 +26,11 @@ void check_blas(cublasStatus_t status, const char* what) {
   throw Error(message);
 }
 
-// A new handle has the default math mode, which keeps full precision: TF32 is used only on request.
 cublasHandle_t blas_of(DeviceContext& context) {
   if (context.blas != nullptr) return context.blas;
   cublasHandle_t handle = nullptr;
   check_blas(cublasCreate(&handle), "cublasCreate");
-  check_blas(cublasSetStream(handle, context.work), "cublasSetStream");
+  check_blas(cublasSetStream(handle, context.stream), "cublasSetStream");
   return context.blas = handle;
 }
 
@@ -64,8 +61,7 @@ void require_features(int device) {
 
 void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
-  // Thrust would take an error that is left here for one of its next launch.
-  cudaGetLastError();
+  cudaGetLastError();  // or another library would take it for its own
   const std::string message = text("CUDA: ", what, " failed: ", cudaGetErrorString(status));
   if (status == cudaErrorMemoryAllocation) throw MemoryError(message);
   if (status == cudaErrorInitializationError) {
@@ -106,12 +102,11 @@ int device_count() {
 
 void set_device(int id) { check(cudaSetDevice(id), "cudaSetDevice"); }
 
-void start_device() {
+Limits start_device() {
   const int id = current_device();
   require_features(id);
   DeviceContext& context = context_of(id);
-  check(cudaStreamCreateWithFlags(&context.work, cudaStreamNonBlocking), "cudaStreamCreate");
-  check(cudaStreamCreateWithFlags(&context.input, cudaStreamNonBlocking), "cudaStreamCreate");
+  check(cudaStreamCreateWithFlags(&context.stream, cudaStreamNonBlocking), "cudaStreamCreate");
   // A pool of our own, because other libraries in the process share the default one's settings.
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
@@ -122,6 +117,8 @@ void start_device() {
   std::uint64_t kept = std::numeric_limits<std::uint64_t>::max();
   check(cudaMemPoolSetAttribute(context.pool, cudaMemPoolAttrReleaseThreshold, &kept),
         "cudaMemPoolSetAttribute");
+  context.most_shared_bytes = attribute_of(id, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  return {attribute_of(id, cudaDevAttrMultiProcessorCount), context.most_shared_bytes};
 }
 
 std::string device_name() {
@@ -130,11 +127,11 @@ std::string device_name() {
   return properties.name;
 }
 
-void* allocate(std::size_t bytes, Stream stream) {
+void* allocate(std::size_t bytes) {
   cudaMemPool_t pool = own_context().pool;
   for (const bool last_try : {false, true}) {
     void* block = nullptr;
-    const cudaError_t status = cudaMallocFromPoolAsync(&block, bytes, pool, stream_of(stream));
+    const cudaError_t status = cudaMallocFromPoolAsync(&block, bytes, pool, own_stream());
     if (status != cudaErrorMemoryAllocation) {
       check(status, "cudaMallocFromPoolAsync");
       return block;
@@ -148,7 +145,7 @@ void* allocate(std::size_t bytes, Stream stream) {
   return nullptr;
 }
 
-void release(void* block) { check(cudaFreeAsync(block, work_stream()), "cudaFreeAsync"); }
+void release(void* block) { check(cudaFreeAsync(block, own_stream()), "cudaFreeAsync"); }
 
 void* allocate_pinned(std::size_t bytes) {
   void* block = nullptr;
@@ -156,23 +153,23 @@ void* allocate_pinned(std::size_t bytes) {
   return block;
 }
 
-void copy(void* to, const void* from, std::size_t bytes, Direction direction, Stream stream) {
+void copy(void* to, const void* from, std::size_t bytes, Direction direction) {
   cudaMemcpyKind kind = cudaMemcpyDeviceToDevice;
   if (direction == Direction::kToDevice) kind = cudaMemcpyHostToDevice;
   if (direction == Direction::kToHost) kind = cudaMemcpyDeviceToHost;
-  check(cudaMemcpyAsync(to, from, bytes, kind, stream_of(stream)), "cudaMemcpyAsync");
+  check(cudaMemcpyAsync(to, from, bytes, kind, own_stream()), "cudaMemcpyAsync");
 }
 
 void copy_from_device(int source, void* to, const void* from, std::size_t bytes) {
-  check(cudaMemcpyPeerAsync(to, current_device(), from, source, bytes, work_stream()),
+  check(cudaMemcpyPeerAsync(to, current_device(), from, source, bytes, own_stream()),
         "cudaMemcpyPeerAsync");
 }
 
 void zero(void* device, std::size_t bytes) {
-  check(cudaMemsetAsync(device, 0, bytes, work_stream()), "cudaMemsetAsync");
+  check(cudaMemsetAsync(device, 0, bytes, own_stream()), "cudaMemsetAsync");
 }
 
-void synchronize() { check(cudaStreamSynchronize(work_stream()), "queued work"); }
+void synchronize() { check(cudaStreamSynchronize(own_stream()), "queued work"); }
 
 Event* make_event() {
   cudaEvent_t event = nullptr;
@@ -180,32 +177,49 @@ Event* make_event() {
   return reinterpret_cast<Event*>(event);
 }
 
-void record(Event* event, Stream stream) {
-  check(cudaEventRecord(event_of(event), stream_of(stream)), "cudaEventRecord");
+void record(Event* event) {
+  check(cudaEventRecord(event_of(event), own_stream()), "cudaEventRecord");
 }
 
 void wait_on_host(Event* event) { check(cudaEventSynchronize(event_of(event)), "queued work"); }
 
-void wait_on_work_stream(Event* event) {
-  check(cudaStreamWaitEvent(work_stream(), event_of(event), cudaEventWaitDefault),
+void wait_on_stream(Event* event) {
+  check(cudaStreamWaitEvent(own_stream(), event_of(event), cudaEventWaitDefault),
         "cudaStreamWaitEvent");
 }
 
-CUstream_st* work_stream() { return own_context().work; }
+void launch(const void* kernel, const Grid& grid, void** arguments) {
+  constexpr Index kSharedWithoutAsking = 48 << 10;
+  const DeviceContext& context = own_context();
+  if (grid.shared_bytes > kSharedWithoutAsking) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               context.most_shared_bytes),
+          "cudaFuncSetAttribute");
+  }
+  const dim3 blocks(static_cast<unsigned>(grid.blocks));
+  const dim3 threads(grid.threads);
+  const auto shared = static_cast<std::size_t>(grid.shared_bytes);
+  check(
+      grid.cooperative
+          ? cudaLaunchCooperativeKernel(kernel, blocks, threads, arguments, shared, context.stream)
+          : cudaLaunchKernel(kernel, blocks, threads, arguments, shared, context.stream),
+      "the launch of a kernel");
+}
 
 void gemm(const Gemm& call) {
-#ifdef SAMPAN_DOUBLE
-  constexpr auto kGemm = cublasDgemm_64;
-#else
-  constexpr auto kGemm = cublasSgemm_64;
-#endif
+  constexpr bool kFloats = sizeof(Real) == sizeof(float);
+  constexpr cudaDataType kType = kFloats ? CUDA_R_32F : CUDA_R_64F;
+  const cudaDataType factors = call.precision == GpuPrecision::kBfloat16 ? CUDA_R_16BF : kType;
+  cublasComputeType_t sums = kFloats ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_64F;
+  if (call.precision == GpuPrecision::kTf32) sums = CUBLAS_COMPUTE_32F_FAST_TF32;
   const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const Real one = 1;
   DeviceContext& context = own_context();
   const std::lock_guard lock(context.blas_mutex);
-  check_blas(kGemm(blas_of(context), operation(call.transpose_a), operation(call.transpose_b),
-                   call.m, call.n, call.k, &one, call.a.data(), call.lda, call.b.data(), call.ldb,
-                   &call.beta, call.c.data(), call.ldc),
+  check_blas(cublasGemmEx_64(blas_of(context), operation(call.transpose_a),
+                             operation(call.transpose_b), call.m, call.n, call.k, &one,
+                             call.a.data(), factors, call.lda, call.b.data(), factors, call.ldb,
+                             &call.beta, call.c.data(), kType, call.ldc, sums, CUBLAS_GEMM_DEFAULT),
              "cuBLAS's matrix product");
 }
 
