@@ -1,4 +1,4 @@
-"""Writes the benchmark's table and chart into the manual."""
+"""Writes the benchmarks' tables and chart into the manual."""
 
 import re
 from pathlib import Path
@@ -36,9 +36,25 @@ def draw(results, path):
     figure.savefig(path, dpi=110)
 
 
+def fill(page, target, content):
+    """Replace what stands between the marks of a make target."""
+    marks = re.compile(rf"(<!-- make {target} -->\n).*?(<!-- end -->)", re.DOTALL)
+    page.write_text(marks.sub(lambda m: f"{m[1]}{content}\n{m[2]}", page.read_text()))
+
+
 def record(results, peak_gflops):
-    page = DOCS / "performance.md"
-    marks = re.compile(r"(<!-- make bench -->\n).*?(<!-- end -->)", re.DOTALL)
-    filled = table(results, peak_gflops)
-    page.write_text(marks.sub(lambda m: f"{m[1]}{filled}\n{m[2]}", page.read_text()))
+    fill(DOCS / "performance.md", "bench", table(results, peak_gflops))
     draw(results, DOCS / "pictures" / "speed.png")
+
+
+def record_gpu(results, precisions, card, peer):
+    """`results` has, for each workload and precision, Sampan's and the peer's seconds."""
+    titles = (f"Sampan in {name}, ms | PyTorch, ms | Speed-up" for name in precisions)
+    lines = [f"| Workload | {' | '.join(titles)} |", "|---|" + "---:|" * 3 * len(precisions)]
+    for name, pairs in results.items():
+        cells = (
+            f"{own * 1e3:.2f} | {other * 1e3:.2f} | {other / own:.2f}x" for own, other in pairs
+        )
+        lines.append(f"| `{name}` | {' | '.join(cells)} |")
+    lines += ["", f"The card is an {card}, and the peer is {peer}."]
+    fill(DOCS / "gpu.md", "bench-gpu", "\n".join(lines))

@@ -18,17 +18,21 @@ import workloads
 
 
 def padded(column):
-    return pad_sequence([torch.tensor(s) for s in column]), torch.tensor([len(s) for s in column])
+    """Return ids, lengths, and the lengths again for the host, so that no step waits for a GPU."""
+    lengths = torch.tensor([len(s) for s in column])
+    return pad_sequence([torch.tensor(s) for s in column]), lengths, lengths
 
 
-def mask(lengths):
-    return torch.arange(int(lengths.max()))[:, None] < lengths
+def mask(column):
+    return torch.arange(len(column[0]), device=column[0].device)[:, None] < column[1]
 
 
-def run_packed(rnn, x, lengths):
-    return pad_packed_sequence(
-        rnn(pack_padded_sequence(x, lengths.cpu(), enforce_sorted=False))[0]
-    )[0]
+def run_packed(rnn, x, column):
+    return pad_packed_sequence(rnn(pack_padded_sequence(x, column[2], enforce_sorted=False))[0])[0]
+
+
+def last_states(h, ends):
+    return h[ends, torch.arange(len(ends), device=h.device)]
 
 
 class Text(nn.Module):
@@ -60,9 +64,9 @@ class Lstm(Text):
             self.variants += ("packed",)
 
     def forward(self, variant, words, label):
-        x, lengths = self.embed(words[0]), words[1]
-        h = run_packed(self.rnn, x, lengths) if variant == "packed" else self.rnn(x)[0]
-        return F.cross_entropy(self.out(h[lengths - 1, torch.arange(len(lengths))]), label)
+        x = self.embed(words[0])
+        h = run_packed(self.rnn, x, words) if variant == "packed" else self.rnn(x)[0]
+        return F.cross_entropy(self.out(last_states(h, words[1] - 1)), label)
 
 
 class Cell(Text):
@@ -85,12 +89,10 @@ class Cell(Text):
 
     def forward(self, variant, words, label):
         step = self.compiled if variant == "compiled" else self.step
-        states = [torch.zeros(len(label), self.out.in_features)]
+        states = [torch.zeros(len(label), self.out.in_features, device=label.device)]
         for x in self.inputs(self.embed(words[0])).unbind():
             states.append(step(x, states[-1]))
-        return F.cross_entropy(
-            self.out(torch.stack(states)[words[1], torch.arange(len(label))]), label
-        )
+        return F.cross_entropy(self.out(last_states(torch.stack(states), words[1])), label)
 
 
 class Tagger(Text):
@@ -104,10 +106,8 @@ class Tagger(Text):
         self.moves = nn.Parameter(torch.zeros(w["tags"], w["tags"]))
 
     def forward(self, variant, words, tags):
-        x, live, tags = self.embed(words[0]), mask(words[1]), tags[0]
-        scores = self.out(
-            run_packed(self.rnn, x, words[1]) if variant == "packed" else self.rnn(x)[0]
-        )
+        x, live, tags = self.embed(words[0]), mask(words), tags[0]
+        scores = self.out(run_packed(self.rnn, x, words) if variant == "packed" else self.rnn(x)[0])
         gold = (scores.gather(2, tags[..., None])[..., 0] * live).sum()
         gold = gold + (self.moves[tags[:-1], tags[1:]] * live[1:]).sum()
         alpha, *rest = scores.unbind()
@@ -141,12 +141,10 @@ class Seq2seq(Text):
 
     def forward(self, variant, source, target, following):
         x = self.source(source[0])
-        encoded = (
-            run_packed(self.encoder, x, source[1]) if variant == "packed" else self.encoder(x)[0]
-        )
+        encoded = run_packed(self.encoder, x, source) if variant == "packed" else self.encoder(x)[0]
         h = torch.tanh(self.boot(encoded[0].chunk(2, 1)[1]))
         encoded = encoded.transpose(0, 1).contiguous()
-        keys, padding, states = self.keys(encoded), ~mask(source[1]).T, []
+        keys, padding, states = self.keys(encoded), ~mask(source).T, []
         for word in self.target(target[0]).unbind():
             scores = self.score(torch.tanh(keys + self.query(h)[:, None]))[..., 0].masked_fill(
                 padding, -1e9
@@ -154,8 +152,29 @@ class Seq2seq(Text):
             context = torch.bmm(scores.softmax(1)[:, None], encoded)[:, 0]
             h = self.decoder(torch.cat([context, word], 1), h)
             states.append(h)
-        live = mask(target[1])
+        live = mask(target)
         return F.cross_entropy(self.out(torch.stack(states)[live]), following[0][live])
+
+
+class Transformer(Text):
+    variants = ("padded", "chunks-2")
+
+    def __init__(self, w):
+        super().__init__()
+        size = w["hidden"]
+        self.embed, self.positions = nn.Embedding(w["vocab"], size), nn.Embedding(512, size)
+        self.norm, self.out = nn.LayerNorm(size), nn.Linear(size, 2)
+        block = nn.TransformerEncoderLayer(size, w["heads"], 4 * size, 0.1, "gelu")
+        block.dropout = nn.Identity()  # BERT has none after its activation
+        self.blocks = nn.TransformerEncoder(block, w["layers"], enable_nested_tensor=False)
+
+    def optimizer(self):
+        return torch.optim.AdamW(self.parameters(), 1e-4, fused=True)
+
+    def forward(self, variant, words, label):
+        x = self.norm(self.embed(words[0]) + self.positions.weight[: len(words[0]), None])
+        x = self.blocks(x, src_key_padding_mask=~mask(words).T, is_causal=False)
+        return F.cross_entropy(self.out(x[0]), label)
 
 
 class Ctr(nn.Module):
@@ -245,37 +264,33 @@ MODELS = {
     "cell": Cell,
     "tagger": Tagger,
     "seq2seq": Seq2seq,
+    "transformer": Transformer,
     "ctr": Ctr,
     "resnet": Image,
     "mobilenet": Image,
 }
 
 
-def clock():
-    if torch.get_default_device().type == "cuda":
-        torch.cuda.synchronize()
-    return time.time()
+def train(model, optimizer, variant, prepared):
+    for chunks in prepared:
+        optimizer.zero_grad()
+        for chunk in chunks:
+            model(variant, *chunk).backward()
+        optimizer.step()
 
 
 def seconds_per_step(model, variant, batches):
     prepared = [model.prepare(batch, variant) for batch in batches]
     optimizer = model.optimizer()
-    for index, chunks in enumerate(prepared):
-        if index == workloads.WARM_UP:
-            start = clock()
-        optimizer.zero_grad()
-        for chunk in chunks:
-            model(variant, *chunk).backward()
-        optimizer.step()
-    return (clock() - start) / (len(prepared) - workloads.WARM_UP)
+    train(model, optimizer, variant, prepared[: workloads.WARM_UP])
+    start = time.time()
+    train(model, optimizer, variant, prepared[workloads.WARM_UP :])
+    return (time.time() - start) / (len(prepared) - workloads.WARM_UP)
 
 
 def main():
     w = json.loads(sys.argv[1])
     torch.set_flush_denormal(True)
-    if w.get("gpu"):
-        torch.set_default_device("cuda")
-        torch.backends.cudnn.benchmark = True
     model, batches = MODELS[w["model"]](w), workloads.batches(w)
     print(
         json.dumps(
