@@ -94,6 +94,21 @@ def test_lists_of_labels(run, file, inputs):
     assert list(map(sorted, found)) == [sorted(row["genres"]) for row in rows]
 
 
+def test_tags_and_recommendations(run):
+    tagger = tasks.Tagger(epochs=30, validation=0)
+    tagger.fit([["in", "Oslo"], ["in"]] * 4, [["O", "B-LOC"], ["O"]] * 4).save("tagger")
+    tasks.Recommender(validation=0, epochs=1).fit([1, 1, 2], ["a", "b", "a"]).save("recommender")
+    Path("a.csv").write_text("user,text\n2,in Oslo\n,\n7,in\n")
+    span = {"start": 3, "end": 7, "label": "LOC", "text": "Oslo"}
+    for model, field, expected in (
+        ("tagger", "spans", [[span], None, []]),
+        ("recommender --top 1", "items", [["b"], None, ["a"]]),
+    ):
+        run(f"predict {model} a.csv --output b.parquet --force")
+        assert pq.read_table("b.parquet")[field].to_pylist() == expected
+        assert len(run(f"predict {model} a.csv").splitlines()) == 3
+
+
 def test_the_task_may_be_stated(run):
     for task, kind in ("", tasks.TableClassifier), ("--task regress", tasks.TableRegressor):
         run(f"fit films.csv --label stars --column genres {task} --epochs 1 --output m --force")
@@ -131,6 +146,14 @@ def test_a_word_among_numbers_is_named(run):
     write_csv("films.csv", [*ROWS, ROWS[0] | {"size": "big"}])
     message = run("fit films.csv --label stars --output m", 1)
     assert re.search("line 152, column 'size': 'big' is not a number.*--categorical", message)
+
+
+@pytest.mark.filterwarnings("default")
+def test_many_words_among_numbers_bring_a_warning(capsys):
+    write_csv("films.csv", [*ROWS, *[ROWS[0] | {"size": "big"}] * 20])
+    line = "fit films.csv --label stars --column size --epochs 1 --output m"
+    assert cli.main(line.split()) == 0
+    assert re.fullmatch("sampan fit: .*'size'.*'big'.*--categorical\n", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(

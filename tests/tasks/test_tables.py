@@ -255,6 +255,15 @@ def test_bad_input_to_predict_is_named(regressor):
             regressor.predict(table)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", ["{}.5", "${}", "{} kg", "{}%", "{}/01/2024", "{} Jan 2024"])
+def test_amounts_and_dates_as_strings_bring_a_warning(form):
+    table = {"a": list(map(form.format, range(1, 21))), "zip": [f"0{i}" for i in range(20)]}
+    TableClassifier(categorical=["a"], epochs=1, validation=0).fit(table, [0, 1] * 10)
+    with pytest.raises(UserWarning, match="'a' looks like numbers or dates"):
+        TableClassifier().fit(table, [0, 1] * 10)
+
+
 def test_a_reader_that_runs_dry_is_refused():
     tables = iter([{"a": [1, 2], "y": [0, 1]}])
     with pytest.raises(sampan.DataError, match="the same rows each time"):

@@ -104,11 +104,14 @@ def in_flags() -> Iterator[None]:
     try:
         yield
     except (FormatError, DataError) as error:
-        message = re.sub(
-            r"(?<=skip_lines)=\[(\d[\d, ]*)\]",
-            lambda one: "=" + one[1].replace(" ", ""),
-            str(error),
-        )
-        for option, flag in _FLAGS.items():
-            message = message.replace(option, flag)
-        raise type(error)(message) from None
+        raise type(error)(with_flags(error)) from None
+
+
+def with_flags(message: object) -> str:
+    """Return a message of the library with flags in the place of its keywords."""
+    text = re.sub(
+        r"(?<=skip_lines)=\[(\d[\d, ]*)\]", lambda one: "=" + one[1].replace(" ", ""), str(message)
+    )
+    for option, flag in _FLAGS.items():
+        text = text.replace(option, flag)
+    return text

@@ -6,6 +6,8 @@ With one --text column, it classifies those texts. Otherwise it learns from all 
 import argparse
 import itertools
 import shlex
+import sys
+import warnings
 from pathlib import Path
 
 from sampan._errors import ArgumentValueError, FormatError
@@ -65,8 +67,8 @@ def run(options: argparse.Namespace) -> None:
     """Read the data, train, test and save."""
     _output.require_free(options, options.file)
     given = options.file
-    with _texts.rereadable(str(given)) as path, _tables.in_flags():
-        options.file = path
+    with _texts.rereadable(str(given)) as path, _tables.in_flags(), warnings.catch_warnings():
+        options.file, warnings.showwarning = path, _show_warning
         estimator = _fit(options)
     _output.require_free(options, given)  # training takes long enough for a file to appear
     estimator.save(options.output)
@@ -76,6 +78,10 @@ def run(options: argparse.Namespace) -> None:
 def announce(path: Path) -> None:
     """Say how to use the saved model."""
     print(f"\nSaved the model. To use it: sampan predict {printable(shlex.quote(str(path)))} FILE")
+
+
+def _show_warning(message: object, *place: object, **more: object) -> None:
+    print(f"sampan fit: {printable(_tables.with_flags(message))}", file=sys.stderr)
 
 
 def _fit(options: argparse.Namespace) -> Estimator:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from sampan._base import hashing
 from sampan._base.checks import show
-from sampan._errors import ArgumentValueError, DataError
+from sampan._errors import ArgumentValueError, DataError, warn_once
+from sampan._feed import arrow
 from sampan._feed.ragged import Ragged
-from sampan.reader import _columns
+from sampan.reader import _columns, _numbers
 from sampan.tasks import _cells, _ngrams
 from sampan.tasks._samples import Columns, joined
 
@@ -21,8 +23,14 @@ MOST_WEIGHTS = 1 << 24  # in the hashed table
 MOST_FREQUENT = 10_000  # values with a vector of their own
 LEAST_FREQUENT_COUNT = 5
 TEXT_NORM = 4.0  # a text says as much as several categories
+LEAST_QUANTITIES = 10  # different strings; fewer serve well as categories
+CODE = re.compile(r"0\d+|-?\d{16,}")  # digits that a number would not keep
 
 _BLOCK_CELLS = 1 << 20
+_QUANTITY = re.compile(
+    r"[-+]?[$€£¥]? ?[-+]?\d[\d,. ]*([%$€£¥]|(?<= )[^\W\d]\w{0,2})?"  # with a unit
+    r"|\d{1,4}[-./ ](\d\d?|[^\W\d]{3,9})[-./ ]\d{1,4}([ T]\d\d?:.*)?"
+)
 
 
 @dataclasses.dataclass
@@ -100,6 +108,9 @@ class Features:
                     f"{who}: in the column {column.name!r}, {error}; correct it, or name the "
                     "column in categorical="
                 ) from None
+        for name in (one.name for one in columns if one.kind == "category"):
+            if name not in kinds and arrow.is_text(sample[name]):
+                _warn_of_quantities(who, name, sample[name])
         features = cls(who, columns)
         ids = [block["hashed"].values[:, 0].astype(np.int32) for block in features.blocks(sample)]
         counts = np.bincount(np.concatenate(ids), minlength=features.buckets)
@@ -222,6 +233,20 @@ def _kind(who: str, field: Any, stated: str | None) -> str:
         f"{who}: the column {field.name!r} has the type {show(str(kind))}, but must hold numbers, "
         "dates, strings, or lists of strings or integers"
     )
+
+
+def _warn_of_quantities(who: str, name: str, cells: Any) -> None:
+    """As categories, amounts and dates would teach next to nothing."""
+    texts = [text.strip()[:100] for text in filter(None, cells[:500].unique().to_pylist())]
+    if len(texts) < LEAST_QUANTITIES or any(map(CODE.fullmatch, texts)):
+        return
+    if 2 * sum(bool(_QUANTITY.fullmatch(text)) for text in texts) > len(texts):
+        example = next((text for text in texts if not _numbers.readings(text)), texts[0])
+        warn_once(
+            f"{who}: the column {name!r} looks like numbers or dates, but is taken for categories, "
+            f"since it has strings such as {show(example)}. Give plain numbers, or dates as "
+            "2024-12-31 in a file; if they are categories, name the column in categorical="
+        )
 
 
 def _items(kind: str, cells: Any) -> tuple[Ragged, float]:

@@ -14,13 +14,13 @@ from sampan._errors import ArgumentValueError, FormatError
 from sampan._feed import arrow
 from sampan.reader import _columns, _numbers, _rows
 from sampan.tasks import _cells
+from sampan.tasks._features import CODE
 from sampan.tasks._labels import are_lists
 
 BATCH_CELLS = 1 << 19
 LEAST_NUMERIC_SHARE = 0.95  # the other cells of such a column are taken for mistakes
 
 _INDEXES = ("", "Unnamed: 0", "__index_level_0__")  # as pandas writes its row numbers
-_CODE = re.compile(r"0\d+|-?\d{16,}")  # digits that a number would not keep
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -123,7 +123,7 @@ def _kind(cells: Any) -> str | None:
         return None
     numeric = sum(count for text, count in filled.items() if _numbers.readings(text[:400]))
     if numeric >= LEAST_NUMERIC_SHARE * sum(filled.values()):
-        return None if any(map(_CODE.fullmatch, filled)) else "number"
+        return None if any(map(CODE.fullmatch, filled)) else "number"
     if all(map(_DATE.match, filled)):
         with contextlib.suppress(ValueError):
             _cells.seconds(cells)
