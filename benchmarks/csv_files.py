@@ -1,6 +1,6 @@
 """The speed and the peak memory of reading generated CSV files, on one thread.
 
-Each job runs in its own process, on a file and then on one that is four times as large. The exit
+Each job runs in its own process, on a file and then on a larger one of the same kind. The exit
 status is 1 if whole columns are read at under 50 MB/s, or if a job's memory grows with the file.
 """
 
@@ -58,21 +58,16 @@ def write(path, columns, megabytes):
         file.writelines([block] * max(round(megabytes * 1e6 / len(block)), 1))
 
 
-def read(path, batch_size):
+def read(path):
     with open(path) as file:
         names = file.readline().strip().split(",")
     types = {name: int for name in names if name.startswith(("id", "label"))}
     types |= {name: float for name in names if name.startswith("x")}
-    return sampan.reader.table(path, names, types, missing=0, batch_size=batch_size)()
-
-
-def rows(path):
-    for _ in read(path, None):
-        pass
+    return sampan.reader.table(path, names, types, missing=0, batch_size=4096)()
 
 
 def columns(path):
-    for _ in read(path, 4096):
+    for _ in read(path):
         pass
 
 
@@ -84,7 +79,7 @@ def engine(path):
         inputs.append(layer.embedding(layer.data(f"id{i}", types.integer_value(10**6)), 2))
     output = layer.fc(inputs, 1)
     model = sampan.Model(output, sampan.parameters.create(output))
-    for batch in read(path, 4096):
+    for batch in read(path):
         model.predict(batch)
 
 
@@ -100,37 +95,38 @@ def measure(job, path):
     return path.stat().st_size / 1e6 / seconds, peak
 
 
-def main(megabytes):
-    missed = False
+def run(make, jobs, sizes):
+    """Print each job's figures for files of two sizes. Tell whether all meet the goals."""
+    block, meets_goals = make(np.random.default_rng(0)), True
     with tempfile.TemporaryDirectory() as folder:
         paths = Path(folder, "small.csv"), Path(folder, "large.csv")
-        for make, more in (numbers, ["engine"]), (reviews, []), (clicks, ["fit"]):
-            block = make(np.random.default_rng(0))
-            write(paths[0], block, megabytes / 10)
-            print(f"{make.__name__}, rows: {measure('rows', paths[0])[0]:.1f} MB/s")
-            for path, size in zip(paths, (megabytes, 4 * megabytes), strict=True):
-                write(path, block, size)
-            for job in "columns", *more:
-                (_, first), (speed, last) = (measure(job, path) for path in paths)
-                is_short = last > MOST_GROWTH * first or (job != "fit" and speed < GOAL)
-                print(
-                    f"{make.__name__}, {job}: {speed:.1f} MB/s; peak {first:.0f} MiB, and "
-                    f"{last:.0f} MiB for the larger file{'; MISSED' * is_short}",
-                    flush=True,
-                )
-                missed |= is_short
-    return missed
+        for path, size in zip(paths, sizes, strict=True):
+            write(path, block, size)
+        for job in jobs:
+            (_, first), (speed, last) = (measure(job, path) for path in paths)
+            is_good = last <= MOST_GROWTH * first and (job == "fit" or speed >= GOAL)
+            print(
+                f"{make.__name__}, {job}: {speed:.1f} MB/s; peak {first:.0f} MiB for {sizes[0]} "
+                f"MB, and {last:.0f} MiB for {sizes[1]} MB{'' if is_good else '; MISSED'}",
+                flush=True,
+            )
+            meets_goals &= is_good
+    return meets_goals
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--megabytes", type=int, default=60, help="of the smaller file")
+    parser.add_argument("--fit", action="store_true", help="train a TableClassifier instead")
     parser.add_argument("--run", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.fit:  # on smaller files, the hashed table has not reached its full size
+        sys.exit(not run(clicks, ["fit"], (240, 480)))
     if not options.run:
-        sys.exit(main(options.megabytes))
+        jobs = (numbers, ["columns", "engine"]), (reviews, ["columns"]), (clicks, ["columns"])
+        results = [run(make, names, (60, 240)) for make, names in jobs]
+        sys.exit(not all(results))
     sampan.init(threads=1)
     start = time.process_time()
     globals()[options.run[0]](options.run[1])

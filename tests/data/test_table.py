@@ -474,9 +474,9 @@ def test_a_changed_byte_gives_rows_or_a_format_error(read, form, position, byte)
 
 
 CELLS = ["", " ", "a", " \xe9 ", "e\u0301", "Total", "1"]
-CELLS += ['"', '""', '" a "', '"a""\n,"', '"\n"', 'a"']
+CELLS += ['"', '""', '" a "', '"a""\n,"', '"\n"', 'a"', '"\xa0a"', '"a\u3000"', '"\xe9"']
 NUMBERS = ["", "1", "-2.50", "+3", "1e3", ".5", "5.", '"1,5"', "1.234", " 7"]
-NUMBERS += ["NA", "-", "0x1", "inf"]
+NUMBERS += ["NA", "-", "0x1", "0X1", "inf", "nan", "1e999", '"4"', '" 4"', '""', " ", "1_0", "-0"]
 
 
 @settings(max_examples=400)

@@ -55,11 +55,12 @@ def is_text(array: Any) -> bool:
 
 def bytes_of(strings: Any) -> tuple[bytes, NDArray[Any]]:
     """Return the UTF-8 of an array's strings, end to end, and their offsets."""
-    strings = strings.fill_null("").cast(_pyarrow().large_string())
     if not len(strings):
         return b"", np.zeros(1, np.int64)
+    strings = strings.fill_null("") if strings.null_count else strings
     _, offsets, data = strings.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+    size = 8 if _pyarrow().types.is_large_string(strings.type) else 4
+    starts = np.frombuffer(offsets, f"i{size}", len(strings) + 1, size * strings.offset).astype(int)
     return bytes(memoryview(data or b"")[starts[0] : starts[-1]]), starts - starts[0]
 
 

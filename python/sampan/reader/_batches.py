@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from sampan._base import files
 from sampan._base.extras import require
 from sampan._errors import DataError, FormatError
@@ -26,7 +28,8 @@ def batches(source: Source, size: int, missing: Any) -> Iterator[Any]:
 
     def table(arrays: list[Any]) -> Any:
         for i, kind in source.kinds.items() if missing is not None else ():
-            arrays[i] = arrays[i].fill_null(kind(missing))
+            if arrays[i].null_count:
+                arrays[i] = arrays[i].fill_null(kind(missing))
         return pa.table(arrays, names)
 
     try:
@@ -47,7 +50,10 @@ def numbers(column: Any, kind: type, mark: str | None, assume_point: bool) -> An
     pa, compute = require("pyarrow", "tables", _WHO), require("pyarrow.compute", "tables", _WHO)
     column, target = arrow.whole(column), _TYPES[kind]
     if pa.types.is_floating(column.type):
-        column = compute.if_else(compute.is_nan(column := column.cast("float64")), None, column)
+        is_nan = compute.is_nan(column := column.cast(pa.float64()))
+        column = compute.if_else(is_nan, None, column) if is_nan.true_count else column
+    if column.type == pa.type_for_alias(target):
+        return column
     with contextlib.suppress(pa.ArrowException):
         if not arrow.is_text(column):
             if pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type):
@@ -69,11 +75,15 @@ def numbers(column: Any, kind: type, mark: str | None, assume_point: bool) -> An
     return result if positions is None else result.take(positions)
 
 
+def _allows_point(mark: str | None, assume_point: bool) -> bool:
+    return mark == "." or (mark is None and assume_point)
+
+
 def _plain_numbers(column: Any, kind: type, mark: str | None, assume_point: bool) -> Any:
     """Convert with Arrow if each cell is a gap, or is written as Python would; else return None."""
     pa, compute = require("pyarrow", "tables", _WHO), require("pyarrow.compute", "tables", _WHO)
     data = arrow.bytes_of(column)[0]
-    if b"." in data and not (mark == "." or (mark is None and assume_point)):
+    if b"." in data and not _allows_point(mark, assume_point):
         return None
     if mark == "," and b"," in data:
         column = compute.replace_substring(column, ",", ".")
@@ -102,7 +112,11 @@ def _whole_columns(source: Source) -> Iterator[list[Any]]:
         if outline.format == "parquet":
             parts = _typed_tables.parquet_columns(stream, path, wanted)
         elif outline.width:
-            parts = _blocks.columns(stream, outline, wanted, layout)
+            types = ["string"] * len(wanted)
+            for i, (kind, mark, assume_point) in styles.items():
+                if kind is int or _allows_point(mark, assume_point):
+                    types[i] = _TYPES[kind]
+            parts = _blocks.columns(stream, outline, wanted, layout, types)
         else:
             raise UnusualError
         for arrays in parts:
@@ -121,10 +135,11 @@ def _whole_columns(source: Source) -> Iterator[list[Any]]:
 
 def composed(column: Any) -> Any:
     """Return a column with its strings, if it has any, in NFC."""
-    plain = arrow.whole(column)
-    if not arrow.is_text(plain) or unicodedata.is_normalized(
-        "NFC", arrow.bytes_of(plain)[0].decode()
-    ):
+    if not arrow.is_text(plain := arrow.whole(column)):
+        return column
+    data = arrow.bytes_of(plain)[0]
+    is_latin = np.frombuffer(data, np.uint8).max(initial=0) < 0xCC  # accents start at U+0300
+    if is_latin or unicodedata.is_normalized("NFC", data.decode()):
         return column
     texts, positions = arrow.distinct(plain)
     changed = [text and unicodedata.normalize("NFC", text) for text in texts]

@@ -1,6 +1,7 @@
 """CSV and TSV split by Arrow, a block at a time, wherever that gives the cells of `_delimited`."""
 
 import codecs
+import functools
 import io
 import re
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sampan._base.extras import require
+from sampan._feed import arrow
 from sampan.reader import _columns, _delimited, _rows
 
 BLOCK_BYTES = 1 << 20
@@ -24,9 +26,16 @@ class UnusualError(Exception):
 
 
 def columns(
-    stream: io.BufferedReader, outline: _rows.Outline, wanted: list[str | int], layout: _rows.Layout
+    stream: io.BufferedReader,
+    outline: _rows.Outline,
+    wanted: list[str | int],
+    layout: _rows.Layout,
+    types: list[str],
 ) -> Iterator[list[Any]]:
-    """Yield the wanted columns of some rows at a time, as arrays of strings."""
+    """Yield the wanted columns of some rows at a time.
+
+    They have their `types`, which are Arrow's, until a number is not plain. Then they are strings.
+    """
     positions = _columns.require(wanted, outline.names, "")
     needed = max(max(positions) + 1, _delimited.reach(outline.names))
     is_alone = outline.delimiter == _delimited.ONE_COLUMN
@@ -39,7 +48,8 @@ def columns(
         or max(layout.skip_lines or [0]) >= outline.first_line
     ):
         raise UnusualError
-    last = ""
+    by_position = dict(zip(positions, types, strict=True))
+    is_typed, last = types == [by_position[position] for position in positions], ""
     for block in _blocks(stream, outline.first_line, layout.quoted is not False):
         try:
             text = block.decode()
@@ -50,7 +60,13 @@ def columns(
         is_quoted = layout.quoted is not False and _QUOTE in block
         if is_quoted:
             block = _guarded(block, ord(delimiter), layout.quoted is None)
-        found = _split(block, delimiter, outline.width, positions, is_quoted)
+        split = functools.partial(_split, block, delimiter, outline.width, is_quoted)
+        arrays = None
+        if is_typed and not ("int64" in types and _may_have_hexadecimal(block)):
+            is_typed = (arrays := split(by_position)) is not None
+        if (arrays := arrays or split(dict.fromkeys(positions, "string"))) is None:
+            raise UnusualError
+        found = [arrays[position] for position in positions]
         if not (layout.lenient and outline.width > 1) and _has_bare_line(text, delimiter, found):
             raise UnusualError
         yield found
@@ -58,6 +74,11 @@ def columns(
         last = filled[filled.rfind("\n") + 1 :] or last
     if _rows.TOTAL.match(last.lstrip(f'{_SPACES}{delimiter}"')):
         raise UnusualError
+
+
+def _may_have_hexadecimal(block: bytes) -> bool:
+    """Arrow would take 0x10 for an integer."""
+    return any(x in block and b"0" + x in block for x in (b"x", b"X"))
 
 
 def _blocks(stream: io.BufferedReader, first_line: int, quoted: bool) -> Iterator[bytes]:
@@ -78,7 +99,7 @@ def _blocks(stream: io.BufferedReader, first_line: int, quoted: bool) -> Iterato
             *above, data = data.split(b"\n", skipped)
             skipped -= len(above)
         data = pending + data
-        end, is_open = len(data), quoted and data.count(b'"') % 2
+        end, is_open = len(data), quoted and _QUOTE in data and data.count(b'"') % 2
         while is_open:
             start = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
             end, is_open = start, is_open ^ data.count(b'"', start, end) % 2
@@ -91,7 +112,7 @@ def _blocks(stream: io.BufferedReader, first_line: int, quoted: bool) -> Iterato
 
 
 def _guarded(block: bytes, delimiter: int, may_be_stray: bool) -> bytes:
-    """Check that quotes only enclose whole cells, and put a guard inside the ends of those."""
+    """Check that quotes only enclose whole cells, and guard those ends that may be spaces."""
     data = np.frombuffer(block, np.uint8)
     quotes = np.flatnonzero(data == _QUOTE)
     opens, closes = quotes[::2], quotes[1::2]
@@ -117,42 +138,49 @@ def _guarded(block: bytes, delimiter: int, may_be_stray: bool) -> bytes:
             pieces = block[start + 1 : end].decode().replace(chr(delimiter), "\n").split("\n")
             if not (pieces[0].strip() or pieces[-1].strip()):
                 raise UnusualError
-    return np.insert(data, np.concatenate([opens + 1, closes]), ord(_GUARD)).tobytes()
+    signed = data.view(np.int8)  # so that what is not ASCII is below the space too
+    places = np.append(opens[signed[opens + 1] <= 32] + 1, closes[signed[closes - 1] <= 32])
+    return np.insert(data, places, ord(_GUARD)).tobytes() if len(places) else block
 
 
 def _split(
-    block: bytes, delimiter: str, width: int, positions: list[int], is_quoted: bool
-) -> list[Any]:
-    arrow, csv, compute = (
+    block: bytes, delimiter: str, width: int, is_quoted: bool, types: dict[int, str]
+) -> dict[int, Any] | None:
+    """Return arrays by position, or None if a row has another width or a number is not plain."""
+    pa, csv, compute = (
         require(f"pyarrow{part}", "tables", "table with batch_size")
         for part in ("", ".csv", ".compute")
     )
     names, quote = list(map(str, range(width))), is_quoted and '"'
-    types = {str(position): arrow.string() for position in positions}
+    kinds = {str(position): pa.type_for_alias(name) for position, name in types.items()}
     try:
         table = csv.read_csv(
-            arrow.BufferReader(block),
+            pa.BufferReader(block),
             csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
             csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=is_quoted),
-            csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
+            csv.ConvertOptions(
+                check_utf8=False, column_types=kinds, include_columns=list(kinds), null_values=[""]
+            ),
         )
-    except arrow.ArrowInvalid:
-        raise UnusualError from None
-    found = []
-    for position in positions:
-        column = table[str(position)].combine_chunks()
-        data = np.frombuffer(column.buffers()[2] or b"", np.int8)
-        if np.any(data <= ord(" ")):  # spaces, guards, and what is not ASCII
+    except pa.ArrowInvalid:
+        return None
+    found = {}
+    for (position, kind), chunks in zip(types.items(), table.columns, strict=True):
+        column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        if kind == "float64" and compute.is_finite(column).false_count:
+            return None
+        # Spaces, guards, and what is not ASCII.
+        if kind == "string" and np.any(np.frombuffer(column.buffers()[2] or b"", np.int8) <= 32):
             column = compute.utf8_trim(column, _SPACES)
             column = compute.ascii_trim(column, _GUARD) if is_quoted else column
-        found.append(column)
+        found[position] = column
     return found
 
 
 def _has_bare_line(text: str, delimiter: str, found: list[Any]) -> bool:
     """Tell whether some line has only delimiters and spaces, and so may be no row."""
     if all(
-        np.any(np.diff(np.frombuffer(one.buffers()[1], np.int32, len(one) + 1)) == 0)
+        np.any(np.diff(arrow.bytes_of(one)[1]) == 0) if arrow.is_text(one) else one.null_count
         for one in found
     ):
         return bool(re.search(rf"\n(?:[^\S\n]|{re.escape(delimiter)})+\n", f"\n{text}"))
