@@ -78,6 +78,8 @@ help:
 	@echo 'make bench-serving   time sampan serve against the library; ARGS=endurance takes 5 minutes'
 	@echo 'make bench-classifiers  compare the classifiers of texts and tables with scikit-learn'
 	@echo 'make bench-csv       measure the speed and the memory of reading large CSV files'
+	@echo 'make bench-tagger    chunk F1 on CoNLL-2000; ARGS="--encoder NAME" fine-tunes an encoder'
+	@echo 'make bench-recommender recall on MovieLens, beside a truncated SVD'
 	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
 	@echo 'make dist            put the sdist, a wheel and a .deb of the C library into dist/'
 	@echo 'make dist-check      install each of those outside the checkout, and run it'
@@ -374,6 +376,12 @@ bench-classifiers: build
 
 bench-csv: build
 	$(BIN)/python benchmarks/csv_files.py $(ARGS)
+
+bench-tagger: build
+	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/tagger_and_recommender.py tagger $(ARGS)
+
+bench-recommender: build
+	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/tagger_and_recommender.py recommender $(ARGS)
 
 bench-cluster: build peers
 	$(NEED) iproute2 openmpi-bin

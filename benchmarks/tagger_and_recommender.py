@@ -8,6 +8,7 @@ SAMPAN_DATA names the folder with conll2000/conll2000.zip and movielens/ml-lates
 
 import argparse
 import os
+import sys
 import tempfile
 import time
 import zipfile
@@ -16,13 +17,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from seqeval.metrics import f1_score
+from seqeval.metrics import classification_report
 from sklearn.decomposition import TruncatedSVD
 
 import sampan
 
 DATA = Path(os.environ.get("SAMPAN_DATA", "../shared/data"))
 K = 20
+LEAST_F1 = 0.93
 
 
 def timed_fit(estimator, *columns):
@@ -40,8 +42,16 @@ def tagger(encoder):
             for part in ("train", "test")
         )
     model = timed_fit(sampan.tasks.Tagger(encoder), *train)
-    by_seqeval = f1_score(list(test[1]), model.predict(test[0]))
-    print(f"chunk F1 {model.score(*test):.4f}; by seqeval {by_seqeval:.4f}")
+    return judge_tagger(model, *test)
+
+
+def judge_tagger(model, tokens, tags):
+    report, predicted = model.report(tokens, tags), model.predict(tokens)
+    print(report.format(4))
+    expected = classification_report(list(tags), predicted, output_dict=True, zero_division=0)
+    pd.testing.assert_frame_equal(pd.DataFrame(report.to_dict()), pd.DataFrame(expected))
+    print("seqeval gives the same report")
+    return report["micro avg"]["f1-score"] >= LEAST_F1
 
 
 def recommender():
@@ -63,17 +73,23 @@ def recommender():
         ]
         error = np.std(recalls) / np.sqrt(len(recalls))
         print(f"{title}: recall at {K} {np.mean(recalls):.4f} ± {error:.4f}")
+        return np.array(recalls)
 
     def best(scores):
         unseen = np.where(seen.toarray() > 0, -np.inf, scores)
         return films.to_numpy()[np.argsort(-unseen, kind="stable")[:, :K]]
 
     show("The most popular films", best(np.asarray(seen.sum(0))))
-    for rank in (16, 32, 64):
+    rivals = []
+    for rank in (16, 32, 64, 128):
         svd = TruncatedSVD(rank, random_state=0)
-        show(f"Truncated SVD of rank {rank}", best(svd.fit_transform(seen) @ svd.components_))
+        lists = best(svd.fit_transform(seen) @ svd.components_)
+        rivals.append(show(f"Truncated SVD of rank {rank}", lists))
     model = timed_fit(sampan.tasks.Recommender(), train.userId, train.movieId)
-    show("Recommender", model.recommend(users, K))
+    leads = show("Recommender", model.recommend(users, K)) - max(rivals, key=np.mean)
+    error = leads.std() / np.sqrt(len(leads))
+    print(f"Its lead over the best rank: {leads.mean():+.4f} ± {error:.4f}")
+    return leads.mean() >= -error
 
 
 if __name__ == "__main__":
@@ -83,7 +99,5 @@ if __name__ == "__main__":
     parser.add_argument("task", choices=["tagger", "recommender"])
     parser.add_argument("--encoder", help="for the tagger to fine-tune")
     options = parser.parse_args()
-    if options.task == "tagger":
-        tagger(options.encoder)
-    else:
-        recommender()
+    passed = tagger(options.encoder) if options.task == "tagger" else recommender()
+    sys.exit(0 if passed else 1)
