@@ -117,8 +117,9 @@ class Parameters:
         It is zero at other times, and for a static parameter.
         """
         size = self._config(key).size
-        step = self._shared.step
-        gradient = None if step is None else step.gradient(key)
+        with self._shared.lock.held:  # an update takes the gradients away
+            step = self._shared.step
+            gradient = None if step is None else step.gradient(key)
         return np.zeros(size, REAL) if gradient is None else gradient.items()
 
     def serialize(self, name: str, f: IO[Any]) -> None:

@@ -76,7 +76,8 @@ def test_launches_and_uploads_do_not_grow_with_the_steps_of_a_scan(name, hidden)
     assert long.uploads <= short.uploads
 
 
-def test_a_cell_that_cublas_multiplies_takes_two_launches_a_step_each_way():
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_cell_that_cublas_multiplies_takes_two_launches_a_step_each_way(precision):
     def launches(length):
         with paddle.scope():
             x = layer.data("x", data_type.dense_vector_sequence(4 * 1025))
@@ -87,6 +88,7 @@ def test_a_cell_that_cublas_multiplies_takes_two_launches_a_step_each_way():
         trainer.step(batch)
         return take_counts().launches
 
+    paddle.init(precision=precision)
     optimizer = paddle.optimizer.Momentum(learning_rate=1e-3)
     assert launches(4) - launches(3) == 2 * 2
 
@@ -108,6 +110,22 @@ def test_the_check_and_the_update_do_not_grow_with_the_parameters():
     # The parameters and the moving statistics are each copied for the handler's sake and updated,
     # and the parameters are summed for the average.
     assert counts(1) == counts(12) == (5, 5, 0)
+
+
+def test_launches_do_not_grow_with_the_new_rows_of_an_averaged_table():
+    def launches(count):
+        with paddle.scope():
+            ids = layer.data("ids", data_type.integer_value(1000))
+            table = paddle.attr.Param(sparse_update=True)
+            cost = layer.sum_cost(layer.embedding(ids, 3, param_attr=table))
+        average = paddle.optimizer.ModelAverage(average_window=1, max_average_window=100)
+        optimizer = paddle.optimizer.AdaGrad(model_average=average)
+        trainer = paddle.trainer.SGD(cost, paddle.parameters.create(cost), optimizer)
+        take_counts()
+        trainer.step([(i,) for i in range(count)])
+        return take_counts().launches
+
+    assert launches(3) == launches(60)
 
 
 def test_get_grad_copies_only_the_gradient_that_is_asked_for():

@@ -18,8 +18,8 @@ enum class Joining : char {
   kNone,
   // Row or query i of each call is sample i of a scan's step, and depends on no other sample.
   kSamples,
-  // They are those of UpdateKernels for one step, and none writes what another reads or writes,
-  // except that sums may be taken of updated weights.
+  // They are those of UpdateKernels for one step. An element may be copied, updated and summed, in
+  // that order and once each.
   kUpdates,
 };
 

@@ -44,15 +44,19 @@ void* BlockCache::take_new(std::size_t bytes) {
   return block == nullptr ? nullptr : lend(block, {capacity, bytes});
 }
 
-std::size_t BlockCache::give_back(void* block) {
+std::size_t BlockCache::bytes_of(void* block) const {
+  const auto known = used_.find(block);
+  return known == used_.end() ? 0 : known->second.bytes;
+}
+
+void BlockCache::give_back(void* block) {
   const auto known = used_.extract(block);
-  if (!known) return 0;
+  if (!known) return;
   driver::end_use(device_, block);
   const Use use = known.mapped();
   used_bytes_ -= use.capacity;
   cached_.emplace(use.capacity, block);
   cached_bytes_ += use.capacity;
-  return use.bytes;
 }
 
 void* BlockCache::lend(void* block, Use use) {

@@ -16,8 +16,9 @@ class BlockCache {
   void* take(std::size_t bytes);
   // From the driver, whose device this must be. Null if that has no room even without the cache.
   void* take_new(std::size_t bytes);
-  // Returns the bytes that it was taken for.
-  std::size_t give_back(void* block);
+  // Those that it was taken for.
+  std::size_t bytes_of(void* block) const;
+  void give_back(void* block);
 
  private:
   struct Use {

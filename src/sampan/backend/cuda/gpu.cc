@@ -41,7 +41,12 @@ class CudaGpu::Turn {
  public:
   explicit Turn(CudaGpu& gpu) : lock_(gpu.mutex_), scope_(gpu.id_), outer_{selected} {
     selected = &gpu;
-    if (const std::unique_ptr<JoinedCalls> calls = std::move(gpu.joined_)) calls->launch();
+    if (const std::unique_ptr<JoinedCalls> calls = std::move(gpu.joined_)) {
+      const Holding holding(gpu);
+      calls->launch();
+    }
+    if (gpu.has_waiting_calls()) return;
+    for (void* const block : std::exchange(gpu.released_, {})) gpu.blocks_.give_back(block);
   }
 
  private:
@@ -64,18 +69,17 @@ void CudaGpu::select() {
 }
 
 void* CudaGpu::take_block(std::size_t bytes) {
-  if (std::exchange(has_released_, false)) launch_joined();  // they may still use that block
   if (void* const block = blocks_.take(bytes)) return block;
-  const Turn turn(*this);
+  const Turn turn(*this);  // which may set blocks free
+  if (void* const block = blocks_.take(bytes)) return block;
   if (void* const block = blocks_.take_new(bytes)) return block;
   throw MemoryError(text("GPU ", id_, " (", name_, ") has no room for ", std::to_string(bytes),
                          " more bytes, with ", live_bytes_,
                          " in use. Try a smaller batch, or more GPUs"));
 }
 
-std::size_t CudaGpu::give_back(void* block) {
-  has_released_ = has_released_ || joined_ != nullptr;
-  return blocks_.give_back(block);
+void CudaGpu::give_back(void* block) {
+  has_waiting_calls() ? released_.push_back(block) : blocks_.give_back(block);
 }
 
 void* CudaGpu::allocate(std::size_t bytes) {
@@ -94,7 +98,8 @@ void* CudaGpu::allocate_copy(const void* host, std::size_t bytes) {
 void CudaGpu::release(void* block) noexcept {
   try {
     const std::lock_guard lock(mutex_);
-    live_bytes_ -= static_cast<Index>(give_back(block));
+    live_bytes_ -= static_cast<Index>(blocks_.bytes_of(block));
+    give_back(block);
   } catch (...) {  // NOLINT(bugprone-empty-catch): without memory on the host, the block is lost.
   }
 }

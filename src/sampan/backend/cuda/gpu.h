@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <vector>
 
 #include "sampan/backend/cuda/block_cache.h"
 #include "sampan/backend/cuda/driver.h"
@@ -49,6 +50,7 @@ class CudaGpu final : public Gpu {
   void join(const Add& add) {
     const std::lock_guard lock(mutex_);
     if (dynamic_cast<Calls*>(joined_.get()) == nullptr) launch_joined();
+    const Holding holding(*this);
     std::unique_ptr<JoinedCalls> calls = joined_ ? std::move(joined_) : std::make_unique<Calls>();
     add(static_cast<Calls&>(*calls));
     joined_ = std::move(calls);
@@ -57,8 +59,22 @@ class CudaGpu final : public Gpu {
  private:
   class Turn;
 
+  // While one lives, calls that are not in joined_ are yet to be launched.
+  class Holding {
+   public:
+    explicit Holding(CudaGpu& gpu) : count_(++gpu.holdings_) {}
+    ~Holding() { --count_; }
+    Holding(const Holding&) = delete;
+    Holding& operator=(const Holding&) = delete;
+
+   private:
+    int& count_;
+  };
+
+  bool has_waiting_calls() const { return joined_ != nullptr || holdings_ > 0; }
+
   void* take_block(std::size_t bytes);
-  std::size_t give_back(void* block);
+  void give_back(void* block);
   // Later work here waits for what is queued there. Leaves this device as the driver's.
   void follow(const CudaGpu& other) const;
 
@@ -75,7 +91,8 @@ class CudaGpu final : public Gpu {
   driver::Event* reached_ = driver::make_event();
   // They belong to the device, so that no other thread's work can overtake them.
   std::unique_ptr<JoinedCalls> joined_;
-  bool has_released_ = false;  // a block, while calls were waiting
+  int holdings_ = 0;
+  std::vector<void*> released_;  // blocks that waiting calls may still use
 };
 
 Gpu& open_gpu(int id);

@@ -68,10 +68,7 @@ class DenseUpdater final : public Updater {
     const Array<Real> weights =
         to_active_memory(grown->weights.slice({added.begin * width_, added.end * width_}));
     slots_.add_to_sums(added, weights.data(), now.window_batches);
-    for (Index row = 0; row < added.size(); ++row) {
-      slots_.set_previous_sums(added.begin + row, weights.data() + (row * width_),
-                               now.previous_window_batches);
-    }
+    slots_.set_previous_sums(added, weights.data(), now.previous_window_batches);
   }
 
  private:

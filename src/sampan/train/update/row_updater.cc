@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sampan/backend/backend.h"
+#include "sampan/backend/rows.h"
 #include "sampan/train/update/arrays.h"
 #include "sampan/train/update/updater.h"
 
@@ -220,10 +221,13 @@ class RowUpdater final : public Updater {
   // Rows that had no slot have had one value all along.
   void start_sums(Range slots, const Real* weights, const Progress& before) {
     const Index summed = before.window_batches - (before.steps - summed_at_);
-    for (Index slot = slots.begin; slot < slots.end; ++slot) {
-      const Real* row = weights + (row_of_[slot] * width_);
-      slots_.add_to_sums({slot, slot + 1}, row, summed);
-      slots_.set_previous_sums(slot, row, before.previous_window_batches);
+    const Index at_once = divide_up(kLeastElements, std::max<Index>(width_, 1));
+    for (Index first = slots.begin; first < slots.end; first += at_once) {
+      const Range part{first, std::min(first + at_once, slots.end)};
+      const Array<Real> rows(part.size() * width_);
+      active_backend().rows->gather(weights, &row_of_[first], part.size(), width_, rows.data());
+      slots_.add_to_sums(part, rows.data(), summed);
+      slots_.set_previous_sums(part, rows.data(), before.previous_window_batches);
     }
   }
 

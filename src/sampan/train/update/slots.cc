@@ -77,12 +77,12 @@ void Slots::add_to_sums(Range slots, const Real* weights, Index times) {
                                        slots.size() * width_, static_cast<double>(times));
 }
 
-void Slots::set_previous_sums(Index slot, const Real* weights, Index times) {
-  Real* sums = previous_sums_.data() + (slot * width_);
+void Slots::set_previous_sums(Range slots, const Real* weights, Index times) {
+  Real* sums = previous_sums_.data() + (slots.begin * width_);
   const ElementwiseProgram scaled{
       1, {{.opcode = Opcode::kAffine, .a = 0, .alpha = static_cast<Real>(times)}}, {1}};
-  const Operand row{weights};
-  active_backend().elementwise->run(scaled, {&row, 1}, {&sums, 1}, 1, width_);
+  const Operand rows{weights};
+  active_backend().elementwise->run(scaled, {&rows, 1}, {&sums, 1}, slots.size(), width_);
 }
 
 void Slots::write_average(Range elements, Index batches, Real* out) const {

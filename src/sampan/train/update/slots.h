@@ -30,7 +30,7 @@ class Slots {
   // The sums of the weights over the current and the previous averaging window. The weights given
   // are those of the rows in these slots.
   void add_to_sums(Range slots, const Real* weights, Index times);
-  void set_previous_sums(Index slot, const Real* weights, Index times);
+  void set_previous_sums(Range slots, const Real* weights, Index times);
   void write_average(Range elements, Index batches, Real* out) const;
   void turn_window();
 

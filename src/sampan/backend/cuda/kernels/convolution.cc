@@ -85,8 +85,8 @@ bool by_dnn(decltype(dnn::convolution_forward)* pass, const ConvolutionShape& sh
             Items second, Out result, Index count) {
   const auto plan = for_dnn(shape);
   if (!plan) return false;
-  const Factor left(first.first, first.second);
-  const Factor right(second.first, second.second);
+  const Factor left(plan->precision, first.first, first.second);
+  const Factor right(plan->precision, second.first, second.second);
   if (plan->precision != GpuPrecision::kBfloat16)
     return pass(*plan, left.numbers(), right.numbers(), result);
   const Scratch<std::uint16_t> scratch(count);

@@ -29,19 +29,25 @@ void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
 // cuBLAS reads the weights in place.
 Array<Real> pack(const WeightView& /*weights*/, PackCache* /*cache*/) { return {}; }
 
+// A scan would convert its weights to bfloat16 again at every step, and TF32 needs no conversion.
+GpuPrecision matmul_precision() {
+  const GpuPrecision asked = thread_settings().precision;
+  return asked == GpuPrecision::kBfloat16 && joins_steps() ? GpuPrecision::kTf32 : asked;
+}
+
 void gemm(driver::Gemm call, const Factor& a, const Factor& b) {
   call.a = a.numbers();
   call.lda = a.stride();
   call.b = b.numbers();
   call.ldb = b.stride();
-  call.precision = thread_settings().precision;
+  call.precision = matmul_precision();
   selected_gpu().launch_joined();
   driver::gemm(call);
 }
 
 // A matrix of one row may have any stride, which BLAS would refuse.
 Factor factor_of(ConstMatrix matrix, Index rows, Index width) {
-  return {matrix.data, rows, width, std::max(matrix.stride, width)};
+  return {matmul_precision(), matrix.data, rows, width, std::max(matrix.stride, width)};
 }
 
 void run_epilogue(Index rows, EpilogueCommand command, const ElementwiseProgram* program) {
@@ -85,7 +91,8 @@ void multiply(const Matmul& p) {
           .beta = scalar::indicator(in_place),
           .c = p.out.data,
           .ldc = std::max(p.out.stride, p.columns)},
-         Factor(w.data, w.transposed ? w.columns : w.inner, w.stride(), w.stride()),
+         Factor(matmul_precision(), w.data, w.transposed ? w.columns : w.inner, w.stride(),
+                w.stride()),
          factor_of(p.a, p.rows, p.inner));
     if (in_place) epilogue.addend = {};
   }

@@ -16,18 +16,20 @@ inline void narrow_rows(In in, Index in_stride, Index rows, Index width, Halves 
   });
 }
 
-// A matrix as cuBLAS or cuDNN takes it at the thread's precision: itself, or a copy in bfloat16.
+// A matrix as cuBLAS or cuDNN takes it at that precision: itself, or a copy in bfloat16.
 class Factor {
  public:
-  Factor(In items, Index rows, Index width, Index stride) : numbers_(items), stride_(stride) {
-    if (thread_settings().precision != GpuPrecision::kBfloat16) return;
+  Factor(GpuPrecision precision, In items, Index rows, Index width, Index stride)
+      : numbers_(items), stride_(stride) {
+    if (precision != GpuPrecision::kBfloat16) return;
     constexpr Index kAlignment = 8;  // which tensor cores need of each row
     stride_ = divide_up(width, kAlignment) * kAlignment;
     const Halves halves = copy_.emplace(rows * stride_).view();
     narrow_rows(items, stride, rows, width, halves, stride_);
     numbers_ = View<const std::uint16_t>(halves);
   }
-  Factor(In items, Index count) : Factor(items, 1, count, count) {}
+  Factor(GpuPrecision precision, In items, Index count)
+      : Factor(precision, items, 1, count, count) {}
 
   Numbers numbers() const { return numbers_; }
   Index stride() const { return stride_; }

@@ -51,7 +51,9 @@ Teams choose_teams(std::span<const WeightView> weights, Index programs, Index ro
   const Index rows_of_team = divide_up(rows, processors / blocks);
   const auto count = static_cast<int>(divide_up(rows, rows_of_team));
   constexpr int kMostGrowth = 2;
-  return {count, blocks == 1 ? 1 : std::min(processors / count, kMostGrowth * blocks)};
+  const int more = std::min(processors / count, kMostGrowth * blocks);
+  // With fewer columns a block has more partial sums, so it may need more room.
+  return {count, blocks > 1 && weights_fit(weights, programs, more) ? more : blocks};
 }
 
 bool is_same_matrix(const WeightView& a, const WeightView& b) {

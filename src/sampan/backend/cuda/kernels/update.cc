@@ -111,7 +111,8 @@ void launch_updates(const UpdateLists& host) {
   });
 }
 
-// The updates of all parameters as one launch, and the sums of their new values as another.
+// One launch each for the copies of all parameters, their updates, and the sums of their new
+// values.
 class JoinedUpdates final : public JoinedCalls {
  public:
   void add(const UpdateCall& call, std::span<const UpdateSpan> spans, std::span<const Index> rows) {
@@ -121,16 +122,19 @@ class JoinedUpdates final : public JoinedCalls {
       launch();
       averaged_.insert(call.arrays.weights.data());
     }
+    if (call.kind == UpdateCall::Kind::kCopy) return copies_.add(call, spans, rows);
     (call.kind == UpdateCall::Kind::kSums ? sums_ : updates_).add(call, spans, rows);
   }
 
   void launch() override {
+    launch_updates(std::exchange(copies_, {}));
     launch_updates(std::exchange(updates_, {}));
     launch_updates(std::exchange(sums_, {}));
     averaged_.clear();
   }
 
  private:
+  UpdateLists copies_;
   UpdateLists updates_;
   UpdateLists sums_;
   std::unordered_set<const Real*> averaged_;
