@@ -82,8 +82,10 @@ def test_without_validation_all_rows_train_for_all_epochs(tiny, updates):
     assert updates == list(range(10))
 
 
-def test_it_stops_early_on_the_best_weights(tiny, updates, monkeypatch):
-    qualities, seen = iter([(0.5, -2), (0.9, -1), (0.8, -0.5), *[(0.7, -3)] * 9]), []
+@pytest.mark.parametrize(("third", "kept"), [(0.7, 1), (0.8, 2)])
+def test_it_stops_early_on_the_best_weights(tiny, updates, monkeypatch, third, kept):
+    """On 12 rows, 0.9 is within two standard errors of 0.8, but not of 0.7."""
+    qualities, seen = iter([(0.5, -2), (0.9, -1), (third, -0.5), *[(0.7, -3)] * 9]), []
 
     def quality(_, rows, logits):
         seen.append((rows, logits))
@@ -92,7 +94,7 @@ def test_it_stops_early_on_the_best_weights(tiny, updates, monkeypatch):
     monkeypatch.setattr(Targets, "quality", quality)
     model = TextClassifier(tiny.folder, epochs=9, batch_size=36, validation=0.25).fit(TEXTS, LABELS)
     assert len(updates) == 3 + _fine_tuning.PATIENCE
-    rows, logits = seen[1]
+    rows, logits = seen[kept]
     assert sorted(LABELS[row] for row in rows) == sorted(COLOURS * 4)
     ids = sampan.pretrained.load(tiny.folder).tokenize(TEXTS)[rows]
     np.testing.assert_array_equal(model.model_.predict({"ids": ids}), logits)

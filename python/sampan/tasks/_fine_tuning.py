@@ -63,7 +63,7 @@ def fine_tune(
     validation: float,
     seed: int,
 ) -> Encoder:
-    """Return the classifier with the best weights on the held-out rows, or else the last ones."""
+    """Return the classifier with the last weights that held-out rows do not show to be worse."""
     random = np.random.default_rng(seed)
     rows, held = targets.split(validation, random)
     size = batch_size or default_batch_size(len(rows))
@@ -95,8 +95,11 @@ def fine_tune(
             # On a few rows the accuracy moves in jumps, so a falling cost counts as progress too.
             idle = 0 if quality > best_quality or -quality[1] < least_cost else idle + 1
             least_cost = min(least_cost, -quality[1])
-            if quality > best_quality:
-                best, best_quality = encoder._fine_tuned(values, labels), quality
+            best_quality = max(best_quality, quality)
+            # Later weights are usually better, so an earlier lead must be more than chance.
+            variance = max(best_quality[0] * (1 - best_quality[0]), 0) / len(held)
+            if quality[0] >= best_quality[0] - 2 * math.sqrt(variance):
+                best = encoder._fine_tuned(values, labels)
             if idle == PATIENCE:
                 break
         return best or encoder._fine_tuned(values, labels)
