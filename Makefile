@@ -42,7 +42,7 @@ help:
 	@echo 'make test-slow       what needs other builds: test-gradients (in double), test-cpp'
 	@echo '                     (sanitized), test-fuzz (seeded), test-cuda and test-cuda-build;'
 	@echo '                     also test-pretrained and test-browser'
-	@echo 'make test-legacy     v1 configs, sampan train, py_paddle and Python 2; part of make test'
+	@echo 'make test-legacy     v1 configs, sampan train, py_paddle, Fluid and Python 2; part of make test'
 	@echo 'make confirm-python2 check the Python 2 tests themselves against a real Python 2.7'
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
 	@echo 'make test-kills      kill 100 processes of a fault-tolerant job; ARGS= is the seed'
@@ -75,6 +75,7 @@ help:
 	@echo 'make bench-scaling   time Sampan alone with more threads, longer sequences and larger batches'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
 	@echo 'make bench-encoders  time pretrained encoders against four other engines'
+	@echo 'make bench-fluid     time Fluid programs against PaddlePaddle 1.8.5'
 	@echo 'make bench-serving   time sampan serve against the library; ARGS=endurance takes 5 minutes'
 	@echo 'make bench-classifiers  compare the classifiers of texts and tables with scikit-learn'
 	@echo 'make bench-csv       measure the speed and the memory of reading large CSV files'
@@ -119,6 +120,8 @@ test-python: build
 test-large: build
 	$(STAGE) "Full-size cases" $(STRICT) SAMPAN_LARGE=1 \
 		$(BIN)/pytest --quiet -m large $(ARGS)
+	$(STAGE) "200,000 batches of a Fluid program" $(STRICT) SAMPAN_LARGE=1 \
+		$(BIN)/pytest --quiet -m large tests/fluid
 
 test-pretrained: build
 	$(STAGE) "Published encoders" $(STRICT) $(BIN)/pytest --quiet -m published tests/pretrained
@@ -156,7 +159,7 @@ test-lowest: minimal-environment
 	$(STAGE) "Build" $(LOWEST)/bin/pip install $(IN_PLACE) -C build-dir=build/lowest/cmake .
 	$(STAGE) "Python tests" $(LOWEST_PYTEST)
 	$(STAGE) "Comparisons with KenLM" $(LOWEST_PYTEST) -m kenlm
-	$(STAGE) "Tests of classic programs" $(LOWEST_PYTEST) tests/legacy
+	$(STAGE) "Tests of classic programs" $(LOWEST_PYTEST) tests/legacy tests/fluid
 	$(STAGE) "Cluster tests" $(LOWEST_PYTEST) --dist=loadfile tests/cluster
 
 test-cuda: build
@@ -186,7 +189,7 @@ bench-gpu: gpu-build
 	PYTHONPATH="$(CURDIR)/build/gpu/site" $(PYTHON) benchmarks/gpu.py --peer $(PEER) $(ARGS)
 
 test-legacy: build
-	$(STAGE) "Tests of classic programs" $(PYTEST) tests/legacy
+	$(STAGE) "Tests of classic programs" $(PYTEST) tests/legacy tests/fluid
 
 confirm-python2: build
 	$(STAGE) "Python 2.7" scripts/conda-env.sh build/peers/python2 python=2.7 'numpy<1.16' pillow six
@@ -260,6 +263,7 @@ test-fuzz: build sanitized
 fuzz: OPTIMISE = -O1
 fuzz: build sanitized
 	$(STAGE) "Fuzzing" scripts/fuzz.sh build/sanitize $(or $(ARGS),60)
+	$(STAGE) "Mutants of Fluid models" env SAMPAN_TEST_SEEDS=5000 $(PYTEST) tests/fluid -k mutant
 
 # Python itself is not sanitized, so the runtime is preloaded, and libstdc++ for it to find `throw`.
 # Python frees little at exit, so leaks are left to test-cpp.
@@ -366,6 +370,16 @@ bench-encoders: build
 		transformers onnx onnxruntime openvino nncf ctranslate2
 	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/encoders.py $(ARGS) \
 		--peer $(ENCODER_PEER)/bin/python
+
+FLUID_PEER := build/peers/fluid
+bench-fluid: build
+	$(STAGE) "Python 3.7" scripts/conda-env.sh $(FLUID_PEER) python=3.7 pip
+	$(STAGE) "PaddlePaddle 1.8.5" $(FLUID_PEER)/bin/python -m pip install --quiet \
+		paddlepaddle==1.8.5 'protobuf<3.21'
+	$(STAGE) "LAC" $(FLUID_PEER)/bin/python -m pip install --quiet --upgrade --no-deps \
+		--no-build-isolation --target $(FLUID_PEER)/libraries LAC==2.1.2
+	$(BIN)/python benchmarks/fluid_programs.py $(ARGS) --peer $(FLUID_PEER)/bin/python \
+		--libraries $(FLUID_PEER)/libraries
 
 bench-serving: build
 	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/serving.py $(ARGS)

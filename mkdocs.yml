@@ -107,6 +107,7 @@ nav:
       - command-line.md
       - v1-configs.md
       - py-paddle.md
+      - fluid.md
   - Reference:
       - Modules: reference.md
   - performance.md

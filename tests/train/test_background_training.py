@@ -1,8 +1,6 @@
 """Background readers under the real trainer."""
 
-import gc
 import itertools
-import os
 import sys
 import threading
 import traceback
@@ -11,7 +9,8 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from sampan import _core, data_type, layer, reader
+from resource_usage import assert_no_growth, usage
+from sampan import data_type, layer, reader
 from small_models import line, recurrent_classifier
 
 WRAPPERS = {
@@ -79,20 +78,6 @@ def test_a_reader_runs_while_the_engine_computes():
     assert seen[-1]
 
 
-def usage(*objects):
-    """Return what must not change at all, and what may wander a little."""
-    gc.collect()
-    with open("/proc/self/statm") as statm:
-        resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    exact = {
-        "threads": threading.active_count(),
-        "open files": len(os.listdir("/proc/self/fd")),
-        "references": sum(map(sys.getrefcount, objects)),
-        "engine bytes": _core.memory_statistics()["live_bytes"],
-    }
-    return exact, np.array([sys.getallocatedblocks(), sys.getrefcount(None), resident])
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("total", [1_000, pytest.param(200_000, marks=pytest.mark.large)])
 def test_a_long_run_through_seven_nested_readers_leaks_nothing(total, tmp_path):
@@ -122,9 +107,4 @@ def test_a_long_run_through_seven_nested_readers_leaks_nothing(total, tmp_path):
     saves = {"checkpoint_dir": tmp_path, "checkpoint_every": 50}
     trainer.train(paddle.batch(source, 2), passes, on_event, **saves)
     assert next(updates) == total + 1
-    (settled, early), (final, late) = usages[2], usages[-1]
-    print(f"after pass 3: {settled} {early}\nafter pass {passes}: {final} {late}")
-    assert final == settled
-    blocks, references, resident = late - early
-    assert max(blocks, references) < 500  # one for each batch would be at least 700
-    assert resident < 2**23 or "san" in os.environ.get("LD_PRELOAD", "")
+    assert_no_growth(usages)

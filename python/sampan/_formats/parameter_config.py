@@ -2,12 +2,21 @@
 
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-_VARINT, _DOUBLE, _BYTES, _FLOAT = 0, 1, 2, 5  # protobuf's wire types
-_WIRE_TYPES = {int: _VARINT, bool: _VARINT, float: _DOUBLE, str: _BYTES}
+from sampan._formats.protobuf import (
+    BYTES,
+    DOUBLE,
+    VARINT,
+    decode_fields,
+    decode_varints,
+    encode_field,
+    signed,
+)
+
+_WIRE_TYPES = {int: VARINT, bool: VARINT, float: DOUBLE, str: BYTES}
 _DIMS, _UPDATE_HOOKS = 9, 20
 # The original writes these even at their defaults.
 _ALWAYS_WRITTEN = {
@@ -91,15 +100,15 @@ class ParameterConfig:
     def encode(self) -> bytes:
         """Return the protobuf message."""
         parts = {
-            number: _encode_field(number, kind(getattr(self, name)))
+            number: encode_field(number, kind(getattr(self, name)))
             for number, (name, kind, default) in _SCALARS.items()
             if name in _ALWAYS_WRITTEN or getattr(self, name) != default
         }
-        parts[_DIMS] = b"".join(_encode_field(_DIMS, extent) for extent in self.dims)
+        parts[_DIMS] = b"".join(encode_field(_DIMS, extent) for extent in self.dims)
         parts[_UPDATE_HOOKS] = b"".join(
-            _encode_field(
+            encode_field(
                 _UPDATE_HOOKS,
-                _encode_field(1, hook.type) + _encode_field(2, float(hook.sparsity_ratio)),
+                encode_field(1, hook.type) + encode_field(2, float(hook.sparsity_ratio)),
             )
             for hook in self.update_hooks
         )
@@ -109,18 +118,15 @@ class ParameterConfig:
     def decode(cls, message: bytes) -> "ParameterConfig":
         """Parse a protobuf message, skipping unknown fields. Raises ValueError if it is damaged."""
         config = cls()
-        for number, wire, payload in _decode_fields(message):
+        for number, wire, payload in decode_fields(message):
             if number in _SCALARS:
                 name, kind, _ = _SCALARS[number]
                 setattr(config, name, _decode_scalar(kind, wire, payload))
-            elif number == _DIMS and wire == _BYTES:  # packed
-                position = 0
-                while position < len(payload):
-                    extent, position = _decode_varint(payload, position)
-                    config.dims.append(extent)
+            elif number == _DIMS and wire == BYTES:  # packed
+                config.dims += decode_varints(payload)
             elif number == _DIMS:
                 config.dims.append(_decode_scalar(int, wire, payload))
-            elif number == _UPDATE_HOOKS and wire == _BYTES:
+            elif number == _UPDATE_HOOKS and wire == BYTES:
                 config.update_hooks.append(_decode_hook(payload))
         return config
 
@@ -132,58 +138,6 @@ _SCALARS: dict[int, tuple[str, type, object]] = {
 }
 
 
-def _encode_varint(number: int) -> bytes:
-    number %= 2**64
-    groups = bytearray()
-    while number >= 0x80:
-        groups.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*groups, number])
-
-
-def _encode_field(number: int, value: float | str | bytes) -> bytes:
-    if isinstance(value, str):
-        value = value.encode()
-    if isinstance(value, bytes):
-        wire, payload = _BYTES, _encode_varint(len(value)) + value
-    elif isinstance(value, int):
-        wire, payload = _VARINT, _encode_varint(value)
-    else:
-        wire, payload = _DOUBLE, struct.pack("<d", value)
-    return _encode_varint(number << 3 | wire) + payload
-
-
-def _decode_varint(data: bytes, position: int) -> tuple[int, int]:
-    number = 0
-    for count, group in enumerate(data[position : position + 10]):
-        number |= (group & 0x7F) << (7 * count)
-        if group < 0x80:
-            return number % 2**64, position + count + 1
-    raise ValueError("a number does not end")
-
-
-def _decode_fields(message: bytes) -> Iterator[tuple[int, int, Any]]:
-    """Yield each field's number, wire type and payload: an integer, or else bytes."""
-    position = 0
-    while position < len(message):
-        key, position = _decode_varint(message, position)
-        number, wire = key >> 3, key & 7
-        if wire == _VARINT:
-            value, position = _decode_varint(message, position)
-            yield number, wire, value
-            continue
-        if wire == _BYTES:
-            length, position = _decode_varint(message, position)
-        elif wire in (_DOUBLE, _FLOAT):
-            length = 8 if wire == _DOUBLE else 4
-        else:
-            raise ValueError(f"field {number} has the unknown wire type {wire}")
-        if position + length > len(message):
-            raise ValueError(f"field {number} runs past the end")
-        yield number, wire, message[position : position + length]
-        position += length
-
-
 def _decode_scalar(kind: type, wire: int, payload: Any) -> Any:
     if wire != _WIRE_TYPES[kind]:
         raise ValueError(f"a field of type {kind.__name__} has the wire type {wire}")
@@ -191,12 +145,12 @@ def _decode_scalar(kind: type, wire: int, payload: Any) -> Any:
         return payload.decode()
     if kind is float:
         return struct.unpack("<d", payload)[0]
-    return kind(payload - 2**64 if payload >= 2**63 else payload)
+    return kind(signed(payload))
 
 
 def _decode_hook(message: bytes) -> UpdateHook:
     hook = UpdateHook()
-    for number, wire, payload in _decode_fields(message):
+    for number, wire, payload in decode_fields(message):
         if number == 1:
             hook.type = _decode_scalar(str, wire, payload)
         elif number == 2:

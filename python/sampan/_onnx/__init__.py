@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from sampan import _core
 from sampan._base.files import Path, path_name, replacing
-from sampan._onnx import cells, elementwise, images, rows, scan, sequences, transformer
+from sampan._onnx import cells, elementwise, ids, images, rows, scan, sequences, transformer
 from sampan._onnx.graph import Array, serialize, tensor
 from sampan._onnx.interface import Interface, Record, data_type
 from sampan._onnx.node import BATCH, ROWLESS, Lowered, Node
 from sampan._onnx.value import Value
 
-_FAMILIES = (cells, elementwise, images, rows, scan, sequences, transformer)
+_FAMILIES = (cells, elementwise, ids, images, rows, scan, sequences, transformer)
 _RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
 
 

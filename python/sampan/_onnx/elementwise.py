@@ -25,6 +25,8 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "gelu": lambda x: x * (op("Erf", x / math.sqrt(2)) + 1.0) * 0.5,
     "gelu_tanh": lambda x: x * op("Sigmoid", (x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
     "silu": lambda x: x * op("Sigmoid", x),
+    "cos": lambda x: op("Cos", x),
+    "floor": lambda x: op("Floor", x),
     "clamped_sigmoid": lambda x: op("Sigmoid", op("Clip", x, -40.0, 13.0)),
     "stanh": lambda x: op("Tanh", x * (2 / 3)) * 1.7159,
     "brelu": lambda x: op("Clip", x, 0.0, 24.0),

@@ -38,14 +38,14 @@ def _operator(kind: str) -> Callable[["Tensor", Any], "Tensor"]:
 
 @dataclass(eq=False, repr=False)
 class Tensor:
-    """An operator's output. Without a kind it is a constant, an input, or a result of a Scan."""
+    """An operator's output. Without a kind it is a constant, an input, or one of some results."""
 
     kind: str = ""
     inputs: Sequence["Tensor | None"] = ()
     attributes: dict[str, Any] = field(default_factory=dict)
     array: Array | None = None
     captured: Sequence["Tensor"] = ()  # what a Scan's body reads from outside
-    results: Sequence["Tensor"] = ()  # of a Scan
+    results: Sequence["Tensor"] = ()  # of an operator that has several
     number: int = field(default_factory=itertools.count().__next__)
 
     __add__, __sub__, __mul__ = _operator("Add"), _operator("Sub"), _operator("Mul")

@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from sampan._onnx.graph import FLOAT, Tensor, op
+from sampan._onnx.graph import FLOAT, Tensor, op, tensor
 from sampan._onnx.node import Node, Rule
 from sampan._onnx.value import Steps, Value
 
 _LOWEST = float(np.finfo(np.float32).min)
+
+
+def _reshape_sequences(node: Node) -> Value:
+    x = node.input().flat()
+    count, rest = divmod(x.width, node.width)
+    if x.steps or rest or node.holds_ids:
+        node.refuse("it cuts sequences into other steps; only single rows can be cut")
+    y = op("Transpose", op("Reshape", x.tensor, [0, count, node.width]), perm=[1, 0, 2])
+    return Value(y, node.shape, Steps(x.filled(count).tensor, tensor(count)))
 
 
 def _masked(node: Node, padding: float) -> Tensor:
@@ -111,6 +120,7 @@ def _pad_sequences(node: Node) -> Value:
 
 
 RULES: dict[str, Rule] = {
+    "reshape_sequences": _reshape_sequences,
     **dict.fromkeys(["sum_pool", "max_pool"], _pool),
     "segment_lengths": _segment_lengths,
     "first_row": _first_row,

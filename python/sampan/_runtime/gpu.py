@@ -26,25 +26,27 @@ def choose(
     if not use_gpu:
         _core.use_cpu()
         return
+    try:
+        _core.use_gpus(open_gpus(gpu_id, trainer_count, parallel_nn, precision))
+    except Error as error:
+        raise ArgumentValueError(
+            f"init: use_gpu is true, but {str(error).rstrip('.')}. For the CPU, pass use_gpu=False"
+        ) from None
+
+
+def open_gpus(first: int, count: int, places_layers: bool, precision: str) -> _core.Devices:
+    """Return so many GPUs from the first on, or raise an Error with the reason."""
     module = module_path()
     if not module.exists():
-        raise _refusal(
+        raise Error(
             "this installation has no CUDA module. Install Sampan again where nvcc, cuDNN and NCCL "
             "are found, with the variable SAMPAN_CUDA=ON"
         )
-    try:
-        chosen = _core.GpuPrecision[precision]
-        _core.use_gpus(os.fsencode(module), gpu_id, trainer_count, parallel_nn, chosen)
-    except Error as error:
-        raise _refusal(str(error)) from None
+    chosen = _core.GpuPrecision[precision]
+    devices = _core.open_gpus(os.fsencode(module), first, count, places_layers, chosen)
     warn_once(
         "Sampan's CUDA back end has not yet run on a GPU: its tests run in an emulation on the CPU"
     )
-    if trainer_count > 1:
+    if count > 1:
         warn_once("Sampan has not yet run on several GPUs either, and neither has its use of NCCL")
-
-
-def _refusal(reason: str) -> ArgumentValueError:
-    return ArgumentValueError(
-        f"init: use_gpu is true, but {reason.rstrip('.')}. For the CPU, pass use_gpu=False"
-    )
+    return devices

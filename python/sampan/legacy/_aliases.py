@@ -15,12 +15,18 @@ from sampan._errors import ModelError
 # A classic name and all that is below it. The longest match decides.
 _HOMES = {
     "paddle": "sampan.legacy._paddle",
+    "paddle.dataset": "sampan.dataset",
+    "paddle.dataset.image": "sampan.image",
+    "paddle.fluid": "sampan.legacy.fluid",
     "paddle.proto": "sampan.legacy.proto",
+    "paddle.reader": "sampan.reader",
     "paddle.trainer": "sampan.legacy.trainer",
     "paddle.trainer_config_helpers": "sampan.legacy.trainer_config_helpers",
     "paddle.utils": "sampan.legacy.utils",
+    "paddle.utils.plot": "sampan.plot",
     "paddle.v2": "sampan",
     "paddle.v2.config_base": "sampan.legacy._paddle.config_base",
+    "paddle.v2.fluid": "sampan.legacy.fluid",
     "py_paddle": "sampan.legacy.py_paddle",
 }
 _LOG_FORMAT = "[%(levelname)s %(asctime)s %(filename)s:%(lineno)s] %(message)s"

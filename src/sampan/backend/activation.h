@@ -35,6 +35,8 @@ enum class Activation : char {
   kGelu,
   kGeluTanh,
   kSilu,
+  kCos,
+  kFloor,
   // With the limits and constants of classic PaddlePaddle, which only its layers ask for.
   kClampedSigmoid,
   kSTanh,
@@ -58,7 +60,8 @@ inline constexpr auto kActivations = std::to_array<ActivationInfo>({
     {Activation::kSqrt, "sqrt", true},   {Activation::kReciprocal, "reciprocal", true},
     {Activation::kSoftSign, "softsign"}, {Activation::kErf, "erf"},
     {Activation::kGelu, "gelu"},         {Activation::kGeluTanh, "gelu_tanh"},
-    {Activation::kSilu, "silu"},         {Activation::kClampedSigmoid, "clamped_sigmoid"},
+    {Activation::kSilu, "silu"},         {Activation::kCos, "cos"},
+    {Activation::kFloor, "floor"},       {Activation::kClampedSigmoid, "clamped_sigmoid"},
     {Activation::kSTanh, "stanh"},       {Activation::kBRelu, "brelu"},
     {Activation::kSoftRelu, "softrelu"},
 });
@@ -72,7 +75,8 @@ constexpr bool derivative_needs_argument(Activation activation) {
   return activation == Activation::kAbs || activation == Activation::kSquare ||
          activation == Activation::kLog || activation == Activation::kSoftSign ||
          activation == Activation::kErf || activation == Activation::kGelu ||
-         activation == Activation::kGeluTanh || activation == Activation::kSilu;
+         activation == Activation::kGeluTanh || activation == Activation::kSilu ||
+         activation == Activation::kCos;
 }
 
 namespace scalar {
@@ -139,6 +143,10 @@ SAMPAN_SHARED inline Real activate(Activation activation, Real x) {
       return at_least(x, -kGeluLimit) * sigmoid(gelu_logit(x));
     case Activation::kSilu:
       return at_least(x, -kSiluLimit) * sigmoid(x);
+    case Activation::kCos:
+      return std::cos(x);
+    case Activation::kFloor:
+      return std::floor(x);
     case Activation::kClampedSigmoid:
       return sigmoid(clamp(x, kSigmoidLow, kSigmoidHigh));
     case Activation::kSTanh:
@@ -188,6 +196,10 @@ SAMPAN_SHARED inline Real derivative(Activation activation, Real v) {
     case Activation::kSilu:
       v = clamp(v, -kSiluLimit, kSiluLimit);
       return gated_slope(v, v);
+    case Activation::kCos:
+      return -std::sin(v);
+    case Activation::kFloor:
+      return 0;
     case Activation::kSTanh:
       return (kSTanhSlope * kSTanhHeight) - (kSTanhSlope / kSTanhHeight * v * v);
     case Activation::kBRelu:

@@ -45,6 +45,7 @@ Attributes to_attributes(const Settings& settings);
 // Each is defined in the file of its name.
 void bind_ctc(nb::module_& module);
 void bind_files(nb::module_& module);
+void bind_functions(nb::module_& module);
 void bind_gpu(nb::module_& module);
 void bind_lowering(nb::module_& module);
 void bind_manual_training(nb::module_& module);

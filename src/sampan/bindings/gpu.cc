@@ -45,8 +45,8 @@ const Devices* lasting(const Devices& wanted) {
   return &kKnown->emplace_back(wanted);
 }
 
-void use_gpus(const nb::bytes& path, int first, int count, bool places_layers,
-              GpuPrecision precision) {
+const Devices* open_gpus(const nb::bytes& path, int first, int count, bool places_layers,
+                         GpuPrecision precision) {
   const GpuModule& module = load_module(path.c_str());
   const int present = module.count();
   if (first >= present) {
@@ -59,7 +59,7 @@ void use_gpus(const nb::bytes& path, int first, int count, bool places_layers,
   Devices devices{.places_layers = places_layers, .precision = precision};
   for (int i = 0; i < count; ++i)
     devices.gpus.push_back(accelerator(module, (first + i) % present));
-  choose_devices(lasting(devices));
+  return lasting(devices);
 }
 
 }  // namespace
@@ -69,8 +69,11 @@ void bind_gpu(nb::module_& module) {
       .value("float32", GpuPrecision::kFloat32)
       .value("tf32", GpuPrecision::kTf32)
       .value("bfloat16", GpuPrecision::kBfloat16);
-  module.def("use_gpus", &use_gpus,
-             "New trainers and inferences use so many GPUs from the first on, by that module.");
+  const nb::class_<Devices> devices_class(module, "Devices");
+  module.def("gpu_count", [](const nb::bytes& path) { return load_module(path.c_str()).count(); });
+  module.def("open_gpus", &open_gpus, nb::rv_policy::reference,
+             "So many GPUs from the first on, by that module.");
+  module.def("use_gpus", &choose_devices, "New trainers and inferences use these.");
   module.def("use_cpu", [] { choose_devices(nullptr); });
   module.def("gpu_names", [] {
     Names names;

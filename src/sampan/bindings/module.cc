@@ -325,6 +325,7 @@ NB_MODULE(_core, module) {
   sampan::python::bind_feeding(module);
   sampan::python::bind_runtime(module);
   sampan::python::bind_lowering(module);
+  sampan::python::bind_functions(module);
   sampan::python::bind_files(module);
   sampan::python::bind_training(module);
   sampan::python::bind_manual_training(module);

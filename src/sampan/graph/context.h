@@ -26,6 +26,8 @@ struct RunOptions {
   // Called often and only on the caller's thread, but not always between ops; it may throw to stop
   // the run (Ctrl-C), and must be cheap. Optional.
   std::function<void()> poll;
+  // Outputs stay where they were computed. For one GPU at most.
+  bool keeps_outputs_on_device = false;
 };
 
 // What a run has to tell its caller besides values.

@@ -28,9 +28,11 @@ struct OpDefinition {
   std::vector<AttributeSpec> attributes;
   // Checks the inputs' types, and adds nodes whose result has its type and its dims.
   std::function<Var(const OpArguments&)> build;
-  // Masks of the inputs that hold ids, and of those that may stay sparse.
+  // Masks of the inputs that hold ids, of those that may stay sparse, and of those that may hold
+  // either ids or numbers.
   unsigned id_inputs = 0;
   unsigned sparse_inputs = 0;
+  unsigned any_inputs = 0;
 };
 
 using OpDefinitions = std::map<std::string_view, OpDefinition>;

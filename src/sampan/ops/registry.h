@@ -12,6 +12,11 @@ OpDefinitions arithmetic_ops();
 OpDefinitions axes_ops();
 OpDefinitions batched_matmul_ops();
 OpDefinitions constant_ops();
+OpDefinitions chunk_ops();
+OpDefinitions edit_distance_ops();
+OpDefinitions id_ops();
 OpDefinitions reduction_ops();
+OpDefinitions regrouping_ops();
+OpDefinitions top_k_ops();
 
 }  // namespace sampan::ops

@@ -207,7 +207,7 @@ struct Run::State {
       for (const Replica& replica : replicas) {
         if (!replica.delivered[port]) continue;
         Value& piece = pieces[port].emplace_back(*replica.delivered[port]);
-        if (gpu_of(piece.reals) == nullptr) continue;
+        if (gpu_of(piece.reals) == nullptr || options.keeps_outputs_on_device) continue;
         piece.reals = downloads.add(piece.reals);
         piece.packs = nullptr;
       }

@@ -248,6 +248,11 @@ void ParameterSet::resize(const std::string& name, const std::vector<Index>& dim
   });
 }
 
+void ParameterSet::share(const std::string& name, const Value& value) {
+  set(name, value.reals);
+  state_->with(name, [&](StoredParameter& parameter) { parameter.packs = value.packs; });
+}
+
 void ParameterSet::make_remote(const std::string& name, RowFetcher fetcher) {
   auto held = std::make_shared<const RowFetcher>(std::move(fetcher));
   state_->with(name, [&](StoredParameter& parameter) {

@@ -57,6 +57,8 @@ class ParameterSet {
   void set(const std::string& name, Array<Real> values);
   // The same for a parameter that gets other dims.
   void resize(const std::string& name, const std::vector<Index>& dims, Array<Real> values);
+  // set() with the reals of a dense value, whose cache of packed forms is then shared too.
+  void share(const std::string& name, const Value& value);
   // set() with a compact form, which value() expands. A write makes it whole again.
   void set_compact(const std::string& name, CompactWeights weights);
 

@@ -78,6 +78,7 @@ Var convolution(Layer& layer) {
 Pool pool_of(const Layer& layer) {
   const std::string& name = layer.attrs().string("pool_type");
   if (name == "max") return layer.spec().type == "img_pool3d" ? Pool::kFirstMax : Pool::kMax;
+  if (name == "first_max") return Pool::kFirstMax;
   if (name != "average") layer.fail("pool_type is '", name, "', but must be max or average");
   return layer.attrs().flag("exclude_mode", true) ? Pool::kAverage : Pool::kPaddedAverage;
 }

@@ -13,6 +13,7 @@ Var operand(const Layer& layer, const OpDefinition& op, int input) {
   const unsigned bit = input_bit(std::min(input, 31));
   if ((op.id_inputs & bit) != 0) return layer.ids(input);
   if (const Var rowless = layer.input_parts(input).rowless) return rowless;
+  if ((op.any_inputs & bit) != 0 && layer.any(input).kind() == Kind::kIds) return layer.ids(input);
   const Var x = (op.sparse_inputs & bit) != 0 ? layer.rows(input) : layer.dense(input);
   // The shapes were worked out from the declared size, which an image of the batch may not have.
   return x.width() == kVaries ? layer.sized(input) : x;

@@ -33,7 +33,12 @@ class Scan {
 
   Memory memory(std::string_view part) const {
     Memory result{.name = text(layer_.spec().name, "+", part)};
-    if (carries_state()) result.first = layer_.lowering().first_state(result.name, layer_.size());
+    if (const std::string role = text("first_", part); layer_.has(role)) {
+      result.first = ops::require_width(layer_.dense(role), layer_.size());
+      if (result.first.level() != 0) layer_.fail(role, " must be ", level_name(0));
+    } else if (carries_state()) {
+      result.first = layer_.lowering().first_state(result.name, layer_.size());
+    }
     result.before = ops::memory(*row_.graph, domain_, layer_.size(), result.first);
     return result;
   }
@@ -101,6 +106,7 @@ Var lstmemory(Layer& layer) {
       ops::lstm_cell(z, c.before, layer.bias(7 * size), size, activations(layer));
   scan.remember(h, state.h);
   scan.remember(c, state.c);
+  if (layer.attrs().flag("gives_state")) layer.extras().state = scan.collect(state.c);
   return scan.collect(state.h);
 }
 

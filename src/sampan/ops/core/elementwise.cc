@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
 #include "sampan/ops/core/reductions.h"
 
 namespace sampan::ops {
@@ -133,18 +134,30 @@ void ElementwiseOp::shape(Call& call) const {
   for (Value* output : call.outputs) *output = result;
 }
 
-void ElementwiseOp::run(const Call& call, Range rows) const {
+void ElementwiseOp::run_part(const Call& call, Range rows, Range columns) const {
   std::array<Operand, ElementwiseProgram::kMaxRegisters> inputs;
   std::array<Real*, ElementwiseProgram::kMaxRegisters> outputs;
   for (int i = 0; i < call.input_count(); ++i) {
-    inputs[i] = {call.in(i).row(spans_rows(broadcasts_[i]) ? rows.begin : 0), broadcasts_[i]};
+    const Real* row = call.in(i).row(spans_rows(broadcasts_[i]) ? rows.begin : 0);
+    inputs[i] = {row + (spans_columns(broadcasts_[i]) ? columns.begin : 0), broadcasts_[i]};
   }
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    outputs[i] = call.outputs[i]->row(rows.begin);
+    outputs[i] = call.outputs[i]->row(rows.begin) + columns.begin;
   }
   call.backend().elementwise->run(program_, {inputs.data(), call.inputs.size()},
                                   {outputs.data(), call.outputs.size()}, rows.size(),
-                                  call.out().width);
+                                  columns.size());
+}
+
+void ElementwiseOp::run(const Call& call, Range rows) const {
+  run_part(call, rows, {0, call.out().width});
+}
+
+// A function of whole parameters has a single long row.
+void ElementwiseOp::run_parallel(const Call& call, Range rows) const {
+  if (rows.size() != 1 || call.out().structure) return RangeOp::run_parallel(call, rows);
+  parallel_ranges(call.out().width, effort() * (call.input_count() + std::ssize(call.outputs)),
+                  [&](Range columns) { run_part(call, rows, columns); });
 }
 
 void ElementwiseOp::gradient(Backward& backward) const {

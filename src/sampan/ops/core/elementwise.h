@@ -22,11 +22,14 @@ class ElementwiseOp final : public RangeOp {
   OpAttributes attributes() const override;
   void shape(Call& call) const override;
   void run(const Call& call, Range rows) const override;
+  void run_parallel(const Call& call, Range rows) const override;
   void gradient(Backward& backward) const override;
   bool may_overwrite(int output, int input) const override;
 
  private:
   Index effort() const override;
+  // Some columns only if there is one row.
+  void run_part(const Call& call, Range rows, Range columns) const;
 
   ElementwiseProgram program_;
   std::vector<Broadcast> broadcasts_;

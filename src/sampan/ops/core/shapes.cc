@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "sampan/backend/matmul.h"
+#include "sampan/backend/rows.h"
 #include "sampan/base/error.h"
 #include "sampan/graph/op.h"
 #include "sampan/ops/core/elementwise.h"
@@ -57,12 +58,10 @@ Value like_model(const Call& call, Index width) {
 // The numbers of input 0 in the shape that a function gives. Input 1 is an optional model.
 class ReshapeOp final : public RangeOp {
  public:
-  using Shaper = Value (*)(const Call&, Index width);
-
   ReshapeOp(std::string_view name, Shaper shaper, Index width, bool changes_samples)
       : RangeOp(name, changes_samples ? Split::kWhole : Split::kSamples,
                 {.per_step = changes_samples, .shape_only = input_bit(1)}),
-        shaper_(shaper),
+        shaper_(std::move(shaper)),
         width_(width) {}
 
   void shape(Call& call) const override {
@@ -70,6 +69,7 @@ class ReshapeOp final : public RangeOp {
     call.out().kind = call.in(0).kind;
     if (split() != Split::kWhole) return;
     call.out().reals = call.in(0).reals;
+    call.out().ids = call.in(0).ids;
     call.out().packs = call.in(0).packs;
   }
 
@@ -79,7 +79,8 @@ class ReshapeOp final : public RangeOp {
     const Value& y = call.out();
     const Range to = y.structure->rows_of(samples);
     if (y.kind == Kind::kIds) {
-      std::copy_n(x.ids.data() + to.begin, to.size(), y.ids.data() + to.begin);
+      const Index first = to.begin * y.width;
+      std::copy_n(x.ids.data() + first, to.size() * y.width, y.ids.data() + first);
       return;
     }
     const Real* from = x.row(x.width == y.width ? to.begin : x.structure->first_row(samples.begin));
@@ -165,11 +166,36 @@ class TransposeOp final : public Op {
   }
 };
 
+class OneHotOp final : public RangeOp {
+ public:
+  explicit OneHotOp(Index count)
+      : RangeOp("one_hot", Split::kRows, {.row_wise = true, .differentiable = false}),
+        count_(count) {}
+
+  void shape(Call& call) const override { call.out() = Value::dense(call.in(0).structure, count_); }
+
+  void run(const Call& call, Range rows) const override {
+    std::vector<Index> places(rows.size());
+    for (Index i = 0; i < rows.size(); ++i) {
+      const Index id = call.in(0).ids[rows.begin + i];
+      call.check_id(0, rows.begin + i, id, count_);
+      places[i] = (i * count_) + id;
+    }
+    Real* const out = call.out().row(rows.begin);
+    fill_reals(out, rows.size() * count_, 0);
+    const auto ones = Array<Real>::filled(rows.size(), 1);
+    call.backend().rows->scatter_add(ones.data(), places.data(), rows.size(), 1, out);
+  }
+
+ private:
+  Index count_;
+};
+
 // Of sparse rows, or of ids: as a number each if the width is kVaries, else as one-hot rows.
 class DenseRowsOp final : public RangeOp {
  public:
-  DenseRowsOp(std::string_view name, Index width)
-      : RangeOp(name, Split::kRows,
+  explicit DenseRowsOp(Index width)
+      : RangeOp("to_dense", Split::kRows,
                 {.row_wise = true, .differentiable = false, .host_memory = true}),
         width_(width) {}
 
@@ -253,12 +279,17 @@ Var split_rows(Var x, Index width) {
 
 Var recut_sequences(Var x, Index width) {
   return emit(std::make_unique<ReshapeOp>("reshape_sequences", cut_sequences, width, false), {x},
-              restructured(x, 1, width));
+              restructured(x, 1, width, x.kind()));
 }
 
 Var recut(Var x, Index width) {
   return emit(std::make_unique<ReshapeOp>("reshape", cut_matrix, width, true), {x},
-              restructured(x, 0, width));
+              restructured(x, 0, width, x.kind()));
+}
+
+Var regroup(std::string_view name, Var x, Var model, const Type& result, Shaper shaper) {
+  return emit(std::make_unique<ReshapeOp>(name, std::move(shaper), result.width, true),
+              {x, model ? model.layout() : model}, result);
 }
 
 Var join_rows(Var x, Var model, Index width) {
@@ -281,11 +312,11 @@ Var dense(Var x) {
   if (x.kind() == Kind::kDense) return x;
   const Type type = rows_like(x, x.width());
   if (x.kind() == Kind::kRowSet) return emit(std::make_unique<TotalOp>(true), {x}, type);
-  return emit(std::make_unique<DenseRowsOp>("to_dense", x.width()), {x}, type);
+  return emit(std::make_unique<DenseRowsOp>(x.width()), {x}, type);
 }
 
 Var one_hot(Var ids, Index count) {
-  return emit(std::make_unique<DenseRowsOp>("one_hot", count), {ids}, rows_like(ids, count));
+  return emit(std::make_unique<OneHotOp>(count), {ids}, rows_like(ids, count));
 }
 
 Var total(const std::vector<Var>& terms) {

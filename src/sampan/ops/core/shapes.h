@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <string_view>
 #include <vector>
 
-#include "sampan/graph/graph.h"
+#include "sampan/graph/call.h"
 
 // Constants, and changes of form that keep the numbers.
 
@@ -23,6 +25,10 @@ Var as_sequences(Var x);
 Var recut_sequences(Var x, Index width);
 // All the numbers of a parameter, or of the batch, cut into rows of `width`; level 0.
 Var recut(Var x, Index width);
+// All the numbers of x in the shape that a function gives, which may have other samples. Input 1 of
+// its call is the structure of the optional model.
+using Shaper = std::function<Value(const Call&, Index width)>;
+Var regroup(std::string_view name, Var x, Var model, const Type& result, Shaper shaper);
 // Each row cut into several of `width`, for work that join_rows ends.
 Var split_rows(Var x, Index width);
 // The rows that were cut from those of `model`, joined again into rows of `width`. With kVaries

@@ -74,7 +74,9 @@ class SelectRowsOp : public RangeOp {
       return;
     }
     for (Index i = pieces.begin; i < pieces.end; ++i) {
-      y.ids[i] = call.index[i] < 0 ? -1 : x.ids[call.index[i]];
+      for (Index j = 0; j < x.width; ++j) {
+        y.ids[(i * x.width) + j] = call.index[i] < 0 ? -1 : x.ids[(call.index[i] * x.width) + j];
+      }
     }
   }
 

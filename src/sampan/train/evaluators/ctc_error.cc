@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <span>
 
 #include "sampan/base/error.h"
+#include "sampan/ops/structured/edit_distance.h"
 #include "sampan/train/evaluators/kinds.h"
 
 namespace sampan::evaluators {
@@ -16,42 +16,6 @@ std::vector<Index> best_path(const Value& scores, Range rows, Index blank) {
     previous = best;
   }
   return labels;
-}
-
-struct Edits {
-  Index substitutions = 0;
-  Index deletions = 0;
-  Index insertions = 0;
-
-  Index total() const { return substitutions + deletions + insertions; }
-};
-
-// Each cell carries the counts of the path that tracing back from it would take, so two rows of the
-// table are enough.
-Edits edits_between(std::span<const Index> truth, std::span<const Index> found) {
-  std::vector<Edits> above(found.size() + 1);
-  for (Index j = 0; j < std::ssize(above); ++j) above[j].insertions = j;
-  std::vector<Edits> row(above.size());
-  for (const Index label : truth) {
-    row[0] = {.deletions = above[0].deletions + 1};
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const Index diagonal = above[j - 1].total();
-      const Index least = std::min({diagonal + (label == found[j - 1] ? 0 : 1),
-                                    above[j].total() + 1, row[j - 1].total() + 1});
-      if (least == diagonal || least == diagonal + 1) {
-        row[j] = above[j - 1];
-        row[j].substitutions += least - diagonal;
-      } else if (least == above[j].total() + 1) {
-        row[j] = above[j];
-        ++row[j].deletions;
-      } else {
-        row[j] = row[j - 1];
-        ++row[j].insertions;
-      }
-    }
-    above.swap(row);
-  }
-  return above.back();
 }
 
 class CtcError final : public Counting<CtcError> {
@@ -75,7 +39,7 @@ class CtcError final : public Counting<CtcError> {
     for (Index sample = 0; sample < samples; ++sample) {
       const Array<Index> truth = label.ids.slice(label.structure->rows_of(sample));
       const std::vector<Index> found = best_path(input, input.structure->rows_of(sample), blank);
-      const Edits edits = edits_between({truth.begin(), truth.end()}, found);
+      const ops::Edits edits = ops::edits_between({truth.begin(), truth.end()}, found);
       const auto longer = static_cast<double>(std::max(truth.size(), std::ssize(found)));
       substitutions_ += ratio(static_cast<double>(edits.substitutions), longer);
       deletions_ += ratio(static_cast<double>(edits.deletions), longer);
