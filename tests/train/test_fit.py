@@ -123,6 +123,14 @@ def test_the_average_is_what_is_validated_and_kept():
     assert model.w() == predicted
 
 
+def test_the_same_trainer_resumes_from_the_last_weights_and_not_from_the_best(tmp_path):
+    model, unbroken = line(), line()
+    model.trainer.fit(towards_one, best_at_half, 5, checkpoint_dir=tmp_path)
+    resumed = model.trainer.fit(towards_one, best_at_half, 20, checkpoint_dir=tmp_path)
+    assert resumed == unbroken.trainer.fit(towards_one, best_at_half, 20)
+    assert model.w() == unbroken.w()
+
+
 @pytest.mark.parametrize("broken_after", [1, 3, 4, 20])
 def test_a_resumed_fit_equals_an_unbroken_one(broken_after, tmp_path):
     def fit(epochs, **options):

@@ -130,6 +130,15 @@ def test_freezing_settles_the_decay_that_a_table_is_owed():
     np.testing.assert_array_equal(run.values["table"], before)
 
 
+def test_a_model_gets_what_was_assigned_to_a_frozen_parameter_and_not_its_old_average():
+    run, table = build("averaged"), np.ones((5, 3), np.float32)
+    run.trainer.train(lambda: BATCHES)
+    run.values["table"] = table
+    run.trainer.freeze("table")
+    run.trainer.step(BATCHES[0])
+    np.testing.assert_array_equal(paddle.Model(run.scores, run.values).parameters["table"], table)
+
+
 def test_a_frozen_batch_norm_uses_its_moving_statistics():
     run = build(norm=True)
     run.trainer.train(lambda: BATCHES)

@@ -102,7 +102,6 @@ class SGD:
         self._settings = update_equation._settings()
         self._core = self._make_core(parameters._values)
         self._core.accumulate(accumulate)
-        self._frozen: set[str] = set()
         self._refuse_unrelated()
         self._carries_state = bool(flags.get("prev_batch_state"))
         if self._carries_state:
@@ -135,6 +134,7 @@ class SGD:
         self._resumes = False  # whether the next `train` goes on from the position of the passes
         # By checkpoint_dir: the position and the updates at the end of the latest run in it.
         self._left: dict[str, tuple[ResumePosition | None, int]] = {}
+        self._restored_at: int | None = None  # the update after which `fit` put back its best epoch
 
     def __repr__(self) -> str:
         costs = ", ".join(self._network.description["outputs"])
@@ -255,8 +255,8 @@ class SGD:
             checkpoint_every,
             stopping,
         )
-        if restore_best:
-            stopping.restore_best()
+        if restore_best and stopping.restore_best():
+            self._restored_at = self._core.commits()
         return History(
             stopping.records, stopping.is_over() and stopping.records[-1].epoch + 1 < end
         )
@@ -281,7 +281,7 @@ class SGD:
         `names` is a name, a pattern such as `"encoder.*"`, or a list of them. A `batch_norm` whose
         moving statistics are frozen uses them in training too.
         """
-        self._set_frozen("freeze", self._frozen | matching("SGD.freeze", names, self._network))
+        self._set_frozen("freeze", self._loop.frozen | matching("SGD.freeze", names, self._network))
 
     def unfreeze(self, names: str | Iterable[str]) -> None:
         """Train frozen parameters again. They go on from the optimizer state that they had."""
@@ -289,13 +289,14 @@ class SGD:
         records = self._network.description["parameters"]
         if (
             found
-            and found <= {one["name"] for one in records if one.get("is_static")} - self._frozen
+            and found
+            <= {one["name"] for one in records if one.get("is_static")} - self._loop.frozen
         ):
             raise ArgumentValueError(
                 f"SGD.unfreeze: {min(found)!r} is static, so it is never trained; declare it "
                 "without is_static, and call freeze"
             )
-        self._set_frozen("unfreeze", self._frozen - found)
+        self._set_frozen("unfreeze", self._loop.frozen - found)
 
     def test(self, reader: Reader, feeding: Feeding = None) -> event.TestResult:
         """Return the cost and the metrics over all batches of `reader()`, without training."""
@@ -368,7 +369,7 @@ class SGD:
         chosen = itertools.islice(batches_of(reader), count)
         with self._shared.lock.held:
             copy = self._make_core(values.snapshot())
-        copy.freeze(self._frozen)
+        copy.freeze(self._loop.frozen)
         result = _profile.measure(copy, feeder, chosen, self._other_outputs, self._network)
         result.peak_bytes += static_numbers * _core.real_bytes
         return result
@@ -476,7 +477,7 @@ class SGD:
         self._require_local(method, "declare the parameter with is_static=True")
         with self._shared.lock.held:
             self._core.freeze(names)
-            self._frozen = names
+            self._loop.frozen = names
 
     def _require_local(self, what: str, cure: str) -> None:
         if not self._is_local:
@@ -491,9 +492,8 @@ class SGD:
         file, path = found
         saved, own = _core.Trainer.commits_in(file), self._core.commits()
         position, reached = self._left.get(key, (None, 0))
-        if (
-            position is not None and saved <= reached
-        ):  # the run is this trainer's, which is no older
+        # The run is this trainer's, which is no older, and has not gone back to the best epoch.
+        if position is not None and saved <= reached and not saved == own == self._restored_at:
             self._loop.position = position
             if saved < own:
                 folder.save(position)

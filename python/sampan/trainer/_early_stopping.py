@@ -84,13 +84,15 @@ class EarlyStopping:
         if call.handler is not None:
             call.handler(event.EndValidation(epoch, dict(record.validation), record is self._best))
 
-    def restore_best(self) -> None:
-        """Give the parameters the values of the best epoch."""
-        if self._best_values is not None:
-            with self._parameters._shared.lock.held:
-                for record in self._network.description["parameters"]:
-                    name = record["name"]
-                    self._parameters._assign(name, self._best_values.value(name))
+    def restore_best(self) -> bool:
+        """Give the parameters the values of the best epoch. Return whether there is one."""
+        if self._best_values is None:
+            return False
+        with self._parameters._shared.lock.held:
+            for record in self._network.description["parameters"]:
+                name = record["name"]
+                self._parameters._assign(name, self._best_values.value(name))
+        return True
 
     def _path(self, epoch: int) -> str:
         return os.path.join(str(self._folder), f"best-{epoch:05}.sampan")

@@ -1,7 +1,7 @@
 """The loop of `train` and `fit`: passes and batches, with their events, log and checkpoints."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -69,6 +69,7 @@ class EpochLoop:
         }
         self.position: ResumePosition | None = None
         self.log: ScalarLog | None = None
+        self.frozen: set[str] = set()
         self._steps = 0  # since the latest run
 
     def run(self, call: TrainCall, resumes: bool) -> None:
@@ -177,9 +178,13 @@ class EpochLoop:
         if call.folder is not None:
             call.folder.save(following)
 
-    def claim_averages(self) -> None:
+    def claim_averages(self, unwritten: Container[str] = ()) -> None:
         """Tell the parameters that this trainer wrote them last, so that its averages count."""
-        self._shared.averagers.update(self._averagers)
+        self._shared.averagers.update(
+            {name: one for name, one in self._averagers.items() if name not in unwritten}
+            if unwritten
+            else self._averagers
+        )
 
     def log_metrics(self, group: str, counts: _core.MetricAccumulator) -> None:
         """Write a cost and its metrics to the log, if there is one."""
@@ -213,7 +218,7 @@ class EpochLoop:
         with self._lock.held:
             self._stepper.update(step, total)
             self._shared.updates += 1
-            self.claim_averages()
+            self.claim_averages(self.frozen)
         self.log_metrics("batch", counts := step.accumulator())
         if handler is not None:
             cost, metrics = counts.cost_per_sample(), metrics_of(counts)
