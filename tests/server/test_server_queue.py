@@ -55,7 +55,7 @@ def test_a_failing_request_fails_no_other_of_its_batch(serve, shouter, fault):
     assert len(shouter.batches[1]) == 6
     assert [one.json["outputs"] for one in (a, c, d)] == [["A"], ["C"], ["D"]]
     assert (bad.status, bad.json["error"]) == (400, "text 1 is bad")
-    assert (bug.status, bug.json["error_type"]) == (500, "backend")
+    assert (bug.status, bug.json["error_type"]) == (500, "Backend")
     assert "secret" not in bug.text
     assert client.metric("sampan_requests_total", route="/predict", status="200") == 4
 

@@ -65,8 +65,10 @@ def test_an_output_does_not_depend_on_the_other_clients(serve, estimators, kind)
         ("TableClassifier", {"age": 3}, "input 1 has no column 'city'"),
         ("TableRegressor", ROW | {"age": "old"}, "'old'"),
         ("TableRegressor", ROW | {"city": {"a": 1}}, "'city'"),
+        ("TableRegressor", ROW | {"age": {}}, "inputs[1] has the object {} in the column 'age'"),
     ],
 )
 def test_a_bad_input_is_named(serve, estimators, kind, bad, cause):
     response = serve(estimators / kind).ask("/predict", {"inputs": [INPUTS[kind][0], bad]})
     assert (response.status, cause in response.json["error"]) == (400, True), response.text
+    assert response.json["error_type"] == "Validation"

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from starlette.exceptions import HTTPException
+
+from sampan._base.checks import show
+from sampan._server.limits import Limits
 from sampan._server.messages import INTEGER, NUMBER, TEXT, Schema, array, record
 from sampan._server.predict import Predictor
 from sampan.tasks._estimator import Estimator
@@ -35,12 +39,23 @@ class TaskPredictor(Predictor):
     def __init__(self, estimator: Estimator) -> None:
         self._estimator, self.kind = estimator, type(estimator).__name__
         self.output, self.ranks = _RECORDS[self.kind]
-        columns = {
+        self._columns = columns = {
             name: _COLUMNS[kind] | {"title": kind}
             for name, kind in estimator.input_columns_.items()
         }
         row = {"type": "object", "properties": columns, "required": list(columns)}
         self.input = {"anyOf": [row, *columns.values()]} if len(columns) == 1 else row
+
+    def check(self, inputs: list[Any], limits: Limits) -> None:
+        """Refuse an object as a cell, which no kind of column holds."""
+        for number, row in enumerate(inputs):
+            for name in self._columns if isinstance(row, dict) else ():
+                if isinstance(cell := row.get(name), dict):
+                    raise HTTPException(
+                        400,
+                        f"inputs[{number}] has the object {show(cell)} in the column {name!r}, "
+                        f"which must hold a {self._columns[name]['title']}",
+                    )
 
     def outputs(self, inputs: list[Any], top: int | None) -> list[Any]:
         """Return a record for each text or row."""

@@ -18,7 +18,7 @@ INTEGER: Schema = {"type": "integer"}
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", list: "array", type(None): "null"}
 # As text-embeddings-inference names them.
-_ERROR_TYPES = {500: "backend", 503: "overloaded"}
+_ERROR_TYPES = {500: "Backend", 503: "Overloaded"}
 
 
 class Argument(NamedTuple):
@@ -124,7 +124,7 @@ def error_response(path: str, error: HTTPException) -> Response:
         kind = "server_error" if status >= 500 else "invalid_request_error"
         content = {"error": {"message": error.detail, "type": kind, "param": None, "code": None}}
     else:
-        content = {"error": error.detail, "error_type": _ERROR_TYPES.get(status, "validation")}
+        content = {"error": error.detail, "error_type": _ERROR_TYPES.get(status, "Validation")}
     return json_response(content, status, error.headers)
 
 
