@@ -78,6 +78,18 @@ def test_conll_files_as_they_are_saved(contents, tmp_path):
     assert list(reader.conll(written(tmp_path, contents))()) == SENTENCES
 
 
+@pytest.mark.parametrize(
+    ("contents", "tokens"),
+    [
+        ("1 Title O\n\n1 He O\n2 ran O\n", [["Title"], ["He", "ran"]]),
+        ("0\tHe\tO\n1\tran\tO\n", [["He", "ran"]]),
+        ("1 CD O\n2 CD O\n\nHe PRP O\nran VBD O\n", [["1", "2"], ["He", "ran"]]),
+    ],
+)
+def test_the_numbers_of_tokens_are_told_from_tokens(contents, tokens, tmp_path):
+    assert [found for found, _ in reader.conll(written(tmp_path, contents))()] == tokens
+
+
 def test_conll_u_and_chosen_columns(tmp_path):
     rows = ["1-2\tdu\t_\t_\t_", "1\tde\tde\tADP\tP", "2\tle 1\tle\tDET\tD", "2.1\tx\tx\tX\tX"]
     path = written(tmp_path, "# text = du\n" + "".join(row + "\t_" * 5 + "\n" for row in rows))

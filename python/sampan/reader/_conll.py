@@ -1,5 +1,6 @@
 """Files with a token and its tags on each line, and a blank line after each sentence."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ _UPOS = re.compile("_|AD[JPV]|AUX|[CS]CONJ|DET|INTJ|NOUN|NUM|PART|PRO(N|PN)|PUNC
 _QUOTED = re.compile('".+"')
 _COMMENT = re.compile(r"# [^\t]*=|# (newdoc|newpar|id)\b|#(begin|end) document")
 _SPACES = re.compile("[ \t]+")
+_SENTENCES_LOOKED_AT = 20  # for a column of numbers, which a short sentence cannot show
 
 
 def conll(
@@ -27,9 +29,9 @@ def conll(
     """Return a reader of `(tokens, tags)` for each sentence of a CoNLL file.
 
     Tabs or spaces separate the columns, which count from 0, or back from -1. By default the first
-    column has the tokens and the last has the tags; of a CoNLL-U file, FORM and UPOS are read.
-    Comments, `-DOCSTART-` lines, and CoNLL-U's multiword tokens and empty nodes are left out.
-    Compression and `encoding` are as for `reader.table`.
+    column has the tokens, or the second if the first numbers them, and the last has the tags; of a
+    CoNLL-U file, FORM and UPOS are read. Comments, `-DOCSTART-` lines, and CoNLL-U's multiword
+    tokens and empty nodes are left out. Compression and `encoding` are as for `reader.table`.
     """
     name = files.path_name("conll", path)
     files.check_encoding("conll", encoding)
@@ -38,13 +40,13 @@ def conll(
             integer("conll", argument, column, -(2**31))
 
     def sentences() -> Iterator[tuple[list[str], list[str]]]:
-        layout = None
-        for lines in _blocks(name, encoding):
-            layout = layout or _Layout(name, lines, token_column, tag_column)
+        blocks = _blocks(name, encoding)
+        if not (head := list(itertools.islice(blocks, _SENTENCES_LOOKED_AT))):
+            raise FormatError(f"{name} holds no sentences")
+        layout = _Layout(name, head, token_column, tag_column)
+        for lines in itertools.chain(head, blocks):
             if rows := layout.rows(lines):
                 yield [row[layout.token] for row in rows], [row[layout.tag] for row in rows]
-        if layout is None:
-            raise FormatError(f"{name} holds no sentences")
 
     return sentences
 
@@ -65,10 +67,12 @@ def _blocks(path: str, encoding: str | None) -> Iterator[list[Line]]:
 
 
 class _Layout:
-    """The columns of a file, as its first sentence shows them."""
+    """The columns of a file, as its first sentences show them."""
 
-    def __init__(self, path: str, lines: list[Line], token: int | None, tag: int | None) -> None:
-        self._path = path
+    def __init__(
+        self, path: str, head: list[list[Line]], token: int | None, tag: int | None
+    ) -> None:
+        self._path, lines = path, head[0]
         number, text = lines[-1]  # a comment may come first
         self._tabs = all("\t" in one for _, one in lines if one is text or one[0] != "#")
         cells = self._cells(text)
@@ -87,10 +91,7 @@ class _Layout:
             self._width == _UD_COLUMNS
             or (self._width > _UD_COLUMNS and _UPOS.fullmatch(cells[_UD_TAG]) is not None)
         )
-        ids = [self._cells(one)[0] for _, one in lines if not one.startswith("#")]
-        is_numbered = (
-            self._width > 2 and len(ids) > 1 and ids == [*map(str, range(1, len(ids) + 1))]
-        )
+        is_numbered = self._width > 2 and self._are_numbered(head)
         usual = (_UD_FORM, _UD_TAG) if self._is_ud else (int(is_numbered), -1)
         self.token = usual[0] if token is None else token
         self.tag = usual[1] if tag is None else tag
@@ -117,6 +118,16 @@ class _Layout:
             if not self._is_ud or cells[0].isdigit():
                 rows.append(cells)
         return rows
+
+    def _are_numbered(self, sentences: list[list[Line]]) -> bool:
+        """Tell whether the first column counts the tokens of most sentences, from 0 or from 1."""
+        votes = 0
+        for lines in sentences:
+            ids = [self._cells(text)[0] for _, text in lines if not text.startswith("#")]
+            if len(ids) > 1:
+                counts = [*map(str, range(len(ids) + 1))]
+                votes += 1 if ids in (counts[:-1], counts[1:]) else -1
+        return votes > 0
 
     def _fits(self, cells: list[str]) -> bool:
         """CoNLL-U may have more columns after its own, such as one for each predicate."""
