@@ -8,7 +8,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.base import clone
+from sklearn.metrics import classification_report
 from sklearn.model_selection import ShuffleSplit, cross_val_score
+from sklearn.preprocessing import MultiLabelBinarizer
 
 import sampan
 from sampan import tasks
@@ -57,6 +59,31 @@ def test_a_stranger_gets_the_popular_items_and_no_row_shifts(fitted):
     assert fitted.recommend([]) == []
     assert len(fitted.recommend([0], 1000)[0]) == 32 - 5
     assert fitted.predict_records([{"user": 3}], top=2) == [{"items": first[:2]}]
+
+
+def test_an_integer_id_is_found_however_a_file_spells_it(fitted):
+    assert fitted.recommend(["007", "7.0", " 7 "]) == fitted.recommend([7]) * 3
+    assert (
+        fitted.recommend(["7.5", "7a"]) == fitted.recommend([99]) * 2 != fitted.recommend([7]) * 2
+    )
+    strings = Recommender(epochs=1).fit(["7", "007"], ["a", "b"])
+    assert strings.recommend(["7", "007", 7]) == [["b"], ["a"], ["b"]]
+
+
+def test_the_report_is_scikit_learns_for_sets_of_labels(fitted):
+    wanted = {0: ["a0", "a1", "a2", "new"], 1: sorted(shelf("b")), 99: ["c1"]}
+    found = fitted.recommend(list(wanted), 4)
+    sets = MultiLabelBinarizer().fit([*wanted.values(), *found])
+    expected = classification_report(
+        sets.transform(wanted.values()),
+        sets.transform(found),
+        target_names=sets.classes_,
+        output_dict=True,
+        zero_division=0,
+    )
+    users, items = zip(*((user, item) for user in wanted for item in wanted[user]), strict=True)
+    report = fitted.report(users, items, k=4)
+    assert dict(report) == {name: pytest.approx(row) for name, row in expected.items()}
 
 
 def test_similar_items_share_a_shelf(fitted):

@@ -61,3 +61,10 @@ def test_the_matrix_of_many_classes_is_bounded():
     markup = Report.of_classes(range(3000), range(3000))._repr_html_()
     assert "commonest 40 of 3,000" in markup
     assert markup.count("rgba") == 40 * 40
+
+
+def test_going_through_a_report_builds_its_rows_once(monkeypatch):
+    report, built = Report.of_classes(range(50), range(50)), []
+    rows = report.to_dict()
+    monkeypatch.setattr(report, "to_dict", lambda: built.append(1) or rows)
+    assert (dict(report), len(built)) == (rows, 1)

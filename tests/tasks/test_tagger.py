@@ -133,6 +133,15 @@ def test_other_tags_are_left_alone(row):
     assert TagSet.of([row.split()]) == (sorted(set(row.split())), None)
 
 
+@pytest.mark.parametrize(
+    ("row", "stray"),
+    [("B-X I-X O 0", "['0']"), ("B-X L-X U-X", "['L-X', 'U-X']"), ("b_x i_x O", "['b_x', 'i_x']")],
+)
+def test_tags_that_nearly_mark_spans_bring_a_warning(row, stray):
+    with pytest.warns(UserWarning, match=re.escape(f"{stray} are not tags of BIO")):
+        Tagger(epochs=1).fit([row.split()], [row.split()])
+
+
 @pytest.mark.parametrize("name", [len, lambda token: token[0].upper() + "x"])
 def test_plain_classes_are_scored_by_token(name):
     tags = [list(map(name, row)) for row in TOKENS]
@@ -177,6 +186,8 @@ def test_with_an_encoder(kind, tmp_path, monkeypatch):
     assert list(map(len, predicted)) == list(map(len, odd))
     assert tasks.load(tmp_path / "tagger").predict(odd) == predicted
     assert pickle.loads(pickle.dumps(tagger)).predict(odd) == predicted
+    with pytest.raises(sampan.DataError, match=r"the token 'a\\ud800' holds the lone surrogate"):
+        tagger.predict([["the", "cafe", "a\ud800"]])
     assert Tagger(tagger.encoder, 1).fit(odd, [["O", "B-X"] * 300, ["O"], ["O", "O"], []])
 
 

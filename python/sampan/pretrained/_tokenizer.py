@@ -1,6 +1,5 @@
 """Turns any number of texts into token ids, a chunk at a time."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -66,7 +65,8 @@ class Tokenizer:
             try:
                 encodings = encode(chunk)
             except Exception as error:  # the library raises no narrower class
-                _refuse_surrogates(who, chunk, done)
+                for number, text in enumerate(chunk, done):
+                    _refuse_surrogate(f"{who}: text {number}", "".join(text))
                 raise DataError(f"{who}: the tokenizer failed ({error})") from error
             done += len(chunk)
             yield encodings
@@ -75,7 +75,8 @@ class Tokenizer:
         self, who: str, words: list[str]
     ) -> tuple[list[int], list[list[int]], list[int]]:
         """Return the ids before a text, those of each word within a text, and those after it."""
-        _refuse_surrogates(who, [*words], 0)
+        for word in words:
+            _refuse_surrogate(f"{who}: the token {word[:40]!a}", word)
         *before, last = self._backend.encode(self._prompt.rstrip()).ids
         pieces = []
         for start in range(0, len(words), _CHUNK_TEXTS):
@@ -138,12 +139,11 @@ def _pair(who: str, number: int, item: Any, allowed: bool) -> tuple[str, str]:
     raise DataError(f"{who}: text {number} is {show(item)}, but must be {accepted}")
 
 
-def _refuse_surrogates(who: str, chunk: list[Text], first: int) -> None:
-    for number, text in zip(itertools.count(first), chunk):
-        try:
-            "".join(text).encode()
-        except UnicodeEncodeError as error:
-            raise DataError(
-                f"{who}: text {number} holds the lone surrogate {error.object[error.start]!a}, "
-                "which is not a character; the text was probably decoded with the wrong encoding"
-            ) from None
+def _refuse_surrogate(subject: str, text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise DataError(
+            f"{subject} holds the lone surrogate {text[error.start]!a}, which is not a character; "
+            "the text was probably decoded with the wrong encoding"
+        ) from None

@@ -2,6 +2,7 @@
 
 import base64
 import numbers
+import re
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from sampan._feed.columns import items_of
 from sampan._feed.ragged import Ragged
 from sampan.tasks._epochs import Rows
 from sampan.tasks._estimator import Record
+
+_WHOLE = re.compile(r"\s*([-+]?[0-9]{1,100})(?:\.0*)?\s*")
 
 
 def read_ids(who: str, what: str, column: Iterable[Any]) -> list[Any]:
@@ -44,7 +47,7 @@ def read_pairs(who: str, users: Iterable[Any], items: Iterable[Any]) -> tuple[li
 
 
 class Ids:
-    """Numbered users or items. The id 7 is also found as "7", as a file or a form gives it."""
+    """Numbered users or items. A file or a form may give the id 7 as "7", "007" or "7.0"."""
 
     def __init__(self, ids: list[Any]) -> None:
         self.ids = ids
@@ -53,9 +56,16 @@ class Ids:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def key(self, one: Any) -> str:
+        """Return the string that all spellings of an id share."""
+        if type(one) is str and type(self.ids[0]) is int and (whole := _WHOLE.fullmatch(one)):
+            return str(int(whole[1]))
+        return str(one)
+
     def numbers(self, ids: list[Any]) -> Rows:
         """Return each one's number, or -1 if it is unknown."""
-        return np.fromiter((self._numbers.get(str(one), -1) for one in ids), np.int64, len(ids))
+        found = (self._numbers.get(self.key(one), -1) for one in ids)
+        return np.fromiter(found, np.int64, len(ids))
 
 
 class Interactions(NamedTuple):

@@ -19,6 +19,7 @@ from sampan.layer import Layer
 from sampan.tasks._epochs import Batches, Rows, fit_best, rise_and_fall
 from sampan.tasks._estimator import Estimator, Kind, Record, Settings
 from sampan.tasks._interactions import Interactions, grouped, read_ids, read_pairs
+from sampan.tasks._report import Report
 from sampan.trainer import SGD
 
 SIZE = 64
@@ -127,13 +128,21 @@ class Recommender(Estimator):
             found.append(self._best(scores, k))
         return found
 
-    def score(self, users: Iterable[Any], items: Iterable[Any], k: int = 20) -> float:
-        """Return the recall at `k`: the share of these items that is recommended, user by user."""
+    def report(self, users: Iterable[Any], items: Iterable[Any], k: int = 20) -> Report:
+        """Compare each user's `k` recommendations with their items here, as sets of labels.
+
+        It has a row for each item. The row 'samples avg' has the means over the users.
+        """
+        data: Interactions = self._fitted().data
         wanted = defaultdict(set)
         for user, item in zip(*read_pairs(_WHO, users, items), strict=True):
-            wanted[user].add(str(item))
-        lists = zip(wanted.values(), self.recommend(list(wanted), k), strict=True)
-        return float(np.mean([len(own & set(map(str, found))) / len(own) for own, found in lists]))
+            wanted[data.users.key(user)].add(data.items.key(item))
+        found = self.recommend(list(wanted), k)
+        return Report.of_label_sets(wanted.values(), (list(map(str, own)) for own in found))
+
+    def score(self, users: Iterable[Any], items: Iterable[Any], k: int = 20) -> float:
+        """Return the recall at `k`: the share of these items that is recommended, user by user."""
+        return float(self.report(users, items, k)["samples avg"]["recall"])
 
     def _best(self, scores: NDArray[Any], k: int) -> list[Any]:
         """Return the items with the highest scores. Of equals, the earlier comes first."""

@@ -1,5 +1,7 @@
 """Precision, recall and F1 for each class or span type, and which are taken for which."""
 
+import copy
+import functools
 import html
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -116,13 +118,13 @@ class Report(Mapping[str, Any]):
         )
 
     def __getitem__(self, name: Any) -> Any:
-        return self.to_dict()[str(name)]
+        return copy.copy(self._rows[str(name)])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.to_dict())
+        return iter(self._rows)
 
     def __len__(self) -> int:
-        return len(self.to_dict())
+        return len(self._rows)
 
     def __repr__(self) -> str:
         return self.format()
@@ -131,6 +133,11 @@ class Report(Mapping[str, Any]):
         classes, summary = self._cells(3)
         figures = table([("", *_FIGURES), *classes, *summary], range(1, 5), "")
         return figures._repr_html_() + self._matrix()
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, Any]:
+        """Kept, or going through the rows would take time in the square of their number."""
+        return self.to_dict()
 
     def _summary(self) -> list[tuple[str, Any]]:
         rows: list[tuple[str, Any]] = list(self._averages.items())

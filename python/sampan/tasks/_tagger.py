@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sampan import activation, attr, data_type, evaluator, layer, op, parameters, pretrained
 from sampan._base.checks import show, wrong_type
 from sampan._base.files import Path
-from sampan._errors import ArgumentValueError, DataError
+from sampan._errors import ArgumentValueError, DataError, warn_once
 from sampan._feed.columns import items_of
 from sampan._feed.ragged import Ragged
 from sampan._graph.names import scope
@@ -23,7 +23,7 @@ from sampan.tasks._epochs import Batches, Rows, fit_best, rise_and_fall
 from sampan.tasks._estimator import Estimator, Kind, Record, Settings
 from sampan.tasks._report import Report
 from sampan.tasks._splitter import Splitter
-from sampan.tasks._tags import Span, TagSet, mark_spans, marked_spans
+from sampan.tasks._tags import Span, TagSet, mark_spans, marked_spans, stray_tags
 from sampan.tasks._token_features import Random, WordPieces, WordsAndCharacters
 from sampan.trainer import SGD
 
@@ -81,6 +81,12 @@ class Tagger(Estimator):
             raise DataError(
                 f"{_WHO}: the sentences have {len(tag_set.tags):,} different tags, "
                 f"{show(tag_set.tags)}, but must have from 2 to {MOST_TAGS:,}"
+            )
+        if stray := stray_tags(tag_set.tags):
+            warn_once(
+                f"{_WHO}: {show(stray)} are not tags of BIO or BIOES, so all tags count as plain "
+                "classes: spans are not joined or kept valid, and score is the accuracy. For "
+                "spans, use only O and tags that start with B-, I-, E- or S-"
             )
         random = np.random.default_rng(settings.seed)
         is_held = _held_out(tags, settings.validation, random)

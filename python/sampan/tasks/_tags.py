@@ -12,6 +12,7 @@ OUTSIDE = "O"
 NO_TYPE = "_"  # seqeval's label for the spans of bare tags, such as B and I
 
 _SPAN_TAG = re.compile(r"O|[BIES](-.+)?", re.DOTALL)
+_SPAN_START = re.compile(r"B[-_].", re.IGNORECASE)
 _PLACES = "BIES"  # in the order of the chunk evaluator's scheme IOBES
 # What each scheme writes for the first, an inner, the last and the only token of a span.
 _LETTERS = {"BIO": "BIIB", "BIOES": _PLACES}
@@ -22,6 +23,13 @@ def mark_spans(tags: Collection[Any]) -> bool:
     return all(isinstance(tag, str) and _SPAN_TAG.fullmatch(tag) for tag in tags) and (
         any(len(tag) > 1 for tag in tags) or ("B" in tags and ("I" in tags or "E" in tags))
     )
+
+
+def stray_tags(tags: Collection[Any]) -> list[str]:
+    """Return the tags that keep others, such as B-PER, from marking spans."""
+    if not any(isinstance(tag, str) and _SPAN_START.match(tag) for tag in tags):
+        return []
+    return [tag for tag in tags if not _SPAN_TAG.fullmatch(tag)]
 
 
 def marked_spans(tags: Sequence[Any]) -> list[Span]:
