@@ -16,6 +16,7 @@ from fluid.recorded import CASES, HERE
 from onnx_runs import assert_agree, session_of
 from sampan.cli import main
 from sampan.legacy.fluid._files import records
+from servers import serving
 
 SAVED = HERE / "expected" / "files"
 OPTIONS = {"t1_model_images": {"model_filename": "model", "params_filename": "params"}}
@@ -183,6 +184,14 @@ def test_the_features_of_a_recognizer_are_exported(t):
     t.saved = "saved"
     t.save_model(["pixel"], [layers.dynamic_gru(layers.fc(steps, 6), 2, origin_mode=True)])
     assert_converts(t, "saved")
+
+
+def test_a_converted_model_is_served():
+    converted(SAVED / "t2_model_tagger")
+    predictor = core.create_paddle_predictor(core.AnalysisConfig(SAVED / "t2_model_tagger"))
+    with serving("model.sampan") as client:
+        (tags,) = client.predict([{"words": [3, 1, 4]}])
+    assert tags == predictor.run([words([3, 1, 4])])[0].data.int64_data()
 
 
 def test_convert_takes_the_sizes_that_are_not_declared(t, capsys):
