@@ -138,6 +138,7 @@ def buckets_are_summed_during_the_backward_pass():
     sizes, original = [], communicator.Communicator.sum_early
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gradient_sums, "_BUCKET", 4)
+        patch.setattr(communicator, "_LEAST_RING_PART", 1)
         patch.setattr(communicator, "_PIECE", 5)
         patch.setattr(
             communicator.Communicator,
@@ -146,6 +147,23 @@ def buckets_are_summed_during_the_backward_pass():
         )
         equals_local(_RULES["Adam"], True)
     assert len(sizes) >= 6
+
+
+@scenario
+def the_ring_equals_the_sum_of_mpi():
+    comm = communicator.Communicator()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(communicator, "_LEAST_RING_PART", 1)
+        patch.setattr(communicator, "_PIECE", 50)
+        for size in (0, 2, 3, 4, 50, 52, 131):
+            own = np.random.default_rng(RANK).normal(size=size)
+            expected, found, items = np.empty(size), np.empty(size), own.copy()
+            world().Allreduce(own, expected)
+            comm.sum_into(items, found)
+            np.testing.assert_allclose(found, expected, atol=1e-14)
+            np.testing.assert_array_equal(items, own)
+            assert len(set(world().allgather(found.tobytes()))) == 1
+        equals_local(_RULES["Adam"], True)
 
 
 @scenario
@@ -215,6 +233,7 @@ def refuses_together(spoil, error, match):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gradient_sums, "_BUCKET", 4)
+        patch.setattr(communicator, "_LEAST_RING_PART", 1)
         trainer, parameters = text_trainer()
         with pytest.raises(error, match=match):
             trainer.train(lambda: shares[RANK], 1, handle)

@@ -16,6 +16,7 @@ from sampan._base import extras
 from sampan._runtime.network import REAL, show
 
 _PIECE = 1 << 26  # elements in one call, since MPI counts are 32-bit
+_LEAST_RING_PART = 1 << 16  # elements; below that, the ring's many messages cost more than copies
 _SPIN_SECONDS = 0.002
 _NOTICE_SECONDS = 60.0
 
@@ -34,7 +35,7 @@ class Communicator:
         self.size: int = self._talk.size
         self.can_sum_early = self.size > 1 and self.mpi.Query_thread() == self.mpi.THREAD_MULTIPLE
         self._early: list[tuple[int, Future[None]]] = []
-        self._jobs: queue.SimpleQueue[tuple[NDArray[Any], Future[None]]] | None = None
+        self._jobs: queue.SimpleQueue[tuple[NDArray[Any], NDArray[Any], Future[None]]] | None = None
         self._gatherings = 0
         self._seen_at: dict[int, int] = {}  # by rank, the last gathering that it waited long for
         self._unfinished: list[object] = []  # requests, with the memory that MPI may still use
@@ -93,14 +94,22 @@ class Communicator:
         for piece in _pieces(items):
             self._sums.Allreduce(self.mpi.IN_PLACE, piece)
 
-    def sum_early(self, items: NDArray[Any]) -> None:
-        """Start `sum` on a thread. (MPI's own non-blocking calls advance only while polled.)"""
+    def sum_into(self, items: NDArray[Any], total: NDArray[Any]) -> None:
+        """Like `sum`, but leave the items as they are."""
+        for piece, out in zip(_pieces(items), _pieces(total), strict=True):
+            if self.size > 1 and piece.size >= self.size * _LEAST_RING_PART:
+                self._sum_around_ring(piece, out)
+            else:
+                self._sums.Allreduce(piece, out)
+
+    def sum_early(self, items: NDArray[Any], total: NDArray[Any]) -> None:
+        """Start `sum_into` on a thread. (MPI's non-blocking calls advance only while polled.)"""
         if self._jobs is None:
             self._jobs = queue.SimpleQueue()
             threading.Thread(target=self._serve, name="sampan all-reduce", daemon=True).start()
         done: Future[None] = Future()
         self._early.append((items.size, done))
-        self._jobs.put((items, done))
+        self._jobs.put((items, total, done))
 
     def early_sums(self) -> int:
         """Count the early sums that have not been waited for."""
@@ -118,19 +127,31 @@ class Communicator:
         missing = longest[len(self._early) :]
         self.await_early_sums()
         for size in missing:
-            self.sum(np.zeros(size, REAL))
+            self.sum_into(np.zeros(size, REAL), np.empty(size, REAL))
+
+    def _sum_around_ring(self, items: NDArray[Any], total: NDArray[Any]) -> None:
+        """Reduce-scatter and then all-gather. MPI's own would first copy all the items."""
+        rank, size = self.rank, self.size
+        parts = [slice(items.size * k // size, items.size * (k + 1) // size) for k in range(size)]
+        for step in range(2 * (size - 1)):
+            sent, received = parts[(rank - step) % size], parts[(rank - step - 1) % size]
+            source, target = (total if step else items)[sent], total[received]
+            self._sums.Sendrecv(source, (rank + 1) % size, 0, target, (rank - 1) % size, 0)
+            if step < size - 1:
+                with np.errstate(all="ignore"):  # the optimizer refuses what is not finite
+                    np.add(target, items[received], out=target)
 
     def _serve(self) -> None:
         assert self._jobs is not None
         while True:
-            items, done = self._jobs.get()
+            items, total, done = self._jobs.get()
             try:
-                self.sum(items)
+                self.sum_into(items, total)
             except Exception as error:
                 done.set_exception(error)
             else:
                 done.set_result(None)
-            del items
+            del items, total
 
     def _announce_presence(self) -> None:
         note = np.array([self._gatherings], np.int64)

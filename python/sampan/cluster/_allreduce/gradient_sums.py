@@ -1,7 +1,7 @@
 """Summing one step's gradients over the ranks: dense ones in buckets, tables by their rows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from sampan._runtime.network import REAL, Record
 from sampan.cluster._allreduce.communicator import Communicator
 
 # A bucket is closed at this many numbers: enough to hide a message's latency, and few enough that
-# the first buckets travel while the backward pass still runs.
+# the first buckets travel while the backward pass still runs. A gradient of that size is a bucket
+# by itself, and so needs no packing.
 _BUCKET = 1 << 20
 
 Gradients = Mapping[str, _core.Value]
@@ -47,8 +48,7 @@ class GradientSums:
             bucket = self._buckets[len(self._sent)]
             if not all(member in self._finished for member in bucket):
                 return
-            self._sent.append(self._packed(bucket, self._finished))
-            self._comm.sum_early(self._sent[-1].view())
+            self._sent.append(self._summed(bucket, self._finished, self._comm.sum_early))
 
     def needs_plan(self, gradients: Gradients, statistics: Sequence[str]) -> bool:
         """Tell whether this rank's step does not fit the plan, or what was sent early."""
@@ -68,13 +68,19 @@ class GradientSums:
                 self._plan[name] = width if self._plan.get(name, width) == width else 0
             self.statistics = list(dict.fromkeys(self.statistics + moving))
         self._tables = [name for name, width in self._plan.items() if width]
-        self._buckets, self._sent, filled = [], [], _BUCKET
+        self._buckets, self._sent = [], []
+        bucket, filled = [], 0
         for name in (name for name, width in self._plan.items() if not width):
-            if filled >= _BUCKET:
-                self._buckets.append([])
-                filled = 0
-            self._buckets[-1].append(name)
+            if self._sizes[name] >= _BUCKET:
+                self._buckets.append([name])
+                continue
+            bucket.append(name)
             filled += self._sizes[name]
+            if filled >= _BUCKET:
+                self._buckets.append(bucket)
+                bucket, filled = [], 0
+        if bucket:
+            self._buckets.append(bucket)
 
     def row_ids(self, gradients: Gradients) -> NDArray[np.int64]:
         """Return how many rows of each table this rank touched, followed by those rows."""
@@ -89,8 +95,7 @@ class GradientSums:
         self._comm.await_early_sums()
         sent, self._sent, self._finished = self._sent, [], {}
         for bucket in self._buckets[len(sent) :]:
-            sent.append(self._packed(bucket, gradients))
-            self._comm.sum(sent[-1].view())
+            sent.append(self._summed(bucket, gradients, self._comm.sum_into))
         sums = {}
         for bucket, packed in zip(self._buckets, sent, strict=True):
             begin = 0
@@ -105,18 +110,24 @@ class GradientSums:
         comm = self._comm
         return comm.can_sum_early and not self._spoilt and comm.early_sums() == len(self._sent)
 
-    def _packed(self, bucket: list[str], gradients: Gradients) -> _core.Value:
-        packed = _core.Value.uninitialised(sum(self._sizes[name] for name in bucket))
-        numbers, begin = packed.view(), 0
-        for name in bucket:
-            end, gradient = begin + self._sizes[name], gradients.get(name)
-            if gradient is None:
-                numbers[begin:end] = 0
-            else:
-                own = gradient.items() if gradient.is_row_set else gradient.view()
-                numbers[begin:end] = own[: end - begin]
-            begin = end
-        return packed
+    def _summed(
+        self,
+        bucket: list[str],
+        gradients: Gradients,
+        sum_into: Callable[[NDArray[Any], NDArray[Any]], None],
+    ) -> _core.Value:
+        parts = [self._dense(name, gradients.get(name)) for name in bucket]
+        total = _core.Value.uninitialised(size := sum(map(len, parts)))
+        if len(parts) > 1:
+            parts = [np.concatenate(parts, out=_core.Value.uninitialised(size).view())]
+        sum_into(parts[0], total.view())
+        return total
+
+    def _dense(self, name: str, gradient: _core.Value | None) -> NDArray[Any]:
+        if gradient is None:
+            return np.zeros(self._sizes[name], REAL)
+        own: NDArray[Any] = gradient.items() if gradient.is_row_set else gradient.view()
+        return own.ravel()[: self._sizes[name]]
 
     def _sum_tables(self, gradients: Gradients, row_ids: list[NDArray[Any]]) -> Gradients:
         """Sum, in one message, the rows that any rank touched."""
