@@ -4,9 +4,9 @@ import copy
 import io
 import pickle
 import socket
+import ssl
 from types import SimpleNamespace
 
-import grpc
 import numpy as np
 import psutil
 import pytest
@@ -26,8 +26,7 @@ from sampan.cluster._pserver.server_settings import ServerSettings
 from sampan.cluster._pserver.shard_plan import BlockCyclic, Plan
 from sampan.cluster._pserver.shard_service import SERVICE, ShardService
 from sampan.cluster._pserver.strategy import open_strategy
-from sampan.cluster._rpc import transport
-from sampan.cluster._rpc.message import CHUNK_BYTES, Message, MessageError, decode, encode
+from sampan.cluster._rpc.message import Message, MessageError, decode, encode
 from sampan.cluster._rpc.security import Listening, Tls
 from sampan.cluster._rpc.transport import Channel, Server, UnreachableError
 
@@ -44,13 +43,9 @@ def test_only_a_client_with_the_right_certificate_is_served(processes, tmp_path,
     for tls in (None, Tls.find(**theirs), Tls.find(**(theirs | {"ca": ours["ca"]}))):
         with pytest.raises(UnreachableError, match="cannot be reached"):
             Channel(SERVICE, address, tls).call("status", Message(), PATIENCE)
-    nameless = grpc.secure_channel(
-        address,
-        grpc.ssl_channel_credentials(Tls.find(**ours).ca),
-        [("grpc.enable_http_proxy", 0)],
-    )
-    with nameless, pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
-        nameless.unary_unary("/sampan.pserver/status.short")(b"", timeout=PATIENCE)
+    nameless = SimpleNamespace(client=ssl.create_default_context(cafile=ours["ca"]))
+    with pytest.raises(UnreachableError, match="Does it use TLS"):
+        Channel(SERVICE, address, nameless).call("status", Message(), PATIENCE)
 
     for kind, path in ours.items():
         monkeypatch.setenv(f"SAMPAN_TLS_{kind.upper()}", path)
@@ -89,8 +84,8 @@ class BoundError(Exception):
 def eth0(monkeypatch):
     """Give a mock interface these addresses. A server raises BoundError in place of listening."""
 
-    def bind(_, address, tls):
-        raise BoundError(address)
+    def bind(_, host, port):
+        raise BoundError(host)
 
     def give(*addresses):
         entries = [
@@ -150,29 +145,8 @@ def test_hosts_and_interfaces_may_have_only_ipv6(eth0, monkeypatch):
         Listening.choose("far")
 
 
-def test_two_servers_cannot_share_a_port():
-    first = Server("echo", {}, Listening(), 0).start()
-    with pytest.raises(sampan.Error, match="the port is in use"):
-        Server("echo", {}, Listening(), first.port)
-    first.stop()
-
-
-@pytest.mark.parametrize("size", [0, 3, CHUNK_BYTES - 57, CHUNK_BYTES - 56, 3 * CHUNK_BYTES + 1])
-def test_messages_arrive_whole_up_to_the_limit(size):
-    listening = Listening(max_message_bytes=4 * CHUNK_BYTES)
-    server = Server("echo", {"echo": lambda request: request}, listening, 0).start()
-    channel = Channel("echo", server.address)
-    with pytest.raises(MessageError, match="the limit is 4,194,304"):
-        channel.call("echo", Message({}, {"a": np.zeros(4 * CHUNK_BYTES, np.uint8)}), PATIENCE)
-    array = np.arange(size).astype(np.uint8)
-    reply = channel.call("echo", Message({"é": 1}, {"a": array}), PATIENCE)
-    assert reply.fields == {"é": 1}
-    np.testing.assert_array_equal(reply.arrays["a"], array)
-    server.stop()
-
-
 def test_damaged_bytes_are_an_error_and_never_a_pickle():
-    good = b"".join(encode(Message({"a": 1}, {"b": np.zeros((2, 2)), "c": np.arange(3)}))[1])
+    good = b"".join(encode(Message({"a": 1}, {"b": np.zeros((2, 2)), "c": np.arange(3)})))
     bad = [good[:cut] for cut in range(len(good))]
     bad += [
         good + b"x",
@@ -271,13 +245,15 @@ def after_each_call(monkeypatch, action):
     start = Channel.start
 
     def watched(channel, method, request, *more):
-        reply = start(channel, method, request, *more)()
+        call = start(channel, method, request, *more)
+        reply = call.result()
 
         def result():
             action(method, request)
             return reply
 
-        return result
+        call.result = result
+        return call
 
     monkeypatch.setattr(Channel, "start", watched)
 
@@ -402,16 +378,8 @@ def test_a_malformed_request_gets_an_error_and_changes_nothing(monkeypatch):
             if method != "create":
                 service.restore(io.BytesIO(state))
             try:
-                service.handlers[method](decode(encode(request)[1]))
+                service.handlers[method](decode(encode(request)))
             except sampan.Error:  # any other would be a fault of the server's
                 refused += 1
                 assert servers.state(0) == state if method != "create" else not service.initialised
     assert refused > 400
-
-
-def test_a_call_without_a_time_out_is_refused():
-    server = Server("echo", {"echo": lambda request: request}, Listening(), 0).start()
-    with grpc.insecure_channel(server.address, transport._CHANNEL_OPTIONS) as channel:
-        reply = decode([channel.unary_unary("/sampan.echo/echo.short")(next(encode(Message())[1]))])
-    assert "needs a time-out" in reply.fields["!text"]
-    server.stop()

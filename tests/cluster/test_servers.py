@@ -214,6 +214,24 @@ def test_a_step_that_one_shard_refuses_changes_no_other():
         assert parameters["w"].ravel().tolist() == [-2, -3]
 
 
+def test_a_sparse_port_gets_two_requests_a_step_and_is_never_read_before_its_commit(monkeypatch):
+    methods, start = [], server_group.Channel.start
+
+    def noted(channel, method, request, timeout):
+        methods.extend([method] if request.fields["shard"] == 1 else [])
+        return start(channel, method, request, timeout)
+
+    with serving(sparse=1):
+        line, seen = Line(weight={"sparse_update": True}), []
+        look = on(event.EndIteration, lambda _: seen.append(line.w))
+        line.train((1, 1), (1, 1), event_handler=look)
+        assert seen == approx([0.2, 0.36])
+        monkeypatch.setattr(server_group.Channel, "start", noted)
+        mark = on(event.BeginIteration, lambda _: methods.append("batch"))
+        assert line.train((1, 1), (1, 1), event_handler=mark) == approx(0.5904)
+    assert methods[methods.index("batch") :][:4] == ["batch", "rows", "enter", "batch"]
+
+
 def test_nobody_waits_for_a_trainer_that_has_left_or_finished():
     with serving(trainers=2):
         a, b = each_trainer(2, Line)

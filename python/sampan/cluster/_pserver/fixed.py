@@ -51,7 +51,8 @@ class FixedStrategy(ServerStrategy):
     """Trainers that meet in rounds on every shard; `rounds.py` has the other side."""
 
     def __init__(self, state: TrainingState, group: ServerGroup, dense_shards: int) -> None:
-        plan = make_plan(state, range(dense_shards), list(range(dense_shards, group.count)))
+        self._dense_shards = range(dense_shards)
+        plan = make_plan(state, self._dense_shards, list(range(dense_shards, group.count)))
         super().__init__(state, group, plan, self._first_initialises)
         self.rank, self._trainers = ranks.rank(), ranks.size()
         if self.rank >= self._trainers:
@@ -72,11 +73,11 @@ class FixedStrategy(ServerStrategy):
         if not self._together or (error is not None and self._all_stopped):
             return
         if error is None:
-            self.group.ask("enter", self._entries("done", edited=[]))
+            self.group.ask("enter", self.group.to_all(**self._next_entry("done", [])))
         else:
             text = f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
-            entries = self._entries("failed", edited=[], error=error_name(error), text=text)
-            self.group.try_once("enter", entries)
+            entry = self._next_entry("failed", []) | {"error": error_name(error), "text": text}
+            self.group.try_once("enter", self.group.to_all(**entry))
 
     def fetch(self, name: str | None) -> None:
         """Bring the dense values up to date, unless every step does."""
@@ -142,23 +143,23 @@ class FixedStrategy(ServerStrategy):
             return self._enter_round("step", requests)
         replies = self._enter_round("step", requests)
         norm = math.hypot(*(replies[shard].get("norm", float) for shard in sorted(replies)))
-        return self.group.ask(
-            "commit", self.group.to_all(round=self._round - 1, norm=norm, pull=pull)
-        )
+        # A shard commits the step at its next request, which for a table is that for rows.
+        self.group.common = {"commit": {"round": self._round - 1, "norm": norm}}
+        return self.group.ask("fetch", {one: Message({"pull": pull}) for one in self._dense_shards})
 
-    def _entries(self, kind: str, **fields: object) -> Requests:
+    def _next_entry(self, kind: str, edited: list[str]) -> dict[str, object]:
         self._round += 1
         position = {"round": self._round - 1, "call": self._call, "pass": self._passes}
-        return self.group.to_all(kind=kind, **position, **fields)
+        return {"kind": kind, "edited": edited, **position}
 
     def _enter_round(self, kind: str, requests: Requests) -> Requests:
         """Enter a round and return its outcome. If any shard refuses, all trainers raise."""
         self._all_stopped = False
         while True:
-            entries = self._entries(kind, edited=self._model.edited())
-            for shard, request in requests.items():
-                entries[shard] = Message(entries[shard].fields | request.fields, request.arrays)
-            replies = self.group.ask("enter", entries)
+            entry = self._next_entry(kind, self._model.edited())
+            for request in requests.values():
+                request.fields |= entry
+            replies = self.group.ask("enter", requests)
             for _, reply in sorted(replies.items()):
                 if "error" in reply.fields:
                     self._all_stopped = True

@@ -42,6 +42,7 @@ class ModelShard:
             for name in self.units
             if plan.shardings[name].is_pruned
         }
+        self._trained = [plan.shardings[x] for x in self.units if not plan.shardings[x].is_static]
         self._moving: set[str] = set()  # the static parameters that are moving statistics
         self._checked: Sequence[Update] = ()
         self._call = self._passes = 0  # the call of `train`, and the passes that it has ended
@@ -112,14 +113,13 @@ class ModelShard:
         return part
 
     def read_update(self, request: Message) -> Update:
-        """Check a trainer's gradients, and copy them into the engine."""
+        """Check a trainer's gradients, and give them to the engine."""
         zero = request.get("zero", list)
-        gradients = {
-            name: self._read_gradient(sharding, request)
-            for name in self.units
-            if not (sharding := self.plan.shardings[name]).is_static and name not in zero
-        }
-        statistics = {}
+        gradients, statistics, stray = {}, {}, set(request.arrays)
+        for sharding in self._trained:
+            if (name := sharding.name) not in zero:
+                gradients[name] = self._read_gradient(sharding, request)
+                stray -= {f"gradient/{name}", f"rows/{name}"}
         kept = Message(request.get("kept", dict))
         for name in kept.fields:
             keep, add = kept.get(name, float), request.array(f"statistic/{name}", REAL)
@@ -127,8 +127,8 @@ class ModelShard:
             if not (fits and math.isfinite(keep) and np.isfinite(add).all()):
                 raise MessageError(f"the step of the moving statistic {name!r} does not fit it")
             statistics[name] = keep, add
-        known = {f"{kind}/{name}" for kind in ("gradient", "rows") for name in gradients}
-        if stray := request.arrays.keys() - known - {f"statistic/{name}" for name in statistics}:
+            stray.remove(f"statistic/{name}")
+        if stray:
             raise MessageError(f"the array {min(stray)!r} belongs to no parameter in training here")
         rate = None if request.fields.get("rate") is None else request.get("rate", float)
         return Update(gradients, statistics, request.count("samples", 2**40), rate)
@@ -245,9 +245,7 @@ class ModelShard:
                 f"parameter {name!r} has the shape {sharding.shape}, and this server needs a "
                 f"gradient of shape {shape} for its share, but the gradient {found}"
             )
-        given = request.array(f"gradient/{name}", REAL)
         if sharding.is_table:
-            return _core.Value.row_set(units, sharding.width, rows, given)
-        gradient = _core.Value.uninitialised(units)
-        gradient.view()[:] = given
-        return gradient
+            reals = request.array(f"gradient/{name}", REAL)
+            return _core.Value.row_set(units, sharding.width, rows, reals)
+        return request.value(f"gradient/{name}")

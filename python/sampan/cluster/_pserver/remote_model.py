@@ -30,9 +30,6 @@ class RemoteModel:
         self._versions: dict[str, int] = {}
         self._edited: set[str] = set()
         group.digest = plan.digest
-        dense = [sharding for sharding in plan.shardings.values() if not sharding.is_table]
-        for shard in range(plan.shards):
-            group.pull_bytes[shard] = sum(one.held_by(shard) for one in dense) * REAL.itemsize
 
     def blank_shards(self) -> list[int]:
         """Return the shards that are not initialised. Raises if the others have been trained."""
@@ -57,16 +54,15 @@ class RemoteModel:
 
     def edited(self) -> list[str]:
         """Return the parameters that the program has set, and that the servers do not have yet."""
-        self._edited.update(
-            name
-            for name, version in self._versions.items()
-            if _core.parameter_version(self._values, name) != version
-        )
+        for name, version in self._versions.items():
+            if _core.parameter_version(self._values, name) != version:
+                self._edited.add(name)
         return sorted(self._edited)
 
     def note_own_writes(self, names: Iterable[str]) -> None:
         """Say that these parameters' present values are not the program's doing."""
-        self._versions.update((name, _core.parameter_version(self._values, name)) for name in names)
+        for name in names:
+            self._versions[name] = _core.parameter_version(self._values, name)
 
     def upload(self, names: Iterable[str]) -> None:
         """Overwrite the servers' values with this trainer's."""
@@ -89,16 +85,8 @@ class RemoteModel:
         self.batches = replies[0].count("batches")
         sent = {name for reply in replies.values() for name in reply.arrays}
         for name in sent.intersection(self.plan.shardings).difference(self.edited()):
-            sharding = self.plan.shardings[name]
-            value = _core.Value.uninitialised(sharding.size)
-            target = value.view()
-            for shard, index in sharding.whole.items():
-                if name in replies[shard].arrays:
-                    target[index] = _values_of(replies[shard], name, sharding.held_by(shard))
-                else:  # a restarted server may not know yet that a statistic moves
-                    target[index] = self._values.value(name).view()[index]
-            self._values.set(name, value)
-            self.note_own_writes([name])
+            self._values.set(name, self._assembled(self.plan.shardings[name], replies))
+            self._versions[name] = _core.parameter_version(self._values, name)
 
     def read(self, name: str, begin: int, count: int, saved: bool) -> NDArray[Any]:
         """Fetch elements of a parameter: live, or else as they are saved."""
@@ -109,7 +97,7 @@ class RemoteModel:
             shard: Message({"name": name, "begin": held.start, "end": held.stop, "saved": saved})
             for shard, held, _ in parts
         }
-        replies = self._group.ask("read", requests, count * REAL.itemsize // sharding.layout.owners)
+        replies = self._group.ask("read", requests)
         units = np.empty((end - first, sharding.width), REAL)
         for shard, held, index in parts:
             values = _values_of(replies[shard], "values", len(held) * sharding.width)
@@ -130,12 +118,8 @@ class RemoteModel:
                     requests[shard].arrays[f"gradient/{name}"] = flat[index]
                 continue
             rows, reals = _rows_of(gradient, sharding)
-            owners, offsets = sharding.layout.locate(rows)
-            for owner, shard in enumerate(sharding.shards):
-                if shard in sharding.whole:
-                    own = owners == owner if len(sharding.shards) > 1 else slice(None)
-                    arrays = {f"rows/{name}": offsets[own], f"gradient/{name}": reals[own]}
-                    requests[shard].arrays |= arrays
+            for shard, (offsets, own) in sharding.deal(rows).items():
+                requests[shard].arrays |= {f"rows/{name}": offsets, f"gradient/{name}": reals[own]}
         for name, (keep, add) in statistics.items():
             sharding = self.plan.shardings[name]
             for shard, index in sharding.whole.items():
@@ -144,6 +128,19 @@ class RemoteModel:
                     index
                 ].ravel()
         return requests
+
+    def _assembled(self, sharding: Sharding, replies: Mapping[int, Message]) -> _core.Value:
+        name = sharding.name
+        if len(sharding.whole) == 1 and name in (reply := replies[min(sharding.whole)]).arrays:
+            return _value_of(reply, name, sharding.size)
+        value = _core.Value.uninitialised(sharding.size)
+        target = value.view()
+        for shard, index in sharding.whole.items():
+            if name in replies[shard].arrays:
+                target[index] = _values_of(replies[shard], name, sharding.held_by(shard))
+            else:  # a restarted server may not know yet that a statistic moves
+                target[index] = self._values.value(name).view()[index]
+        return value
 
     def _status(self) -> tuple[list[int], bool]:
         replies = self._group.ask("status", self._group.to_all())
@@ -202,25 +199,29 @@ class RemoteModel:
 
 
 def _fetch_rows(group: ServerGroup, sharding: Sharding, rows: Ids) -> _core.Value:
-    owners, offsets = sharding.layout.locate(rows)
-    owned = {sharding.shards[owner]: owners == owner for owner in np.unique(owners).tolist()}
-    requests = {
-        shard: Message({"name": sharding.name}, {"rows": offsets[own]})
-        for shard, own in owned.items()
-    }
-    value = _core.Value.uninitialised(len(rows) * sharding.width)
-    target = value.view().reshape(-1, sharding.width)
-    for shard, reply in group.ask("rows", requests, target.nbytes // len(requests)).items():
-        size = requests[shard].arrays["rows"].size * sharding.width
-        target[owned[shard]] = _values_of(reply, "values", size).reshape(-1, sharding.width)
+    dealt = {shard: part for shard, part in sharding.deal(rows).items() if part[0].size}
+    name, width = sharding.name, sharding.width
+    replies = group.ask(
+        "rows", {shard: Message({"name": name}, {"rows": dealt[shard][0]}) for shard in dealt}
+    )
+    if len(replies) == 1:
+        return _value_of(replies.popitem()[1], "values", len(rows) * width)
+    value = _core.Value.uninitialised(len(rows) * width)
+    target = value.view().reshape(-1, width)
+    for shard, (offsets, own) in dealt.items():
+        target[own] = _values_of(replies[shard], "values", offsets.size * width).reshape(-1, width)
     return value
 
 
-def _values_of(reply: Message, name: str, size: int) -> NDArray[Any]:
-    values = reply.array(name, REAL)
-    if values.size != size:
-        raise MessageError(f"a server sent {values.size} numbers as {name!r}, and not {size}")
-    return values.ravel()
+def _value_of(reply: Message, name: str, size: int) -> _core.Value:
+    value = reply.value(name)
+    if value.width != size:
+        raise MessageError(f"a server sent {value.width} numbers as {name!r}, and not {size}")
+    return value
+
+
+def _values_of(reply: Message, name: str, size: int) -> Any:
+    return _value_of(reply, name, size).view()
 
 
 def _rows_of(gradient: _core.Value, sharding: Sharding) -> tuple[Ids, NDArray[Any]]:

@@ -1,7 +1,8 @@
 """Synchronous training on one shard: every trainer enters each round, and all learn one outcome.
 
-A step takes two calls when there are several shards. The first brings the gradients, and tells the
-trainers whether this shard could apply their sum. Only if all could does the second commit it.
+A step has two phases when there are several shards. One call brings the gradients, and tells the
+trainers whether this shard could apply their sum. Only if all could do their later calls name the
+round as one to commit, which happens before anything else that they ask for.
 """
 
 import time
@@ -69,8 +70,8 @@ class Rounds:
         """Tell whether a request for this round is a repeat."""
         return number < self._entered[trainer]
 
-    def enter(self, trainer: int, number: int, entry: Entry) -> None:
-        """Take a trainer's entry, and decide the rounds that it completes."""
+    def enter(self, trainer: int, number: int, entry: Entry) -> bool:
+        """Take a trainer's entry, and decide the rounds that it completes. Tell whether any."""
         if number > self._decided + _MOST_ROUNDS_AHEAD:
             raise MessageError(
                 f"the request is for round {number}, but the job is at {self._decided}"
@@ -80,7 +81,8 @@ class Rounds:
             self._entries.setdefault(missed, {})[trainer] = lost
         self._entries.setdefault(number, {})[trainer] = entry
         self._entered[trainer] = number + 1
-        while not self.missing(self._decided):
+        before = self._decided
+        while len(self._entries.get(self._decided, ())) == len(self._entered):
             entries = self._entries.pop(self._decided)
             self._uncommitted = None
             try:
@@ -88,6 +90,11 @@ class Rounds:
             except Error as error:
                 self._outcome = {"error": error_name(error), "text": str(error)}
             self._decided += 1
+        return self._decided > before
+
+    def is_decided(self, number: int) -> bool:
+        """Tell whether all trainers have entered a round."""
+        return number < self._decided
 
     def missing(self, number: int) -> list[int]:
         """Return the trainers that a round still waits for."""
@@ -100,9 +107,7 @@ class Rounds:
         return self._outcome
 
     def commit(self, number: int, norm: float) -> None:
-        """Make a round's step, unless another trainer's request already has."""
-        if "norm" not in self.outcome(number):
-            raise MessageError(f"round {number} has no step to commit")
+        """Make a round's step, unless an earlier request already has."""
         if self._uncommitted == number:
             self._model.commit(norm)
             self._uncommitted = None

@@ -11,12 +11,13 @@ from collections.abc import Callable, Mapping
 
 from sampan._errors import ArgumentValueError, Error
 from sampan.cluster._pserver.shard_service import SERVICE
+from sampan.cluster._rpc.connection import Options
 from sampan.cluster._rpc.log import say
-from sampan.cluster._rpc.message import CHUNK_BYTES, Message
+from sampan.cluster._rpc.message import Message
 from sampan.cluster._rpc.security import Tls
-from sampan.cluster._rpc.transport import Channel, Options, UnreachableError
+from sampan.cluster._rpc.transport import Channel, UnreachableError, complete
 
-_CALL_SECONDS = 600  # a dead peer is found much sooner, by the transport's pings
+_CALL_SECONDS = 600  # a dead peer is found much sooner, by its silence
 _FIRST_NOTICE_SECONDS, _NOTICE_SECONDS = 3, 30
 
 
@@ -51,7 +52,7 @@ class ServerGroup:
         count: The number of shards.
         resolve: Gives a shard's address. It is asked again whenever that cannot be reached.
         timeout: The seconds after which an unreachable shard is an error; None is never.
-        options: For gRPC.
+        options: For the sockets.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class ServerGroup:
         self.count = count
         self.session = secrets.token_hex(12)
         self.digest = ""  # of the plan
-        self.pull_bytes: dict[int, int] = {}  # of the dense values on each shard
+        self.common: dict[str, object] = {}  # more fields that go with every request
         self._resolve, self._options, self._tls = resolve, options, Tls.find()
         self._timeout = math.inf if timeout is None else timeout
         self._channels: dict[int, Channel] = {}
@@ -81,24 +82,19 @@ class ServerGroup:
         with self._changing:  # a shard takes a session's numbers in rising order only
             return self._ask(method, requests, numbered=True)
 
-    def ask(
-        self, method: str, requests: Mapping[int, Message], reply_bytes: int = 0
-    ) -> dict[int, Message]:
+    def ask(self, method: str, requests: Mapping[int, Message]) -> dict[int, Message]:
         """Send requests to their shards, all at once, and return the replies."""
-        return self._ask(method, requests, numbered=False, reply_bytes=reply_bytes)
+        return self._ask(method, requests, numbered=False)
 
     def try_once(self, method: str, requests: Mapping[int, Message], seconds: float = 10) -> None:
         """Send requests whose loss does not matter, to the shards that were ever reached."""
         if os.getpid() != self._process:
             return
-        with contextlib.suppress(Error, RuntimeError):  # an exiting Python starts no threads
-            calls = [
+        with contextlib.suppress(Error):
+            complete(
                 channel.start(method, self._stamped(shard, requests[shard]), seconds)
                 for shard, channel in list(self._channels.items())
-            ]
-            for call in calls:
-                with contextlib.suppress(Error):
-                    call()
+            )
 
     def traffic(self) -> tuple[int, int]:
         """Return the bytes sent and received on the present connections."""
@@ -106,35 +102,29 @@ class ServerGroup:
         return sum(one.bytes_sent for one in channels), sum(one.bytes_received for one in channels)
 
     def _ask(
-        self, method: str, requests: Mapping[int, Message], numbered: bool, reply_bytes: int = 0
+        self, method: str, requests: Mapping[int, Message], numbered: bool
     ) -> dict[int, Message]:
         if os.getpid() != self._process:
             raise Error(
                 "a forked process cannot use its parent's parameter servers; save the parameters, "
                 "and load them in the child"
             )
-        stamps = {shard: {"number": next(self._numbers)} if numbered else {} for shard in requests}
+        stamp = {"number": next(self._numbers)} if numbered else {}
         pending, replies, wait = dict(requests), {}, _Backoff(self._timeout)
         while pending:
             calls = {
                 shard: self._channel(shard, wait.failing).start(
-                    method,
-                    self._stamped(shard, request, **stamps[shard]),
-                    _CALL_SECONDS,
-                    (self.pull_bytes.get(shard, 0) if request.fields.get("pull") else reply_bytes)
-                    > CHUNK_BYTES,
+                    method, self._stamped(shard, request, **stamp), _CALL_SECONDS
                 )
                 for shard, request in pending.items()
             }
-            blank, failure, refusal = [], None, None
+            complete(calls.values())
+            blank, failure = [], None
             for shard, call in calls.items():
                 try:
-                    reply = call()
+                    reply = call.result()
                 except UnreachableError as error:
                     failure = error
-                    continue
-                except Error as error:  # the other calls must still end
-                    refusal = refusal or error
                     continue
                 if "waiting" in reply.fields:
                     wait.tell(reply.get("waiting", str))
@@ -144,8 +134,6 @@ class ServerGroup:
                 else:
                     replies[shard] = reply
                     del pending[shard]
-            if refusal is not None:
-                raise refusal
             if blank and pending[blank[0]].fields.get("draft"):
                 raise BlankError("a parameter server was restarted while it was being initialised")
             if blank:
@@ -155,7 +143,7 @@ class ServerGroup:
 
     def _stamped(self, shard: int, request: Message, **more: object) -> Message:
         fields = {"session": self.session, "plan": self.digest, "shard": shard, **more}
-        return Message(request.fields | fields, request.arrays)
+        return Message({**request.fields, **fields, **self.common}, request.arrays)
 
     def _channel(self, shard: int, doubted: bool) -> Channel:
         channel = self._channels.get(shard)

@@ -2,17 +2,15 @@
 
 import math
 import os
+import socket
 from dataclasses import dataclass, field
 from typing import Any
 
 from sampan._errors import ArgumentValueError
 from sampan._runtime import flags
 
-# gRPC's names for them. They apply only if set, as the system's own tuning is usually better.
-_SOCKET_OPTIONS = {
-    "sock_recv_buf_size": "grpc.tcp_receive_buffer_size",
-    "sock_send_buf_size": "grpc.http2.write_buffer_size",
-}
+# They apply only if set, as the system's own tuning is usually better.
+_SOCKET_OPTIONS = {"sock_recv_buf_size": socket.SO_RCVBUF, "sock_send_buf_size": socket.SO_SNDBUF}
 _BALANCE_FLAGS = (
     "check_sparse_distribution_batches",
     "check_sparse_distribution_ratio",
@@ -43,8 +41,8 @@ def ports() -> tuple[range, range]:
     )
 
 
-def socket_options() -> list[tuple[str, int]]:
-    """Return gRPC's options for the buffer sizes that are set."""
+def socket_options() -> list[tuple[int, int]]:
+    """Return the sockets' options for the buffer sizes that are set."""
     return [(name, number(flag, 1)) for flag, name in _SOCKET_OPTIONS.items() if flags.is_set(flag)]
 
 

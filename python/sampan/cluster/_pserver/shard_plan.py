@@ -93,6 +93,17 @@ class Sharding:
         """For each shard that has a share, its index in all the units."""
         return {shard: index for shard, _, index in self.parts(0, self.layout.units)}
 
+    def deal(self, units: Ids) -> dict[int, tuple[Ids, slice | Ids]]:
+        """For each shard that has a share: its offsets of these units, and their index here."""
+        if len(self.shards) == 1:
+            return {self.shards[0]: (units, slice(None))}
+        owners, offsets = self.layout.locate(units)
+        return {
+            shard: (offsets[own := np.flatnonzero(owners == owner)], own)
+            for owner, shard in enumerate(self.shards)
+            if shard in self.whole
+        }
+
     def held_by(self, shard: int) -> int:
         """Count a shard's units."""
         return self.layout.held(self.shards.index(shard)) if shard in self.shards else 0

@@ -45,7 +45,8 @@ class ShardService:
     ) -> None:
         self.index = index
         self._settings, self._on_initialised = settings, on_initialised
-        self._changed = threading.Condition()  # its lock guards all the rest
+        self._lock = threading.RLock()  # it guards all the rest
+        self._changed = threading.Condition(self._lock)
         self._rendezvous, self._open_job = Rendezvous(settings), ServerJob(settings)
         self._closed = False
         self._first_saves = 0  # under way; until they end, a crash would leave the server blank
@@ -59,7 +60,6 @@ class ShardService:
             "rows": self._rows,
             "read": self._read,
             "enter": self._enter,
-            "commit": self._commit,
             "measure": self._measure,
             "push": self._push,
             "begin": lambda job, model, request: model.begin_training(request.count("call")),
@@ -91,7 +91,7 @@ class ShardService:
                 raise Error("a server that is not initialised has nothing to save")
             saved = job.model.save()
             saved.fields |= {"version": _SNAPSHOT_VERSION, "applied": job.applied}
-            for chunk in encode(saved)[1]:
+            for chunk in encode(saved):
                 stream.write(chunk)
 
     def restore(self, stream: IO[bytes]) -> None:
@@ -128,7 +128,7 @@ class ShardService:
         shard = request.count("shard")
         if self.index is not None and shard != self.index:
             raise UnreachableError(f"it is server {self.index}, and not {shard}")
-        with self._changed:
+        with self._lock:
             self._last_request = time.monotonic()
             self._require_open()
             return handler(request)
@@ -138,7 +138,6 @@ class ShardService:
             raise UnreachableError("it is stopping")
 
     def _wait(self, condition: Callable[[], object]) -> None:
-        self._changed.notify_all()
         self._changed.wait_for(lambda: self._closed or condition(), POLL_SECONDS)
         self._require_open()
 
@@ -160,6 +159,7 @@ class ShardService:
             raise MessageError("it is a fault-tolerant server; name it in SGD(pserver_spec=...)")
         session = request.get("session", str)
         self._rendezvous.apply(request)
+        self._changed.notify_all()
         self._wait(lambda: not self._rendezvous.is_waiting(session))
         reply = self._rendezvous.withdraw(session)
         if reply.get("digest", request.fields["plan"]) != request.fields["plan"]:
@@ -230,6 +230,9 @@ class ShardService:
             model = job.draft[1]
         if model is None:
             return Message({"blank": True})
+        if "commit" in request.fields:
+            step = Message(request.get("commit", dict))
+            _membership(job, session)[0].commit(step.count("round"), _norm(step))
         number = request.count("number") if "number" in request.fields else None
         reply = None
         if number is None or number > job.applied.get(session, -1):
@@ -264,26 +267,23 @@ class ShardService:
     def _enter(self, job: ServerJob, model: ModelShard, request: Message) -> Message | None:
         session, number = request.get("session", str), request.count("round")
         rounds, trainer = _membership(job, session)
-        if not rounds.has_entered(trainer, number):
-            rounds.enter(trainer, number, Entry.read(request, model))
-        if request.fields.get("kind") in ("done", "failed"):
+        is_new = not rounds.has_entered(trainer, number)
+        if is_new and rounds.enter(trainer, number, Entry.read(request, model)):
             self._changed.notify_all()
+        if request.fields.get("kind") in ("done", "failed"):
             return None
 
         def gone() -> list[int]:
-            return [one for one in rounds.missing(number) if one in job.gone]
+            return [one for one in job.gone if not rounds.has_entered(one, number)]
 
-        self._wait(lambda: not rounds.missing(number) or gone())
+        self._wait(lambda: rounds.is_decided(number) or gone())
         self._rendezvous.job_of(session)
-        if left := gone():
+        if rounds.is_decided(number):
+            return Message(dict(rounds.outcome(number)))
+        if left := sorted(gone()):
             raise Error(f"trainer {left[0]} {job.gone[left[0]]}, so training cannot go on")
-        if missing := rounds.missing(number):
-            return Message({"waiting": f"{name_trainers(missing)} to come to the barrier"})
-        return Message(dict(rounds.outcome(number)))
-
-    def _commit(self, job: ServerJob, model: ModelShard, request: Message) -> None:
-        rounds, _ = _membership(job, request.get("session", str))
-        rounds.commit(request.count("round"), _norm(request))
+        missing = name_trainers(rounds.missing(number))
+        return Message({"waiting": f"{missing} to come to the barrier"})
 
     def _measure(self, job: ServerJob, model: ModelShard, request: Message) -> Message:
         return Message({"norm": model.check([model.read_update(request)])})

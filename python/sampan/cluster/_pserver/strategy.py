@@ -105,9 +105,10 @@ class ServerStrategy(Strategy):
             _core.refuse_step(self.core, step, str(error))
         self._unsent = AccumulatedGradients() if sends else unsent
         self._since_pull = 0 if pulls else self._since_pull + 1
-        self._model.edited()  # before the commit's own writes hide the program's
+        if statistics := step.statistics():
+            self._model.edited()  # before the commit's own writes hide the program's
         self.core.commit_statistics(step, total)
-        self._model.note_own_writes(step.statistics())
+        self._model.note_own_writes(statistics)
         if replies is not None:
             self._model.take(replies)
         elif pulls:

@@ -1,1 +1,1 @@
-"""Requests between a cluster's processes: messages, gRPC, TLS and retries."""
+"""Requests between a cluster's processes: messages, sockets, TLS and retries."""

@@ -4,14 +4,12 @@ The standard pool refuses work once Python begins to exit, and makes the exit wa
 A server inside a trainer must go on answering then, and a handler that waits must not hold it up.
 """
 
-import concurrent.futures
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any
 
 
-class DaemonPool(concurrent.futures.Executor):
+class DaemonPool:
     """Starts up to `most` threads, as they are needed."""
 
     def __init__(self, most: int, name: str) -> None:
@@ -20,28 +18,21 @@ class DaemonPool(concurrent.futures.Executor):
         self._idle = threading.Semaphore(0)
         self._started = 0
 
-    def submit(
-        self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> concurrent.futures.Future[Any]:
-        """Run a function on one of the threads. One thread at a time may call this."""
-        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-        def task() -> None:
-            try:
-                future.set_result(fn(*args, **kwargs))
-            except Exception as error:
-                future.set_exception(error)
-
+    def submit(self, task: Callable[[], None]) -> None:
+        """Run a task, which must not raise, on a thread. One thread at a time may call this."""
         self._tasks.put(task)
         if not self._idle.acquire(blocking=False) and self._started < self._most:
             try:
                 threading.Thread(target=self._work, name=self._name, daemon=True).start()
             except RuntimeError:  # Python is exiting, so the task waits for a thread that there is
-                return future
+                return
             self._started += 1
-        return future
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+    def has_backlog(self) -> bool:
+        """Tell whether a task is waiting for a thread."""
+        return not self._tasks.empty()
+
+    def shutdown(self) -> None:
         """Let the threads end after their tasks. It never waits."""
         for _ in range(self._started):
             self._tasks.put(None)
@@ -49,5 +40,5 @@ class DaemonPool(concurrent.futures.Executor):
     def _work(self) -> None:
         while (task := self._tasks.get()) is not None:
             task()
-            del task  # it holds a request's arrays
+            del task  # it holds a connection open
             self._idle.release()

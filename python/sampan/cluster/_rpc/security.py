@@ -20,11 +20,10 @@ _TLS_FILES = {
 
 @dataclass(frozen=True, repr=False)
 class Tls:
-    """The PEM texts of mutual TLS."""
+    """Mutual TLS, for both ends of a connection. Each trusts only the job's authority."""
 
-    cert: bytes
-    key: bytes
-    ca: bytes
+    client: ssl.SSLContext
+    server: ssl.SSLContext
 
     @staticmethod
     def find(
@@ -43,17 +42,20 @@ class Tls:
                     f"mutual TLS needs three files, but {_TLS_FILES[name]} is not given; name it "
                     f"with SAMPAN_TLS_{name.upper()}, or a server's --tls-{name}"
                 )
-        texts = {}
-        for name, path in paths.items():
-            with open(path, "rb") as file:
-                texts[name] = file.read()
-        _require_usable(paths)
-        return Tls(**texts)
+        for path in paths.values():
+            with open(path, "rb"):  # the errors of ssl do not name the file
+                pass
+        client, server = (
+            _context(side, paths) for side in (ssl.PROTOCOL_TLS_CLIENT, ssl.PROTOCOL_TLS_SERVER)
+        )
+        server.num_tickets = 0  # every connection shows its certificate
+        return Tls(client, server)
 
 
-def _require_usable(paths: dict[str, str]) -> None:
-    """Name a bad file now: gRPC would only fail to connect."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _context(side: int, paths: dict[str, str]) -> ssl.SSLContext:
+    context = ssl.SSLContext(side)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
     try:
         context.load_verify_locations(paths["ca"])
     except ssl.SSLError:
@@ -65,13 +67,14 @@ def _require_usable(paths: dict[str, str]) -> None:
             f"{paths['cert']} and {paths['key']} must be a certificate and its own key, in PEM "
             "form and without a password"
         ) from None
+    return context
 
 
 def client_context(ca: str | None) -> ssl.SSLContext:
     """Return a context that checks a cluster's service against an authority, or the system's."""
     context = ssl.create_default_context(cafile=ca)
-    # Python 3.13 demands extensions that many clusters' authorities lack, and that neither gRPC
-    # nor Kubernetes does. Signatures, dates and names are still checked.
+    # Python 3.13 demands extensions that many clusters' authorities lack, and that Kubernetes
+    # does not. Signatures, dates and names are still checked.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
 

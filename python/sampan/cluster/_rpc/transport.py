@@ -1,24 +1,40 @@
-"""Requests and replies over gRPC, as chunks of raw bytes."""
+"""Requests and replies over TCP. A connection carries one call at a time, and is kept for the next.
 
+Arrays go from their own memory to the socket, and from the socket to the engine's, with no copy and
+no other thread between. That is why this is not gRPC, with which a training step cost several
+times as much.
+"""
+
+import contextlib
 import functools
+import ipaddress
 import logging
+import math
 import os
+import select
+import socket
+import ssl
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+import time
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 
 from sampan import _errors
-from sampan._base import extras
 from sampan._errors import Error
+from sampan.cluster._rpc import connection as _connection
+from sampan.cluster._rpc.acceptor import Acceptor
+from sampan.cluster._rpc.connection import Connection, Options, Steps, set_options
 from sampan.cluster._rpc.daemon_pool import DaemonPool
-from sampan.cluster._rpc.message import CHUNK_BYTES, Message, MessageError, decode, encode
+from sampan.cluster._rpc.message import Message, MessageError
 from sampan.cluster._rpc.security import Listening, Tls, join_address
 
 Handler = Callable[[Message], Message]
-Options = Sequence[tuple[str, int | str]]
 
-# A server refuses calls that could hold one of its threads for longer.
+# No request or reply holds one of a server's threads for longer while it travels.
 LONGEST_CALL_SECONDS = 3600
+# How long a thread stays with its connection, in case another request follows.
+_LINGER_SECONDS = 0.05
+_LONGEST_REPLY = 1 << 40
 
 # The errors that reach the caller as what they were.
 _ERRORS: dict[str, type[Error]] = {
@@ -33,25 +49,6 @@ _ERRORS: dict[str, type[Error]] = {
         _errors.OutOfMemoryError,
     )
 }
-# Pings find a peer that vanished without closing its connection.
-_SHARED_OPTIONS = [
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 30_000),
-    ("grpc.http2.max_pings_without_data", 0),
-]
-_SERVER_OPTIONS = [
-    ("grpc.max_receive_message_length", 2 * CHUNK_BYTES),
-    ("grpc.so_reuseport", 0),  # or two servers would silently share a port
-    ("grpc.http2.min_ping_interval_without_data_ms", 2_000),
-]
-_CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.enable_retries", 0),
-    ("grpc.use_local_subchannel_pool", 1),  # a new channel does not inherit an old one's back-off
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-]
 
 _logger = logging.getLogger("sampan")
 
@@ -70,14 +67,6 @@ def error_class(name: str) -> type[Error]:
     return _ERRORS.get(name, Error)
 
 
-@functools.cache
-def _grpc() -> Any:
-    # A reader's forked workers never use gRPC, whose fork handlers would stall or log.
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-    return extras.require("grpc", "cluster", "training through servers")
-
-
 class Server:
     """Holds its port once it is made, and answers after `start`. Port 0 takes a free one.
 
@@ -94,66 +83,143 @@ class Server:
         threads: int = 256,
         options: Options = (),
     ) -> None:
-        grpc = _grpc()
-        self._limit = listening.max_message_bytes
-        methods = {}
-        for name, handler in handlers.items():
-            answer = functools.partial(self._answer, handler)
-            methods[name] = grpc.stream_stream_rpc_method_handler(answer)
-            methods[f"{name}.short"] = grpc.unary_unary_rpc_method_handler(
-                lambda chunk, context, answer=answer: b"".join(answer([chunk], context))
-            )
+        self._handlers = {f"{service}/{name}": handler for name, handler in handlers.items()}
+        self._listening = listening
         self._threads = DaemonPool(threads, f"sampan-{service}")
-        self._server = grpc.server(
-            self._threads,
-            [grpc.method_handlers_generic_handler(f"sampan.{service}", methods)],
-            options=[*_SHARED_OPTIONS, *_SERVER_OPTIONS, *options],
-            maximum_concurrent_rpcs=4 * threads,
-        )
-        for host in listening.hosts:
-            port = self._bind(join_address(host, port), listening.tls)
-        self.port = port
-        self.address = join_address(listening.advertised_host(), port)
+        self._lock = threading.RLock()  # it guards the next four
+        self._changed = threading.Condition(self._lock)
+        self._served: set[Connection] = set()  # those that are with the threads
+        self._waiting: set[Connection] = set()  # those whose handlers are running
+        self._stopping = False
+        self._accepting: tuple[Acceptor, threading.Thread] | None = None
+        self._listeners: list[socket.socket] = []
+        with contextlib.ExitStack() as stack:
+            for host in listening.hosts:
+                self._listeners.append(stack.enter_context(self._bind(host, port)))
+                set_options(self._listeners[-1], options)
+                port = self._listeners[-1].getsockname()[1]
+            self.port = port
+            self.address = join_address(listening.advertised_host(), port)
+            self._close_listeners = weakref.finalize(self, stack.pop_all().close)
+        self._close_listeners.atexit = False  # a server inside a trainer outlasts the program
 
     def start(self) -> "Server":
         """Begin to answer."""
-        self._server.start()
+        tls = self._listening.tls.server if self._listening.tls else None
+        acceptor = Acceptor(self._listeners, tls, self._dispatch, self._send_heartbeats)
+        thread = threading.Thread(target=acceptor.run, name="sampan-acceptor", daemon=True)
+        self._accepting = acceptor, thread
+        thread.start()
         return self
 
     def stop(self, grace: float = 0) -> None:
         """Stop listening, and cut off the calls that take more than `grace` seconds to end."""
-        self._server.stop(grace).wait(grace + 10)
+        with self._lock:
+            self._stopping = True
+        if self._accepting is not None:
+            self._accepting[0].watch(None)
+            self._accepting[1].join()
+        for listener in self._listeners:
+            with contextlib.suppress(OSError):  # a reader's forked workers have the socket too
+                listener.shutdown(socket.SHUT_RDWR)
+        self._close_listeners()
+        with self._lock:
+            self._changed.wait_for(lambda: not self._served, grace)
+            for connection in self._served:
+                connection.shut_down()
         self._threads.shutdown()
 
-    def _bind(self, address: str, tls: Tls | None) -> int:
+    def _bind(self, host: str, port: int) -> socket.socket:
+        address = ipaddress.ip_address(host)
+        both = address.is_unspecified and socket.has_dualstack_ipv6()
         try:
-            if tls is None:
-                return int(self._server.add_insecure_port(address))
-            credentials = _grpc().ssl_server_credentials(
-                [(tls.key, tls.cert)], tls.ca, require_client_auth=True
+            return socket.create_server(
+                ("::" if both else host, port),
+                family=socket.AF_INET6 if both or address.version == 6 else socket.AF_INET,
+                backlog=socket.SOMAXCONN,
+                dualstack_ipv6=both,
             )
-            return int(self._server.add_secure_port(address, credentials))
-        except RuntimeError:
+        except OSError:
             raise Error(
-                f"cannot listen on {address}: the port is in use, or the address is not this "
-                "machine's"
+                f"cannot listen on {join_address(host, port)}: the port is in use, or the address "
+                "is not this machine's"
             ) from None
 
-    def _answer(self, handler: Handler, chunks: Iterable[bytes], context: Any) -> Iterator[bytes]:
+    def _dispatch(self, connection: Connection) -> None:
+        with self._lock:
+            self._served.add(connection)
+        self._threads.submit(functools.partial(self._serve, connection))
+
+    def _serve(self, connection: Connection) -> None:
+        """Answer requests while they follow each other closely."""
+        is_open = True
         try:
-            seconds = context.time_remaining()
-            if seconds is None or seconds > 1.1 * LONGEST_CALL_SECONDS:
-                raise MessageError(f"a call needs a time-out of at most {LONGEST_CALL_SECONDS} s")
-            reply = handler(decode(chunks, self._limit))
-        except _grpc().RpcError:  # the caller went away while sending
+            while not self._stopping and connection.has_input(_LINGER_SECONDS):
+                self._answer(connection)
+                if self._threads.has_backlog():
+                    break
+        except Exception as error:
+            is_open = False
+            if not isinstance(error, OSError):  # which means that the caller went away
+                _logger.exception("a reply failed")
+        with self._lock:
+            self._served.remove(connection)
+            if is_open and self._accepting is not None and not self._stopping:
+                self._accepting[0].watch(connection)
+            else:
+                connection.shut_down()
+                self._changed.notify_all()
+
+    def _answer(self, connection: Connection) -> None:
+        try:
+            receiving = connection.receive(self._listening.max_message_bytes)
+            request = connection.run(receiving, LONGEST_CALL_SECONDS)
+        except (MessageError, MemoryError) as error:
+            connection.run(_refuse(connection, error), LONGEST_CALL_SECONDS)
             return
+        with self._lock:
+            self._waiting.add(connection)
+        try:
+            reply = self._handle(request)
+        finally:
+            with self._lock:
+                self._waiting.remove(connection)
+        del request
+        connection.run(connection.send(reply), LONGEST_CALL_SECONDS)
+
+    def _handle(self, request: Message) -> Message:
+        try:
+            handler = self._handlers.get(request.get("!method", str))
+            del request.fields["!method"]
+            return handler(request) if handler else Message({"!unknown": True})
         except UnreachableError as error:
-            context.abort(_grpc().StatusCode.UNAVAILABLE, str(error))
+            return Message({"!unreachable": str(error)})
         except Exception as error:
             if not isinstance(error, Error | OSError):
                 _logger.exception("a request failed")
-            reply = Message({"!error": error_name(error), "!text": str(error) or repr(error)})
-        yield from encode(reply)[1]
+            return _error_reply(error)
+
+    def _send_heartbeats(self) -> None:
+        """Let callers tell a slow handler from a server that is frozen or cut off."""
+        with self._lock:
+            for connection in self._waiting:
+                try:
+                    connection.run(connection.send(Message({"!heartbeat": True})), 0)
+                except OSError:
+                    connection.shut_down()
+
+
+def _error_reply(error: Exception) -> Message:
+    return Message({"!error": error_name(error), "!text": str(error) or repr(error)})
+
+
+def _refuse(connection: Connection, error: Exception) -> Steps[None]:
+    """Answer a request that cannot be read, and discard the rest until the caller hangs up."""
+    yield from connection.send(_error_reply(error))
+    discarded = memoryview(bytearray(1 << 16))
+    while True:
+        yield from connection.fill([discarded])
+        yield
 
 
 class Channel:
@@ -162,82 +228,173 @@ class Channel:
     def __init__(
         self, service: str, address: str, tls: Tls | None = None, options: Options = ()
     ) -> None:
-        grpc = _grpc()
         self.address = address
         self.bytes_sent = self.bytes_received = 0
-        self._service, self._secure = service, tls is not None
-        self._counting = threading.Lock()
-        target = f"dns:///{address}"  # whatever the text is, it names a host and a port
-        options = [*_SHARED_OPTIONS, *_CHANNEL_OPTIONS, *options]
-        if tls is None:
-            self._channel = grpc.insecure_channel(target, options)
-        else:
-            if name := os.environ.get("SAMPAN_TLS_NAME"):  # for servers whose addresses vary
-                options.append(("grpc.ssl_target_name_override", name))
-            credentials = grpc.ssl_channel_credentials(tls.ca, tls.key, tls.cert)
-            self._channel = grpc.secure_channel(target, credentials, options)
+        self._service, self._tls, self._options = service, tls, options
+        self._tls_name = os.environ.get("SAMPAN_TLS_NAME")  # for servers whose addresses vary
+        # It guards the counts and the next three. A finalizer may make a call while it is held.
+        self._lock = threading.RLock()
+        self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+        self._idle: list[Connection] = []
+        self._closed = False
 
     def call(self, method: str, request: Message, timeout: float) -> Message:
         """Return the reply. Raises what the handler raised, or UnreachableError."""
-        return self.start(method, request, timeout)()
+        return self.start(method, request, timeout).result()
 
-    def start(
-        self, method: str, request: Message, timeout: float, long_reply: bool = False
-    ) -> Callable[[], Message]:
-        """Begin a call, and return a function that waits for its reply as `call` does.
-
-        A stream costs about twice as much to set up as a single message, so only a long request
-        goes in chunks, or one that expects a `long_reply`.
-        """
-        size, chunks = encode(request)
-        path = f"/sampan.{self._service}/{method}"
-        timeout = min(timeout, LONGEST_CALL_SECONDS)
-        streams = long_reply or size > CHUNK_BYTES
-        try:
-            if streams:
-                call = self._channel.stream_stream(path)(chunks, timeout=timeout)
-            else:
-                call = self._channel.unary_unary(f"{path}.short").future(next(chunks), timeout)
-        except ValueError:
-            raise UnreachableError(f"the connection to {self.address} is closed") from None
-        with self._counting:
-            self.bytes_sent += size
-        return functools.partial(self._reply, call, streams, timeout)
+    def start(self, method: str, request: Message, timeout: float) -> "Call":
+        """Begin a call. It goes on only during `complete` or its own `result`."""
+        named = Message(request.fields | {"!method": f"{self._service}/{method}"}, request.arrays)
+        exchange = functools.partial(self._exchange, named)
+        return Call(self.address, exchange, min(timeout, LONGEST_CALL_SECONDS))
 
     def close(self) -> None:
         """Hang up. Calls under way raise UnreachableError."""
-        self._channel.close()
+        with self._lock:
+            self._closed, self._idle = True, []
+            for connection in self._connections:
+                connection.shut_down()
 
-    def _reply(self, call: Any, streams: bool, timeout: float) -> Message:
+    def _exchange(self, request: Message, call: "Call") -> Steps[Message]:
+        connection = self._take_idle()
+        is_new = connection is None
         try:
-            reply = decode(self._counted(call if streams else [call.result()]), 1 << 40)
-        except _grpc().RpcError as error:
-            raise self._failure(error.code().name, error.details(), timeout) from None
-        except _grpc().FutureCancelledError:
-            raise UnreachableError(f"the connection to {self.address} is closed") from None
-        finally:
-            call.cancel()
+            call.connection = connection = connection or (yield from self._dial(call))
+            sent, received = connection.bytes_sent, connection.bytes_received
+            yield from connection.send(request)
+            connection.awaited = select.POLLIN
+            yield  # the reply cannot be there yet
+            while "!heartbeat" in (reply := (yield from connection.receive(_LONGEST_REPLY))).fields:
+                is_new = False
+        except MessageError:
+            raise UnreachableError(self._is_a_stranger()) from None
+        except OSError as error:
+            raise self._failure(error, is_new) from None
+        with self._lock:
+            self.bytes_sent += connection.bytes_sent - sent
+            self.bytes_received += connection.bytes_received - received
+            if "!error" not in reply.fields:  # or the server may have stopped reading requests
+                self._idle.append(connection)
+        return self._checked(reply)
+
+    def _take_idle(self) -> Connection | None:
+        with self._lock:
+            while self._idle:
+                if not (connection := self._idle.pop()).has_input(0):  # or the server has hung up
+                    return connection
+        return None
+
+    def _dial(self, call: "Call") -> Steps[Connection]:
+        host, _, port = self.address.rpartition(":")
+        host = host.strip("[]")
+        if not (host and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 65536):
+            raise OSError("the address is not of the form host:port")
+        try:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except ValueError:
+            raise OSError("the host's name is malformed") from None
+        failures = []
+        for family, *_, address in sorted(found, key=lambda one: one[0] != socket.AF_INET):
+            try:
+                call.connection = connection = Connection(socket.socket(family))
+                set_options(connection.socket, self._options)
+                yield from connection.connect(address)
+                break
+            except OSError as error:
+                failures.append(error)
+        else:
+            raise failures[0]
+        with self._lock:
+            if self._closed:
+                raise OSError("the connection is closed")
+            self._connections.add(connection)
+        if self._tls is not None:
+            yield from connection.secure(self._tls.client, self._tls_name or host)
+        return connection
+
+    def _checked(self, reply: Message) -> Message:
         if "!error" in reply.fields:
             kind = error_class(reply.get("!error", str))
             raise kind(f"the server at {self.address}: {reply.get('!text', str)}")
+        if "!unreachable" in reply.fields:
+            cause = reply.get("!unreachable", str)
+            raise UnreachableError(f"{self.address} cannot be reached ({cause})")
+        if "!unknown" in reply.fields:
+            raise Error(self._is_a_stranger())
         return reply
 
-    def _counted(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
-            with self._counting:
-                self.bytes_received += len(chunk)
-            yield chunk
+    def _is_a_stranger(self) -> str:
+        return f"what listens at {self.address} is not a {self._service} of this Sampan"
 
-    def _failure(self, code: str, details: str, timeout: float) -> Error:
-        if code == "UNIMPLEMENTED":
-            return Error(f"what listens at {self.address} is not a {self._service} of this Sampan")
-        if code == "DEADLINE_EXCEEDED":
-            return UnreachableError(f"{self.address} did not answer within {timeout:g} s")
+    def _failure(self, error: OSError, is_new: bool) -> UnreachableError:
         hint = ""
-        if "failed to connect" in details and "Connection refused" not in details:
+        if is_new and isinstance(error, ssl.SSLError | ConnectionResetError | BrokenPipeError):
             hint = (
                 ". Does it use TLS, with a certificate of the same authority for this address?"
-                if self._secure
+                if self._tls
                 else ". If it requires TLS, set SAMPAN_TLS_CERT, SAMPAN_TLS_KEY and SAMPAN_TLS_CA"
             )
-        return UnreachableError(f"{self.address} cannot be reached ({details}){hint}")
+        cause = error.strerror or error
+        return UnreachableError(f"{self.address} cannot be reached ({cause}){hint}")
+
+
+class Call:
+    """A request under way."""
+
+    def __init__(
+        self, address: str, exchange: Callable[["Call"], Steps[Message]], timeout: float
+    ) -> None:
+        self.connection: Connection | None = None  # the one that it waits for, until it has ended
+        self.deadline = 0.0  # by which that must be ready
+        self._address, self._timeout, self._end = address, timeout, time.monotonic() + timeout
+        # Through a proxy, so that a call that is dropped hangs up at once.
+        self._steps = exchange(weakref.proxy(self))
+        self._outcome: Message | Error = Message()
+        self.advance()
+
+    def result(self) -> Message:
+        """Wait for the reply, and return it as `Channel.call` does."""
+        if self.connection is not None:
+            complete([self])
+        if isinstance(self._outcome, Error):
+            raise self._outcome
+        return self._outcome
+
+    def advance(self) -> None:
+        """Go on until the connection is no longer ready."""
+        try:
+            next(self._steps)
+        except StopIteration as end:
+            self._outcome, self.connection = end.value, None
+        except Error as error:
+            self._fail(error)
+        else:
+            self.deadline = min(time.monotonic() + _connection.SILENCE_SECONDS, self._end)
+
+    def expire(self) -> None:
+        """Give up, since the deadline has passed."""
+        seconds = self._timeout if self.deadline == self._end else _connection.SILENCE_SECONDS
+        self._steps.close()
+        self._fail(UnreachableError(f"{self._address} did not answer within {seconds:g} s"))
+
+    def _fail(self, error: Error) -> None:
+        self._outcome, self.connection = error.with_traceback(None), None
+
+
+def complete(calls: Iterable[Call]) -> None:
+    """Drive calls until all have ended. They share the link, so that no server waits its turn."""
+    pending = list(calls)
+    while True:
+        poll, by_file, deadline = select.poll(), {}, math.inf
+        for call in pending:
+            if (connection := call.connection) is not None:
+                poll.register(file := connection.socket.fileno(), connection.awaited)
+                by_file[file], deadline = call, min(deadline, call.deadline)
+        if not by_file:
+            return
+        now, pending = time.monotonic(), list(by_file.values())
+        for file, _ in poll.poll(1e3 * max(deadline - now, 0)):
+            by_file[file].advance()
+        for call in pending:
+            if call.deadline <= now and call.connection is not None:
+                call.expire()

@@ -1,7 +1,6 @@
 """A trainer's side of a job."""
 
 import atexit
-import math
 
 import numpy as np
 
@@ -77,9 +76,6 @@ class Connection:
             job = self._job
             group = ServerGroup(len(job.shards), job.endpoints.__getitem__, server_timeout())
             group.digest = job.digest
-            group.pull_bytes = {
-                i: 4 * sum(map(math.prod, x.parameters.values())) for i, x in enumerate(job.shards)
-            }
             replies = group.ask("fluid_join", group.to_all(trainer=self._trainer))
             self._group, self._round = (
                 group,
