@@ -28,7 +28,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 # nvcc takes minutes, so here the CUDA module is built only on request: make build SAMPAN_CUDA=ON
 export SAMPAN_CUDA ?= OFF
 # The tests with these markers have targets of their own, whose -m replaces this one.
-export PYTEST_ADDOPTS += -m 'not (browser or kenlm or kubernetes or large or partition or published or real_data or torch)'
+export PYTEST_ADDOPTS += -m 'not (browser or hosts or kenlm or kubernetes or large or partition or published or real_data or torch)'
 
 .NOTPARALLEL:
 # No target makes a file of its own name.
@@ -47,6 +47,7 @@ help:
 	@echo 'make test-cluster    real MPI, servers, etcd and ssh on loopback; part of make test'
 	@echo 'make test-kills      kill 100 processes of a fault-tolerant job; ARGS= is the seed'
 	@echo 'make test-partition  cut such a job in two with network namespaces (as root)'
+	@echo 'make test-hosts      jobs on four hosts that are namespaces, each with an sshd (as root)'
 	@echo 'make test-kubernetes the manifests of sampan launch against a real kube-apiserver'
 	@echo 'make test-cuda       the CUDA back end on its host build, with no GPU; part of test-slow'
 	@echo 'make test-cuda-build compile and link the CUDA module, if there is an nvcc'
@@ -205,11 +206,16 @@ test-kills: build
 	$(STAGE) "100 kills" env SAMPAN_TEST_KILLS=100 SAMPAN_TEST_SEED=$(or $(ARGS),1) \
 		$(BIN)/pytest --quiet --capture=no tests/cluster/test_kills.py -k random_moments
 
-# The test runs in a network namespace of its own, so the machine's network is never touched.
+# These two run in a network namespace of their own, so the machine's network is never touched.
 test-partition: build
 	$(NEED) etcd-server iproute2 util-linux
 	$(STAGE) "Partition" $(STRICT) SAMPAN_TEST_PARTITION=1 unshare --net \
 		$(BIN)/pytest --quiet --capture=no tests/cluster/test_kills.py -m partition
+
+test-hosts: build
+	$(NEED) $(CLUSTER_PACKAGES) hostname mount util-linux
+	$(STAGE) "Four hosts" $(STRICT) SAMPAN_TEST_HOSTS=1 unshare --net \
+		$(BIN)/pytest --quiet tests/cluster/test_hosts.py -m hosts
 
 test-kubernetes: build
 	$(NEED) etcd-server openssl

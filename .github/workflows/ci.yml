@@ -61,6 +61,7 @@ jobs:
           - fuzz
           - package-check
           - test-arm
+          - test-hosts
           - test-kenlm
           - test-kills
           - test-kubernetes
@@ -73,7 +74,7 @@ jobs:
           - test-torch
     steps:
       - uses: actions/checkout@v4
-      - run: ${{ matrix.target == 'test-partition' && 'sudo' || '' }} make ${{ matrix.target }}
+      - run: ${{ contains(fromJSON('["test-hosts", "test-partition"]'), matrix.target) && 'sudo' || '' }} make ${{ matrix.target }}
 
   packages:
     runs-on: ubuntu-24.04

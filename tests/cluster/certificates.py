@@ -9,6 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+PEM = serialization.Encoding.PEM
+
 
 def as_strict_as_python_3_13(monkeypatch):
     """Make default contexts refuse these certificates, which lack key identifiers."""
@@ -30,25 +32,38 @@ def as_strict_as_python_3_13(monkeypatch):
 
 def make_authority(folder, name, subject="CN=member"):
     """Return the paths of a certificate for 127.0.0.1 and "job", its key, and its authority."""
-    now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
-    keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
-    names = [x509.Name.from_rfc4514_string(title) for title in (f"CN={name}", subject)]
-    address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    loopback = x509.SubjectAlternativeName([address, x509.DNSName("job")])
-    pem = serialization.Encoding.PEM
-    authority, member = (
-        x509.CertificateBuilder(names[0], subject, key.public_key(), serial, now - day, now + day)
-        .add_extension(extension, critical=False)
-        .sign(keys[0], hashes.SHA256())
-        .public_bytes(pem)
-        for subject, key, serial, extension in zip(
-            names, keys, (1, 2), (x509.BasicConstraints(True, None), loopback), strict=True
+    return Authority(name).issue(folder, name, "127.0.0.1", "job", subject)
+
+
+class Authority:
+    def __init__(self, name):
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._name = x509.Name.from_rfc4514_string(f"CN={name}")
+        self._certificate = self._sign(self._name, self._key, x509.BasicConstraints(True, None))
+
+    def issue(self, folder, stem, address, dns_name, subject="CN=member"):
+        """Return the paths of a member's certificate, its key, and this authority's certificate."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        names = [x509.IPAddress(ipaddress.ip_address(address)), x509.DNSName(dns_name)]
+        member = self._sign(
+            x509.Name.from_rfc4514_string(subject), key, x509.SubjectAlternativeName(names)
         )
-    )
-    key = keys[1].private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    paths = {kind: folder / f"{name}.{kind}" for kind in ("cert", "key", "ca")}
-    for path, text in zip(paths.values(), (member, key, authority), strict=True):
-        path.write_bytes(text)
-    return {kind: str(path) for kind, path in paths.items()}
+        secret = key.private_bytes(
+            PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        paths = {kind: folder / f"{stem}.{kind}" for kind in ("cert", "key", "ca")}
+        for path, text in zip(paths.values(), (member, secret, self._certificate), strict=True):
+            path.write_bytes(text)
+        return {kind: str(path) for kind, path in paths.items()}
+
+    def _sign(self, subject, key, extension):
+        now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
+        serial = x509.random_serial_number()
+        return (
+            x509.CertificateBuilder(
+                self._name, subject, key.public_key(), serial, now - day, now + day
+            )
+            .add_extension(extension, critical=False)
+            .sign(self._key, hashes.SHA256())
+            .public_bytes(PEM)
+        )

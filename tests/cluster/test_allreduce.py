@@ -10,6 +10,7 @@ from recoverable_trainer import line_model
 
 import sampan as paddle
 from sampan import cluster
+from sampan._runtime import network
 from sampan.cluster import _modes
 
 
@@ -52,6 +53,15 @@ def test_a_crash_on_one_rank_ends_the_job(processes, mpi, crash):
     assert "crashing" in job.finish(None)
     assert job.returncode != 0
     assert "Rank 1 of 2 starts MPI" in job.output()
+
+
+def test_a_line_takes_one_write_so_that_those_of_ranks_stay_apart(monkeypatch):
+    writes = []
+    monkeypatch.setattr(network._logger, "hasHandlers", lambda: False)
+    monkeypatch.setattr(network._logger, "isEnabledFor", lambda _: True)
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=writes.append))
+    network.show((["one", "two"], []))
+    assert list(filter(None, writes)) == ["one\n", "two\n"]
 
 
 @pytest.mark.parametrize(

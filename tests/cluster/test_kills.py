@@ -3,11 +3,11 @@
 import os
 import random
 import signal
-import subprocess
 import time
 
 import pytest
 from etcd_cluster import EtcdCluster, events, read_key
+from namespaces import Network
 from recoverable_job import Job
 
 import sampan
@@ -87,32 +87,16 @@ def test_the_job_outlives_kills_at_random_moments(processes):
     print(f"{len(job.replaced)} other exits, final costs {costs}")
 
 
-def ip(*words):
-    subprocess.run(["ip", *words], check=True)
-
-
 @pytest.fixture
-def hosts(processes):
-    """Three namespaces on a bridge in this process's own, which must be a fresh one."""
-    assert not subprocess.check_output(["ip", "-oneline", "address"]), "use `make test-partition`"
-    ip("link", "set", "lo", "up")
-    ip("link", "add", "name", "switch", "up", "type", "bridge")
-    ip("address", "add", "10.77.0.100/24", "dev", "switch")
-    names = [f"sampan-{os.getpid()}-{number}" for number in range(3)]
-    for number, name in enumerate(names):
-        ip("netns", "add", name)
-        processes.callback(ip, "netns", "delete", name)
-        ip("link", "add", "name", f"port{number}", "type", "veth", "peer", "eth0", "netns", name)
-        ip("link", "set", f"port{number}", "master", "switch", "up")
-        ip("-n", name, "address", "add", f"10.77.0.{number + 1}/24", "dev", "eth0")
-        for link in ("lo", "eth0"):
-            ip("-n", name, "link", "set", link, "up")
-    return {f"10.77.0.{n + 1}": ("ip", "netns", "exec", name) for n, name in enumerate(names)}
+def network():
+    with Network(3) as made:
+        yield made
 
 
 @pytest.mark.partition
 @pytest.mark.skipif("SAMPAN_TEST_PARTITION" not in os.environ, reason="run by make test-partition")
-def test_the_job_outlives_a_partition(processes, hosts):
+def test_the_job_outlives_a_partition(network, processes):
+    hosts = dict(zip(network.addresses, network.prefixes, strict=True))
     etcd = EtcdCluster(processes, 3, list(hosts), list(hosts.values()))
     job = Job(processes, etcd.endpoints(), ttl=5)
     places = [((f"--listen={host}", "--insecure"), prefix) for host, prefix in hosts.items()]
@@ -127,14 +111,14 @@ def test_the_job_outlives_a_partition(processes, hosts):
     trainers = [job.members[f"trainer {number}"] for number in range(2)]
 
     # The first host keeps an etcd member, the master, a server and a trainer. Packets just vanish.
-    ip("link", "set", "port0", "nomaster")
+    network.cut_off(0)
     for process in cut_off:
         assert "lease" in process.finish(1)
     job.wait_for_progress(40)
     held = [read_key(job.endpoints, key, 5) for key in ("/master/addr", "/ps/0", "/ps/1")]
     assert sorted(address.split(b":")[0][-1:] for address in held) == [b"2", b"3", b"3"]
 
-    ip("link", "set", "port0", "master", "switch")
+    network.reconnect(0)
     healed = len(events(job.endpoints, "done"))
 
     def both_work():

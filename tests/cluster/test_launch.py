@@ -114,6 +114,34 @@ def test_all_reduce_starts_over_ssh(mpi, processes, sshd):
     assert_trained_together(launch(processes, *sshd.options, *options, TRAINER, AWKWARD).finish())
 
 
+# Like ssh, it notes how it was called, and runs the command in the home folder of the host.
+NOTING_SSH = """#!/bin/sh
+words=$*; while [ "${{1%.invalid}}" = "$1" ] && [ "$1" != localhost ]; do shift; done
+export HOME={homes}/$1; shift; cd && echo "$words" >> logins && exec sh -c "$*"
+"""
+
+
+def test_all_reduce_logs_in_as_each_host_is_listed_and_finds_its_workspace(mpi, processes):
+    folder = processes.folder
+    for name in ("bin", "localhost", "second.invalid"):
+        (folder / name).mkdir()
+    (folder / "bin" / "ssh").write_text(NOTING_SSH.format(homes=folder))
+    (folder / "bin" / "ssh").chmod(0o755)
+    options = ["--hosts=localhost,you@second.invalid:2222", "--python", sys.executable]
+    options += ["--job_dispatch_package=bin", "--root_dir=~/my 'jobs'"]
+    variables = MPI_ON_LOOPBACK | {"PATH": f"{folder}/bin:{MPI_ON_LOOPBACK['PATH']}"}
+    command = ["sh", "-c", "echo $OMPI_COMM_WORLD_RANK > rank"]
+    processes.start(*SAMPAN, "launch", *options, *command, env=variables).finish()
+    for rank, host in enumerate(["localhost", "second.invalid"]):
+        [workspace] = (folder / host / "my 'jobs'").iterdir()
+        assert [(workspace / name).read_text() for name in ("rank", "nodefile")] == [
+            f"{rank}\n"
+        ] * 2
+    logins = (folder / "second.invalid" / "logins").read_text().splitlines()
+    assert len(logins) == 3  # to copy, to watch, and by mpirun
+    assert all("-l you -p 2222" in login for login in logins)
+
+
 SHOW_TOKEN = """
 import os, sys, time
 sys.stdout.write(f"got {os.environ['TOKEN'][::-1]}\\n")
@@ -241,7 +269,7 @@ def test_a_machine_that_is_listed_twice_gets_one_server_and_shares_its_cores():
     trainers = [task for task in tasks if not task.serves]
     assert [task.variables["PADDLE_INIT_TRAINER_ID"] for task in trainers] == list("012345")
     assert [task.sharers for task in trainers] == [4, 4, 2, 2, 4, 4]
-    assert "a:4,b:2" in plan.allreduce_job(["x"], machines, 2, {})[0].command
+    assert "a:4,b:2" in plan.allreduce_job(["x"], machines, 2, {}, ".")[0].command
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,7 @@ def show(messages: tuple[list[str], list[str]]) -> None:
         if _logger.hasHandlers():
             _logger.info("%s", line)
         elif _logger.isEnabledFor(logging.INFO):
-            print(line, file=sys.stderr)
+            # In one write, or the lines of ranks that share a terminal run into each other.
+            print(f"{line}\n", end="", file=sys.stderr)
     for warning in warnings:
         warn_once(warning)

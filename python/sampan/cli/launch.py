@@ -55,6 +55,7 @@ def main(arguments: list[str]) -> int:
     machines = hosts.parse_hosts(options.hosts) if options.hosts is not None else []
     places: Sequence[hosts.Host | None] = machines or [None]
     command = plan.trainer_command(words, "output" if machines else None)
+    supervisor.folder = _workspace(options, machines)
     if options.servers:
         if not machines and options.port is None:
             options.port = plan.free_ports(options.ports_num + options.ports_num_for_sparse)
@@ -64,29 +65,26 @@ def main(arguments: list[str]) -> int:
             _require_consent(options, has_tls, "--env SAMPAN_TLS_CERT=..., _KEY and _CA")
         tasks = plan.server_job(command, places, options.trainers, _servers(options, variables))
     else:
-        tasks = plan.allreduce_job(command, places, options.trainers, variables)
+        tasks = plan.allreduce_job(command, places, options.trainers, variables, supervisor.folder)
     for task in tasks:
         task.log_folder = options.log_dir or ("log" if machines else None)
-    _open_workspace(options, supervisor, machines)
+    if options.job_dispatch_package is not None:
+        print(f"sampan launch: the workspace is {supervisor.folder}", file=sys.stderr, flush=True)
+        supervisor.dispatch(options.job_dispatch_package, machines)
     return supervisor.run(tasks)
 
 
-def _open_workspace(
-    options: argparse.Namespace, supervisor: Supervisor, machines: list[hosts.Host]
-) -> None:
+def _workspace(options: argparse.Namespace, machines: list[hosts.Host]) -> str:
     package = options.job_dispatch_package
     if package is None:
-        supervisor.folder = options.job_workspace or os.getcwd()
-        return
+        return options.job_workspace or os.getcwd()
     if not machines or options.job_workspace or not os.path.isdir(package):
         raise ArgumentValueError(
             f"--job_dispatch_package={package} must name a folder to copy to the --hosts, and "
             "cannot go with --job_workspace"
         )
     name = f"JOB{time.strftime('%Y%m%d%H%M%S')}-{os.getpid()}"
-    supervisor.folder = os.path.join(options.root_dir, name)
-    print(f"sampan launch: the workspace is {supervisor.folder}", file=sys.stderr, flush=True)
-    supervisor.dispatch(package, machines)
+    return str(os.path.join(options.root_dir, name))
 
 
 def _servers(options: argparse.Namespace, variables: dict[str, str]) -> plan.Servers:

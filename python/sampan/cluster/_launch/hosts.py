@@ -9,6 +9,9 @@ from typing import Any
 
 from sampan._errors import ArgumentValueError
 
+# Never ask for a password, and notice a host that has gone.
+LOGIN_SECONDS = 30
+_SSH_OPTIONS = ("BatchMode=yes", f"ConnectTimeout={LOGIN_SECONDS}", "ServerAliveInterval=15")
 # Neither a user nor a name may start with a dash, which ssh would take for an option.
 _HOST = re.compile(
     r"(?:(?P<user>\w[\w.@-]*)@)?(?:(?P<name>\w[\w.-]*)|\[(?P<ipv6>[0-9a-fA-F:.]+)\])"
@@ -48,11 +51,11 @@ class Host:
             return self.name == "localhost" or ipaddress.ip_address(self.name).is_loopback
         return False
 
-    def ssh_arguments(self) -> list[str]:
-        """Return what tells ssh where to go."""
+    def ssh_options(self) -> list[str]:
+        """Return what ssh needs besides the name."""
         user = ["-l", self.user] if self.user else []
         port = ["-p", str(self.port)] if self.port else []
-        return [*user, *port, self.name]
+        return [*(word for option in _SSH_OPTIONS for word in ("-o", option)), *user, *port]
 
 
 def parse_hosts(text: str) -> list[Host]:

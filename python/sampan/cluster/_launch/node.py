@@ -21,11 +21,15 @@ from typing import IO, Any
 from sampan import _core
 from sampan._base import files
 from sampan._errors import ArgumentValueError
+from sampan.cluster._launch import mpi_logins
 from sampan.cluster._rpc.security import host_address
 
 PYTHON = "\0python"  # in a command, this host's interpreter; no real argument holds a NUL
 STOP, FINISH = "stop", "finish"
 GREETING = b"\0ready\n"  # the first output, which shows that the login is over
+# Only by sending does sshd notice that the launcher's machine has gone without a word.
+HEARTBEAT = b"\0"
+_HEARTBEAT_SECONDS = 10.0
 _LAST_SECONDS = 3.0
 
 
@@ -40,7 +44,9 @@ def main() -> int:
                 return 0
             os.write(sys.stdout.fileno(), GREETING)
             os.chdir(folder)
-            return _keep(order)
+            threading.Thread(target=_send_heartbeats, daemon=True).start()
+            with mpi_logins.variables(order["logins"]) as variables:
+                return _keep(order, variables)
         except (OSError, tarfile.TarError) as error:
             print(error, file=sys.stderr)
             return 1
@@ -65,14 +71,24 @@ def _unpack(stream: IO[bytes], folder: str) -> None:
                 raise
 
 
-def _keep(order: dict[str, Any]) -> int:
-    variables = {"PYTHONUNBUFFERED": "1", **os.environ, **order["variables"]}
+def _send_heartbeats() -> None:
+    with contextlib.suppress(OSError):
+        while True:
+            time.sleep(_HEARTBEAT_SECONDS)
+            os.write(sys.stdout.fileno(), HEARTBEAT)
+
+
+def _keep(order: dict[str, Any], defaults: dict[str, str]) -> int:
+    variables = {"PYTHONUNBUFFERED": "1", **defaults, **os.environ, **order["variables"]}
     if order["sharers"] > 1 and not variables.get("SAMPAN_NUM_THREADS"):
         variables["SAMPAN_NUM_THREADS"] = str(max(1, _core.thread_count() // order["sharers"]))
     outputs = [sys.stdout.fileno()]
     if order["node"] is not None:
         with open("nodefile", "w", encoding="ascii") as file:
             print(order["node"], file=file)
+    if not order["command"]:
+        os.read(0, 1)
+        return 0
     if order["logs"]:
         outputs.append(_open_log(*order["logs"]))
 

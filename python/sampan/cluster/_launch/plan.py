@@ -1,7 +1,10 @@
 """The processes that make up a job."""
 
 import contextlib
+import os
 import random
+import re
+import shlex
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,7 +22,7 @@ class Task:
     """A process to start. A job ends when all that are not servers have."""
 
     title: str
-    command: list[str]
+    command: list[str]  # with none, it only shows that its host can still be reached
     variables: dict[str, str]
     host: Host | None = None  # None is this machine
     serves: bool = False
@@ -28,6 +31,7 @@ class Task:
     node: int | None = None  # for the workspace's nodefile
     log_folder: str | None = None
     sharers: int = 1  # the processes among which the host's cores are divided
+    logins: dict[str, list[str]] = field(default_factory=dict)  # mpirun's ssh options, by host
 
 
 @dataclass
@@ -113,14 +117,25 @@ def server_job(
 
 
 def allreduce_job(
-    command: list[str], hosts: Sequence[Host | None], per_host: int, variables: dict[str, str]
+    command: list[str],
+    hosts: Sequence[Host | None],
+    per_host: int,
+    variables: dict[str, str],
+    workspace: str,
 ) -> list[Task]:
-    """Return one `mpirun` on the first host, in words that Open MPI and MPICH both take."""
+    """Return one `mpirun` on the first host, in words that Open MPI and MPICH both take.
+
+    MPI does not notice a host that falls silent, so the launcher stays logged in to the others.
+    """
     # Bound to one core each, as Open MPI would have it, ranks could not use their threads.
     words = ["mpirun", "-n", str(len(hosts) * per_host), "--bind-to", "none"]
     if names := [host.name for host in hosts if host]:
         slots = (f"{name}:{names.count(name) * per_host}" for name in dict.fromkeys(names))
         words += ["-host", ",".join(slots)]
+    others = [host for at, host in enumerate(hosts) if host and 0 < at == names.index(host.name)]
+    # mpirun would look for the first host's path on every host, whose homes may differ.
+    words += ["-wdir", "/"] if others else []
+    enter = f"cd && cd {_in_shell(workspace)} || exit; " if others else ""
     if ":" in command:
         raise ArgumentValueError("mpirun takes the argument ':' as its own; pass it as --name=:")
     # Values must stay off command lines, which every user of a machine can read. MPICH brings all
@@ -129,13 +144,29 @@ def allreduce_job(
     variables = {"PYTHONUNBUFFERED": "1", **variables}
     renamed = {f"OMPI_SAMPAN_{name}": value for name, value in variables.items()}
     exports = "".join(f'export {name}="$OMPI_SAMPAN_{name}"; ' for name in variables)
-    words += ["sh", "-c", f'{exports}exec "$@"', "sh", *command]
+    words += ["sh", "-c", f'{enter}{exports}exec "$@"', "sh", *command]
     more_ranks_than_cores = {
         "OMPI_MCA_rmaps_base_oversubscribe": "1",  # Open MPI 4
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # Open MPI 5
     }
-    own = {**more_ranks_than_cores, **variables, **renamed}
-    return [Task("mpirun", words, own, hosts[0], node=0 if hosts[0] else None)]
+    whole_names = {
+        "OMPI_MCA_orte_keep_fqdn_hostnames": "1",
+        "PRTE_MCA_prte_keep_fqdn_hostnames": "1",
+    }
+    own = {**more_ranks_than_cores, **(whole_names if others else {}), **variables, **renamed}
+    logins = {host.name: host.ssh_options() for host in others}
+    return [
+        Task("mpirun", words, own, hosts[0], node=0 if hosts[0] else None, logins=logins),
+        *(Task("ssh", [], {}, host, serves=True, node=names.index(host.name)) for host in others),
+    ]
+
+
+def _in_shell(folder: str) -> str:
+    """Quote a path, but for a leading ~ or ~user."""
+    first, slash, rest = folder.partition("/")
+    if re.fullmatch(r"~[\w.-]*", first, re.ASCII):
+        return first + slash + (rest and shlex.quote(rest))
+    return shlex.quote(os.path.join(".", folder))
 
 
 def free_ports(count: int) -> int:

@@ -17,12 +17,9 @@ from dataclasses import dataclass, field
 
 from sampan._errors import Error
 from sampan.cluster._launch import node
-from sampan.cluster._launch.hosts import Host
+from sampan.cluster._launch.hosts import LOGIN_SECONDS, Host
 from sampan.cluster._launch.plan import Task
 
-# Never ask for a password, and notice a host that has gone.
-_LOGIN_SECONDS = 30
-_SSH_OPTIONS = ("BatchMode=yes", f"ConnectTimeout={_LOGIN_SECONDS}", "ServerAliveInterval=15")
 _LOG_NAMES = {
     False: ("train.log", "paddle_trainer.INFO"),
     True: ("server.log", "paddle_pserver2.INFO"),
@@ -65,7 +62,7 @@ class Supervisor:
                 logged_in = threading.Event()
                 if task.host is not None:
                     if len(earlier := logins[task.host.name]) >= _LOGINS_AT_ONCE:
-                        earlier.pop(0).wait(_LOGIN_SECONDS)
+                        earlier.pop(0).wait(LOGIN_SECONDS)
                     earlier.append(logged_in)
                 keeper = self._running[index] = self._start(task.host, self._order(task))
                 arguments = (index, task, keeper, logged_in, events)
@@ -93,24 +90,25 @@ class Supervisor:
 
     def _order(self, task: Task) -> dict[str, object]:
         log, classic_name = _LOG_NAMES[task.serves]
+        folder = task.log_folder if task.command else None
         return {
             "folder": self.folder,
             "command": task.command,
             "variables": task.variables,
             "node": task.node,
-            "logs": task.log_folder and [os.path.join(task.log_folder, log), classic_name],
+            "logs": folder and [os.path.join(folder, log), classic_name],
             "sharers": task.sharers,
             "dialled_as": task.dialled_as,
+            "logins": task.logins,
             "grace": self.grace,
         }
 
     def _start(self, host: Host | None, order: dict[str, object]) -> "subprocess.Popen[bytes]":
         command = [sys.executable, "-m", node.__name__]
         if host is not None:
-            options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
             home, python = ("~/", self.python[2:]) if self.python[:2] == "~/" else ("", self.python)
             remote = f"{home}{shlex.quote(python)} -m {node.__name__}"
-            command = [*self.ssh, "-T", *options, *host.ssh_arguments(), remote]
+            command = [*self.ssh, "-T", *host.ssh_options(), host.name, remote]
         # In a session of its own, so that Ctrl-C reaches only the launcher, which stops in order.
         keeper = subprocess.Popen(
             command,
@@ -163,6 +161,8 @@ def _follow(
         while line := keeper.stdout.readline(_LONGEST_LINE):
             if not logged_in.is_set() and line.endswith(node.GREETING):
                 logged_in.set()
+                continue
+            if not (line := line.replace(node.HEARTBEAT, b"")):
                 continue
             with _printing, contextlib.suppress(OSError):  # as after `| head`
                 sys.stdout.buffer.write(prefix + line.removesuffix(b"\n") + b"\n")
