@@ -43,7 +43,7 @@ MODES = pytest.mark.parametrize("mode", [[], WITH_TLS], ids=["all-reduce", "serv
 
 
 class Hosts:
-    """Host k is userk@nodek.test:220k. It has its disk at /mnt, and cannot see the others'."""
+    """Host k is userk@nodek.test:220k. Its disk is at /mnt, and its own short name is unknown."""
 
     def __init__(self, network, processes):
         self.network, self.folder = network, processes.folder

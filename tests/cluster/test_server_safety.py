@@ -145,6 +145,15 @@ def test_hosts_and_interfaces_may_have_only_ipv6(eth0, monkeypatch):
         Listening.choose("far")
 
 
+def test_a_host_need_not_resolve_its_own_name(monkeypatch):
+    def unknown(*_, **__):
+        raise socket.gaierror
+
+    monkeypatch.setattr(socket, "gethostname", lambda: "node1")
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    assert Listening.choose("0.0.0.0", insecure=True).advertised_host() == "node1"
+
+
 def test_damaged_bytes_are_an_error_and_never_a_pickle():
     good = b"".join(encode(Message({"a": 1}, {"b": np.zeros((2, 2)), "c": np.arange(3)})))
     bad = [good[:cut] for cut in range(len(good))]

@@ -115,7 +115,9 @@ class Listening:
         """Return the address that other processes should dial."""
         host = self.hosts[0]
         if ipaddress.ip_address(host).is_unspecified:
-            return host_address(socket.gethostname())
+            host = socket.gethostname()
+            with contextlib.suppress(ArgumentValueError):  # other machines may know the name
+                return host_address(host)
         return host
 
 
