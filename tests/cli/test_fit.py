@@ -148,12 +148,41 @@ def test_a_word_among_numbers_is_named(run):
     assert re.search("line 152, column 'size': 'big' is not a number.*--categorical", message)
 
 
-@pytest.mark.filterwarnings("default")
-def test_many_words_among_numbers_bring_a_warning(capsys):
+def test_many_words_among_numbers_are_named(run):
     write_csv("films.csv", [*ROWS, *[ROWS[0] | {"size": "big"}] * 20])
-    line = "fit films.csv --label stars --column size --epochs 1 --output m"
-    assert cli.main(line.split()) == 0
-    assert re.fullmatch("sampan fit: .*'size'.*'big'.*--categorical\n", capsys.readouterr().err)
+    message = run("fit films.csv --label stars --column size --output m", 1)
+    assert re.fullmatch("sampan fit: .*'size'.*'big'.*--categorical\n", message)
+
+
+def test_amounts_and_dates_give_the_result_of_plain_ones(run):
+    rows = [(1000 + 7 * i, i % 12 + 1, i % 5 + 1, 2000 + 30 * i) for i in range(60)]
+    results = []
+    for forms, options in (
+        (("{0}", "2024-{2:02}-{1:02}", "{3}"), ""),
+        (("{0:,} kg", "{1}/{2}/2024", "${3:,}"), "--decimal . --date-order dmy"),
+    ):
+        cells = ([form.format(*row) for form in forms] for row in rows)
+        write_csv("a.csv", [dict(zip("abc", row, strict=True)) for row in cells])
+        line = "fit a.csv --label c --epochs 1 --output m --force"
+        if options:
+            assert "pass --decimal . or --decimal ," in run(line, 1)
+            assert "pass --date-order" in run(f"{line} --decimal .", 1)
+        run(f"{line} {options}")
+        results.append(run("predict m a.csv"))
+    assert results[0] == results[1] != run("predict m a.csv --date-order mdy")
+
+
+def test_a_blank_line_in_one_column_is_a_row(run, models, tmp_path):
+    tasks.TableRegressor(epochs=1).fit({"review": [1, 2]}, [1, 2]).save("table")
+    Path("a.csv").write_text("# Films\n\nreview\n\n1\n \nskipped\n\n2\n\n")
+    for model in "table", models / "text":
+        line = f"predict {model} a.csv --keep review --skip-lines 7"
+        assert [one.split("\t")[-1] for one in run(line).splitlines()] == ["", "1", "", "", "2"]
+    run(f"embed {Tiny(tmp_path).folder} a.csv --text review --output a.npy")
+    assert len(np.load("a.npy")) == 6
+    Path("a.csv").write_text("review\n1\n\n2\n")
+    model = tasks.load("table")
+    assert model.predict("a.csv").tolist() == model.predict({"review": [1, None, 2]}).tolist()
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_a_row_does_not_depend_on_the_others(regressor):
 def test_interactions_are_learnt_and_noise_is_not():
     random = np.random.default_rng(0)
     table = {"a": random.choice(["x", "y"], 3000), "b": random.normal(size=3000)}
-    table["id"] = np.arange(3000).astype(str)
+    table["id"] = np.char.add("id", np.arange(3000).astype(str))
     training, held = (
         {name: x[part] for name, x in table.items()} for part in (slice(2500), slice(2500, None))
     )
@@ -256,12 +256,28 @@ def test_bad_input_to_predict_is_named(regressor):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("form", ["{}.5", "${}", "{} kg", "{}%", "{}/01/2024", "{} Jan 2024"])
-def test_amounts_and_dates_as_strings_bring_a_warning(form):
-    table = {"a": list(map(form.format, range(1, 21))), "zip": [f"0{i}" for i in range(20)]}
+def test_digits_as_strings_are_codes():
+    table = {"a": list(map(str, range(20)))}
     TableClassifier(categorical=["a"], epochs=1, validation=0).fit(table, [0, 1] * 10)
-    with pytest.raises(UserWarning, match="'a' looks like numbers or dates"):
+    with pytest.raises(UserWarning, match="'a' holds digits as strings"):
         TableClassifier().fit(table, [0, 1] * 10)
+
+
+def test_empty_rows_and_late_cells_of_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(_table_file, "BATCH_CELLS", 1)
+    path = tmp_path / "a.csv"
+    path.write_text("x,y\n" + ",a\n" * 100 + "1,b\n2,b\n" * 50 + ",\n,\n")
+    model = TableClassifier(**QUICK).fit(path, "y")
+    assert (model.input_columns_, model.score(path, "y")) == ({"x": "number"}, 1)
+
+
+@pytest.mark.parametrize("labels", [("1", "a", "b"), ("a", "a|b", "b")])
+def test_a_few_rows_have_the_labels_of_training(tmp_path, labels):
+    path = tmp_path / "a.csv"
+    path.write_text("x,y\n" + "p,{}\nq,{}\nr,{}\n".format(*labels) * 50)
+    model = TableClassifier(**QUICK).fit(path, "y")
+    path.write_text(f"x,y\np,{labels[0]}\n")
+    assert model.partial_fit(path, "y").score(path, "y") == 1
 
 
 def test_a_reader_that_runs_dry_is_refused():

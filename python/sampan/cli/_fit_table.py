@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan._errors import ArgumentValueError, FormatError
+from sampan._errors import ArgumentValueError, DataError, FormatError
 from sampan._feed import arrow
 from sampan._graph.display import printable
 from sampan.cli import _tables, _verdict
@@ -36,11 +36,14 @@ def fit(
     labels = Labels(options.file, label, counts)
     settings = {"text": text or None, "categorical": options.categorical or None}
     settings |= {"epochs": options.epochs, "seed": options.seed}
+    settings |= {"decimal": options.decimal, "date_order": options.date_order}
     estimator: TableClassifier | TableRegressor
     if (task or ("regress" if labels.are_quantities(False) else "classify")) == "regress":
         for flag in (f for f in ("class_weight", "separator") if getattr(options, f) is not None):
             raise ArgumentValueError(f"--{flag.replace('_', '-')} needs --task classify")
-        file.kinds[label], classes = "number", None
+        classes = None
+        if not labels.unit:
+            file.kinds[label] = "number"
         estimator = TableRegressor(**settings)  # type: ignore[arg-type]
     else:
         classes = labels.classes(options.separator)
@@ -50,7 +53,7 @@ def fit(
         print(f"The labels are taken for {kind}; if that is wrong, pass --task {other}")
 
     step = max(10, math.ceil(total / MOST_HELD_OUT))
-    parts = functools.partial(_parts, file, classes, step)
+    parts = functools.partial(_parts, file, classes, step, options.decimal)
     held_out, rows = [], 0
     for training, held in parts():
         held_out.append(held)
@@ -112,7 +115,9 @@ def _count_labels(file: TableFile, options: argparse.Namespace) -> tuple[Counter
     return counts, total
 
 
-def _parts(file: TableFile, classes: dict[str, Any] | None, step: int) -> Iterator[tuple[Any, Any]]:
+def _parts(
+    file: TableFile, classes: dict[str, Any] | None, step: int, decimal: str | None
+) -> Iterator[tuple[Any, Any]]:
     """Yield the rows to train on and those held out, of the rows that have a label."""
     random, label = np.random.default_rng(0), file.names[-1]
     for table in file():
@@ -120,6 +125,14 @@ def _parts(file: TableFile, classes: dict[str, Any] | None, step: int) -> Iterat
             cells, positions = _label_texts(table[label])
             kind = _cells.library().array(list(classes.values())).type
             found = _cells.library().array(list(map(classes.get, cells)), kind).take(positions)
+            table = table.set_column(table.num_columns - 1, label, found)
+        elif arrow.is_text(table[label]):
+            try:
+                found = _cells.library().array(
+                    _cells.quantities(table[label], decimal), from_pandas=True
+                )
+            except ValueError as error:
+                raise DataError(f"in the column {label!r}, {error}") from None
             table = table.set_column(table.num_columns - 1, label, found)
         table = table.filter(table[label].is_valid())
         is_held = random.permutation(len(table)) % step == 0

@@ -9,6 +9,7 @@ from typing import Any
 from sampan._errors import FormatError
 from sampan.cli._tables import tidy
 from sampan.reader import _numbers
+from sampan.tasks import _amounts
 from sampan.tasks._labels import are_lists
 from sampan.text import _normalized
 
@@ -32,6 +33,7 @@ class Labels:
             for cell in gaps if len(words - gaps) * 20 <= len(counts) else ():
                 del counts[cell]
         self._counts, self._words = counts, words & counts.keys()
+        self.unit = _amounts.unit_of([c for c in counts if c.lower() not in _numbers.MISSING])
 
     @classmethod
     def of_rows(cls, path: Path, column: str, rows: Iterable[tuple[str, str]]) -> "Labels":
@@ -40,6 +42,8 @@ class Labels:
 
     def are_quantities(self, of_texts: bool) -> bool:
         """Tell whether they are fractions, or too many different integers to be classes."""
+        if self.unit:
+            return len(self._counts) > MOST_NUMBERED_CLASSES
         keys = {_class_key(cell) for cell in self._counts.keys() - self._words}
         if not keys or len(self._words) * 20 > len(self._counts):
             return False

@@ -12,6 +12,7 @@ from sampan._base import files
 from sampan._errors import DataError, FormatError
 from sampan.cli._options import at_least
 from sampan.reader import _rows
+from sampan.tasks._dates import ORDERS
 
 _FLAGS = {
     "encoding=": "--encoding",
@@ -22,6 +23,7 @@ _FLAGS = {
     "skip_lines=": "--skip-lines ",
     "decimal='.' or ','": "--decimal . or --decimal ,",
     "decimal=": "--decimal ",
+    "date_order=": "--date-order",
     "categorical=": "--categorical",
     "text=": "--text",
 }
@@ -53,10 +55,13 @@ def add_format_arguments(group: argparse._ActionsContainer) -> None:
     )
 
 
-def add_decimal(group: argparse._ActionsContainer) -> None:
-    """Declare the option for tables with numbers."""
+def add_styles(group: argparse._ActionsContainer) -> None:
+    """Declare the options for tables with numbers and dates."""
     group.add_argument(
         "--decimal", choices=".,", metavar="MARK", help="a point or a comma, if the file is unclear"
+    )
+    group.add_argument(
+        "--date-order", choices=ORDERS, help="of day, month and year, if the file is unclear"
     )
 
 
@@ -76,7 +81,7 @@ def rows(path: Path | str, columns: list[str], options: argparse.Namespace) -> I
     """Yield the given columns of each row, or no cells for a line of bare delimiters."""
     files.check_encoding("--encoding", options.encoding)
     layout = _rows.Layout(
-        options.encoding, None, True, options.quoted, options.skip_lines, None, True
+        options.encoding, None, True, options.quoted, options.skip_lines, None, True, True
     )
     with in_flags(), _rows.open_rows(files.path_name("FILE", path), columns, layout) as found:
         yield from (cells for _, cells in found[0])

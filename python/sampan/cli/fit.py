@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     layout = parser.add_argument_group("the file's format")
     _tables.add_format_arguments(layout)
-    _tables.add_decimal(layout)
+    _tables.add_styles(layout)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options of `sampan predict`."""
     parser.add_argument("model", metavar="MODEL", help="as `sampan fit` or an estimator saved it")
     _texts.add_arguments(parser, "as in training")
-    _tables.add_decimal(parser)
+    _tables.add_styles(parser)
     parser.add_argument("--top", type=at_least(1), metavar="K", help="the K best classes or items")
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="a .csv, .tsv, .jsonl or .parquet file to write"
@@ -82,18 +82,21 @@ def _from_texts(estimator: Estimator, options: argparse.Namespace) -> Iterator[_
         yield _Block(results, {options.text or name: texts}, kept)
 
 
-def _from_table(estimator: Estimator, options: argparse.Namespace) -> Iterator[_Block]:
+def _from_table(estimator: Any, options: argparse.Namespace) -> Iterator[_Block]:
     kinds, reading = estimator.input_columns_, _tables.reading_options(options)
     if options.text or options.lines:
         raise ArgumentValueError(
             f"--text and --lines are for texts, but this model reads the columns {list(kinds)}"
         )
-    types = {name: float for name, kind in kinds.items() if kind == "number"}
+    estimator.decimal = options.decimal or estimator.decimal
+    estimator.date_order = options.date_order or estimator.date_order
     columns, found = [*kinds, *options.keep], False
     with _texts.rereadable(options.file) as path, _tables.in_flags():
-        tables = reader.table(path, list(kinds), types, missing=None, batch_size=8192, **reading)
+        tables = estimator._rows_of(path, **reading)
         # A kept column may be an input too, and must stay as it is written.
-        written = reader.table(path, columns, missing=None, normalize=False, **reading)()
+        written = reader.table(
+            path, columns, missing=None, normalize=False, blank_rows=True, **reading
+        )()
         for table in tables():
             records = list(map(_spread, estimator._records(table, options.top)))
             rows = list(itertools.islice(written, len(table))) if options.keep else []

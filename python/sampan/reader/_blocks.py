@@ -44,6 +44,7 @@ def columns(
         not (needed if layout.header else len(outline.names)) <= outline.width <= len(outline.names)
         or not delimiter.isascii()
         or delimiter == " "
+        or (is_alone and layout.blank_rows)
         or codecs.lookup(layout.encoding or "utf-8").name != "utf-8"
         or max(layout.skip_lines or [0]) >= outline.first_line
     ):

@@ -102,9 +102,18 @@ def _commonest(head: list[str], path: str, quoted: bool | None) -> str:
 
 
 def rows(
-    lines: Iterable[str], path: str, number: int, delimiter: str, quoted: bool | None
+    lines: Iterable[str],
+    path: str,
+    number: int,
+    delimiter: str,
+    quoted: bool | None,
+    with_blanks: bool,
 ) -> Iterator[Row]:
-    """Yield the rows from line `number` on. One of bare delimiters has no cells."""
+    """Yield the rows from line `number` on. One of bare delimiters has no cells.
+
+    `with_blanks` makes each blank line above a row a row of one empty cell.
+    """
+    first_blank = number
     source: list[str] = []  # the current row's lines
 
     def recorded() -> Iterator[str]:
@@ -123,6 +132,9 @@ def rows(
                     "quoted=False if no cell is quoted, or quoted=True if they are one cell"
                 )
             bare = [cell.strip() for cell in cells]
+            if with_blanks and text.strip():
+                yield from ((blank, [""]) for blank in range(first_blank, number))
+                first_blank = number + len(source)
             if quoted is not False and '"' in text:
                 yield number, cells if bare == cells else _trimmed(cells, text, delimiter)
             elif any(bare) or len(bare) > 1:

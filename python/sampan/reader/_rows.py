@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     skip_lines: Collection[int] | None
     skip_footer: int | None
     lenient: bool
+    blank_rows: bool = False
 
 
 @contextlib.contextmanager
@@ -109,7 +110,11 @@ def _split(
     names = [column for column in columns if isinstance(column, str)] if layout.header else None
     start, delimiter = _delimited.find_start(head, path, names, layout.delimiter, layout.quoted)
     lines = itertools.chain(head[start:], rest)
-    return _delimited.rows(lines, path, start + 1, delimiter, layout.quoted), delimiter
+    has_blanks = layout.blank_rows and delimiter == _delimited.ONE_COLUMN
+    rows = _delimited.rows(lines, path, start + 1, delimiter, layout.quoted, has_blanks)
+    if has_blanks:
+        rows = (row for row in rows if row[0] not in (layout.skip_lines or ()))
+    return rows, delimiter
 
 
 def _select(

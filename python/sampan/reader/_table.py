@@ -32,6 +32,7 @@ def table(
     normalize: bool = True,
     skip_lines: Iterable[int] | None = None,
     skip_footer: int | None = None,
+    blank_rows: bool = False,
     batch_size: int | None = None,
 ) -> Reader:
     """Return a reader that streams tuples of `columns` from CSV, TSV, JSON Lines or Parquet.
@@ -55,6 +56,8 @@ def table(
             names from macOS. Otherwise text is in Unicode's composed form, NFC.
         skip_lines: The numbers, from 1, of lines that are not data, such as a row of units.
         skip_footer: The number of rows at the end that are not data.
+        blank_rows: True if, in a table of one column, a blank line above a row is an empty cell,
+            as spreadsheets write it.
         batch_size: Give Arrow tables of so many rows instead of tuples. They are read as whole
             columns, many times faster. `missing` then fills only the columns in `types`.
     """
@@ -73,6 +76,7 @@ def table(
         ("delimiter", delimiter, delimiter is None or is_character, "a character, but no quote"),
         ("header", header, header in (None, True, named), "True, or False with positions"),
         ("quoted", quoted, quoted is None or isinstance(quoted, bool), "True or False"),
+        ("blank_rows", blank_rows, isinstance(blank_rows, bool), "True or False"),
     ):
         if not is_valid:
             raise ArgumentValueError(f"table: got {option}={value!r}; expected {expected}")
@@ -84,7 +88,7 @@ def table(
     footer = None if skip_footer is None else whole_number("table", "skip_footer", skip_footer, 0)
     lenient = missing is not _Missing.REFUSE
     layout = _rows.Layout(
-        encoding, delimiter, named or bool(header), quoted, lines, footer, lenient
+        encoding, delimiter, named or bool(header), quoted, lines, footer, lenient, blank_rows
     )
     os.stat(name)  # a mistyped path fails here, not in the middle of a program
 

@@ -4,9 +4,8 @@ A cell gives the same result however it was typed, and whatever else is in its c
 "3" are one category. So a model that was trained on a data frame can predict from CSV or JSON.
 """
 
-import datetime
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,8 @@ from sampan._errors import DataError
 from sampan._feed import arrow
 from sampan._feed.columns import items_of, names_of
 from sampan._feed.ragged import Ragged
-from sampan.reader import _batches
+from sampan.reader import _batches, _numbers
+from sampan.tasks import _amounts, _dates
 
 LIST_SEPARATOR = "|"
 MOST_COLUMNS = 10_000
@@ -119,7 +119,26 @@ def numbers(column: Any) -> NDArray[np.float64]:
     return _filled(_batches.numbers(column, float, None, True))
 
 
-def seconds(column: Any) -> NDArray[np.float64]:
+def amounts(column: Any, unit: str, mark: str | None) -> NDArray[np.float64]:
+    """Return `numbers`, of which those in strings may have the unit."""
+    if not arrow.is_text(column := arrow.whole(column)):
+        column, mark = texts(column), "."
+    return _converted(column, lambda text: _amounts.value(text, unit, mark))
+
+
+def quantities(column: Any, mark: str | None = None) -> NDArray[np.float64]:
+    """Return `numbers`, or `amounts` if the strings have a unit."""
+    if arrow.is_text(column) and (unit := _amounts.unit_of(found := different(column))) is not None:
+        return amounts(column, unit, mark or _amounts.mark_of(found, unit))
+    return numbers(column)
+
+
+def different(strings: Any) -> list[str]:
+    """Return each string once, but for those that stand for a gap among numbers."""
+    return [text for text in strings.unique().to_pylist() if not _is_missing(text)]
+
+
+def seconds(column: Any, order: str | None = None) -> NDArray[np.float64]:
     """Return the times since 1970, with NaN for a gap. A ValueError quotes a cell that is none."""
     pa, column = library(), arrow.whole(column)
     if column.null_count == len(column):
@@ -132,9 +151,8 @@ def seconds(column: Any) -> NDArray[np.float64]:
     column = with_gaps(texts(column))
     try:
         return seconds(column.cast(pa.timestamp("us")))
-    except pa.ArrowInvalid:  # as with a time zone
-        cells, positions = arrow.distinct(column)
-        return np.take(list(map(_seconds, cells)), positions)
+    except pa.ArrowInvalid:
+        return _converted(column, lambda text: _dates.seconds(text, order))
 
 
 def texts(column: Any) -> Any:
@@ -204,11 +222,10 @@ def _respelt(strings: Any, spellings: Mapping[str, str]) -> Any:
     return strings
 
 
-def _seconds(cell: str | None) -> float:
-    if cell is None:
-        return np.nan
-    try:
-        time = datetime.datetime.fromisoformat(cell.strip().replace("Z", "+00:00"))
-    except ValueError:
-        raise ValueError(f"{show(cell)} is not a date such as 2024-12-31 23:59") from None
-    return time.replace(tzinfo=time.tzinfo or datetime.timezone.utc).timestamp()
+def _is_missing(text: str | None) -> bool:
+    return text is None or text.strip().lower() in _numbers.MISSING or text == "NaT"
+
+
+def _converted(strings: Any, convert: Callable[[str], float]) -> NDArray[np.float64]:
+    cells, positions = arrow.distinct(strings)
+    return np.array([np.nan if _is_missing(c) else convert(c) for c in cells], float)[positions]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,8 +13,8 @@ from sampan._base.checks import show
 from sampan._errors import ArgumentValueError, DataError, warn_once
 from sampan._feed import arrow
 from sampan._feed.ragged import Ragged
-from sampan.reader import _columns, _numbers
-from sampan.tasks import _cells, _ngrams
+from sampan.reader import _columns
+from sampan.tasks import _amounts, _cells, _dates, _ngrams
 from sampan.tasks._samples import Columns, joined
 
 QUANTILES = 32
@@ -23,14 +22,8 @@ MOST_WEIGHTS = 1 << 24  # in the hashed table
 MOST_FREQUENT = 10_000  # values with a vector of their own
 LEAST_FREQUENT_COUNT = 5
 TEXT_NORM = 4.0  # a text says as much as several categories
-LEAST_QUANTITIES = 10  # different strings; fewer serve well as categories
-CODE = re.compile(r"0\d+|-?\d{16,}")  # digits that a number would not keep
 
 _BLOCK_CELLS = 1 << 20
-_QUANTITY = re.compile(
-    r"[-+]?[$€£¥]? ?[-+]?\d[\d,. ]*([%$€£¥]|(?<= )[^\W\d]\w{0,2})?"  # with a unit
-    r"|\d{1,4}[-./ ](\d\d?|[^\W\d]{3,9})[-./ ]\d{1,4}([ T]\d\d?:.*)?"
-)
 
 
 @dataclasses.dataclass
@@ -44,6 +37,8 @@ class Column:
     quantiles: list[float] = dataclasses.field(default_factory=lambda: [0.0])  # all different
     ranks: list[float] = dataclasses.field(default_factory=lambda: [0.0])  # of those, from -1 to 1
     edges: list[float] = dataclasses.field(default_factory=list)  # between its bins
+    unit: str | None = None  # of numbers that came as strings; it may be empty
+    style: str | None = None  # their decimal mark, or the order of a date's parts
 
     @property
     def is_numeric(self) -> bool:
@@ -52,7 +47,28 @@ class Column:
 
     def values(self, cells: Any) -> NDArray[np.float64]:
         """Return the numbers, with NaN for a gap."""
-        return _cells.seconds(cells) if self.kind == "date" else _cells.numbers(cells)
+        if self.kind == "date":
+            return _cells.seconds(cells, self.style)
+        if self.unit is None:
+            return _cells.numbers(cells)
+        return _cells.amounts(cells, self.unit, self.style)
+
+    def recognize(self, who: str, strings: Any, decimal: str | None, order: str | None) -> None:
+        """Become numbers or dates, if the strings are those. As categories they teach little."""
+        texts = _cells.different(strings)
+        head = texts[: _amounts.JUDGED]
+        if self.kind == "category" and _amounts.are_most(sum(map(_dates.is_date, head)), len(head)):
+            self.kind, self.style = "date", order or _dates.order_of(texts)
+        elif (unit := _amounts.unit_of(texts)) is not None:
+            filled = filter(None, strings.unique().to_pylist())
+            if self.kind == "category" and all(map(str.isdecimal, filled)):
+                warn_once(
+                    f"{who}: the column {self.name!r} holds digits as strings, so they are taken "
+                    "for codes. Give quantities as numbers, or name the column in categorical="
+                )
+                return
+            self.kind, self.unit = "number", unit
+            self.style = decimal or _amounts.mark_of(texts, unit)
 
     def measure(self, cells: Any) -> None:
         """Take the scale and the bins from a sample."""
@@ -91,7 +107,14 @@ class Features:
 
     @classmethod
     def of_sample(
-        cls, who: str, sample: Any, kinds: dict[str, str], total: int, outputs: int
+        cls,
+        who: str,
+        sample: Any,
+        kinds: dict[str, str],
+        total: int,
+        outputs: int,
+        decimal: str | None = None,
+        date_order: str | None = None,
     ) -> "Features":
         """Fit to some of a table's `total` rows. `kinds` has those that the user has stated."""
         if not 0 < sample.num_columns <= _cells.MOST_COLUMNS:
@@ -100,6 +123,9 @@ class Features:
                 f"from 1 to {_cells.MOST_COLUMNS:,}"
             )
         columns = [Column(one.name, _kind(who, one, kinds.get(one.name))) for one in sample.schema]
+        for column in (one for one in columns if one.name not in kinds):
+            if arrow.is_text(sample[column.name]):
+                column.recognize(who, sample[column.name], decimal, date_order)
         for column in filter(lambda one: one.is_numeric, columns):
             try:
                 column.measure(sample[column.name])
@@ -108,9 +134,6 @@ class Features:
                     f"{who}: in the column {column.name!r}, {error}; correct it, or name the "
                     "column in categorical="
                 ) from None
-        for name in (one.name for one in columns if one.kind == "category"):
-            if name not in kinds and arrow.is_text(sample[name]):
-                _warn_of_quantities(who, name, sample[name])
         features = cls(who, columns)
         ids = [block["hashed"].values[:, 0].astype(np.int32) for block in features.blocks(sample)]
         counts = np.bincount(np.concatenate(ids), minlength=features.buckets)
@@ -128,6 +151,20 @@ class Features:
     def width(self) -> int:
         """That of "numbers"."""
         return max(3 * sum(column.is_numeric for column in self.columns), 1)
+
+    def reading(self, decimal: str | None, date_order: str | None) -> "Features":
+        """Return features that read amounts and dates in these styles, where they are given."""
+        styles = {"number": decimal, "date": date_order}
+        columns = [
+            dataclasses.replace(one, style=style) if (style := styles.get(one.kind)) else one
+            for one in self.columns
+        ]
+        return dataclasses.replace(self, columns=columns)
+
+    def file_types(self) -> dict[str, type]:
+        """Return the `types` with which `reader.table` must read the columns."""
+        plain = (one for one in self.columns if one.kind == "number" and one.unit is None)
+        return {one.name: float for one in plain}
 
     def select(self, table: Any) -> Any:
         """Return the inputs among a table's columns, as an Arrow table."""
@@ -233,20 +270,6 @@ def _kind(who: str, field: Any, stated: str | None) -> str:
         f"{who}: the column {field.name!r} has the type {show(str(kind))}, but must hold numbers, "
         "dates, strings, or lists of strings or integers"
     )
-
-
-def _warn_of_quantities(who: str, name: str, cells: Any) -> None:
-    """As categories, amounts and dates would teach next to nothing."""
-    texts = [text.strip()[:100] for text in filter(None, cells[:500].unique().to_pylist())]
-    if len(texts) < LEAST_QUANTITIES or any(map(CODE.fullmatch, texts)):
-        return
-    if 2 * sum(bool(_QUANTITY.fullmatch(text)) for text in texts) > len(texts):
-        example = next((text for text in texts if not _numbers.readings(text)), texts[0])
-        warn_once(
-            f"{who}: the column {name!r} looks like numbers or dates, but is taken for categories, "
-            f"since it has strings such as {show(example)}. Give plain numbers, or dates as "
-            "2024-12-31 in a file; if they are categories, name the column in categorical="
-        )
 
 
 def _items(kind: str, cells: Any) -> tuple[Ragged, float]:

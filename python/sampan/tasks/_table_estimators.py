@@ -17,7 +17,7 @@ from sampan._feed.columns import items_of
 from sampan._graph.names import scope
 from sampan._model import Model
 from sampan._runtime import flags
-from sampan.tasks import _cells, _ensemble, _features
+from sampan.tasks import _cells, _dates, _ensemble, _features
 from sampan.tasks._classifier import Classifier
 from sampan.tasks._ensemble import Ensemble
 from sampan.tasks._estimator import Estimator, Kind, Record
@@ -56,6 +56,8 @@ class _TableEstimator(Estimator):
 
     text: Sequence[str] | None
     categorical: Sequence[str] | None
+    decimal: str | None
+    date_order: str | None
     _labels: type[Classes] | type[Quantities]
     _session: Any = None  # of `partial_fit`: its trainer, the values, the output and a generator
 
@@ -85,7 +87,8 @@ class _TableEstimator(Estimator):
                 trainer = SGD(loss.cost(outputs), values, adagrad(fit.features, ONLINE_RATE))
             self._session = trainer, values, outputs, np.random.default_rng(settings.seed)
         trainer, values, outputs, random = self._session
-        blocks = _encoded(self._blocks(table, y, self.input_columns_), fit.features, fit.labels)
+        features = fit.features.reading(self.decimal, self.date_order)
+        blocks = _encoded(self._blocks(table, y, fit), features, fit.labels)
         with _stored(blocks, _is_streamed(table), settings.seed) as samples:
             for _ in range(settings.epochs or 1):
                 for batch in samples.batches(settings.batch_size or 32, random):
@@ -104,10 +107,17 @@ class _TableEstimator(Estimator):
 
     def _train(self, blocks: _Blocks, labels: Any, is_streamed: bool) -> None:
         settings = self._settings()
+        for name, accepted in ("decimal", (".", ",")), ("date_order", _dates.ORDERS):
+            if (given := getattr(self, name)) not in (None, *accepted):
+                raise ArgumentValueError(
+                    f"{self._who}: {name} is {show(given)}, but must be one of {accepted}"
+                )
         sample, total = self._survey(blocks, labels, np.random.default_rng(settings.seed))
         loss = labels.loss(getattr(self, "class_weight", None))
         kinds = _features.stated_kinds(self._who, sample.column_names, self.text, self.categorical)
-        features = Features.of_sample(self._who, sample, kinds, total, len(loss.baseline))
+        features = Features.of_sample(
+            self._who, sample, kinds, total, len(loss.baseline), self.decimal, self.date_order
+        )
         is_large = is_streamed and len(sample) < total
         with _stored(_encoded(blocks, features, labels), is_large, settings.seed) as samples:
             if len(samples) != total:
@@ -135,17 +145,11 @@ class _TableEstimator(Estimator):
             raise DataError(f"{self._who}: the table has no rows")
         return _cells.concatenated(self._who, parts), total
 
-    def _blocks(self, table: Any, y: Any, known: Mapping[str, Kind] | None = None) -> _Blocks:
+    def _blocks(self, table: Any, y: Any, fit: _Fit | None = None) -> _Blocks:
         if _is_streamed(table) and not isinstance(y, str):
             raise wrong_type(self._who, "y", y, "the name of a column, to go with a file")
         if isinstance(table, str | os.PathLike):
-            stated = [
-                np.atleast_1d(one) for one in (self.text, self.categorical) if one is not None
-            ]
-            verbatim, inputs = [str(name) for names in stated for name in names], None
-            if known is not None:
-                inputs, verbatim = list(known), [name for name in known if known[name] != "number"]
-            table = TableFile(table, y, inputs, verbatim)
+            table = self._file(table, y, fit)
         if not callable(table):
             table = _cells.columns_of(self._who, table)
         if isinstance(y, Iterator):
@@ -162,23 +166,48 @@ class _TableEstimator(Estimator):
 
         return blocks
 
-    def _labels_of(self, table: Any, y: Any) -> Any:
-        """Return `y`, or the column that it names."""
+    def _file(self, path: Any, label: str, fit: _Fit | None) -> TableFile:
+        """After training, the model decides the kinds, which a few rows may not show."""
+        if fit is None:
+            stated = (one for one in (self.text, self.categorical) if one is not None)
+            verbatim = [str(name) for names in stated for name in np.atleast_1d(names)]
+            return TableFile(path, label, None, verbatim, decimal=self.decimal)
+        inputs, classes = list(self.input_columns_), getattr(fit.labels, "classes", None)
+        is_guessed = classes is None or not (fit.multi_label or isinstance(classes[0], str))
+        file = TableFile(
+            path, label, inputs, inputs + [label] * (not is_guessed), decimal=self.decimal
+        )
+        file.kinds |= dict.fromkeys(
+            _features.find(self._who, list(fit.features.file_types()), file.names), "number"
+        )
+        if classes and fit.multi_label and isinstance(classes[0], str):
+            file.kinds[file.names[-1]] = "list"
+        return file
+
+    def _labelled(self, table: Any, y: Any) -> tuple[Any, Any]:
+        """Return the table, and `y` or the column that it names."""
         if not isinstance(y, str):
-            return y
-        blocks = self._blocks(table, y, {})()
-        return [label for _, labels in blocks for label in items_of(self._who, "y", labels)]
+            return table, y
+        if isinstance(table, str | os.PathLike):
+            table = self._file(table, y, self._fitted())
+        blocks = self._blocks(table, y)()
+        return table, [label for _, labels in blocks for label in items_of(self._who, "y", labels)]
+
+    def _rows_of(self, path: Any, **options: Any) -> Any:
+        """Return a reader of a file's inputs, with a row for each of its rows."""
+        names, types = list(self.input_columns_), self._fitted().features.file_types()
+        options |= {"missing": None, "decimal": self.decimal, "blank_rows": True}
+        return reader.table(path, names, types, batch_size=8192, **options)
 
     def _outputs(self, table: Any) -> NDArray[Any]:
         fit: _Fit = self._fitted()
         if isinstance(table, str | os.PathLike):
-            types = {name: float for name, kind in self.input_columns_.items() if kind == "number"}
-            names = list(self.input_columns_)
-            table = reader.table(table, names, types, missing=None, batch_size=8192)
+            table = self._rows_of(table)
+        features = fit.features.reading(self.decimal, self.date_order)
         outputs = [
             fit.model.predict(fit.ensemble.feed(block))
             for part in (table() if callable(table) else [table])
-            for block in fit.features.blocks(fit.features.select(part))
+            for block in features.blocks(features.select(part))
         ]
         return np.vstack([np.zeros((0, len(fit.ensemble.bias)), np.float32), *outputs])
 
@@ -216,6 +245,8 @@ class TableClassifier(_TableEstimator, Classifier):
         validation: The fraction of the rows that is held out to stop early and to weigh the two
             networks. With 0, all rows are trained on for exactly `epochs`.
         seed: Decides the held-out rows, the order of the others and the initial weights.
+        decimal: "." or ",", for data that leaves open what `1,234` means.
+        date_order: "dmy", "mdy" or "ymd", for data that leaves open what `01/02/2024` means.
     """
 
     __module__ = "sampan.tasks"
@@ -230,10 +261,13 @@ class TableClassifier(_TableEstimator, Classifier):
         batch_size: int | None = None,
         validation: float = 0.1,
         seed: int = 1,
+        decimal: str | None = None,
+        date_order: str | None = None,
     ) -> None:
         self.text, self.categorical, self.class_weight = text, categorical, class_weight
         self.epochs, self.batch_size = epochs, batch_size
         self.validation, self.seed = validation, seed
+        self.decimal, self.date_order = decimal, date_order
 
     def partial_fit(self, table: Any, y: Any, classes: Any = None) -> "TableClassifier":
         """Go on training with new rows, for one epoch unless `epochs` is set, and return self.
@@ -257,7 +291,7 @@ class TableClassifier(_TableEstimator, Classifier):
         return super().partial_fit(table, y)
 
     def _compared(self, inputs: Any, labels: Iterable[Any]) -> tuple[list[Any], list[Any]]:
-        return super()._compared(inputs, self._labels_of(inputs, labels))
+        return super()._compared(*self._labelled(inputs, labels))
 
     def _logits(self, inputs: Any) -> NDArray[Any]:
         return self._outputs(inputs)
@@ -283,10 +317,13 @@ class TableRegressor(_TableEstimator):
         batch_size: int | None = None,
         validation: float = 0.1,
         seed: int = 1,
+        decimal: str | None = None,
+        date_order: str | None = None,
     ) -> None:
         self.text, self.categorical = text, categorical
         self.epochs, self.batch_size = epochs, batch_size
         self.validation, self.seed = validation, seed
+        self.decimal, self.date_order = decimal, date_order
 
     def predict(self, table: Any) -> NDArray[np.float64]:
         """Return a number for each row."""
@@ -299,7 +336,8 @@ class TableRegressor(_TableEstimator):
 
     def report(self, table: Any, y: Any) -> Errors:
         """Return the 'rmse', the 'mae' and the 'r2', as a dict that prints as a table."""
-        expected = self._fitted().labels.column(self._labels_of(table, y))
+        table, y = self._labelled(table, y)
+        expected = self._fitted().labels.column(y)
         predicted = self.predict(table)
         _need_label_for_each(self._who, len(predicted), len(expected))
         if not len(expected):

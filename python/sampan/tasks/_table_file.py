@@ -1,12 +1,12 @@
-"""A file as a reader of Arrow tables, with each column's type found from the first rows."""
+"""A file as a reader of Arrow tables, with each column's type found from its first filled rows."""
 
 import contextlib
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sampan import reader
 from sampan._base import files
@@ -14,22 +14,23 @@ from sampan._errors import ArgumentValueError, FormatError
 from sampan._feed import arrow
 from sampan.reader import _columns, _numbers, _rows
 from sampan.tasks import _cells
-from sampan.tasks._features import CODE
+from sampan.tasks._amounts import CODE
 from sampan.tasks._labels import are_lists
 
 BATCH_CELLS = 1 << 19
 LEAST_NUMERIC_SHARE = 0.95  # the other cells of such a column are taken for mistakes
 
 _INDEXES = ("", "Unnamed: 0", "__index_level_0__")  # as pandas writes its row numbers
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class TableFile:
     """Reads `label` and `columns`, by default all. Those that are `verbatim` stay as they are.
 
+    A row that has no cell in any of them, as spreadsheets leave at the end, is left out.
+
     Attributes:
         names: The columns that it reads, as the file spells them. `label` is the last.
-        kinds: For each column of strings that it converts: "number", "date" or "list".
+        kinds: For each column of strings that it converts: "number" or "list".
     """
 
     def __init__(
@@ -52,23 +53,23 @@ class TableFile:
         self.names = [outline.names[i] for i in [*others, last]]
         self.kinds: dict[str, str] = {}
         kept = {i for found in _columns.matches(verbatim, self.names) for i in found}
+        unknown = [name for i, name in enumerate(self.names) if i not in kept]
         with contextlib.closing(self._read()) as tables:
-            head: Any = next(tables, None)
-        for i, name in enumerate(self.names if head and outline.format != "parquet" else ()):
-            if i not in kept and arrow.is_text(head[name]) and (kind := _kind(head[name])):
-                self.kinds[name] = kind
-            elif str(head[name].type) in ("int64", "double") and i not in kept:
-                self.kinds[name] = "number"  # in JSON, a later row may have a fraction
-        if self.kinds.get(self.names[-1]) == "date":
-            del self.kinds[self.names[-1]]
+            while unknown and outline.format != "parquet" and (head := next(tables, None)):
+                for name in [name for name in unknown if _is_filled(head[name]).any()]:
+                    unknown.remove(name)
+                    if arrow.is_text(head[name]) and (kind := _kind(head[name])):
+                        self.kinds[name] = kind
+                    elif str(head[name].type) in ("int64", "double"):
+                        self.kinds[name] = "number"  # in JSON, a later row may have a fraction
 
     def __call__(self) -> Iterator[Any]:
         for table in self._read():
+            if not (is_row := _is_filled(table[self.names[-1]])).all():
+                table = table.filter(is_row | np.any(list(map(_is_filled, table.columns)), axis=0))
             for i, name in enumerate(self.names):
                 if self.kinds.get(name) == "list":
                     table = table.set_column(i, name, _cells.lists(table[name]))
-                elif self.kinds.get(name) == "date":
-                    table = table.set_column(i, name, self._dates(name, table[name]))
             yield table
 
     def _read(self) -> Any:
@@ -84,14 +85,6 @@ class TableFile:
             raise FormatError(
                 f"{error}. If it is a code, name the column in categorical="
             ) from None
-
-    def _dates(self, name: str, cells: Any) -> Any:
-        try:
-            times = _cells.seconds(cells)
-        except ValueError as error:
-            raise FormatError(f"{self._path}, column {name!r}: {error}") from None
-        whole = (np.nan_to_num(times) * 1e6).astype("datetime64[us]")
-        return _cells.library().array(whole, mask=np.isnan(times))
 
 
 def input_names(path: str, others: Sequence[str], **options: Any) -> list[str]:
@@ -111,6 +104,10 @@ def _outline(path: str, columns: Sequence[str], options: dict[str, Any]) -> _row
     return outline
 
 
+def _is_filled(cells: Any) -> NDArray[np.bool_]:
+    return np.asarray(_cells.with_gaps(cells).is_valid(), bool)
+
+
 def _kind(cells: Any) -> str | None:
     texts, positions = arrow.distinct(cells)
     # The commonest values, and the first of the others, tell enough.
@@ -124,8 +121,4 @@ def _kind(cells: Any) -> str | None:
     numeric = sum(count for text, count in filled.items() if _numbers.readings(text[:400]))
     if numeric >= LEAST_NUMERIC_SHARE * sum(filled.values()):
         return None if any(map(CODE.fullmatch, filled)) else "number"
-    if all(map(_DATE.match, filled)):
-        with contextlib.suppress(ValueError):
-            _cells.seconds(cells)
-            return "date"
     return "list" if are_lists(filled, _cells.LIST_SEPARATOR) else None

@@ -109,7 +109,7 @@ class Quantities:
             raise DataError(f"{self.who}: y has the shape {labels.shape}, but must be one column")
         cells = _cells.table_of(self.who, {"y": labels})["y"]
         try:
-            values = _cells.numbers(cells)
+            values = _cells.quantities(cells)
         except ValueError as error:
             raise DataError(f"{self.who}: in y, {error}; for classes use TableClassifier") from None
         for number in np.flatnonzero(~(np.abs(values) < 1e100))[:1]:
