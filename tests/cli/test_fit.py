@@ -128,6 +128,8 @@ def test_an_encoder(run, tmp_path):
         ("--label stars --text body", "no column 'body'"),
         ("--label stars --ignore body", "no column 'body'"),
         ("--label stars --text Stars", "are both 'Stars'"),
+        ("--label stars --text id --ignore id", "both name 'id'"),
+        ("--label stars --text id --column id --categorical id", "both name 'id'"),
         ("--label review", "150 different values in 150 rows"),
         ("--label noise --task regress", "line 2, column 'noise': 'a' is not a number"),
         ("--label price --class-weight balanced", "needs --task classify"),

@@ -112,7 +112,15 @@ def test_names_with_digits_stay_categories(texts):
     assert fit(texts)._fit.features.columns[0].kind == "category"
 
 
+def test_a_number_beside_strings_keeps_its_point():
+    for model in fit(numbered("{},5 kg")), fit(Y, decimal=","):
+        found = model.predict({"a": [1.234, "1,234", "n/a"]})
+        np.testing.assert_allclose(found[:2], model.predict({"a": [1.234] * 2}), atol=1e-5)
+
+
 def test_targets_may_be_amounts():
     values, texts = amounts("${:,}")
     found, expected = (TableRegressor(epochs=1).fit({"a": Y[1:]}, y) for y in (texts, values))
+    model = TableRegressor(epochs=1, decimal=",").fit({"a": [1, 2]}, ["1.000 €", "3.000 €"])
+    assert model._fit.labels.mean == 2000
     assert found.report({"a": Y[1:]}, texts) == expected.report({"a": Y[1:]}, values)

@@ -109,6 +109,12 @@ def _inputs(options: argparse.Namespace) -> tuple[list[str], list[str]]:
     named = [*options.text, *options.column, *options.categorical]
     for name in (name for name in named if _columns.fold(name) == _columns.fold(options.label)):
         raise ArgumentValueError(f"--label and an input are both {name!r}")
+    for flag, names, others in (
+        ("ignore", options.ignore, named),
+        ("categorical", options.categorical, options.text),
+    ):
+        for name in (name for name in names if _columns.fold(name) in map(_columns.fold, others)):
+            raise ArgumentValueError(f"--{flag} and another option both name {name!r}")
     text = list(dict.fromkeys(options.text))
     if options.column or (text and not (options.ignore or options.categorical)):
         columns = list(dict.fromkeys(named))

@@ -228,4 +228,4 @@ def _is_missing(text: str | None) -> bool:
 
 def _converted(strings: Any, convert: Callable[[str], float]) -> NDArray[np.float64]:
     cells, positions = arrow.distinct(strings)
-    return np.array([np.nan if _is_missing(c) else convert(c) for c in cells], float)[positions]
+    return np.take([np.nan if _is_missing(cell) else convert(cell) for cell in cells], positions)

@@ -77,11 +77,11 @@ def _readings(match: re.Match[str]) -> dict[str | None, float]:
     found = {}
     for key, order in orders.items():
         with contextlib.suppress(ValueError):
-            found[key] = _time(*(fields[order.index(part)] for part in "ymd"), match)
+            found[key] = _time(match, *(fields[order.index(part)] for part in "ymd"))
     return found
 
 
-def _time(year: str, month: str, day: str, clock: re.Match[str]) -> float:
+def _time(clock: re.Match[str], year: str, month: str, day: str) -> float:
     names = [number for number, name in enumerate(_MONTHS, 1) if name.startswith(month)]
     hour, zone = int(clock["hour"] or 0), clock["zone"] or "+0"
     if len(year) not in (2, 4) or len(day) > 2 or (clock["half"] and hour > 12):

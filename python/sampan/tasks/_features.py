@@ -49,9 +49,9 @@ class Column:
         """Return the numbers, with NaN for a gap."""
         if self.kind == "date":
             return _cells.seconds(cells, self.style)
-        if self.unit is None:
+        if self.unit is None and not (self.style and arrow.is_text(cells)):
             return _cells.numbers(cells)
-        return _cells.amounts(cells, self.unit, self.style)
+        return _cells.amounts(cells, self.unit or "", self.style)
 
     def recognize(self, who: str, strings: Any, decimal: str | None, order: str | None) -> None:
         """Become numbers or dates, if the strings are those. As categories they teach little."""
@@ -180,7 +180,10 @@ class Features:
                 f"{len(names)}: {_columns.shown(*names)}"
             )
         found = find(self.who, names, list(given))
-        return _cells.table_of(self.who, {a: given[b] for a, b in zip(names, found, strict=True)})
+        chosen = {a: given[b] for a, b in zip(names, found, strict=True)}
+        for name in (one.name for one in self.columns if one.style == ","):
+            chosen[name] = _without_doubt(chosen[name])
+        return _cells.table_of(self.who, chosen)
 
     def blocks(self, table: Any) -> Iterator[Columns]:
         """Encode an Arrow table of the inputs, in at least one block of rows."""
@@ -243,6 +246,13 @@ def stated_kinds(who: str, given: Sequence[str], text: Any, categorical: Any) ->
             if kinds.setdefault(name, kind) != kind:
                 raise ArgumentValueError(f"{who}: {name!r} is in both text= and categorical=")
     return kinds
+
+
+def _without_doubt(cells: Any) -> Any:
+    """Beside strings, the float 1.234 would become a string too, and be read as 1234."""
+    if not isinstance(cells, list) and str(getattr(cells, "dtype", "")) != "object":
+        return cells
+    return [f"{cell:.17e}" if isinstance(cell, float) else cell for cell in cells]
 
 
 def _are_positions(names: list[str]) -> bool:

@@ -112,6 +112,8 @@ class _TableEstimator(Estimator):
                 raise ArgumentValueError(
                     f"{self._who}: {name} is {show(given)}, but must be one of {accepted}"
                 )
+        if isinstance(labels, Quantities):
+            labels.decimal = self.decimal
         sample, total = self._survey(blocks, labels, np.random.default_rng(settings.seed))
         loss = labels.loss(getattr(self, "class_weight", None))
         kinds = _features.stated_kinds(self._who, sample.column_names, self.text, self.categorical)

@@ -82,6 +82,7 @@ class Quantities:
     mean: float = 0.0
     deviation: float = 0.0
     total: int = 0
+    decimal: str | None = None
 
     def add(self, labels: Any) -> int:
         """Count more rows, and return their number."""
@@ -109,7 +110,7 @@ class Quantities:
             raise DataError(f"{self.who}: y has the shape {labels.shape}, but must be one column")
         cells = _cells.table_of(self.who, {"y": labels})["y"]
         try:
-            values = _cells.quantities(cells)
+            values = _cells.quantities(cells, self.decimal)
         except ValueError as error:
             raise DataError(f"{self.who}: in y, {error}; for classes use TableClassifier") from None
         for number in np.flatnonzero(~(np.abs(values) < 1e100))[:1]:
