@@ -288,3 +288,17 @@ def test_a_gpu_that_is_not_there_is_refused(monkeypatch):
     assert not fluid.is_compiled_with_cuda()
     with pytest.raises(ValueError, match=r"CUDAPlace\(0\) cannot be used.*sampan run --cpu"):
         fluid.Executor(fluid.CUDAPlace(0))
+
+
+def test_inference_sees_each_change_of_a_parameter(t):
+    x = layers.data("x", [2])
+    y = layers.fc(x, 1, param_attr="w", bias_attr=False)
+    program = fluid.default_main_program().clone(for_test=True)
+    fluid.optimizer.SGD(1).minimize(layers.mean(y))
+    t.start()
+    feed, weights = {"x": np.ones((1, 2), "float32")}, fluid.global_scope().find_var("w")
+    for number in (1, 1, 3):
+        weights.get_tensor().set(np.full((2, 1), number, "float32"))
+        assert [t.exe.run(program, feed, [y])[0].item() for _ in range(2)] == [2 * number] * 2
+    t.exe.run(feed=feed)
+    assert t.exe.run(program, feed, [y])[0].item() == 4

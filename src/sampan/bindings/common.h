@@ -30,7 +30,10 @@ struct FedBatch {
 template <class T>
 NumpyArray to_numpy(const T* items, Index count) {
   const std::string type = text(std::is_integral_v<T> ? "i" : "f", sizeof(T));
-  NumpyArray array = nb::module_::import_("numpy").attr("empty")(count, type);
+  // An import takes longer than a small copy. This one may release the GIL, so no guard may wait.
+  static nb::handle empty;
+  if (!empty) empty = nb::getattr(nb::module_::import_("numpy"), "empty").release();
+  NumpyArray array = empty(count, type);
   Py_buffer view;
   if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_CONTIG) != 0) throw PendingError();
   std::copy_n(items, count, static_cast<T*>(view.buf));

@@ -4,6 +4,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/tuple.h>
 
 #include <array>
@@ -160,25 +161,31 @@ FunctionResults evaluate_function(const Network& network, const Request& request
   return results;
 }
 
-FunctionResults call_function(const Network& network, Names outputs, bool differentiates,
-                              bool training, const Batch& batch,
-                              const std::vector<Value*>& arguments, std::uint64_t seed,
-                              std::uint64_t call, const Devices* devices) {
+std::shared_ptr<ParameterSet> parameters_for(const Network& network,
+                                             const std::vector<Value*>& arguments,
+                                             const Devices* devices) {
   const std::vector<ParameterSpec>& specs = network.description().parameters;
-  expect(specs.size() == arguments.size() && (!differentiates || !outputs.empty()) &&
-             std::ranges::count(arguments, nullptr) == 0,
-         "a function gets all of its parameters, and has the cost that it differentiates");
+  expect(specs.size() == arguments.size() && std::ranges::count(arguments, nullptr) == 0,
+         "a function gets all of its parameters");
   std::vector<Value> values;
   values.reserve(arguments.size());
   for (Value* argument : arguments) values.push_back(settle(*argument, first_gpu(devices)));
 
   const WithoutGil unlocked;
-  const FlushDenormals flush;
-  ParameterSet parameters(0);
+  auto parameters = std::make_shared<ParameterSet>(0);
   for (std::size_t i = 0; i < specs.size(); ++i) {
-    parameters.declare(specs[i]);
-    parameters.share(specs[i].name, to_dense(values[i]));
+    parameters->declare(specs[i]);
+    parameters->share(specs[i].name, to_dense(values[i]));
   }
+  return parameters;
+}
+
+FunctionResults call_function(const Network& network, Names outputs, bool differentiates,
+                              bool training, const Batch& batch, const ParameterSet& parameters,
+                              std::uint64_t seed, std::uint64_t call, const Devices* devices) {
+  expect(!differentiates || !outputs.empty(), "a function has the cost that it differentiates");
+  const WithoutGil unlocked;
+  const FlushDenormals flush;
   Request request{training ? Mode::kTrain : Mode::kTest, std::move(outputs)};
   request.gradients = differentiates;
   if (differentiates) request.costs = {request.outputs.back()};
@@ -260,11 +267,12 @@ void bind_functions(nb::module_& module) {
           "statistics", [](const FunctionResults& all) { return all.statistics; },
           nb::rv_policy::move)
       .def_ro("messages", &FunctionResults::messages);
+  module.def("parameters_for", &parameters_for, nb::arg("network"), nb::arg("values"),
+             nb::arg("devices").none(), "Shares the values, which are in the description's order.");
   module.def("call_function", &call_function, nb::arg("network"), nb::arg("outputs"),
              nb::arg("differentiates"), nb::arg("training"), nb::arg("batch"),
              nb::arg("parameters"), nb::arg("seed"), nb::arg("call"), nb::arg("devices").none(),
-             "Takes the parameters in the description's order. The last output is the cost. The "
-             "statistics are the moving ones after this batch.");
+             "The last output is the cost. The statistics are the moving ones after this batch.");
   module.def("copy_of_array", &copy_of_array, "A flat value of ids or of reals.");
   module.def("as_batch_rows", &as_batch_rows,
              "Shares the stored items as rows, with offsets from the outermost level on.");

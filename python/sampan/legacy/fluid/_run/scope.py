@@ -2,12 +2,14 @@
 
 import itertools
 import operator
-from collections.abc import Iterable, Mapping
+import weakref
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sampan import _core
 from sampan._errors import DataError
 from sampan.legacy.fluid._run.value import Offsets, Value, check_offsets
 from sampan.legacy.fluid._types import FLOAT32, numpy_type
@@ -100,6 +102,9 @@ class Scope:
 
     def __init__(self) -> None:
         self.values: dict[str, Value] = {}
+        # For each network, the parameters that it last read and their form in the engine.
+        self.parameter_sets: MutableMapping[object, tuple[Sequence[object], _core.ParameterSet]]
+        self.parameter_sets = weakref.WeakKeyDictionary()
 
     def find_var(self, name: str) -> ScopeVariable | None:
         """Return a variable, or None if nothing has given it a value."""
@@ -111,6 +116,9 @@ class Scope:
 
     def commit(self, writes: Mapping[str, Value]) -> None:
         """Take all the writes of a run."""
+        if not writes:
+            return
+        self.parameter_sets.clear()  # a table that they hold could not be written in place
         tables = [value for value in writes.values() if value.new_rows]
         # Should the second call fail, those tables still know their new rows.
         self.values.update(writes)

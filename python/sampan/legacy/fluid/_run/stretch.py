@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import operator
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -107,6 +108,19 @@ class Stretch:
                 self._fixes_samples = True
         return self._compiled(tuple(_with_samples(values[name]) for name in self.inputs))
 
+    def _parameters(
+        self, compiled: _Compiled, context: Context, values: dict[str, Value]
+    ) -> _core.ParameterSet:
+        """Return them in the engine's form, which serves again while nothing has changed."""
+        given = [values[name] for name in compiled.parameters]
+        sources = [compiled, context.devices, *given]
+        before, found = context.scope.parameter_sets.get(self, ((), None))
+        if found is None or not all(map(operator.is_, sources, before)):
+            reals = [value.reals() for value in given]
+            found = _core.parameters_for(compiled.network, reals, context.devices)
+            context.scope.parameter_sets[self] = sources, found
+        return found
+
     def run(self, context: Context, values: dict[str, Value]) -> None:
         """Add its results to the values."""
         compiled = self._compiled_for(values)
@@ -117,7 +131,7 @@ class Stretch:
                 bool(self.loss),
                 compiled.is_training,
                 {layer: _data(values[name], part) for layer, (name, part) in compiled.data.items()},
-                [values[name].reals() for name in compiled.parameters],
+                self._parameters(compiled, context, values),
                 context.seed,
                 context.call,
                 context.devices,
