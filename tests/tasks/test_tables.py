@@ -301,3 +301,16 @@ def test_batch_slices_a_table_into_whole_columns(form):
     batches = sampan.batch(form(columns), 2)
     assert [len(batch) for batch in batches()] == [2, 2, 1]
     np.testing.assert_allclose(np.vstack([*map(model.predict, batches())]), model.predict(columns))
+
+
+def test_a_cell_is_read_alike_whatever_shares_its_batch():
+    names = ["1", "1.0", "1e-7", "1e-07", "b'1'"]
+    rows = [{"text": name, "kind": name, "size": 0.5} for name in names * 20]
+    model = TableRegressor(text=["text"], categorical=["kind"], **QUICK)
+    model.fit(rows, list(range(len(names))) * 20)
+    for column in ("text", "kind"):
+        for cell in (1.0, 1e-7, b"1"):
+            row = rows[0] | {column: cell}
+            assert model.predict([row, rows[0]])[0] == pytest.approx(model.predict([row])[0])
+    with pytest.raises(sampan.DataError, match=r"'size', \{\} is not a number"):
+        model.predict([rows[0] | {"size": {}}])

@@ -77,9 +77,29 @@ def from_cells(cells: Any) -> Any:
             return array
     cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
     if not any(isinstance(cell, _LISTS) for cell in cells):
-        return arrow.array(map(_text, cells), arrow.string())
-    lists = (cell if isinstance(cell, _LISTS) else [cell] * (not _is_gap(cell)) for cell in cells)
-    return arrow.array([list(map(_text, row)) for row in lists], arrow.list_(arrow.string()))
+        return _texts(cells)
+    lists = [cell if isinstance(cell, _LISTS) else [cell] * (not _is_gap(cell)) for cell in cells]
+    offsets = np.cumsum([0, *map(len, lists)])
+    return arrow.ListArray.from_arrays(offsets, _texts([item for row in lists for item in row]))
+
+
+def float_texts(floats: Any) -> Any:
+    """Return strings, in which a whole number has no point and NaN is null."""
+    compute = require("pyarrow.compute", "tables", "An Arrow array")
+    values = floats.cast("float64").to_numpy(zero_copy_only=False)
+    is_whole = (np.abs(values) < 2**63) & (values == np.round(values))
+    integers = _pyarrow().array(np.where(is_whole, values, 0).astype(np.int64)).cast("string")
+    strings = compute.if_else(is_whole, integers, floats.cast("string"))
+    return compute.if_else(np.isnan(values), None, strings)
+
+
+def _texts(cells: list[Any]) -> Any:
+    """Spell each cell as a column of its own type would, so that its neighbours do not matter."""
+    arrow = _pyarrow()
+    floats = arrow.array([cell for cell in cells if isinstance(cell, float)], arrow.float64())
+    spelt = iter(float_texts(floats).to_pylist())
+    texts = [next(spelt) if isinstance(cell, float) else _text(cell) for cell in cells]
+    return arrow.array(texts, arrow.string())
 
 
 def _is_gap(cell: Any) -> bool:
@@ -90,6 +110,8 @@ def _is_gap(cell: Any) -> bool:
 def _text(cell: Any) -> str | None:
     if isinstance(cell, (dict, *_LISTS)):
         raise DataError(f"{reprlib.repr(cell)} is among cells that are texts or numbers")
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
     return None if _is_gap(cell) else str(cell).encode(errors="replace").decode()
 
 

@@ -114,6 +114,8 @@ def is_list(column: Any) -> bool:
 def numbers(column: Any) -> NDArray[np.float64]:
     """Return NaN for a gap. A ValueError quotes a cell that is no number."""
     column = arrow.whole(column)
+    if library().types.is_struct(column.type):
+        raise ValueError(f"{show(column.drop_null()[:1].to_pylist())[1:-1]} is not a number")
     if arrow.is_text(column):
         column = _respelt(column, _TRUTHS)
     return _filled(_batches.numbers(column, float, None, True))
@@ -157,15 +159,11 @@ def seconds(column: Any, order: str | None = None) -> NDArray[np.float64]:
 
 def texts(column: Any) -> Any:
     """Return strings, with "" for a gap."""
-    pa, compute, column = library(), library(".compute"), arrow.whole(column)
+    pa, column = library(), arrow.whole(column)
     if column.type.num_fields:
         raise ValueError(f"{show(column.drop_null()[:1].to_pylist())[1:-1]} is not a single value")
     if pa.types.is_floating(column.type):
-        values = _filled(column.cast("float64"))
-        is_whole = (np.abs(values) < 2**63) & (values == np.round(values))
-        integers = pa.array(np.where(is_whole, values, 0).astype(np.int64)).cast("string")
-        column = compute.if_else(is_whole, integers, column.cast("string"))
-        column = compute.if_else(np.isnan(values), None, column)
+        column = arrow.float_texts(column)
     try:
         return column.cast("large_string").fill_null("")
     except pa.ArrowException:
