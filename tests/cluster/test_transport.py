@@ -1,6 +1,7 @@
 """Calls between a cluster's processes: whole messages, slow and silent peers, and stopping."""
 
 import contextlib
+import multiprocessing
 import socket
 import threading
 
@@ -14,6 +15,7 @@ import sampan
 from sampan._runtime.network import REAL
 from sampan.cluster._rpc import acceptor, connection
 from sampan.cluster._rpc.message import Message, MessageError, encode
+from sampan.cluster._rpc.retry import wait_for
 from sampan.cluster._rpc.security import Listening, Tls
 from sampan.cluster._rpc.transport import Channel, Server, UnreachableError, complete
 
@@ -44,6 +46,26 @@ def is_hung_up(peer):
         while peer.recv(4096):
             pass
     return True
+
+
+@contextlib.contextmanager
+def dropping_packets():
+    """Give an address at which a dial gets no answer, since its listener's queue is full."""
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full:
+        address = full.getsockname()
+        with socket.create_connection(address, PATIENCE):
+            yield address
+
+
+def held_until(event):
+    return lambda request: event.wait(PATIENCE) and request
+
+
+def in_a_forked_child(action):
+    child = multiprocessing.get_context("fork").Process(target=action)
+    child.start()
+    child.join(PATIENCE)
+    assert child.exitcode == 0
 
 
 @pytest.fixture(params=["plain", "TLS"])
@@ -103,6 +125,28 @@ def test_a_slow_handler_is_waited_for_until_the_time_out(tls, hurried):
         assert call(channel, n=2) == {"n": 2}
 
 
+def test_a_request_that_waits_for_a_thread_is_waited_for(tls, hurried):
+    answer = threading.Event()
+    with serving(held_until(answer), tls, threads=1) as (_, channel):
+        calls = [channel.start("do", Message({"n": n}), PATIENCE) for n in range(2)]
+        threading.Timer(1.5, answer.set).start()
+        complete(calls)
+        assert [one.result().fields["n"] for one in calls] == [0, 1]
+
+
+def test_requests_do_not_pile_up_behind_handlers_that_are_stuck(tls):
+    answer = threading.Event()
+    with serving(held_until(answer), tls, threads=1) as (_, channel):
+        for _ in range(100):  # they stay in the server's queue after their callers have given up
+            with pytest.raises(UnreachableError) as caught:
+                call(channel, 0.1)
+            if "did not answer" not in str(caught.value):
+                break
+        caught.match(r"\(it is busy with 4 requests\)$")
+        answer.set()
+        assert wait_for("the server", lambda: call(channel, n=1), PATIENCE) == {"n": 1}
+
+
 def test_a_server_that_is_frozen_is_given_up(hurried):
     frozen = Server("test", {}, Listening(), 0)  # the system accepts for it, but it never reads
     calls = [
@@ -143,6 +187,57 @@ def test_a_channel_follows_a_restarted_server(tls):
         assert call(channel, n=1) == {"n": 1}
     with pytest.raises(UnreachableError, match=r"\(Connection refused\)$"):
         call(channel)
+
+
+def test_a_retry_begins_with_another_address_of_the_host(monkeypatch):
+    with dropping_packets() as silent, serving() as (server, _):
+        addresses = silent, ("127.0.0.1", server.port)
+        found = [(socket.AF_INET, socket.SOCK_STREAM, 0, "", one) for one in addresses]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
+        channel = Channel("test", server.address)
+        with pytest.raises(UnreachableError, match="did not answer"):
+            call(channel, 0.1)
+        assert call(channel, n=1) == {"n": 1}
+
+
+def test_a_name_may_end_with_a_dot(tmp_path, monkeypatch):
+    monkeypatch.setenv("SAMPAN_TLS_NAME", "job.")
+    with serving(tls=Tls.find(**make_authority(tmp_path, "ours"))) as (_, channel):
+        assert call(channel, n=1) == {"n": 1}
+
+
+@pytest.mark.parametrize("name", ["other", ".job", "job..x"])
+def test_a_certificate_must_have_the_name(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("SAMPAN_TLS_NAME", name)
+    tls = Tls.find(**make_authority(tmp_path, "ours"))
+    with serving(tls=tls) as (_, channel), pytest.raises(UnreachableError, match=f"'{name}'"):
+        call(channel)
+
+
+def test_a_forked_child_leaves_its_parent_s_connections_alone(tls):
+    answer = threading.Event()
+    with serving(held_until(answer), tls) as (_, channel):
+        answer.set()
+        call(channel)
+        answer.clear()
+        in_a_forked_child(lambda: channel.start("do", Message({"from": "child"}), PATIENCE))
+        under_way = channel.start("do", Message({"from": "parent"}), PATIENCE)
+        answer.set()
+        assert under_way.result().fields == {"from": "parent"}
+        answer.clear()
+        under_way = channel.start("do", Message({"n": 1}), PATIENCE)
+        in_a_forked_child(channel.close)
+        answer.set()
+        assert under_way.result().fields == {"n": 1}
+
+
+def test_closing_a_channel_ends_a_dial():
+    with dropping_packets() as (host, port):
+        channel = Channel("test", f"{host}:{port}")
+        under_way = channel.start("do", Message(), PATIENCE)
+        channel.close()
+        with pytest.raises(UnreachableError, match="cannot be reached"):
+            under_way.result()
 
 
 @pytest.mark.parametrize("side", ["server", "channel"])

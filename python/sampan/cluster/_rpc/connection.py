@@ -45,10 +45,13 @@ class Connection:
     def __del__(self) -> None:
         self.socket.close()
 
-    def connect(self, address: Any) -> Steps[None]:
-        """Dial an address that `getaddrinfo` gave."""
+    def dial(self, address: Any) -> None:
+        """Begin to connect to an address that `getaddrinfo` gave."""
         with contextlib.suppress(BlockingIOError):
             self.socket.connect(address)
+
+    def finish_dialling(self) -> Steps[None]:
+        """Wait until the peer has accepted."""
         self.awaited = select.POLLOUT
         yield
         if code := self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
@@ -56,12 +59,16 @@ class Connection:
 
     def secure(self, context: ssl.SSLContext, server_name: str | None) -> Steps[None]:
         """Make the TLS handshake: as a client, or without a name as the server."""
-        self.socket = secured = context.wrap_socket(
-            self.socket,
-            server_side=server_name is None,
-            server_hostname=server_name,
-            do_handshake_on_connect=False,
-        )
+        try:
+            self.socket = secured = context.wrap_socket(
+                self.socket,
+                server_side=server_name is None,
+                # A whole name may end with a dot, which certificates leave out.
+                server_hostname=server_name and server_name.removesuffix("."),
+                do_handshake_on_connect=False,
+            )
+        except ValueError:
+            raise OSError(f"no certificate can have the name {server_name!r}") from None
         while True:
             try:
                 return secured.do_handshake()

@@ -5,6 +5,7 @@ no other thread between. That is why this is not gRPC, with which a training ste
 times as much.
 """
 
+import collections
 import contextlib
 import functools
 import ipaddress
@@ -34,6 +35,8 @@ Handler = Callable[[Message], Message]
 LONGEST_CALL_SECONDS = 3600
 # How long a thread stays with its connection, in case another request follows.
 _LINGER_SECONDS = 0.05
+# Beyond so many requests for each thread, running or queued, a server tells callers to try again.
+_REQUESTS_PER_THREAD = 4
 _LONGEST_REPLY = 1 << 40
 
 # The errors that reach the caller as what they were.
@@ -86,10 +89,11 @@ class Server:
         self._handlers = {f"{service}/{name}": handler for name, handler in handlers.items()}
         self._listening = listening
         self._threads = DaemonPool(threads, f"sampan-{service}")
+        self._most_served = _REQUESTS_PER_THREAD * threads
         self._lock = threading.RLock()  # it guards the next four
         self._changed = threading.Condition(self._lock)
         self._served: set[Connection] = set()  # those that are with the threads
-        self._waiting: set[Connection] = set()  # those whose handlers are running
+        self._waiting: set[Connection] = set()  # those that wait for a thread or a handler
         self._stopping = False
         self._accepting: tuple[Acceptor, threading.Thread] | None = None
         self._listeners: list[socket.socket] = []
@@ -147,11 +151,18 @@ class Server:
 
     def _dispatch(self, connection: Connection) -> None:
         with self._lock:
-            self._served.add(connection)
-        self._threads.submit(functools.partial(self._serve, connection))
+            if len(self._served) < self._most_served:
+                self._served.add(connection)
+                self._waiting.add(connection)
+                self._threads.submit(functools.partial(self._serve, connection))
+                return
+        _notify(connection, {"!unreachable": f"it is busy with {self._most_served} requests"})
+        connection.shut_down()
 
     def _serve(self, connection: Connection) -> None:
         """Answer requests while they follow each other closely."""
+        with self._lock:
+            self._waiting.remove(connection)
         is_open = True
         try:
             while not self._stopping and connection.has_input(_LINGER_SECONDS):
@@ -203,10 +214,15 @@ class Server:
         """Let callers tell a slow handler from a server that is frozen or cut off."""
         with self._lock:
             for connection in self._waiting:
-                try:
-                    connection.run(connection.send(Message({"!heartbeat": True})), 0)
-                except OSError:
-                    connection.shut_down()
+                _notify(connection, {"!heartbeat": True})
+
+
+def _notify(connection: Connection, fields: dict[str, object]) -> None:
+    """Send a short message without waiting, or else hang up."""
+    try:
+        connection.run(connection.send(Message(fields)), 0)
+    except OSError:
+        connection.shut_down()
 
 
 def _error_reply(error: Exception) -> Message:
@@ -232,11 +248,17 @@ class Channel:
         self.bytes_sent = self.bytes_received = 0
         self._service, self._tls, self._options = service, tls, options
         self._tls_name = os.environ.get("SAMPAN_TLS_NAME")  # for servers whose addresses vary
-        # It guards the counts and the next three. A finalizer may make a call while it is held.
+        self._failed_dials: collections.Counter[object] = collections.Counter()  # by address
+        self._closed = False
+        self.forget_connections()
+        _channels.add(self)
+
+    def forget_connections(self) -> None:
+        """Begin with none. A forked child must neither use its parent's nor hang up on them."""
+        # It guards the counts, `_closed` and the next two. A finalizer may call while it is held.
         self._lock = threading.RLock()
         self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
         self._idle: list[Connection] = []
-        self._closed = False
 
     def call(self, method: str, request: Message, timeout: float) -> Message:
         """Return the reply. Raises what the handler raised, or UnreachableError."""
@@ -294,22 +316,36 @@ class Channel:
         except ValueError:
             raise OSError("the host's name is malformed") from None
         failures = []
-        for family, *_, address in sorted(found, key=lambda one: one[0] != socket.AF_INET):
+        # An address that drops packets uses up a call's time, so the next call begins with another.
+        order = sorted(
+            found, key=lambda one: (self._failed_dials[one[4]], one[0] != socket.AF_INET)
+        )
+        for family, *_, address in order:
             try:
-                call.connection = connection = Connection(socket.socket(family))
-                set_options(connection.socket, self._options)
-                yield from connection.connect(address)
+                connection = yield from self._connect(call, family, address)
                 break
             except OSError as error:
                 failures.append(error)
         else:
             raise failures[0]
-        with self._lock:
-            if self._closed:
-                raise OSError("the connection is closed")
-            self._connections.add(connection)
         if self._tls is not None:
             yield from connection.secure(self._tls.client, self._tls_name or host)
+        return connection
+
+    def _connect(self, call: "Call", family: int, address: object) -> Steps[Connection]:
+        try:
+            call.connection = connection = Connection(socket.socket(family))
+            set_options(connection.socket, self._options)
+            with self._lock:
+                if self._closed:
+                    raise OSError("the connection is closed")
+                self._connections.add(connection)
+                connection.dial(address)
+            yield from connection.finish_dialling()
+        except (OSError, GeneratorExit):
+            with self._lock:
+                self._failed_dials[address] += 1
+            raise
         return connection
 
     def _checked(self, reply: Message) -> Message:
@@ -336,6 +372,17 @@ class Channel:
             )
         cause = error.strerror or error
         return UnreachableError(f"{self.address} cannot be reached ({cause}){hint}")
+
+
+_channels: weakref.WeakSet[Channel] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for channel in _channels:
+        channel.forget_connections()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class Call:
