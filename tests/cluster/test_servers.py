@@ -232,6 +232,24 @@ def test_a_sparse_port_gets_two_requests_a_step_and_is_never_read_before_its_com
     assert methods[methods.index("batch") :][:4] == ["batch", "rows", "enter", "batch"]
 
 
+def test_a_sparse_port_commits_the_step_before_an_interruption_once():
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with serving(trainers=2, sparse=1):
+        first, second = each_trainer(2, lambda: Line(weight={"sparse_update": True}))
+        stop = on(event.EndIteration, interrupt)
+        errors = together(
+            lambda: first.train((1, 1), (1, 1), event_handler=stop),
+            lambda: second.train((1, 1), (1, 1)),
+        )
+        assert isinstance(errors[0], KeyboardInterrupt)
+        assert "trainer 0 stopped" in str(errors[1])
+        assert [first.w, second.w] == approx([0.4, 0.4])
+        ends = together(lambda: first.train((1, 1)), lambda: second.train((1, 1)))
+        assert ends == approx([0.64, 0.64])
+
+
 def test_nobody_waits_for_a_trainer_that_has_left_or_finished():
     with serving(trainers=2):
         a, b = each_trainer(2, Line)

@@ -17,7 +17,7 @@ def test_a_case(name):
 
 
 def test_a_server_with_two_trainers():
-    """In a new process, since a child of fork cannot use gRPC if its parent has."""
+    """In a new process, since the case forks, and other tests may have left threads."""
     program = f"""
 import json, sys
 sys.path.insert(0, {str(HERE.parent)!r})
