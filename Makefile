@@ -72,7 +72,7 @@ help:
 	@echo 'make hooks           format and check the files of each commit'
 	@echo 'make docs            build the manual into build/manual; make docs-serve shows it'
 	@echo 'make docs-pictures   draw the diagrams of the manual again'
-	@echo 'make bench           time training against PyTorch; ARGS= names workloads and options'
+	@echo 'make bench           time training against PyTorch and JAX; ARGS= names workloads'
 	@echo 'make bench-scaling   time Sampan alone with more threads, longer sequences and larger batches'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
 	@echo 'make bench-encoders  time pretrained encoders against four other engines'
@@ -357,9 +357,12 @@ peer-generic:
 		python pip numpy 'pytorch[version=">=2.13",build=cpu_generic*]'
 
 bench: build peers
+	$(STAGE) "JAX" sh -c '$(BIN)/python -m venv build/peers/jax && \
+		build/peers/jax/bin/pip install --quiet jax optax'
 	@$(CXX) -std=c++20 -O2 -march=native -ffp-contract=fast -pthread benchmarks/peak.cc -o build/peak
 	$(BIN)/python benchmarks/compare.py --peer build/peers/mkl/bin/python \
-		--peer build/peers/generic/bin/python --record $$(build/peak) $(ARGS)
+		--peer build/peers/generic/bin/python --jax build/peers/jax/bin/python \
+		--record $$(build/peak) $(ARGS)
 
 bench-scaling: build
 	$(BIN)/python benchmarks/scaling.py

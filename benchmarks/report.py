@@ -5,14 +5,14 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 HEADER = (
-    "| Workload | Sampan, ms | PyTorch, ms | Speed-up | Sampan, MiB | PyTorch, MiB |\n"
-    "|---|---:|---:|---:|---:|---:|"
+    "| Workload | Sampan, ms | Fastest peer, ms | Speed-up | Sampan, MiB | That peer, MiB |\n"
+    "|---|---:|---|---:|---:|---:|"
 )
 
 
 def table(results, peak_gflops):
     rows = [
-        f"| `{name}` | {ours.seconds * 1e3:.1f} | {peer.seconds * 1e3:.1f} "
+        f"| `{name}` | {ours.seconds * 1e3:.1f} | {peer.seconds * 1e3:.1f}, {peer.system} "
         f"| {peer.seconds / ours.seconds:.2f}x | {ours.mebibytes:.0f} | {peer.mebibytes:.0f} |"
         for name, (_, ours, peer) in results.items()
     ]
@@ -27,9 +27,9 @@ def draw(results, path):
     figure = Figure(figsize=(7, 3.2), layout="constrained")
     axes = figure.subplots()
     axes.bar_label(axes.barh(list(results), ratios, color="#1f6f8b"), fmt="%.1fx", padding=3)
-    axes.axvline(1, color="#c0392b", linewidth=1, label="PyTorch")
+    axes.axvline(1, color="#c0392b", linewidth=1, label="The faster of PyTorch and JAX")
     axes.invert_yaxis()
-    axes.set_xlabel("Training steps a second, as a multiple of PyTorch's")
+    axes.set_xlabel("Training steps a second, as a multiple of the fastest peer's")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     path.parent.mkdir(exist_ok=True)

@@ -8,11 +8,11 @@ import numpy as np
 LENGTHS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "lengths.json")
 WARM_UP = 2  # batches run before the clock starts
 
-# `goal` is the wanted ratio of Sampan's training throughput to the fastest PyTorch variant's.
+# `goal` is the wanted ratio of Sampan's training throughput to the fastest peer's.
 WORKLOADS = {
     "lstm-short": {
         "model": "lstm",
-        "goal": 1.8,
+        "goal": 2.0,
         "steps": 16,
         "batch": 64,
         "lengths": "sentences",
@@ -22,7 +22,7 @@ WORKLOADS = {
     },
     "lstm-long": {
         "model": "lstm",
-        "goal": 2.2,
+        "goal": 2.5,
         "steps": 3,
         "batch": 32,
         "lengths": "reviews",
@@ -32,7 +32,7 @@ WORKLOADS = {
     },
     "lstm-fixed": {
         "model": "lstm",
-        "goal": 1.2,
+        "goal": 1.4,
         "steps": 6,
         "batch": 64,
         "lengths": 100,
@@ -42,7 +42,7 @@ WORKLOADS = {
     },
     "custom-cell": {
         "model": "cell",
-        "goal": 4.0,
+        "goal": 4.5,
         "steps": 30,
         "batch": 32,
         "lengths": "sentences",
@@ -52,7 +52,7 @@ WORKLOADS = {
     },
     "tagger-crf": {
         "model": "tagger",
-        "goal": 6.0,
+        "goal": 5.0,
         "steps": 30,
         "batch": 32,
         "lengths": "sentences",
@@ -63,7 +63,7 @@ WORKLOADS = {
     },
     "seq2seq": {
         "model": "seq2seq",
-        "goal": 2.0,
+        "goal": 2.8,
         "steps": 10,
         "batch": 64,
         "lengths": "source",
@@ -73,7 +73,7 @@ WORKLOADS = {
     },
     "ctr-sparse": {
         "model": "ctr",
-        "goal": 4.0,
+        "goal": 7.0,
         "steps": 60,
         "batch": 512,
         "ids": 26,
@@ -81,10 +81,10 @@ WORKLOADS = {
         "embed": 16,
         "hidden": 64,
     },
-    "resnet-20": {"model": "resnet", "goal": 1.2, "steps": 6, "batch": 64, "side": 32, "width": 16},
+    "resnet-20": {"model": "resnet", "goal": 2.2, "steps": 6, "batch": 64, "side": 32, "width": 16},
     "mobilenet": {
         "model": "mobilenet",
-        "goal": 1.7,
+        "goal": 2.2,
         "steps": 6,
         "batch": 32,
         "side": 96,
