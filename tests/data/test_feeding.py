@@ -391,3 +391,9 @@ def test_an_image_with_its_axes_in_another_order_is_refused(whole):
     for shape in [(4, 5, 3), (3, 5, 4)]:
         with pytest.raises(paddle.DataError, match=r"\(channels, 4, 5\); transpose"):
             feed(*shape)
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(1, []), (4, [2, 2]), (5, [2, 2])])
+def test_a_short_last_batch_can_be_dropped(count, sizes):
+    for source in (lambda: range(count), pa.table({"x": range(count)})):
+        assert list(map(len, paddle.batch(source, 2, drop_last=True)())) == sizes
