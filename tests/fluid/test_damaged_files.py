@@ -109,6 +109,14 @@ def test_nothing_outside_the_folder_is_read(model, name):
     refused("leads out of the folder")
 
 
+@pytest.mark.parametrize("name", ["./fc_0.w_0", "here/fc_0.w_0"])
+def test_one_file_is_not_read_under_many_names(model, name):
+    os.symlink(".", "model/here")
+    model.program.global_block().create_var(name, shape=[2, 3], persistable=True)
+    save(model)
+    refused("stands for both")
+
+
 def test_nothing_is_written_outside_the_folder(t):
     layers.fc(t.reals("x", [2]), 3, param_attr="../w", bias_attr="inner/b")
     t.start()

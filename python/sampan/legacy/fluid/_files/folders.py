@@ -67,8 +67,12 @@ def read_values(
     if filename is not None and ordered:
         groups = [(_named(folder, filename), ordered)]
     values: dict[str, Value] = {}
+    owners: dict[str, str] = {}  # or many names for one file would take memory without bound
     for place, group in groups:
         with _reading(*place) as (stream, size):
+            name = group[0].name
+            if (owner := owners.setdefault(os.path.realpath(stream.name), name)) != name:
+                raise ValueError(f"it stands for both {owner!r} and {name!r}")
             values |= {var.name: records.read(stream, size, var) for var in group}
             if rest := size - stream.tell():
                 raise ValueError(
