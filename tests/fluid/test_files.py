@@ -57,6 +57,14 @@ def test_chosen_variables_are_loaded_and_names_may_have_slashes(t):
     assert not t.value("fc_0.b_0").any()
 
 
+def test_a_parameter_that_was_set_from_doubles_is_saved_as_declared(t):
+    layers.create_parameter([2], "float32", "w")
+    fluid.global_scope().var("w").get_tensor().set(np.array([0.5, 2.0]), t.place)
+    fluid.io.save_params(t.exe, "saved")
+    fluid.io.load_params(t.exe, "saved")
+    np.testing.assert_array_equal(t.value("w"), np.array([0.5, 2], "float32"), strict=True)
+
+
 def test_saving_needs_values(t):
     two_layers(t)
     with pytest.raises(sampan.ModelError, match="startup program"):

@@ -151,6 +151,43 @@ def test_a_counter_is_exact_beyond_float32(t):
     assert np.array(counter) == 2**40 + 1
 
 
+def test_a_counter_is_divided_exactly(t):
+    step, zero = (layers.fill_constant([1], "int64", n) for n in (-(2**40) - 4, 0))
+    found = t.exe.run(
+        fetch_list=[step % 3, step // 3, step / 3, layers.elementwise_min(step, zero)]
+    )
+    assert [x.item() for x in found] == [-2, -(2**40 // 3) - 1, -(2**40 // 3) - 1, -(2**40) - 4]
+    with pytest.raises(sampan.ModelError, match="divide by zero"):
+        t.exe.run(fetch_list=[step % zero])
+
+
+def test_two_piecewise_rates_stay_apart(t):
+    rates = [layers.piecewise_decay([1], [first, 0.0]) for first in (1.0, 2.0)]
+    t.start()
+    assert t.exe.run(fetch_list=rates) == [1, 2]
+
+
+def test_a_window_that_does_not_fit_is_refused(t):
+    x = t.reals("x", [1, 3, 3])
+    with pytest.raises(sampan.ModelError, match=r"window of 5 does not fit the images of 'x'"):
+        layers.pool2d(x, 5, pool_stride=2)
+    with pytest.raises(sampan.ModelError, match="window of 4 does not fit"):
+        layers.conv2d(x, 1, 4)
+
+
+def test_each_convolution_of_a_group_may_have_its_own_activation(t):
+    fluid.nets.img_conv_group(t.reals("x", [1, 2, 2]), [1, 1], 2, conv_act=["relu", "tanh"])
+    kinds = [op.type for op in fluid.default_main_program().global_block().ops]
+    assert [kind for kind in kinds if kind in ("relu", "tanh")] == ["relu", "tanh"]
+
+
+@pytest.mark.parametrize("field", ["", "1.5", "one", "9" * 30])
+def test_a_text_that_is_no_id_is_refused(field):
+    feeder = fluid.DataFeeder([layers.data("label", [1], dtype="int64")])
+    with pytest.raises(sampan.DataError, match="'label' must hold numbers"):
+        feeder.feed([(field,)])
+
+
 def test_dropout_draws_afresh_and_a_seed_repeats_it(t):
     def masks(seed):
         with fresh_programs():

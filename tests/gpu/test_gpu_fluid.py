@@ -16,6 +16,7 @@ ELSEWHERE = (
     "t1_parallel_executor",
     "t2_two_places",
     "clicks",
+    "batches_left_over",
     "t2_iterable_reader",
 )
 

@@ -96,7 +96,11 @@ class LayerHelper:
                 f"layer needs {var.shape}"
             )
         _initialise(var, attr.initializer or default or (Constant() if is_bias else Xavier()))
-        return known if isinstance(known, Parameter) else block.add(var)
+        if not isinstance(known, Parameter):
+            return block.add(var)
+        # The first use gives the initialiser, and the last all other settings.
+        vars(known).update(vars(var))
+        return known
 
     def bias(self, attr: Any, shape: Iterable[int]) -> Variable | None:
         """Declare a bias, unless `attr` is False."""

@@ -21,7 +21,7 @@ class Role(enum.Enum):
 
     FORWARD = enum.auto()
     METRIC = enum.auto()  # adds to sums in the scope
-    COUNTER = enum.auto()  # advances the schedules' step
+    COUNTER = enum.auto()  # advances the schedules' step, or keeps their rate
     BACKWARD = enum.auto()
     CLIP = enum.auto()
     UPDATE = enum.auto()

@@ -1,15 +1,19 @@
 """Turning lists of samples into feeds."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sampan._errors import DataError, ModelTypeError
 from sampan.legacy.fluid._coverage import missing_names
 from sampan.legacy.fluid._run.feeds import as_numbers
 from sampan.legacy.fluid._run.scope import LoDTensor, offsets_of
 from sampan.legacy.fluid._run.value import Value
-from sampan.legacy.fluid._types import numpy_type
+from sampan.legacy.fluid._types import DType, numpy_type
 from sampan.legacy.fluid.framework import Program, Variable, default_main_program
 
 __all__ = ["DataFeeder"]
@@ -41,6 +45,16 @@ class DataFeeder:
         return {var.name: _tensor(var, x) for var, x in zip(self._variables, columns, strict=True)}
 
 
+def _numbers(who: str, items: list[Any], dtype: DType) -> NDArray[Any]:
+    """Readers may give the fields of a line as they are, which the original converted."""
+    given: Any = items
+    with contextlib.suppress(ValueError, OverflowError):  # `as_numbers` says what is wrong
+        given = np.asarray(items)
+        if given.dtype.kind in "SU" and dtype.kind != "b":
+            given = given.astype(dtype)
+    return as_numbers(who, given, dtype)
+
+
 def _tensor(var: Variable, items: list[Any]) -> LoDTensor:
     who, lengths = f"the data for {var.name!r}", []
     try:
@@ -51,7 +65,9 @@ def _tensor(var: Variable, items: list[Any]) -> LoDTensor:
         raise DataError(
             f"{who} must be sequences, since its lod_level is {var.lod_level}"
         ) from None
-    array, row = as_numbers(who, items, numpy_type(var.dtype)), var.shape[1:]
+    array, row = _numbers(who, items, numpy_type(var.dtype)), var.shape[1:]
+    if not lengths and array.ndim > len(var.shape) > 1 and array.shape[-len(row) :] == row:
+        array = array.reshape(-1, *row)  # each sample is several rows
     # Samples that have the declared number of axes keep their own sizes, as images of any width do.
     if array.ndim != len(var.shape) and var.shape.count(-1) <= 1:
         is_flat = var.shape == (-1,) and not lengths

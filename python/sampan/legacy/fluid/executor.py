@@ -42,7 +42,8 @@ def scope_guard(scope: Scope) -> Iterator[None]:
 
 
 def _fetch_names(program: Program, fetch_list: Any) -> tuple[str, ...]:
-    items = [fetch_list] if isinstance(fetch_list, Variable | str) else fetch_list or ()
+    given = [fetch_list] if isinstance(fetch_list, Variable | str) else fetch_list or ()
+    items = (x for item in given for x in (item if isinstance(item, list) else [item]))
     names = tuple(item.name if isinstance(item, Variable) else item for item in items)
     for name in names:
         if not isinstance(name, str):
@@ -101,7 +102,8 @@ class Executor:
         else:
             results, writes = runs.evaluate_shared(program, context, shares, devices, fetches)
         found = [feeds.fetched(value, return_numpy) for value in results]
-        context.scope.commit(writes)
+        kept = {name: x for name, x in shares[0].items() if block.vars[name].persistable}
+        context.scope.commit(kept | writes)
         return found
 
     def close(self) -> None:

@@ -123,6 +123,7 @@ class Variable:
     __sub__, __rsub__ = _arithmetic("elementwise_sub"), _arithmetic("elementwise_sub", True)
     __truediv__ = __div__ = _arithmetic("elementwise_div")
     __rtruediv__ = __rdiv__ = _arithmetic("elementwise_div", True)
+    __floordiv__, __mod__ = _arithmetic("elementwise_floordiv"), _arithmetic("elementwise_mod")
     __pow__, __rpow__ = _arithmetic("elementwise_pow"), _arithmetic("elementwise_pow", True)
     __lt__, __le__ = _arithmetic("less_than"), _arithmetic("less_equal")
     __gt__, __ge__ = _arithmetic("greater_than"), _arithmetic("greater_equal")

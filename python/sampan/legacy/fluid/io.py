@@ -11,8 +11,9 @@ from sampan.legacy.fluid._files.folders import is_persistable
 from sampan.legacy.fluid._files.programs import SavedModel, encode_model
 from sampan.legacy.fluid._helper import LayerHelper
 from sampan.legacy.fluid._pruning import pruned
+from sampan.legacy.fluid._run.feeds import as_numbers
 from sampan.legacy.fluid._run.value import Value
-from sampan.legacy.fluid._types import VarType
+from sampan.legacy.fluid._types import VarType, numpy_type
 from sampan.legacy.fluid.compiler import CompiledProgram
 from sampan.legacy.fluid.executor import Executor, global_scope
 from sampan.legacy.fluid.framework import (
@@ -68,10 +69,17 @@ def _chosen(program: Any, given: Any, predicate: _Predicate | None) -> list[Vari
     return list({var.name: var for var in tensors}.values())
 
 
+def _as_declared(var: Variable, value: Value) -> Value:
+    """A tensor may have been set from an array of another type, whose record would not load."""
+    if value.form.dtype == (dtype := numpy_type(var.dtype)):
+        return value
+    return Value.of(as_numbers(repr(var.name), value.array(), dtype), value.lod)
+
+
 def _values(variables: Iterable[Variable]) -> dict[str, Value]:
     values = global_scope().values
     try:
-        return {var.name: values[var.name] for var in variables}
+        return {var.name: _as_declared(var, values[var.name]) for var in variables}
     except KeyError as error:
         raise ModelError(
             f"the scope has no value for {error} to save. Run the startup program first"

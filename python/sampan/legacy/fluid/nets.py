@@ -59,7 +59,7 @@ def img_conv_group(
     pool_size: Any,
     conv_padding: Any = 1,
     conv_filter_size: Any = 3,
-    conv_act: str | None = None,
+    conv_act: Any = None,
     param_attr: Any = None,
     conv_with_batchnorm: Any = False,
     conv_batchnorm_drop_rate: Any = 0.0,
@@ -82,18 +82,19 @@ def img_conv_group(
     settings = (
         conv_filter_size,
         conv_padding,
+        conv_act,
         param_attr,
         conv_with_batchnorm,
         conv_batchnorm_drop_rate,
     )
     y = input
-    for count, size, padding, attr, normalises, rate in zip(
+    for count, size, padding, own_act, attr, normalises, rate in zip(
         conv_num_filter, *map(for_each, settings), strict=True
     ):
-        act = None if normalises else conv_act
+        act = None if normalises else own_act
         y = conv2d(y, count, size, padding=padding, param_attr=attr, use_cudnn=use_cudnn, act=act)
         if normalises:
-            y = batch_norm(y, conv_act)
+            y = batch_norm(y, own_act)
             y = dropout(y, rate) if rate else y
     return pool2d(y, pool_size, pool_type, pool_stride)
 

@@ -78,7 +78,8 @@ class PyReader:
     decorate_tensor_provider = decorate_batch_generator
 
     def _decorate(self, feeds: Callable[[], Iterator[dict[str, Any]]], places: Any) -> None:
-        self._feeds, self._places = feeds, len(places) if isinstance(places, list | tuple) else 1
+        count = len(places) if isinstance(places, list | tuple) else 1
+        self._feeds, self._places = feeds, integer("PyReader", "the number of places", count, 1)
 
     def _new_pass(self) -> Generator[dict[str, Any], None, None]:
         if self._feeds is None:
@@ -86,9 +87,9 @@ class PyReader:
         return read_ahead(self._feeds, self._capacity)
 
     def __call__(self) -> Iterator[list[Any]]:
-        """Yield lists with a feed for each place. The last may be shorter."""
+        """Yield lists with a feed for each place. Batches that are left over are dropped."""
         feeds = self._new_pass()
-        while group := list(itertools.islice(feeds, self._places)):
+        while len(group := list(itertools.islice(feeds, self._places))) == self._places:
             yield [list(feed.values()) for feed in group] if self._return_list else group
 
     __iter__ = __call__

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sampan.legacy.fluid._lowering.builder import Builder, Symbol, rule
+from sampan.legacy.fluid._lowering.builder import Builder, Symbol, per_sample, rule
 from sampan.legacy.fluid._types import BOOL, Shape, VarType, numpy_type
 
 _Binary = Callable[[Builder, Symbol, Symbol], Symbol]
@@ -31,6 +31,8 @@ _ARITHMETIC: dict[str, _Binary] = {
     "elementwise_sub": lambda b, x, y: x - y,
     "elementwise_mul": lambda b, x, y: x * y,
     "elementwise_div": _quotient,
+    "elementwise_floordiv": lambda b, x, y: truncated(b, x / y),
+    "elementwise_mod": lambda b, x, y: x - truncated(b, x / y) * y,
     "elementwise_pow": lambda b, x, y: b.op("power", x, y),
     "elementwise_max": lambda b, x, y: b.op(
         "where", b.op("less", x, y) + b.op("equal", x, y), y, x
@@ -217,6 +219,13 @@ def fill_constant(
     return b.constant(np.full(shape, filled_with(value, str_value))).but(dtype=numpy_type(dtype))
 
 
+def _row_per_sequence(b: Builder, x: Symbol) -> Symbol:
+    """Return any one number for each innermost sequence."""
+    steps = b.apply("fill_rows", [x], (1,), x, width=1, value=0)
+    level = "seq" if x.level == 2 else "non-seq"
+    return per_sample(b.layer("first_seq", {"input": steps}, (1,), agg_level=level), x.level - 1)
+
+
 @rule()
 def fill_constant_batch_size_like(
     b: Builder,
@@ -229,6 +238,8 @@ def fill_constant_batch_size_like(
     input_dim_idx: int = 0,
     output_dim_idx: int = 0,
 ) -> Symbol:
+    if input.lod_level and input_dim_idx == 0:
+        input = _row_per_sequence(b, input)
     extents = list(shape)
     extents[output_dim_idx] = input.shape[input_dim_idx]
     if extents[output_dim_idx] >= 0:

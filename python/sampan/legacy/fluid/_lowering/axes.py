@@ -133,7 +133,8 @@ def concat(b: Builder, x: list[Symbol], *, axis: int = 0) -> Symbol:
         if part.shape[1:] != joined.dims:
             b.current.refuse(f"its inputs have the shapes {x[0].shape} and {part.shape}")
         joined = b.layer("seq_concat", {"a": joined, "b": _one_sequence(b, part)}, joined.dims)
-    return b.without_offsets(joined)
+    rows = [part.shape[0] for part in x]
+    return b.without_offsets(joined).but(shape=(sum(rows) if min(rows) > 0 else -1, *joined.dims))
 
 
 @rule(gives="Y")

@@ -106,6 +106,11 @@ class Symbol:
         return self.builder.op("divide", self, other)
 
 
+def per_sample(y: Symbol, level: int = 0) -> Symbol:
+    """Describe a result with a row for each sequence of its input."""
+    return y.but(shape=(-1 if level else y.samples, *y.dims), level=level, layout=y.layer)
+
+
 @dataclasses.dataclass(eq=False)
 class Group:
     """A scan whose step is being written."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from sampan.legacy.fluid._lowering.arithmetic import lined_up
 from sampan.legacy.fluid._lowering.axes import across_rows, as_matrix, from_matrix, reduce_all
-from sampan.legacy.fluid._lowering.builder import Builder, Symbol, rule
-from sampan.legacy.fluid._lowering.sequences import lengths, per_sample, plain_sequence
+from sampan.legacy.fluid._lowering.builder import Builder, Symbol, per_sample, rule
+from sampan.legacy.fluid._lowering.sequences import lengths, plain_sequence
 from sampan.legacy.fluid._types import FLOAT32, INT32, INT64, Shape
 
 _CHUNK_SCHEMES = ("plain", "IOB", "IOE", "IOBES")  # in the engine's order
@@ -32,7 +32,8 @@ def _hard_cost(
     ids = _labels(b, label, scores)
     valid = b.apply("replace_id", [ids], (1,), ids, id=ignored, by=0).but(holds_ids=True)
     costs = b.op("where", b.op("equal", ids, ignored), 0, cost(scores, valid))
-    return from_matrix(b, costs.but(dtype=x.dtype), x, (1,))
+    last = () if len(label.shape) == len(x.shape) - 1 else (1,)  # as the label has it
+    return from_matrix(b, costs.but(dtype=x.dtype), x, last)
 
 
 def _soft_cost(b: Builder, log_p: Symbol, label: Symbol) -> Symbol:

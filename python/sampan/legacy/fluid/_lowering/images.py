@@ -1,5 +1,6 @@
 """Rules for convolution, pooling, batch norm, and cutting images into sequences."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,24 @@ def _take_or_zeros(b: Builder, x: Symbol, axis: int, places: Any) -> Symbol:
     return b.op("where", mask, y, 0).but(dtype=x.dtype)
 
 
+def _overhang(b: Builder, x: Symbol, padded: int, window: int, room: int) -> int:
+    """Return by how much a window exceeds the padded image along an axis.
+
+    Fluid rounds the number of steps towards zero, so it takes one if that is less than `room`.
+    """
+    if window - padded >= room:
+        b.current.refuse(
+            f"a window of {window} does not fit the images of {x.layer!r}, of the shape {x.shape}"
+        )
+    return max(window - padded, 0)
+
+
 def _window(
     x: Symbol, size: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil_mode: bool = False
 ) -> tuple[Shape, dict[str, Any]]:
     """Return the result's height and width, and the attributes of a classic image layer."""
     extent = tuple(
-        max((n + 2 * p - d * (k - 1) - 1 + ceil_mode * (s - 1)) // s + 1, 0)
+        (n + 2 * p - d * (k - 1) - 1 + ceil_mode * (s - 1)) // s + 1
         for n, k, s, p, d in zip(x.dims[1:], size, stride, padding, dilation, strict=True)
     )
     return extent, {
@@ -72,6 +85,8 @@ def conv2d(
         b.current.refuse(f"it needs {channels * groups} channels, but {x.layer!r} has {x.shape}")
     padding = []
     for axis, (before, after) in enumerate(_margins(paddings), 2):
+        window = dilations[axis - 2] * (size[axis - 2] - 1) + 1
+        after += _overhang(b, x, x.shape[axis] + before + after, window, strides[axis - 2])
         padding.append(before if before == after else 0)
         if before != after:
             b.require_small(x.shape[axis] + before + after)
@@ -105,10 +120,16 @@ def pool2d(
     before, after = zip(*_margins(paddings), strict=True)
     if adaptive or before != after:
         b.current.not_covered("adaptive pooling, or pooling with unequal padding on two sides")
-    extent, attrs = _window(x, ksize, strides, before, (1, 1), ceil_mode)
+    size = tuple(
+        k - _overhang(b, x, n + 2 * p, k, s + ceil_mode * (s - 1))
+        for n, k, s, p in zip(x.dims[1:], ksize, strides, before, strict=True)
+    )
+    extent, attrs = _window(x, size, strides, before, (1, 1), ceil_mode)
     attrs |= {"ceil_mode": ceil_mode, "exclude_mode": exclusive}
     kind = "first_max" if pooling_type == "max" else "average"
-    return b.layer("img_pool", {"input": x}, (x.dims[0], *extent), pool_type=kind, **attrs)
+    y = b.layer("img_pool", {"input": x}, (x.dims[0], *extent), pool_type=kind, **attrs)
+    share = math.prod(size) / math.prod(ksize)
+    return y * share if share < 1 and pooling_type == "avg" and not exclusive else y
 
 
 @rule(gives="Y")

@@ -5,16 +5,11 @@ from typing import Any
 import numpy as np
 
 from sampan.legacy.fluid._lowering.arithmetic import product
-from sampan.legacy.fluid._lowering.builder import Builder, Symbol, rule
+from sampan.legacy.fluid._lowering.builder import Builder, Symbol, per_sample, rule
 from sampan.legacy.fluid._types import FLOAT32, INT64, Shape, VarType, numpy_type
 
 _POOLS = {"SUM": "sum", "AVERAGE": "average", "SQRT": "squarerootn", "MAX": "max"}
 _ENDS = {"FIRST": "first_seq", "LAST": "last_seq"}
-
-
-def per_sample(y: Symbol, level: int = 0) -> Symbol:
-    """Describe a result with a row for each sequence of its input."""
-    return y.but(shape=(-1 if level else y.samples, *y.dims), level=level, layout=y.layer)
 
 
 def plain_sequence(b: Builder, x: Symbol) -> Symbol:

@@ -109,10 +109,24 @@ def gaussian_random(
     return Value.of(values)
 
 
+def _remainder(x: Any, y: Any) -> Any:
+    with np.errstate(divide="raise"):
+        return np.fmod(x, y)
+
+
+def _quotient(x: Any, y: Any) -> Any:
+    return (x - _remainder(x, y)) // y  # towards zero
+
+
 _ON_COUNTERS: dict[str, Callable[[Any, Any], Any]] = {
     "elementwise_add": np.add,
     "elementwise_sub": np.subtract,
     "elementwise_mul": np.multiply,
+    "elementwise_div": _quotient,
+    "elementwise_floordiv": _quotient,
+    "elementwise_mod": _remainder,
+    "elementwise_max": np.maximum,
+    "elementwise_min": np.minimum,
     "less_than": np.less,
     "less_equal": np.less_equal,
     "greater_than": np.greater,

@@ -96,12 +96,7 @@ def evaluate_shared(
     sums: dict[str, Value] = {}
     for number, (feed, device) in enumerate(zip(feeds, devices, strict=False)):
         own = context.branch(number)._replace(devices=device)
-        try:
-            shares.append(step.each.run(own, scope | sums | feed))
-        except EOFException:
-            if not shares:
-                raise
-            break  # the pass's last batches still train
+        shares.append(step.each.run(own, scope | sums | feed))
         sums |= {name: shares[-1][name] for name in step.sums.intersection(step.each.written)}
     first = shares[0] | sums
     for name in step.gradients:

@@ -77,7 +77,7 @@ class LoDTensor:
         """Return the array's shape."""
         return list(self.value.shape)
 
-    get_dims = shape  # as in 2018
+    get_dims = _get_dims = shape  # as in 2018, and as since
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.value.array(), dtype)

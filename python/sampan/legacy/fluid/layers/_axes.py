@@ -22,10 +22,12 @@ __all__ = [
 ]
 
 
-def _with_shape(kind: str, x: Variable, name: str | None, **attrs: Sequence[int]) -> Variable:
+def _with_shape(
+    kind: str, x: Variable, name: str | None, act: str | None = None, **attrs: Sequence[int]
+) -> Variable:
     sizes = {key: integers(kind.rstrip("2"), values) for key, values in attrs.items()}
-    stem = kind.replace("transpose2", "transpose")
-    return LayerHelper(stem, name).ops(kind, {"X": x}, "Out XShape", **sizes)[0]
+    helper = LayerHelper(kind.replace("transpose2", "transpose"), name)
+    return helper.activate(helper.ops(kind, {"X": x}, "Out XShape", **sizes)[0], act)
 
 
 def reshape(
@@ -38,8 +40,7 @@ def reshape(
 ) -> Variable:
     """Give the elements another shape, in which 0 copies an axis and -1 takes what is left."""
     require_defaults("reshape", actual_shape=actual_shape is not None)
-    y = _with_shape("reshape2", x, name, shape=shape)
-    return LayerHelper("reshape", y.name).activate(y, act)
+    return _with_shape("reshape2", x, name, act, shape=shape)
 
 
 def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Variable:

@@ -105,7 +105,7 @@ def fill_constant_batch_size_like(
     output_dim_idx: int = 0,
     force_cpu: bool = False,
 ) -> Variable:
-    """Return one number in that shape, with as many rows as the input."""
+    """Return one number in that shape, with a row for each of the input's rows or sequences."""
     kind, axes = (
         "fill_constant_batch_size_like",
         {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx},
