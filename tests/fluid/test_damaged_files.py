@@ -181,6 +181,21 @@ def test_the_limits_of_a_program(model, monkeypatch):
     refused("nested more than")
 
 
+def test_two_loops_may_not_give_one_sequence(model):
+    """Or else the work of loading would be the product of the loops and their results."""
+    with fluid.program_guard(model.program):
+        x, rnn = layers.data("steps", [1], lod_level=1), layers.DynamicRNN()
+        with rnn.block():
+            rnn.output(rnn.step_input(x))
+    top, body = model.program.blocks
+    with model.program.inner_block() as second:
+        second.vars, second.ops = body.vars, body.ops
+    test, loop = (next(x for x in top.ops if x.type == kind) for kind in ("less_than", "while"))
+    top.ops[-1:-1] = [test, Operator("while", loop.inputs, loop.outputs, {"sub_block": second.idx})]
+    save(model)
+    refused("an earlier loop")
+
+
 def mutated(message, chance):
     """Change one field, at any depth, so that the rest of the message can still be read."""
     fields = [[number, wire, x] for number, wire, x in protobuf.decode_fields(message)]

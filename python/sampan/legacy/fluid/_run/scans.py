@@ -45,6 +45,8 @@ def with_scans(block: Block, ops: Sequence[Operator]) -> list[Operator]:
             op = _as("sample_lengths", op, steps)
         elif op.type == "while" and (counter := _step_counter(op, writers)):
             op = _scan(op, block.program.block(op.attrs["sub_block"]), counter, writers, exits)
+            if not done.isdisjoint(op.output_arg_names):
+                op.refuse("an earlier loop gives the same sequence")
             done.update(op.output_arg_names)
         elif op.type == "array_to_lod_tensor" and _only(op, "Out", True) in done:
             continue
