@@ -339,3 +339,21 @@ def test_inference_sees_each_change_of_a_parameter(t):
         assert [t.exe.run(program, feed, [y])[0].item() for _ in range(2)] == [2 * number] * 2
     t.exe.run(feed=feed)
     assert t.exe.run(program, feed, [y])[0].item() == 4
+
+
+def test_an_integer_result_that_would_be_rounded_is_refused(t):
+    x = layers.data("x", [1], dtype="int64")
+    square = x * x
+    (exact,) = t.exe.run(feed={"x": np.array([[3], [4095]])}, fetch_list=[square])
+    assert exact.tolist() == [[9], [4095**2]]
+    with pytest.raises(sampan.NumericError, match="may have rounded"):
+        t.exe.run(feed={"x": np.array([[3], [4097]])}, fetch_list=[square])
+
+
+def test_a_persistable_feed_is_cut_into_shares_too(t, monkeypatch):
+    monkeypatch.setenv("CPU_NUM", "2")
+    x, y = layers.data("x", [1]), layers.data("y", [1])
+    y.persistable, total = True, x + y
+    rows = np.arange(4, dtype="float32")[:, None]
+    (found,) = fluid.ParallelExecutor(False).run([total.name], {"x": rows, "y": 10 * rows})
+    assert found.tolist() == (11 * rows).tolist()

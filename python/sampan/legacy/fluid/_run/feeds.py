@@ -42,7 +42,7 @@ def fed_value(var: Variable, given: Any, lod: Offsets | None = None) -> Value:
         given, lod = given.value.array(), given.value.lod
     array = np.atleast_1d(as_numbers(who, given, numpy_type(var.dtype), keeps_integers=True))
     check_offsets(who, lod, len(array))
-    is_whole = var.persistable or (var.shape == array.shape == (1,))
+    is_whole = (var.persistable and not var.is_data) or (var.shape == array.shape == (1,))
     value = Value.of(array.copy() if var.persistable else array, lod, has_rows=not is_whole)
     if var.shape[:1] == array.shape[:1]:  # an op may then move or multiply along the first axis
         value.form = value.form._replace(shape=array.shape)

@@ -19,6 +19,7 @@ from sampan.legacy.fluid._run.value import Value
 
 # Images of each size have a network of their own, and so may batches.
 _MOST_NETWORKS = 256
+_EXACT_BELOW = 2**24
 
 _UNCHANGED = (
     "Nothing was written to the scope. Look for NaN or huge numbers in the data, or try a lower "
@@ -186,6 +187,12 @@ def _value(result: _Result, output: _core.Value) -> Value:
     lod = [level.tolist() for level in output.offsets()] if form.level else []
     if form.dtype.kind == "f":
         return Value(output, shape, form, lod)
-    value = Value(_core.on_host(output).items().astype(form.dtype).reshape(shape), shape, form, lod)
+    items = _core.on_host(output).items()
+    if items.dtype.kind == "f" and not np.abs(items).max(initial=0) < _EXACT_BELOW:
+        raise NumericError(
+            f"{result.name.partition('#')[0]!r} has integers of 2**24 or more, which the engine's "
+            "float32 arithmetic may have rounded"
+        )
+    value = Value(items.astype(form.dtype).reshape(shape), shape, form, lod)
     value.marks_empty = result.marks_empty
     return value
