@@ -50,7 +50,7 @@ struct Queue {
 
 struct HostDevice {
   Queue queue;
-  std::map<std::uintptr_t, std::size_t> allocated;
+  std::map<void*, std::size_t> allocated;        // by real address, which LeakSanitizer can follow
   std::map<std::uintptr_t, std::size_t> blocks;  // those in use, with the bytes asked for
   std::size_t free_bytes = 0;
 };
@@ -207,13 +207,13 @@ void* allocate(std::size_t bytes) {
   if (bytes > device().free_bytes || posix_memalign(&block, kAlignment, bytes) != 0) return nullptr;
   device().free_bytes -= bytes;
   ++machine().counts.allocations;
-  device().allocated.emplace(bits_of(flipped(block)), bytes);
+  device().allocated.emplace(block, bytes);
   return flipped(block);
 }
 
 void release(void* block) {
   const auto lock = lock_machine();
-  device().free_bytes += device().allocated.extract(bits_of(block)).mapped();
+  device().free_bytes += device().allocated.extract(flipped(block)).mapped();
   queue().waiting.emplace_back([real = flipped(block)] { std::free(real); });
 }
 
