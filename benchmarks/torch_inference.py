@@ -35,7 +35,7 @@ def lstm(w, weights):
         )
 
     yield "padded", words, lambda x: classify(rnn(table[x[0]])[0], x[1])
-    yield "packed", words, lambda x: classify(run_packed(rnn, table[x[0]], x[1]), x[1])
+    yield "packed", words, lambda x: classify(run_packed(rnn, table[x[0]], x), x[1])
 
 
 def tagger(w, weights):
@@ -53,10 +53,10 @@ def tagger(w, weights):
     load(model.out.parameters(), [torch.cat([forward, backward]).T, out_bias])
 
     def run(x):
-        ids, lengths = x
+        ids, lengths, _ = x
         # Padding would reach the backward direction, so only a lone sample goes unpacked.
         rows = table[ids]
-        states = model.rnn(rows)[0] if len(lengths) == 1 else run_packed(model.rnn, rows, lengths)
+        states = model.rnn(rows)[0] if len(lengths) == 1 else run_packed(model.rnn, rows, x)
         return model.out(states).transpose(0, 1)
 
     yield "packed", words, run
