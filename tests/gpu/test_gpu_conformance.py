@@ -18,7 +18,7 @@ CASES = {
 HOST_OPS = """
     argmax_pool batched_norms beam_cross_entropy beam_search best_positions
     circular_correlation crop detect host_gradient image_gradient image_patches lambda_rank
-    maxout multibox_loss noise_candidates one_hot pad print prior_boxes require
+    maxout multibox_loss noise_candidates pad print prior_boxes require
     resize_bilinear response_norm roi_pool rotate row_conv row_conv_weight_gradient sample_ids
     scale_region scatter_rows select_rows selected_loss selected_loss_gradient selected_scores
     slice_channels sparse_column_sums sparse_square squared_table_gradient squared_table_matmul
