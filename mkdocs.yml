@@ -3,7 +3,7 @@ site_description: Deep learning for ragged and sparse data
 site_dir: build/manual
 strict: true
 use_directory_urls: false
-hooks: [scripts/manual/hooks.py]
+hooks: [scripts/manual/hooks.py, scripts/manual/language_switch.py]
 extra_css: [style.css]
 
 validation:
@@ -36,7 +36,8 @@ markdown_extensions:
 
 plugins:
   - search:
-      separator: '[\s\-,:!=\[\]()"`/]+|\.(?!\d)'
+      # jieba puts \u200b between Chinese words. The two ranges are Chinese punctuation.
+      separator: '[\s\-,:!=\[\]()"`/\u200b\u3000-\u303f\uff00-\uff1f“”]+|\.(?!\d)'
   - mkdocstrings:
       handlers:
         python:
@@ -55,22 +56,38 @@ plugins:
             show_signature_annotations: true
             show_source: false
 
-# The hooks make the pages under project/ from files outside docs/, and add the reference's.
+# The hooks make the pages under project/ from files outside docs/, and add the reference's. A page
+# shows only the menu of its own language.
 nav:
   - Home: index.md
-  - Starting:
+  - Get started:
       - install.md
+      - quickstart.md
       - start.md
       - concepts.md
+  - Learn from your data:
+      - In a shell: commands.md
+      - Tasks in Python: tasks.md
+      - pretrained.md
+      - tutorials/semantic-search.md
+      - tutorials/fine-tuning.md
+      - tables.md
+  - Build a network:
+      - python-api.md
+      - data.md
+      - sequences.md
+      - operators.md
+      - images-and-speech.md
+      - training.md
+      - files.md
+      - datasets.md
       - notebooks.md
       - from-pytorch.md
-  - Tutorials:
+  - Follow a tutorial:
       - tutorials/index.md
       - tutorials/regression.md
       - tutorials/text-classification.md
       - tutorials/sentiment.md
-      - tutorials/semantic-search.md
-      - tutorials/fine-tuning.md
       - tutorials/word-vectors.md
       - tutorials/recommendation.md
       - tutorials/tagging.md
@@ -80,45 +97,46 @@ nav:
       - tutorials/pretrained-resnet.md
       - tutorials/speech.md
       - tutorials/text-recognition.md
-  - Guides:
-      - Python API: python-api.md
-      - tasks.md
-      - commands.md
-      - pretrained.md
-      - data.md
-      - sequences.md
-      - operators.md
-      - images-and-speech.md
-      - training.md
-      - files.md
-  - Deploying:
+  - Run an old program:
+      - migrating.md
+      - fluid.md
+      - command-line.md
+      - v1-configs.md
+      - py-paddle.md
+  - Deploy a model:
       - deploying.md
       - serving.md
       - precision.md
       - c-library.md
       - onnx.md
-  - Clusters and GPUs:
+  - Use more hardware:
       - clusters.md
+      - launching.md
       - parameter-servers.md
       - fault-tolerance.md
       - gpu.md
-  - Classic PaddlePaddle:
-      - migrating.md
-      - command-line.md
-      - v1-configs.md
-      - py-paddle.md
-      - fluid.md
+  - See whether it fits:
+      - limits.md
+      - performance.md
+      - quality.md
+      - Benchmarks: project/benchmarks/README.md
+  - questions.md
   - Reference:
       - Modules: reference.md
-  - performance.md
-  - Benchmarks: project/benchmarks/README.md
-  - limits.md
-  - questions.md
-  - Developing:
+  - project/CHANGELOG.md
+  - Change Sampan:
       - architecture.md
       - extending.md
       - description.md
       - project/CONTRIBUTING.md
+      - testing.md
   - 中文:
-      - 简介: project/README.zh-CN.md
+      - 首页: index.zh-CN.md
+      - install.zh-CN.md
+      - quickstart.zh-CN.md
       - start.zh-CN.md
+      - concepts.zh-CN.md
+      - tasks.zh-CN.md
+      - pretrained.zh-CN.md
+      - migrating.zh-CN.md
+      - from-pytorch.zh-CN.md

@@ -82,7 +82,7 @@ def on_config(config):
 def on_files(files, config):
     origins.clear()
     origins.update({file.src_uri: DOCS / file.src_uri for file in files.documentation_pages()})
-    pending = [*origins.values(), *ROOT.glob("README.*.md")]
+    pending = list(origins.values())
     seen = set()
     while pending:
         path = pending.pop()

@@ -152,8 +152,10 @@ def test_the_snippets_of_the_data_manual(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sampan.dataset.imdb, "MD5", None)
     Path("reviews.csv").write_text("text,stars\ngood film,5\nbad film,1\n")
-    names = run_snippets("data.md", path_of_your_copy="reviews.csv")
+    names = run_snippets("data.md")
     assert sorted(names["again"]()) == [([0, 1], 0), ([0, 1], 4)]
+    run_snippets("datasets.md", paddle=sampan, path_of_your_copy="reviews.csv")
+    assert sampan.dataset.common.md5file("reviews.csv") == sampan.dataset.imdb.MD5
 
 
 def test_the_snippets_of_the_image_manual():

@@ -13,7 +13,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 manual = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts" / "manual" / "programs.py")))
-PAGES = [*sorted(manual.DOCS.rglob("*.md")), *ROOT.glob("README.*.md")]
+# test_translations.py holds the code of the Chinese pages equal to that of these.
+PAGES = [ROOT / "README.md", *sorted({*manual.DOCS.rglob("*.md")} - {*manual.DOCS.rglob("*.*.md")})]
 
 
 @pytest.mark.parametrize("page", list(filter(manual.program, PAGES)), ids=lambda page: page.stem)
@@ -28,11 +29,6 @@ def test_a_page_runs_and_prints_what_it_says(page, capsys):
         drawn = html.unescape(picture.read_text(encoding="utf-8"))
         for row in names["model"].summary().splitlines()[1:-1]:
             assert f">{row.split()[0]}<" in drawn, "run make docs-pictures"
-
-
-def test_both_languages_start_with_one_program():
-    english, chinese = (manual.program(manual.DOCS / f"start{x}.md") for x in ("", ".zh-CN"))
-    assert english.split() == chinese.split()
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
