@@ -27,7 +27,8 @@ theme:
       primary: teal
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - tables
   - toc:

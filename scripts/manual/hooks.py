@@ -54,6 +54,8 @@ def reference(path):
     options = {"heading_level": 2, "show_submodules": name in ("sampan.dataset", "sampan.reader")}
     if name == "sampan":
         options["members"] = TOP_NAMES + ERRORS
+    if name == "sampan.tasks":
+        options["inherited_members"] = True  # from private base classes, which have no page
     return f"# {name}\n\n::: {name}\n    options: {options}\n"
 
 
