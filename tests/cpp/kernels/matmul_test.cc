@@ -22,6 +22,8 @@ struct Shape {
 std::vector<Shape> shapes() {
   std::vector<Shape> all{{0, 3, 5},       {3, 0, 70},   {3, 5, 0},   {1, 1100, 150}, {14, 1030, 33},
                          {101, 300, 290}, {397, 5, 19}, {790, 9, 2}, {99, 2, 4200},  {2, 257, 1}};
+  // Each way of fetching ahead, with every remainder of the unrolled loop.
+  for (const Index rows : {4, 7, 16, 35, 95}) all.push_back({rows, 97 + (rows / 3), 130});
   for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
     for (const Index columns : {1, 2, 4, 8, 12, 16, 23, 32, 41, 48, 63, 64, 133})
       all.push_back({rows, 1 + ((rows * columns) % 11), columns});

@@ -30,9 +30,6 @@ namespace {
 constexpr hn::RebindToSigned<Tag> kSumsTag;
 using Sums = hn::Vec<decltype(kSumsTag)>;
 
-// So many rows are rounded at a time, and then meet all the panels.
-constexpr Index kRoundedRows = 24 * kTileRows;
-
 struct WidenedPairs {
   static constexpr Index kDepth = 2;
   using Item = std::int16_t;
@@ -78,7 +75,7 @@ struct ByteQuads {
 
 #if HWY_TARGET == HWY_AVX3
   static HWY_INLINE Sums add_products(Sums sums, Sums items, Sums weights) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(items.raw), "v"(weights.raw));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(items.raw), "v"(weights.raw));
     return sums;
   }
 #elif HWY_TARGET == HWY_NEON
@@ -168,18 +165,17 @@ HWY_INLINE RoundedRow round_row(const Real* row, Index size, typename Form::Item
   return {levels.step, levels.zero - offset};
 }
 
-template <class Form>
 struct RoundedFactors {
   const std::int8_t* items = nullptr;  // each group of K takes four bytes
   Index row_bytes = 0;
   const RoundedRow* rows = nullptr;
   const std::int8_t* panel = nullptr;
   Index groups = 0;
-  Lookahead<Form::kDepth * kPanelWidth> ahead;
 };
 
-template <class Form, int kRows>
-void multiply_rounded(const RoundedFactors<Form>& factors, const TileResult& result) {
+template <class Form, int kRows, class Ahead>
+void multiply_rounded(const RoundedFactors& factors, const TileResult& result,
+                      const Ahead& lookahead) {
   Tile<kRows, kPanelVectors>::prefetch_for(result);
   Sums sums[kRows][kPanelVectors];
   SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -187,25 +183,25 @@ void multiply_rounded(const RoundedFactors<Form>& factors, const TileResult& res
   }
   const std::int8_t* weights = factors.panel + sizeof(PanelHeader);
   const std::int8_t* items = factors.items;
-  const Index row_bytes = factors.row_bytes;
-  const auto ahead = factors.ahead;
-  std::uintptr_t next = ahead.start(factors.panel);
-  for (const std::int8_t* const end = items + (4 * factors.groups); items != end;
-       items += 4, weights += Form::kDepth * kPanelWidth) {
-    ahead.fetch(next);
+  Ahead ahead = lookahead;
+  const RowOffsets<kRows> offsets(factors.row_bytes);
+  for_each_weight_row(factors.groups, ahead, [&]() SAMPAN_INLINE_LAMBDA {
     Sums w[kPanelVectors];
     SAMPAN_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
       w[v] = Form::load_weights(weights + (v * kLanes * Form::kDepth));
     }
     SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
       std::int32_t word = 0;
-      std::memcpy(&word, items + (r * row_bytes), sizeof word);
+      std::memcpy(&word, items + offsets[r], sizeof word);
       const Sums group = hn::Set(kSumsTag, word);
       SAMPAN_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
         sums[r][v] = Form::add_products(sums[r][v], group, w[v]);
       }
     }
-  }
+    weights += Form::kDepth * kPanelWidth;
+    items += 4;
+    keep_in_register(items);
+  });
   const auto* header = reinterpret_cast<const PanelHeader*>(factors.panel);
   Tile<kRows, kPanelVectors> tile;
   tile.each([&](Vector& product, int r, Index j) SAMPAN_INLINE_LAMBDA {
@@ -218,25 +214,47 @@ void multiply_rounded(const RoundedFactors<Form>& factors, const TileResult& res
   tile.write(result);
 }
 
-template <class Form, int... kNumbers>
+template <class Form, class Ahead, int... kNumbers>
 constexpr auto rounded_tiles(std::integer_sequence<int, kNumbers...> /*numbers*/) {
-  return std::array{multiply_rounded<Form, kNumbers + 1>...};
+  return std::array{multiply_rounded<Form, kNumbers + 1, Ahead>...};
+}
+
+// All the strips times one panel. `next` is the panel after it.
+template <class Form, class Ahead>
+void multiply_panel(const Strips& strips, const RoundedFactors& all, const TileResult& result,
+                    Ahead ahead, Address next) {
+  static constexpr auto kTiles =
+      rounded_tiles<Form, Ahead>(std::make_integer_sequence<int, kTileRows>());
+  for (Index strip = 0; strip < strips.count(); ++strip) {
+    const Range rows = strips[strip];
+    RoundedFactors factors = all;
+    factors.items += rows.begin * all.row_bytes;
+    factors.rows += rows.begin;
+    ahead.start(next, strip);
+    kTiles[rows.size() - 1](factors, part_of(result, rows.begin, 0, result.columns), ahead);
+  }
 }
 
 template <class Form>
 void multiply(const Matmul& p, Range panels) {
-  static constexpr auto kTiles = rounded_tiles<Form>(std::make_integer_sequence<int, kTileRows>());
   using Item = typename Form::Item;
   if (p.rows == 0 || panels.empty()) return;
-  const Index block = even_part(p.rows, kRoundedRows);
+  const Index block = even_part(p.rows, kRowBlock);
   const Index stride = divide_up(p.inner, kLanes) * kLanes;
   const Buffer scratch(block * stride, sizeof(Item));
-  std::array<RoundedRow, kRoundedRows> rounded;
+  std::array<RoundedRow, kRowBlock> rounded;
   const TileResult whole{.addend = p.addend, .bias = p.bias, .out = p.out, .relu = p.relu};
   const Index bytes = panel_bytes<Form>(p.weights.inner);
   const auto* const packed = reinterpret_cast<const std::int8_t*>(p.packed);
-  RoundedFactors<Form> factors{.row_bytes = stride * Index{sizeof(Item)},
-                               .groups = divide_up(p.inner, Form::kDepth)};
+  const auto nth_panel = [&](Index i) {
+    return p.backwards ? panels.end - 1 - i : panels.begin + i;
+  };
+  const std::int8_t* const start = packed + (nth_panel(0) * bytes);
+  const Address after = p.stepwise ? address_of(start) : guess_next_weights(start);
+  RoundedFactors factors{.items = static_cast<const std::int8_t*>(scratch.data()),
+                         .row_bytes = stride * Index{sizeof(Item)},
+                         .rows = rounded.data(),
+                         .groups = divide_up(p.inner, Form::kDepth)};
   for (Index first = 0; first < p.rows; first += block) {
     const Strips strips({0, std::min(block, p.rows - first)});
     for (Index r = 0; r < std::min(block, p.rows - first); ++r) {
@@ -246,21 +264,16 @@ void multiply(const Matmul& p, Range panels) {
                                          static_cast<Item*>(scratch.data()) + (r * stride));
     }
     for (Index i = 0; i < panels.size(); ++i) {
-      const Index panel = p.backwards ? panels.end - 1 - i : panels.begin + i;
-      const Index column = panel * kPanelWidth;
-      factors.panel = packed + (panel * bytes);
-      factors.ahead = {};
-      for (Index strip = 0; strip < strips.count(); ++strip) {
-        const Range rows = strips[strip];
-        factors.items =
-            static_cast<const std::int8_t*>(scratch.data()) + (rows.begin * factors.row_bytes);
-        factors.rows = &rounded[rows.begin];
-        if (i + 1 < panels.size()) {
-          factors.ahead = {p.backwards ? -bytes : bytes, factors.groups, strip, strips.count()};
-        }
-        kTiles[rows.size() - 1](factors, part_of(whole, first + rows.begin, column,
-                                                 std::min(kPanelWidth, p.columns - column)));
-      }
+      const Index column = nth_panel(i) * kPanelWidth;
+      factors.panel = packed + (nth_panel(i) * bytes);
+      Address next = first + block < p.rows ? address_of(start) : after;
+      if (i + 1 < panels.size()) next = address_of(packed + (nth_panel(i + 1) * bytes));
+      const TileResult part =
+          part_of(whole, first, column, std::min(kPanelWidth, p.columns - column));
+      with_lookahead<Form::kDepth * kPanelWidth>(
+          factors.groups, strips.count(), [&](const auto& ahead) SAMPAN_INLINE_LAMBDA {
+            multiply_panel<Form>(strips, factors, part, ahead, next);
+          });
     }
   }
 }

@@ -17,6 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 namespace {
 
+// In a transposed product, so many items of packed panels are reused from the second-level cache by
+// up to so many strips.
+constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
+constexpr Index kMostStrips = 128;
+
 HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
   Vector rows[kLanes];
   SAMPAN_UNROLL for (int r = 0; r < kLanes; ++r) rows[r] = load(in.data + (r * in.stride));
@@ -152,8 +157,7 @@ void multiply_transposed(const TransposedMatmul& p) {
     return;
   }
   const Index k_block = even_part(p.inner, kKBlock);
-  const Index row_block =
-      even_part(divide_up(p.rows, kTileRows), 2 * kRowBlock / kTileRows) * kTileRows;
+  const Index row_block = even_part(divide_up(p.rows, kTileRows), kMostStrips) * kTileRows;
   const Index group =
       even_part(divide_up(p.columns, kPanelWidth), kGroupItems / kKBlock / kPanelWidth) *
       kPanelWidth;

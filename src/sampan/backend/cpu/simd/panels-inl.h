@@ -17,13 +17,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 
-// The packed weights that are reused from the second-level cache, in items.
-constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
 // Sums are rounded after each block of K, so this must not depend on the other sizes.
 constexpr Index kKBlock = 512;
-constexpr Index kRowBlock = 64 * kTileRows;
-// Up to this many rows stay in cache while the weights stream past, a panel at a time.
-constexpr Index kFewRows = 16 * kTileRows;
+// So many rows stay in the second-level cache while the weights stream past, a panel at a time.
+constexpr Index kRowBlock = 24 * kTileRows;
+constexpr Index kShortInner = 96;
+constexpr Index kRunItems = 1024;
 // Fewer independent sums than this leave the multipliers waiting.
 constexpr int kBusySums = 8;
 
@@ -116,60 +115,78 @@ HWY_INLINE void multiply_strip(Index rows, TileFactors factors, const TileResult
   }
 }
 
-template <int kPacking>
-using PanelLookahead = Lookahead<kPanelWidth * sizeof(Real) / kPacking>;
-
-template <int kPacking, int kRows>
-void multiply_tile_ahead(const TileFactors& factors, const TileResult& result,
-                         PanelLookahead<kPacking> ahead) {
+// For a whole panel, and an `a` whose rows are contiguous.
+template <int kPacking, int kRows, class Ahead>
+HWY_NOINLINE void multiply_tile_ahead(const TileFactors& factors, const TileResult& result,
+                                      const Ahead& ahead) {
   Tile<kRows, kPanelVectors>::prefetch_for(result);
   Tile<kRows, kPanelVectors> tile;
-  tile.template add_matmul<kPacking>(factors, kPanelWidth / kPacking, ahead);
+  tile.template add_matmul<kPacking>({.a = factors.a,
+                                      .row_stride = factors.row_stride,
+                                      .weights = factors.weights,
+                                      .inner = factors.inner},
+                                     kPanelWidth / kPacking, ahead);
   tile.write(result);
 }
 
-// As multiply_strip, for 4 to kTileRows rows and whole panels.
-template <int kPacking>
-HWY_INLINE void multiply_strip_ahead(Index rows, TileFactors factors, const TileResult& result,
-                                     PanelLookahead<kPacking> ahead) {
-  static constexpr std::array kTiles{multiply_tile_ahead<kPacking, 4>,
-                                     multiply_tile_ahead<kPacking, 5>,
-                                     multiply_tile_ahead<kPacking, kTileRows>};
-  for (Index first = 0; first < result.columns; first += kPanelWidth) {
-    kTiles[rows - 4](factors, part_of(result, 0, first, kPanelWidth), ahead);
-    factors.weights += factors.panel_stride;
+// All the strips times one whole panel, while they fetch the panel at `next`.
+template <int kPacking, class Ahead>
+void multiply_strips_ahead(const Strips& strips, TileFactors factors, const TileResult& result,
+                           Ahead ahead, Address next) {
+  static constexpr std::array kTiles{
+      multiply_tile_ahead<kPacking, 3, Ahead>, multiply_tile_ahead<kPacking, 4, Ahead>,
+      multiply_tile_ahead<kPacking, 5, Ahead>, multiply_tile_ahead<kPacking, kTileRows, Ahead>};
+  const Real* const a = factors.a;
+  for (Index strip = 0; strip < strips.count(); ++strip) {
+    const Range own = strips[strip];
+    factors.a = a + (own.begin * factors.row_stride);
+    ahead.start(next, strip);
+    kTiles[own.size() - 3](factors, part_of(result, own.begin, 0, kPanelWidth), ahead);
   }
 }
 
+// All the strips times all the panels of `result`.
+template <int kPacking = 1>
+HWY_NOINLINE void multiply_strips(const Strips& strips, TileFactors factors,
+                                  const TileResult& result) {
+  const Real* const a = factors.a;
+  for (Index strip = 0; strip < strips.count(); ++strip) {
+    const Range own = strips[strip];
+    factors.a = a + (own.begin * factors.row_stride);
+    multiply_strip<kPacking>(own.size(), factors, part_of(result, own.begin, 0, result.columns));
+  }
+}
+
+// `next` is where the weights of the block after this one begin.
 template <int kPacking>
-void multiply_block(const Matmul& p, Range rows, Range panels, bool more_panels) {
+void multiply_block(const Matmul& p, Range rows, Range panels, Address next) {
   const Index first = panels.begin * kPanelWidth;
   const Index columns = std::min(p.columns, panels.end * kPanelWidth) - first;
   const Strips strips(rows);
   const Index block = even_part(p.inner, kKBlock);
+  // Four rows or more make strips of at least three.
+  const bool fetches = !p.stepwise && columns == kPanelWidth && rows.size() >= 4;
   TileResult result{.addend = p.addend, .bias = p.bias, .out = p.out};
   Index k = 0;
   do {
-    TileFactors factors{.row_stride = p.a.stride,
-                        .weights = p.packed + (((first * p.inner) + (k * kPanelWidth)) / kPacking),
-                        .panel_stride = p.inner * kPanelWidth / kPacking,
-                        .inner = std::min(block, p.inner - k)};
-    result.relu = p.relu && k + block >= p.inner;
-    // After the last block of K comes the first of the next panels.
-    const Index next = k + block < p.inner ? block : (panels.size() * p.inner) - k;
-    const bool fetches =
-        !p.stepwise && (more_panels || k + block < p.inner) && columns % kPanelWidth == 0;
-    for (Index strip = 0; strip < strips.count(); ++strip) {
-      const Range own = strips[strip];
-      const TileResult part = part_of(result, own.begin, first, columns);
-      factors.a = p.a.data + (own.begin * p.a.stride) + k;
-      if (!fetches || own.size() < 4) {
-        multiply_strip<kPacking>(own.size(), factors, part);
-      } else {
-        multiply_strip_ahead<kPacking>(own.size(), factors, part,
-                                       {next * kPanelWidth * Index{sizeof(Real)} / kPacking,
-                                        factors.inner, strip, strips.count()});
-      }
+    const TileFactors factors{
+        .a = p.a.data + k,
+        .row_stride = p.a.stride,
+        .weights = p.packed + (((first * p.inner) + (k * kPanelWidth)) / kPacking),
+        .panel_stride = p.inner * kPanelWidth / kPacking,
+        .inner = std::min(block, p.inner - k)};
+    const bool is_last = k + block >= p.inner;
+    result.relu = p.relu && is_last;
+    const TileResult part = part_of(result, 0, first, columns);
+    if (fetches) {
+      const Address after =
+          is_last ? next : address_of(factors.weights + (block * kPanelWidth / kPacking));
+      with_lookahead<kPanelWidth * sizeof(Real) / kPacking>(
+          factors.inner, strips.count(), [&](const auto& ahead) SAMPAN_INLINE_LAMBDA {
+            multiply_strips_ahead<kPacking>(strips, factors, part, ahead, after);
+          });
+    } else {
+      multiply_strips<kPacking>(strips, factors, part);
     }
     result = {.addend = {p.out.data, p.out.stride}, .out = p.out};
     k += block;
@@ -179,18 +196,25 @@ void multiply_block(const Matmul& p, Range rows, Range panels, bool more_panels)
 template <int kPacking>
 void multiply_panels(const Matmul& p, Range panels) {
   if (p.rows == 0 || panels.empty()) return;
-  const Index panel_items =
-      std::max<Index>(1, even_part(p.inner, kKBlock)) * kPanelWidth / kPacking;
-  const Index group =
-      p.rows <= kFewRows ? panels_for(p.rows) : std::clamp<Index>(kGroupItems / panel_items, 1, 64);
+  // With little to sum for each result, writing them is the work, and that is faster in long runs.
+  const bool writes_runs = p.inner <= kShortInner && p.rows > kRowBlock / 2;
+  const Index group = writes_runs ? kRunItems / kPanelWidth : panels_for(p.rows);
   const Index groups = divide_up(panels.size(), group);
+  const auto first_panel = [&](Index i) {
+    return panels.begin + ((p.backwards ? groups - 1 - i : i) * group);
+  };
+  const auto weights_of = [&](Index i) {
+    return p.packed + (first_panel(i) * p.inner * kPanelWidth / kPacking);
+  };
+  const Address after = p.stepwise ? 0 : guess_next_weights(weights_of(0));
   const Index block = even_part(p.rows, kRowBlock);
   for (Index row = 0; row < p.rows; row += block) {
     for (Index i = 0; i < groups; ++i) {
-      const Index panel = panels.begin + ((p.backwards ? groups - 1 - i : i) * group);
-      multiply_block<kPacking>(p, {row, std::min(p.rows, row + block)},
-                               {panel, std::min(panels.end, panel + group)},
-                               panel + group < panels.end);
+      const bool is_last = i + 1 == groups && row + block >= p.rows;
+      multiply_block<kPacking>(
+          p, {row, std::min(p.rows, row + block)},
+          {first_panel(i), std::min(panels.end, first_panel(i) + group)},
+          is_last ? after : address_of(weights_of(i + 1 < groups ? i + 1 : 0)));
     }
   }
 }

@@ -28,14 +28,8 @@ Index scratch_size(Index keys, Index head_size) {
 }
 
 // out = a * panels + addend, where a has `rows` rows.
-HWY_NOINLINE void multiply_rows(Index rows, TileFactors factors, const TileResult& result) {
-  const Real* const a = factors.a;
-  const Strips strips({0, rows});
-  for (Index strip = 0; strip < strips.count(); ++strip) {
-    const Range own = strips[strip];
-    factors.a = a + (own.begin * factors.row_stride);
-    multiply_strip(own.size(), factors, part_of(result, own.begin, 0, result.columns));
-  }
+HWY_INLINE void multiply_rows(Index rows, const TileFactors& factors, const TileResult& result) {
+  multiply_strips(Strips({0, rows}), factors, result);
 }
 
 // One head of up to kPanelWidth queries of one sequence.

@@ -9,6 +9,7 @@
 #endif
 
 #include "sampan/backend/cpu/microkernels.h"
+#include "sampan/backend/cpu/simd/lookahead-inl.h"
 #include "sampan/backend/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,40 +19,6 @@ namespace sampan::cpu::HWY_NAMESPACE {
 constexpr int kTileRows = 6;
 constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
 constexpr Index kPanelWidth = kPanelVectors * kLanes;
-
-// Fetches the next weights into the second-level cache while tiles work on the present ones, which
-// would otherwise leave the memory idle after the first strip of rows. Each strip takes a share.
-template <Index kRowBytes>
-class Lookahead {
- public:
-  Lookahead() = default;
-  // The next weights lie `distance` bytes from the present ones, and have `rows` rows.
-  Lookahead(Index distance, Index rows, Index strip, Index strips)
-      : step_(divide_up(kRowBytes, strips)), distance_(distance + (strip * rows * step_)) {}
-
-  std::uintptr_t start(const void* present) const {
-    return reinterpret_cast<std::uintptr_t>(present) + distance_;
-  }
-
-  // Once for each row of the present weights. The address need not exist, hence the integer.
-  HWY_INLINE void fetch(std::uintptr_t& address) const {
-    constexpr Index kLines = divide_up(kRowBytes, 128);
-    SAMPAN_UNROLL for (Index line = 0; line < kLines; ++line) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address + (64 * line)), 0, 2);
-    }
-    address += step_;
-  }
-
- private:
-  Index step_ = 0;
-  Index distance_ = 0;
-};
-
-struct NoLookahead {
-  static std::uintptr_t start(const void* /*present*/) { return 0; }
-  static void fetch(std::uintptr_t& /*address*/) {}
-};
 
 struct TileFactors {
   const Real* a = nullptr;  // item (r, k) is a[r * row_stride + k * k_stride]
@@ -95,6 +62,52 @@ HWY_INLINE Vector load_weights(const Real* row, int v) {
   return hn::BitCast(kTag, v % 2 == 0 ? hn::ShiftLeft<kHalf>(bits) : hn::And(bits, upper_half));
 }
 
+template <Index kTimes, class Body>
+HWY_INLINE void repeat(const Body& body) {
+  body();
+  if constexpr (kTimes > 1) repeat<kTimes - 1>(body);
+}
+
+template <class Ahead, class Body>
+HWY_INLINE void for_each_weight_row(Index rows, Ahead& ahead, const Body& body) {
+  for (Index turns = rows / kUnrolledRows; turns > 0; --turns) {
+    ahead.fetch();
+    repeat<kUnrolledRows>(body);
+  }
+  for (Index rest = rows % kUnrolledRows; rest > 0; --rest) body();
+}
+
+// Hides where a number came from, or GCC would compute it again in each turn of an unrolled loop.
+template <class Number>
+HWY_INLINE void keep_in_register(Number& number) {
+  if constexpr (kUnrolledRows > 1) asm("" : "+r"(number));
+}
+
+template <int kRows>
+class RowOffsets {
+ public:
+  HWY_INLINE explicit RowOffsets(Index stride) {
+    SAMPAN_UNROLL for (int r = 1; r < kRows; ++r) {
+      offsets_[r] = r * stride;
+      if (!__builtin_constant_p(stride)) keep_in_register(offsets_[r]);
+    }
+  }
+
+  HWY_INLINE Index operator[](int row) const { return offsets_[row]; }
+
+ private:
+  Index offsets_[kRows] = {};
+};
+
+// sum += a * b. Left to itself, GCC reorders an unrolled loop until it runs out of registers.
+HWY_INLINE void add_product(Vector a, Vector b, Vector& sum) {
+#if (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) && !defined(SAMPAN_DOUBLE)
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 // Each sum is one chain in order of K, so the tile's shape never changes its bits.
 template <int kRows, int kVectors>
 class Tile {
@@ -106,27 +119,26 @@ class Tile {
   // With a packing of 2, each packed Real holds the upper halves of two weights: see load_weights.
   template <int kPacking = 1, class Ahead = NoLookahead>
   HWY_INLINE void add_matmul(const TileFactors& factors,
-                             Index weight_stride = kPanelWidth / kPacking, const Ahead ahead = {}) {
+                             Index weight_stride = kPanelWidth / kPacking, Ahead ahead = {}) {
     const Real* a = factors.a;
     const Real* weights = factors.weights;
-    const Index row_stride = factors.row_stride;
+    const RowOffsets<kRows> offsets(factors.row_stride);
     const Index k_stride = factors.k_stride;
     const Index panel_stride = factors.panel_stride;
-    const Real* const end = weights + (factors.inner * weight_stride);
-    std::uintptr_t next = ahead.start(weights);
-    for (; weights != end; weights += weight_stride, a += k_stride) {
-      ahead.fetch(next);
+    for_each_weight_row(factors.inner, ahead, [&]() SAMPAN_INLINE_LAMBDA {
       Vector w[kVectors];
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
         w[v] =
             load_weights<kPacking>(weights + (v / kPanelVectors * panel_stride), v % kPanelVectors);
       }
       SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vector item = splat(a[r * row_stride]);
-        SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] =
-            hn::MulAdd(item, w[v], sums_[r][v]);
+        const Vector item = splat(a[offsets[r]]);
+        SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) add_product(item, w[v], sums_[r][v]);
       }
-    }
+      weights += weight_stride;
+      a += k_stride;
+      keep_in_register(a);
+    });
   }
 
   // The same for one panel, where item (r, k) is rows[r][offsets[k]].
@@ -163,13 +175,9 @@ class Tile {
 
   // Starts to fetch what write() will touch.
   static HWY_INLINE void prefetch_for(const TileResult& result) {
-    for (int r = 0; r < kRows; ++r) {
-      SAMPAN_UNROLL for (Index j = 0; j < kWidth; j += kLineItems) {
-        prefetch(result.out.data, (r * result.out.stride) + j);
-        if (result.addend.data != nullptr)
-          prefetch(result.addend.data, (r * result.addend.stride) + j);
-      }
-    }
+    prefetch_rows({result.out.data, result.out.stride});
+    if (result.addend.data != nullptr && result.addend.data != result.out.data)
+      prefetch_rows(result.addend);
   }
 
   // Calls visit(sum, row, column) for each vector.
@@ -182,6 +190,13 @@ class Tile {
 
  private:
   static constexpr Index kWidth = kVectors * kLanes;
+
+  static HWY_INLINE void prefetch_rows(ConstMatrix matrix) {
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+      SAMPAN_UNROLL for (Index j = 0; j < kWidth; j += kLineItems)
+          prefetch(matrix.data, (r * matrix.stride) + j);
+    }
+  }
 
   HWY_INLINE void add(ConstMatrix terms) {
     each([=](Vector& sum, int r, Index j)
