@@ -11,7 +11,7 @@ import pytest
 
 import sampan
 from sampan import _core, data_type, layer
-from sampan.pretrained import _encoder, _progress, _tokenizer, load
+from sampan.pretrained import _batching, _progress, _tokenizer, load
 from sampan.pretrained._spans import spans_of
 from tiny_encoders import KINDS, LABELS, POSITIONS, SIZE, TEXTS, Tiny, assert_close
 
@@ -98,7 +98,9 @@ def test_a_result_has_the_same_bits_in_any_batch(tmp_path, monkeypatch, precisio
     infer = encoder.score if head else encoder.embed
     alone = np.concatenate([infer([text]) for text in TEXTS] * 7)
     np.testing.assert_array_equal(infer(TEXTS * 7), alone)
-    monkeypatch.setattr(_encoder, "TOKENS_PER_THREAD", 40)
+    np.testing.assert_array_equal(infer(TEXTS * 280), np.concatenate([alone] * 40))  # in streams
+    monkeypatch.setattr(_batching, "TOKENS_PER_THREAD", 40)
+    monkeypatch.setattr(_batching, "STREAM_TOKENS", 10)
     monkeypatch.setattr(_tokenizer, "_CHUNK_TEXTS", 8)
     sampan.init(threads=1)
     np.testing.assert_array_equal(infer(text for text in TEXTS * 7), alone)
@@ -183,6 +185,7 @@ def test_memory_does_not_grow_with_the_texts(tmp_path, no_garbage):
 def test_only_long_work_shows_progress(tiny, monkeypatch, capsys):
     encoder = load(tiny.folder)
     monkeypatch.setattr("sampan.trainer._progress.is_watched", lambda: True)
+    monkeypatch.setattr(_batching, "CALL_TOKENS", 100)
     for delay in (1e9, 0):
         monkeypatch.setattr(_progress, "DELAY_SECONDS", delay)
         encoder.embed(TEXTS * 40)
@@ -306,3 +309,34 @@ def test_a_layer_refuses_other_ids(tmp_path):
         encoder.layer(small)
     with pytest.raises(sampan.ModelError, match="mpnet has none"):
         encoder.layer(ids_for(encoder), segments=small)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 32])
+@pytest.mark.parametrize(("count", "longest"), [(1, 9), (3, 512), (40, 30), (900, 40), (700, 512)])
+def test_batches_hold_each_text_once_and_are_bounded(threads, count, longest):
+    lengths = np.random.default_rng(count).integers(0, longest + 1, count).tolist()
+    calls = list(_batching.calls(lengths, threads, 10**7))
+    assert [text for call in calls for batch in call for text in batch] == list(range(count))
+    for call in calls:
+        sizes = [sum(lengths[text] for text in batch) for batch in call]
+        assert sum(sizes) <= _batching.CALL_TOKENS * threads + longest
+        assert max(sizes) <= 512 * (threads if len(call) == 1 else 1) + longest
+        assert len(call) == 1 or len(call) >= 2 * threads  # no thread is left idle
+
+
+def test_streams_pack_the_weights_once(tiny, no_garbage):
+    def bytes_held(texts):
+        before = _core.memory_statistics()["live_bytes"]
+        encoder = load(tiny.folder)
+        encoder.embed(texts)
+        return _core.memory_statistics()["live_bytes"] - before
+
+    assert bytes_held(TEXTS * 400) == pytest.approx(bytes_held(TEXTS), rel=0.1)
+
+
+def test_an_error_in_one_stream_is_raised(tiny):
+    encoder = load(tiny.folder)
+    good, bad = (encoder._tokenizer._backend.encode("the boat") for _ in range(2))
+    bad.pad(POSITIONS + 1, pad_id=4)
+    with pytest.raises(sampan.Error, match=str(POSITIONS + 1)):
+        encoder._forward("embedding", [[good] * POSITIONS] * 5 + [[bad], [good]], False)

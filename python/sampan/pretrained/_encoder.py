@@ -23,6 +23,7 @@ from sampan._model import Model
 from sampan._runtime.network import REAL
 from sampan.attr import Param
 from sampan.parameters import Parameters
+from sampan.pretrained._batching import calls
 from sampan.pretrained._config import Config
 from sampan.pretrained._modules import MEAN
 from sampan.pretrained._network import PREFIX, WORDS, Builder, inference_network
@@ -30,9 +31,6 @@ from sampan.pretrained._progress import Progress
 from sampan.pretrained._spans import Span, spans_of
 from sampan.pretrained._tokenizer import Tokenizer
 
-# A batch holds at most this many tokens for each thread, and one text more. With fewer, reading the
-# weights takes longer than using them; with more, the values between layers leave the cache.
-TOKENS_PER_THREAD = 512
 NEW_WEIGHTS_STD = 0.02
 
 _FORMAT_VERSION = 1
@@ -262,26 +260,35 @@ class Encoder:
     ) -> Iterator[tuple[list[Any], NDArray[Any]]]:
         """Yield each batch's encodings, and the rows that a layer gives for them."""
         progress = Progress(who, operator.length_hint(texts))
+        config, threads = self._config, _core.running_thread_count()
+        weights = config.num_layers * config.size * (4 * config.size + 2 * config.inner_size)
         try:
             for chunk in self._tokenizer.encode(who, texts, pairs, offsets):
-                for encodings in _batches(chunk):
-                    yield encodings, self._forward(output, encodings, pairs)
-                    progress.advance(len(encodings))
+                for parts in calls(list(map(len, chunk)), threads, weights):
+                    batches = [chunk[part.start : part.stop] for part in parts]
+                    yield from zip(batches, self._forward(output, batches, pairs), strict=True)
+                    progress.advance(sum(map(len, parts)))
         finally:
             progress.close()
 
-    def _forward(self, output: str, encodings: list[Any], pairs: bool) -> NDArray[Any]:
+    def _forward(self, output: str, batches: list[list[Any]], pairs: bool) -> list[NDArray[Any]]:
+        order = sorted(range(len(batches)), key=lambda i: -sum(map(len, batches[i])))
+        fed = [self._feed(batches[i], pairs) for i in order]
+        results = self._network.core.infer_in_streams([output], fed, self._values)
+        rows = {}
+        for i, (result,) in zip(order, results, strict=True):
+            assert result.value is not None
+            rows[i] = result.value.items().reshape(-1, self._sizes[output])
+        return [rows[i] for i in range(len(batches))]
+
+    def _feed(self, encodings: list[Any], pairs: bool) -> _core.Batch:
         batch = _core.Batch()
         batch.add_cells(self._slots["ids"], [encoding.ids for encoding in encodings])
         if self._config.reads_segments:
             batch.add_cells(self._slots["segments"], [one.type_ids for one in encodings])
         elif pairs and self._config.num_segments > 1 and any(any(e.type_ids) for e in encodings):
             raise ModelError("score was given a pair, but this model was trained on single texts")
-        # Nothing here is random, so the process's seed is neither read nor advanced.
-        (result,), _ = self._network.core.infer([output], batch, self._values, 0, 0)
-        assert result.value is not None
-        rows: NDArray[Any] = result.value.items()
-        return rows.reshape(-1, self._sizes[output])
+        return batch
 
 
 def _columns(chunks: Iterable[list[Any]], fields: list[str]) -> list[Ragged]:
@@ -293,16 +300,3 @@ def _columns(chunks: Iterable[list[Any]], fields: list[str]) -> list[Ragged]:
             found.append(np.fromiter(items, np.int64))
         lengths += map(len, encodings)
     return [Ragged(np.concatenate(found), [np.cumsum(lengths)]) for found in pieces.values()]
-
-
-def _batches(encodings: list[Any]) -> Iterator[list[Any]]:
-    """Cut a chunk into batches of about equal numbers of tokens."""
-    lengths = list(map(len, encodings))
-    total, most = sum(lengths), TOKENS_PER_THREAD * _core.thread_count()
-    if total <= most:
-        yield encodings
-        return
-    count = -(-total // most)
-    cuts = np.searchsorted(np.cumsum(lengths), np.arange(1, count) * total / count) + 1
-    for start, end in itertools.pairwise(sorted({0, *cuts.tolist(), len(encodings)})):
-        yield encodings[start:end]

@@ -19,6 +19,7 @@
 #include "sampan/base/buffer.h"
 #include "sampan/base/error.h"
 #include "sampan/base/machine.h"
+#include "sampan/base/single_thread.h"
 #include "sampan/base/spin.h"
 
 namespace sampan {
@@ -282,6 +283,7 @@ class EvenParts {
 
 int thread_count() {
   if (active_memory() != nullptr) return 1;  // a GPU takes each job whole
+  if (SingleThreadScope::is_active()) return 1;
   if (const int chosen = chosen_threads; chosen != 0) return chosen;
   int count = default_threads;
   if (count == 0) default_threads = count = find_default_threads();

@@ -22,6 +22,7 @@
 #include "sampan/layers/output_shape.h"
 #include "sampan/runtime/beam_results.h"
 #include "sampan/runtime/precision.h"
+#include "sampan/runtime/streams.h"
 
 namespace nb = nanobind;
 
@@ -102,6 +103,7 @@ void bind_settings(nb::module_& module) {
   module.attr("real_bytes") = sizeof(Real);
   module.attr("max_threads") = kMaxThreads;
   module.def("thread_count", &thread_count);
+  module.def("running_thread_count", &running_thread_count);
   module.def("set_thread_count", &set_thread_count, Unlocked());
   module.def("backend_name", [] { return std::string(cpu_backend().name); });
   module.def("release_cached_buffers", &release_cached_buffers, Unlocked());
@@ -309,7 +311,19 @@ void bind_runtime(nb::module_& module) {
                 {.key = RandomKey(seed).child("infer").child(call), .poll = WithoutGil::poll});
             return std::pair(run.outputs(), Messages(run.effects().log, run.effects().warnings));
           },
-          Unlocked(), "Returns the outputs, and the lines to log with the warnings.");
+          Unlocked(), "Returns the outputs, and the lines to log with the warnings.")
+      .def(
+          "infer_in_streams",
+          [](const Network& network, Names outputs, const std::vector<FedBatch>& fed,
+             const ParameterSet& parameters) {
+            const FlushDenormals flush;
+            std::vector<Batch> batches;
+            batches.reserve(fed.size());
+            for (const FedBatch& batch : fed) batches.push_back(batch.values);
+            return forward_in_streams(network, {Mode::kTest, std::move(outputs)}, batches,
+                                      parameters, {.poll = WithoutGil::poll});
+          },
+          Unlocked(), "Returns each batch's outputs, for a network that draws and logs nothing.");
 }
 
 }  // namespace
