@@ -9,8 +9,10 @@ import numpy as np
 # fewer, the threads meet too often; with more, the values between layers leave the cache.
 TOKENS_PER_THREAD = 512
 # A batch that one thread takes alone has values that fit that core's own cache. Each such batch
-# reads all the weights, so many threads need longer ones to stay within the memory's bandwidth.
+# reads all the weights, so many threads need longer ones to stay within the memory's bandwidth,
+# and so does a model whose weights no cache holds.
 STREAM_TOKENS = 132
+_MOST_CACHED_WEIGHTS = 1 << 24
 _STREAM_TOKENS_PER_THREAD = 32
 # With fewer batches for each thread, waiting for the last one costs more than streams gain.
 _FEWEST_BATCHES = 4
@@ -28,7 +30,8 @@ def calls(lengths: list[int], threads: int, weights: int) -> Iterator[list[range
     if sum(lengths) <= STREAM_TOKENS:
         yield [range(len(lengths))]
         return
-    tokens = max(STREAM_TOKENS, min(_STREAM_TOKENS_PER_THREAD * threads, TOKENS_PER_THREAD))
+    fewest = STREAM_TOKENS if weights <= _MOST_CACHED_WEIGHTS else 2 * STREAM_TOKENS
+    tokens = max(fewest, min(_STREAM_TOKENS_PER_THREAD * threads, TOKENS_PER_THREAD))
     share = min(CALL_TOKENS, max(_CALL_PRODUCTS // weights, 2 * _FEWEST_BATCHES * tokens))
     for texts in _even_parts(lengths, range(len(lengths)), share * threads):
         own = lengths[texts.start : texts.stop]

@@ -57,6 +57,8 @@ class Encoder:
         self._slots = {name: one.slot for name, one in Feeder(self._network, None).inputs.items()}
         self._sizes = {"embedding": model._network.layers["embedding"]["size"]}
         self._sizes["logits"] = len(config.labels)
+        # The weights by which each token is multiplied.
+        self._work = config.num_layers * config.size * (4 * config.size + 2 * config.inner_size)
 
     @property
     def labels(self) -> list[str]:
@@ -260,11 +262,9 @@ class Encoder:
     ) -> Iterator[tuple[list[Any], NDArray[Any]]]:
         """Yield each batch's encodings, and the rows that a layer gives for them."""
         progress = Progress(who, operator.length_hint(texts))
-        config, threads = self._config, _core.running_thread_count()
-        weights = config.num_layers * config.size * (4 * config.size + 2 * config.inner_size)
         try:
             for chunk in self._tokenizer.encode(who, texts, pairs, offsets):
-                for parts in calls(list(map(len, chunk)), threads, weights):
+                for parts in calls(list(map(len, chunk)), _core.running_thread_count(), self._work):
                     batches = [chunk[part.start : part.stop] for part in parts]
                     yield from zip(batches, self._forward(output, batches, pairs), strict=True)
                     progress.advance(sum(map(len, parts)))

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "compare.h"
+#include "sampan/backend/elementwise.h"
 #include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
 
 namespace sampan::test {
 namespace {
@@ -134,6 +136,36 @@ TEST_CASE("no split of rows or panels changes the bits of a product") {
                    }
                  });
   }
+}
+
+TEST_CASE("an epilogue meets each result once, however threads share the product") {
+  const ElementwiseProgram add_one{
+      .inputs = 1,
+      .code = {{.opcode = Opcode::kAffine, .a = 0, .alpha = 1, .beta = 1}},
+      .outputs = {1}};
+  for (const Shape shape :
+       {Shape{0, 4, 9}, Shape{13, 300, 411}, Shape{301, 20, 700}, Shape{700, 20, 99}}) {
+    for (const CpuBackend* backend : cpu_backends()) {
+      Arena arena;
+      const WeightView view{arena.random(shape.inner * shape.columns), shape.inner, shape.columns};
+      const Array<Real> weights = backend->matmul->pack(view, nullptr);
+      std::vector<Real> expected(shape.rows * shape.columns);
+      Matmul p = matmul_of(arena, shape, weights);
+      p.weights = view;
+      p.out = {expected.data(), shape.columns};
+      backend->matmul->multiply_serial(p);
+      for (Real& item : expected) item += 1;
+      for (const int threads : {1, 2, 3}) {
+        set_thread_count(threads);
+        std::vector<Real> out(expected.size(), kNaN);
+        p.out.data = out.data();
+        p.epilogue = &add_one;
+        backend->matmul->multiply(p);
+        CHECK(out == expected);
+      }
+    }
+  }
+  set_thread_count(0);
 }
 
 TEST_CASE("multiply_transposed agrees with the reference") {

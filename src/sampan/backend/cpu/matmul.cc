@@ -17,6 +17,7 @@ constexpr Index kRowMultiple = 12;
 constexpr Index kColumnMultiple = 64;
 // An epilogue follows each block of about this many results, while they are still in cache.
 constexpr Index kEpilogueBlock = Index{1} << 16;
+constexpr Index kEpilogueRows = 12 * kRowMultiple;
 
 Matmul rows_of(Matmul matmul, Range rows) {
   matmul.rows = rows.size();
@@ -81,12 +82,24 @@ void run_epilogue(const CpuBackend& backend, const Matmul& matmul) {
                            matmul.columns);
 }
 
+// On the thread that has just written those columns.
+void run_epilogue(const CpuBackend& backend, const Matmul& matmul, Range columns) {
+  if (columns.size() == matmul.columns) return run_epilogue(backend, matmul);
+  for (Index row = 0; row < matmul.rows; ++row) {
+    Real* const items = matmul.out.data + (row * matmul.out.stride) + columns.begin;
+    const Operand in{items};
+    backend.elementwise->run(*matmul.epilogue, {&in, 1}, {&items, 1}, 1, columns.size());
+  }
+}
+
 void multiply_serial(const CpuBackend& backend, const Matmul& matmul) {
   const PanelKernels micro(backend, matmul.weights);
   const Range panels = micro.panels(matmul.columns);
   if (matmul.epilogue == nullptr) return micro.multiply(matmul, panels);
-  const Index block =
-      kRowMultiple * (8 + (kEpilogueBlock / kRowMultiple / std::max<Index>(matmul.columns, 1)));
+  // Each block reads all the weights, so none is short.
+  const Index most = std::max(kEpilogueRows, kEpilogueBlock / std::max<Index>(matmul.columns, 1));
+  const Index blocks = std::max<Index>(1, divide_up(matmul.rows, most));
+  const Index block = divide_up(matmul.rows, blocks * kRowMultiple) * kRowMultiple;
   for (Index begin = 0; begin < matmul.rows; begin += block) {
     const Matmul part = rows_of(matmul, {begin, std::min(begin + block, matmul.rows)});
     micro.multiply(part, panels);
@@ -95,6 +108,7 @@ void multiply_serial(const CpuBackend& backend, const Matmul& matmul) {
 }
 
 void multiply(const CpuBackend& backend, const Matmul& matmul) {
+  if (thread_count() == 1) return multiply_serial(backend, matmul);
   const PanelKernels micro(backend, matmul.weights);
   const Index panels = micro.panels(matmul.columns).size();
   // Each thread reads all of the operand that is not split, so the larger one is. In int8 it
@@ -112,10 +126,13 @@ void multiply(const CpuBackend& backend, const Matmul& matmul) {
   }
   parallel_ranges(panels,
                   matmul.inner * micro.panel_width * divide_up(matmul.rows, kFusedPerNumber),
-                  [&](Range part) { micro.multiply(matmul, part); });
-  if (matmul.epilogue == nullptr) return;
-  parallel_ranges(matmul.rows, 4 * matmul.columns,
-                  [&](Range rows) { run_epilogue(backend, rows_of(matmul, rows)); });
+                  [&](Range part) {
+                    micro.multiply(matmul, part);
+                    if (matmul.epilogue == nullptr) return;
+                    run_epilogue(backend, matmul,
+                                 {part.begin * micro.panel_width,
+                                  std::min(matmul.columns, part.end * micro.panel_width)});
+                  });
 }
 
 // Gives each thread a part of K. That reads every number once, and mostly on the thread

@@ -134,23 +134,26 @@ struct RoundedRow {
 };
 
 HWY_INLINE scalar::RowLevels levels_of(const Real* row, Index size) {
-  const Vector high = fold<4>(
-      {0, size}, zeros(),
-      [=](Vector most, Index j, Index count)
-          SAMPAN_INLINE_LAMBDA { return hn::Max(most, infinite_if_nan(load(row + j, count))); },
-      [](Vector a, Vector b) SAMPAN_INLINE_LAMBDA { return hn::Max(a, b); });
-  const Vector low = fold<4>(
-      {0, size}, zeros(),
-      [=](Vector least, Index j, Index count)
-          SAMPAN_INLINE_LAMBDA { return hn::Min(least, load(row + j, count)); },
-      [](Vector a, Vector b) SAMPAN_INLINE_LAMBDA { return hn::Min(a, b); });
-  return {-max_of_lanes(hn::Neg(low)), max_of_lanes(high)};
+  // Two of each, so that a comparison need not wait for the one before it.
+  Vector high[2] = {zeros(), zeros()};
+  Vector low[2] = {zeros(), zeros()};
+  const auto take = [&](int way, Vector items) SAMPAN_INLINE_LAMBDA {
+    high[way] = hn::Max(high[way], infinite_if_nan(items));
+    low[way] = hn::Min(low[way], items);
+  };
+  Index j = 0;
+  for (; j + (2 * kLanes) <= size; j += 2 * kLanes) {
+    take(0, load(row + j));
+    take(1, load(row + j + kLanes));
+  }
+  for (; j < size; j += kLanes) take(0, load(row + j, std::min(kLanes, size - j)));
+  return {-max_of_lanes(hn::Neg(hn::Min(low[0], low[1]))), max_of_lanes(hn::Max(high[0], high[1]))};
 }
 
-// Writes whole vectors of items.
+// Writes whole vectors of items, and fetches the row that lies `ahead` items further on.
 template <class Form>
-HWY_INLINE RoundedRow round_row(const Real* row, Index size, typename Form::Item* items) {
-  const scalar::RowLevels levels = levels_of(row, size);
+HWY_INLINE RoundedRow round_row(const Real* row, Index size, const scalar::RowLevels& levels,
+                                Index ahead, typename Form::Item* items) {
   const int offset = Form::offset(levels.zero);
   const Vector inverse = splat(levels.inverse);
   const Vector rounder = splat(scalar::kRoundsToInteger);
@@ -158,11 +161,29 @@ HWY_INLINE RoundedRow round_row(const Real* row, Index size, typename Form::Item
   const Sums highest = hn::Set(kSumsTag, scalar::RowLevels::kHighest - offset);
   const hn::Rebind<typename Form::Item, Tag> narrow;
   for_each_vector(size, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+    prefetch(row, ahead + j);
     Sums item = hn::BitCast(kSumsTag, (load(row + j, count) * inverse) + rounder) + shift;
     if constexpr (Form::kDepth == 2) item = hn::Min(item, highest);  // bytes saturate there
     hn::StoreU(hn::DemoteTo(narrow, item), narrow, items + j);
   });
   return {levels.step, levels.zero - offset};
+}
+
+// Finds each row's levels before it rounds the row before, so that their divisions wait meanwhile.
+template <class Form>
+void round_rows(ConstMatrix a, Index rows, Index size, typename Form::Item* items, Index stride,
+                RoundedRow* rounded) {
+  if (size == 0) {
+    std::fill_n(rounded, rows, RoundedRow());
+    return;
+  }
+  scalar::RowLevels next = levels_of(a.data, size);
+  for (Index r = 0; r < rows; ++r) {
+    const Real* const row = a.data + (r * a.stride);
+    const scalar::RowLevels levels = next;
+    if (r + 1 < rows) next = levels_of(row + a.stride, size);
+    rounded[r] = round_row<Form>(row, size, levels, 2 * a.stride, items + (r * stride));
+  }
 }
 
 struct RoundedFactors {
@@ -256,13 +277,10 @@ void multiply(const Matmul& p, Range panels) {
                          .rows = rounded.data(),
                          .groups = divide_up(p.inner, Form::kDepth)};
   for (Index first = 0; first < p.rows; first += block) {
-    const Strips strips({0, std::min(block, p.rows - first)});
-    for (Index r = 0; r < std::min(block, p.rows - first); ++r) {
-      rounded[r] = p.inner == 0
-                       ? RoundedRow()
-                       : round_row<Form>(p.a.data + ((first + r) * p.a.stride), p.inner,
-                                         static_cast<Item*>(scratch.data()) + (r * stride));
-    }
+    const Index rows = std::min(block, p.rows - first);
+    const Strips strips({0, rows});
+    round_rows<Form>({p.a.data + (first * p.a.stride), p.a.stride}, rows, p.inner,
+                     static_cast<Item*>(scratch.data()), stride, rounded.data());
     for (Index i = 0; i < panels.size(); ++i) {
       const Index column = nth_panel(i) * kPanelWidth;
       factors.panel = packed + (nth_panel(i) * bytes);
