@@ -29,8 +29,9 @@ def refuses(port):
         return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda one: one.name)
-def test_a_signal_lets_the_requests_in_flight_finish(encoders, number):
+@pytest.fixture
+def busy(encoders):
+    """A server's process, with an idle connection and a request that lacks its last byte."""
     folder = encoders / "embedder"
     command = [sys.executable, "-m", "sampan", "serve", folder, "--port=0", "--precision=int8"]
     with (
@@ -44,12 +45,28 @@ def test_a_signal_lets_the_requests_in_flight_finish(encoders, number):
         body = json.dumps({"inputs": ["the boat"] * 2000}).encode()
         connection = client.send("/predict", body[:-1], {"Content-Length": str(len(body))})
         client.wait_for_queue(1)
-        run.send_signal(number)
-        wait_until(lambda: refuses(client.port))
-        connection.send(body[-1:])
-        (expected,) = pretrained.load(folder, "int8").embed(["the boat"]).tolist()
-        assert client.receive(connection).json["outputs"] == [{"embedding": expected}] * 2000
-        assert (run.communicate(timeout=PATIENCE)[1], run.returncode) == ("", 0)
+        yield run, client, connection
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda one: one.name)
+def test_a_signal_lets_the_requests_in_flight_finish(encoders, busy, number):
+    run, client, connection = busy
+    run.send_signal(number)
+    wait_until(lambda: refuses(client.port))
+    connection.send(b"}")
+    (expected,) = pretrained.load(encoders / "embedder", "int8").embed(["the boat"]).tolist()
+    assert client.receive(connection).json["outputs"] == [{"embedding": expected}] * 2000
+    assert (run.communicate(timeout=PATIENCE)[1], run.returncode) == ("", 0)
+
+
+def test_a_second_ctrl_c_drops_them(busy):
+    run, client, connection = busy
+    run.send_signal(signal.SIGINT)
+    wait_until(lambda: refuses(client.port))
+    run.send_signal(signal.SIGINT)
+    with pytest.raises(ConnectionError):
+        client.receive(connection)
+    assert (run.communicate(timeout=PATIENCE)[1], run.returncode) == ("", 0)
 
 
 @pytest.fixture

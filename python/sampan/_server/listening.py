@@ -4,6 +4,7 @@ import ipaddress
 import signal
 import socket
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NamedTuple
 
 import uvicorn
@@ -58,6 +59,18 @@ def _url(parts: Any) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Stop, and on a second Ctrl-C hang up on the clients, which drops their requests.
+
+        uvicorn's own forced exit still waits for every connection, from Python 3.12 on.
+        """
+        if self.should_exit and sig == signal.SIGINT:
+            for connection in list(self.server_state.connections):
+                connection.loop.call_soon_threadsafe(connection.transport.abort)
+        self.should_exit = True
+
+
 def server_of(app: ASGIApp) -> uvicorn.Server:
     """Return a server that logs only what goes wrong."""
     config = uvicorn.Config(
@@ -73,13 +86,13 @@ def server_of(app: ASGIApp) -> uvicorn.Server:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
-    return uvicorn.Server(config)
+    return _Server(config)
 
 
 def serve(app: ASGIApp, listener: socket.socket, on_ready: Callable[[str], None]) -> None:
     """Answer until SIGTERM or Ctrl-C, and then finish the requests in flight."""
     server, stopping = server_of(app), (signal.SIGINT, signal.SIGTERM)
-    # uvicorn raises the signal again when it is done, which would turn a clean stop into a failure.
+    # A signal may come as soon as the address is known, before uvicorn has set its handlers.
     before = [signal.signal(number, server.handle_exit) for number in stopping]
     try:
         listener.listen()
