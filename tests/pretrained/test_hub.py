@@ -13,6 +13,7 @@ import threading
 import pytest
 
 from sampan.pretrained import load
+from tiny_encoders import write_json
 
 COMMIT = "1" * 40
 PROGRAM = """
@@ -112,6 +113,23 @@ def test_a_model_is_fetched_once_and_without_spare_files(hub, run, tmp_path):
     offline = run("own/tiny", HF_HUB_OFFLINE="1")
     assert expected in offline
     assert "those in the cache are taken to be all" in offline
+
+
+def test_a_model_whose_encoder_lies_in_a_folder_is_fetched_once(hub, run, tiny):
+    (tiny.folder / "0_BERT").mkdir()
+    for name in ("config.json", "model.safetensors", "vocab.txt"):
+        shutil.move(tiny.folder / name, tiny.folder / "0_BERT")
+    tiny.add_modules(("Pooling", {"pooling_mode": "cls"}), folder="0_BERT")
+    expected = str(load(hub.folder).embed(["the boat"]).tolist())
+    assert expected in run("own/tiny")
+    hub.requests.clear()
+    assert (run("own/tiny").strip(), hub.requests) == (expected, [])
+
+
+def test_a_file_s_name_that_the_client_refuses(run, tiny):
+    (tiny.folder / "model.safetensors").unlink()
+    write_json(tiny.folder / "model.safetensors.index.json", {"weight_map": {"a": "c:shard"}})
+    assert "it names 'c:shard', which lies outside its folder" in run("own/tiny")
 
 
 def test_an_unknown_name_or_revision(run):

@@ -3,11 +3,14 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from sampan._base.extras import require
 from sampan._errors import Error, FormatError, warn_once
+
+# Every model has one of them at its top, though its modules may lie in folders.
+_FIRST_FILES = ["config.json", "modules.json"]
 
 
 class UnavailableError(Error, OSError):
@@ -68,7 +71,10 @@ class Source:
 
     def _inside(self, file: str) -> Path:
         """The names of shards and modules come from the model's own files."""
-        if file.startswith("/") or ".." in file.split("/"):
+        # The hub's client also refuses what would lead outside on Windows.
+        parts = file.replace("\\", "/").split("/")
+        is_anchored = any(PureWindowsPath(part).anchor for part in file.split("/"))
+        if file.startswith("/") or is_anchored or ".." in parts:
             raise self.error(f"it names {file!r}, which lies outside its folder")
         return self.folder / file
 
@@ -83,15 +89,10 @@ class HubSource(Source):
         self._hub, self._errors = library("huggingface_hub"), library("huggingface_hub.errors")
         self.title = name
         with self._asking():
-            folder = self._hub.try_to_load_from_cache(name, "config.json", revision=revision)
-            if isinstance(folder, str) and revision is None:
-                folder = Path(folder).parent
-            else:
-                # This also caches the list of files, which tells later loads what is absent.
-                folder = self._hub.snapshot_download(
-                    name, revision=revision, allow_patterns="config.json"
-                )
-        super().__init__(Path(folder), name)
+            known = (self._hub.try_to_load_from_cache(name, file) for file in _FIRST_FILES)
+            cached = [path for path in known if isinstance(path, str) and revision is None]
+            folder = Path(cached[0]).parent if cached else self._snapshot(revision)
+        super().__init__(folder, name)
         self._commit = self.folder.name
         self._files: set[str] | None = None
 
@@ -113,15 +114,18 @@ class HubSource(Source):
             self._files = self._listing()
         return file in self._files
 
+    def _snapshot(self, revision: str | None) -> Path:
+        """This also caches the list of files, which tells later loads what is absent."""
+        download = self._hub.snapshot_download
+        return Path(download(self.title, revision=revision, allow_patterns=_FIRST_FILES))
+
     def _listing(self) -> set[str]:
         for _ in range(2):
             with contextlib.suppress(self._errors.CachedRepoTreeNotFoundError):
                 files = self._hub.get_cached_repo_tree(self.title, revision=self._commit)
                 return {file.path for file in files}
             with self._asking():
-                self._hub.snapshot_download(
-                    self.title, revision=self._commit, allow_patterns="config.json"
-                )
+                self._snapshot(self._commit)
         warn_once(
             f"the hub cannot be reached to list the files of {self.title!r}, so those in the cache "
             "are taken to be all of them"
