@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 VARINT, DOUBLE, BYTES, FLOAT = 0, 1, 2, 5  # the wire types
+_SHORT_BYTES = 5  # the most of a key or a length
 
 
 def _encode_varint(number: int) -> bytes:
@@ -29,9 +30,9 @@ def encode_field(number: int, value: float | str | bytes, real: int = DOUBLE) ->
     return _encode_varint(number << 3 | wire) + payload
 
 
-def _decode_varint(data: bytes, position: int) -> tuple[int, int]:
+def _decode_varint(data: bytes, position: int, most: int = 10) -> tuple[int, int]:
     number = 0
-    for count, group in enumerate(data[position : position + 10]):
+    for count, group in enumerate(data[position : position + most]):
         number |= (group & 0x7F) << (7 * count)
         if group < 0x80:
             return number % 2**64, position + count + 1
@@ -42,14 +43,16 @@ def decode_fields(message: bytes) -> Iterator[tuple[int, int, Any]]:
     """Yield each field's number, wire type and payload: an integer, or else bytes."""
     position = 0
     while position < len(message):
-        key, position = _decode_varint(message, position)
+        key, position = _decode_varint(message, position, _SHORT_BYTES)
         number, wire = key >> 3, key & 7
+        if not 0 < number < 2**29:  # or a stretch of zeros would pass for fields
+            raise ValueError(f"a field has the number {number}")
         if wire == VARINT:
             value, position = _decode_varint(message, position)
             yield number, wire, value
             continue
         if wire == BYTES:
-            length, position = _decode_varint(message, position)
+            length, position = _decode_varint(message, position, _SHORT_BYTES)
         elif wire in (DOUBLE, FLOAT):
             length = 8 if wire == DOUBLE else 4
         else:

@@ -62,9 +62,12 @@ class Message:
         return str(_last(number, self.texts(number)))
 
     def message(self, number: int) -> "Message":
-        """Return a single message."""
-        found: Message = _last(number, self.messages(number))
-        return found
+        """Return a single message. If it comes in several parts, protobuf joins their fields."""
+        _last(number, parts := list(self._payloads(number, protobuf.BYTES)))
+        return Message(b"".join(parts), self._count)
+
+    def __contains__(self, number: int) -> bool:
+        return number in self._fields
 
 
 def _last(number: int, values: list[Any], default: Any = None) -> Any:

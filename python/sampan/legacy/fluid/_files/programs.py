@@ -192,7 +192,8 @@ def _declare(block: Block, message: Message) -> None:
         "type": VarType(kind.integer(1)),
         "persistable": bool(message.integer(3, 0)),
     }
-    for tensor in kind.messages(_TENSOR_FIELDS.get(settings["type"], 0))[-1:]:
+    if (field := _TENSOR_FIELDS.get(settings["type"], 0)) in kind:
+        tensor = kind.message(field)
         dtype, shape = records.decode_description(tensor.message(1))
         settings |= {"dtype": dtype, "shape": shape, "lod_level": max(tensor.integer(2, 0), 0)}
     block.create_var(name, **settings)
