@@ -179,5 +179,5 @@ def _interpret(kind: str, file: str, given: dict[str, Any]) -> Config:
         head_dropout=rate("classifier_dropout", 0.2 if distilled else dropout),
         head=head,
         labels=labels,
-        problem_type=given.get("problem_type"),
+        problem_type=str(problem) if (problem := given.get("problem_type")) else None,
     )

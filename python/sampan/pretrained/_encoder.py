@@ -16,6 +16,7 @@ from sampan._errors import FormatError, ModelError
 from sampan._feed.feeder import Feeder
 from sampan._feed.ragged import Ragged
 from sampan._formats import model_file
+from sampan._formats.stored_json import need, typed
 from sampan._graph.call import Call
 from sampan._graph.layer import Holds, Layer
 from sampan._graph.names import atomic
@@ -24,7 +25,7 @@ from sampan._runtime.network import REAL
 from sampan.attr import Param
 from sampan.parameters import Parameters
 from sampan.pretrained._batching import calls
-from sampan.pretrained._config import Config
+from sampan.pretrained._config import ACTIVATIONS, FAMILIES, Config
 from sampan.pretrained._modules import MEAN
 from sampan.pretrained._network import PREFIX, WORDS, Builder, inference_network
 from sampan.pretrained._progress import Progress
@@ -206,7 +207,18 @@ class Encoder:
         if isinstance(saved, dict) and saved.get("version", _FORMAT_VERSION) != _FORMAT_VERSION:
             raise FormatError(f"{title} holds an encoder of a newer version of Sampan")
         with model_file.interpreting(title):
-            config = Config(**saved["config"])
+            config, layers = typed(saved["config"], Config), model._network.layers
+            levels = model._network.description["levels"]
+            need(
+                config.model_type in FAMILIES
+                and config.activation in ACTIVATIONS
+                and config.head in _HEADS
+                and config.reads_segments == ("segments" in layers)
+                and (not config.head or len(config.labels) == layers["logits"]["size"])
+                and (config.head == "token") == bool(levels.get("logits"))
+                and all("type" in module for module in config.modules),
+                "settings",
+            )
             return Encoder(model, config, Tokenizer.from_json(saved["tokenizer"]))
 
     def _head_attrs(self) -> tuple[Param, Param]:

@@ -12,6 +12,7 @@ from sampan import attr, data_type, layer, op, optimizer, parameters, pooling
 from sampan._base.checks import Checks, integer, show
 from sampan._errors import DataError
 from sampan._feed.ragged import Ragged
+from sampan._formats.stored_json import need, output_size
 from sampan._graph.names import scope
 from sampan._model import Model
 from sampan._runtime import flags
@@ -160,7 +161,9 @@ class Recommender(Estimator):
         return fit.model, fit.data.to_json()
 
     def _restore(self, model: Model, state: Record, title: str) -> _Fit:
-        return _Fit.of(model, Interactions.from_json(state))
+        data = Interactions.from_json(state)
+        need(len(data.items) == output_size(model._network.description), "items")
+        return _Fit.of(model, data)
 
 
 def _train(data: Interactions, settings: Settings) -> Model:

@@ -14,6 +14,7 @@ from sampan import reader
 from sampan._base.checks import show, wrong_type
 from sampan._errors import ArgumentValueError, DataError
 from sampan._feed.columns import items_of
+from sampan._formats.stored_json import need, output_size, typed
 from sampan._graph.names import scope
 from sampan._model import Model
 from sampan._runtime import flags
@@ -21,7 +22,7 @@ from sampan.tasks import _cells, _dates, _ensemble, _features
 from sampan.tasks._classifier import Classifier
 from sampan.tasks._ensemble import Ensemble
 from sampan.tasks._estimator import Estimator, Kind, Record
-from sampan.tasks._features import Column, Features
+from sampan.tasks._features import Features
 from sampan.tasks._report import Errors
 from sampan.tasks._samples import Columns, InMemory, OnDisk, Samples, joined
 from sampan.tasks._table_file import TableFile
@@ -219,10 +220,20 @@ class _TableEstimator(Estimator):
         return model, state | {"weights": ensemble.weights, "bias": ensemble.bias}
 
     def _restore(self, model: Model, state: Record, title: str) -> _Fit:
-        columns = [Column(**column) for column in state["features"]["columns"]]
-        features = Features(**state["features"] | {"columns": columns})
-        ensemble = Ensemble([Linear(features), Deep(features)], state["weights"], state["bias"])
-        return _Fit(features, self._labels(**state["labels"]), ensemble, model)
+        features, labels = typed(state["features"], Features), typed(state["labels"], self._labels)
+        weights, bias = (typed(state[key], list[float]) for key in ("weights", "bias"))
+        typed([self.decimal, self.date_order], list[str | None])
+        classes = typed(getattr(labels, "classes", []), list[str | int | bool])
+        outputs = len(classes) if isinstance(labels, Classes) else 1
+        need(outputs == len(bias) == output_size(model._network.description), "labels")
+        need(
+            features.buckets == model._network.layers["hashed"]["size"]
+            and 0 < len(features.columns) == len({one.name for one in features.columns})
+            and all(len(one.quantiles) == len(one.ranks) > 0 for one in features.columns),
+            "features",
+        )
+        ensemble = Ensemble([Linear(features), Deep(features)], weights, bias)
+        return _Fit(features, labels, ensemble, model)
 
     def _saved_params(self) -> Record:
         params = super()._saved_params()

@@ -15,6 +15,7 @@ from sampan._base.files import Path
 from sampan._errors import ArgumentValueError, DataError, warn_once
 from sampan._feed.columns import items_of
 from sampan._feed.ragged import Ragged
+from sampan._formats.stored_json import need, typed
 from sampan._graph.names import scope
 from sampan._model import Model
 from sampan._runtime import flags
@@ -194,8 +195,10 @@ class Tagger(Estimator):
 
     def _restore(self, model: Model, state: Record, title: str) -> _Fit:
         features = (WordPieces if "tokenizer" in state else WordsAndCharacters).from_json(state)
-        splitter = Splitter(frozenset(state["compounds"]), tuple(state["clitics"]))
-        return _Fit(model, features, TagSet(list(state["tags"]), state["scheme"]), splitter)
+        compounds, clitics = (typed(state[key], list[str]) for key in ("compounds", "clitics"))
+        tags = TagSet(typed(state["tags"], list[str | int | bool]), state["scheme"])
+        need(len(tags.names()) == model._network.layers["scores"]["size"], "tags")
+        return _Fit(model, features, tags, Splitter(frozenset(compounds), tuple(clitics)))
 
     def _saved_params(self) -> Record:
         name = os.fspath(self.encoder) if isinstance(self.encoder, str | os.PathLike) else None

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-Tag = str | int
 Span = tuple[int, int, Any]  # the first token, the one after the last, and the label
 
 OUTSIDE = "O"

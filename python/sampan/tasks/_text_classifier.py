@@ -11,6 +11,7 @@ from sampan._base.checks import show, wrong_type
 from sampan._base.files import Path
 from sampan._errors import DataError
 from sampan._feed.columns import items_of
+from sampan._formats.stored_json import need, output_size, typed
 from sampan._model import Model
 from sampan.pretrained import Encoder
 from sampan.tasks._classifier import Classifier
@@ -114,8 +115,11 @@ class TextClassifier(Classifier):
             network = DemoModel(model, title)
         else:
             network = Encoder._from_model(model, title)
+            need(network._config.head == "sequence", "head and its classes")
+        classes = typed(state["classes"], list[str | int | bool])
+        need(len(classes) == output_size(model._network.description), "classes")
         column = str(state.get("column", "text"))
-        return _Fit(network, list(state["classes"]), bool(state["multi_label"]), column)
+        return _Fit(network, classes, bool(state["multi_label"]), column)
 
     def _saved_params(self) -> Record:
         name = os.fspath(self.encoder) if isinstance(self.encoder, str | os.PathLike) else None
