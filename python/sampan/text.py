@@ -166,9 +166,9 @@ def load_vectors(
     vectors = np.empty((len(rows), found.shape[1]), np.float32)
     vectors[is_found] = found
     shape = len(rows) - len(found), found.shape[1]
-    vectors[~is_found] = np.random.default_rng(flags.seed()).normal(
-        found.mean(), found.std(), shape
-    )
+    mean, deviation = found.mean(dtype=float), found.std(dtype=float)  # squares may overflow
+    drawn = np.random.default_rng(flags.seed()).normal(mean, deviation, shape)
+    vectors[~is_found] = drawn.clip(np.finfo(np.float32).min, np.finfo(np.float32).max)
     return vectors
 
 

@@ -151,3 +151,11 @@ def test_shards_of_version_1():
     assert repr(list(recordio(folder / "containers-*")())) == repr([containers])
     objects = recordio(folder / "objects-*", allow_pickle=True)
     assert list(objects()) == [(fractions.Fraction(1, 3), 1)]
+
+
+@pytest.mark.parametrize("array", [["(f8,", [1], 0, 8], ["<f8", [10**30], 0, 8]])
+def test_a_record_whose_array_has_no_type_or_shape(tmp_path, array):
+    outline, path = json.dumps({"array": array}).encode(), str(tmp_path / "shard")
+    shards.write(path, [len(outline).to_bytes(8, "little") + outline + bytes(8)])
+    with pytest.raises(FormatError, match="a record is not a sample"):
+        list(recordio(path)())

@@ -570,3 +570,14 @@ def test_a_gigabyte_streams_in_flat_memory(tmp_path, batch_size):
     print(f"{count:,.0f} rows in {seconds:.0f} s of CPU; peak {early:.1f} MiB, then {late:.1f} MiB")
     assert count == 1000 * blocks
     assert late - early < 5
+
+
+def test_no_byte_of_a_zip_s_index_gives_another_error(tmp_path):
+    whole, refused = zipped(**{"\xe9.csv": "id\n1\n"}), 0
+    for position in range(whole.index(b"PK\x01\x02"), len(whole)):
+        (tmp_path / "a.zip").write_bytes(whole[:position] + b"\xf0" + whole[position + 1 :])
+        try:
+            assert list(reader.table(tmp_path / "a.zip", ["id"])()) == [("1",)]
+        except FormatError:
+            refused += 1
+    assert refused > 20

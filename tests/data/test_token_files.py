@@ -115,3 +115,8 @@ def test_conll_u_with_a_column_for_each_predicate(tmp_path):
 def test_bad_conll_files(contents, options, message, tmp_path):
     with pytest.raises(paddle.Error, match=message):
         list(reader.conll(written(tmp_path, contents), **options)())
+
+
+def test_a_token_without_a_vector_gets_a_finite_one_beside_huge_numbers(tmp_path):
+    (tmp_path / "vectors").write_text("the 3e38 -3e38 3e38 3e38\n")
+    assert np.isfinite(text.load_vectors(tmp_path / "vectors", ["the", "a", "b", "c"])).all()

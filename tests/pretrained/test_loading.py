@@ -297,3 +297,16 @@ def test_a_vocabulary_that_is_cut_off(tiny):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.warns(UserWarning, match="122 tokens.* 129 rows.*vocab.txt may be cut off"):
         load(tiny.folder)
+
+
+def test_a_panic_of_the_tokenizers_library_is_an_error(tmp_path):
+    Tiny(tmp_path, "xlm-roberta")
+    path = tmp_path / "tokenizer.json"
+    pieces = [{"SpecialToken": {"id": "absent", "type_id": 0}}]
+    template = {"type": "TemplateProcessing", "single": pieces, "pair": [], "special_tokens": {}}
+    edit_json(path, post_processor=template)
+    with pytest.raises(sampan.Error, match="tokenizer"):
+        load(tmp_path).embed(["the boat"])
+    edit_json(path, normalizer={"type": "Precompiled", "precompiled_charsmap": None})
+    with pytest.raises(sampan.FormatError, match="tokenizer is cut off or damaged"):
+        load(tmp_path)

@@ -162,8 +162,9 @@ def reporting_damage(path: str) -> Iterator[None]:
     damage = (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
     try:
         yield
-    except damage as error:
-        if isinstance(error, Error) or getattr(error, "errno", None) is not None:
+    except (*damage, NotImplementedError, UnicodeDecodeError) as error:  # a zip's version or names
+        # An offset in a damaged zip file may lie before its start, and the system refuses to seek.
+        if isinstance(error, Error) or getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise
         cause = " ".join(str(error).split())
         raise FormatError(f"{path}: damaged, cut short or in another format ({cause})") from None

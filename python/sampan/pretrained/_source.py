@@ -11,6 +11,7 @@ from sampan._errors import Error, FormatError, warn_once
 
 # Every model has one of them at its top, though its modules may lie in folders.
 _FIRST_FILES = ["config.json", "modules.json"]
+_LONGEST_NAME = 255
 
 
 class UnavailableError(Error, OSError):
@@ -76,6 +77,8 @@ class Source:
         is_anchored = any(PureWindowsPath(part).anchor for part in file.split("/"))
         if file.startswith("/") or is_anchored or ".." in parts:
             raise self.error(f"it names {file!r}, which lies outside its folder")
+        if len(file.encode(errors="replace")) > _LONGEST_NAME:
+            raise self.error(f"it names {file!r:.80}, which is too long for a file")
         return self.folder / file
 
 

@@ -1,5 +1,6 @@
 """Turns any number of texts into token ids, a chunk at a time."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,17 @@ def tokenizers_library() -> Any:
     return tokenizers
 
 
+@contextlib.contextmanager
+def without_panics() -> Iterator[None]:
+    """Make a ValueError of a panic in the library's Rust, which is not even an Exception."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        raise ValueError(str(error)) from None
+
+
 class Tokenizer:
     """A tokenizer of the library, with the prompt that goes before each text."""
 
@@ -50,7 +62,10 @@ class Tokenizer:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Tokenizer":
         """Return a saved tokenizer."""
-        backend = tokenizers_library().Tokenizer.from_buffer(saved["json"].encode())
+        with without_panics():
+            backend = tokenizers_library().Tokenizer.from_buffer(saved["json"].encode())
+        if not backend.truncation:
+            raise ValueError("its tokenizer has no limit")
         return cls(backend, str(saved["prompt"]), bool(saved["splits_special_tokens"]))
 
     def encode(
@@ -63,7 +78,8 @@ class Tokenizer:
         done = 0
         for chunk in self._chunks(who, items_of(who, "texts", texts), pairs):
             try:
-                encodings = encode(chunk)
+                with without_panics():
+                    encodings = encode(chunk)
             except Exception as error:  # the library raises no narrower class
                 for number, text in enumerate(chunk, done):
                     _refuse_surrogate(f"{who}: text {number}", "".join(text))

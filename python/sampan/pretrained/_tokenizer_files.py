@@ -10,7 +10,7 @@ from sampan._errors import Error, warn_once
 from sampan.pretrained._config import Config
 from sampan.pretrained._modules import Pipeline
 from sampan.pretrained._source import Source
-from sampan.pretrained._tokenizer import Tokenizer, tokenizers_library
+from sampan.pretrained._tokenizer import Tokenizer, tokenizers_library, without_panics
 
 _BRACKETED = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
 _ANGLED = {f"{role}_token": f"<{role}>" for role in ("unk", "pad", "mask")}
@@ -56,10 +56,11 @@ class TokenizerFiles:
         if self._kind in _EXTERNAL:
             raise self._source.error(f"its tokenizer is a {self._class}, which is not supported")
         try:
-            backend = self._from_files()
-            self._apply_settings(backend)
-            self._add_tokens(backend)
-            self._limit(backend, config.max_length)
+            with without_panics():
+                backend = self._from_files()
+                self._apply_settings(backend)
+                self._add_tokens(backend)
+                self._limit(backend, config.max_length)
         except Error:
             raise
         except Exception as error:  # the library raises no narrower class

@@ -14,6 +14,15 @@ from sampan._errors import DataError, Error, FormatError
 
 _PLAIN = frozenset([type(None), bool, int, float, str])
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_DAMAGE = (
+    LookupError,
+    OverflowError,
+    RecursionError,
+    SyntaxError,  # NumPy evaluates parts of a type's name
+    TypeError,
+    ValueError,
+    pickle.UnpicklingError,
+)
 
 
 def encode(sample: Any) -> bytes:
@@ -76,5 +85,5 @@ def decode(
         return json.loads(record[8:end], object_hook=value)
     except Error:
         raise
-    except (ValueError, TypeError, LookupError, RecursionError, pickle.UnpicklingError) as error:
+    except _DAMAGE as error:
         raise FormatError(f"{path}: a record is not a sample ({error})") from error

@@ -9,6 +9,7 @@ import codecs
 import copy
 import dataclasses
 import functools
+import io
 import os
 import re
 import warnings
@@ -17,6 +18,7 @@ from typing import Any
 import fissix
 from fissix import pytree
 from fissix.pgen2 import driver, parse, pgen, token, tokenize
+from fissix.pgen2.grammar import opmap
 
 from sampan.legacy._python2.strings import from_bytes
 
@@ -79,6 +81,10 @@ def _parse(grammar: Any, text: str, filename: str) -> Any:
     except tokenize.TokenError as error:
         message, (line, column) = error.args
         raise _error(message, filename, text, line, column) from None
+    except KeyError:  # fissix takes a word that is no name, such as a raised 2, for an operator
+        tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+        start = next(x[2] for x in tokens if x[0] == token.OP and x[1] not in opmap)
+        raise _error("invalid syntax", filename, text, *start) from None
     except IndentationError as error:
         error.filename = filename
         raise error from None
