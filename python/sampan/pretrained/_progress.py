@@ -2,7 +2,6 @@
 
 import threading
 import time
-import warnings
 from typing import Any
 
 DELAY_SECONDS = 2.0
@@ -32,13 +31,9 @@ class Progress:
             self._bar.close()
 
     def _open(self) -> None:
-        from sampan.trainer._progress import is_watched  # inference alone needs no trainer
+        from sampan.trainer._progress import is_watched, new_bar  # inference needs no trainer
 
         is_foreground = threading.current_thread() is threading.main_thread()  # and no server's
         if self._done != self._total and is_foreground and is_watched():
-            with warnings.catch_warnings():  # without ipywidgets, a notebook's bar is text
-                warnings.filterwarnings("ignore", "IProgress not found")
-                from tqdm.auto import tqdm
-
             total = self._total or None
-            self._bar = tqdm(desc=self._title, total=total, initial=self._done, unit=self._unit)
+            self._bar = new_bar(desc=self._title, total=total, initial=self._done, unit=self._unit)

@@ -17,6 +17,15 @@ def is_watched() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 
 
+def new_bar(**options: Any) -> Any:
+    """Return a bar of tqdm, for a terminal or for a notebook."""
+    with warnings.catch_warnings():  # without ipywidgets, a notebook's bar is text
+        warnings.filterwarnings("ignore", "IProgress not found")
+        from tqdm.auto import tqdm  # slow to import
+
+    return tqdm(**options)
+
+
 class PassBar:
     """Shows a pass's cost and metrics so far, its speed and, if its length is known, time left."""
 
@@ -27,12 +36,8 @@ class PassBar:
         expected: int | None,
         done: _core.MetricAccumulator,
     ) -> None:
-        with warnings.catch_warnings():  # without ipywidgets, a notebook's bar is text
-            warnings.filterwarnings("ignore", "IProgress not found")
-            from tqdm.auto import tqdm  # slow to import
-
         total = len(batches) if isinstance(batches, Sized) else expected
-        self._bar = tqdm(
+        self._bar = new_bar(
             desc=title, total=total, initial=done.batches(), unit="batch", dynamic_ncols=True
         )
         self._earlier_samples = done.samples()  # of a pass that is resumed
