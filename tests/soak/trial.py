@@ -11,8 +11,10 @@ from conformance import harness
 from conformance.feed import Feed
 from conformance_networks import CASES
 from engine_case import Case, loss_of
+from random_expressions import FLAT, RAGGED, RandomExpression
 from random_networks import RandomNetwork
 from soak.batches import Batch, Column, Expect, mutated
+from soak.operators import OperatorStack
 from soak.stacks import RandomStack
 
 BATCHES = 5
@@ -46,15 +48,26 @@ def _groups(chooser):
     return _from_case("groups", case, network.outputs + network.generated, network.costs)
 
 
-def _stack(chooser):
+def _stack(chooser, kind=RandomStack):
     case = Case(chooser.getrandbits(32))
-    stack = RandomStack(case, chooser)
+    stack = kind(case, chooser)
     return _from_case("stack", case, stack.outputs, stack.costs)
 
 
-def _conformance(chooser):
-    """These have every layer and evaluator, with data that suits them."""
-    name = chooser.choice(list(CASES))
+def _operators(chooser):
+    return _stack(chooser, OperatorStack)
+
+
+def _expression(chooser):
+    case, shape = Case(chooser.getrandbits(32)), chooser.choice([FLAT, RAGGED])
+    output = RandomExpression(case, chooser.getrandbits(32), shape).output
+    cost = paddle.op.tanh(output).reshape(-1, -1).mean(1)
+    return _from_case("expression", case, [output], [cost])
+
+
+def conformance(chooser, name=None):
+    """These have every classic layer and evaluator, with data that suits them."""
+    name = name or chooser.choice(list(CASES))
     rng = np.random.RandomState(chooser.getrandbits(32))
     feed = Feed(paddle, rng)
     case = CASES[name](paddle, feed)
@@ -171,16 +184,24 @@ def _nudge(parameters, seed):
         )
 
 
+def draw(seed, chooser):
+    """Return a seed's network, or the message with which a stack was refused."""
+    if seed % 4 == 3:
+        source = chooser.choices([_operators, _expression], [5, 1])[0]
+    else:
+        source = chooser.choices([_groups, conformance, _stack], [1, 6, 13])[0]
+    subject = _attempt(source, chooser)
+    assert source in (_stack, _operators) or not isinstance(subject, str), subject
+    return subject
+
+
 def observe(seed, threads, nudge_seed=None):
     """Return the outcomes of a seed. What can be judged without a reference is asserted here."""
     chooser = random.Random(seed)
     paddle.init(seed=1, threads=threads)
     with paddle.scope(), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        source = chooser.choices([_groups, _conformance, _stack], [1, 6, 13])[0]
-        subject = _attempt(source, chooser)
-        if isinstance(subject, str):
-            assert source is _stack, subject
+        if isinstance(subject := draw(seed, chooser), str):
             return [Outcome("building", Expect.REFERENCE, subject)]
         if nudge_seed is not None:
             _nudge(subject.parameters, nudge_seed)
