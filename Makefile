@@ -66,7 +66,7 @@ help:
 	@echo 'make test-threads    eight threads on one model under ThreadSanitizer'
 	@echo 'make test-arm        the C++ tests, cross-compiled for NEON, under QEMU'
 	@echo 'make test-no-avx     train on an emulated processor that has no AVX'
-	@echo 'make fuzz            libFuzzer on each loader, for a minute or ARGS= seconds'
+	@echo 'make fuzz            fuzz each parser, in C++ and in Python, for a minute or ARGS= seconds'
 	@echo 'make lint            lint-quick (formatting and types) and lint-tidy (clang-tidy)'
 	@echo 'make format          format the Python and C++ sources'
 	@echo 'make hooks           format and check the files of each commit'
@@ -265,11 +265,15 @@ test-avx512: build test-optimised
 
 test-fuzz: build sanitized
 	$(STAGE) "Seeded fuzzing" scripts/fuzz.sh build/sanitize
+	$(STAGE) "Seeded fuzzing of the parsers in Python" $(PYTEST) tests/fuzz
 
 fuzz: OPTIMISE = -O1
 fuzz: build sanitized
 	$(STAGE) "Fuzzing" scripts/fuzz.sh build/sanitize $(or $(ARGS),60)
-	$(STAGE) "Mutants of Fluid models" env SAMPAN_TEST_SEEDS=5000 $(PYTEST) tests/fluid -k mutant
+	$(STAGE) "Fuzzing of the parsers in Python" env SAMPAN_FUZZ_SECONDS=$(or $(ARGS),60) \
+		$(PYTEST) tests/fuzz
+	$(STAGE) "Mutants of Fluid models" env SAMPAN_FUZZ_SECONDS=$(or $(ARGS),60) \
+		$(PYTEST) tests/fluid -k mutant
 
 # Python itself is not sanitized, so the runtime is preloaded, and libstdc++ for it to find `throw`.
 # Python frees little at exit, so leaks are left to test-cpp.

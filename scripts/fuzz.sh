@@ -1,5 +1,5 @@
 #!/bin/bash
-# Run libFuzzer on each loader, starting from the conformance networks.
+# Run libFuzzer on each loader of the engine, starting from the conformance networks.
 # usage: fuzz.sh BUILD           a fixed number of inputs; SEED chooses others
 #        fuzz.sh BUILD SECONDS   that long on each target
 set -euo pipefail

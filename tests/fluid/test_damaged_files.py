@@ -1,10 +1,9 @@
 """Damaged and hostile files get a FormatError, change nothing, and lead nowhere.
 
-SAMPAN_TEST_SEEDS=5000 makes more mutants of each recorded model.
+SAMPAN_FUZZ_SECONDS=600 makes mutants of the recorded models for that long.
 """
 
 import os
-import random
 import shutil
 import signal
 import struct
@@ -18,13 +17,14 @@ from paddle.fluid import layers
 
 import sampan
 from fluid.recorded import HERE
+from fuzzing import rounds
 from sampan._formats import protobuf
 from sampan.legacy.fluid._files import folders, messages, programs
 from sampan.legacy.fluid._files.messages import encoded
 from sampan.legacy.fluid._operator import Operator
 
 MODELS = sorted(x.parent.name for x in HERE.glob("expected/files/*/__model__"))
-MUTANTS = int(os.environ.get("SAMPAN_TEST_SEEDS", "40"))
+LEAST_MUTANTS = 40
 
 
 @pytest.fixture
@@ -54,6 +54,18 @@ def test_a_file_that_is_cut_short(model, name):
     for size in range(0, len(whole) - optional, 1 + len(whole) // 100):
         path.write_bytes(whole[:size])
         refused(name)
+
+
+def test_zeros_are_no_fields(model):
+    path = Path("model/__model__")
+    path.write_bytes(path.read_bytes() + bytes(512))
+    refused("a field has the number 0")
+
+
+def test_the_parts_of_a_message_are_joined_as_protobuf_joins_them():
+    parts = [encoded((1, 3), (2, [4])), encoded((1, 5), (2, [6])), b""]
+    whole = messages.Message(encoded((1, parts))).message(1)
+    assert (whole.integer(1), whole.integers(2)) == (5, [4, 6])
 
 
 def record(dtype=5, shape=(2, 3), head=bytes(12), size=24):
@@ -269,7 +281,7 @@ def test_a_mutant_loads_or_is_refused_and_then_runs_or_is_refused(name, exe, sto
                 if not key.startswith(("op_", "use_mkl", "use_cu"))
             }
     save(original)
-    chance, outcomes = random.Random(os.environ.get("SAMPAN_TEST_SEED", "") + name), set()
+    outcomes = set()
     texts = [
         *sorted(programs._FILE_OPS),
         *(x.name for x in original.program.list_vars()),
@@ -278,8 +290,8 @@ def test_a_mutant_loads_or_is_refused_and_then_runs_or_is_refused(name, exe, sto
         "Y",
         "Out",
     ]
-    chance.texts = [text.encode() for text in texts]
-    for _ in range(MUTANTS):
+    for chance in rounds(name, LEAST_MUTANTS, 1 / len(MODELS)):
+        chance.texts = [text.encode() for text in texts]
         path = Path(
             "model",
             "__model__" if chance.random() < 0.85 else chance.choice(sorted(os.listdir("model"))),

@@ -3,11 +3,12 @@ import threading
 
 import pytest
 
-from sampan import DataError, tasks
+from sampan import DataError
 from sampan._server.messages import TEXT
 from sampan._server.predict import Predictor
 from servers import PATIENCE, serving
 from tiny_encoders import Tiny
+from tiny_estimators import write_estimators
 
 
 @pytest.fixture
@@ -65,23 +66,4 @@ def encoders(tmp_path_factory):
 @pytest.fixture(scope="session")
 def estimators(tmp_path_factory):
     """The files of small estimators, named after their classes."""
-    root, rows = tmp_path_factory.mktemp("estimators"), range(40)
-    texts = [f"a {('fine', 'poor')[n % 2]} boat" for n in rows]
-    labels = [("good", "<b>bad</b>")[n % 2] for n in rows]
-    table = {
-        "age": [n + 0.5 for n in rows],
-        "city": [("Hanoi", "Hue", "Oslo")[n % 3] for n in rows],
-        "likes": [["tea", "jam", "saw"][: n % 4] for n in rows],
-        "note": texts,
-    }
-    tokens, tags = ["Ann", "Lee", "visits", "Oslo"], ["B-PER", "I-PER", "O", "B-LOC"]
-    items = [f"<b>{n * n % 13}</b>" for n in rows]
-    for estimator in (
-        tasks.TextClassifier(epochs=2).fit(texts, labels),
-        tasks.TableClassifier(text=["note"], epochs=2).fit(table, labels),
-        tasks.TableRegressor(text=["note"], epochs=2).fit(table, table["age"]),
-        tasks.Tagger(epochs=20, validation=0).fit([tokens] * 4, [tags] * 4),
-        tasks.Recommender(epochs=2).fit([n % 10 for n in rows], items),
-    ):
-        estimator.save(root / type(estimator).__name__)
-    return root
+    return write_estimators(tmp_path_factory.mktemp("estimators"))
