@@ -213,6 +213,7 @@ class Encoder:
                 config.model_type in FAMILIES
                 and config.activation in ACTIVATIONS
                 and config.head in _HEADS
+                and min(config.num_layers, config.size, config.inner_size) > 0
                 and config.reads_segments == ("segments" in layers)
                 and (not config.head or len(config.labels) == layers["logits"]["size"])
                 and (config.head == "token") == bool(levels.get("logits"))
