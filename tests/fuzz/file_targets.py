@@ -110,6 +110,13 @@ def task_files(folder):
     wholes = [path.read_bytes() for path in map(write_estimators(folder).joinpath, INPUTS)]
     cases = [*zip(wholes, INPUTS.values(), strict=True)]
     cases.append(((VERSION_1 / "demo.sampan").read_bytes(), INPUTS["TextClassifier"]))
+    tuning = {"encoder": Tiny(folder / "encoder").folder, "epochs": 1, "validation": 0}
+    for estimator in (
+        tasks.TextClassifier(**tuning).fit(["good", "bad"], [1, 0]),
+        tasks.Tagger(**tuning).fit([["the", "boat"]], [["O", "B-X"]]),
+    ):
+        estimator.save(folder / "file")
+        cases.append(((folder / "file").read_bytes(), TEXTS[:3]))
 
     def run(chance):
         whole, inputs = chance.choice(cases)

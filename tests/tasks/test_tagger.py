@@ -22,7 +22,7 @@ from sampan import tasks
 from sampan.tasks import Tagger, _token_features
 from sampan.tasks._splitter import Splitter
 from sampan.tasks._tags import TagSet, marked_spans
-from tiny_encoders import KINDS, Tiny
+from tiny_encoders import KINDS, Tiny, edit_json
 
 PHRASES = [
     (["red", "river"], ["B-LOC", "I-LOC"]),
@@ -219,3 +219,18 @@ def test_bad_use(fitted):
         fitted.spans(["a", None])
     with pytest.raises(sampan.DataError, match="'NN' is not like those of fit"):
         fitted.report([["a"]], [["NN"]])
+
+
+def test_with_a_tokenizer_that_adds_no_special_tokens(tmp_path):
+    Tiny(tmp_path, "xlm-roberta")
+    edit_json(tmp_path / "tokenizer.json", post_processor=None)
+    tagger = Tagger(tmp_path, 1, validation=0).fit([["the", "boat"]], [["O", "B-X"]])
+    assert len(tagger.predict([["the", "red", "boat"]])[0]) == 3
+
+
+def test_a_prompt_that_leaves_no_room_is_refused(tmp_path):
+    Tiny(tmp_path).add_modules(("Pooling", {"pooling_mode": "mean"}))
+    general = {"prompts": {"query": "the " * 200}, "default_prompt_name": "query"}
+    edit_json(tmp_path / "config_sentence_transformers.json", **general)
+    with pytest.raises(ValueError, match="fill all of its 150 positions"):
+        Tagger(tmp_path, 1, validation=0).fit([["the", "boat"]], [["O", "B-X"]])

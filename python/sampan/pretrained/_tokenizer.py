@@ -41,6 +41,15 @@ def without_panics() -> Iterator[None]:
         raise ValueError(str(error)) from None
 
 
+@contextlib.contextmanager
+def _blaming_the_tokenizer(who: str) -> Iterator[None]:
+    try:
+        with without_panics():
+            yield
+    except Exception as error:  # the library raises no narrower class
+        raise DataError(f"{who}: the tokenizer failed ({error})") from error
+
+
 class Tokenizer:
     """A tokenizer of the library, with the prompt that goes before each text."""
 
@@ -78,12 +87,12 @@ class Tokenizer:
         done = 0
         for chunk in self._chunks(who, items_of(who, "texts", texts), pairs):
             try:
-                with without_panics():
+                with _blaming_the_tokenizer(who):
                     encodings = encode(chunk)
-            except Exception as error:  # the library raises no narrower class
+            except DataError:
                 for number, text in enumerate(chunk, done):
                     _refuse_surrogate(f"{who}: text {number}", "".join(text))
-                raise DataError(f"{who}: the tokenizer failed ({error})") from error
+                raise
             done += len(chunk)
             yield encodings
 
@@ -93,13 +102,15 @@ class Tokenizer:
         """Return the ids before a text, those of each word within a text, and those after it."""
         for word in words:
             _refuse_surrogate(f"{who}: the token {word[:40]!a}", word)
-        *before, last = self._backend.encode(self._prompt.rstrip()).ids
         pieces = []
-        for start in range(0, len(words), _CHUNK_TEXTS):
-            spaced = [" " + word for word in words[start : start + _CHUNK_TEXTS]]
-            encodings = self._backend.encode_batch_fast(spaced, add_special_tokens=False)
-            pieces += [encoding.ids for encoding in encodings]
-        return before, pieces, [last]
+        with _blaming_the_tokenizer(who):
+            frame = self._backend.encode(self._prompt.rstrip())
+            for start in range(0, len(words), _CHUNK_TEXTS):
+                spaced = [" " + word for word in words[start : start + _CHUNK_TEXTS]]
+                encodings = self._backend.encode_batch_fast(spaced, add_special_tokens=False)
+                pieces += [encoding.ids for encoding in encodings]
+        end = len(frame) - sum(frame.special_tokens_mask[-1:])  # some tokenizers add none
+        return frame.ids[:end], pieces, frame.ids[end:]
 
     def _encode_pairs(self, chunk: list[Text]) -> list[Any]:
         limit = self._backend.truncation["max_length"]

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampan import activation, attr, data_type, layer, networks, op, optimizer, pooling
+from sampan._base.checks import integer
+from sampan._errors import ModelError
 from sampan._feed.ragged import Ragged
 from sampan.layer import Layer
 from sampan.pretrained import Encoder
@@ -173,7 +175,8 @@ class WordPieces(NamedTuple):
     @classmethod
     def from_json(cls, saved: Record) -> "WordPieces":
         """Return what was saved, for prediction."""
-        return cls(Tokenizer.from_json(saved["tokenizer"]), int(saved["max_length"]))
+        max_length = integer("Tagger", "max_length", saved["max_length"], 1, 2**31)
+        return cls(Tokenizer.from_json(saved["tokenizer"]), max_length)
 
     def for_prediction(self) -> "WordPieces":
         """Drop what only training needs."""
@@ -190,7 +193,11 @@ class WordPieces(NamedTuple):
     def prepare(self, tokens: list[str], sentences: Ragged) -> tuple[Ragged, ColumnsOf]:
         """Return the sentences, cut into parts that the encoder has room for, and their columns."""
         before, words, after = self.tokenizer.encode_words("Tagger", tokens)
-        room = self.max_length - len(before) - len(after)
+        if (room := self.max_length - len(before) - len(after)) < 1:
+            raise ModelError(
+                "Tagger: the encoder's prompt and special tokens fill all of its "
+                f"{self.max_length} positions"
+            )
         pieces = [word[: min(MOST_PIECES, room)] for word in words]
         sizes = np.array(list(map(len, pieces)), np.int64)
 
