@@ -1,6 +1,7 @@
 """Cuts texts into batches by their numbers of tokens, and decides how threads share them."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -36,15 +37,22 @@ def calls(lengths: list[int], threads: int, weights: int) -> Iterator[list[range
     for texts in _even_parts(lengths, range(len(lengths)), share * threads):
         own = lengths[texts.start : texts.stop]
         if sum(own) >= _FEWEST_BATCHES * threads * max(tokens, *own):
-            yield _even_parts(lengths, texts, tokens)
+            # The threads get equal shares, and end on short batches so as to end together. The
+            # shortest is the one that they run together before they part.
+            rounds = math.ceil(sum(own) / tokens / threads - 0.5)
+            yield _parts(lengths, texts, [2] * (rounds * threads) + [1] * (threads + 1))
         else:
             yield from ([one] for one in _even_parts(lengths, texts, TOKENS_PER_THREAD * threads))
 
 
 def _even_parts(lengths: list[int], texts: range, most: int) -> list[range]:
     """Cut texts into runs of about equal numbers of tokens: at most `most`, and one text more."""
+    return _parts(lengths, texts, [1] * -(-sum(lengths[texts.start : texts.stop]) // most))
+
+
+def _parts(lengths: list[int], texts: range, shares: list[int]) -> list[range]:
+    """Cut texts into runs whose numbers of tokens are about in the ratio of `shares`."""
     ends = np.cumsum(lengths[texts.start : texts.stop])
-    count = -(-ends[-1] // most)
-    cuts = texts.start + np.searchsorted(ends, np.arange(1, count) * ends[-1] / count) + 1
+    cuts = texts.start + np.searchsorted(ends, np.cumsum(shares[:-1]) * ends[-1] / sum(shares)) + 1
     bounds = sorted({texts.start, *cuts.tolist(), texts.stop})
     return list(itertools.starmap(range, itertools.pairwise(bounds)))
