@@ -3,6 +3,7 @@
 
 // After Python.h.
 #include <algorithm>
+#include <span>
 
 #include "sampan/base/error.h"
 
@@ -36,11 +37,28 @@ class Growing {
   Index size_ = 0;
 };
 
+// Nearly every id is a positive int of one internal digit, which needs no call to read.
+bool read_short_int(PyObject* object, Index& number) {
+  auto* const integer = reinterpret_cast<PyLongObject*>(object);
+#if PY_VERSION_HEX >= 0x030C0000
+  if (PyUnstable_Long_IsCompact(integer) == 0) return false;
+  number = PyUnstable_Long_CompactValue(integer);
+#else
+  if (Py_SIZE(object) != 1) return false;
+  number = integer->ob_digit[0];
+#endif
+  return true;
+}
+
+bool is_list_or_tuple(PyObject* object) {
+  return PyList_CheckExact(object) || PyTuple_CheckExact(object);
+}
+
 // The common case, in a loop that calls no Python code: appends a list or tuple that holds only
 // plain ints, or for reals also floats, and returns its length. Otherwise it returns -1.
 template <class T>
 Index append_plain(PyObject* list, Growing<T>& target) {
-  if (!PyList_CheckExact(list) && !PyTuple_CheckExact(list)) return -1;
+  if (!is_list_or_tuple(list)) return -1;
   const Index count = PySequence_Fast_GET_SIZE(list);
   PyObject* const* const items = PySequence_Fast_ITEMS(list);
   T* const out = target.extend(count);
@@ -51,7 +69,10 @@ Index append_plain(PyObject* list, Growing<T>& target) {
       continue;
     }
     if (PyLong_CheckExact(items[i])) {
-      out[i] = static_cast<T>(PyLong_AsLongLongAndOverflow(items[i], &overflow));
+      Index number = 0;
+      if (!read_short_int(items[i], number))
+        number = PyLong_AsLongLongAndOverflow(items[i], &overflow);
+      out[i] = static_cast<T>(number);
       if (overflow == 0) continue;
     }
     target.shorten(count);
@@ -74,6 +95,8 @@ class ColumnBuilder {
     if (++sample_ == 1 && slot_.level == 0 && slot_.element == InputSpec::Element::kDense) {
       reals_.reserve(checked_product(expected_samples_, reals_.size()));
     }
+    // Enough samples to guess the room for all, and too few for a wrong guess to waste much.
+    if (sample_ == expected_samples_ / 8) ids_.reserve(9 * ids_.size());
   }
 
   Value finish() {
@@ -105,7 +128,7 @@ class ColumnBuilder {
 
   template <class Visit>
   Index items_of(PyObject* collection, const char* needed, bool ordered, const Visit& visit) const {
-    if (!PyList_CheckExact(collection) && !PyTuple_CheckExact(collection)) {
+    if (!is_list_or_tuple(collection)) {
       if (!is_collection(collection) || (ordered && PyAnySet_Check(collection))) {
         refuse(collection, needed);
       }
@@ -260,7 +283,35 @@ class ColumnBuilder {
   std::optional<Shape> batch_shape_;
 };
 
+// The first items of a list or tuple, and nothing of any other object.
+std::span<PyObject* const> first_items(PyObject* object) {
+  constexpr Py_ssize_t kMost = 64;
+  if (!is_list_or_tuple(object)) return {};
+  return {PySequence_Fast_ITEMS(object),
+          static_cast<std::size_t>(std::min(PySequence_Fast_GET_SIZE(object), kMost))};
+}
+
+// Samples are chains of pointers to objects that are rarely in cache. This follows the chains of
+// the coming samples, each one link further than the next, and so never waits for a link.
+void prefetch_samples(PyObject* samples, Index present) {
+  constexpr Index kFurthest = 4;
+  if (present + kFurthest >= PyList_GET_SIZE(samples)) return;
+  const auto sample = [&](Index ahead) { return PyList_GET_ITEM(samples, present + ahead); };
+  __builtin_prefetch(sample(kFurthest));
+  for (PyObject* cell : first_items(sample(3))) __builtin_prefetch(cell);
+  for (PyObject* cell : first_items(sample(2))) {
+    const std::span<PyObject* const> items = first_items(cell);
+    for (std::size_t i = 0; i < items.size(); i += 64 / sizeof(void*))
+      __builtin_prefetch(&items[i]);
+    prefetch_if_array(cell);
+  }
+  for (PyObject* cell : first_items(sample(1))) {
+    for (PyObject* item : first_items(cell)) __builtin_prefetch(item);
+  }
+}
+
 Reference columns_of(PyObject* sample, Index index) {
+  if (PyTuple_CheckExact(sample)) return Reference(Py_NewRef(sample));
   if (!is_collection(sample) || PyAnySet_Check(sample)) {
     throw DataError(text("sample ", index, " is ", describe(sample),
                          ", but a batch is a list of samples, and a sample is a tuple of columns. "
@@ -282,6 +333,7 @@ std::vector<Value> convert_samples(const std::vector<InputSpec>& slots,
   }
   Index index = 0;
   for_each(samples, [&](PyObject* sample) {
+    prefetch_samples(samples, index);
     const Reference cells = columns_of(sample, index);
     const Index count = PyTuple_GET_SIZE(cells.get());
     for (std::size_t i = 0; i < slots.size(); ++i) {

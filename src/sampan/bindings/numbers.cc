@@ -59,7 +59,63 @@ void walk(const Py_buffer& view, const Visit& visit) {
   }
 }
 
+// How NumPy's arrays and their types begin. This is part of its binary interface, and the same in
+// versions 1 and 2.
+struct TypeFields {
+  PyObject head;
+  PyTypeObject* scalar_type;
+  char kind;
+  char code;
+  char byte_order;
+};
+
+struct ArrayFields {
+  PyObject head;
+  char* data;
+  int rank;
+  Py_ssize_t* shape;
+  Py_ssize_t* strides;
+  PyObject* base;
+  const TypeFields* type;
+};
+
+// Null for any other object, and for subclasses.
+const ArrayFields* as_numpy_array(PyObject* object) {
+  static const PyTypeObject* known = nullptr;  // the GIL guards it
+  PyTypeObject* const type = Py_TYPE(object);
+  // Any class of Python's can have that name, but it is then a heap type.
+  if (known == nullptr && PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) == 0 &&
+      std::strcmp(type->tp_name, "numpy.ndarray") == 0) {
+    known = type;
+  }
+  return type == known ? reinterpret_cast<const ArrayFields*>(object) : nullptr;
+}
+
+// 0 for a type that is rare in samples.
+Index item_bytes_of(const TypeFields& type) {
+  if (type.byte_order != '=') return 0;
+  switch (type.code) {
+    case 'f':
+      return sizeof(float);
+    case 'd':
+      return sizeof(double);
+    case 'i':
+      return sizeof(int);
+    case 'l':
+      return sizeof(long);
+    default:
+      return 0;
+  }
+}
+
 }  // namespace
+
+void prefetch_if_array(PyObject* object) {
+  if (const ArrayFields* array = as_numpy_array(object)) {
+    __builtin_prefetch(array->data);
+    __builtin_prefetch(array->shape);
+  }
+}
 
 std::optional<double> to_real(PyObject* object) {
   if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
@@ -87,7 +143,28 @@ std::optional<Index> to_id(PyObject* object) {
   return number ? whole(*number) : std::nullopt;
 }
 
+// To export a buffer, NumPy allocates and fills a description, which costs more than a short row.
+bool Numbers::view_numpy_array(PyObject* object) {
+  const ArrayFields* array = as_numpy_array(object);
+  if (array == nullptr || array->rank == 0 || array->rank > std::ssize(shape_)) return false;
+  const Index bytes = item_bytes_of(*array->type);
+  if (bytes == 0) return false;
+  view_.obj = Py_NewRef(object);
+  view_.buf = array->data;
+  view_.len = view_.itemsize = bytes;
+  view_.ndim = array->rank;
+  view_.shape = shape_.data();
+  view_.strides = strides_.data();
+  for (int axis = 0; axis < array->rank; ++axis) {
+    view_.len *= shape_[axis] = array->shape[axis];
+    strides_[axis] = array->strides[axis];
+  }
+  type_ = array->type->kind == 'f' ? Type::kFloating : Type::kSigned;
+  return true;
+}
+
 Numbers::Numbers(PyObject* object) {
+  if (view_numpy_array(object)) return;
   // NumPy's dates and strings pose as arrays of bytes; its numbers are read faster as scalars.
   if (PyObject_CheckBuffer(object) == 0 || PySequence_Check(object) == 0 || PyBytes_Check(object)) {
     return;

@@ -3,6 +3,7 @@
 #include "sampan/bindings/python.h"
 
 // After Python.h.
+#include <array>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,9 @@ namespace sampan::python {
 // A Python or NumPy scalar as a real, or as an id (a whole number of 64 bits, whatever its type).
 std::optional<double> to_real(PyObject* object);
 std::optional<Index> to_id(PyObject* object);
+
+// Asks for the first numbers of a NumPy array, which are about to be read.
+void prefetch_if_array(PyObject* object);
 
 // A view of an array of native numbers, such as a NumPy array with any strides.
 class Numbers {
@@ -36,10 +40,14 @@ class Numbers {
  private:
   enum class Type : char { kNone, kSigned, kUnsigned, kFloating };
 
+  bool view_numpy_array(PyObject* object);
   template <class Visit>
   void visit_items(const Visit& visit) const;
 
   Py_buffer view_{};
+  // For a view that NumPy did not fill.
+  std::array<Py_ssize_t, 3> shape_{};
+  std::array<Py_ssize_t, 3> strides_{};
   Type type_ = Type::kNone;
 };
 
