@@ -2,14 +2,86 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 namespace sampan {
 namespace {
 
-// A step reads all of the weights, which costs about as much as this many rows.
-constexpr Index kStepCost = 2;
 // Fewer slots than this are not worth waking a thread for.
 constexpr Index kLeastShardSlots = 8;
+// Samples in a shard beyond this many make no difference to how well it is filled.
+constexpr Index kManySamples = 64;
+
+// The time of a step with so many rows. It reads all the weights, which with fewer than five rows
+// takes longer than its arithmetic.
+constexpr Index step_cost(Index rows) {
+  return rows == 0 ? 0 : std::max((5 * rows) + 3, (3 * rows) + 12);
+}
+
+// What a sample adds to a shard that holds `longer` samples, none of them shorter than it.
+constexpr Index added_cost(Index length, Index longer) {
+  return length * (step_cost(longer + 1) - step_cost(longer));
+}
+
+// For each sample, its shard; and the cost of the slowest shard.
+struct Deal {
+  std::vector<Index> shards;
+  Index cost = 0;
+};
+
+// Each sample goes to the shard that has the least work so far. The lengths fall.
+Deal deal_evenly(const std::vector<Index>& lengths, Index shards) {
+  Deal deal;
+  std::vector<Index> loads(shards);
+  std::vector<Index> sizes(shards);
+  for (const Index length : lengths) {
+    const auto shard = std::min_element(loads.begin(), loads.end()) - loads.begin();
+    loads[shard] += added_cost(length, sizes[shard]++);
+    deal.cost = std::max(deal.cost, loads[shard]);
+    deal.shards.push_back(shard);
+  }
+  return deal;
+}
+
+// Fills one shard after the other up to `limit`, each with the longest samples that fit. Long
+// samples then share their steps, and only the first shard has a long tail of few rows.
+std::optional<Deal> deal_by_length(const std::vector<Index>& lengths, Index shards, Index limit) {
+  Deal deal{std::vector<Index>(lengths.size())};
+  std::vector<Index> left(lengths.size());
+  std::iota(left.begin(), left.end(), 0);
+  for (Index shard = 0; shard < shards; ++shard) {
+    Index load = 0;
+    Index size = 0;
+    for (auto next = left.begin(); next != left.end();) {
+      const auto first = std::partition_point(next, left.end(), [&](Index sample) {
+        return load + added_cost(lengths[sample], size) > limit;
+      });
+      for (next = first; next != left.end() && load + added_cost(lengths[*next], size) <= limit;
+           ++next) {
+        load += added_cost(lengths[*next], size++);
+        deal.shards[*next] = shard;
+      }
+      next = left.erase(first, next);
+    }
+    deal.cost = std::max(deal.cost, load);
+  }
+  return left.empty() ? std::optional(std::move(deal)) : std::nullopt;
+}
+
+// Searches for the lowest limit that holds all samples, to within about a percent.
+Deal best_deal(const std::vector<Index>& lengths, Index shards) {
+  Deal best = deal_evenly(lengths, shards);
+  if (shards == 1 || std::ssize(lengths) > kManySamples * shards) return best;
+  for (Index low = best.cost * 3 / 4; best.cost - low > 1 + (best.cost / 128);) {
+    const Index limit = (low + best.cost) / 2;
+    if (std::optional<Deal> better = deal_by_length(lengths, shards, limit)) {
+      best = std::move(*better);
+    } else {
+      low = limit;
+    }
+  }
+  return best;
+}
 
 // Each shard's samples, by falling length.
 std::vector<std::vector<Index>> deal(const Structure& sequences, int most_shards) {
@@ -19,15 +91,14 @@ std::vector<std::vector<Index>> deal(const Structure& sequences, int most_shards
   std::erase_if(order, [&](Index sample) { return length(sample) == 0; });
   std::stable_sort(order.begin(), order.end(),
                    [&](Index a, Index b) { return length(a) > length(b); });
+  std::vector<Index> lengths(order.size());
+  std::transform(order.begin(), order.end(), lengths.begin(), length);
 
   const Index useful = std::min<Index>(std::ssize(order), sequences.rows() / kLeastShardSlots);
   std::vector<std::vector<Index>> shards(std::clamp<Index>(useful, 1, most_shards));
-  std::vector<Index> loads(shards.size());
-  for (const Index sample : order) {
-    const auto shard = std::min_element(loads.begin(), loads.end()) - loads.begin();
-    loads[shard] += length(sample) * (shards[shard].empty() ? 1 + kStepCost : 1);
-    shards[shard].push_back(sample);
-  }
+  const Deal chosen = best_deal(lengths, std::ssize(shards));
+  for (std::size_t i = 0; i < order.size(); ++i) shards[chosen.shards[i]].push_back(order[i]);
+  while (shards.size() > 1 && shards.back().empty()) shards.pop_back();
   return shards;
 }
 
