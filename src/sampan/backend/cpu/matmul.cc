@@ -19,6 +19,12 @@ constexpr Index kColumnMultiple = 64;
 constexpr Index kEpilogueBlock = Index{1} << 16;
 constexpr Index kEpilogueRows = 12 * kRowMultiple;
 
+// Of a row that meets [inner][columns] numbers. Fewer columns than a vector holds take as long as a
+// whole one.
+Index row_cost(Index inner, Index columns) {
+  return divide_up(inner * std::max(columns, kFusedPerNumber), kFusedPerNumber);
+}
+
 Matmul rows_of(Matmul matmul, Range rows) {
   matmul.rows = rows.size();
   matmul.a.data += rows.begin * matmul.a.stride;
@@ -116,12 +122,9 @@ void multiply(const CpuBackend& backend, const Matmul& matmul) {
   const bool rounds_many =
       matmul.weights.integers != nullptr && matmul.rows >= 4 * kRowMultiple * thread_count();
   if (matmul.rows >= matmul.columns || rounds_many || panels < 2 * Index{thread_count()}) {
-    // Fewer columns than a vector holds take as long as a whole one.
-    const Index row_cost =
-        divide_up(matmul.inner * std::max(matmul.columns, kFusedPerNumber), kFusedPerNumber);
     parallel_pieces(
-        matmul.rows, row_cost, [&](Range rows) { multiply_serial(backend, rows_of(matmul, rows)); },
-        kRowMultiple);
+        matmul.rows, row_cost(matmul.inner, matmul.columns),
+        [&](Range rows) { multiply_serial(backend, rows_of(matmul, rows)); }, kRowMultiple);
     return;
   }
   parallel_ranges(panels,
@@ -139,26 +142,24 @@ void multiply(const CpuBackend& backend, const Matmul& matmul) {
 // that wrote it, at the price of adding up the parts.
 void multiply_by_k_blocks(const CpuBackend& backend, const TransposedMatmul& matmul) {
   const Index size = matmul.rows * matmul.columns;
-  const Array<Real> sums(size + (matmul.column_sums != nullptr ? matmul.columns : 0));
-  sum_over_rows(backend, matmul.inner, divide_up(size, kFusedPerNumber), {sums.begin(), sums.end()},
-                [&](Range inner, Real* out) {
-                  TransposedMatmul part = matmul;
-                  part.inner = inner.size();
-                  part.a.data += inner.begin * part.a.stride;
-                  part.b.data += inner.begin * part.b.stride;
-                  part.out = {out, part.columns};
-                  if (part.column_sums != nullptr) part.column_sums = out + size;
-                  backend.micro.matmul->multiply_transposed(part);
-                });
-  backend.rows->copy({sums.data(), matmul.columns}, matmul.rows, matmul.columns, matmul.out);
-  if (matmul.column_sums != nullptr) {
-    std::copy_n(sums.data() + size, matmul.columns, matmul.column_sums);
-  }
+  const auto multiply_part = [&](Range inner, Real* out) {
+    TransposedMatmul part = matmul;
+    part.inner = inner.size();
+    part.a.data += inner.begin * part.a.stride;
+    part.b.data += inner.begin * part.b.stride;
+    part.out = {out, part.columns};
+    if (part.column_sums != nullptr) part.column_sums = out + size;
+    backend.micro.matmul->multiply_transposed(part);
+  };
+  Real* const sums = matmul.column_sums;
+  sum_over_rows(backend, matmul.inner, row_cost(matmul.rows, matmul.columns),
+                {matmul.out.data, matmul.out.data + size}, multiply_part,
+                {sums, sums != nullptr ? sums + matmul.columns : sums});
 }
 
 void multiply_transposed(const CpuBackend& backend, const TransposedMatmul& matmul) {
   const Index threads = thread_count();
-  if (threads > 1 && !matmul.accumulate &&
+  if (threads > 1 && !matmul.accumulate && matmul.out.stride == matmul.columns &&
       matmul.inner >= threads * std::max(matmul.rows, matmul.columns)) {
     multiply_by_k_blocks(backend, matmul);
     return;
