@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "sampan/base/thread_pool.h"
 
@@ -20,32 +21,35 @@ Index bits_of(Index number) { return std::bit_width(static_cast<std::uint64_t>(n
 template <class Word>
 class SortedIds {
  public:
-  // A radix sort, whose passes read in order.
-  void sort(std::span<const Index> ids, Range wanted) {
+  // A radix sort, whose passes read in order. Without `rows`, an id's place is its position.
+  void sort(std::span<const Index> ids, Segments rows, Range wanted) {
     constexpr Index kMostDigitBits = 11;
-    first_ = wanted.begin;
-    items_ = Array<Item>(std::ssize(ids) + 1);
-    Item* end = items_.data();
-    for (Index place = 0; place < std::ssize(ids); ++place) {
-      const auto offset = static_cast<std::uint64_t>(ids[place] - wanted.begin);
-      *end = {static_cast<Word>(offset), static_cast<Word>(place)};
-      end += static_cast<Index>(offset < static_cast<std::uint64_t>(wanted.size()));
-    }
-    items_ = items_.slice({0, end - items_.data()});
+    take(ids, rows, wanted);
     if (size() == 0) return;
     const Index bits = std::max<Index>(bits_of(wanted.size() - 1), 1);
     // A pass also costs a sweep over the digits, so there are no more of those than of ids.
     const Index passes = divide_up(bits, std::clamp<Index>(bits_of(size()) - 1, 4, kMostDigitBits));
     const Index digit_bits = divide_up(bits, passes);
+    const Word digits = Word{1} << digit_bits;
     Array<Item> spare(size());
+    // Each pass counts the digits of the next.
+    std::array<Word, Index{1} << kMostDigitBits> counts;
+    std::array<Word, Index{1} << kMostDigitBits> starts;
+    std::fill_n(counts.begin(), digits, 0);
+    for (const Item item : items_) ++counts[item.id & (digits - 1)];
     for (Index shift = 0; shift < bits; shift += digit_bits) {
-      std::array<Word, Index{1} << kMostDigitBits> starts;
-      const Word digits = Word{1} << digit_bits;
-      std::fill_n(starts.begin(), digits, 0);
-      for (const Item item : items_) ++starts[(item.id >> shift) & (digits - 1)];
-      std::exclusive_scan(starts.begin(), starts.begin() + digits, starts.begin(), Word{0});
+      std::exclusive_scan(counts.begin(), counts.begin() + digits, starts.begin(), Word{0});
       Item* const out = spare.data();
-      for (const Item item : items_) out[starts[(item.id >> shift) & (digits - 1)]++] = item;
+      if (shift + digit_bits < bits) {
+        std::fill_n(counts.begin(), digits, 0);
+        for (const Item item : items_) {
+          const Word rest = item.id >> shift;
+          out[starts[rest & (digits - 1)]++] = item;
+          ++counts[(rest >> digit_bits) & (digits - 1)];
+        }
+      } else {
+        for (const Item item : items_) out[starts[item.id >> shift]++] = item;
+      }
       std::swap(items_, spare);
     }
     Index changes = 0;
@@ -60,13 +64,20 @@ class SortedIds {
   void write(const IdGroups& out, Index first_group, Index first_place) const {
     // Whether an id repeats cannot be predicted, so each is written and only the group moves.
     // Going backwards leaves each group's first place as its start.
+    if (size() == 0) return;
+    const Item* const items = items_.data();
+    Index* const places = out.places.data();
+    Index* const ids = out.ids.data();
+    Index* const starts = out.starts.data();
+    const Index first_id = first_;
     Index group = first_group + groups_ - 1;
+    Word previous = items[size() - 1].id;
     for (Index i = size() - 1; i >= 0; --i) {
-      const Item item = items_[i];
-      out.places[first_place + i] = static_cast<Index>(item.place);
-      out.ids[group] = first_ + static_cast<Index>(item.id);
-      out.starts[group] = first_place + i;
-      group -= static_cast<Index>(item.id != items_[std::max<Index>(i - 1, 0)].id);
+      const Item item = items[i];
+      group -= static_cast<Index>(item.id != std::exchange(previous, item.id));
+      places[first_place + i] = static_cast<Index>(item.place);
+      ids[group] = first_id + static_cast<Index>(item.id);
+      starts[group] = first_place + i;
     }
   }
 
@@ -75,6 +86,25 @@ class SortedIds {
     Word id;  // less first_
     Word place;
   };
+
+  void take(std::span<const Index> ids, Segments rows, Range wanted) {
+    first_ = wanted.begin;
+    items_ = Array<Item>(std::ssize(ids) + 1);
+    Item* end = items_.data();
+    const auto offer = [&end, wanted](Index id, Index place) {
+      const auto offset = static_cast<std::uint64_t>(id - wanted.begin);
+      *end = {static_cast<Word>(offset), static_cast<Word>(place)};
+      end += static_cast<Index>(offset < static_cast<std::uint64_t>(wanted.size()));
+    };
+    if (rows.starts == nullptr) {
+      for (Index place = 0; place < std::ssize(ids); ++place) offer(ids[place], place);
+    }
+    for (Index row = 0; row < rows.count; ++row) {
+      for (const Index id : ids.subspan(rows[row].begin - rows.starts[0], rows[row].size()))
+        offer(id, row);
+    }
+    items_ = items_.slice({0, end - items_.data()});
+  }
 
   Array<Item> items_;
   Index first_ = 0;
@@ -100,12 +130,12 @@ std::array<Index, kMostSorters + 1> even_bounds(std::span<const Index> ids, Inde
 }
 
 template <class Word>
-IdGroups group_by(std::span<const Index> ids, Index id_count) {
+IdGroups group_by(std::span<const Index> ids, Segments rows, Index id_count) {
   const Index count = std::clamp<Index>(std::ssize(ids) / kFewestIdsOfASorter, 1,
                                         std::min<Index>(kMostSorters, running_thread_count()));
   const auto bounds = even_bounds(ids, id_count, count);
   std::array<SortedIds<Word>, kMostSorters> parts;
-  parallel_tasks(count, [&](Index i) { parts[i].sort(ids, {bounds[i], bounds[i + 1]}); });
+  parallel_tasks(count, [&](Index i) { parts[i].sort(ids, rows, {bounds[i], bounds[i + 1]}); });
   std::array<Index, kMostSorters + 1> groups{};
   std::array<Index, kMostSorters + 1> places{};
   for (Index i = 0; i < count; ++i) {
@@ -119,11 +149,18 @@ IdGroups group_by(std::span<const Index> ids, Index id_count) {
   return result;
 }
 
+IdGroups group(std::span<const Index> ids, Segments rows, Index id_count) {
+  const bool small = bits_of(std::max<Index>({id_count, std::ssize(ids), rows.count})) <= 32;
+  return small ? group_by<std::uint32_t>(ids, rows, id_count)
+               : group_by<std::uint64_t>(ids, rows, id_count);
+}
+
 }  // namespace
 
-IdGroups group_ids(std::span<const Index> ids, Index id_count) {
-  const bool small = bits_of(std::max<Index>(id_count, std::ssize(ids))) <= 32;
-  return small ? group_by<std::uint32_t>(ids, id_count) : group_by<std::uint64_t>(ids, id_count);
+IdGroups group_ids(std::span<const Index> ids, Index id_count) { return group(ids, {}, id_count); }
+
+IdGroups group_entries(const Index* ids, Segments rows, Index id_count) {
+  return group({ids + rows.starts[0], ids + rows.starts[rows.count]}, rows, id_count);
 }
 
 void share_groups(const IdGroups& groups, Index place_cost, FunctionRef<void(Range)> task) {

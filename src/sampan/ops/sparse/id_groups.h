@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "sampan/backend/rows.h"
 #include "sampan/base/buffer.h"
 #include "sampan/base/function_ref.h"
 
@@ -16,6 +17,9 @@ struct IdGroups {
 
 // The ids lie in [-1, id_count); -1 is left out. Takes linear time.
 IdGroups group_ids(std::span<const Index> ids, Index id_count);
+
+// The same for the entries of sparse rows, with each entry's row for its place.
+IdGroups group_entries(const Index* ids, Segments rows, Index id_count);
 
 // Calls task(groups) on all threads. Frequent ids are mostly low ones, so the threads get equal
 // numbers of places and not of groups.

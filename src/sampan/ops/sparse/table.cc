@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "sampan/backend/rows.h"
 #include "sampan/base/thread_pool.h"
@@ -17,7 +18,20 @@ constexpr Index kRandomAccessEffort = 4;
 
 // Such rows need no weights, which a GPU would have to be sent in each pass.
 bool is_binary(const Value& x) {
-  return std::ranges::all_of(x.reals, [](Real number) { return number == 1; });
+  const Index count = x.reals.size();
+  return count == 0 || (x.reals[0] == 1 && std::memcmp(x.reals.data(), x.reals.data() + 1,
+                                                       (count - 1) * sizeof(Real)) == 0);
+}
+
+// Whether all lie in [-1, count). It has no branches, so it is faster than a search for one
+// outside.
+bool are_rows(const Index* ids, Range entries, Index count) {
+  std::uint64_t signs = 0;
+  for (Index e = entries.begin; e < entries.end; ++e) {
+    const auto shifted = static_cast<std::uint64_t>(ids[e]) + 1;
+    signs |= shifted | (static_cast<std::uint64_t>(count) - shifted);
+  }
+  return static_cast<Index>(signs) >= 0;
 }
 
 // Inputs: the ids or sparse rows, the table, the gradient of the result.
@@ -31,9 +45,13 @@ class TableGradientOp final : public Op, public ReadsByRow, public TableGradient
     const bool sparse = x.kind == Kind::kSparse;
     const Range entries =
         sparse ? Range{x.entry_starts[0], x.entry_starts[x.rows]} : Range{0, x.size()};
+    const bool weighted = sparse && !is_binary(x);
     const IdGroups groups =
-        group_ids({x.ids.data() + entries.begin, x.ids.data() + entries.end}, table.rows);
-    const Array<Real> weights = sparse ? entries_to_rows(x, entries, groups.places) : Array<Real>();
+        sparse && !weighted
+            ? group_entries(x.ids.data(), {x.rows, x.entry_starts.data()}, table.rows)
+            : group_ids({x.ids.data() + entries.begin, x.ids.data() + entries.end}, table.rows);
+    const Array<Real> weights =
+        weighted ? entries_to_rows(x, entries, groups.places) : Array<Real>();
 
     Value& result = call.out();
     result = Value::matrix(table.rows, table.width);
@@ -48,18 +66,14 @@ class TableGradientOp final : public Op, public ReadsByRow, public TableGradient
   }
 
  private:
-  // Replaces each place among the entries by its row. Returns their numbers in that order, unless
-  // all are 1.
+  // Replaces each place among the entries by its row. Returns their numbers in that order.
   static Array<Real> entries_to_rows(const Value& x, Range entries, const Array<Index>& places) {
     const Array<Index> rows(entries.size());
     for (Index r = 0; r < x.rows; ++r) {
       std::fill_n(rows.data() + (x.entry_starts[r] - entries.begin), x.entries_of(r).size(), r);
     }
-    Array<Real> weights;
-    if (!is_binary(x)) {
-      weights = Array<Real>(places.size(), nullptr);
-      for (Index i = 0; i < places.size(); ++i) weights[i] = x.reals[entries.begin + places[i]];
-    }
+    const Array<Real> weights(places.size(), nullptr);
+    for (Index i = 0; i < places.size(); ++i) weights[i] = x.reals[entries.begin + places[i]];
     for (Index& place : places) place = rows[place];
     return to_active_memory(weights);
   }
@@ -124,13 +138,15 @@ class SparseMatmulOp final : public TableOp {
   void run(const Call& call, Range rows) const override {
     const Value& x = call.in(0);
     const Value& table = call.in(1);
-    for (Index r = rows.begin; r < rows.end; ++r) {
+    const Range all{x.entry_starts[rows.begin], x.entry_starts[rows.end]};
+    const bool valid = are_rows(x.ids.data(), all, table.rows);
+    for (Index r = rows.begin; !valid && r < rows.end; ++r) {
       const Range entries = x.entries_of(r);
       for (Index e = entries.begin; e < entries.end; ++e) {
         call.check_id(0, r, x.ids[e], table.rows, -1);
       }
     }
-    const TableRows used(table, x.ids, {x.entry_starts[rows.begin], x.entry_starts[rows.end]});
+    const TableRows used(table, x.ids, all);
     call.backend().rows->segment_sum({rows.size(), x.entry_starts.data() + rows.begin},
                                      used.places(), call.prepared[0].data(), used.data(),
                                      table.width, false, call.out().row(rows.begin));
@@ -144,14 +160,18 @@ class BagOp final : public Op, public ReadsByRow {
   void compute(Call& call) const override {
     const Value& ids = call.in(0);
     const Index count = call.in(1).rows;
-    for (Index r = 0; r < ids.rows; ++r) call.check_id(0, r, ids.ids[r], count, -1);
     Value& result = call.out();
     result = Value::dense(ids.structure->collapsed(), count);
     result.kind = Kind::kSparse;
     result.entry_starts = Array<Index>::copy_of(ids.structure->starts());
     result.ids = ids.ids;
     const HostScope host;  // as for all sparse rows
-    result.reals = Array<Real>::filled(ids.rows, 1);
+    result.reals = Array<Real>(ids.rows);
+    parallel_ranges(ids.rows, kRandomAccessEffort, [&](Range part) {
+      std::fill_n(result.reals.data() + part.begin, part.size(), 1);
+      if (are_rows(ids.ids.data(), part, count)) return;
+      for (Index r = part.begin; r < part.end; ++r) call.check_id(0, r, ids.ids[r], count, -1);
+    });
   }
 };
 

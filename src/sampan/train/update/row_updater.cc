@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
+#include <vector>
 
 #include "sampan/backend/backend.h"
 #include "sampan/backend/rows.h"
@@ -11,6 +13,7 @@ namespace sampan {
 namespace {
 
 constexpr Index kPrefetchRows = 16;
+constexpr Index kBlockRows = 256;
 // A row costs about this many more floats' time, for being far from the last.
 constexpr Index kRowCost = 64;
 // Room for slots grows by this factor, from about the least size. Unused room is never paged in.
@@ -190,6 +193,21 @@ class RowUpdater final : public Updater {
     if (is_timed()) reserve(touched_at_, slots_.count(), capacity);
   }
 
+  // Fills that part of batch_slots_. Lists the places of the rows that have none, and counts them.
+  Index look_up_slots(const Value& gradient, Range part, Index* lacking) const {
+    constexpr Index kAhead = 3 * kPrefetchRows;
+    const Index last = given_rows(gradient) - 1;
+    Index found = 0;
+    for (Index i = part.begin; i < part.end; ++i) {
+      __builtin_prefetch(&slot_after_[given_row(gradient, std::min(i + kAhead, last))], 0, 2);
+      const Index slot = slot_after_[given_row(gradient, i)] - 1;
+      batch_slots_[i] = slot;
+      lacking[found] = i;
+      found += static_cast<Index>(slot < 0);
+    }
+    return found;
+  }
+
   // Fills batch_slots_. A new slot says "never touched", so giving one out changes no result.
   void find_slots(const ParameterSet& parameters, const Value& gradient, const Progress& before) {
     const Index count = given_rows(gradient);
@@ -198,21 +216,31 @@ class RowUpdater final : public Updater {
     batch_slots_ = Array<Index>(count);
     reserve_slots(first_new + count);
 
-    parallel_pieces(count, kRowCost, [&](Range part) {
-      for (Index i = part.begin; i < part.end; ++i) {
-        if (i + kPrefetchRows < part.end) {
-          __builtin_prefetch(&slot_after_[given_row(gradient, i + kPrefetchRows)], 1);
-        }
-        batch_slots_[i] = slot_after_[given_row(gradient, i)] - 1;
+    // Each block of rows lists those that have no slot, and then numbers them from its first.
+    const Index blocks = divide_up(count, kBlockRows);
+    const Array<Index> lacking(count);
+    std::vector<Index> firsts(blocks + 1);
+    const auto for_blocks = [&](FunctionRef<void(Index)> task) {
+      parallel_ranges(blocks, kBlockRows * kRowCost, [&](Range part) {
+        for (Index block = part.begin; block < part.end; ++block) task(block);
+      });
+    };
+    for_blocks([&](Index block) {
+      const Range part{block * kBlockRows, std::min(count, (block + 1) * kBlockRows)};
+      firsts[block] = look_up_slots(gradient, part, &lacking[part.begin]);
+    });
+    std::exclusive_scan(firsts.begin(), firsts.end(), firsts.begin(), first_new);
+    const Index end = firsts.back();
+    if (end == first_new) return;
+    for_blocks([&](Index block) {
+      const Index* next = &lacking[block * kBlockRows];
+      for (Index slot = firsts[block]; slot < firsts[block + 1]; ++slot, ++next) {
+        const Index row = given_row(gradient, *next);
+        batch_slots_[*next] = slot;
+        row_of_[slot] = row;
+        slot_after_[row] = slot + 1;
       }
     });
-    Index end = first_new;
-    for (Index i = 0; i < count; ++i) {
-      if (batch_slots_[i] >= 0) continue;
-      batch_slots_[i] = end;
-      row_of_[end++] = given_row(gradient, i);
-      slot_after_[given_row(gradient, i)] = end;
-    }
     slots_.extend(end);
     if (is_timed()) fill_zeros(touched_at_.data() + first_new, end - first_new);
     if (slots_.has_sums()) start_sums({first_new, end}, table.reals.data(), before);

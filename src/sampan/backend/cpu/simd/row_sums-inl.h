@@ -44,13 +44,15 @@ HWY_INLINE void sum_columns(const RowTerms& terms, Range entries, Index column, 
   }
 }
 
-// Sets or increases out [width]. Bands of entries keep reads close together and rounding small.
+// Entries are summed in bands of this many, which keeps reads close together and rounding small.
+constexpr Index kSumBand = 32;
+
+// Sets or increases out [width].
 inline void sum_rows(const RowTerms& terms, Range entries, Index width, bool accumulate,
                      Real* out) {
-  constexpr Index kBand = 32;
   Index first = entries.begin;
   do {
-    const Range band{first, std::min(entries.end, first + kBand)};
+    const Range band{first, std::min(entries.end, first + kSumBand)};
     Index j = 0;
     for (; j + (8 * kLanes) <= width; j += 8 * kLanes)
       sum_columns<8>(terms, band, j, kLanes, accumulate, out);
@@ -59,7 +61,7 @@ inline void sum_rows(const RowTerms& terms, Range entries, Index width, bool acc
     for (; j < width; j += kLanes)
       sum_columns<1>(terms, band, j, std::min(kLanes, width - j), accumulate, out);
     accumulate = true;
-    first += kBand;
+    first += kSumBand;
   } while (first < entries.end);
 }
 

@@ -34,6 +34,13 @@ HWY_INLINE void prefetch_row(const Real* table, Index row, Index width) {
     prefetch(table, (row * width) + j);
 }
 
+// Many more of these can be under way than of requests for the first level.
+HWY_INLINE void prefetch_to_second_level(const Real* base, Index offset) {
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + (offset * sizeof(Real));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
 HWY_INLINE void copy_row(const Real* in, Index width, Real* out) {
   if (width == 1) {
     *out = *in;
@@ -76,8 +83,44 @@ void scatter_add(const Real* in, const Index* index, Index rows, Index width, Re
   }
 }
 
+// The common case of a table: rows of one or two vectors and no weights. An entry takes only a few
+// cycles, so its row must be asked for long before.
+template <int kVectors>
+void sum_short_rows(Segments segments, const Index* index, const Real* in, Index width, Real* out) {
+  constexpr Index kAhead = 48;
+  const Index last_lanes = width - ((kVectors - 1) * kLanes);
+  const auto lanes = [=](int v) { return v + 1 < kVectors ? kLanes : last_lanes; };
+  const Index last = segments.starts[segments.count] - 1;
+  for (Index i = 0; i < segments.count; ++i, out += width) {
+    const Range segment = segments[i];
+    Index e = segment.begin;
+    do {
+      const bool is_first = e == segment.begin;
+      Vector sums[kVectors];
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = zeros();
+      for (const Index end = std::min(segment.end, e + kSumBand); e < end; ++e) {
+        const Index coming = index[std::min(e + kAhead, last)] * width;
+        prefetch_to_second_level(in, coming);
+        if (kVectors * kLanes > kLineItems) prefetch_to_second_level(in, coming + width - 1);
+        if (index[e] < 0) continue;
+        SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] +=
+            load(in + (index[e] * width) + (v * kLanes), lanes(v));
+      }
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
+        Real* to = out + (v * kLanes);
+        store(is_first ? sums[v] : sums[v] + load(to, lanes(v)), to, lanes(v));
+      }
+    } while (e < segment.end);
+  }
+}
+
 void segment_sum(Segments segments, const Index* index, const Real* weights, const Real* in,
                  Index width, bool accumulate, Real* out) {
+  if (segments.count == 0) return;
+  if (index != nullptr && weights == nullptr && !accumulate && width > 0 && width <= 2 * kLanes) {
+    return (width <= kLanes ? sum_short_rows<1> : sum_short_rows<2>)(segments, index, in, width,
+                                                                     out);
+  }
   const RowTerms terms{{in, width}, index, weights};
   for (Index i = 0; i < segments.count; ++i) {
     const Range segment = segments[i];
@@ -173,9 +216,25 @@ void row_maxima(const Real* in, Index rows, Index width, Real* maxima, Index* co
   }
 }
 
+// Without branches, since nothing predicts which of a few classes wins.
+void narrow_misses(const Real* scores, const Index* labels, Index rows, Index width, Real* out) {
+  for (Index r = 0; r < rows; ++r, scores += width) {
+    const Real own = scores[labels[r]];
+    int missed = 0;
+    int nans = 0;
+    for (Index j = 0; j < width; ++j) {
+      missed |= static_cast<int>(scores[j] > own) |
+                (static_cast<int>(scores[j] == own) & static_cast<int>(j < labels[r]));
+      nans |= static_cast<int>(std::isnan(scores[j]));
+    }
+    out[r] = nans != 0 ? Limits::quiet_NaN() : static_cast<Real>(missed);
+  }
+}
+
 void misses(const Real* scores, const Index* labels, Index rows, Index width, Index top_k,
             Real* out) {
   if (top_k != 1) return reference().misses(scores, labels, rows, width, top_k, out);
+  if (width < kNarrow) return narrow_misses(scores, labels, rows, width, out);
   for (Index r = 0; r < rows; ++r) {
     Index best = 0;
     row_maxima(scores + (r * width), 1, width, out + r, &best);
@@ -189,11 +248,42 @@ HWY_INLINE void scale_row(const Real* in, Real scale, Index width, Real* out) {
   });
 }
 
+// With a row in each lane. Labels and costs are optional.
+void narrow_softmax(const Real* in, const Index* labels, Index rows, Index width, Real floor,
+                    Real* out, Real* costs) {
+  // Enough rows that their columns have been stored by the time that they are loaded.
+  constexpr Index kBand = 64;
+  std::array<std::array<Real, kBand>, kNarrow> columns{};
+  std::array<Real, kBand> at_label{};
+  for (Index first = 0; first < rows; first += kBand) {
+    const Index size = std::min(kBand, rows - first);
+    for (Index j = 0; j < width; ++j) {
+      for (Index r = 0; r < size; ++r) columns[j][r] = in[((first + r) * width) + j];
+    }
+    for (Index r = 0; labels != nullptr && r < size; ++r)
+      at_label[r] = columns[labels[first + r]][r];
+    for_each_vector(size, [&](Index r, Index count) SAMPAN_INLINE_LAMBDA {
+      Vector shift = splat(-Limits::infinity());
+      for (Index j = 0; j < width; ++j) shift = hn::Max(shift, load(&columns[j][r]));
+      Vector sum = zeros();
+      for (Index j = 0; j < width; ++j) {
+        const Vector e = exp(at_least(load(&columns[j][r]) - shift, floor));
+        store(e, &columns[j][r]);
+        sum += e;
+      }
+      for (Index j = 0; j < width; ++j) store(load(&columns[j][r]) / sum, &columns[j][r]);
+      if (labels != nullptr) store(shift - load(&at_label[r]) + log(sum), costs + first + r, count);
+    });
+    for (Index j = 0; j < width; ++j) {
+      for (Index r = 0; r < size; ++r) out[((first + r) * width) + j] = columns[j][r];
+    }
+  }
+}
+
 // Labels and costs are optional.
 void softmax_cross_entropy(const Real* in, const Index* labels, Index rows, Index width, Real floor,
                            Real* out, Real* costs) {
-  if (width < kNarrow)
-    return reference().softmax_cross_entropy(in, labels, rows, width, floor, out, costs);
+  if (width < kNarrow) return narrow_softmax(in, labels, rows, width, floor, out, costs);
   // Each pass covers a band of narrow rows, so that their long chains overlap.
   constexpr Index kMaxBand = 16;
   const Index band = std::clamp<Index>(2048 / std::max<Index>(width, 1), 1, kMaxBand);
