@@ -177,6 +177,12 @@ def test_built_in_cell_inside(case, reverse, reads_memory):
     case.check(recurrent_group(step, case.values(2, NESTED), reverse))
 
 
+@both_ways
+@pytest.mark.parametrize("end", [layer.first_seq, layer.last_seq])
+def test_a_group_of_which_only_an_end_is_read(case, reverse, end):
+    case.check(end(recurrent_group(lambda x: cell("h", x), case.values(2, SEQUENCES), reverse)))
+
+
 def test_stacked_and_sibling_groups(case):
     x = case.values(2, SEQUENCES)
     forward = recurrent_group(lambda x: cell("f", x), x)

@@ -3,6 +3,7 @@
 #include "sampan/ops/core/matmul.h"
 #include "sampan/ops/core/reductions.h"
 #include "sampan/ops/scan/attention.h"
+#include "sampan/ops/scan/end_steps.h"
 #include "sampan/ops/scan/steps.h"
 #include "sampan/ops/sequence/selection.h"
 #include "sampan/ops/sequence/sequence.h"
@@ -89,7 +90,21 @@ Var embedding_sum(Graph& graph, const Node& node) {
   return ops::sparse_matmul(ops::bag(ids, table), table);
 }
 
+// Of a scan's result that nothing else reads, only one row of each sample need leave the scan.
+Var end_of_scan(Graph& graph, const Node& node, bool last) {
+  const Node* from = made_by<ops::FromSteps>(graph, node.inputs[0]);
+  if (from == nullptr || !has_one_reader(graph, node.inputs[0])) return {};
+  const Var time_major = graph.var(from->inputs[0]);
+  const Type result = graph.type(node.outputs[0]);
+  if (time_major.level() != 0 || time_major.kind() != Kind::kDense || result.domain != kBatch)
+    return {};
+  const bool reverse = static_cast<const ops::StepsOp&>(*from->op).reverse();
+  return ops::end_step(time_major, last != reverse, result);
+}
+
 Var replacement(Graph& graph, const Node& node) {
+  if (node.op->as<ops::FirstRows>() != nullptr) return end_of_scan(graph, node, /*last=*/false);
+  if (node.op->as<ops::LastRows>() != nullptr) return end_of_scan(graph, node, /*last=*/true);
   if (node.op->as<ops::RowSums>() != nullptr) return dot_scores(graph, node);
   if (node.op->as<ops::SumSamples>() == nullptr) return additive_scores(graph, node);
   const Var sum = weighted_sum(graph, node);

@@ -137,6 +137,14 @@ TEST_CASE("program: a step of an LSTM is a product and a cell, and a stack stays
   CHECK(compiled.count("to_steps") == 2);  // the input, and the gradient of the output
 }
 
+TEST_CASE("program: of a scan that only last_seq reads, only the last steps leave") {
+  Sketch s;
+  s.cost(s.add("last", "last_seq", {s.lstm("lstm", s.add("x", "data", {}))}));
+  CHECK(Compiled(s, {}).count("end_step") == 1);
+  CHECK(Compiled(s, {}).count("from_steps") == 0);
+  CHECK(Compiled(s, {.reorder = false}).count("end_step") == 0);
+}
+
 TEST_CASE("program: the two directions run side by side, each on half of the threads") {
   Sketch s;
   s.add("x", "data", {});

@@ -109,6 +109,10 @@ Var select_rows(Var x, const std::vector<Var>& guides, const Type& result, Selec
     return emit(std::make_unique<Tagged<FirstRows, SelectRowsOp>>(std::move(selector)), inputs,
                 result);
   }
+  if (selector.takes_last_rows) {
+    return emit(std::make_unique<Tagged<LastRows, SelectRowsOp>>(std::move(selector)), inputs,
+                result);
+  }
   return emit(std::make_unique<SelectRowsOp>(std::move(selector)), inputs, result);
 }
 

@@ -20,15 +20,17 @@ struct Selector {
   bool changes_samples = false;
   // It repeats one row over each sample.
   bool expands_samples = false;
-  // It takes the first row of each sample.
+  // It takes the first row of each sample, or the last.
   bool takes_first_rows = false;
+  bool takes_last_rows = false;
   std::string_view name = "select_rows";
   OpAttributes attributes;
 };
 
-// The types of the op if its selector expands samples, or takes their first rows.
+// The types of the op if its selector expands samples, or takes their first or last rows.
 struct ExpandSamples {};
 struct FirstRows {};
+struct LastRows {};
 
 // x is dense or ids.
 Var select_rows(Var x, const std::vector<Var>& guides, const Type& result, Selector selector);

@@ -208,6 +208,7 @@ Var end_row(Var x, Grouping grouping, bool last) {
   return select_rows(x, {}, pooled_type(x, grouping, x.width(), x.kind()),
                      {.choose = choose,
                       .takes_first_rows = !last && grouping.by == By::kSample,
+                      .takes_last_rows = last && grouping.by == By::kSample,
                       .name = last ? "last_row" : "first_row",
                       .attributes = {{"stride", grouping.stride}}});
 }
