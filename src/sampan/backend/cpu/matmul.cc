@@ -152,7 +152,8 @@ void multiply_by_k_blocks(const CpuBackend& backend, const TransposedMatmul& mat
     backend.micro.matmul->multiply_transposed(part);
   };
   Real* const sums = matmul.column_sums;
-  sum_over_rows(backend, matmul.inner, row_cost(matmul.rows, matmul.columns),
+  const Index packing_cost = matmul.rows + matmul.columns;
+  sum_over_rows(backend, matmul.inner, row_cost(matmul.rows, matmul.columns) + packing_cost,
                 {matmul.out.data, matmul.out.data + size}, multiply_part,
                 {sums, sums != nullptr ? sums + matmul.columns : sums});
 }

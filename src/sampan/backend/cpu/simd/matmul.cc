@@ -17,10 +17,10 @@ HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 namespace {
 
-// In a transposed product, so many items of packed panels are reused from the second-level cache by
-// up to so many strips.
-constexpr Index kGroupItems = (Index{256} << 10) / sizeof(Real);
-constexpr Index kMostStrips = 128;
+// A transposed product packs so many columns of b at a time, and multiplies them by up to so many
+// strips. All of these stay in the second-level cache.
+constexpr Index kGroupColumns = 64;
+constexpr Index kMostStrips = 48;
 
 HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
   Vector rows[kLanes];
@@ -52,9 +52,12 @@ Index packed_size(Index inner, Index columns) {
   return divide_up(columns, kPanelWidth) * kPanelWidth * inner;
 }
 
-// Packs [inner][columns] into whole panels. It takes a few rows at a time, so that both reads and
+// How far the last columns are followed by zeros. A tile reads no vector beyond them.
+enum class Padding : char { kVector, kPanel };
+
+// Packs [inner][columns] into panels. It takes a few rows at a time, so that both reads and
 // writes cover runs of cache lines.
-void pack_panels(ConstMatrix in, Index inner, Index columns, Real* packed) {
+void pack_panels(ConstMatrix in, Index inner, Index columns, Real* packed, Padding padding) {
   constexpr Index kBand = 4;
   for (Index band = 0; band < inner; band += kBand) {
     for (Index first = 0; first < columns; first += kPanelWidth) {
@@ -70,6 +73,7 @@ void pack_panels(ConstMatrix in, Index inner, Index columns, Real* packed) {
         }
         for (Index j = 0; j < kPanelWidth; j += kLanes) {
           const Index count = std::min(kLanes, columns - first - j);
+          if (count <= 0 && padding == Padding::kVector) break;
           store(count > 0 ? load(from + j, count) : zeros(), to + j);
         }
       }
@@ -83,7 +87,7 @@ void pack(ConstMatrix weights, bool transposed, Index inner, Index columns, Rang
   if (span.empty() || inner == 0) return;
   if (!transposed) {
     pack_panels({weights.data + span.begin, weights.stride}, inner, span.size(),
-                packed + (span.begin * inner));
+                packed + (span.begin * inner), Padding::kPanel);
     return;
   }
   for (Index first = span.begin; first < span.end; first += kPanelWidth) {
@@ -125,29 +129,115 @@ void sum_panels(TileFactors factors, Index columns, bool accumulate, Real* sums)
       {.columns = columns, .addend = {accumulate ? sums : nullptr, 0}, .out = {sums, 0}});
 }
 
-// One block of K and of rows. `strips` and `panels` are scratch.
-void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range rows, Index group,
-                               Real* strips, Real* panels) {
+// Packs rows of a whole group of columns. As the lookahead of a tile, it does so between the tile's
+// products, which hide the wait for memory.
+class GroupPacker {
+ public:
+  // It packs a row in each `interval` turns of the tile.
+  GroupPacker(ConstMatrix in, Index inner, Real* packed, Index interval)
+      : in_(in), out_(packed), panel_stride_(inner * kPanelWidth), interval_(interval) {}
+
+  GroupPacker from_row(Index row) const {
+    GroupPacker later = *this;
+    later.in_.data += row * in_.stride;
+    later.out_ += row * kPanelWidth;
+    return later;
+  }
+
+  HWY_INLINE void fetch() {
+    if (++turns_ < interval_) return;
+    turns_ = 0;
+    pack_row();
+  }
+
+  HWY_INLINE void pack_row() {
+    constexpr Index kRowsAhead = 6;
+    const Real* const row = in_.data + (packed_ * in_.stride);
+    Real* const out = out_ + (packed_ * kPanelWidth);
+    SAMPAN_UNROLL for (Index j = 0; j < kGroupColumns; j += kLineItems)
+        prefetch_to_second_level(row, (kRowsAhead * in_.stride) + j);
+    SAMPAN_UNROLL for (Index j = 0; j < kGroupColumns; j += kLanes)
+        store(load(row + j), out + (j / kPanelWidth * panel_stride_) + (j % kPanelWidth));
+    ++packed_;
+  }
+
+ private:
+  ConstMatrix in_;
+  Real* out_;
+  Index panel_stride_;
+  Index interval_;
+  Index turns_ = 0;
+  Index packed_ = 0;
+};
+
+// A whole tile of packed factors.
+template <class Ahead>
+HWY_NOINLINE void multiply_packed_tile(const Real* strip, const Real* panel, Index inner,
+                                       const TileResult& result, const Ahead& ahead) {
+  Tile<kTileRows, kPanelVectors>::prefetch_for(result);
+  Tile<kTileRows, kPanelVectors> tile;
+  tile.add_matmul(
+      {.a = strip, .row_stride = 1, .k_stride = kTileRows, .weights = panel, .inner = inner},
+      kPanelWidth, ahead);
+  tile.write(result);
+}
+
+// All the strips of `rows` times a group, while the group at `next`, if any, is packed to `spare`.
+void multiply_group(Index rows, TileFactors factors, const TileResult& result, ConstMatrix next,
+                    Real* spare) {
+  const Index inner = factors.inner;
+  // The packing is spread over most of the tiles.
+  const Index tiles = rows / kTileRows * (kGroupColumns / kPanelWidth);
+  const Index interval = std::max<Index>(tiles * 3 / 4 / kUnrolledRows, 1);
+  const Index share = inner / kUnrolledRows / interval;
+  const GroupPacker packer(next, inner, spare, interval);
+  Index packed = next.data != nullptr ? 0 : inner;
+  for (Index row = 0; row < rows; row += kTileRows, factors.a += kTileRows * inner) {
+    if (result.columns < kGroupColumns || row + kTileRows > rows) {
+      multiply_strip(std::min<Index>(kTileRows, rows - row), factors,
+                     part_of(result, row, 0, result.columns));
+      continue;
+    }
+    for (Index first = 0; first < kGroupColumns; first += kPanelWidth) {
+      const Real* panel = factors.weights + (first * inner);
+      const TileResult tile = part_of(result, row, first, kPanelWidth);
+      if (packed < inner && packed + share <= inner) {
+        multiply_packed_tile(factors.a, panel, inner, tile, packer.from_row(packed));
+        packed += share;
+      } else {
+        multiply_packed_tile(factors.a, panel, inner, tile, NoLookahead());
+      }
+    }
+  }
+  for (; packed < inner; ++packed) packer.from_row(packed).pack_row();
+}
+
+// One block of K and of rows. `strips`, and two groups of `panels`, are scratch.
+void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range rows, Real* strips,
+                               Real* panels) {
   const bool accumulate = p.accumulate || inner.begin > 0;
   const TileResult whole{.addend = {accumulate ? p.out.data : nullptr, p.out.stride}, .out = p.out};
-  TileFactors factors{.row_stride = 1,
-                      .k_stride = kTileRows,
-                      .weights = panels,
-                      .panel_stride = inner.size() * kPanelWidth,
-                      .inner = inner.size()};
+  const Real* const b = p.b.data + (inner.begin * p.b.stride);
+  Real* spare = panels + (inner.size() * kGroupColumns);
   pack_strips({p.a.data + (inner.begin * p.a.stride) + rows.begin, p.a.stride}, inner.size(),
               rows.size(), strips);
-  for (Index first = 0; first < p.columns; first += group) {
-    const Index columns = std::min(group, p.columns - first);
-    pack_panels({p.b.data + (inner.begin * p.b.stride) + first, p.b.stride}, inner.size(), columns,
-                panels);
+  for (Index first = 0; first < p.columns; first += kGroupColumns) {
+    const Index columns = std::min(kGroupColumns, p.columns - first);
+    if (first == 0 || columns < kGroupColumns)
+      pack_panels({b + first, p.b.stride}, inner.size(), columns, panels, Padding::kVector);
+    const TileFactors factors{.a = strips,
+                              .row_stride = 1,
+                              .k_stride = kTileRows,
+                              .weights = panels,
+                              .panel_stride = inner.size() * kPanelWidth,
+                              .inner = inner.size()};
     if (p.column_sums != nullptr && rows.begin == 0)
       sum_panels(factors, columns, accumulate, p.column_sums + first);
-    for (Index row = rows.begin; row < rows.end; row += kTileRows) {
-      factors.a = strips + ((row - rows.begin) * inner.size());
-      multiply_strip(std::min<Index>(kTileRows, rows.end - row), factors,
-                     part_of(whole, row, first, columns));
-    }
+    const Index next = first + kGroupColumns;
+    const bool packs_next = next + kGroupColumns <= p.columns;
+    multiply_group(rows.size(), factors, part_of(whole, rows.begin, first, columns),
+                   {packs_next ? b + next : nullptr, p.b.stride}, spare);
+    if (packs_next) std::swap(panels, spare);
   }
 }
 
@@ -158,17 +248,14 @@ void multiply_transposed(const TransposedMatmul& p) {
   }
   const Index k_block = even_part(p.inner, kKBlock);
   const Index row_block = even_part(divide_up(p.rows, kTileRows), kMostStrips) * kTileRows;
-  const Index group =
-      even_part(divide_up(p.columns, kPanelWidth), kGroupItems / kKBlock / kPanelWidth) *
-      kPanelWidth;
-  const Buffer scratch(k_block * (group + row_block), sizeof(Real));
+  const Buffer scratch(k_block * ((2 * kGroupColumns) + row_block), sizeof(Real));
   auto* panels = static_cast<Real*>(scratch.data());
   for (Index k = 0; k < p.inner; k += k_block) {
     Index row = 0;
     do {
       multiply_transposed_block(p, {k, std::min(p.inner, k + k_block)},
-                                {row, std::min(p.rows, row + row_block)}, group,
-                                panels + (k_block * group), panels);
+                                {row, std::min(p.rows, row + row_block)},
+                                panels + (2 * k_block * kGroupColumns), panels);
       row += row_block;
     } while (row < p.rows);
   }

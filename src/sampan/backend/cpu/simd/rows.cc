@@ -34,13 +34,6 @@ HWY_INLINE void prefetch_row(const Real* table, Index row, Index width) {
     prefetch(table, (row * width) + j);
 }
 
-// Many more of these can be under way than of requests for the first level.
-HWY_INLINE void prefetch_to_second_level(const Real* base, Index offset) {
-  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + (offset * sizeof(Real));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
 HWY_INLINE void copy_row(const Real* in, Index width, Real* out) {
   if (width == 1) {
     *out = *in;
