@@ -151,6 +151,19 @@ TEST_CASE("cross-entropy from logits agrees with the reference") {
   });
 }
 
+TEST_CASE("cross-entropy of a few classes agrees with the reference over many rows") {
+  constexpr Index kMany = 151;
+  for (const Index width : {1, 2, 3}) {
+    compare_with_reference(
+        text("width ", width), {32, 4}, [&](const CpuBackend& backend, Arena& arena) {
+          Real* x = arena.random(kMany * width, -9, 9);
+          x[70 * width] = kNaN;
+          backend.rows->softmax_cross_entropy(x, arena.indices(kMany, 0, width), kMany, width,
+                                              kClassicSoftmaxFloor, x, arena.random(kMany));
+        });
+  }
+}
+
 TEST_CASE("the gradients of softmax agree with the reference") {
   compare_widths({8, 4}, [](const RowKernels& kernels, Arena& arena, Index width) {
     if (width == 0) return;

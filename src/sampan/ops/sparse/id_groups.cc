@@ -174,7 +174,7 @@ void share_groups(const IdGroups& groups, Index place_cost, FunctionRef<void(Ran
     return std::partition_point(groups.starts.begin(), groups.starts.begin() + count, is_before) -
            groups.starts.begin();
   };
-  parallel_ranges(groups.places.size() + (kGroupCost * count), place_cost,
+  parallel_pieces(groups.places.size() + (kGroupCost * count), place_cost,
                   [&](Range part) { task({first_from(part.begin), first_from(part.end)}); });
 }
 

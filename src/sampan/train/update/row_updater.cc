@@ -13,7 +13,7 @@ namespace sampan {
 namespace {
 
 constexpr Index kPrefetchRows = 16;
-constexpr Index kBlockRows = 256;
+constexpr Index kBlockRows = 64;
 // A row costs about this many more floats' time, for being far from the last.
 constexpr Index kRowCost = 64;
 // Room for slots grows by this factor, from about the least size. Unused room is never paged in.
@@ -221,9 +221,10 @@ class RowUpdater final : public Updater {
     const Array<Index> lacking(count);
     std::vector<Index> firsts(blocks + 1);
     const auto for_blocks = [&](FunctionRef<void(Index)> task) {
-      parallel_ranges(blocks, kBlockRows * kRowCost, [&](Range part) {
-        for (Index block = part.begin; block < part.end; ++block) task(block);
-      });
+      const auto run = [&](Range part) {
+        for (Index at = part.begin; at < part.end; at += kBlockRows) task(at / kBlockRows);
+      };
+      parallel_pieces(count, kRowCost, run, kBlockRows);
     };
     for_blocks([&](Index block) {
       const Range part{block * kBlockRows, std::min(count, (block + 1) * kBlockRows)};

@@ -19,10 +19,8 @@ namespace {
 
 using enum UpdateRule;
 
-// How many spans ahead of its use a span is asked for, and how much of it. The hardware follows a
-// longer one by itself.
-constexpr std::size_t kSpansAhead = 16;
-constexpr Index kPrefetchItems = 4 * kLineItems;
+// How many vectors ahead of its use a vector is asked for.
+constexpr Index kVectorsAhead = 32 * std::max<Index>(kLineItems / kLanes, 1);
 
 constexpr bool uses_first(UpdateRule rule) {
   return rule == kRmsProp || rule == kAdaDelta || rule == kAdam || rule == kAdamax;
@@ -103,27 +101,46 @@ HWY_INLINE Vector weight_after_decay(const UpdateStep& step, Vector amount, Vect
          hn::MulAdd(amount, splat(step.decay_l2), splat(1));
 }
 
+// Walks the spans ahead of the update, and asks for their memory at the pace at which that uses it.
 template <UpdateRule rule>
-HWY_INLINE void prefetch_span(const UpdateArrays& arrays, const UpdateSpan& span) {
-  for (Index j = 0; j < std::min(span.count, kPrefetchItems); j += kLineItems) {
-    prefetch(arrays.weights, span.weights + j);
-    if (arrays.velocity != nullptr) prefetch(arrays.velocity, span.state + j);
-    if constexpr (uses_first(rule)) prefetch(arrays.first, span.state + j);
-    if constexpr (uses_second(rule)) prefetch(arrays.second, span.state + j);
+class SpanPrefetcher {
+ public:
+  SpanPrefetcher(const UpdateArrays& arrays, std::span<const UpdateSpan> spans)
+      : arrays_(arrays), span_(spans.data()), end_(spans.data() + spans.size()) {
+    for (Index i = 0; i < kVectorsAhead; ++i) advance();
   }
-}
+
+  HWY_INLINE void advance() {
+    if (span_ == end_) return;
+    const Index state = span_->state + done_;
+    prefetch_to_second_level(arrays_.weights, span_->weights + done_);
+    if (arrays_.velocity != nullptr) prefetch_to_second_level(arrays_.velocity, state);
+    if constexpr (uses_first(rule)) prefetch_to_second_level(arrays_.first, state);
+    if constexpr (uses_second(rule)) prefetch_to_second_level(arrays_.second, state);
+    done_ += kLanes;
+    if (done_ < span_->count) return;
+    done_ = 0;
+    ++span_;
+  }
+
+ private:
+  UpdateArrays arrays_;
+  const UpdateSpan* span_;
+  const UpdateSpan* end_;
+  Index done_ = 0;
+};
 
 // The arguments are copies, so that the compiler knows that no store changes them.
 template <UpdateRule rule>
 void update_by(const UpdateStep step, const UpdateArrays arrays,
                std::span<const UpdateSpan> spans) {
   const bool has_proximal_decay = step.has_proximal_decay();
-  for (std::size_t i = 0; i < spans.size(); ++i) {
-    if (i + kSpansAhead < spans.size()) prefetch_span<rule>(arrays, spans[i + kSpansAhead]);
-    const UpdateSpan span = spans[i];
+  SpanPrefetcher<rule> prefetcher(arrays, spans);
+  for (const UpdateSpan span : spans) {
     Real* weights = arrays.weights + span.weights;
     const Real* gradient = span.gradient < 0 ? nullptr : arrays.gradient + span.gradient;
     for_each_vector(span.count, [&](Index j, Index count) SAMPAN_INLINE_LAMBDA {
+      prefetcher.advance();
       const Index at = span.state + j;
       const Vector given = load_or_zeros(gradient, j, count) * splat(step.gradient_scale);
       const Vector g = hn::Clamp(given, splat(-step.clip), splat(step.clip));
