@@ -7,6 +7,7 @@
 #include <numeric>
 #include <thread>
 
+#include "sampan/backend/read_ahead.h"
 #include "sampan/backend/rows.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/schedule.h"
@@ -67,6 +68,32 @@ struct Body {
   std::vector<Call> ops;
   std::span<const Stage> stages;  // of the ops
 };
+
+// The time-major buffers with a row for each slot, in the order in which a step first uses them.
+std::vector<const Value*> time_major_buffers(const Body& body, int domain) {
+  std::vector<const Value*> found;
+  const auto note = [&](const Call& call, int id, const Value& value) {
+    const Type type = call.context->graph->type(id);
+    const auto is_same = [&](const Value* other) {
+      return other->reals.data() == value.reals.data();
+    };
+    if (type.domain == domain && type.level == 0 && value.kind == Kind::kDense &&
+        value.reals.allocated() && std::ranges::none_of(found, is_same)) {
+      found.push_back(&value);
+    }
+  };
+  for (const std::vector<Call>* calls : {&body.memories, &body.ops}) {
+    for (const Call& call : *calls) {
+      for (int i = 0; i < call.input_count(); ++i) {
+        if (call.has(i) && call.node->op->reads_data(i))
+          note(call, call.node->inputs[i], call.in(i));
+      }
+      for (std::size_t i = 0; i < call.outputs.size(); ++i)
+        note(call, call.node->outputs[i], *call.outputs[i]);
+    }
+  }
+  return found;
+}
 
 // One thread's view of the loop. In place of a time-major buffer, a short-lived value has a window:
 // room for one step, which stays in cache.
@@ -188,6 +215,7 @@ class StaticLoop {
         schedule_(frame[executor.graph().domain(loop.domain).plan].value.schedule.get()),
         body_(shape_body(executor, loop, frame)),
         windowed_(allocate_buffers(loop, body_)),
+        buffers_(time_major_buffers(body_, loop.domain)),
         spent_(executor.profile() != nullptr ? shard_count() * body_.ops.size() : 0) {}
 
   Index shard_count() const { return schedule_->shard_count(); }
@@ -206,9 +234,19 @@ class StaticLoop {
     const std::span<const Range> steps = schedule_->steps(number);
     ShardRunner shard(body_, windowed_, steps[0].size(), alone,
                       spent_.empty() ? nullptr : spent_.data() + (number * body_.ops.size()));
+    const auto slots_at = [&](std::size_t i) {
+      return steps[backward_ ? steps.size() - 1 - i : i];
+    };
+    ReadAhead read_ahead;
     Range before;
     for (std::size_t i = 0; i < steps.size() && goes_on(); ++i) {
-      const Range slots = steps[backward_ ? steps.size() - 1 - i : i];
+      const Range slots = slots_at(i);
+      read_ahead.clear();
+      if (i + 1 < steps.size()) {
+        const Range next = slots_at(i + 1);
+        for (const Value* buffer : buffers_)
+          read_ahead.add(buffer->row(next.begin), next.size() * buffer->width);
+      }
       shard.step(before, slots, i + 1 == steps.size());
       before = slots;
     }
@@ -229,6 +267,7 @@ class StaticLoop {
   const Schedule* schedule_;
   Body body_;
   std::vector<Value*> windowed_;
+  std::vector<const Value*> buffers_;
   std::vector<double> spent_;  // by shard and op, if the run is timed
 };
 

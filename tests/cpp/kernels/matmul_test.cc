@@ -5,6 +5,7 @@
 
 #include "compare.h"
 #include "sampan/backend/elementwise.h"
+#include "sampan/backend/read_ahead.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
 
@@ -24,6 +25,8 @@ struct Shape {
 std::vector<Shape> shapes() {
   std::vector<Shape> all{{0, 3, 5},       {3, 0, 70},   {3, 5, 0},   {1, 1100, 150}, {14, 1030, 33},
                          {101, 300, 290}, {397, 5, 19}, {790, 9, 2}, {99, 2, 4200},  {2, 257, 1}};
+  // Transposed products that pack whole groups of columns within their tiles.
+  for (const Index rows : {6, 31, 300}) all.push_back({rows, 3 + (2 * rows), 200});
   // Each way of fetching ahead, with every remainder of the unrolled loop.
   for (const Index rows : {4, 7, 16, 35, 95}) all.push_back({rows, 97 + (rows / 3), 130});
   for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
@@ -166,6 +169,18 @@ TEST_CASE("an epilogue meets each result once, however threads share the product
     }
   }
   set_thread_count(0);
+TEST_CASE("a step's product is the same while it reads ahead") {
+  for (const Shape shape : shapes()) {
+    compare_with_reference(
+        shape.name(), shape.tolerance(), [&](const CpuBackend& backend, Arena& arena) {
+          const Array<Real> weights = packed(*backend.micro.matmul, arena, shape, false);
+          Matmul p = matmul_of(arena, shape, weights);
+          p.stepwise = true;
+          ReadAhead read_ahead;
+          for (const Index count : {0, 5, 3000}) read_ahead.add(arena.random(count), count);
+          backend.micro.matmul->multiply(p, backend.micro.matmul->panels(p.columns));
+        });
+  }
 }
 
 TEST_CASE("multiply_transposed agrees with the reference") {

@@ -165,7 +165,9 @@ void multiply_block(const Matmul& p, Range rows, Range panels, Address next) {
   const Strips strips(rows);
   const Index block = even_part(p.inner, kKBlock);
   // Four rows or more make strips of at least three.
-  const bool fetches = !p.stepwise && columns == kPanelWidth && rows.size() >= 4;
+  const bool fetches = columns == kPanelWidth && rows.size() >= 4;
+  ReadAhead* const next_step =
+      fetches && p.stepwise && p.inner > 0 ? ReadAhead::current() : nullptr;
   TileResult result{.addend = p.addend, .bias = p.bias, .out = p.out};
   Index k = 0;
   do {
@@ -178,7 +180,12 @@ void multiply_block(const Matmul& p, Range rows, Range panels, Address next) {
     const bool is_last = k + block >= p.inner;
     result.relu = p.relu && is_last;
     const TileResult part = part_of(result, 0, first, columns);
-    if (fetches) {
+    if (next_step != nullptr) {
+      multiply_strips_ahead<kPacking>(
+          strips, factors, part,
+          StepLookahead<kPanelWidth * sizeof(Real)>(*next_step, factors.inner),
+          address_of(factors.weights));
+    } else if (fetches && !p.stepwise) {
       const Address after =
           is_last ? next : address_of(factors.weights + (block * kPanelWidth / kPacking));
       with_lookahead<kPanelWidth * sizeof(Real) / kPacking>(
