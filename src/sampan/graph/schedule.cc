@@ -15,7 +15,7 @@ constexpr Index kManySamples = 64;
 // The time of a step with so many rows. It reads all the weights, which with fewer than five rows
 // takes longer than its arithmetic.
 constexpr Index step_cost(Index rows) {
-  return rows == 0 ? 0 : std::max((5 * rows) + 3, (3 * rows) + 12);
+  return rows == 0 ? 0 : std::max((5 * rows) + 7, (3 * rows) + 16);
 }
 
 // What a sample adds to a shard that holds `longer` samples, none of them shorter than it.

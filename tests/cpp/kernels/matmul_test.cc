@@ -169,6 +169,8 @@ TEST_CASE("an epilogue meets each result once, however threads share the product
     }
   }
   set_thread_count(0);
+}
+
 TEST_CASE("a step's product is the same while it reads ahead") {
   for (const Shape shape : shapes()) {
     compare_with_reference(

@@ -13,7 +13,6 @@
 #include <cstdint>
 
 #include "sampan/backend/cpu/simd/vectors-inl.h"
-#include "sampan/backend/read_ahead.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
@@ -71,38 +70,6 @@ HWY_INLINE void with_lookahead(Index rows, Index strips, const Body& body) {
   if (strips >= 3) return body(Lookahead<kRowBytes, streams_for(kRowBytes, 3)>(rows, strips));
   body(Lookahead<kRowBytes, streams_for(kRowBytes, 2)>(rows, strips));
 }
-
-// In a loop the weights are in cache already, so each tile fetches some of the next step's rows.
-template <Index kRowBytes>
-class StepLookahead {
- public:
-  // For panels of `rows` rows.
-  StepLookahead(ReadAhead& wanted, Index rows)
-      : wanted_(&wanted), turns_(std::max<Index>(rows / kUnrolledRows, 1)) {}
-
-  void start(Address panel, Index /*strip*/) {
-    const ReadAhead::Bytes bytes = wanted_->take(turns_ * kMostPerTurn);
-    address_ = bytes.size > 0 ? bytes.address : panel;
-    step_ = divide_up(bytes.size, kLines * turns_);
-  }
-
-  HWY_INLINE void fetch() {
-    SAMPAN_UNROLL for (Index line = 0; line < kLines; ++line, address_ += step_) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);
-    }
-  }
-
- private:
-  // About what one core gets from memory in that time.
-  static constexpr Index kMostPerTurn = kUnrolledRows * kRowBytes / 8;
-  static constexpr Index kLines = divide_up(kMostPerTurn, kLineBytes);
-
-  ReadAhead* wanted_;
-  Index turns_;
-  Index step_ = 0;
-  Address address_ = 0;
-};
 
 struct NoLookahead {
   static void fetch() {}

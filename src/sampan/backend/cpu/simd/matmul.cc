@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sampan/backend/cpu/microkernels.h"
+#include "sampan/backend/cpu/simd/prefetch.h"
 #include "sampan/backend/cpu/simd/targets.h"
 #include "sampan/base/buffer.h"
 

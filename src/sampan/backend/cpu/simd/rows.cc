@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "sampan/backend/cpu/simd/prefetch.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sampan/backend/cpu/simd/prefetch.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE

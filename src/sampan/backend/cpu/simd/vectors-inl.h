@@ -150,13 +150,6 @@ HWY_INLINE void prefetch(const Real* base, Index offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
-// The same for the second-level cache, which can wait for many more lines at once.
-HWY_INLINE void prefetch_to_second_level(const Real* base, Index offset) {
-  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + (offset * sizeof(Real));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
