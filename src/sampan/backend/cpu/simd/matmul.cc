@@ -22,6 +22,7 @@ namespace {
 // strips. All of these stay in the second-level cache.
 constexpr Index kGroupColumns = 64;
 constexpr Index kMostStrips = 48;
+constexpr Index kLongestInPlace = 256;
 
 HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
   Vector rows[kLanes];
@@ -171,19 +172,23 @@ class GroupPacker {
   Index packed_ = 0;
 };
 
-// A whole tile of packed factors.
-template <class Ahead>
-HWY_NOINLINE void multiply_packed_tile(const Real* strip, const Real* panel, Index inner,
-                                       const TileResult& result, const Ahead& ahead) {
+// A whole tile. Its strip is packed, unless it lies in place with that stride.
+template <bool kInPlace, class Ahead>
+HWY_NOINLINE void multiply_whole_tile(const TileFactors& factors, const Real* panel,
+                                      const TileResult& result, const Ahead& ahead) {
   Tile<kTileRows, kPanelVectors>::prefetch_for(result);
   Tile<kTileRows, kPanelVectors> tile;
-  tile.add_matmul(
-      {.a = strip, .row_stride = 1, .k_stride = kTileRows, .weights = panel, .inner = inner},
-      kPanelWidth, ahead);
+  tile.add_matmul({.a = factors.a,
+                   .row_stride = 1,
+                   .k_stride = kInPlace ? factors.k_stride : kTileRows,
+                   .weights = panel,
+                   .inner = factors.inner},
+                  kPanelWidth, ahead);
   tile.write(result);
 }
 
 // All the strips of `rows` times a group, while the group at `next`, if any, is packed to `spare`.
+template <bool kInPlace>
 void multiply_group(Index rows, TileFactors factors, const TileResult& result, ConstMatrix next,
                     Real* spare) {
   const Index inner = factors.inner;
@@ -193,7 +198,8 @@ void multiply_group(Index rows, TileFactors factors, const TileResult& result, C
   const Index share = inner / kUnrolledRows / interval;
   const GroupPacker packer(next, inner, spare, interval);
   Index packed = next.data != nullptr ? 0 : inner;
-  for (Index row = 0; row < rows; row += kTileRows, factors.a += kTileRows * inner) {
+  for (Index row = 0; row < rows;
+       row += kTileRows, factors.a += kTileRows * (kInPlace ? 1 : inner)) {
     if (result.columns < kGroupColumns || row + kTileRows > rows) {
       multiply_strip(std::min<Index>(kTileRows, rows - row), factors,
                      part_of(result, row, 0, result.columns));
@@ -203,10 +209,10 @@ void multiply_group(Index rows, TileFactors factors, const TileResult& result, C
       const Real* panel = factors.weights + (first * inner);
       const TileResult tile = part_of(result, row, first, kPanelWidth);
       if (packed < inner && packed + share <= inner) {
-        multiply_packed_tile(factors.a, panel, inner, tile, packer.from_row(packed));
+        multiply_whole_tile<kInPlace>(factors, panel, tile, packer.from_row(packed));
         packed += share;
       } else {
-        multiply_packed_tile(factors.a, panel, inner, tile, NoLookahead());
+        multiply_whole_tile<kInPlace>(factors, panel, tile, NoLookahead());
       }
     }
   }
@@ -220,15 +226,17 @@ void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range row
   const TileResult whole{.addend = {accumulate ? p.out.data : nullptr, p.out.stride}, .out = p.out};
   const Real* const b = p.b.data + (inner.begin * p.b.stride);
   Real* spare = panels + (inner.size() * kGroupColumns);
-  pack_strips({p.a.data + (inner.begin * p.a.stride) + rows.begin, p.a.stride}, inner.size(),
-              rows.size(), strips);
+  const ConstMatrix a{p.a.data + (inner.begin * p.a.stride) + rows.begin, p.a.stride};
+  // Packing does not pay for short rows that only one or two tiles read.
+  const bool in_place = p.columns <= 2 * kPanelWidth && a.stride <= kLongestInPlace;
+  if (!in_place) pack_strips(a, inner.size(), rows.size(), strips);
   for (Index first = 0; first < p.columns; first += kGroupColumns) {
     const Index columns = std::min(kGroupColumns, p.columns - first);
     if (first == 0 || columns < kGroupColumns)
       pack_panels({b + first, p.b.stride}, inner.size(), columns, panels, Padding::kVector);
-    const TileFactors factors{.a = strips,
+    const TileFactors factors{.a = in_place ? a.data : strips,
                               .row_stride = 1,
-                              .k_stride = kTileRows,
+                              .k_stride = in_place ? a.stride : kTileRows,
                               .weights = panels,
                               .panel_stride = inner.size() * kPanelWidth,
                               .inner = inner.size()};
@@ -236,8 +244,10 @@ void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range row
       sum_panels(factors, columns, accumulate, p.column_sums + first);
     const Index next = first + kGroupColumns;
     const bool packs_next = next + kGroupColumns <= p.columns;
-    multiply_group(rows.size(), factors, part_of(whole, rows.begin, first, columns),
-                   {packs_next ? b + next : nullptr, p.b.stride}, spare);
+    (in_place ? multiply_group<true>
+              : multiply_group<false>)(rows.size(), factors,
+                                       part_of(whole, rows.begin, first, columns),
+                                       {packs_next ? b + next : nullptr, p.b.stride}, spare);
     if (packs_next) std::swap(panels, spare);
   }
 }
