@@ -10,6 +10,8 @@ namespace {
 // The rows in use cluster where the frequent ids are, so threads take a table in small tasks.
 constexpr Index kTaskElements = 32768;
 constexpr Index kCacheLineReals = 64 / sizeof(Real);
+// Such rows gain nothing from being joined to their neighbours.
+constexpr Index kWideRow = 64;
 
 class DenseUpdater final : public Updater {
  public:
@@ -122,12 +124,16 @@ class DenseUpdater final : public Updater {
       const Range rows{task * task_rows, std::min((task + 1) * task_rows, rows_)};
       SpanQueue queue(active_backend().update->update, job.step, job.arrays);
       Index next = std::lower_bound(ids.begin(), ids.end(), rows.begin) - ids.begin();
+      for (Index i = next; !all_move && i < ids.size() && ids[i] < rows.end; ++i)
+        moving_[ids[i]] = true;
       for (Index row = rows.begin; row < rows.end; ++row) {
-        if (next < ids.size() && ids[next] == row) {
-          queue.push_or_join(job.span(row * width_, width_, next++ * width_));
-          if (!all_move) moving_[row] = true;
+        const auto given = static_cast<Index>(next < ids.size() && ids[next] == row);
+        const UpdateSpan span = job.span(row * width_, width_, (given * ((next * width_) + 1)) - 1);
+        next += given;
+        if (!all_move && width_ >= kWideRow) {
+          queue.push_if(moving_[row], span);
         } else if (all_move || moving_[row]) {
-          queue.push_or_join(job.span(row * width_, width_, -1));
+          queue.push_or_join(span);
         }
       }
       queue.flush();
