@@ -1,6 +1,8 @@
 #pragma once
 
-#include "sampan/base/types.h"
+#include <memory>
+
+#include "sampan/backend/chunk.h"
 
 namespace sampan {
 
@@ -28,6 +30,17 @@ struct BatchNormKernels {
   // dx may be null, x or dy.
   void (*gradient)(const ChannelNorm& norm, const Real* x, const Real* dy, Real* d_scale,
                    Real* d_shift, Real* dx);
+
+  // The same by chunks of samples that have `pixels` each.
+  std::unique_ptr<ChunkKernel> (*moments_chunks)(Index pixels, Index channels, Real* mean,
+                                                 Real* variance) = nullptr;
+  std::unique_ptr<ChunkKernel> (*normalize_chunks)(const ChannelNorm& norm, Index pixels) = nullptr;
+  // The gradient in two steps, each of which reads x and dy. The second gives dx.
+  std::unique_ptr<ChunkKernel> (*gradient_sums_chunks)(const ChannelNorm& norm, Index pixels,
+                                                       Real* d_scale, Real* d_shift) = nullptr;
+  std::unique_ptr<ChunkKernel> (*input_gradient_chunks)(const ChannelNorm& norm, Index pixels,
+                                                        const Real* d_scale,
+                                                        const Real* d_shift) = nullptr;
 };
 
 }  // namespace sampan

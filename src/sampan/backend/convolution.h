@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+
+#include "sampan/backend/chunk.h"
 #include "sampan/backend/window.h"
 
 namespace sampan {
@@ -44,6 +47,12 @@ struct ConvolutionKernels {
   Kernel convolve_transposed;
   void (*filter_gradient)(const ConvolutionShape& shape, const Real* x, const Real* dy,
                           Real* d_weights);
+
+  // The same by chunks, whose inputs and outputs are in the order above.
+  std::unique_ptr<ChunkKernel> (*convolve_chunks)(const ConvolutionShape& shape, bool transposed,
+                                                  Filters filters, Epilogue epilogue) = nullptr;
+  std::unique_ptr<ChunkKernel> (*filter_gradient_chunks)(const ConvolutionShape& shape,
+                                                         Real* d_weights) = nullptr;
 };
 
 }  // namespace sampan

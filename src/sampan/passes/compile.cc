@@ -16,7 +16,7 @@ void drop_markers(Graph& graph) {
 
 }  // namespace
 
-Program compile(Graph& graph, bool gradients, const PassOptions& options) {
+Program compile(Graph& graph, bool gradients, const PassOptions& options, bool for_cpu) {
   graph.prune();
   if (!gradients) drop_markers(graph);
   if (options.layout) keep_channels_last(graph);
@@ -36,6 +36,7 @@ Program compile(Graph& graph, bool gradients, const PassOptions& options) {
     fuse(graph, program);
     program = arrange(graph, options.hoist, options.sink);
   }
+  if (options.fuse && for_cpu) chain_images(graph, program);
   plan_storage(graph, program, options.in_place);
   if (options.fuse) {
     trim_loop_ends(graph, program.forward);

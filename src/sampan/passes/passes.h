@@ -5,8 +5,8 @@
 
 namespace sampan {
 
-// Runs the passes below on a freshly lowered graph.
-Program compile(Graph& graph, bool gradients, const PassOptions& options);
+// Runs the passes below on a freshly lowered graph. A program for the CPU runs only there.
+Program compile(Graph& graph, bool gradients, const PassOptions& options, bool for_cpu = false);
 
 // Moves row-wise ops across the ops that only copy rows, to the side where less is copied or
 // computed. With `into_loops`, also those that follow a scan.
@@ -34,6 +34,9 @@ void share_softmax(Graph& graph);
 Program arrange(const Graph& graph, bool hoist, bool sink);
 // Joins neighbouring ops of one block. The program must be arranged again afterwards.
 void fuse(Graph& graph, const Program& program);
+// For the CPU: finds the chains, which are convolutions and the ops around them that can take a few
+// rows at a time.
+void chain_images(Graph& graph, Program& program);
 // Finds when each value dies and, with `in_place`, which outputs take over a dead input's memory.
 void plan_storage(const Graph& graph, Program& program, bool in_place);
 // Finds the work that a static loop's first and last steps can leave out.

@@ -7,6 +7,7 @@
 #include "sampan/graph/schedule.h"
 #include "sampan/graph/transfer.h"
 #include "sampan/ops/scan/steps.h"
+#include "sampan/runtime/chain.h"
 
 namespace sampan {
 namespace {
@@ -54,7 +55,9 @@ void Executor::run(const Block& block, Frame& frame) const {
     while (next != block.end() && next->beside_previous && !watcher_ && placement_ == nullptr)
       ++next;
     const Stage& stage = *first;
-    if (stage.loop) {
+    if (stage.chain > 0 && run_chain(*this, {first, first + stage.chain}, frame)) {
+      next = first + stage.chain;
+    } else if (stage.loop) {
       run_loops({first, next}, frame);
     } else if (const Op& op = *graph().node(stage.node).op; !op.traits().given) {
       bind(call, stage.node, frame);

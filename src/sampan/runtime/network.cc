@@ -18,9 +18,9 @@ namespace sampan {
 
 struct CompiledNetwork : Lowered {
   CompiledNetwork(const Description& description, const Request& request, const DataTypes& types,
-                  const PassOptions& passes)
+                  const PassOptions& passes, bool for_cpu = false)
       : Lowered(lower(description, request, types, passes.hoist && passes.sink)),
-        program(compile(*graph, request.gradients, passes)) {}
+        program(compile(*graph, request.gradients, passes, for_cpu)) {}
 
   Program program;
 };
@@ -271,13 +271,15 @@ struct Run::State {
 };
 
 struct Network::State {
-  std::shared_ptr<const CompiledNetwork> compiled(const Request& request, const Batch& batch) {
-    std::pair key(request, types_of(description, batch));
+  std::shared_ptr<const CompiledNetwork> compiled(const Request& request, const Batch& batch,
+                                                  bool for_cpu) {
+    std::tuple key(request, types_of(description, batch), for_cpu);
     {
       const std::scoped_lock lock(mutex);
       if (const auto found = programs.find(key); found != programs.end()) return found->second;
     }
-    auto fresh = std::make_shared<const CompiledNetwork>(description, request, key.second, passes);
+    auto fresh = std::make_shared<const CompiledNetwork>(description, request,
+                                                         std::get<DataTypes>(key), passes, for_cpu);
     const std::scoped_lock lock(mutex);
     return programs.emplace(std::move(key), std::move(fresh)).first->second;
   }
@@ -286,7 +288,7 @@ struct Network::State {
   HostLayers host_layers;
   PassOptions passes;
   std::mutex mutex;
-  std::map<std::pair<Request, DataTypes>, std::shared_ptr<const CompiledNetwork>> programs;
+  std::map<std::tuple<Request, DataTypes, bool>, std::shared_ptr<const CompiledNetwork>> programs;
 };
 
 Network::Network(Description description, PassOptions passes) : state_(std::make_unique<State>()) {
@@ -301,8 +303,9 @@ const Description& Network::description() const { return state_->description; }
 
 Run Network::forward(const Request& request, const Batch& batch, const ParameterSet& parameters,
                      RunOptions options) const {
-  auto run = std::make_unique<Run::State>(state_->compiled(request, batch), batch, parameters,
-                                          std::move(options), state_->host_layers);
+  auto code = state_->compiled(request, batch, options.devices == nullptr);
+  auto run = std::make_unique<Run::State>(std::move(code), batch, parameters, std::move(options),
+                                          state_->host_layers);
   try {
     run->run(run->compiled->program.forward, [](const std::string&, const Value&) {});
   } catch (const NumericError& error) {

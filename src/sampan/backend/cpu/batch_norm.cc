@@ -1,6 +1,8 @@
 #include "sampan/backend/batch_norm.h"
 
+#include <array>
 #include <cmath>
+#include <vector>
 
 #include "sampan/backend/cpu/backends.h"
 #include "sampan/backend/scalar.h"
@@ -9,6 +11,8 @@
 namespace sampan::cpu {
 namespace {
 
+constexpr Index kLongestBlock = 256;
+
 // Two sums for each channel and each block of pixels. The blocks are short, to be added up in
 // double precision, and do not depend on the number of threads.
 class BlockSums {
@@ -16,7 +20,7 @@ class BlockSums {
   BlockSums(Index pixels, Index channels, FunctionRef<void(Range, Real*)> sum)
       : pixels_(pixels),
         channels_(channels),
-        length_(std::clamp<Index>((Index{1} << 14) / channels, 32, 256)),
+        length_(std::clamp<Index>((Index{1} << 14) / channels, 32, kLongestBlock)),
         sums_(checked_product(count(), 2 * channels)) {
     parallel_pieces(count(), 2 * length_ * channels, [&](Range blocks) {
       for (Index block = blocks.begin; block < blocks.end; ++block)
@@ -56,37 +60,200 @@ struct NormConstants {
   Normalization form;
 };
 
+// The sums of d and d * d for each channel, where d is a pixel less the first that was added.
+class Deviations {
+ public:
+  explicit Deviations(Index channels) : channels_(channels), numbers_(3 * channels) {}
+
+  // Takes the sums of `count` pixels about their own first one, `pivot`.
+  template <class Number>
+  void add(const Number* pivot, const Number* sums, Index count) {
+    double* const totals = numbers_.data();
+    double* const first = totals + (2 * channels_);
+    if (count_ == 0) std::copy_n(pivot, channels_, first);
+    for (Index c = 0; c < channels_; ++c) {
+      const double gap = pivot[c] - first[c];
+      const double moved = sums[c] + (static_cast<double>(count) * gap);
+      totals[c] += moved;
+      totals[channels_ + c] += sums[channels_ + c] + (gap * (sums[c] + moved));
+    }
+    count_ += count;
+  }
+
+  void add(const Deviations& other) {
+    add(other.numbers_.data() + (2 * channels_), other.numbers_.data(), other.count_);
+  }
+
+  void write_moments(Real* mean, Real* variance) const {
+    const double inverse_count = 1 / static_cast<double>(std::max<Index>(count_, 1));
+    for (Index c = 0; c < channels_; ++c) {
+      const double gap = numbers_[c] * inverse_count;
+      mean[c] = static_cast<Real>(numbers_[(2 * channels_) + c] + gap);
+      variance[c] = scalar::at_least(
+          static_cast<Real>((numbers_[channels_ + c] * inverse_count) - (gap * gap)), 0);
+    }
+  }
+
+ private:
+  Index channels_;
+  alignas(64) Index count_ = 0;  // threads write those of neighbouring objects
+  std::vector<double> numbers_;  // the two sums, and the first pixel
+};
+
+// From the sums of BatchNormMicrokernels::gradient_sums.
+void write_gradients(const NormConstants& constants, const double* totals, Real* d_scale,
+                     Real* d_shift) {
+  const Index channels = constants.form.channels;
+  for (Index c = 0; c < channels; ++c) {
+    d_scale[c] = static_cast<Real>(totals[channels + c] * constants.inverse_deviation[c]);
+    d_shift[c] = static_cast<Real>(totals[c]);
+  }
+}
+
+// Calls visit(first item, pixels) for short blocks, whose sums are added up in double precision.
+void for_each_short_block(Index pixels, Index channels, FunctionRef<void(Index, Index)> visit) {
+  const Index length = divide_up(pixels, divide_up(pixels, kLongestBlock));
+  for (Index first = 0; first < pixels; first += length) {
+    visit(first * channels, std::min(length, pixels - first));
+  }
+}
+
+class MomentsChunks final : public ChunkKernel {
+ public:
+  MomentsChunks(const CpuBackend& backend, Index pixels, Index channels, Real* mean, Real* variance)
+      : micro_(*backend.micro.batch_norm),
+        pixels_(pixels),
+        channels_(channels),
+        mean_(mean),
+        variance_(variance) {}
+
+  Index scratch_size() const override { return 2 * channels_; }
+  void begin(Index parts) override { parts_.assign(parts, Deviations(channels_)); }
+
+  void run(const Chunk& chunk) const override {
+    for_each_short_block(chunk.samples * pixels_, channels_, [&](Index at, Index count) {
+      micro_.deviation_sums(chunk.in[0] + at, count, channels_, chunk.scratch);
+      parts_[chunk.part].add<Real>(chunk.in[0] + at, chunk.scratch, count);
+    });
+  }
+
+  void finish() override {
+    for (std::size_t part = 1; part < parts_.size(); ++part) parts_[0].add(parts_[part]);
+    parts_[0].write_moments(mean_, variance_);
+  }
+
+ private:
+  const BatchNormMicrokernels& micro_;
+  Index pixels_;
+  Index channels_;
+  Real* mean_;
+  Real* variance_;
+  mutable std::vector<Deviations> parts_;
+};
+
+// What the kernels below share.
+class NormChunks : public ChunkKernel {
+ protected:
+  NormChunks(const CpuBackend& backend, const ChannelNorm& norm, Index pixels)
+      : micro_(*backend.micro.batch_norm), constants_(norm), pixels_(pixels) {}
+
+  const BatchNormMicrokernels& micro() const { return micro_; }
+  const NormConstants& constants() const { return constants_; }
+  const Normalization& form() const { return constants_.form; }
+  Index pixels_of(const Chunk& chunk) const { return chunk.samples * pixels_; }
+
+ private:
+  const BatchNormMicrokernels& micro_;
+  NormConstants constants_;
+  Index pixels_;
+};
+
+class NormalizeChunks final : public NormChunks {
+ public:
+  NormalizeChunks(const CpuBackend& backend, const ChannelNorm& norm, Index pixels)
+      : NormChunks(backend, norm, pixels) {}
+
+  void run(const Chunk& chunk) const override {
+    micro().normalize(form(), chunk.in[0], pixels_of(chunk), chunk.out[0]);
+  }
+};
+
+class GradientSumsChunks final : public NormChunks {
+ public:
+  GradientSumsChunks(const CpuBackend& backend, const ChannelNorm& norm, Index pixels,
+                     Real* d_scale, Real* d_shift)
+      : NormChunks(backend, norm, pixels),
+        size_(2 * norm.channels),
+        d_scale_(d_scale),
+        d_shift_(d_shift) {}
+
+  Index scratch_size() const override { return size_; }
+  void begin(Index parts) override { totals_ = Array<double>(parts * size_); }
+
+  void run(const Chunk& chunk) const override {
+    double* const totals = totals_.data() + (chunk.part * size_);
+    if (chunk.first) std::fill_n(totals, size_, 0);
+    for_each_short_block(pixels_of(chunk), form().channels, [&](Index at, Index count) {
+      micro().gradient_sums(form(), chunk.in[0] + at, chunk.in[1] + at, count, chunk.scratch);
+      for (Index i = 0; i < size_; ++i) totals[i] += chunk.scratch[i];
+    });
+  }
+
+  void finish() override {
+    for (Index at = size_; at < totals_.size(); at += size_) {
+      for (Index i = 0; i < size_; ++i) totals_[i] += totals_[at + i];
+    }
+    write_gradients(constants(), totals_.data(), d_scale_, d_shift_);
+  }
+
+ private:
+  Index size_;
+  Real* d_scale_;
+  Real* d_shift_;
+  Array<double> totals_;
+};
+
+class InputGradientChunks final : public NormChunks {
+ public:
+  InputGradientChunks(const CpuBackend& backend, const ChannelNorm& norm, Index pixels,
+                      const Real* d_scale, const Real* d_shift)
+      : NormChunks(backend, norm, pixels), slope_(norm.channels), offset_(norm.channels) {
+    const bool through_moments = norm.own_moments && norm.pixels > 0;
+    const double inverse_count = through_moments ? 1 / static_cast<double>(norm.pixels) : 0;
+    for (Index c = 0; c < norm.channels; ++c) {
+      const double factor = -inverse_count * form().scale[c];
+      slope_[c] = static_cast<Real>(factor * constants().inverse_deviation[c] * d_scale[c]);
+      offset_[c] = static_cast<Real>(factor * d_shift[c]);
+    }
+  }
+
+  void run(const Chunk& chunk) const override {
+    micro().gradient(form(), slope_.data(), offset_.data(), chunk.in[0], chunk.in[1],
+                     pixels_of(chunk), chunk.out[0]);
+  }
+
+ private:
+  Array<Real> slope_;
+  Array<Real> offset_;
+};
+
+template <class Kernel, class... Arguments>
+std::unique_ptr<ChunkKernel> make_chunks(const CpuBackend& backend, Arguments... arguments) {
+  return std::make_unique<Kernel>(backend, arguments...);
+}
+
 void moments(const CpuBackend& backend, const Real* x, Index pixels, Index channels, Real* mean,
              Real* variance) {
-  if (pixels == 0) {
-    std::fill_n(mean, channels, 0);
-    std::fill_n(variance, channels, 0);
-    return;
-  }
   const BlockSums blocks(pixels, channels, [&](Range part, Real* sums) {
     backend.micro.batch_norm->deviation_sums(x + (part.begin * channels), part.size(), channels,
                                              sums);
   });
-  // Each block's sums are about its own first pixel, and are moved to the very first.
-  const auto totals = Array<double>::filled(2 * channels, 0);
+  Deviations all(channels);
   for (Index block = 0; block < blocks.count(); ++block) {
-    const Real* const sums = blocks.of(block);
-    const Real* const pivot = x + (blocks.pixels_of(block).begin * channels);
-    const auto count = static_cast<double>(blocks.pixels_of(block).size());
-    for (Index c = 0; c < channels; ++c) {
-      const double gap = static_cast<double>(pivot[c]) - x[c];
-      const double moved = sums[c] + (count * gap);
-      totals[c] += moved;
-      totals[channels + c] += sums[channels + c] + (gap * (sums[c] + moved));
-    }
+    const Range own = blocks.pixels_of(block);
+    all.add<Real>(x + (own.begin * channels), blocks.of(block), own.size());
   }
-  const double inverse_count = 1 / static_cast<double>(pixels);
-  for (Index c = 0; c < channels; ++c) {
-    const double gap = totals[c] * inverse_count;
-    mean[c] = static_cast<Real>(x[c] + gap);
-    variance[c] = scalar::at_least(
-        static_cast<Real>((totals[channels + c] * inverse_count) - (gap * gap)), 0);
-  }
+  all.write_moments(mean, variance);
 }
 
 void normalize(const CpuBackend& backend, const ChannelNorm& norm, const Real* x, Real* y) {
@@ -113,28 +280,26 @@ void normalize_gradient(const CpuBackend& backend, const ChannelNorm& norm, cons
     const Real* const sums = blocks.of(block);
     for (Index i = 0; i < 2 * channels; ++i) totals[i] += sums[i];
   }
-  const double inverse_count = norm.own_moments && pixels > 0 ? 1 / static_cast<double>(pixels) : 0;
-  const Array<Real> slope(channels);
-  const Array<Real> offset(channels);
-  for (Index c = 0; c < channels; ++c) {
-    const double inverse = constants.inverse_deviation[c];
-    const double scaled = totals[channels + c] * inverse;
-    d_scale[c] = static_cast<Real>(scaled);
-    d_shift[c] = static_cast<Real>(totals[c]);
-    slope[c] = static_cast<Real>(-inverse_count * form.scale[c] * inverse * scaled);
-    offset[c] = static_cast<Real>(-inverse_count * form.scale[c] * totals[c]);
-  }
+  write_gradients(constants, totals.data(), d_scale, d_shift);
   if (dx == nullptr) return;
+  const InputGradientChunks by_pixels(backend, norm, 1, d_scale, d_shift);
   parallel_pieces(pixels, 3 * channels, [&](Range part) {
     const Index at = part.begin * channels;
-    micro.gradient(form, slope.data(), offset.data(), x + at, dy + at, part.size(), dx + at);
+    const std::array in{x + at, dy + at};
+    Real* const out = dx + at;
+    by_pixels.run({part.size(), in.data(), &out});
   });
 }
 
 }  // namespace
 
 const BatchNormKernels* batch_norm_kernels(Isa isa) {
-  return bind_kernels<BatchNormKernels, moments, normalize, normalize_gradient>(isa);
+  return bind_kernels<
+      BatchNormKernels, moments, normalize, normalize_gradient,
+      make_chunks<MomentsChunks, Index, Index, Real*, Real*>,
+      make_chunks<NormalizeChunks, const ChannelNorm&, Index>,
+      make_chunks<GradientSumsChunks, const ChannelNorm&, Index, Real*, Real*>,
+      make_chunks<InputGradientChunks, const ChannelNorm&, Index, const Real*, const Real*>>(isa);
 }
 
 }  // namespace sampan::cpu

@@ -7,6 +7,7 @@
 
 #include "sampan/backend/batch_norm.h"
 #include "sampan/backend/scalar.h"
+#include "sampan/base/thread_pool.h"
 #include "sampan/graph/transfer.h"
 #include "sampan/ops/image/channels.h"
 
@@ -14,6 +15,7 @@ namespace sampan::ops {
 namespace {
 
 constexpr int kX = 0, kMean = 1, kVariance = 2, kScale = 3, kShift = 4, kDy = 5;
+constexpr int kDScale = 6, kDShift = 7;
 constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
 
 // Replaces this replica's moments by those of the whole batch. False if that has no pixels.
@@ -45,31 +47,48 @@ bool combine_moments(Communicator& communicator, Index pixels, const Array<Real>
   return true;
 }
 
-class MomentsOp final : public Op {
+class MomentsOp final : public Op, public Chainable {
  public:
   MomentsOp(Index channels, MovingAverages averages)
       : Op("batch_moments", {.per_step = true, .differentiable = false, .communicates = true}),
         channels_(channels),
         averages_(std::move(averages)) {}
 
+  ChainTraits chain_traits() const override { return {.sums = true}; }
+
+  void shape(Call& call) const override {
+    pixels_per_row(call, 0, channels_);
+    call.out(0) = call.out(1) = Value::matrix(1, channels_);
+  }
+
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
+    observe(call);
+    return call.backend().batch_norm->moments_chunks(call.in(0).width / channels_, channels_,
+                                                     call.out(0).row(0), call.out(1).row(0));
+  }
+
   void compute(Call& call) const override {
-    const Index pixels = call.in(0).rows * pixels_per_row(call, 0, channels_);
-    const Value& mean = call.out(0) = Value::matrix(1, channels_);
-    const Value& variance = call.out(1) = mean;
+    shape(call);
     call.allocate();
+    const Index pixels = call.in(0).size() / channels_;
+    const Value& mean = call.out(0);
+    const Value& variance = call.out(1);
     call.backend().batch_norm->moments(call.in(0).row(0), pixels, channels_, mean.row(0),
                                        variance.row(0));
     Communicator* const communicator = call.context->communicator;
     const bool observed = communicator != nullptr
                               ? combine_moments(*communicator, pixels, mean.reals, variance.reals)
                               : pixels > 0;
-    if (!observed) return;
-    std::vector<StatisticUpdate>& updates = call.context->effects->statistics;
-    updates.push_back({averages_.mean, mean, averages_.fraction});
-    updates.push_back({averages_.variance, variance, averages_.fraction});
+    if (observed) observe(call);
   }
 
  private:
+  void observe(const Call& call) const {
+    std::vector<StatisticUpdate>& updates = call.context->effects->statistics;
+    updates.push_back({averages_.mean, call.out(0), averages_.fraction});
+    updates.push_back({averages_.variance, call.out(1), averages_.fraction});
+  }
+
   Index channels_;
   MovingAverages averages_;
 };
@@ -94,6 +113,8 @@ ChannelNorm channel_norm(const Call& call, const Settings& settings, Index rows)
           .high = settings.high,
           .own_moments = settings.own_moments};
 }
+
+Index pixels_of_sample(const Call& call) { return call.in(kX).width / call.in(kScale).width; }
 
 // Sets dx to `direct` plus what passes through the moments of all replicas. That is
 // (x - mean) * slope + offset for each channel, and follows from outputs 0 and 1.
@@ -131,25 +152,41 @@ void add_gradient_through_moments(const Call& call, const ChannelNorm& norm, con
   call.backend().elementwise->run(kThroughMoments, inputs, {&dx, 1}, norm.pixels, channels);
 }
 
-// Gives the gradients of the scale and the shift and, if it has a third output, of x.
-class NormalizeGradientOp final : public Op {
+// Gives the gradients of the scale and the shift and, if `wants_x`, of x.
+class NormalizeGradientOp final : public Op, public Chainable {
  public:
-  explicit NormalizeGradientOp(const Settings& settings)
+  NormalizeGradientOp(const Settings& settings, bool wants_x)
       : Op("normalize_gradient", {.per_step = settings.own_moments, .communicates = true}),
-        settings_(settings) {}
+        settings_(settings),
+        wants_x_(wants_x) {}
+
+  const Settings& settings() const { return settings_; }
+
+  ChainTraits chain_traits() const override {
+    return {.inputs = wants_x_ ? 0 : input_bit(kX) | input_bit(kDy), .sums = true};
+  }
+
+  void shape(Call& call) const override {
+    call.out(0) = call.out(1) = Value::matrix(1, call.in(kScale).width);
+    if (wants_x_) call.out(2) = call.in(kX).dense_like();
+  }
+
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
+    return call.backend().batch_norm->gradient_sums_chunks(
+        channel_norm(call, settings_, call.in(kX).rows), pixels_of_sample(call), call.out(0).row(0),
+        call.out(1).row(0));
+  }
 
   void compute(Call& call) const override {
-    ChannelNorm norm = channel_norm(call, settings_, call.in(kX).rows);
-    const bool wants_x = call.outputs.size() > 2;
-    call.out(0) = call.out(1) = Value::matrix(1, norm.channels);
-    if (wants_x) call.out(2) = call.in(kX).dense_like();
+    shape(call);
     call.allocate();
+    ChannelNorm norm = channel_norm(call, settings_, call.in(kX).rows);
     const auto differentiate = [&](Real* dx) {
       call.backend().batch_norm->gradient(norm, call.in(kX).row(0), call.in(kDy).row(0),
                                           call.out(0).row(0), call.out(1).row(0), dx);
     };
-    if (!wants_x || !norm.own_moments || call.context->communicator == nullptr) {
-      differentiate(wants_x ? call.out(2).row(0) : nullptr);
+    if (!wants_x_ || !norm.own_moments || call.context->communicator == nullptr) {
+      differentiate(wants_x_ ? call.out(2).row(0) : nullptr);
       return;
     }
     norm.own_moments = false;
@@ -164,9 +201,49 @@ class NormalizeGradientOp final : public Op {
 
  private:
   Settings settings_;
+  bool wants_x_;
 };
 
-class NormalizeOp final : public RangeOp {
+// The gradient of x, from the inputs and then the two sums of a NormalizeGradientOp.
+class NormalizeInputGradientOp final : public Op, public Chainable {
+ public:
+  explicit NormalizeInputGradientOp(const Settings& settings)
+      : Op("normalize_input_gradient", {.per_step = true}), settings_(settings) {}
+
+  ChainTraits chain_traits() const override { return {.inputs = input_bit(kX) | input_bit(kDy)}; }
+  void shape(Call& call) const override { call.out() = call.in(kX).dense_like(); }
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
+    return kernel(call, pixels_of_sample(call));
+  }
+
+  void compute(Call& call) const override {
+    shape(call);
+    call.allocate();
+    const Index channels = call.in(kScale).width;
+    const std::unique_ptr<ChunkKernel> by_pixels = kernel(call, 1);
+    parallel_pieces(call.out().size() / channels, 3 * channels, [&](Range pixels) {
+      const Index at = pixels.begin * channels;
+      const std::array<const Real*, 2> in{call.in(kX).row(0) + at, call.in(kDy).row(0) + at};
+      Real* const dx = call.out().row(0) + at;
+      by_pixels->run({pixels.size(), in.data(), &dx});
+    });
+  }
+
+  bool may_overwrite(int /*output*/, int input) const override {
+    return input == kX || input == kDy;
+  }
+
+ private:
+  std::unique_ptr<ChunkKernel> kernel(const Call& call, Index pixels) const {
+    return call.backend().batch_norm->input_gradient_chunks(
+        channel_norm(call, settings_, call.in(kX).rows), pixels, call.in(kDScale).row(0),
+        call.in(kDShift).row(0));
+  }
+
+  Settings settings_;
+};
+
+class NormalizeOp final : public RangeOp, public Chainable {
  public:
   explicit NormalizeOp(const Settings& settings)
       : RangeOp("normalize", Split::kRows,
@@ -189,6 +266,12 @@ class NormalizeOp final : public RangeOp {
 
   void run_parallel(const Call& call, Range rows) const override { run(call, rows); }
 
+  ChainTraits chain_traits() const override { return {}; }
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
+    return call.backend().batch_norm->normalize_chunks(
+        channel_norm(call, settings_, call.in(kX).rows), pixels_of_sample(call));
+  }
+
   void gradient(Backward& backward) const override {
     const Var x = backward.in(kX);
     std::vector<Var> inputs;
@@ -197,8 +280,8 @@ class NormalizeOp final : public RangeOp {
     inputs.push_back(backward.d(0));
     std::vector<Type> types(2, {Kind::kDense, backward.in(kScale).width()});
     if (backward.wants(kX)) types.push_back(rows_like(x, x.width()));
-    const std::vector<Var> results =
-        x.graph->add(std::make_unique<NormalizeGradientOp>(settings_), inputs, types);
+    const std::vector<Var> results = x.graph->add(
+        std::make_unique<NormalizeGradientOp>(settings_, backward.wants(kX)), inputs, types);
     backward.add(kScale, results[0]);
     backward.add(kShift, results[1]);
     if (backward.wants(kX)) backward.add(kX, results[2]);
@@ -234,6 +317,28 @@ std::shared_ptr<const Op> normalize_and_activate(const Op& op, Activation activa
   settings.low = 0;
   if (activation == Activation::kBRelu) settings.high = scalar::kBReluHigh;
   return std::make_shared<NormalizeOp>(settings);
+}
+
+bool is_normalization(const Op& op) { return op.as<NormalizeOp>() != nullptr; }
+
+bool can_split_normalize_gradient(const Node& node) {
+  const auto* op = op_as<NormalizeGradientOp>(node);
+  return op != nullptr && op->settings().own_moments && node.outputs.size() > 2;
+}
+
+int split_normalize_gradient(Graph& graph, int node) {
+  const Node whole = graph.node(node);
+  const Settings settings = op_as<NormalizeGradientOp>(whole)->settings();
+  graph.rewrite(node, std::make_shared<NormalizeGradientOp>(settings, false), whole.inputs,
+                {whole.outputs[0], whole.outputs[1]});
+  std::vector<int> inputs = whole.inputs;
+  inputs.insert(inputs.end(), {whole.outputs[0], whole.outputs[1]});
+  const auto op = std::make_shared<NormalizeInputGradientOp>(settings);
+  graph.set_place(whole.layer, true);
+  graph.add_shared(op, {}, {});
+  const int added = graph.node_count() - 1;
+  graph.rewrite(added, op, inputs, {whole.outputs[2]});
+  return added;
 }
 
 std::optional<Real> epsilon_of_fixed_normalization(const Op& op) {

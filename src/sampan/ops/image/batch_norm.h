@@ -36,6 +36,14 @@ Var normalize(Var x, Moments moments, Var scale, Var shift, Real epsilon);
 // take it on.
 std::shared_ptr<const Op> normalize_and_activate(const Op& op, Activation activation);
 
+bool is_normalization(const Op& op);
+
+// Whether the node gives the gradient of x through x's own moments.
+bool can_split_normalize_gradient(const Node& node);
+// For the CPU: leaves such a node only its sums over the batch, and returns a new node that gives
+// the gradient of x from those.
+int split_normalize_gradient(Graph& graph, int node);
+
 // Nothing unless `op` is a normalisation by parameters, with no activation.
 std::optional<Real> epsilon_of_fixed_normalization(const Op& op);
 

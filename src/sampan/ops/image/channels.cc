@@ -12,15 +12,44 @@ Var reorder_channels(Var x, Index channels, bool to_last) {
   return emit(std::make_unique<ChannelOrderOp>(channels, to_last), {x}, rows_like(x, x.width()));
 }
 
+class TransposeChunks final : public ChunkKernel {
+ public:
+  TransposeChunks(const MatmulKernels& kernels, Index rows, Index columns)
+      : kernels_(kernels), rows_(rows), columns_(columns) {}
+
+  void run(const Chunk& chunk) const override {
+    for (Index sample = 0; sample < chunk.samples; ++sample) {
+      const Index at = sample * rows_ * columns_;
+      kernels_.transpose({chunk.in[0] + at, columns_}, rows_, columns_, {chunk.out[0] + at, rows_});
+    }
+  }
+
+ private:
+  const MatmulKernels& kernels_;
+  Index rows_;
+  Index columns_;
+};
+
 }  // namespace
 
+void ChannelOrderOp::shape(Call& call) const {
+  pixels_per_row(call, 0, channels_);
+  call.out() = call.in(0).dense_like();
+}
+
+std::unique_ptr<ChunkKernel> ChannelOrderOp::chunk_kernel(const Call& call) const {
+  const Index pixels = call.in(0).width / channels_;
+  return std::make_unique<TransposeChunks>(*call.backend().matmul, to_last_ ? channels_ : pixels,
+                                           to_last_ ? pixels : channels_);
+}
+
 void ChannelOrderOp::compute(Call& call) const {
-  const Value& x = call.in(0);
-  const Index pixels = pixels_per_row(call, 0, channels_);
-  const Value& y = call.out() = x.dense_like();
+  shape(call);
   call.allocate();
+  const Value& x = call.in(0);
+  const Index pixels = x.width / channels_;
   call.backend().matmul->transpose_batch(x.row(0), x.rows, to_last_ ? channels_ : pixels,
-                                         to_last_ ? pixels : channels_, y.row(0));
+                                         to_last_ ? pixels : channels_, call.out().row(0));
 }
 
 void ChannelOrderOp::gradient(Backward& backward) const {

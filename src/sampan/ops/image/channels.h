@@ -1,13 +1,13 @@
 #pragma once
 
-#include "sampan/graph/op.h"
+#include "sampan/ops/image/chain.h"
 
 // Images whose rows are [pixels][channels]. Users, and most ops, see [channels][pixels].
 
 namespace sampan::ops {
 
 // Transposes each row.
-class ChannelOrderOp final : public Op {
+class ChannelOrderOp final : public Op, public Chainable {
  public:
   ChannelOrderOp(Index channels, bool to_last)
       : Op(to_last ? "to_channels_last" : "to_channels_first"),
@@ -20,6 +20,9 @@ class ChannelOrderOp final : public Op {
   OpAttributes attributes() const override { return {{"channels", channels_}}; }
   void compute(Call& call) const override;
   void gradient(Backward& backward) const override;
+  ChainTraits chain_traits() const override { return {}; }
+  void shape(Call& call) const override;
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override;
 
  private:
   Index channels_;

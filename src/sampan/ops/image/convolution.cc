@@ -6,6 +6,7 @@
 #include "sampan/base/thread_pool.h"
 #include "sampan/graph/op.h"
 #include "sampan/ops/core/reductions.h"
+#include "sampan/ops/image/chain.h"
 
 namespace sampan::ops {
 namespace {
@@ -22,16 +23,37 @@ struct Settings {
   Index weights() const {
     return count * (sliding.channels / groups) * volume(sliding.window, &WindowAxis::kernel_size);
   }
+  // What the kernels keep in cache. Winograd's method makes 36 numbers of a filter's 9.
+  Index cached_weights() const {
+    const auto is_three = [](const WindowAxis& axis) {
+      return axis.kernel_size == 3 && axis.stride == 1;
+    };
+    const bool spreads = groups == 1 && is_three(sliding.window[1]) && is_three(sliding.window[2]);
+    return (spreads ? 4 : 1) * std::min(weights(), kMostChainWeights + 1);
+  }
 };
+
+ConvolutionShape shape_of(const Call& call, const Settings& settings) {
+  ConvolutionShape shape{settings.sliding.placed(settings.sliding.extent(call, kX)),
+                         call.in(kX).rows, settings.sliding.channels, settings.count,
+                         settings.groups};
+  if (settings.transposed()) std::swap(shape.channels, shape.filters);
+  return shape;
+}
+
+std::unique_ptr<ChunkKernel> convolve_chunks(const Call& call, const Settings& settings,
+                                             bool transposed, Epilogue epilogue) {
+  const Value& filters = call.in(kFilters);
+  return call.backend().convolution->convolve_chunks(
+      shape_of(call, settings), transposed, {filters.row(0), filters.packs.get()}, epilogue);
+}
 
 // Calls work(shape, first row, filters) for each range of rows that has the same filters.
 void for_each_filter_set(const Call& call, const Settings& settings,
                          FunctionRef<void(const ConvolutionShape&, Index, Filters)> work) {
   const Value& x = call.in(kX);
   const Value& filters = call.in(kFilters);
-  ConvolutionShape shape{settings.sliding.placed(settings.sliding.extent(call, kX)), x.rows,
-                         settings.sliding.channels, settings.count, settings.groups};
-  if (settings.transposed()) std::swap(shape.channels, shape.filters);
+  ConvolutionShape shape = shape_of(call, settings);
   const bool present = call.node->op->reads_data(kFilters);
   if (!filters.structure) {
     work(shape, 0, {present ? filters.row(0) : nullptr, filters.packs.get()});
@@ -74,13 +96,21 @@ void convolve(const Call& call, const Settings& settings, bool transposed, const
                       });
 }
 
-class ImageGradientOp final : public Op {
+class ImageGradientOp final : public Op, public Chainable {
  public:
   explicit ImageGradientOp(const Settings& settings)
       : Op("convolution_image_gradient", {.shape_only = input_bit(kX)}), settings_(settings) {}
 
+  ChainTraits chain_traits() const override {
+    return {.inputs = input_bit(kDy), .weights = settings_.cached_weights()};
+  }
+  void shape(Call& call) const override { call.out() = call.in(kX).dense_like(); }
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
+    return convolve_chunks(call, settings_, !settings_.transposed(), {});
+  }
+
   void compute(Call& call) const override {
-    call.out() = call.in(kX).dense_like();
+    shape(call);
     call.allocate();
     convolve(call, settings_, !settings_.transposed(), call.in(kDy), {});
   }
@@ -89,14 +119,26 @@ class ImageGradientOp final : public Op {
   Settings settings_;
 };
 
-class FilterGradientOp final : public Op {
+class FilterGradientOp final : public Op, public Chainable {
  public:
   explicit FilterGradientOp(const Settings& settings)
       : Op("convolution_filter_gradient", {.shape_only = input_bit(kFilters)}),
         settings_(settings) {}
 
+  // Chunks give x and then dy, which a transposed convolution would have to exchange.
+  ChainTraits chain_traits() const override {
+    return {.inputs = settings_.transposed() ? 0 : input_bit(kX) | input_bit(kDy),
+            .sums = true,
+            .weights = settings_.cached_weights()};
+  }
+  void shape(Call& call) const override { call.out() = call.in(kFilters).dense_like(); }
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
+    return call.backend().convolution->filter_gradient_chunks(shape_of(call, settings_),
+                                                              call.out().row(0));
+  }
+
   void compute(Call& call) const override {
-    call.out() = call.in(kFilters).dense_like();
+    shape(call);
     call.allocate();
     const Value& x = call.in(settings_.transposed() ? kDy : kX);
     const Value& dy = call.in(settings_.transposed() ? kX : kDy);
@@ -111,7 +153,7 @@ class FilterGradientOp final : public Op {
   Settings settings_;
 };
 
-class ConvolutionOp final : public Op {
+class ConvolutionOp final : public Op, public Chainable {
  public:
   explicit ConvolutionOp(const Settings& settings, bool relu = false)
       : Op("convolution"), settings_(settings), relu_(relu) {}
@@ -119,10 +161,20 @@ class ConvolutionOp final : public Op {
   const Settings& settings() const { return settings_; }
   bool applies_relu() const { return relu_; }
 
-  void compute(Call& call) const override {
+  ChainTraits chain_traits() const override { return {.weights = settings_.cached_weights()}; }
+  std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
+    return convolve_chunks(call, settings_, settings_.transposed(),
+                           {call.optional_row(kBias), relu_});
+  }
+
+  void shape(Call& call) const override {
     call.check_aligned();
     call.check_width(kFilters, settings_.weights());
     call.out() = images_like(call.in(kX), settings_.count, settings_.sliding.slide(call, kX));
+  }
+
+  void compute(Call& call) const override {
+    shape(call);
     call.allocate();
     convolve(call, settings_, settings_.transposed(), call.in(kX),
              {call.optional_row(kBias), relu_});

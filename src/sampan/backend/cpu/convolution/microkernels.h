@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "sampan/base/types.h"
+#include "sampan/backend/matmul.h"
 
 namespace sampan::cpu {
 
@@ -43,6 +43,9 @@ struct SmallDepthwise {
     Index output_size = 0;
     Index first = 0;
     Index step = 1;
+
+    // The input pixels in twos, counted from `first`.
+    Index pairs() const { return divide_up(input_size - first, 2); }
   };
 
   Axis height;
@@ -70,6 +73,13 @@ struct ConvolutionMicrokernels {
   // Adds to d_filters, [9][channels]. It reads only the job's sizes and its source.
   void (*small_depthwise_gradient)(const SmallDepthwise& job, Range lines, const Real* dy,
                                    Real* d_filters) = nullptr;
+  // At steps of 2, from a source of the output size to a target of the input size. It counts the
+  // target's lines by Axis::pairs.
+  void (*small_depthwise_transposed)(const SmallDepthwise& job, Range pairs) = nullptr;
+  // Products with few channels, whose tiles are too short for the matmul's own loops. They return
+  // false, having done nothing, for other sizes. The first gives the matmul's bits.
+  bool (*narrow_pointwise)(const Matmul& product) = nullptr;
+  bool (*narrow_pointwise_gradient)(const TransposedMatmul& product) = nullptr;
   const WinogradMicrokernels* winograd = nullptr;
 };
 

@@ -31,15 +31,23 @@ Index tile_cost(const WinogradShape& shape) {
   return kWinogradPoints * shape.source_channels * (2 + (shape.target_channels / 8));
 }
 
-// Calls work(block) for blocks of those tiles.
-void for_each_block(const WinogradMicrokernels& kernels, const WinogradShape& shape, Range tiles,
-                    FunctionRef<void(WinogradBlock)> work) {
-  // Filters that do not fit the second-level cache are fetched less often for longer blocks.
+// Filters that do not fit the second-level cache are fetched less often for longer blocks.
+Index block_room(const WinogradShape& shape) {
   const bool large = shape.source_channels * shape.target_channels > Index{64} * 64;
-  const Index room = (large ? 2 : 1) * kWinogradStrip;
-  const Array<Real> scratch(kernels.scratch_size(shape, room));
+  return (large ? 2 : 1) * kWinogradStrip;
+}
+
+// Calls work(block) for blocks of those tiles. The scratch memory is optional.
+void for_each_block(const WinogradMicrokernels& kernels, const WinogradShape& shape, Range tiles,
+                    Real* scratch, FunctionRef<void(WinogradBlock)> work) {
+  const Index room = block_room(shape);
+  Array<Real> own;
+  if (scratch == nullptr) {
+    own = Array<Real>(kernels.scratch_size(shape, room));
+    scratch = own.data();
+  }
   for (Index first = tiles.begin; first < tiles.end; first += room) {
-    work({{first, std::min(tiles.end, first + room)}, room, scratch.data()});
+    work({{first, std::min(tiles.end, first + room)}, room, scratch});
   }
 }
 
@@ -57,8 +65,15 @@ bool suits(const CpuBackend& backend, const ConvolutionShape& shape) {
          depth.kernel_size == 1 && depth.padding == 0 && depth.input_size == 1;
 }
 
-void convolve(const CpuBackend& backend, const ConvolutionShape& convolution, bool transposed,
-              const Real* source, Filters filters, Epilogue epilogue, Real* target) {
+Index scratch_size(const CpuBackend& backend, const ConvolutionShape& convolution) {
+  const auto size = [&](const WinogradShape& shape) {
+    return backend.micro.convolution->winograd->scratch_size(shape, block_room(shape));
+  };
+  return std::max(size(tiled(convolution, false)), size(tiled(convolution, true)));
+}
+
+Array<Real> filter_points(const CpuBackend& backend, const ConvolutionShape& convolution,
+                          bool transposed, Filters filters) {
   const WinogradMicrokernels& kernels = *backend.micro.convolution->winograd;
   const WinogradShape shape = tiled(convolution, transposed);
   const auto make = [&] {
@@ -71,14 +86,44 @@ void convolve(const CpuBackend& backend, const ConvolutionShape& convolution, bo
         });
     return points;
   };
-  const Array<Real> points = PackCache::get(
+  return PackCache::get(
       filters.cache, backend,
       {PackCache::kWinograd, transposed ? 1 : 0, convolution.channels, convolution.filters}, make);
-  parallel_ranges(convolution.samples * shape.tiles_per_image(), tile_cost(shape), [&](Range part) {
-    for_each_block(kernels, shape, part, [&](WinogradBlock block) {
-      kernels.convolve(shape, block, source, points.data(), epilogue.bias, epilogue.relu, target);
+}
+
+void convolve(const CpuBackend& backend, const ConvolutionShape& convolution, bool transposed,
+              const Real* source, const Real* points, Epilogue epilogue, Real* scratch,
+              Real* target) {
+  const WinogradMicrokernels& kernels = *backend.micro.convolution->winograd;
+  const WinogradShape shape = tiled(convolution, transposed);
+  const Index tiles = convolution.samples * shape.tiles_per_image();
+  const auto work = [&](Range part) {
+    for_each_block(kernels, shape, part, scratch, [&](WinogradBlock block) {
+      kernels.convolve(shape, block, source, points, epilogue.bias, epilogue.relu, target);
     });
-  });
+  };
+  scratch != nullptr ? work({0, tiles}) : parallel_ranges(tiles, tile_cost(shape), work);
+}
+
+Index points_size(const CpuBackend& backend, const ConvolutionShape& convolution) {
+  return backend.micro.convolution->winograd->points_size(tiled(convolution, false));
+}
+
+void add_up_points(const CpuBackend& backend, const ConvolutionShape& convolution, const Real* x,
+                   const Real* dy, bool accumulate, Real* scratch, Real* d_points) {
+  const WinogradMicrokernels& kernels = *backend.micro.convolution->winograd;
+  const WinogradShape shape = tiled(convolution, false);
+  // The gaps between the points are added up too.
+  if (!accumulate) std::fill_n(d_points, kernels.points_size(shape), 0);
+  for_each_block(
+      kernels, shape, {0, convolution.samples * shape.tiles_per_image()}, scratch,
+      [&](WinogradBlock block) { kernels.points_gradient(shape, block, x, dy, true, d_points); });
+}
+
+void points_to_filters(const CpuBackend& backend, const ConvolutionShape& convolution,
+                       const Real* d_points, Real* d_weights) {
+  backend.micro.convolution->winograd->points_to_filters(tiled(convolution, false), d_points,
+                                                         d_weights);
 }
 
 void filter_gradient(const CpuBackend& backend, const ConvolutionShape& convolution, const Real* x,
@@ -93,7 +138,7 @@ void filter_gradient(const CpuBackend& backend, const ConvolutionShape& convolut
                   const Range part{strips.begin * kWinogradStrip,
                                    std::min(tiles, strips.end * kWinogradStrip)};
                   const Array<Real> points(kernels.points_size(shape));
-                  for_each_block(kernels, shape, part, [&](WinogradBlock block) {
+                  for_each_block(kernels, shape, part, nullptr, [&](WinogradBlock block) {
                     kernels.points_gradient(shape, block, x, dy, block.tiles.begin > part.begin,
                                             points.data());
                   });

@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/convolution.cc"
 #include <hwy/foreach_target.h>
 
+#include "sampan/backend/cpu/simd/pointwise-inl.h"
 #include "sampan/backend/cpu/simd/small_depthwise-inl.h"
 #include "sampan/backend/cpu/simd/tile-inl.h"
 
@@ -168,9 +169,15 @@ void depthwise_gradient(const Patches& a, Index channels, const Real* dy, Real* 
   }
 }
 
-constexpr ConvolutionMicrokernels kKernels{
-    multiply,         depthwise, depthwise_gradient, small_depthwise, small_depthwise_gradient,
-    &kWinogradKernels};
+constexpr ConvolutionMicrokernels kKernels{multiply,
+                                           depthwise,
+                                           depthwise_gradient,
+                                           small_depthwise,
+                                           small_depthwise_gradient,
+                                           small_depthwise_transposed,
+                                           narrow_pointwise,
+                                           narrow_pointwise_gradient,
+                                           &kWinogradKernels};
 
 }  // namespace
 }  // namespace sampan::cpu::HWY_NAMESPACE

@@ -31,7 +31,20 @@ HWY_INLINE void transpose_square(ConstMatrix in, Matrix out) {
   SAMPAN_UNROLL for (int r = 0; r < kLanes; ++r) store(rows[r], out.data + (r * out.stride));
 }
 
+// Three rows, such as the planes of a colour image.
+void interleave_three(ConstMatrix in, Index columns, Real* out) {
+  for (Index column = 0; column < columns; column += kLanes) {
+    const Index c = std::min(column, columns - kLanes);
+    hn::StoreInterleaved3(load(in.data + c), load(in.data + in.stride + c),
+                          load(in.data + (2 * in.stride) + c), kTag, out + (3 * c));
+  }
+}
+
 void transpose(ConstMatrix in, Index rows, Index columns, Matrix out) {
+  if (rows == 3 && out.stride == 3 && columns >= kLanes) {
+    interleave_three(in, columns, out.data);
+    return;
+  }
   if (rows < kLanes || columns < kLanes) {
     reference_kernels<MatmulMicrokernels>()->transpose(in, rows, columns, out);
     return;

@@ -1,0 +1,89 @@
+#include "sampan/backend/cpu/convolution/geometry.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace sampan::cpu {
+namespace {
+
+// A box reads about this many numbers, which stay in the second-level cache.
+constexpr Index kBoxItems = (Index{128} << 10) / sizeof(Real);
+// Fewer positions than this would not pay for fetching the filters.
+constexpr Index kSmallestBox = 48;
+constexpr Index kLargestBox = 1024;
+
+}  // namespace
+
+bool is_depthwise(const ConvolutionShape& shape) {
+  return shape.groups > 1 && shape.groups == shape.channels && shape.groups == shape.filters;
+}
+
+bool is_pointwise(const ConvolutionShape& shape) {
+  return shape.groups == 1 &&
+         std::all_of(shape.window.begin(), shape.window.end(), [](const WindowAxis& axis) {
+           return axis.kernel_size == 1 && axis.stride == 1 && axis.padding == 0;
+         });
+}
+
+Index pixel_count(const ConvolutionShape& shape) {
+  return shape.samples * volume(shape.window, &WindowAxis::output_size);
+}
+
+Sweep sweep_over_samples(Index samples, Index source_channels, Index target_channels) {
+  Sweep sweep{.source_channels = source_channels, .target_channels = target_channels};
+  sweep.axes[0] = {.output_size = samples, .source_size = samples, .target_size = samples};
+  return sweep;
+}
+
+Sweep forward_sweep(const ConvolutionShape& shape) {
+  Sweep sweep = sweep_over_samples(shape.samples, shape.channels, shape.filters);
+  for (int i = 0; i < 3; ++i) {
+    const WindowAxis& axis = shape.window[i];
+    sweep.axes[i + 1] = {.output_size = axis.output_size,
+                         .source_size = axis.input_size,
+                         .first = -axis.padding,
+                         .step = axis.stride,
+                         .kernel_size = axis.kernel_size,
+                         .dilation = axis.dilation,
+                         .target_size = axis.output_size};
+  }
+  return sweep;
+}
+
+SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& elements) {
+  std::vector<Index> own;  // falling, so that the pixels of y rise
+  for (Index k = axis.kernel_size - 1; k >= 0; --k) {
+    if ((phase + axis.padding - (k * axis.dilation)) % axis.stride == 0) own.push_back(k);
+  }
+  std::vector<Index> finer;
+  for (const Index element : elements) {
+    for (const Index k : own) finer.push_back((element * axis.kernel_size) + k);
+  }
+  elements = std::move(finer);
+  return {
+      .output_size = divide_up(axis.input_size - phase, axis.stride),
+      .source_size = axis.output_size,
+      .first = own.empty() ? 0 : (phase + axis.padding - (own[0] * axis.dilation)) / axis.stride,
+      .kernel_size = std::ssize(own),
+      .dilation = axis.dilation / std::gcd(axis.dilation, axis.stride),
+      .target_size = axis.input_size,
+      .target_first = phase,
+      .target_step = axis.stride};
+}
+
+Boxes cut(const Sweep& sweep, Index fewest) {
+  Index fitting = kBoxItems / sweep.source_channels;
+  for (const SweepAxis& axis : sweep.axes) fitting /= axis.step;
+  const Index fair = divide_up(sweep.positions(), fewest);
+  return {sweep, std::clamp(std::min(fitting, fair), kSmallestBox, kLargestBox)};
+}
+
+SmallDepthwise small_depthwise_job(const Sweep& sweep, const Real* source) {
+  const auto axis = [&](int i) {
+    const SweepAxis& along = sweep.axes[i];
+    return SmallDepthwise::Axis{along.source_size, along.output_size, along.first, along.step};
+  };
+  return {axis(2), axis(3), sweep.source_channels, source};
+}
+
+}  // namespace sampan::cpu
