@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "sampan/ops/image/batch_norm.h"
 #include "sampan/ops/image/chain.h"
@@ -114,7 +115,11 @@ class ChainBuilder {
   }
 
   void close() {
-    if (chain_.size() > 1 && weights_ > 0) chain_.front().chain = static_cast<int>(chain_.size());
+    if (chain_.size() > 1 && weights_ > 0) {
+      chain_.front().chain = static_cast<int>(chain_.size());
+      // Each chain begins with the rows that the one before it left in cache.
+      chain_.front().backwards = std::exchange(backwards_, !backwards_);
+    }
     for (Block* stages : {&chain_, &after_}) {
       std::ranges::move(*stages, std::back_inserter(done_));
       stages->clear();
@@ -130,6 +135,7 @@ class ChainBuilder {
   std::set<int> late_;  // values that are complete only after the open chain
   int layout_ = kNone;
   Index weights_ = 0;
+  bool backwards_ = false;
 };
 
 }  // namespace

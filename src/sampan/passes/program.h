@@ -17,6 +17,7 @@ struct Stage {
   std::unique_ptr<Loop> loop;
   bool beside_previous = false;  // a static loop that may run at the same time as those before it
   int chain = 0;                 // if it begins a chain, the number of stages in that
+  bool backwards = false;        // that chain takes the last rows first
   std::vector<int> donors;       // see Call::donors
   std::vector<int> releases;     // values whose data nothing reads afterwards
   // In a static loop: Call::zero_inputs at its first step, and Call::unread_outputs at its last.

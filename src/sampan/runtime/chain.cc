@@ -64,7 +64,8 @@ class Chain {
       for (Index i = 0; i < threads; ++i) {
         const Index owner = (own + i) % threads;
         for (Index n = 0; (n = taken[owner].parts.fetch_add(1)) < rounds_;) {
-          run_part((owner * rounds_) + n, scratch.data(), own == 0 && !seconds_.empty());
+          run_part((owner * rounds_) + in_order(n, rounds_), scratch.data(),
+                   own == 0 && !seconds_.empty());
         }
       }
     });
@@ -74,6 +75,10 @@ class Chain {
 
  private:
   const Graph& graph() const { return executor_.graph(); }
+
+  Index in_order(Index n, Index count) const {
+    return stages_.front().backwards ? count - 1 - n : n;
+  }
 
   int find(int id) const {
     const auto found = std::ranges::find(values_, id, &ChainedValue::id);
@@ -110,7 +115,7 @@ class Chain {
 
   void place_values(const Stage& stage, ChainLink& link) {
     const Node& node = graph().node(stage.node);
-    link.traits = ops::chain_traits(graph(), node).value_or(ops::ChainTraits{});
+    link.traits = ops::chain_traits(*node.op).value_or(ops::ChainTraits{});
     weights_ += link.traits.weights;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (!link.traits.takes_rows(i)) continue;
@@ -206,8 +211,9 @@ class Chain {
     std::array<const Real*, 32> in{};
     std::array<Real*, 32> out{};
     for (Index n = 0; n < chunks; ++n) {
-      const Index first = rows.begin + (rows.size() * n / chunks);
-      const Index samples = rows.begin + (rows.size() * (n + 1) / chunks) - first;
+      const Index chunk = in_order(n, chunks);
+      const Index first = rows.begin + (rows.size() * chunk / chunks);
+      const Index samples = rows.begin + (rows.size() * (chunk + 1) / chunks) - first;
       const auto address = [&](int number) {
         const ChainedValue& value = values_[number];
         return value.slot == kNone ? value.rows + (first * value.width)
@@ -255,15 +261,20 @@ class Chain {
 
 bool run_chain(const Executor& executor, std::span<const Stage> stages, Frame& frame) {
   const Node& node = executor.graph().node(stages.front().node);
-  const auto traits = ops::chain_traits(executor.graph(), node).value_or(ops::ChainTraits{});
+  const auto traits = ops::chain_traits(*node.op).value_or(ops::ChainTraits{});
   const Index rows = frame[ops::first_chained_input(node, traits)].value.rows;
   const Index threads = thread_count();
+  if (rows == 0) return false;
   // Threads take whole rows, and must not be idle for more than a fifth of the time.
-  if (rows == 0 || 4 * divide_up(rows, threads) * threads > 5 * rows || rows < threads)
-    return false;
-  Chain chain(executor, stages, frame, rows);
-  if (!chain.pays(threads)) return false;
-  chain.run(threads);
+  if (rows >= threads && 4 * divide_up(rows, threads) * threads <= 5 * rows) {
+    Chain chain(executor, stages, frame, rows);
+    if (chain.pays(threads)) {
+      chain.run(threads);
+      return true;
+    }
+  }
+  if (executor.profile() != nullptr) return false;
+  run_divided_chain(executor, stages, frame);
   return true;
 }
 

@@ -7,8 +7,11 @@
 namespace sampan {
 
 // Each thread takes a few rows at a time through all the stages, so that values which die among
-// them never leave its cache. It leaves the stages' releases to the caller. Returns false, having
-// computed nothing, if the batch has too few rows for that to pay.
+// them never leave its cache. The caller must still release those. Returns false, having computed
+// nothing, if the stages are better run one by one.
 bool run_chain(const Executor& executor, std::span<const Stage> stages, Frame& frame);
+
+// For too few rows: threads divide each image by lines or by channels.
+void run_divided_chain(const Executor& executor, std::span<const Stage> stages, Frame& frame);
 
 }  // namespace sampan

@@ -20,9 +20,17 @@ struct CompiledNetwork : Lowered {
   CompiledNetwork(const Description& description, const Request& request, const DataTypes& types,
                   const PassOptions& passes, bool for_cpu = false)
       : Lowered(lower(description, request, types, passes.hoist && passes.sink)),
-        program(compile(*graph, request.gradients, passes, for_cpu)) {}
+        program(compile(*graph, request.gradients, passes, for_cpu)) {
+    for (const auto& [name, wanted] : parameters) {
+      if (graph->readers(wanted.value).empty()) continue;
+      read_names.push_back(&name);
+      read_parameters.push_back(wanted);
+    }
+  }
 
   Program program;
+  std::vector<const std::string*> read_names;
+  std::vector<Parameter> read_parameters;
 };
 
 namespace {
@@ -139,8 +147,20 @@ struct Run::State {
     for (const auto& [name, value] : compiled->data) {
       frame[value].value = moved_to(place(value), batch.at(name));
     }
-    for (const auto& [name, wanted] : compiled->parameters) {
-      if (graph.readers(wanted.value).empty()) continue;
+    if (gpu == nullptr) {
+      const HostScope host;
+      parameters.values_on_host(compiled->read_names, [&](std::size_t i, Value&& value) {
+        const Lowered::Parameter& wanted = compiled->read_parameters[i];
+        if (value.size() != wanted.rows * wanted.width) return;
+        value.rows = wanted.rows;
+        value.width = wanted.width;
+        frame[wanted.value].value = std::move(value);
+      });
+    }
+    for (std::size_t i = 0; i < compiled->read_names.size(); ++i) {
+      const std::string& name = *compiled->read_names[i];
+      const Lowered::Parameter& wanted = compiled->read_parameters[i];
+      if (frame[wanted.value].value.reals.allocated()) continue;
       const DeviceScope scope(place(wanted.value));
       // A weight that is trained is whole after its first update, so it is read whole before it.
       const bool takes_compact = gpu == nullptr && std::ranges::count(compiled->ports, name) == 0;

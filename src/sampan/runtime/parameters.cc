@@ -175,6 +175,27 @@ Value ParameterSet::value(const std::string& name) const {
   return copy.current();
 }
 
+void ParameterSet::values_on_host(std::span<const std::string* const> names,
+                                  FunctionRef<void(std::size_t, Value&&)> take) const {
+  std::vector<State::LockedParameter*> slots(names.size());
+  const std::shared_lock gate(fork_gate());
+  {
+    const std::scoped_lock lock(state_->mutex);
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      const auto found = state_->slots.find(*names[i]);
+      if (found != state_->slots.end()) slots[i] = &found->second;
+    }
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (slots[i] == nullptr) continue;
+    const std::scoped_lock lock(slots[i]->mutex);
+    StoredParameter& parameter = slots[i]->parameter;
+    if (parameter.values.allocated() && !parameter.compact && parameter.is_here()) {
+      take(i, parameter.current());
+    }
+  }
+}
+
 Value ParameterSet::table(const std::string& name) const {
   return state_->with(name, [](StoredParameter& parameter) {
     Value table = Value::matrix(parameter.spec.rows(), parameter.spec.width());

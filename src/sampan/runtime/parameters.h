@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,10 @@ class ParameterSet {
   // The same for one that only matmuls read, on the host. If it is compact, the value has that
   // form in place of reals.
   Value weights(const std::string& name) const;
+  // Calls take(i, value(*names[i])) for each that lies whole on the host, in less time than single
+  // calls would take. Only for a caller on the host; `take` may not use this set.
+  void values_on_host(std::span<const std::string* const> names,
+                      FunctionRef<void(std::size_t, Value&&)> take) const;
   // Null unless it is compact.
   std::shared_ptr<const CompactWeights> compact(const std::string& name) const;
 

@@ -112,6 +112,7 @@ void write_gradients(const NormConstants& constants, const double* totals, Real*
 
 // Calls visit(first item, pixels) for short blocks, whose sums are added up in double precision.
 void for_each_short_block(Index pixels, Index channels, FunctionRef<void(Index, Index)> visit) {
+  if (pixels == 0) return;
   const Index length = divide_up(pixels, divide_up(pixels, kLongestBlock));
   for (Index first = 0; first < pixels; first += length) {
     visit(first * channels, std::min(length, pixels - first));

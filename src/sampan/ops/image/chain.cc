@@ -36,7 +36,9 @@ class ElementwiseChunks final : public ChunkKernel {
   Operands operands_;
 };
 
-std::optional<ChainTraits> traits_of(const Op& op) {
+}  // namespace
+
+std::optional<ChainTraits> chain_traits(const Op& op) {
   if (const auto* chainable = op.as<Chainable>()) return chainable->chain_traits();
   const auto* elementwise = op.as<ElementwiseOp>();
   if (elementwise == nullptr) return std::nullopt;
@@ -48,10 +50,8 @@ std::optional<ChainTraits> traits_of(const Op& op) {
   return traits;
 }
 
-}  // namespace
-
 std::optional<ChainTraits> chain_traits(const Graph& graph, const Node& node) {
-  const std::optional<ChainTraits> traits = traits_of(*node.op);
+  const std::optional<ChainTraits> traits = chain_traits(*node.op);
   if (!traits || traits->inputs == 0 || traits->weights > kMostChainWeights) return std::nullopt;
   // A convolution's input 1 is its filters, which may differ from row to row.
   if (traits->weights > 0 && graph.type(node.inputs[1]).domain != kGlobal) return std::nullopt;

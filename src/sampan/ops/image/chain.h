@@ -34,6 +34,7 @@ class Chainable {
 };
 
 // These serve Chainable ops, and also element-wise ones.
+std::optional<ChainTraits> chain_traits(const Op& op);
 // Nothing if the node cannot be in a chain.
 std::optional<ChainTraits> chain_traits(const Graph& graph, const Node& node);
 void shape_in_chain(Call& call);

@@ -46,8 +46,44 @@ class Convolver final : public ChunkKernel {
     run({chunk.samples, chunk.in[0], chunk.out[0], 1, chunk.scratch});
   }
 
-  void run_parallel(const Real* source, Real* target) const {
-    run({shape_.samples, source, target, thread_count()});
+  void run_parallel(const Chunk& chunk) const override {
+    run({chunk.samples, chunk.in[0], chunk.out[0], thread_count()});
+  }
+
+  // A pointwise convolution with more filters than pixels goes by channels, so that each thread
+  // reads only its own filters. A depthwise one then keeps to those channels.
+  Division divide(Index samples, Index threads, Division::By before) const override {
+    const bool pointwise = method_ == Method::kPointwise;
+    if (!pointwise && !is_small_depthwise()) return {};
+    const WindowAxis& height = shape_.window[1];
+    const Index line = transposed_ ? shape_.window[2].input_size : shape_.window[2].output_size;
+    const Index lines = samples * shape_.window[0].output_size *
+                        (transposed_ ? height.input_size : height.output_size);
+    const Index columns = transposed_ ? shape_.channels : shape_.filters;
+    const Index inner = transposed_ ? shape_.filters : shape_.channels;
+    const Index cost = lines * line * columns * (pointwise ? divide_up(inner, kFusedPerNumber) : 4);
+    const bool by_channels = pointwise ? lines * line < columns : before == Division::By::kChannels;
+    const Index units = by_channels ? backend_.micro.matmul->panels(columns).size() : lines;
+    // Finer units are left to run_parallel.
+    if (8 * divide_up(units, threads) * threads > 9 * units) return {};
+    return {by_channels ? Division::By::kChannels : Division::By::kLines, units,
+            divide_up(cost, units), pointwise != by_channels};
+  }
+
+  void run_units(const Chunk& chunk, Division::By by, Range units) const override {
+    const Job job{chunk.samples, chunk.in[0], chunk.out[0]};
+    if (method_ == Method::kPointwise && by == Division::By::kChannels) {
+      backend_.micro.matmul->multiply(pointwise_product(job), units);
+    } else if (method_ == Method::kPointwise) {
+      const Index line = shape_.window[2].output_size;
+      multiply_rows(pointwise_product(job), {units.begin * line, units.end * line});
+    } else if (SmallDepthwise small = small_depthwise(job); by == Division::By::kLines) {
+      micro_.small_depthwise(small, units);
+    } else {
+      const Index width = backend_.micro.matmul->panel_width;
+      small.keep_channels({units.begin * width, std::min(units.end * width, small.channels)});
+      micro_.small_depthwise(small, {0, job.samples * small.height.output_size});
+    }
   }
 
  private:
@@ -72,6 +108,12 @@ class Convolver final : public ChunkKernel {
       threads == 1 ? task({0, count}) : parallel_pieces(count, cost, task, multiple);
     }
   };
+
+  bool is_small_depthwise() const {
+    return method_ == Method::kSweeps && is_depthwise(shape_) &&
+           micro_.small_depthwise != nullptr && phases_.size() == 1 &&
+           phases_.front().sweep.is_three_by_three();
+  }
 
   bool upsamples_depthwise() const {
     return is_depthwise(shape_) && micro_.small_depthwise_transposed != nullptr &&
@@ -109,56 +151,67 @@ class Convolver final : public ChunkKernel {
       winograd::convolve(backend_, shape, transposed_, job.source, packed_.data(), epilogue_,
                          job.scratch, job.target);
     }
+    if (method_ == Method::kUpsampling || is_small_depthwise()) {
+      run_small_depthwise(job);
+      return;
+    }
     for (const Phase& phase : phases_) {
       Sweep sweep = phase.sweep;
       sweep.axes[0] = sweep_over_samples(job.samples, 0, 0).axes[0];
-      if (!is_depthwise(shape_)) {
-        run_matmuls(job, sweep, phase.filters.data());
-      } else if (micro_.small_depthwise != nullptr && sweep.is_three_by_three()) {
-        run_small_depthwise(job, sweep, phase.filters.data());
-      } else {
+      if (is_depthwise(shape_)) {
         run_depthwise(job, sweep, phase.filters.data());
+      } else {
+        run_matmuls(job, sweep, phase.filters.data());
       }
+    }
+  }
+
+  Matmul pointwise_product(const Job& job) const {
+    const Index inner = transposed_ ? shape_.filters : shape_.channels;
+    const Index columns = transposed_ ? shape_.channels : shape_.filters;
+    return {.rows = job.samples * volume(shape_.window, &WindowAxis::output_size),
+            .inner = inner,
+            .columns = columns,
+            .a = {job.source, inner},
+            .packed = packed_.data(),
+            .bias = epilogue_.bias,
+            .out = {job.target, columns},
+            .relu = epilogue_.relu};
+  }
+
+  void multiply_rows(Matmul product, Range rows) const {
+    product.rows = rows.size();
+    product.a.data += rows.begin * product.inner;
+    product.out.data += rows.begin * product.columns;
+    if (micro_.narrow_pointwise == nullptr || !micro_.narrow_pointwise(product)) {
+      backend_.matmul->multiply_serial(product);
     }
   }
 
   void run_pointwise(const Job& job) const {
     // A whole number of register tiles on every instruction set.
     constexpr Index kRows = 24;
-    const Index inner = transposed_ ? shape_.filters : shape_.channels;
-    const Index columns = transposed_ ? shape_.channels : shape_.filters;
-    const Matmul all{.rows = job.samples * volume(shape_.window, &WindowAxis::output_size),
-                     .inner = inner,
-                     .columns = columns,
-                     .a = {job.source, inner},
-                     .packed = packed_.data(),
-                     .bias = epilogue_.bias,
-                     .out = {job.target, columns},
-                     .relu = epilogue_.relu};
-    if (job.threads > 1 && all.rows < std::max(columns, kRows * job.threads)) {
+    const Matmul all = pointwise_product(job);
+    if (job.threads > 1 && all.rows < std::max(all.columns, kRows * job.threads)) {
       backend_.matmul->multiply(all);
       return;
     }
-    job.pieces(
-        all.rows, divide_up(inner * std::max(columns, kFusedPerNumber), kFusedPerNumber),
-        [&](Range rows) {
-          Matmul part = all;
-          part.rows = rows.size();
-          part.a.data += rows.begin * inner;
-          part.out.data += rows.begin * columns;
-          if (micro_.narrow_pointwise == nullptr || !micro_.narrow_pointwise(part)) {
-            backend_.matmul->multiply_serial(part);
-          }
-        },
-        kRows);
+    const Index cost =
+        divide_up(all.inner * std::max(all.columns, kFusedPerNumber), kFusedPerNumber);
+    job.pieces(all.rows, cost, [&](Range rows) { multiply_rows(all, rows); }, kRows);
   }
 
-  void run_small_depthwise(const Job& job, const Sweep& sweep, const Real* filters) const {
-    SmallDepthwise small = small_depthwise_job(sweep, job.source);
-    small.filters = filters;
+  SmallDepthwise small_depthwise(const Job& job) const {
+    SmallDepthwise small = small_depthwise_job(phases_.front().sweep, job.source);
+    small.filters = phases_.front().filters.data();
     small.bias = epilogue_.bias;
     small.relu = epilogue_.relu;
     small.target = job.target;
+    return small;
+  }
+
+  void run_small_depthwise(const Job& job) const {
+    const SmallDepthwise small = small_depthwise(job);
     const bool upsamples = method_ == Method::kUpsampling;
     const auto kernel = upsamples ? micro_.small_depthwise_transposed : micro_.small_depthwise;
     job.pieces(job.samples * (upsamples ? small.height.pairs() : small.height.output_size),
@@ -227,7 +280,8 @@ template <bool kTransposed>
 void convolve(const CpuBackend& backend, const ConvolutionShape& shape, const Real* source,
               Filters filters, Epilogue epilogue, Real* target) {
   if (shape.samples == 0) return;
-  Convolver(backend, shape, kTransposed, filters, epilogue).run_parallel(source, target);
+  Convolver(backend, shape, kTransposed, filters, epilogue)
+      .run_parallel({shape.samples, &source, &target});
 }
 
 std::unique_ptr<ChunkKernel> convolve_chunks(const CpuBackend& backend,

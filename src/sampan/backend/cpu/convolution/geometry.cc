@@ -74,8 +74,12 @@ SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& elem
 Boxes cut(const Sweep& sweep, Index fewest) {
   Index fitting = kBoxItems / sweep.source_channels;
   for (const SweepAxis& axis : sweep.axes) fitting /= axis.step;
-  const Index fair = divide_up(sweep.positions(), fewest);
-  return {sweep, std::clamp(std::min(fitting, fair), kSmallestBox, kLargestBox)};
+  const Index most = std::clamp(fitting, kSmallestBox, kLargestBox);
+  if (fewest == 1 || sweep.positions() > 8 * fewest * most) return {sweep, most};
+  // A multiple of `fewest` boxes gives each thread as much as the others.
+  const Index rounds = divide_up(sweep.positions(), fewest * most);
+  return {sweep, std::max(divide_up(sweep.positions(), fewest * std::max<Index>(rounds, 1)),
+                          kSmallestBox)};
 }
 
 SmallDepthwise small_depthwise_job(const Sweep& sweep, const Real* source) {

@@ -56,6 +56,15 @@ struct SmallDepthwise {
   const Real* bias = nullptr;     // optional
   bool relu = false;
   Real* target = nullptr;
+  Index skipped = 0;  // of each pixel's channels, by small_depthwise only
+
+  void keep_channels(Range kept) {
+    source += kept.begin;
+    filters += kept.begin;
+    if (bias != nullptr) bias += kept.begin;
+    target += kept.begin;
+    skipped = channels - kept.size();
+  }
 };
 
 // In the depthwise kernels, each item of `a` is the first of a pixel's channels.

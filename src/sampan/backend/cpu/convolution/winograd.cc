@@ -113,11 +113,11 @@ void add_up_points(const CpuBackend& backend, const ConvolutionShape& convolutio
                    const Real* dy, bool accumulate, Real* scratch, Real* d_points) {
   const WinogradMicrokernels& kernels = *backend.micro.convolution->winograd;
   const WinogradShape shape = tiled(convolution, false);
-  // The gaps between the points are added up too.
-  if (!accumulate) std::fill_n(d_points, kernels.points_size(shape), 0);
-  for_each_block(
-      kernels, shape, {0, convolution.samples * shape.tiles_per_image()}, scratch,
-      [&](WinogradBlock block) { kernels.points_gradient(shape, block, x, dy, true, d_points); });
+  for_each_block(kernels, shape, {0, convolution.samples * shape.tiles_per_image()}, scratch,
+                 [&](WinogradBlock block) {
+                   kernels.points_gradient(shape, block, x, dy, accumulate || block.tiles.begin > 0,
+                                           d_points);
+                 });
 }
 
 void points_to_filters(const CpuBackend& backend, const ConvolutionShape& convolution,

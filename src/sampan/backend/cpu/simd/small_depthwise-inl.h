@@ -190,7 +190,7 @@ inline void small_depthwise(const SmallDepthwise& given, Range lines) {
   const Range whole = whole_windows(job.width);
   for_each_band(job, lines, [&](const auto& rows, Index line) SAMPAN_INLINE_LAMBDA {
     Real* const out = job.target + (line * job.width.output_size * job.channels);
-    for_each_vector(job.channels, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
+    for_each_vector(job.channels - job.skipped, [&](Index c, Index count) SAMPAN_INLINE_LAMBDA {
       if (rows.kCount > kSide || job.width.step == 1) {
         write_sliding(job, rows, c, count, out);
       } else {

@@ -19,6 +19,7 @@ namespace {
 constexpr int kSide = 6;
 constexpr int kResults = kWinogradTile;
 constexpr int kKernelSize = 3;
+constexpr int kSquareRows = 8;
 
 // At each point, sources are [tiles][source_width]. Targets and filters are panels of
 // [tiles or source channels][panel_width].
@@ -108,8 +109,11 @@ HWY_INLINE void square_to_points(const Images& images, Index image, Index top, I
         [&](int y, int x) SAMPAN_INLINE_LAMBDA {
           return load(rows[y] + (((x - columns.begin) * channels) + c), count);
         },
-        [&](int, int, Vector v)
-            SAMPAN_INLINE_LAMBDA { store(v, std::exchange(out, out + point)); });
+        [&](int, int, Vector v) SAMPAN_INLINE_LAMBDA {
+          // Stores that miss the first-level cache would otherwise wait in turn.
+          prefetch(out, kLineItems);
+          store(v, std::exchange(out, out + point));
+        });
   });
 }
 
@@ -148,6 +152,7 @@ HWY_NOINLINE void points_to_targets(const WinogradShape& shape, const Layout& la
               [&](int y, int x, Vector v) SAMPAN_INLINE_LAMBDA {
                 if (y >= rows || x >= columns) return;
                 v += shift;
+                prefetch(corner, (y * row_items) + ((x + kResults) * channels) + c);
                 store(relu ? at_least(v, 0) : v, corner + (y * row_items) + (x * channels) + c,
                       count);
               });
@@ -182,6 +187,40 @@ HWY_INLINE void multiply_rows(const PanelMatmul& p, Index first) {
               .out = {out, p.width}});
 }
 
+// Where one vector holds the sources and one the targets, every offset is a constant, and each
+// multiply-add reads its item itself.
+template <bool kTransposed>
+void multiply_square(const PanelMatmul& p) {
+  constexpr int kRows = kTransposed ? kLanes : kSquareRows;
+  Vector sums[kRows];
+  if constexpr (kTransposed) {
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+      sums[r] = p.accumulate ? load(p.out + (r * kLanes)) : zeros();
+    }
+    for (Index k = 0; k < p.inner; ++k) {
+      const Vector b = load(p.b + (k * kLanes));
+      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+        sums[r] = hn::MulAdd(splat(p.a[(k * kLanes) + r]), b, sums[r]);
+      }
+    }
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) store(sums[r], p.out + (r * kLanes));
+  } else {
+    const Real* const end = p.a + (p.rows * kLanes);
+    const Real* const b = p.b;
+    Real* out = p.out;
+    for (const Real* a = p.a; a < end; a += kRows * kLanes, out += kRows * kLanes) {
+      SAMPAN_UNROLL for (Vector& sum : sums) sum = zeros();
+      SAMPAN_UNROLL for (int k = 0; k < kLanes; ++k) {
+        const Vector weights = load(b + (k * kLanes));
+        SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+          sums[r] = hn::MulAdd(splat(a[(r * kLanes) + k]), weights, sums[r]);
+        }
+      }
+      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) store(sums[r], out + (r * kLanes));
+    }
+  }
+}
+
 // Takes tall strips while at least a short one remains after them, and then short ones.
 template <bool kTransposed, int kVectors>
 void multiply_panel(const PanelMatmul p) {
@@ -205,6 +244,11 @@ template <bool kTransposed>
 HWY_INLINE void multiply_panels(const Layout& layout, PanelMatmul p, Index b_rows, Index out_rows) {
   static constexpr auto kFunctions =
       panel_functions<kTransposed>(std::make_integer_sequence<int, kPanelVectors>());
+  if (layout.sources == kLanes && layout.vectors == 1 &&
+      (kTransposed || p.rows % kSquareRows == 0)) {
+    multiply_square<kTransposed>(p);
+    return;
+  }
   for (Index left = layout.vectors; left > 0; left -= kPanelVectors) {
     kFunctions[std::min<Index>(left, kPanelVectors) - 1](p);
     if (left <= kPanelVectors) break;
