@@ -20,7 +20,9 @@ def case():
 
 def photos(case, count, height, width, mean=0.0):
     pixels = list(case.random.normal(mean, size=(count, 3 * height * width)))
-    return case.given(data_type.dense_vector(3 * height * width), pixels, height=height, width=width)
+    return case.given(
+        data_type.dense_vector(3 * height * width), pixels, height=height, width=width
+    )
 
 
 def normalized(x, filters, size, stride=1, groups=1, act=None):
@@ -89,7 +91,7 @@ def test_an_images_bits_depend_on_neither_its_batch_nor_the_threads(case, networ
     (images,) = case.columns.values()
     for threads, count in [(1, 1), (1, 13), (2, 1), (2, 3), (2, 4), (3, 2), (3, 12), (7, 1)]:
         paddle.init(threads=threads)
-        case.columns = {name: images[:count] for name in case.columns}
+        case.columns = dict.fromkeys(case.columns, images[:count])
         for found, expected in zip(case.infer(outputs, parameters), whole, strict=True):
             np.testing.assert_array_equal(found["value"].values, expected["value"].values[:count])
 

@@ -101,6 +101,22 @@ bool agree(const Numbers& found, const Numbers& expected, bool rounds) {
                     [&](Real a, Real b) { return std::abs(a - b) <= tolerance; });
 }
 
+// Takes one sample at a time, in two parts if there are that many. All arrays have rows.
+void run_by_chunks(ChunkKernel& kernel, Index samples, const std::vector<const Numbers*>& inputs,
+                   Numbers* output) {
+  const Index parts = std::min<Index>(samples, 2);
+  Numbers scratch(kernel.scratch_size());
+  kernel.begin(parts);
+  for (Index sample = 0; sample < samples; ++sample) {
+    const auto row = [&](auto* all) { return all->data() + (std::ssize(*all) / samples * sample); };
+    std::vector<const Real*> in(inputs.size());
+    std::ranges::transform(inputs, in.begin(), row);
+    Real* const out = output != nullptr ? row(output) : nullptr;
+    kernel.run({1, in.data(), &out, scratch.data(), sample % parts, sample < parts});
+  }
+  kernel.finish();
+}
+
 void check(const ConvolutionShape& shape, Dice& dice) {
   const Window& window = shape.window;
   const Numbers x =
@@ -131,6 +147,19 @@ void check(const ConvolutionShape& shape, Dice& dice) {
     backend->convolution->convolve(shape, x.data(), {weights.data(), &cache}, {bias.data(), true},
                                    found.y.data());
     CHECK(agree(found.y, with_relu, rounds));
+    if (shape.samples == 0) continue;
+    found = {dy, x, weights};
+    const auto chunks = [&](bool transposed) {
+      return backend->convolution->convolve_chunks(shape, transposed, {weights.data(), &cache},
+                                                   {bias.data()});
+    };
+    run_by_chunks(*chunks(false), shape.samples, {&x}, &found.y);
+    run_by_chunks(*chunks(true), shape.samples, {&dy}, &found.dx);
+    run_by_chunks(*backend->convolution->filter_gradient_chunks(shape, found.d_weights.data()),
+                  shape.samples, {&x, &dy}, nullptr);
+    CHECK(agree(found.y, expected.y, rounds));
+    CHECK(agree(found.dx, expected.dx, rounds));
+    CHECK(agree(found.d_weights, expected.d_weights, rounds));
   }
   set_thread_count(0);
 }
@@ -169,6 +198,11 @@ TEST_CASE("convolutions that are cut into boxes and panels follow the definition
       {flat(axis_of(50, 3, 1, 30, 30), axis_of(45, 3, 2, 1 << 30, 1 << 30)), 2, 2, 3},  // far taps
       {square(9, 1, 1), 3, 35, 70},
       {square(19, 1, 2), 4, 32, 9},
+      {square(19, 1, 1), 3, 16, 32},  // few channels
+      {square(7, 1, 1), 3, 5, 112},
+      {square(11, 1, 1), 3, 80, 23},
+      {square(15, 3, 1), 3, 16, 16},  // Winograd's method with channels that fill one vector
+      {square(15, 3, 1), 3, 8, 8},
   };
   for (Index i = 0; i < std::ssize(shapes); ++i) {
     INFO("shape ", i);

@@ -18,8 +18,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 
-// A panel of weights for so many channels stays in the first-level cache.
-constexpr Index kNarrowChannels = 128;
+// The most channels for which these kernels beat the matmul's.
+constexpr Index kNarrowChannels = 32;
+constexpr Index kNarrowGradientChannels = 128;
 constexpr int kTallRows = 8;
 
 template <int kVectors>
@@ -29,25 +30,38 @@ constexpr int kNarrowRows =
 template <int kVectors>
 void pointwise_panel(const Matmul& product, Index column) {
   constexpr int kRows = kNarrowRows<kVectors>;
-  constexpr Index kWidth = kVectors * kLanes;
-  const Matmul p = product;
-  for (Index next = 0; next < p.rows; next += kRows) {
+  const Index rows = product.rows;
+  const Index inner = product.inner;
+  const Index stride = product.a.stride;
+  const Matrix out{product.out.data + column, product.out.stride};
+  const Real* const panel = product.packed + (column * inner);
+  const Real* const bias = product.bias;
+  const bool relu = product.relu;
+  for (Index next = 0; next < rows; next += kRows) {
     // The last tile overlaps its neighbour.
-    const Index row = std::min(next, p.rows - kRows);
-    Real* const out = p.out.data + (row * p.out.stride) + column;
-    SAMPAN_UNROLL for (int r = kRows; r < 2 * kRows; ++r) {
-      SAMPAN_UNROLL for (Index j = 0; j < kWidth; j += kLineItems)
-          prefetch(out, (r * p.out.stride) + j);
+    const Index row = std::min(next, rows - kRows);
+    const Real* const a = product.a.data + (row * stride);
+    Vector sums[kRows][kVectors];
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = zeros();
     }
-    Tile<kRows, kVectors> tile;
-    tile.add_matmul({.a = p.a.data + (row * p.a.stride),
-                     .row_stride = p.a.stride,
-                     .weights = p.packed + (column * p.inner),
-                     .inner = p.inner});
-    tile.write({.columns = kWidth,
-                .bias = p.bias != nullptr ? p.bias + column : nullptr,
-                .out = {out, p.out.stride},
-                .relu = p.relu});
+    for (Index k = 0; k < inner; ++k) {
+      Vector w[kVectors];
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) w[v] =
+          load(panel + (k * kPanelWidth) + (v * kLanes));
+      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vector item = splat(a[(r * stride) + k]);
+        SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+            hn::MulAdd(item, w[v], sums[r][v]);
+      }
+    }
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+      SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) {
+        Vector sum = sums[r][v];
+        if (bias != nullptr) sum += load(bias + column + (v * kLanes));
+        store(relu ? at_least(sum, 0) : sum, out.data + ((row + r) * out.stride) + (v * kLanes));
+      }
+    }
   }
 }
 
@@ -116,7 +130,8 @@ inline bool narrow_pointwise(const Matmul& product) {
 inline bool narrow_pointwise_gradient(const TransposedMatmul& product) {
   // Of both factors, in the first-level cache.
   constexpr Index kBlockItems = (Index{32} << 10) / sizeof(Real);
-  if (product.columns > kNarrowChannels || product.columns % kLanes != 0 || product.inner == 0) {
+  if (product.columns > kNarrowGradientChannels || product.columns % kLanes != 0 ||
+      product.inner == 0) {
     return false;
   }
   const Index longest = std::max<Index>(kBlockItems / (product.rows + product.columns), 48);

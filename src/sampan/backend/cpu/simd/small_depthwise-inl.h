@@ -21,13 +21,6 @@ constexpr int kSide = 3;
 // At steps of 1, neighbouring lines share their loads, if there are registers for their sums.
 constexpr int kBandLines = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 3 : 1;
 
-// As prefetch(), but no nearer than the second-level cache.
-HWY_INLINE void prefetch_far(const Real* base, Index offset) {
-  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + (offset * sizeof(Real));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
 // The rows of the source that some lines of windows read. A row beyond the image has the address of
 // the nearest one, and must not count. Of several lines, only the outer rows may be such.
 template <int kLines>
@@ -126,7 +119,6 @@ HWY_INLINE void write_windows(const SmallDepthwise& job, const WindowRows<kLines
   const DepthwiseFilters filters(job, c, count);
   const SmallDepthwise::Axis width = job.width;
   const Index channels = job.channels;
-  const Index ahead = job.height.step * width.input_size * channels;
   for_each_position(width, whole, [&](Index p, bool at_edge) SAMPAN_INLINE_LAMBDA {
     const Index left = width.first + (p * width.step);
     Vector sum = filters.bias();
@@ -134,11 +126,9 @@ HWY_INLINE void write_windows(const SmallDepthwise& job, const WindowRows<kLines
       if (at_edge && (left + x < 0 || left + x >= width.input_size)) continue;
       const Index item = ((left + x) * channels) + c;
       SAMPAN_UNROLL for (int y = 0; y < kSide; ++y) {
-        if (x > 0 && y > 0) prefetch_far(rows.starts[y], item + ahead);
         sum = filters.add(sum, rows.read(y, item, count), y, x);
       }
     }
-    prefetch_far(out, ((p + width.output_size) * channels) + c);
     filters.write(sum, out + (p * channels) + c);
   });
 }
@@ -151,7 +141,6 @@ HWY_INLINE void write_sliding(const SmallDepthwise& job, const WindowRows<kLines
   const SmallDepthwise::Axis width = job.width;
   const Index channels = job.channels;
   const Index line_items = width.output_size * channels;
-  const Index ahead = kLines * job.height.step * width.input_size * channels;
   Vector sums[kLines][kSide];  // of the windows that have the present column as their x-th
   SAMPAN_UNROLL for (int line = 0; line < kLines; ++line) {
     sums[line][0] = sums[line][1] = filters.bias();
@@ -166,7 +155,6 @@ HWY_INLINE void write_sliding(const SmallDepthwise& job, const WindowRows<kLines
     if (column >= 0 && column < width.input_size) {
       const Index item = (column * channels) + c;
       SAMPAN_UNROLL for (int row = 0; row < kLines + kSide - 1; ++row) {
-        if (row >= kSide - 1) prefetch_far(rows.starts[row], item + ahead);
         const Vector input = rows.read(row, item, count);
         SAMPAN_UNROLL for (int line = 0; line < kLines; ++line) {
           if (row < line || row >= line + kSide) continue;
@@ -179,7 +167,6 @@ HWY_INLINE void write_sliding(const SmallDepthwise& job, const WindowRows<kLines
     if (p < 0) continue;
     SAMPAN_UNROLL for (int line = 0; line < kLines; ++line) {
       Real* const to = out + (line * line_items) + (p * channels) + c;
-      prefetch_far(to, kLines * line_items);
       filters.write(sums[line][2], to);
     }
   }
@@ -292,7 +279,6 @@ inline void small_depthwise_transposed(const SmallDepthwise& given, Range pairs)
         if (y < 0 || y >= height.input_size || x < 0 || x >= width.input_size) return;
         const Index pixel = (((image * height.input_size) + y) * width.input_size) + x;
         Real* const to = job.target + (pixel * channels) + c;
-        prefetch_far(to, 2 * width.input_size * channels);
         filters.write(sum, to);
       };
       Vector left = zeros();

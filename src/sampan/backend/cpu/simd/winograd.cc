@@ -110,7 +110,6 @@ HWY_INLINE void square_to_points(const Images& images, Index image, Index top, I
           return load(rows[y] + (((x - columns.begin) * channels) + c), count);
         },
         [&](int, int, Vector v) SAMPAN_INLINE_LAMBDA {
-          // Stores that miss the first-level cache would otherwise wait in turn.
           prefetch(out, kLineItems);
           store(v, std::exchange(out, out + point));
         });
