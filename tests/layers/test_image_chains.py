@@ -108,3 +108,19 @@ def test_a_chain_measures_a_small_variance_beside_a_large_mean(case, threads):
     trainer.train(lambda: [case.samples], 1, lambda _event: None)
     np.testing.assert_allclose(parameters["_norm.w1"].ravel(), pixels.mean((0, 2)), 1e-6)
     np.testing.assert_allclose(parameters["_norm.w2"].ravel(), pixels.var((0, 2)), 1e-4)
+
+
+def test_what_inference_keeps_between_batches_follows_the_parameters_and_the_images(case):
+    x = layer.data("image", data_type.dense_vector(3 * 24 * 24), height=24, width=24)
+    x = normalized(layer.img_conv(normalized(x, 16, 3), 1, 16, name="bare"), 16, 3, groups=16)
+    output = normalized(x, 32, 1)
+    parameters = case.parameters(output)
+    paddle.init(threads=2)
+    kept = paddle.inference.Inference(parameters, output)
+    for name in [None, *parameters.names()]:
+        if name is not None:
+            parameters[name] = parameters[name] * 1.25
+        for shape in [(3, 24, 24), (3, 24, 24), (3, 16, 36), (3, 10, 8), (3, 24, 24)]:
+            batch = [(case.random.normal(size=shape),)]
+            expected = paddle.inference.Inference(parameters, output).infer(batch)
+            np.testing.assert_array_equal(kept.infer(batch), expected)

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "sampan/base/error.h"
+#include "sampan/base/thread_pool.h"
 
 namespace sampan::python {
 namespace {
@@ -208,7 +209,15 @@ void Numbers::visit_items(const Visit& visit) const {
 void Numbers::read_reals(Real* out) const {
   if (type_ == Type::kFloating && view_.itemsize == sizeof(Real) && view_.len > 0 &&
       PyBuffer_IsContiguous(&view_, 'C') != 0) {
-    std::memcpy(out, view_.buf, view_.len);
+    // One core alone reads an image at half the speed of two.
+    parallel_ranges(
+        view_.len / Index{sizeof(Real)}, 2,
+        [&](Range part) {
+          std::memcpy(out + part.begin,
+                      static_cast<const char*>(view_.buf) + (part.begin * sizeof(Real)),
+                      part.size() * sizeof(Real));
+        },
+        64 / sizeof(Real));
     return;
   }
   visit_items([out](Index position, auto item) { out[position] = static_cast<Real>(item); });

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <numeric>
 
+#include "sampan/backend/elementwise.h"
 #include "sampan/base/thread_pool.h"
 #include "sampan/ops/image/chain.h"
 
@@ -54,7 +55,7 @@ class Chain {
     cut(threads);
     prepare();
     struct alignas(64) Taken {
-      std::atomic<Index> parts = 0;
+      std::atomic<Index> count = 0;  // of parts or, if there are no sums, of rows
     };
     std::vector<Taken> taken(threads);
     if (executor_.profile() != nullptr) seconds_.resize(links_.size());
@@ -63,9 +64,13 @@ class Chain {
       const Array<Real> scratch(slot_starts_.back() + kernel_scratch_);
       for (Index i = 0; i < threads; ++i) {
         const Index owner = (own + i) % threads;
-        for (Index n = 0; (n = taken[owner].parts.fetch_add(1)) < rounds_;) {
-          run_part((owner * rounds_) + in_order(n, rounds_), scratch.data(),
-                   own == 0 && !seconds_.empty());
+        const bool timed = own == 0 && !seconds_.empty();
+        if (!sums_) {
+          run_rows_of(owner, taken[owner].count, scratch.data(), timed);
+          continue;
+        }
+        for (Index n = 0; (n = taken[owner].count.fetch_add(1)) < rounds_;) {
+          run_part((owner * rounds_) + in_order(n, rounds_), scratch.data(), timed);
         }
       }
     });
@@ -117,6 +122,7 @@ class Chain {
     const Node& node = graph().node(stage.node);
     link.traits = ops::chain_traits(*node.op).value_or(ops::ChainTraits{});
     weights_ += link.traits.weights;
+    sums_ = sums_ || link.traits.sums;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (!link.traits.takes_rows(i)) continue;
       const int known = find(node.inputs[i]);
@@ -146,7 +152,8 @@ class Chain {
     constexpr Index kItemsPerSum = 32;
     const Index share = rows_ / threads;
     chunk_ = std::max<Index>(kChunkItems / touched(), 1);
-    rounds_ = threads == 1 ? 1 : std::clamp<Index>(divide_up(share, chunk_), 1, kMostRounds);
+    rounds_ =
+        threads == 1 || !sums_ ? 1 : std::clamp<Index>(divide_up(share, chunk_), 1, kMostRounds);
     for (const ChainLink& link : links_) {
       if (!link.traits.sums || link.traits.weights == 0) continue;
       rounds_ =
@@ -205,28 +212,51 @@ class Chain {
     for (std::size_t i = 0; i < shapes.size(); ++i) *call.outputs[i] = std::move(shapes[i]);
   }
 
+  Range rows_of(Index part) const { return {rows_ * part / parts_, rows_ * (part + 1) / parts_}; }
+
   void run_part(Index part, Real* scratch, bool timed) {
-    const Range rows{rows_ * part / parts_, rows_ * (part + 1) / parts_};
+    const Range rows = rows_of(part);
     const Index chunks = divide_up(rows.size(), chunk_);
-    std::array<const Real*, 32> in{};
-    std::array<Real*, 32> out{};
     for (Index n = 0; n < chunks; ++n) {
       const Index chunk = in_order(n, chunks);
-      const Index first = rows.begin + (rows.size() * chunk / chunks);
-      const Index samples = rows.begin + (rows.size() * (chunk + 1) / chunks) - first;
-      const auto address = [&](int number) {
-        const ChainedValue& value = values_[number];
-        return value.slot == kNone ? value.rows + (first * value.width)
-                                   : scratch + slot_starts_[value.slot];
-      };
-      for (std::size_t i = 0; i < links_.size(); ++i) {
-        std::ranges::transform(links_[i].in, in.begin(), address);
-        std::ranges::transform(links_[i].out, out.begin(), address);
-        const double start = timed ? Profile::now() : 0;
-        links_[i].kernel->run(
-            {samples, in.data(), out.data(), scratch + slot_starts_.back(), part, n == 0});
-        if (timed) seconds_[i] += Profile::now() - start;
-      }
+      run_chunk({rows.begin + (rows.size() * chunk / chunks),
+                 rows.begin + (rows.size() * (chunk + 1) / chunks)},
+                {.scratch = scratch, .part = part, .first = n == 0}, timed);
+    }
+  }
+
+  // Without sums any thread may take any rows. Chunks shrink, so that the threads end together.
+  void run_rows_of(Index part, std::atomic<Index>& taken, Real* scratch, bool timed) {
+    const Range rows = rows_of(part);
+    for (Index done = taken; done < rows.size();) {
+      const Index count =
+          std::clamp<Index>((rows.size() - done) / std::min<Index>(parts_, 2), 1, chunk_);
+      if (!taken.compare_exchange_weak(done, done + count)) continue;
+      const Index first = stages_.front().backwards ? rows.end - done - count : rows.begin + done;
+      run_chunk({first, first + count}, {.scratch = scratch}, timed);
+      done = taken;
+    }
+  }
+
+  // `chunk` has the thread's whole scratch memory.
+  void run_chunk(Range rows, Chunk chunk, bool timed) {
+    std::array<const Real*, ElementwiseProgram::kMaxRegisters> in{};
+    std::array<Real*, ElementwiseProgram::kMaxRegisters> out{};
+    const auto address = [&, slots = chunk.scratch](int number) {
+      const ChainedValue& value = values_[number];
+      return value.slot == kNone ? value.rows + (rows.begin * value.width)
+                                 : slots + slot_starts_[value.slot];
+    };
+    chunk.samples = rows.size();
+    chunk.in = in.data();
+    chunk.out = out.data();
+    chunk.scratch += slot_starts_.back();
+    for (std::size_t i = 0; i < links_.size(); ++i) {
+      std::ranges::transform(links_[i].in, in.begin(), address);
+      std::ranges::transform(links_[i].out, out.begin(), address);
+      const double start = timed ? Profile::now() : 0;
+      links_[i].kernel->run(chunk);
+      if (timed) seconds_[i] += Profile::now() - start;
     }
   }
 
@@ -250,6 +280,7 @@ class Chain {
   std::vector<Index> slot_widths_;
   std::vector<Index> slot_starts_;  // the kernels' scratch memory follows the last slot
   Index weights_ = 0;
+  bool sums_ = false;
   Index kernel_scratch_ = 0;
   Index chunk_ = 1;   // the most rows in one
   Index rounds_ = 1;  // the parts for each thread
@@ -273,9 +304,7 @@ bool run_chain(const Executor& executor, std::span<const Stage> stages, Frame& f
       return true;
     }
   }
-  if (executor.profile() != nullptr) return false;
-  run_divided_chain(executor, stages, frame);
-  return true;
+  return executor.profile() == nullptr && run_divided_chain(executor, stages, frame);
 }
 
 }  // namespace sampan

@@ -11,7 +11,8 @@ namespace sampan {
 // nothing, if the stages are better run one by one.
 bool run_chain(const Executor& executor, std::span<const Stage> stages, Frame& frame);
 
-// For too few rows: threads divide each image by lines or by channels.
-void run_divided_chain(const Executor& executor, std::span<const Stage> stages, Frame& frame);
+// For too few rows: threads divide each image by lines or by channels. Returns false unless the
+// stages only convolve.
+bool run_divided_chain(const Executor& executor, std::span<const Stage> stages, Frame& frame);
 
 }  // namespace sampan

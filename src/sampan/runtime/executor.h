@@ -12,11 +12,14 @@
 
 namespace sampan {
 
+class DividedPlan;
+
 // A value of a graph during a run. What a step loop made and cannot join, such as the time-major
 // buffers of an inner group, is kept step by step.
 struct Held {
   Value value;
   std::shared_ptr<const std::vector<Held>> steps;
+  std::shared_ptr<const DividedPlan> plan;  // on filters: see run_divided_chain
 };
 
 // By the values' numbers.

@@ -11,8 +11,10 @@
 #include "sampan/ops/sparse/table.h"
 #include "sampan/passes/passes.h"
 #include "sampan/runtime/executor.h"
+#include "sampan/runtime/folded_frame.h"
 #include "sampan/runtime/precision.h"
 #include "sampan/runtime/replicas.h"
+#include "sampan/runtime/stored_parameter.h"
 
 namespace sampan {
 
@@ -21,16 +23,25 @@ struct CompiledNetwork : Lowered {
                   const PassOptions& passes, bool for_cpu = false)
       : Lowered(lower(description, request, types, passes.hoist && passes.sink)),
         program(compile(*graph, request.gradients, passes, for_cpu)) {
-    for (const auto& [name, wanted] : parameters) {
-      if (graph->readers(wanted.value).empty()) continue;
-      read_names.push_back(&name);
-      read_parameters.push_back(wanted);
+    if (for_cpu && !request.gradients) folded.emplace(*graph, program.forward);
+    if (folded && folded->folds().empty()) folded.reset();
+    for (const bool only_folded : {false, true}) {
+      unfolded_count = read_names.size();
+      for (const auto& [name, wanted] : parameters) {
+        if (graph->readers(wanted.value).empty()) continue;
+        if (only_folded != (folded && folded->only_folds_read(wanted.value))) continue;
+        read_names.push_back(&name);
+        read_parameters.push_back(wanted);
+      }
     }
   }
 
   Program program;
+  std::optional<FoldedFrame> folded;
+  // Those that only folds read come last.
   std::vector<const std::string*> read_names;
   std::vector<Parameter> read_parameters;
+  std::size_t unfolded_count = 0;
 };
 
 namespace {
@@ -139,7 +150,13 @@ struct Run::State {
 
   void add_replica(const Accelerator* gpu, const Batch& batch, const ParameterSet& parameters) {
     const Graph& graph = *compiled->graph;
-    replicas.push_back({gpu, Frame(graph.value_count()), delivered});
+    origin = {&parameters, parameter_changes(), options.backend};
+    Frame left = compiled->folded ? compiled->folded->take(origin) : Frame();
+    fresh_frame = left.empty();
+    std::span<const std::string* const> names = compiled->read_names;
+    if (!fresh_frame) names = names.first(compiled->unfolded_count);
+    replicas.push_back(
+        {gpu, fresh_frame ? Frame(graph.value_count()) : std::move(left), delivered});
     Frame& frame = replicas.back().frame;
     const auto place = [&](int value) {
       return gpu == nullptr || placement->stays_on_host(value) ? nullptr : gpu;
@@ -149,7 +166,7 @@ struct Run::State {
     }
     if (gpu == nullptr) {
       const HostScope host;
-      parameters.values_on_host(compiled->read_names, [&](std::size_t i, Value&& value) {
+      parameters.values_on_host(names, [&](std::size_t i, Value&& value) {
         const Lowered::Parameter& wanted = compiled->read_parameters[i];
         if (value.size() != wanted.rows * wanted.width) return;
         value.rows = wanted.rows;
@@ -157,15 +174,25 @@ struct Run::State {
         frame[wanted.value].value = std::move(value);
       });
     }
-    for (std::size_t i = 0; i < compiled->read_names.size(); ++i) {
-      const std::string& name = *compiled->read_names[i];
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      const std::string& name = *names[i];
       const Lowered::Parameter& wanted = compiled->read_parameters[i];
       if (frame[wanted.value].value.reals.allocated()) continue;
       const DeviceScope scope(place(wanted.value));
       // A weight that is trained is whole after its first update, so it is read whole before it.
       const bool takes_compact = gpu == nullptr && std::ranges::count(compiled->ports, name) == 0;
       frame[wanted.value].value = fetch(parameters, name, graph, wanted, takes_compact);
+      // A remote parameter may change unseen.
+      if (compiled->folded && parameters.is_remote(name)) origin = {};
     }
+  }
+
+  void run_forward() {
+    const auto ignore = [](const std::string&, const Value&) {};
+    const std::optional<FoldedFrame>& folded = compiled->folded;
+    if (folded && fresh_frame) run(folded->folds(), ignore);
+    run(compiled->program.forward, ignore);
+    if (folded) folded->leave(origin, std::move(replicas.front().frame), fresh_frame);
   }
 
   void run(const Block& block, Report report, const Executor::Watcher& watcher = nullptr) {
@@ -286,6 +313,8 @@ struct Run::State {
   std::vector<std::vector<LayerResult>> evaluator_inputs;
   RunEffects effects;
   std::optional<Magnitudes> magnitudes;
+  FoldedFrame::Origin origin;
+  bool fresh_frame = true;
   bool collected = false;
   bool can_go_backward = false;
 };
@@ -327,7 +356,7 @@ Run Network::forward(const Request& request, const Batch& batch, const Parameter
   auto run = std::make_unique<Run::State>(std::move(code), batch, parameters, std::move(options),
                                           state_->host_layers);
   try {
-    run->run(run->compiled->program.forward, [](const std::string&, const Value&) {});
+    run->run_forward();
   } catch (const NumericError& error) {
     const std::optional<std::string> first =
         find_non_finite(request, batch, parameters, run->options);

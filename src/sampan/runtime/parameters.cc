@@ -112,6 +112,7 @@ struct ParameterSet::State {
 ParameterSet::ParameterSet(std::uint64_t seed) : state_(std::make_unique<State>()) {
   state_->seed = seed;
   fork_gate();
+  ++parameter_changes();
 }
 
 ParameterSet::~ParameterSet() = default;

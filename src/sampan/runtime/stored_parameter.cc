@@ -9,6 +9,11 @@
 
 namespace sampan {
 
+std::atomic<std::uint64_t>& parameter_changes() {
+  static std::atomic<std::uint64_t> count = 0;
+  return count;
+}
+
 bool StoredParameter::is_here() const { return gpu_of(values) == active_gpu(); }
 
 Value StoredParameter::current() {
@@ -63,6 +68,7 @@ void StoredParameter::start_version() {
   packs.reset();
   replicas.clear();
   ++version;
+  ++parameter_changes();
 }
 
 void StoredParameter::draw() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "sampan/runtime/initial_values.h"
 
 namespace sampan {
+
+// Rises whenever any parameter of the process gets a new version, or a set of them is made.
+std::atomic<std::uint64_t>& parameter_changes();
 
 // One parameter of a ParameterSet, which does the locking. "Here" is the active device.
 struct StoredParameter {

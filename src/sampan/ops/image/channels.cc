@@ -24,6 +24,10 @@ class TransposeChunks final : public ChunkKernel {
     }
   }
 
+  void run_parallel(const Chunk& chunk) const override {
+    kernels_.transpose_batch(chunk.in[0], chunk.samples, rows_, columns_, chunk.out[0]);
+  }
+
  private:
   const MatmulKernels& kernels_;
   Index rows_;

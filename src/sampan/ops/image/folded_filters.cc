@@ -80,6 +80,8 @@ class FoldFiltersOp final : public Op {
 
 }  // namespace
 
+bool folds_filters(const Op& op) { return op.as<FoldFiltersOp>() != nullptr; }
+
 FoldedFilters fold_filters(Var filters, Var bias, Moments moments, Var scale, Var shift,
                            Real epsilon) {
   const std::vector<Var> results =

@@ -14,5 +14,6 @@ struct FoldedFilters {
 // kept from run to run until one of those parameters is written. They have no gradient.
 FoldedFilters fold_filters(Var filters, Var bias, Moments moments, Var scale, Var shift,
                            Real epsilon);
+bool folds_filters(const Op& op);
 
 }  // namespace sampan::ops
