@@ -120,7 +120,7 @@ def test_what_inference_keeps_between_batches_follows_the_parameters_and_the_ima
     for name in [None, *parameters.names()]:
         if name is not None:
             parameters[name] = parameters[name] * 1.25
-        for shape in [(3, 24, 24), (3, 24, 24), (3, 16, 36), (3, 10, 8), (3, 24, 24)]:
+        for shape in [(3, 24, 24), (3, 24, 24), (3, 16, 36), (3, 8, 72), (3, 24, 24)]:
             batch = [(case.random.normal(size=shape),)]
             expected = paddle.inference.Inference(parameters, output).infer(batch)
             np.testing.assert_array_equal(kept.infer(batch), expected)

@@ -35,12 +35,13 @@ struct BatchNormKernels {
   std::unique_ptr<ChunkKernel> (*moments_chunks)(Index pixels, Index channels, Real* mean,
                                                  Real* variance) = nullptr;
   std::unique_ptr<ChunkKernel> (*normalize_chunks)(const ChannelNorm& norm, Index pixels) = nullptr;
-  // The gradient in two steps, each of which reads x and dy. The second gives dx.
+  // The gradient in two steps, each of which reads x and dy. The first also sets `terms`, two
+  // numbers for each channel, from which the second gives dx.
   std::unique_ptr<ChunkKernel> (*gradient_sums_chunks)(const ChannelNorm& norm, Index pixels,
-                                                       Real* d_scale, Real* d_shift) = nullptr;
+                                                       Real* d_scale, Real* d_shift,
+                                                       Real* terms) = nullptr;
   std::unique_ptr<ChunkKernel> (*input_gradient_chunks)(const ChannelNorm& norm, Index pixels,
-                                                        const Real* d_scale,
-                                                        const Real* d_shift) = nullptr;
+                                                        const Real* terms) = nullptr;
 };
 
 }  // namespace sampan

@@ -34,7 +34,7 @@ class ChunkKernel {
   virtual ~ChunkKernel() = default;
 
   virtual Index scratch_size() const { return 0; }
-  // No part is empty.
+  // Each part then gets at least one chunk.
   virtual void begin(Index /*parts*/) {}
   // On the calling thread, while others run other parts.
   virtual void run(const Chunk& chunk) const = 0;

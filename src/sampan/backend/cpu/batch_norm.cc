@@ -1,6 +1,5 @@
 #include "sampan/backend/batch_norm.h"
 
-#include <array>
 #include <cmath>
 #include <vector>
 
@@ -53,11 +52,13 @@ struct NormConstants {
       shift[c] = norm.shift != nullptr ? norm.shift[c] : 0;
     }
     form = {norm.channels, norm.mean, scale, shift, norm.low, norm.high};
+    if (norm.own_moments && norm.pixels > 0) inverse_count = 1 / static_cast<double>(norm.pixels);
   }
 
   Array<Real> numbers;
   Real* inverse_deviation;
   Normalization form;
+  double inverse_count = 0;  // of the pixels through whose moments the gradient passes
 };
 
 // The sums of d and d * d for each channel, where d is a pixel less the first that was added.
@@ -100,13 +101,23 @@ class Deviations {
   std::vector<double> numbers_;  // the two sums, and the first pixel
 };
 
+struct NormGradients {
+  Real* d_scale;
+  Real* d_shift;
+  Real* terms;  // the slopes and then the offsets of BatchNormMicrokernels::gradient
+};
+
 // From the sums of BatchNormMicrokernels::gradient_sums.
-void write_gradients(const NormConstants& constants, const double* totals, Real* d_scale,
-                     Real* d_shift) {
+void write_gradients(const NormConstants& constants, const double* totals, NormGradients out) {
   const Index channels = constants.form.channels;
   for (Index c = 0; c < channels; ++c) {
-    d_scale[c] = static_cast<Real>(totals[channels + c] * constants.inverse_deviation[c]);
-    d_shift[c] = static_cast<Real>(totals[c]);
+    const double inverse = constants.inverse_deviation[c];
+    const double scaled = totals[channels + c] * inverse;
+    const double factor = -constants.inverse_count * constants.form.scale[c];
+    out.d_scale[c] = static_cast<Real>(scaled);
+    out.d_shift[c] = static_cast<Real>(totals[c]);
+    out.terms[c] = static_cast<Real>(factor * inverse * scaled);
+    out.terms[channels + c] = static_cast<Real>(factor * totals[c]);
   }
 }
 
@@ -182,11 +193,10 @@ class NormalizeChunks final : public NormChunks {
 class GradientSumsChunks final : public NormChunks {
  public:
   GradientSumsChunks(const CpuBackend& backend, const ChannelNorm& norm, Index pixels,
-                     Real* d_scale, Real* d_shift)
+                     Real* d_scale, Real* d_shift, Real* terms)
       : NormChunks(backend, norm, pixels),
         size_(2 * norm.channels),
-        d_scale_(d_scale),
-        d_shift_(d_shift) {}
+        out_{d_scale, d_shift, terms} {}
 
   Index scratch_size() const override { return size_; }
   void begin(Index parts) override { totals_ = Array<double>(parts * size_); }
@@ -204,38 +214,28 @@ class GradientSumsChunks final : public NormChunks {
     for (Index at = size_; at < totals_.size(); at += size_) {
       for (Index i = 0; i < size_; ++i) totals_[i] += totals_[at + i];
     }
-    write_gradients(constants(), totals_.data(), d_scale_, d_shift_);
+    write_gradients(constants(), totals_.data(), out_);
   }
 
  private:
   Index size_;
-  Real* d_scale_;
-  Real* d_shift_;
+  NormGradients out_;
   Array<double> totals_;
 };
 
 class InputGradientChunks final : public NormChunks {
  public:
   InputGradientChunks(const CpuBackend& backend, const ChannelNorm& norm, Index pixels,
-                      const Real* d_scale, const Real* d_shift)
-      : NormChunks(backend, norm, pixels), slope_(norm.channels), offset_(norm.channels) {
-    const bool through_moments = norm.own_moments && norm.pixels > 0;
-    const double inverse_count = through_moments ? 1 / static_cast<double>(norm.pixels) : 0;
-    for (Index c = 0; c < norm.channels; ++c) {
-      const double factor = -inverse_count * form().scale[c];
-      slope_[c] = static_cast<Real>(factor * constants().inverse_deviation[c] * d_scale[c]);
-      offset_[c] = static_cast<Real>(factor * d_shift[c]);
-    }
-  }
+                      const Real* terms)
+      : NormChunks(backend, norm, pixels), terms_(terms) {}
 
   void run(const Chunk& chunk) const override {
-    micro().gradient(form(), slope_.data(), offset_.data(), chunk.in[0], chunk.in[1],
+    micro().gradient(form(), terms_, terms_ + form().channels, chunk.in[0], chunk.in[1],
                      pixels_of(chunk), chunk.out[0]);
   }
 
  private:
-  Array<Real> slope_;
-  Array<Real> offset_;
+  const Real* terms_;
 };
 
 template <class Kernel, class... Arguments>
@@ -281,14 +281,13 @@ void normalize_gradient(const CpuBackend& backend, const ChannelNorm& norm, cons
     const Real* const sums = blocks.of(block);
     for (Index i = 0; i < 2 * channels; ++i) totals[i] += sums[i];
   }
-  write_gradients(constants, totals.data(), d_scale, d_shift);
+  const Array<Real> terms(2 * channels);
+  write_gradients(constants, totals.data(), {d_scale, d_shift, terms.data()});
   if (dx == nullptr) return;
-  const InputGradientChunks by_pixels(backend, norm, 1, d_scale, d_shift);
   parallel_pieces(pixels, 3 * channels, [&](Range part) {
     const Index at = part.begin * channels;
-    const std::array in{x + at, dy + at};
-    Real* const out = dx + at;
-    by_pixels.run({part.size(), in.data(), &out});
+    micro.gradient(form, terms.data(), terms.data() + channels, x + at, dy + at, part.size(),
+                   dx + at);
   });
 }
 
@@ -299,8 +298,8 @@ const BatchNormKernels* batch_norm_kernels(Isa isa) {
       BatchNormKernels, moments, normalize, normalize_gradient,
       make_chunks<MomentsChunks, Index, Index, Real*, Real*>,
       make_chunks<NormalizeChunks, const ChannelNorm&, Index>,
-      make_chunks<GradientSumsChunks, const ChannelNorm&, Index, Real*, Real*>,
-      make_chunks<InputGradientChunks, const ChannelNorm&, Index, const Real*, const Real*>>(isa);
+      make_chunks<GradientSumsChunks, const ChannelNorm&, Index, Real*, Real*, Real*>,
+      make_chunks<InputGradientChunks, const ChannelNorm&, Index, const Real*>>(isa);
 }
 
 }  // namespace sampan::cpu

@@ -15,7 +15,7 @@ namespace sampan::ops {
 namespace {
 
 constexpr int kX = 0, kMean = 1, kVariance = 2, kScale = 3, kShift = 4, kDy = 5;
-constexpr int kDScale = 6, kDShift = 7;
+constexpr int kTerms = 6;
 constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
 
 // Replaces this replica's moments by those of the whole batch. False if that has no pixels.
@@ -152,41 +152,51 @@ void add_gradient_through_moments(const Call& call, const ChannelNorm& norm, con
   call.backend().elementwise->run(kThroughMoments, inputs, {&dx, 1}, norm.pixels, channels);
 }
 
-// Gives the gradients of the scale and the shift and, if `wants_x`, of x.
+// What follows the gradients of the scale and the shift: that of x, or the terms from which a
+// NormalizeInputGradientOp gives it.
+enum class Third : char { kNothing, kInputGradient, kInputTerms };
+
 class NormalizeGradientOp final : public Op, public Chainable {
  public:
-  NormalizeGradientOp(const Settings& settings, bool wants_x)
+  NormalizeGradientOp(const Settings& settings, Third third)
       : Op("normalize_gradient", {.per_step = settings.own_moments, .communicates = true}),
         settings_(settings),
-        wants_x_(wants_x) {}
+        third_(third) {}
 
   const Settings& settings() const { return settings_; }
+  bool wants_x() const { return third_ == Third::kInputGradient; }
 
   ChainTraits chain_traits() const override {
-    return {.inputs = wants_x_ ? 0 : input_bit(kX) | input_bit(kDy), .sums = true};
+    return {.inputs = third_ == Third::kInputTerms ? input_bit(kX) | input_bit(kDy) : 0,
+            .sums = true};
   }
 
   void shape(Call& call) const override {
     call.out(0) = call.out(1) = Value::matrix(1, call.in(kScale).width);
-    if (wants_x_) call.out(2) = call.in(kX).dense_like();
+    if (wants_x()) call.out(2) = call.in(kX).dense_like();
+    if (third_ == Third::kInputTerms) call.out(2) = Value::matrix(1, 2 * call.in(kScale).width);
   }
 
   std::unique_ptr<ChunkKernel> chunk_kernel(const Call& call) const override {
     return call.backend().batch_norm->gradient_sums_chunks(
         channel_norm(call, settings_, call.in(kX).rows), pixels_of_sample(call), call.out(0).row(0),
-        call.out(1).row(0));
+        call.out(1).row(0), call.out(2).row(0));
   }
 
   void compute(Call& call) const override {
     shape(call);
     call.allocate();
+    if (third_ == Third::kInputTerms) {
+      sum_in_parts(call);
+      return;
+    }
     ChannelNorm norm = channel_norm(call, settings_, call.in(kX).rows);
     const auto differentiate = [&](Real* dx) {
       call.backend().batch_norm->gradient(norm, call.in(kX).row(0), call.in(kDy).row(0),
                                           call.out(0).row(0), call.out(1).row(0), dx);
     };
-    if (!wants_x_ || !norm.own_moments || call.context->communicator == nullptr) {
-      differentiate(wants_x_ ? call.out(2).row(0) : nullptr);
+    if (!wants_x() || !norm.own_moments || call.context->communicator == nullptr) {
+      differentiate(wants_x() ? call.out(2).row(0) : nullptr);
       return;
     }
     norm.own_moments = false;
@@ -196,15 +206,33 @@ class NormalizeGradientOp final : public Op, public Chainable {
   }
 
   bool may_overwrite(int output, int input) const override {
-    return output == 2 && (input == kX || input == kDy);
+    return output == 2 && wants_x() && (input == kX || input == kDy);
   }
 
  private:
+  // Outside a chain, where each pixel counts as a sample.
+  void sum_in_parts(const Call& call) const {
+    constexpr Index kLeastItems = Index{1} << 14;
+    const ChannelNorm norm = channel_norm(call, settings_, call.in(kX).rows);
+    const std::unique_ptr<ChunkKernel> kernel = call.backend().batch_norm->gradient_sums_chunks(
+        norm, 1, call.out(0).row(0), call.out(1).row(0), call.out(2).row(0));
+    const Index parts = std::clamp<Index>(call.in(kX).size() / kLeastItems, 1, thread_count());
+    kernel->begin(parts);
+    parallel_tasks(parts, [&](Index part) {
+      const Range pixels{norm.pixels * part / parts, norm.pixels * (part + 1) / parts};
+      const Index at = pixels.begin * norm.channels;
+      const std::array<const Real*, 2> in{call.in(kX).row(0) + at, call.in(kDy).row(0) + at};
+      const Array<Real> scratch(kernel->scratch_size());
+      kernel->run({pixels.size(), in.data(), nullptr, scratch.data(), part, true});
+    });
+    kernel->finish();
+  }
+
   Settings settings_;
-  bool wants_x_;
+  Third third_;
 };
 
-// The gradient of x, from the inputs and then the two sums of a NormalizeGradientOp.
+// The gradient of x, from the inputs and then the terms of a NormalizeGradientOp.
 class NormalizeInputGradientOp final : public Op, public Chainable {
  public:
   explicit NormalizeInputGradientOp(const Settings& settings)
@@ -236,8 +264,7 @@ class NormalizeInputGradientOp final : public Op, public Chainable {
  private:
   std::unique_ptr<ChunkKernel> kernel(const Call& call, Index pixels) const {
     return call.backend().batch_norm->input_gradient_chunks(
-        channel_norm(call, settings_, call.in(kX).rows), pixels, call.in(kDScale).row(0),
-        call.in(kDShift).row(0));
+        channel_norm(call, settings_, call.in(kX).rows), pixels, call.in(kTerms).row(0));
   }
 
   Settings settings_;
@@ -280,8 +307,10 @@ class NormalizeOp final : public RangeOp, public Chainable {
     inputs.push_back(backward.d(0));
     std::vector<Type> types(2, {Kind::kDense, backward.in(kScale).width()});
     if (backward.wants(kX)) types.push_back(rows_like(x, x.width()));
-    const std::vector<Var> results = x.graph->add(
-        std::make_unique<NormalizeGradientOp>(settings_, backward.wants(kX)), inputs, types);
+    const std::vector<Var> results =
+        x.graph->add(std::make_unique<NormalizeGradientOp>(
+                         settings_, backward.wants(kX) ? Third::kInputGradient : Third::kNothing),
+                     inputs, types);
     backward.add(kScale, results[0]);
     backward.add(kShift, results[1]);
     if (backward.wants(kX)) backward.add(kX, results[2]);
@@ -323,21 +352,23 @@ bool is_normalization(const Op& op) { return op.as<NormalizeOp>() != nullptr; }
 
 bool can_split_normalize_gradient(const Node& node) {
   const auto* op = op_as<NormalizeGradientOp>(node);
-  return op != nullptr && op->settings().own_moments && node.outputs.size() > 2;
+  return op != nullptr && op->settings().own_moments && op->wants_x();
 }
 
 int split_normalize_gradient(Graph& graph, int node) {
   const Node whole = graph.node(node);
   const Settings settings = op_as<NormalizeGradientOp>(whole)->settings();
-  graph.rewrite(node, std::make_shared<NormalizeGradientOp>(settings, false), whole.inputs,
-                {whole.outputs[0], whole.outputs[1]});
-  std::vector<int> inputs = whole.inputs;
-  inputs.insert(inputs.end(), {whole.outputs[0], whole.outputs[1]});
-  const auto op = std::make_shared<NormalizeInputGradientOp>(settings);
+  const auto rest = std::make_shared<NormalizeInputGradientOp>(settings);
   graph.set_place(whole.layer, true);
-  graph.add_shared(op, {}, {});
-  const int added = graph.node_count() - 1;
-  graph.rewrite(added, op, inputs, {whole.outputs[2]});
+  // The new node brings the value of the terms, and exchanges it for the gradient of x.
+  const int terms =
+      graph.add_shared(rest, {}, {{Kind::kDense, 2 * graph.type(whole.outputs[0]).width}})[0].id;
+  const int added = graph.producer(terms);
+  std::vector<int> inputs = whole.inputs;
+  inputs.push_back(terms);
+  graph.rewrite(added, rest, inputs, {whole.outputs[2]});
+  graph.rewrite(node, std::make_shared<NormalizeGradientOp>(settings, Third::kInputTerms),
+                whole.inputs, {whole.outputs[0], whole.outputs[1], terms});
   return added;
 }
 
