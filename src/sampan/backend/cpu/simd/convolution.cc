@@ -58,7 +58,7 @@ HWY_INLINE void write_row(const PatchMatmul& p, const Real* sums, Real* row) {
 // `p` is cut down to one panel and one block of K.
 template <int kVectors>
 void multiply_panel(const PatchMatmul& p) {
-  constexpr int kRows = kVectors == 1 ? kBusySums : kTileRows;
+  constexpr int kRows = kNarrowRows<kVectors>;
   constexpr Index kWidth = kVectors * kLanes;
   const Index rows = std::ssize(p.a.rows);
   Real* const out = p.out.data;

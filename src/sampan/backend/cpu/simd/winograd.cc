@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "sampan/backend/cpu/convolution/winograd_microkernels.h"
@@ -19,7 +20,6 @@ namespace {
 constexpr int kSide = 6;
 constexpr int kResults = kWinogradTile;
 constexpr int kKernelSize = 3;
-constexpr int kSquareRows = 8;
 
 // At each point, sources are [tiles][source_width]. Targets and filters are panels of
 // [tiles or source channels][panel_width].
@@ -186,39 +186,72 @@ HWY_INLINE void multiply_rows(const PanelMatmul& p, Index first) {
               .out = {out, p.width}});
 }
 
-// Where one vector holds the sources and one the targets, every offset is a constant, and each
-// multiply-add reads its item itself.
-template <bool kTransposed>
+// Products where one vector holds the sources and one the targets. A core broadcasts only one item
+// for every two multiply-adds that it could do, so these broadcast two neighbouring items at once.
+#if HWY_TARGET == HWY_AVX3 && !defined(SAMPAN_DOUBLE)
+HWY_INLINE Vector splat_pair(const Real* items) {
+  double pair = 0;
+  std::memcpy(&pair, items, sizeof(pair));
+  return hn::BitCast(kTag, hn::Set(hn::Repartition<double, Tag>(), pair));
+}
+
+HWY_INLINE Vector swap_pairs(Vector v) { return hn::Reverse2(kTag, v); }
+
+// A block has room for the rows that complete its last strip.
 void multiply_square(const PanelMatmul& p) {
-  constexpr int kRows = kTransposed ? kLanes : kSquareRows;
-  Vector sums[kRows];
-  if constexpr (kTransposed) {
-    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
-      sums[r] = p.accumulate ? load(p.out + (r * kLanes)) : zeros();
-    }
-    for (Index k = 0; k < p.inner; ++k) {
-      const Vector b = load(p.b + (k * kLanes));
+  constexpr int kRows = 4;
+  static_assert(kWinogradStrip % kRows == 0);
+  // In `own` a lane has the weight for its own target, and in `other` that for its neighbour's.
+  Vector own[kLanes / 2];
+  Vector other[kLanes / 2];
+  SAMPAN_UNROLL for (int k = 0; k < kLanes / 2; ++k) {
+    const Vector first = load(p.b + (2 * k * kLanes));
+    const Vector second = load(p.b + (((2 * k) + 1) * kLanes));
+    own[k] = hn::OddEven(second, first);
+    other[k] = swap_pairs(hn::OddEven(first, second));
+  }
+  const Real* const end = p.a + (p.rows * kLanes);
+  Real* out = p.out;
+  for (const Real* a = p.a; a < end; a += kRows * kLanes, out += kRows * kLanes) {
+    Vector sums[kRows][2];
+    SAMPAN_UNROLL for (int k = 0; k < kLanes / 2; ++k) {
       SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
-        sums[r] = hn::MulAdd(splat(p.a[(k * kLanes) + r]), b, sums[r]);
+        const Vector items = splat_pair(a + (r * kLanes) + (2 * k));
+        sums[r][0] = k == 0 ? items * own[k] : hn::MulAdd(items, own[k], sums[r][0]);
+        sums[r][1] = k == 0 ? items * other[k] : hn::MulAdd(items, other[k], sums[r][1]);
       }
     }
-    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) store(sums[r], p.out + (r * kLanes));
-  } else {
-    const Real* const end = p.a + (p.rows * kLanes);
-    const Real* const b = p.b;
-    Real* out = p.out;
-    for (const Real* a = p.a; a < end; a += kRows * kLanes, out += kRows * kLanes) {
-      SAMPAN_UNROLL for (Vector& sum : sums) sum = zeros();
-      SAMPAN_UNROLL for (int k = 0; k < kLanes; ++k) {
-        const Vector weights = load(b + (k * kLanes));
-        SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
-          sums[r] = hn::MulAdd(splat(a[(r * kLanes) + k]), weights, sums[r]);
-        }
-      }
-      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) store(sums[r], out + (r * kLanes));
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
+      store(sums[r][0] + swap_pairs(sums[r][1]), out + (r * kLanes));
     }
   }
 }
+
+void multiply_transposed_square(const PanelMatmul& p) {
+  // Each holds half of two neighbouring rows.
+  Vector straight[kLanes / 2];
+  Vector crossed[kLanes / 2];
+  SAMPAN_UNROLL for (int r = 0; r < kLanes / 2; ++r) straight[r] = crossed[r] = zeros();
+  for (Index k = 0; k < p.inner; ++k) {
+    const Vector b = load(p.b + (k * kLanes));
+    const Vector swapped = swap_pairs(b);
+    SAMPAN_UNROLL for (int r = 0; r < kLanes / 2; ++r) {
+      const Vector items = splat_pair(p.a + (k * kLanes) + (2 * r));
+      straight[r] = hn::MulAdd(items, b, straight[r]);
+      crossed[r] = hn::MulAdd(items, swapped, crossed[r]);
+    }
+  }
+  Real* const out = p.out;
+  const bool accumulate = p.accumulate;
+  const auto write = [=](int row, Vector sum) SAMPAN_INLINE_LAMBDA {
+    store(accumulate ? sum + load(out + (row * kLanes)) : sum, out + (row * kLanes));
+  };
+  SAMPAN_UNROLL for (int r = 0; r < kLanes / 2; ++r) {
+    write(2 * r, hn::OddEven(swap_pairs(crossed[r]), straight[r]));
+    write((2 * r) + 1, hn::OddEven(straight[r], swap_pairs(crossed[r])));
+  }
+}
+#endif
 
 // Takes tall strips while at least a short one remains after them, and then short ones.
 template <bool kTransposed, int kVectors>
@@ -243,11 +276,12 @@ template <bool kTransposed>
 HWY_INLINE void multiply_panels(const Layout& layout, PanelMatmul p, Index b_rows, Index out_rows) {
   static constexpr auto kFunctions =
       panel_functions<kTransposed>(std::make_integer_sequence<int, kPanelVectors>());
-  if (layout.sources == kLanes && layout.vectors == 1 &&
-      (kTransposed || p.rows % kSquareRows == 0)) {
-    multiply_square<kTransposed>(p);
+#if HWY_TARGET == HWY_AVX3 && !defined(SAMPAN_DOUBLE)
+  if (layout.sources == kLanes && layout.vectors == 1) {
+    kTransposed ? multiply_transposed_square(p) : multiply_square(p);
     return;
   }
+#endif
   for (Index left = layout.vectors; left > 0; left -= kPanelVectors) {
     kFunctions[std::min<Index>(left, kPanelVectors) - 1](p);
     if (left <= kPanelVectors) break;
