@@ -126,14 +126,19 @@ class DenseUpdater final : public Updater {
       Index next = std::lower_bound(ids.begin(), ids.end(), rows.begin) - ids.begin();
       for (Index i = next; !all_move && i < ids.size() && ids[i] < rows.end; ++i)
         moving_[ids[i]] = true;
+      const Index width = width_;
+      const UpdateSpan any_row = job.span(0, width, -1);
       for (Index row = rows.begin; row < rows.end; ++row) {
         const auto given = static_cast<Index>(next < ids.size() && ids[next] == row);
-        const UpdateSpan span = job.span(row * width_, width_, (given * ((next * width_) + 1)) - 1);
+        const Index gradient = (given * ((next * width) + 1)) - 1;
         next += given;
-        if (!all_move && width_ >= kWideRow) {
-          queue.push_if(moving_[row], span);
+        if (!all_move && width >= kWideRow) {
+          UpdateSpan& span = queue.push(any_row);
+          span.weights = span.state = row * width;
+          span.gradient = gradient;
+          queue.keep_last_if(moving_[row]);
         } else if (all_move || moving_[row]) {
-          queue.push_or_join(span);
+          queue.push_or_join(job.span(row * width, width, gradient));
         }
       }
       queue.flush();

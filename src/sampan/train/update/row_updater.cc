@@ -59,12 +59,11 @@ class RowUpdater final : public Updater {
         if (timed && i + kPrefetchRows < part.end) {
           __builtin_prefetch(&touched_at_[batch_slots_[i + kPrefetchRows]]);
         }
-        UpdateSpan span =
-            timed ? span_after_skipping(usual, touched_at_[batch_slots_[i]], now) : usual;
+        UpdateSpan& span = queue.push(usual);
+        if (timed) span = span_after_skipping(usual, touched_at_[batch_slots_[i]], now);
         span.weights = given_row(gradient, i) * width_;
         span.state = slotted ? batch_slots_[i] * width_ : 0;
         span.gradient = i * width_;
-        queue.push(span);
       }
       queue.flush();
       if (!timed) return;

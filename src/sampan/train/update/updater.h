@@ -71,16 +71,14 @@ class SpanQueue {
   SpanQueue(Kernel kernel, const UpdateStep& step, const UpdateArrays& arrays)
       : kernel_(kernel), step_(step), arrays_(arrays) {}
 
-  void push(const UpdateSpan& span) {
+  // A span is best finished in its place: a copy of fields just written would wait for them.
+  UpdateSpan& push(const UpdateSpan& span) {
     if (size_ == spans_.size()) flush();
-    spans_[size_++] = span;
+    return spans_[size_++] = span;
   }
 
   // Without a branch, for a condition that cannot be predicted.
-  void push_if(bool wanted, const UpdateSpan& span) {
-    push(span);
-    size_ -= static_cast<std::size_t>(!wanted);
-  }
+  void keep_last_if(bool wanted) { size_ -= static_cast<std::size_t>(!wanted); }
 
   // For spans that all have the same factors, and state laid out like the weights.
   void push_or_join(const UpdateSpan& span) {
