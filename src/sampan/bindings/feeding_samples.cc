@@ -37,15 +37,15 @@ class Growing {
   Index size_ = 0;
 };
 
-// Nearly every id is a positive int of one internal digit, which needs no call to read.
+// Nearly every id is an int of at most one internal digit, which needs no call to read.
 bool read_short_int(PyObject* object, Index& number) {
   auto* const integer = reinterpret_cast<PyLongObject*>(object);
 #if PY_VERSION_HEX >= 0x030C0000
   if (PyUnstable_Long_IsCompact(integer) == 0) return false;
   number = PyUnstable_Long_CompactValue(integer);
 #else
-  if (Py_SIZE(object) != 1) return false;
-  number = integer->ob_digit[0];
+  if (Py_SIZE(object) != 0 && Py_SIZE(object) != 1) return false;
+  number = Py_SIZE(object) == 0 ? 0 : integer->ob_digit[0];
 #endif
   return true;
 }
@@ -181,6 +181,8 @@ class ColumnBuilder {
   }
 
   void add_id(PyObject* object) {
+    if (Index number = 0; PyLong_CheckExact(object) && read_short_int(object, number))
+      return ids_.push(number);
     const std::optional<Index> id = to_id(object);
     if (!id) slot_.refuse_id(sample_, describe(object));
     ids_.push(*id);
