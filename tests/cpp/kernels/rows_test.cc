@@ -164,6 +164,18 @@ TEST_CASE("cross-entropy of a few classes agrees with the reference over many ro
   }
 }
 
+TEST_CASE("the cost of a sure and right choice between two classes keeps its digits") {
+  const std::array<Real, 4> x{20, 0, 0, 20};
+  const std::array<Index, 2> labels{0, 1};
+  for (const CpuBackend* backend : cpu_backends()) {
+    std::array<Real, 4> y{};
+    std::array<Real, 2> costs{};
+    backend->rows->softmax_cross_entropy(x.data(), labels.data(), 2, 2, kClassicSoftmaxFloor,
+                                         y.data(), costs.data());
+    for (const Real cost : costs) CHECK(std::log(cost) == doctest::Approx(-20));
+  }
+}
+
 TEST_CASE("the gradients of softmax agree with the reference") {
   compare_widths({8, 4}, [](const RowKernels& kernels, Arena& arena, Index width) {
     if (width == 0) return;

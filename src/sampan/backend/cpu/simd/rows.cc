@@ -260,13 +260,16 @@ void narrow_softmax(const Real* in, const Index* labels, Index rows, Index width
       Vector shift = splat(-Limits::infinity());
       for (Index j = 0; j < width; ++j) shift = hn::Max(shift, load(&columns[j][r]));
       Vector sum = zeros();
+      Vector lost = zeros();  // by rounding the sum; it is most of a very small cost
       for (Index j = 0; j < width; ++j) {
         const Vector e = exp(at_least(load(&columns[j][r]) - shift, floor));
         store(e, &columns[j][r]);
+        lost += hn::Min(sum, e) - ((sum + e) - hn::Max(sum, e));
         sum += e;
       }
       for (Index j = 0; j < width; ++j) store(load(&columns[j][r]) / sum, &columns[j][r]);
-      if (labels != nullptr) store(shift - load(&at_label[r]) + log(sum), costs + first + r, count);
+      if (labels == nullptr) return;
+      store(shift - load(&at_label[r]) + (log(sum) + (lost / sum)), costs + first + r, count);
     });
     for (Index j = 0; j < width; ++j) {
       for (Index r = 0; r < size; ++r) out[((first + r) * width) + j] = columns[j][r];
