@@ -67,7 +67,9 @@ def _steps_per_batch(network: Network) -> int:
             width += layer.get("size") or 0
         if layer["type"] == "beam_search":
             width += attrs["beam_size"] * sum(inner.get("size") or 0 for inner in layer["step"])
-    return max(1, _NUMBERS_PER_BATCH // width)
+    fitting = max(1, _NUMBERS_PER_BATCH // width)
+    # Threads take whole images, so a round number keeps them all busy.
+    return fitting - fitting % min(8, 1 << (fitting.bit_length() - 1))
 
 
 def _cuts(
