@@ -31,14 +31,15 @@ class Feeder:
 
     def convert(self, data: Samples) -> _core.Batch | None:
         """Return a list of samples, or a dict of columns, as a batch; None if it has no samples."""
-        data = as_columns(data, self.inputs)
-        if isinstance(data, Mapping):
-            return self._convert_columns(data)
-        if isinstance(data, str | bytes) or not _is_iterable(data):
-            raise DataError(
-                f"the batch is {reprlib.repr(data)}, but must be a list of samples, or a dict from "
-                "data layer to column"
-            )
+        if type(data) is not list:
+            data = as_columns(data, self.inputs)
+            if isinstance(data, Mapping):
+                return self._convert_columns(data)
+            if isinstance(data, str | bytes) or not _is_iterable(data):
+                raise DataError(
+                    f"the batch is {reprlib.repr(data)}, but must be a list of samples, or a dict "
+                    "from data layer to column"
+                )
         samples = data if isinstance(data, list) else list(data)
         if not samples:
             return None

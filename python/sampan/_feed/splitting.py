@@ -25,6 +25,9 @@ def split(
 
     An input that is not as it should be passes whole, for the feeder to refuse.
     """
+    if type(data) is list and len(data) == 1:
+        yield 0, data
+        return
     levels = {name: described.level for name, described in feeder.inputs.items()}
     data = as_columns(data, levels)
     if batch_size is None and network.picks_images:

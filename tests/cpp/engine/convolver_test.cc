@@ -203,6 +203,9 @@ TEST_CASE("convolutions that are cut into boxes and panels follow the definition
       {square(11, 1, 1), 3, 80, 23},
       {square(15, 3, 1), 3, 16, 16},  // Winograd's method with channels that fill one vector
       {square(15, 3, 1), 3, 8, 8},
+      {square(13, 3, 2), 3, 16, 16},  // filters that fill one vector
+      {square(9, 5, 1), 2, 10, 32, 2},
+      {square(9, 2, 1), 2, 1, 16},
   };
   for (Index i = 0; i < std::ssize(shapes); ++i) {
     INFO("shape ", i);

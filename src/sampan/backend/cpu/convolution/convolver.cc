@@ -260,7 +260,8 @@ class Convolver final : public ChunkKernel {
                            .columns = panels.columns,
                            .panels = own,
                            .bias = epilogue_.bias != nullptr ? epilogue_.bias + column : nullptr,
-                           .out = {job.target + column, reader.targets(), epilogue_.relu}});
+                           .out = {job.target + column, reader.targets(), epilogue_.relu},
+                           .kernel_size = std::ssize(boxes.elements())});
         });
       }
     });

@@ -33,6 +33,8 @@ struct PatchMatmul {
   const Real* bias = nullptr;  // optional, [columns]
   ScatteredRows out;
   bool accumulate = false;
+  // Optional: the columns of `a` are [channels][kernel size], and channels are neighbours.
+  Index kernel_size = 0;
 };
 
 // A depthwise convolution with 3 x 3 filters, every window of which meets the image.

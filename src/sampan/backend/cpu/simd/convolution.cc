@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/convolution.cc"
 #include <hwy/foreach_target.h>
 
+#include "sampan/backend/cpu/simd/pairs-inl.h"
 #include "sampan/backend/cpu/simd/pointwise-inl.h"
 #include "sampan/backend/cpu/simd/small_depthwise-inl.h"
 #include "sampan/backend/cpu/simd/tile-inl.h"
@@ -96,8 +97,52 @@ constexpr auto panel_functions(std::integer_sequence<int, kNumbers...> /*numbers
 
 constexpr auto kPanelFunctions = panel_functions(std::make_integer_sequence<int, kPanelVectors>());
 
+#if SAMPAN_BROADCASTS_PAIRS
+// For one block of K and one vector of filters. It takes the channels in twos.
+void multiply_by_pairs(const PatchMatmul& product) {
+  const PatchMatmul p = product;
+  const Index inner = std::ssize(p.a.columns);
+  const Index pairs = inner / p.kernel_size / 2 * p.kernel_size;
+  WeightPair weights[kKBlock / 2];
+  Index offsets[kKBlock / 2];
+  for (Index i = 0; i < pairs; ++i) {
+    const Index k = i + (i / p.kernel_size * p.kernel_size);
+    offsets[i] = p.a.columns[k];
+    weights[i].set(load(p.packed + (k * kPanelWidth)),
+                   load(p.packed + ((k + p.kernel_size) * kPanelWidth)));
+  }
+  const Vector bias = load_or_zeros(p.bias, 0, kLanes);
+  const Index count = std::ssize(p.a.rows);
+  for (Index first = 0; first < count; first += kBusySums) {
+    const auto rows = starts<kBusySums>(p.a.image, p.a.rows, first);
+    PairSum sums[kBusySums];
+    SAMPAN_UNROLL for (PairSum& sum : sums) sum.clear();
+    for (Index i = 0; i < pairs; ++i) {
+      SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) sums[r].add(rows[r] + offsets[i],
+                                                                    weights[i]);
+    }
+    for (Index k = 2 * pairs; k < inner; ++k) {
+      const Vector w = load(p.packed + (k * kPanelWidth));
+      SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) sums[r].add(rows[r][p.a.columns[k]], w);
+    }
+    SAMPAN_UNROLL for (int r = 0; r < kBusySums; ++r) {
+      const Vector sum = sums[r].total() + bias;
+      if (first + r < count)
+        store(p.out.relu ? at_least(sum, 0) : sum, p.out.data + p.out.rows[first + r]);
+    }
+  }
+}
+#endif
+
 void multiply(const PatchMatmul& p) {
   const Index inner = std::ssize(p.a.columns);
+#if SAMPAN_BROADCASTS_PAIRS
+  if (p.kernel_size > 0 && p.columns == kLanes && inner <= kKBlock && !p.accumulate &&
+      !p.panels.empty()) {
+    multiply_by_pairs(p);
+    return;
+  }
+#endif
   const Index blocks = std::max<Index>(1, divide_up(inner, kKBlock));
   for (Index panel = p.panels.begin; panel < p.panels.end; ++panel) {
     const Index column = panel * kPanelWidth;

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "sampan/backend/cpu/convolution/winograd_microkernels.h"
@@ -10,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "sampan/backend/cpu/simd/winograd.cc"
 #include <hwy/foreach_target.h>
 
+#include "sampan/backend/cpu/simd/pairs-inl.h"
 #include "sampan/backend/cpu/simd/tile-inl.h"
 #include "sampan/backend/cpu/simd/winograd_transforms-inl.h"
 
@@ -186,44 +186,27 @@ HWY_INLINE void multiply_rows(const PanelMatmul& p, Index first) {
               .out = {out, p.width}});
 }
 
-// Products where one vector holds the sources and one the targets. A core broadcasts only one item
-// for every two multiply-adds that it could do, so these broadcast two neighbouring items at once.
-#if HWY_TARGET == HWY_AVX3 && !defined(SAMPAN_DOUBLE)
-HWY_INLINE Vector splat_pair(const Real* items) {
-  double pair = 0;
-  std::memcpy(&pair, items, sizeof(pair));
-  return hn::BitCast(kTag, hn::Set(hn::Repartition<double, Tag>(), pair));
-}
-
-HWY_INLINE Vector swap_pairs(Vector v) { return hn::Reverse2(kTag, v); }
+#if SAMPAN_BROADCASTS_PAIRS
+// Products where one vector holds the sources and one the targets.
 
 // A block has room for the rows that complete its last strip.
 void multiply_square(const PanelMatmul& p) {
   constexpr int kRows = 4;
   static_assert(kWinogradStrip % kRows == 0);
-  // In `own` a lane has the weight for its own target, and in `other` that for its neighbour's.
-  Vector own[kLanes / 2];
-  Vector other[kLanes / 2];
+  WeightPair weights[kLanes / 2];
   SAMPAN_UNROLL for (int k = 0; k < kLanes / 2; ++k) {
-    const Vector first = load(p.b + (2 * k * kLanes));
-    const Vector second = load(p.b + (((2 * k) + 1) * kLanes));
-    own[k] = hn::OddEven(second, first);
-    other[k] = swap_pairs(hn::OddEven(first, second));
+    weights[k].set(load(p.b + (2 * k * kLanes)), load(p.b + (((2 * k) + 1) * kLanes)));
   }
   const Real* const end = p.a + (p.rows * kLanes);
   Real* out = p.out;
   for (const Real* a = p.a; a < end; a += kRows * kLanes, out += kRows * kLanes) {
-    Vector sums[kRows][2];
+    PairSum sums[kRows];
+    SAMPAN_UNROLL for (PairSum& sum : sums) sum.clear();
     SAMPAN_UNROLL for (int k = 0; k < kLanes / 2; ++k) {
-      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vector items = splat_pair(a + (r * kLanes) + (2 * k));
-        sums[r][0] = k == 0 ? items * own[k] : hn::MulAdd(items, own[k], sums[r][0]);
-        sums[r][1] = k == 0 ? items * other[k] : hn::MulAdd(items, other[k], sums[r][1]);
-      }
+      SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) sums[r].add(a + (r * kLanes) + (2 * k),
+                                                                weights[k]);
     }
-    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) {
-      store(sums[r][0] + swap_pairs(sums[r][1]), out + (r * kLanes));
-    }
+    SAMPAN_UNROLL for (int r = 0; r < kRows; ++r) store(sums[r].total(), out + (r * kLanes));
   }
 }
 
@@ -276,7 +259,7 @@ template <bool kTransposed>
 HWY_INLINE void multiply_panels(const Layout& layout, PanelMatmul p, Index b_rows, Index out_rows) {
   static constexpr auto kFunctions =
       panel_functions<kTransposed>(std::make_integer_sequence<int, kPanelVectors>());
-#if HWY_TARGET == HWY_AVX3 && !defined(SAMPAN_DOUBLE)
+#if SAMPAN_BROADCASTS_PAIRS
   if (layout.sources == kLanes && layout.vectors == 1) {
     kTransposed ? multiply_transposed_square(p) : multiply_square(p);
     return;
