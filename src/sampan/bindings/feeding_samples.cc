@@ -304,7 +304,7 @@ void prefetch_samples(PyObject* samples, Index present) {
   for (PyObject* cell : first_items(sample(2))) {
     const std::span<PyObject* const> items = first_items(cell);
     for (std::size_t i = 0; i < items.size(); i += 64 / sizeof(void*))
-      __builtin_prefetch(&items[i]);
+      __builtin_prefetch(static_cast<const void*>(&items[i]));
     prefetch_if_array(cell);
   }
   for (PyObject* cell : first_items(sample(1))) {
