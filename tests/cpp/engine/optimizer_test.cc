@@ -153,7 +153,10 @@ TEST_CASE("RMSProp survives a steady gradient") {
 }
 
 TEST_CASE("a row set gives the bits of its dense form, on any number of threads") {
-  const ParameterSpec spec = table_spec(3001, 37);
+  ParameterSpec spec = table_spec(3001, 37);
+  SUBCASE("narrow rows") {}
+  SUBCASE("the narrowest rows that are not joined") { spec = table_spec(1201, 64); }
+  SUBCASE("wide rows") { spec = table_spec(701, 131); }
   for (const char* method : {"momentum", "rmsprop", "adam"}) {
     OptimizerRig by_rows({method}, spec);
     OptimizerRig dense({method}, spec);

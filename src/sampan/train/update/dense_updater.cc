@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "sampan/backend/backend.h"
 #include "sampan/train/update/arrays.h"
@@ -122,27 +123,43 @@ class DenseUpdater final : public Updater {
     const Index task_rows = divide_up(kTaskElements, std::max<Index>(width_, 1));
     parallel_tasks(divide_up(rows_, task_rows), [&](Index task) {
       const Range rows{task * task_rows, std::min((task + 1) * task_rows, rows_)};
-      SpanQueue queue(active_backend().update->update, job.step, job.arrays);
       Index next = std::lower_bound(ids.begin(), ids.end(), rows.begin) - ids.begin();
-      for (Index i = next; !all_move && i < ids.size() && ids[i] < rows.end; ++i)
-        moving_[ids[i]] = true;
-      const Index width = width_;
-      const UpdateSpan any_row = job.span(0, width, -1);
+      if (!all_move && width_ >= kWideRow) return sweep_wide_rows(job, rows, ids, next);
+      SpanQueue queue(active_backend().update->update, job.step, job.arrays);
       for (Index row = rows.begin; row < rows.end; ++row) {
-        const auto given = static_cast<Index>(next < ids.size() && ids[next] == row);
-        const Index gradient = (given * ((next * width) + 1)) - 1;
-        next += given;
-        if (!all_move && width >= kWideRow) {
-          UpdateSpan& span = queue.push(any_row);
-          span.weights = span.state = row * width;
-          span.gradient = gradient;
-          queue.keep_last_if(moving_[row]);
+        if (next < ids.size() && ids[next] == row) {
+          queue.push_or_join(job.span(row * width_, width_, next++ * width_));
+          if (!all_move) moving_[row] = true;
         } else if (all_move || moving_[row]) {
-          queue.push_or_join(job.span(row * width, width, gradient));
+          queue.push_or_join(job.span(row * width_, width_, -1));
         }
       }
       queue.flush();
     });
+  }
+
+  // One task of a sweep, with no branch on which rows move, since that cannot be predicted. `next`
+  // is the first of the ids that is not below these rows.
+  void sweep_wide_rows(const DenseUpdate& job, Range rows, const Array<Index>& ids,
+                       Index next) const {
+    bool* const moving = moving_.data();
+    for (Index i = next; i < ids.size() && ids[i] < rows.end; ++i) moving[ids[i]] = true;
+    std::array<Index, kTaskElements / kWideRow> listed;
+    std::size_t count = 0;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      listed[count] = row;
+      count += static_cast<std::size_t>(moving[row]);
+    }
+    SpanQueue queue(active_backend().update->update, job.step, job.arrays);
+    const UpdateSpan any_row = job.span(0, width_, -1);
+    for (const Index row : std::span(listed).first(count)) {
+      const auto given = static_cast<Index>(next < ids.size() && ids[next] == row);
+      UpdateSpan& span = queue.push(any_row);
+      span.weights = span.state = row * width_;
+      span.gradient = (given * ((next * width_) + 1)) - 1;
+      next += given;
+    }
+    queue.flush();
   }
 
   bool any_row_may_have_state_ = false;

@@ -77,9 +77,6 @@ class SpanQueue {
     return spans_[size_++] = span;
   }
 
-  // Without a branch, for a condition that cannot be predicted.
-  void keep_last_if(bool wanted) { size_ -= static_cast<std::size_t>(!wanted); }
-
   // For spans that all have the same factors, and state laid out like the weights.
   void push_or_join(const UpdateSpan& span) {
     if (size_ > 0) {

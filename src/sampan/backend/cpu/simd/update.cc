@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "sampan/backend/cpu/simd/prefetch.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -114,10 +113,10 @@ class SpanPrefetcher {
   HWY_INLINE void advance() {
     if (span_ == end_) return;
     const Index state = span_->state + done_;
-    prefetch_to_second_level(arrays_.weights, span_->weights + done_);
-    if (arrays_.velocity != nullptr) prefetch_to_second_level(arrays_.velocity, state);
-    if constexpr (uses_first(rule)) prefetch_to_second_level(arrays_.first, state);
-    if constexpr (uses_second(rule)) prefetch_to_second_level(arrays_.second, state);
+    prefetch(arrays_.weights, span_->weights + done_);
+    if (arrays_.velocity != nullptr) prefetch(arrays_.velocity, state);
+    if constexpr (uses_first(rule)) prefetch(arrays_.first, state);
+    if constexpr (uses_second(rule)) prefetch(arrays_.second, state);
     done_ += kLanes;
     if (done_ < span_->count) return;
     done_ = 0;
