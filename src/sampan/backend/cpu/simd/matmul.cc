@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "sampan/backend/cpu/microkernels.h"
-#include "sampan/backend/cpu/simd/prefetch.h"
 #include "sampan/backend/cpu/simd/targets.h"
 #include "sampan/base/buffer.h"
 
@@ -170,7 +169,7 @@ class GroupPacker {
     const Real* const row = in_.data + (packed_ * in_.stride);
     Real* const out = out_ + (packed_ * kPanelWidth);
     SAMPAN_UNROLL for (Index j = 0; j < kGroupColumns; j += kLineItems)
-        prefetch_to_second_level(row, (kRowsAhead * in_.stride) + j);
+        prefetch(row, (kRowsAhead * in_.stride) + j);
     SAMPAN_UNROLL for (Index j = 0; j < kGroupColumns; j += kLanes)
         store(load(row + j), out + (j / kPanelWidth * panel_stride_) + (j % kPanelWidth));
     ++packed_;

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <limits>
 
-#include "sampan/backend/cpu/simd/prefetch.h"
 #include "sampan/backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -94,8 +93,8 @@ void sum_short_rows(Segments segments, const Index* index, const Real* in, Index
       SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = zeros();
       for (const Index end = std::min(segment.end, e + kSumBand); e < end; ++e) {
         const Index coming = index[std::min(e + kAhead, last)] * width;
-        prefetch_to_second_level(in, coming);
-        if (kVectors * kLanes > kLineItems) prefetch_to_second_level(in, coming + width - 1);
+        prefetch(in, coming);
+        if (kVectors * kLanes > kLineItems) prefetch(in, coming + width - 1);
         if (index[e] < 0) continue;
         SAMPAN_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] +=
             load(in + (index[e] * width) + (v * kLanes), lanes(v));
