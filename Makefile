@@ -75,7 +75,7 @@ help:
 	@echo 'make bench           time training against PyTorch and JAX; ARGS= names workloads'
 	@echo 'make bench-scaling   time Sampan alone with more threads, longer sequences and larger batches'
 	@echo 'make bench-inference time inference against ONNX Runtime and PyTorch'
-	@echo 'make bench-encoders  time pretrained encoders against four other engines'
+	@echo 'make bench-encoders  time pretrained encoders against five other engines'
 	@echo 'make bench-fluid     time Fluid programs against PaddlePaddle 1.8.5'
 	@echo 'make bench-serving   time sampan serve against the library; ARGS=endurance takes 5 minutes'
 	@echo 'make bench-classifiers  compare the classifiers of texts and tables with scikit-learn'
@@ -372,17 +372,19 @@ bench-scaling: build
 	$(BIN)/python benchmarks/scaling.py
 
 bench-inference: build peers
-	$(BIN)/python benchmarks/inference.py $(ARGS) --peer build/peers/mkl/bin/python \
+	$(BIN)/python benchmarks/inference.py $(ARGS) --record --peer build/peers/mkl/bin/python \
 		--peer build/peers/generic/bin/python
 
 ENCODER_PEER := build/peers/encoders
 bench-encoders: build
-	$(STAGE) "PyTorch on MKL" scripts/conda-env.sh $(ENCODER_PEER) \
-		python pip numpy 'pytorch[version=">=2.13",build=cpu_mkl*]'
+	$(STAGE) "PyTorch and llama.cpp" scripts/conda-env.sh $(ENCODER_PEER) \
+		python pip numpy 'pytorch[version=">=2.13",build=cpu_mkl*]' 'llama.cpp[version=">=9222",build=cpu*]'
 	$(STAGE) "The other engines" $(ENCODER_PEER)/bin/python -m pip install --quiet \
-		transformers onnx onnxruntime openvino nncf ctranslate2
-	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/encoders.py $(ARGS) \
-		--peer $(ENCODER_PEER)/bin/python
+		transformers onnx onnxruntime openvino nncf ctranslate2 gguf
+	@$(CXX) -O2 -shared -fPIC -I$(ENCODER_PEER)/include benchmarks/llama_embed.cc -o build/llama_embed.so \
+		-L$(ENCODER_PEER)/lib -lllama -Wl,-rpath,"$(CURDIR)/$(ENCODER_PEER)/lib"
+	SAMPAN_DATA="$(SAMPAN_DATA)" $(BIN)/python benchmarks/encoders.py $(ARGS) --record \
+		--peer $(ENCODER_PEER)/bin/python --llama "$(CURDIR)/build/llama_embed.so"
 
 FLUID_PEER := build/peers/fluid
 bench-fluid: build

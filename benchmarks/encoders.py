@@ -1,4 +1,4 @@
-"""Time pretrained encoders in Sampan, PyTorch, ONNX Runtime, OpenVINO and CTranslate2.
+"""Time pretrained encoders in Sampan, PyTorch, ONNX Runtime, OpenVINO, CTranslate2 and llama.cpp.
 
 Run it with the Python that has sampan installed. Exit status 1 means that a goal was missed.
 """
@@ -6,13 +6,14 @@ Run it with the Python that has sampan installed. Exit status 1 means that a goa
 import argparse
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import report
+from compare import ENV, run_script
 from encoder_workloads import BATCH, THREADS, WORKLOADS, Workload
 
 # The wanted ratio of the best peer's time to Sampan's, at the same precision.
@@ -38,11 +39,8 @@ TOLERANCES = {
     ("score", "int8"): 0.8,
 }
 
-PEERS = ["onnxruntime", "ctranslate2", "openvino", "pytorch"]
-HERE = Path(__file__).resolve().parent
+PEERS = ["ONNX Runtime", "CTranslate2", "OpenVINO", "PyTorch"]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sampan-encoders")
-# The two that are dropped can pin OpenBLAS to slower kernels, which would flatter us.
-ENV = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 ENV |= dict.fromkeys(("SAMPAN_NUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"), str(THREADS))
 ENV |= dict.fromkeys(
     ("HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"), "1"
@@ -52,25 +50,18 @@ Result = dict[str, Any]
 
 
 def run(python: str, script: str, w: Workload, *arguments: str) -> Result:
-    """Run a script and return what it printed last, or its error."""
-    done = subprocess.run(
-        [python, "-B", HERE / script, json.dumps(w), *arguments],
-        capture_output=True,
-        text=True,
-        check=False,
-        env=ENV,
-    )
-    if done.returncode:
-        return {
-            "error": (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-        }
-    return json.loads(done.stdout.splitlines()[-1])
+    """Run a script, and return what it reports and its peak memory, or its error."""
+    try:
+        result, mebibytes = run_script(python, script, json.dumps(w), *arguments)
+    except RuntimeError as error:
+        return {"error": str(error)}
+    return result | {"mebibytes": mebibytes}
 
 
 def reference(w: Workload, python: str) -> Result:
     """Return the workload's tokens, arithmetic and float32 outputs; convert its model once."""
     path = Path(w["cache"], w["model"], "{task}-{texts}-{count}.json".format(**w))
-    if not path.exists():
+    if not path.exists() or (w["task"] == "embed" and not path.with_name("llama").exists()):
         result = run(python, "export_encoders.py", w)
         if "error" in result:
             return result
@@ -78,11 +69,13 @@ def reference(w: Workload, python: str) -> Result:
     return json.loads(path.read_text())
 
 
-def fidelity(w: Workload, outputs: list, expected: list) -> tuple[bool, str]:
+def fidelity(w: Workload, system: str, outputs: list, expected: list) -> tuple[bool, str]:
     """Return whether the outputs are within the tolerance, and their distance in words."""
     if w["task"] == "fit":
         return True, ""
     a, b, tolerance = np.array(outputs), np.array(expected), TOLERANCES[w["task"], w["precision"]]
+    if system == "llama.cpp":  # it looks GELU up in a table of float16
+        tolerance = max(tolerance, 1e-4)
     if a.shape != b.shape:
         return False, f"shape {a.shape}, not {b.shape}"
     if w["task"] == "score":
@@ -101,7 +94,7 @@ def measure(w: Workload, systems: list[str], peer: str, rounds: int) -> dict[str
     for _ in range(rounds):
         for system in systems:
             old = results[system]["times"]
-            if system == "sampan":
+            if system == "Sampan":
                 new = run(sys.executable, "time_encoder_sampan.py", w)
             else:
                 chosen = {"variants": [min(old, key=old.get)]} if old else {}
@@ -114,21 +107,23 @@ def measure(w: Workload, systems: list[str], peer: str, rounds: int) -> dict[str
             results[system] = new | {"times": old | times}
         alive = [system for system in systems if "error" not in results[system]]
         peers = sorted(
-            (s for s in alive if s != "sampan"), key=lambda s: min(results[s]["times"].values())
+            (s for s in alive if s != "Sampan"), key=lambda s: min(results[s]["times"].values())
         )
         systems = [system for system in alive if system not in peers[2:]]
     return results
 
 
-def compare(name: str, w: Workload, args: argparse.Namespace) -> list[str]:
-    """Time and print one workload, and return what it missed."""
+def compare(name: str, w: Workload, args: argparse.Namespace) -> tuple[dict[str, float], list[str]]:
+    """Time and print one workload. Return each system's best time, and what was missed."""
     expected = reference(w, args.peer)
     if "error" in expected:
         print(f"{name}: export failed: {expected['error']}")
-        return [f"{name} export failed"]
+        return {}, [f"{name} export failed"]
     print(f"{name}: {w['count']} texts, {expected['tokens']} tokens, {expected['gflop']:.1f} GFLOP")
-    peers = ["pytorch"] if w["task"] == "fit" else PEERS
-    systems = peers if args.peers_only else ["sampan", *peers]
+    peers = ["PyTorch"] if w["task"] == "fit" else PEERS
+    if args.llama and w["task"] == "embed":
+        peers = [*peers, "llama.cpp"]
+    systems = peers if args.peers_only else ["Sampan", *peers]
     best, missed = {}, []
     for system, result in measure(w, systems, args.peer, args.rounds).items():
         if "error" in result:
@@ -137,29 +132,27 @@ def compare(name: str, w: Workload, args: argparse.Namespace) -> list[str]:
             continue
         times = sorted(result["times"].items(), key=lambda item: item[1])
         best[system] = times[0][1]
-        near, distance = fidelity(w, result["outputs"], expected["outputs"])
+        near, distance = fidelity(w, system, result["outputs"], expected["outputs"])
         rate = expected["gflop"] / best[system]
         line = f"  {system:12}{best[system] * 1e3:9.1f} ms {rate:5.0f} GFLOP/s"
+        line += f" {result['mebibytes']:5.0f} MiB"
         if w["precision"] == "int8" or not near:
             line += f"  {distance}"
-        if system in PEERS:
+        if system != "Sampan":
             line += (
-                "  ("
-                + ", ".join(f"{variant} {seconds * 1e3:.0f}" for variant, seconds in times)
-                + ")"
+                "  (" + ", ".join(f"{kind} {seconds * 1e3:.0f}" for kind, seconds in times) + ")"
             )
         print(line)
-        if not near and (
-            system == "sampan" or w["precision"] == "float32"
-        ):  # a peer's rough int8 still counts
+        # A peer's rough int8 still counts.
+        if not near and (system == "Sampan" or w["precision"] == "float32"):
             missed.append(f"{name} {system} is wrong")
-    ours = best.pop("sampan", None)
-    if ours and best:
-        peer = min(best, key=best.get)
-        print(f"  {best[peer] / ours:.2f}x {peer}, goal {GOALS[name]}x")
-        if best[peer] / ours < GOALS[name]:
-            missed.append(f"{name} {best[peer] / ours:.2f}x of {GOALS[name]}x")
-    return missed
+    if "Sampan" in best and len(best) > 1:
+        peer = min(best.keys() - {"Sampan"}, key=best.get)
+        ratio = best[peer] / best["Sampan"]
+        print(f"  {ratio:.2f}x {peer}, goal {GOALS[name]}x")
+        if ratio < GOALS[name]:
+            missed.append(f"{name} {ratio:.2f}x of {GOALS[name]}x")
+    return best, missed
 
 
 def main() -> bool:
@@ -168,6 +161,8 @@ def main() -> bool:
         "names", nargs="*", metavar="WORKLOAD", help="default: all of " + ", ".join(WORKLOADS)
     )
     parser.add_argument("--peer", required=True, metavar="PYTHON", help="a Python with the peers")
+    parser.add_argument("--llama", metavar="LIBRARY", help="llama_embed.cc, compiled")
+    parser.add_argument("--record", action="store_true", help="write the manual's table and chart")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers-only", action="store_true", help="leave Sampan out")
     parser.add_argument(
@@ -181,27 +176,22 @@ def main() -> bool:
         parser.error(f"no workload is called {', '.join(sorted(unknown))}")
     sys.stdout.reconfigure(line_buffering=True)
 
-    missed = []
+    missed, results = [], {}
     for name in args.names or WORKLOADS:
-        w = {
-            **WORKLOADS[name],
-            "cache": args.cache,
-            "least": 1.0,  # seconds for which the best variant is repeated
-        }
+        # The best variant is repeated for `least` seconds.
+        w = {**WORKLOADS[name], "cache": args.cache, "llama": args.llama, "least": 1.0}
         if args.quick:
-            w["count"], w["least"], args.rounds = (
-                BATCH if w["task"] == "fit" else w["count"] // 32 + 1,
-                0,
-                1,
-            )
-        missed += compare(name, w, args)
-    print(
-        "missed: " + "; ".join(missed)
-        if missed
-        else "every peer ran"
-        if args.peers_only
-        else "every goal met"
-    )
+            w["count"] = BATCH if w["task"] == "fit" else w["count"] // 32 + 1
+            w["least"], args.rounds = 0, 1
+        results[name.removesuffix("-int8"), w["precision"]], faults = compare(name, w, args)
+        missed += faults
+    is_standard = args.llama and not (args.names or args.quick or args.peers_only)
+    if args.record and is_standard and not any(m.endswith(("failed", "wrong")) for m in missed):
+        report.record_encoders(results)
+    elif args.record:
+        print("The manual keeps its table: that needs an unchanged run of everything.")
+    success = "every peer ran" if args.peers_only else "every goal met"
+    print("missed: " + "; ".join(missed) if missed else success)
     return bool(missed)
 
 

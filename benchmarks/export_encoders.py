@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import ctranslate2
+import gguf
 import nncf
 import numpy as np
 import openvino as ov
@@ -102,6 +103,37 @@ def export_ctranslate2(w: Workload, folder: Path) -> None:
     )
 
 
+def export_llama(w: Workload, folder: Path) -> None:
+    """Write a BERT as GGUF files, with no vocabulary since the peers share one tokenizer."""
+    net = peers.torch_model(w).net
+    config = net.config
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, config.num_hidden_layers)
+    kinds = gguf.GGMLQuantizationType
+    for precision, kind in (("float32", kinds.F32), ("int8", kinds.Q8_0)):
+        file = gguf.GGUFWriter(folder / f"{precision}.gguf", "bert")
+        file.add_block_count(config.num_hidden_layers)
+        file.add_context_length(config.max_position_embeddings)
+        file.add_embedding_length(config.hidden_size)
+        file.add_feed_forward_length(config.intermediate_size)
+        file.add_head_count(config.num_attention_heads)
+        file.add_layer_norm_eps(config.layer_norm_eps)
+        file.add_causal_attention(False)
+        file.add_tokenizer_model("none")
+        file.add_vocab_size(config.vocab_size)
+        file.add_token_type_count(config.type_vocab_size)
+        for name, tensor in net.state_dict().items():
+            if not name.startswith("pooler"):
+                stored = kind if tensor.ndim == 2 and name.startswith("encoder") else kinds.F32
+                values = gguf.quantize(tensor.numpy(), stored)
+                file.add_tensor(
+                    names.get_name(name, (".weight", ".bias")), values, raw_dtype=stored
+                )
+        file.write_header_to_file()
+        file.write_kv_data_to_file()
+        file.write_tensors_to_file()
+        file.close()
+
+
 def export_once(export: Callable[[Workload, Path], None], w: Workload) -> None:
     folder = peers.cached(w, export.__name__.removeprefix("export_"))
     if not folder.exists():
@@ -130,6 +162,8 @@ def main() -> None:
     if w["task"] != "fit":
         for export in (export_onnxruntime, export_openvino, export_ctranslate2):
             export_once(export, w)
+        if w["task"] == "embed":
+            export_once(export_llama, w)
         outputs = peers.batched(w, peers.pytorch(w, 1), 8, 1)(texts).tolist()
     lengths = np.array([len(row) for row in peers.tokenizer(w).encode_batch(texts)])
     print(

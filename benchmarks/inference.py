@@ -6,6 +6,7 @@ differ or a goal was missed.
 """
 
 import argparse
+import itertools
 import json
 import sys
 import tempfile
@@ -13,10 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
+import report
 from compare import run_script
 
 # The wanted ratio of ONNX Runtime's time to Sampan's.
-GOALS = {"lstm-short": 1.3, "tagger-crf": 1.3, "mobilenet": 0.9}
+GOALS = {"lstm-short": 1.3, "tagger-crf": 1.3, "mobilenet": 1.0}
 SYSTEMS = ("sampan", "onnxruntime", "pytorch")
 TOLERANCE = 1e-4
 
@@ -52,7 +54,10 @@ def main():
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="the best counts")
     parser.add_argument("--seconds", type=float, default=0.3, help="for each variant of each case")
     parser.add_argument("--rounds", type=int, default=3, help="how often the systems take turns")
+    parser.add_argument("--record", action="store_true", help="write the manual's table and chart")
     args = parser.parse_args()
+    options = ("systems", "batches", "threads")
+    is_standard = not args.names and all(getattr(args, o) == parser.get_default(o) for o in options)
     if "pytorch" in args.systems and not args.peer:
         parser.error("pytorch needs --peer; or leave it out of --systems")
     args.names = args.names or list(GOALS)
@@ -79,6 +84,13 @@ def main():
         print("wrong: " + "; ".join(wrong))
     elif others := [system for system in times if system != "sampan"]:
         print(f"the outputs of {' and '.join(others)} agree with Sampan's")
+    if args.record and is_standard and not wrong:
+        cases = itertools.product(args.names, args.batches)
+        report.record_inference(
+            {(n, b): [times[s][f"{n}/{b}"][0] for s in SYSTEMS] for n, b in cases}
+        )
+    elif args.record:
+        print("The manual keeps its table: that needs an unchanged run of everything.")
     if times.keys() >= {"sampan", "onnxruntime"}:
         print("missed: " + "; ".join(missed) if missed else "every goal met")
     return bool(wrong or missed)

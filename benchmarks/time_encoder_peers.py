@@ -5,6 +5,7 @@ of tokens, a fused graph, and the best of several variants. Each imports only it
 thread pools do not compete.
 """
 
+import ctypes
 import json
 import queue
 import sys
@@ -155,6 +156,29 @@ def ctranslate2(w: Workload, streams: int) -> Forward:
     return forward
 
 
+def llama(w: Workload, streams: int) -> Forward:
+    library = ctypes.CDLL(w["llama"])
+    library.load.restype = ctypes.c_void_p
+    path = bytes(cached(w, "llama") / f"{w['precision']}.gguf")
+    idle: queue.SimpleQueue = queue.SimpleQueue()
+    for _ in range(streams):
+        if not (context := library.load(path, THREADS // streams, 8, 8 * 256)):
+            raise RuntimeError("llama.cpp did not load the model")
+        idle.put(ctypes.c_void_p(context))
+
+    def forward(rows: list[Encoding]) -> np.ndarray:
+        ids = np.concatenate([row.ids for row in rows], dtype=np.int32)
+        lengths = np.array([len(row) for row in rows], np.int32)
+        context = idle.get()
+        means = np.empty((len(rows), library.width(context)), np.float32)
+        if status := library.embed(context, ids.ctypes, lengths.ctypes, len(rows), means.ctypes):
+            raise RuntimeError(f"llama_encode returned {status}")
+        idle.put(context)
+        return means / np.linalg.norm(means, axis=1, keepdims=True)
+
+    return forward
+
+
 def batched(
     w: Workload, forward: Forward, size: int, streams: int
 ) -> Callable[[list[Text]], np.ndarray]:
@@ -178,6 +202,8 @@ def batched(
 def time_inference(w: Workload, peer: Callable[[Workload, int], Forward]) -> dict[str, Any]:
     small = 8 if w["texts"] == "sentences" else 1  # a long text fills a core by itself
     variants = {"batch-8": (8, 1), "batch-32": (32, 1), f"streams-{small}": (small, THREADS)}
+    if peer is llama:  # it attends over a whole batch under a mask, so large ones are slow
+        variants = {f"batch-{small}": (small, 1), f"streams-{small}": (small, THREADS)}
     if w["texts"] == "queries":
         variants = {"batch-1": (1, 1)}
     load, calls, infer, times, outputs = cache(partial(peer, w)), workloads.calls(w), {}, {}, {}
@@ -222,10 +248,14 @@ def time_fit(w: Workload) -> dict[str, Any]:
 
 
 def main() -> None:
-    w, peers = (
-        json.loads(sys.argv[1]),
-        {f.__name__: f for f in (pytorch, onnxruntime, openvino, ctranslate2)},
-    )
+    w = json.loads(sys.argv[1])
+    peers = {
+        "ONNX Runtime": onnxruntime,
+        "CTranslate2": ctranslate2,
+        "OpenVINO": openvino,
+        "PyTorch": pytorch,
+        "llama.cpp": llama,
+    }
     print(json.dumps(time_fit(w) if w["task"] == "fit" else time_inference(w, peers[sys.argv[2]])))
 
 
