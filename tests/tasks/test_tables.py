@@ -314,3 +314,18 @@ def test_a_cell_is_read_alike_whatever_shares_its_batch():
             assert model.predict([row, rows[0]])[0] == pytest.approx(model.predict([row])[0])
     with pytest.raises(sampan.DataError, match=r"'size', \{\} is not a number"):
         model.predict([rows[0] | {"size": {}}])
+
+
+def test_an_error_says_where_the_readers_options_are_given(tmp_path):
+    path = tmp_path / "cities.csv"
+    path.write_text("city,coast\n" + "上海,yes\n北京,no\n" * 20, encoding="gbk")
+    advice = r"encoding=.*give reader\.table\(path, columns, types, batch_size=4096"
+    with pytest.raises(sampan.FormatError, match=advice):
+        TableClassifier(**QUICK).fit(path, "coast")
+    rows = sampan.reader.table(path, ["city", "coast"], {}, batch_size=4096, encoding="gbk")
+    model = TableClassifier(**QUICK).fit(rows, "coast")
+    assert list(model.predict({"city": ["上海", "北京"]})) == ["yes", "no"]
+    with pytest.raises(sampan.FormatError, match=advice):
+        model.predict(path)
+    with pytest.raises(sampan.FormatError, match=advice):
+        model.score(path, "coast")

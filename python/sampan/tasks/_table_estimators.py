@@ -25,7 +25,7 @@ from sampan.tasks._estimator import Estimator, Kind, Record
 from sampan.tasks._features import Features
 from sampan.tasks._report import Errors
 from sampan.tasks._samples import Columns, InMemory, OnDisk, Samples, joined
-from sampan.tasks._table_file import TableFile
+from sampan.tasks._table_file import TableFile, reader_options_explained
 from sampan.tasks._table_labels import Classes, Quantities
 from sampan.tasks._table_networks import ONLINE_RATE, Deep, Linear, adagrad
 from sampan.trainer import SGD
@@ -151,6 +151,7 @@ class _TableEstimator(Estimator):
     def _blocks(self, table: Any, y: Any, fit: _Fit | None = None) -> _Blocks:
         if _is_streamed(table) and not isinstance(y, str):
             raise wrong_type(self._who, "y", y, "the name of a column, to go with a file")
+        source = table
         if isinstance(table, str | os.PathLike):
             table = self._file(table, y, fit)
         if not callable(table):
@@ -159,13 +160,14 @@ class _TableEstimator(Estimator):
             y = list(y)
 
         def blocks() -> Iterator[tuple[dict[str, Any], Any]]:
-            for part in table() if callable(table) else [table]:
-                columns = _cells.columns_of(self._who, part)
-                if isinstance(y, str):
-                    labels = columns.pop(*_features.find(self._who, [y], list(columns)))
-                    yield columns, _cells.with_gaps(labels)
-                else:
-                    yield columns, y
+            with reader_options_explained(source):
+                for part in table() if callable(table) else [table]:
+                    columns = _cells.columns_of(self._who, part)
+                    if isinstance(y, str):
+                        labels = columns.pop(*_features.find(self._who, [y], list(columns)))
+                        yield columns, _cells.with_gaps(labels)
+                    else:
+                        yield columns, y
 
         return blocks
 
@@ -174,12 +176,13 @@ class _TableEstimator(Estimator):
         if fit is None:
             stated = (one for one in (self.text, self.categorical) if one is not None)
             verbatim = [str(name) for names in stated for name in np.atleast_1d(names)]
-            return TableFile(path, label, None, verbatim, decimal=self.decimal)
+            with reader_options_explained(path):
+                return TableFile(path, label, None, verbatim, decimal=self.decimal)
         inputs, classes = list(self.input_columns_), getattr(fit.labels, "classes", None)
         is_guessed = classes is None or not (fit.multi_label or isinstance(classes[0], str))
-        file = TableFile(
-            path, label, inputs, inputs + [label] * (not is_guessed), decimal=self.decimal
-        )
+        verbatim = inputs + [label] * (not is_guessed)
+        with reader_options_explained(path):
+            file = TableFile(path, label, inputs, verbatim, decimal=self.decimal)
         file.kinds |= dict.fromkeys(
             _features.find(self._who, list(fit.features.file_types()), file.names), "number"
         )
@@ -204,14 +207,15 @@ class _TableEstimator(Estimator):
 
     def _outputs(self, table: Any) -> NDArray[Any]:
         fit: _Fit = self._fitted()
-        if isinstance(table, str | os.PathLike):
-            table = self._rows_of(table)
         features = fit.features.reading(self.decimal, self.date_order)
-        outputs = [
-            fit.model.predict(fit.ensemble.feed(block))
-            for part in (table() if callable(table) else [table])
-            for block in features.blocks(features.select(part))
-        ]
+        with reader_options_explained(table):
+            if isinstance(table, str | os.PathLike):
+                table = self._rows_of(table)
+            outputs = [
+                fit.model.predict(fit.ensemble.feed(block))
+                for part in (table() if callable(table) else [table])
+                for block in features.blocks(features.select(part))
+            ]
         return np.vstack([np.zeros((0, len(fit.ensemble.bias)), np.float32), *outputs])
 
     def _export(self) -> tuple[Model, Record]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ BATCH_CELLS = 1 << 19
 LEAST_NUMERIC_SHARE = 0.95  # the other cells of such a column are taken for mistakes
 
 _INDEXES = ("", "Unnamed: 0", "__index_level_0__")  # as pandas writes its row numbers
+_READER_OPTION = re.compile(r"\b(delimiter|encoding|header|quoted|skip_footer|skip_lines)=")
 
 
 class TableFile:
@@ -85,6 +87,20 @@ class TableFile:
             raise FormatError(
                 f"{error}. If it is a code, name the column in categorical="
             ) from None
+
+
+@contextlib.contextmanager
+def reader_options_explained(table: Any) -> Iterator[None]:
+    """If `table` is a path, say where an option that the reader's error suggests can be given."""
+    try:
+        yield
+    except FormatError as error:
+        if not isinstance(table, str | os.PathLike) or not _READER_OPTION.search(str(error)):
+            raise
+        raise FormatError(
+            f"{error}. That is an option of reader.table: give "
+            "reader.table(path, columns, types, batch_size=4096, ...) in place of the path"
+        ) from None
 
 
 def input_names(path: str, others: Sequence[str], **options: Any) -> list[str]:
