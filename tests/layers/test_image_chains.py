@@ -111,8 +111,10 @@ def test_a_chain_measures_a_small_variance_beside_a_large_mean(case, threads):
 
 
 def test_what_inference_keeps_between_batches_follows_the_parameters_and_the_images(case):
-    x = layer.data("image", data_type.dense_vector(3 * 24 * 24), height=24, width=24)
-    x = normalized(layer.img_conv(normalized(x, 16, 3), 1, 16, name="bare"), 16, 3, groups=16)
+    # With no declared height and width, each batch brings its own.
+    x = layer.data("image", data_type.dense_vector(3 * 24 * 24))
+    x = layer.batch_norm(layer.img_conv(x, 3, 16, num_channels=3, padding=1, act=LINEAR))
+    x = normalized(layer.img_conv(x, 1, 16, name="bare"), 16, 3, groups=16)
     output = normalized(x, 32, 1)
     parameters = case.parameters(output)
     paddle.init(threads=2)
@@ -121,7 +123,7 @@ def test_what_inference_keeps_between_batches_follows_the_parameters_and_the_ima
     for name in [None, *parameters.names()]:
         if name is not None:
             parameters[name] = parameters[name] * 1.25
-        for shape in [(3, 24, 24), (3, 24, 24), (3, 16, 36), (3, 8, 72), (3, 24, 24)]:
+        for shape in [(3, 24, 24), (3, 24, 24), (3, 16, 36), (3, 10, 8), (3, 24, 24)]:
             batch = [(case.random.normal(size=shape),)]
             expected = paddle.inference.Inference(parameters, output).infer(batch)
             np.testing.assert_array_equal(kept.infer(batch), expected)
