@@ -231,7 +231,7 @@ void multiply_group(Index rows, TileFactors factors, const TileResult& result, C
   for (; packed < inner; ++packed) packer.from_row(packed).pack_row();
 }
 
-// One block of K and of rows. `strips`, and two groups of `panels`, are scratch.
+// One block of K and of rows. `strips`, and one or two groups of `panels`, are scratch.
 void multiply_transposed_block(const TransposedMatmul& p, Range inner, Range rows, Real* strips,
                                Real* panels) {
   const bool accumulate = p.accumulate || inner.begin > 0;
@@ -271,14 +271,16 @@ void multiply_transposed(const TransposedMatmul& p) {
   }
   const Index k_block = even_part(p.inner, kKBlock);
   const Index row_block = even_part(divide_up(p.rows, kTileRows), kMostStrips) * kTileRows;
-  const Buffer scratch(k_block * ((2 * kGroupColumns) + row_block), sizeof(Real));
+  // Only a second whole group is packed ahead.
+  const Index packed_columns = (p.columns >= 2 * kGroupColumns ? 2 : 1) * kGroupColumns;
+  const Buffer scratch(k_block * (packed_columns + row_block), sizeof(Real));
   auto* panels = static_cast<Real*>(scratch.data());
   for (Index k = 0; k < p.inner; k += k_block) {
     Index row = 0;
     do {
       multiply_transposed_block(p, {k, std::min(p.inner, k + k_block)},
                                 {row, std::min(p.rows, row + row_block)},
-                                panels + (2 * k_block * kGroupColumns), panels);
+                                panels + (k_block * packed_columns), panels);
       row += row_block;
     } while (row < p.rows);
   }

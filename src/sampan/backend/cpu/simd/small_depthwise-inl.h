@@ -57,7 +57,7 @@ HWY_INLINE void for_each_band(const SmallDepthwise& job, Range lines, const Visi
     const bool band = slides && line + kBandLines <= lines.end &&
                       own + kBandLines <= height.output_size && top >= -1 &&
                       top + kBandLines < height.input_size;
-    if (band) {
+    if (band) {  // NOLINT(bugprone-branch-clone): they differ where a band has several lines
       visit(WindowRows<kBandLines>(job, image, own), line);
     } else {
       visit(WindowRows<1>(job, image, own), line);
