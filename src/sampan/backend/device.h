@@ -77,7 +77,7 @@ class Gpu {
 // rounding may depend on how many rows the call has.
 struct GpuModule {
   // The module and the engine must come from the same source and have the same Real.
-  static constexpr int kVersion = 4;
+  static constexpr int kVersion = 5;
   int version;
   int real_bytes;
   // Whether this is the emulator, which tests use in place of a GPU.

@@ -47,9 +47,11 @@ void double_items(Real* items, Index count) {
 TEST_CASE("the module matches the engine and sets every kernel") {
   CHECK(module().version == GpuModule::kVersion);
   CHECK(module().real_bytes == sizeof(Real));
-  const auto check_table = [](const auto* table) {
+  // A table may end in kernels for chunks, which only the CPU has.
+  const auto check_table = [](const auto* table, std::size_t chunks_offset = SIZE_MAX) {
     const auto* const entries = reinterpret_cast<void* const*>(table);
-    CHECK(std::count(entries, entries + (sizeof(*table) / sizeof(void*)), nullptr) == 0);
+    const std::size_t bytes = std::min(sizeof(*table), chunks_offset);
+    CHECK(std::count(entries, entries + (bytes / sizeof(void*)), nullptr) == 0);
   };
   const Backend& backend = module().backend;
   check_table(backend.elementwise);
@@ -60,9 +62,9 @@ TEST_CASE("the module matches the engine and sets every kernel") {
   check_table(backend.attention);
   check_table(backend.self_attention);
   check_table(backend.layer_norm);
-  check_table(backend.convolution);
+  check_table(backend.convolution, offsetof(ConvolutionKernels, convolve_chunks));
   check_table(backend.pooling);
-  check_table(backend.batch_norm);
+  check_table(backend.batch_norm, offsetof(BatchNormKernels, moments_chunks));
   check_table(backend.crf);
   check_table(backend.ctc);
 }
