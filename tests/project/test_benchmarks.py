@@ -54,3 +54,19 @@ def test_outputs_that_differ_are_reported(tmp_path, monkeypatch):
         "net differs by 1.0e-03 in onnxruntime",
         "net differs by nan in pytorch",
     ]
+
+
+def test_a_table_and_its_chart_are_written_into_the_page(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    report, page = importlib.import_module("report"), tmp_path / "performance.md"
+    monkeypatch.setattr(report, "DOCS", tmp_path)
+    monkeypatch.setattr(report, "PERFORMANCE", page)
+    (tmp_path / "pictures").mkdir()
+    page.write_text("before\n<!-- make bench-encoders -->\nstale\n<!-- end -->\nafter\n")
+    times = {"Sampan": 0.5, "PyTorch": 2.0, "OpenVINO": 1.0, "llama.cpp": 3.0}
+    report.record_encoders({("embed", "int8"): times})
+    row = "| `embed` | int8 | 500 | 1,000, OpenVINO | 2.00x | 3,000 |"
+    assert page.read_text().splitlines()[4:] == [row, "<!-- end -->", "after"]
+    assert (tmp_path / "pictures" / "encoders.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(ValueError, match="0 places for the results of make bench-inference"):
+        report.record_inference({("net", 1): [1.0, 2.0, 3.0]})
