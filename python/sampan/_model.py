@@ -29,6 +29,8 @@ from sampan.topology import Topology
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 _SAMPLE_INDEX = re.compile(r"(?<=\bsample )\d+")
+# In JSON, the surrogate escapes of two bytes of one character, as in a Python 2 program's `str`.
+_UNDECODED = re.compile(r"\\udc[c-f][0-9a-f]\\udc[89ab][0-9a-f]")
 
 
 class Model:
@@ -150,7 +152,13 @@ class Model:
                 "Model.save: model.parameters has been trained, but is a copy; to save the result, "
                 "make a new Model(outputs, model.parameters)"
             )
-        (self if precision is None else self.with_precision(precision))._file().save(target)
+        file = (self if precision is None else self.with_precision(precision))._file()
+        if _UNDECODED.search(file.metadata):
+            warn_once(
+                "Model.save: the metadata holds byte strings beyond ASCII, which only Python 2 "
+                "programs will read as the same words; decode them, as with word.decode('utf-8')"
+            )
+        file.save(target)
 
     @classmethod
     def load(cls, path: Path, precision: str | None = None) -> "Model":

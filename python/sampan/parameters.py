@@ -172,6 +172,7 @@ class Parameters:
         or compressed, and classic model folders. Contents decide which, not names.
         """
         name = path_name("Parameters.load", path)
+        model_file.refuse_fluid_model(name)
         if os.path.isdir(name):
             return _holding(v1_folder.read(name))
         if os.path.isfile(name) and model_file.starts_as_safetensors(name):

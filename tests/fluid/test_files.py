@@ -3,6 +3,7 @@
 import concurrent.futures
 import os
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -135,7 +136,8 @@ def test_what_a_predictor_refuses():
 
 def converted(folder, *arguments, **options):
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
-    assert main(["convert", str(folder), "--output", "model.sampan", *arguments, *flags]) == 0
+    flags += ["--output", "model.sampan", "--force"]
+    assert main(["convert", str(folder), *arguments, *flags]) == 0
     return sampan.Model.load("model.sampan")
 
 
@@ -230,3 +232,40 @@ def test_what_convert_refuses(t, capsys):
         assert main(["convert", *arguments.split()]) == 1
         assert complaint in capsys.readouterr().err
     assert not os.path.exists("model.sampan")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("outer", "the folder 'outer/inner' has one"),
+        ("outer/inner/__model__", "is a file, but must be the folder"),
+        ("renamed", "name its file with --model-filename"),
+        ("renamed --model-filename model", "--params-filename"),
+    ],
+)
+def test_convert_says_how_to_name_a_model(arguments, advice, capsys):
+    shutil.copytree(SAVED / "t1_model_text", "outer/inner")
+    shutil.copytree(SAVED / "t1_model_images", "renamed")
+    assert main(["convert", *arguments.split(), "--output", "model.sampan"]) == 1
+    assert advice in capsys.readouterr().err
+
+
+def test_convert_replaces_a_file_only_if_forced(capsys):
+    Path("model.sampan").write_text("a month of training")
+    assert main(["convert", str(SAVED / "t1_model_text"), "--output", "model.sampan"]) == 1
+    assert "pass --force" in capsys.readouterr().err
+    assert Path("model.sampan").read_text() == "a month of training"
+    assert converted(SAVED / "t1_model_text").predict([([1],)])
+
+
+@pytest.mark.parametrize("path", ["my model", "my model/__model__"])
+def test_the_readers_of_model_files_point_to_convert(path, capsys):
+    shutil.copytree(SAVED / "t1_model_text", "my model")
+    Path("texts.txt").write_text("one")
+    advice = "sampan convert 'my model' --output"
+    for load in (sampan.Model.load, sampan.parameters.Parameters.load):
+        with pytest.raises(sampan.FormatError, match=advice):
+            load(path)
+    for command, *rest in (["inspect"], ["predict", "texts.txt"], ["serve", "--port", "0"]):
+        assert main([command, path, *rest]) == 1
+        assert advice in capsys.readouterr().err

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+import warnings
 
 import numpy as np
 import pytest
@@ -253,3 +254,24 @@ def test_load_reads_folders(tmp_path):
         os.truncate(tmp_path / name, size)
         with pytest.raises(paddle.FormatError, match=name):
             Parameters.load(tmp_path)
+
+
+@pytest.mark.parametrize("opener", [open, gzip.open])
+def test_a_classic_archive_is_not_called_a_damaged_model(opener, tmp_path):
+    scores = paddle.layer.fc(paddle.layer.data("x", paddle.data_type.dense_vector(2)), 1)
+    with opener(tmp_path / "params", "wb") as file:
+        paddle.parameters.create(scores).to_tar(file)
+    with pytest.raises(paddle.FormatError, match=r"tar archive.*Parameters\.load.*Model\("):
+        paddle.Model.load(tmp_path / "params")
+
+
+def test_saving_warns_of_python_2_byte_strings_in_the_metadata(tmp_path):
+    # Python 3 would find none of these words, and so take every word for an unknown one.
+    model = paddle.Model.load(VERSION_1 / "model.sampan")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.metadata = {"好": 0, "📃📀": 1, "caf\udce9": 2}
+        model.save(tmp_path / "model.sampan")
+    model.metadata = {"好".encode().decode("ascii", "surrogateescape"): 0}
+    with pytest.warns(UserWarning, match="byte strings.*decode"):
+        model.save(tmp_path / "model.sampan")

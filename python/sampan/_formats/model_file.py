@@ -3,14 +3,16 @@
 import contextlib
 import json
 import os
+import shlex
 import stat
 from collections.abc import Iterator
 from typing import Any
 
 from sampan import _core
-from sampan._base.files import Path, check_not_protected, is_special, path_name
-from sampan._errors import ArgumentTypeError, ArgumentValueError, FormatError
+from sampan._base.files import Path, check_not_protected, is_special, open_inflated, path_name
+from sampan._errors import ArgumentTypeError, ArgumentValueError, Error, FormatError
 
+FLUID_PROGRAM = "__model__"
 KIND_NAMES = {
     _core.FileKind.model: "a model",
     _core.FileKind.parameters: "a parameter file",
@@ -36,7 +38,9 @@ def read(path: str, kind: _core.FileKind | None = None) -> _core.ModelFile:
         with open(path, "rb") as pipe:
             file = _core.ModelFile.from_bytes(pipe.read())
     else:
+        refuse_fluid_model(path)
         _refuse_merged_model(path)
+        _refuse_archive(path)
         file = _core.ModelFile.load(os.fsencode(path))
     if kind is not None and file.kind != kind:
         raise FormatError(
@@ -44,6 +48,31 @@ def read(path: str, kind: _core.FileKind | None = None) -> _core.ModelFile:
             f"{_READERS[file.kind]}"
         )
     return file
+
+
+def refuse_fluid_model(path: str) -> None:
+    """Point to `sampan convert` if this is the folder or the program of a saved Fluid model."""
+    is_program = os.path.basename(path) == FLUID_PROGRAM and not os.path.isdir(path)
+    folder = (os.path.dirname(path) or os.curdir) if is_program else path
+    program = os.path.join(folder, FLUID_PROGRAM)
+    if os.path.isfile(program) and not starts_as_safetensors(program):
+        raise FormatError(
+            f"{path!r} is a saved Fluid model; make a model file of it with `sampan convert "
+            f"{shlex.quote(folder)} --output model.sampan`"
+        )
+
+
+def _refuse_archive(path: str) -> None:
+    if not os.path.isfile(path) or starts_as_safetensors(path):
+        return
+    start = b""
+    with contextlib.suppress(Error), open_inflated(path) as stream:
+        start = stream.read(262)
+    if start[257:] == b"ustar":
+        raise FormatError(
+            f"the file {path!r} is a tar archive. A classic one holds parameters and no network: "
+            "read it with Parameters.load, and make a model with Model(output_layer, parameters)"
+        )
 
 
 def _refuse_merged_model(path: str) -> None:

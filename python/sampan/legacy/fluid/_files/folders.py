@@ -8,13 +8,14 @@ from typing import IO
 
 from sampan._base import files
 from sampan._errors import ArgumentValueError, FormatError, ModelNotImplementedError
+from sampan._formats import model_file
 from sampan.legacy.fluid._files import records
 from sampan.legacy.fluid._files.programs import SavedModel, decode_model
 from sampan.legacy.fluid._run.value import Value
 from sampan.legacy.fluid._types import VarType
 from sampan.legacy.fluid.framework import Variable
 
-MODEL_FILE = "__model__"
+MODEL_FILE = model_file.FLUID_PROGRAM
 LARGEST_PROGRAM = 64 << 20
 
 
@@ -96,7 +97,10 @@ def read_model(
         raise
     except OSError as error:
         hint = (
-            "" if params_filename else ". If its parameters are in one file, give that file's name"
+            ""
+            if params_filename
+            else ". If its parameters are in one file, give that file's name as params_filename, "
+            "or to `sampan convert` as --params-filename"
         )
         raise FormatError(
             f"the model needs the file {error.filename!r}: {error.strerror}{hint}"
