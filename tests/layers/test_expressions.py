@@ -13,11 +13,6 @@ from random_expressions import BATCHES, RandomExpression
 from sampan import DataError, ModelError, activation, attr, data_type, layer, op, pooling
 
 
-@pytest.fixture
-def case():
-    return Case()
-
-
 def given(case, rows):
     return case.given(data_type.dense_vector(np.shape(rows)[1]), list(rows))
 

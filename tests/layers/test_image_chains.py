@@ -4,18 +4,10 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from engine_case import Case, Stepper, assert_same_outputs, assert_same_results, loss_of
+from engine_case import Stepper, assert_same_outputs, assert_same_results, loss_of
 from sampan import activation, data_type, layer
 
 LINEAR = activation.Identity()
-
-
-@pytest.fixture
-def case():
-    paddle.init(seed=1, threads=0)
-    with paddle.scope():
-        yield Case()
-    paddle.init(threads=0)
 
 
 def photos(case, count, height, width, mean=0.0):

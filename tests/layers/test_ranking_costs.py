@@ -8,11 +8,6 @@ from engine_case import Case, Stepper
 from sampan import attr, data_type, layer
 
 
-@pytest.fixture
-def case():
-    return Case()
-
-
 def values(case, output):
     return case.infer([output], case.parameters(output))[0]["value"].values.ravel()
 

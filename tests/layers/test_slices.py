@@ -4,13 +4,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from engine_case import Case
 from sampan import data_type, layer
-
-
-@pytest.fixture
-def case():
-    return Case()
 
 
 def result(case, output, field="id"):

@@ -4,15 +4,10 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from engine_case import Case, Stepper
+from engine_case import Stepper
 from sampan import activation, attr, data_type, layer
 
 TABLE = attr.Param(name="table")
-
-
-@pytest.fixture
-def case():
-    return Case()
 
 
 def values(case, output, parameters=None):
