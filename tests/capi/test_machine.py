@@ -131,7 +131,7 @@ def test_files_that_are_no_models(dense):
         ({"inputs": ["hidden"]}, "must be a data layer"),
         ({"inputs": ["x", "x"]}, "listed once"),
         ({"parameters": [{"name": "w", "dims": [1]}] * 2}, "two parameters"),
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"parameters": [{"name": "w", "dims": []}]}, "no dims"),
         ({"parameters": [{"name": "w", "dims": [1.5]}]}, "extent 1.5"),
         ({"layers": [{"name": "x", "type": "data", "size": 1e300}]}, "whole number from 0"),

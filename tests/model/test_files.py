@@ -86,7 +86,7 @@ def test_files_are_as_documented_and_safetensors_opens_them(kind, tmp_path):
     expected = model.parameters if kind == "checkpoint" else Parameters.from_tar(averages)
     assert {name: tensors[name].tolist() for name in BAG} == values_of(expected)
     with safetensors.safe_open(path, "numpy") as file:
-        assert (file.metadata()["kind"], file.metadata()["sampan_format"]) == (kind, "1")
+        assert (file.metadata()["kind"], file.metadata()["sampan_format"]) == (kind, "2")
 
 
 def wide_parameters(rows, width):

@@ -242,7 +242,6 @@ def test_a_file_is_smaller_and_gives_the_same_bits(precision, share, tmp_path, c
     net.model.save(short, precision=precision)
     np.testing.assert_array_equal(net.predict(net.model), exact)
     assert short.stat().st_size < share * whole.stat().st_size
-    assert take_apart(short.read_bytes())[0]["__metadata__"]["sampan_format"] == "2"
     loaded = paddle.Model.load(short)
     for model in (
         loaded,
@@ -258,7 +257,7 @@ def test_a_file_is_smaller_and_gives_the_same_bits(precision, share, tmp_path, c
 
 
 @both_precisions
-def test_a_file_without_short_weights_stays_version_1(precision, tmp_path):
+def test_these_files_have_no_short_weights(precision, tmp_path):
     net, path = Encoder(), tmp_path / "file"
     net.model.save(tmp_path / "short", precision)
     table = layer.embedding(net.case.ids(3), 2)
@@ -269,7 +268,6 @@ def test_a_file_without_short_weights_stays_version_1(precision, tmp_path):
         paddle.Model(table, paddle.parameters.create(table)).with_precision(precision).save,
     ):
         save(path)
-        assert take_apart(path.read_bytes())[0]["__metadata__"]["sampan_format"] == "1"
         assert set(types_in(path.read_bytes()).values()) == {"F32"}
 
 

@@ -13,7 +13,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "numbers are stored as they lie");
 
-// Version 2 adds the short types. A file without them is written as 1, so older releases open it.
+// Version 2 only adds to version 1, so one reader serves both. Every file is written as 2, because
+// a reader of version 1 would pass over the new attributes and state without a word.
 constexpr int kVersion = 2;
 constexpr const char* kVersionKey = "sampan_format";
 constexpr const char* kChecksumKey = "checksum";
@@ -85,8 +86,7 @@ void TensorWriter::add_in_parts(const std::string& name, std::vector<Index> shap
 void TensorWriter::write(Sink sink) const {
   TensorHeader header{metadata_};
   header.metadata[kChecksumKey] = hexadecimal(0);
-  const auto is_short = [](const Tensor& tensor) { return tensor.item_bytes < 4; };
-  header.metadata[kVersionKey] = text(std::ranges::any_of(tensors_, is_short) ? 2 : 1);
+  header.metadata[kVersionKey] = text(kVersion);
   std::vector<const Tensor*> ordered;
   Index end = 0;
   for (const std::size_t item_bytes : {8, 4, 2, 1}) {  // in this order, every item is aligned

@@ -160,8 +160,9 @@ Description Description::parse(std::string_view json) {
   check_depth(json);
   try {
     const Json root = Json::parse(json);
-    if (const Json* version = field(root, "version"); version != nullptr && *version != 1) {
-      throw FormatError("the network description is not of format 1; upgrade Sampan");
+    const Json* version = field(root, "version");
+    if (version != nullptr && *version != 1 && *version != 2) {
+      throw FormatError("the network description is not of format 1 or 2; upgrade Sampan");
     }
     if (field(root, "layers") == nullptr)
       throw FormatError("the network description has no layers");
