@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 file(STRINGS python/sampan/_version.py version_line REGEX "^__version__")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(sampan VERSION ${version} LANGUAGES CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/sampan/_version.py)
 
 # Without a Python, only the C library is built.
 if(DEFINED Python_EXECUTABLE)

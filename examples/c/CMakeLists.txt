@@ -3,7 +3,7 @@ project(sampan_c_examples LANGUAGES C)
 
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
-find_package(sampan 0.1 REQUIRED)
+find_package(sampan 0.2 REQUIRED)
 find_package(Threads REQUIRED)
 
 foreach(name dense sparse sequence nested tags generate threads hidden_layer classic_files image)

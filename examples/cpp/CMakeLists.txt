@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.16)
 project(sampan_cpp_examples LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 17)
-find_package(sampan 0.1 REQUIRED)
+find_package(sampan 0.2 REQUIRED)
 
 add_executable(generate generate.cc)
 target_link_libraries(generate PRIVATE sampan::sampan)
