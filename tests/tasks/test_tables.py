@@ -16,7 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sampan
+from sampan._step.strategy import Strategy
 from sampan.tasks import TableClassifier, TableRegressor, _samples, _table_estimators, _table_file
+from sampan.tasks._table_networks import Linear
 
 QUICK = {"validation": 0, "epochs": 12}
 KINDS = {"text": ["note"], "categorical": ["zip"]}
@@ -329,3 +331,26 @@ def test_an_error_says_where_the_readers_options_are_given(tmp_path):
         model.predict(path)
     with pytest.raises(sampan.FormatError, match=advice):
         model.score(path, "coast")
+
+
+def test_an_epoch_does_not_copy_the_unused_rows_of_the_hashed_table(monkeypatch):
+    copied, saved_part = [], Strategy.saved_part
+
+    def counting(self, name, begin, count):
+        copied.append(count)
+        return saved_part(self, name, begin, count)
+
+    monkeypatch.setattr(Strategy, "saved_part", counting)
+    classifier = TableClassifier(epochs=3).fit({"city": list("abcde") * 20}, list("vwxyz") * 20)
+    assert 0 < sum(copied) < classifier.model_.parameters["_linear.w1"].size
+
+
+@pytest.mark.parametrize("names", [None, ["new"], ["extras"]])  # "new" alone uses no bucket
+def test_training_on_the_used_buckets_equals_training_on_all(monkeypatch, names):
+    columns, prices = houses(101)
+    table = {name: columns[name] for name in names or columns}
+    compact = TableRegressor(epochs=3).fit(table, prices).model_.parameters
+    monkeypatch.setattr(_table_estimators, "CompactLinear", lambda features, _: Linear(features))
+    whole = TableRegressor(epochs=3).fit(table, prices).model_.parameters
+    for name in whole:
+        np.testing.assert_array_equal(compact[name], whole[name])

@@ -72,6 +72,10 @@ class Member:
     def prepare(self, samples: Samples) -> None:
         """Look at the rows that it is about to be trained on."""
 
+    def finished(self, trained: Parameters) -> tuple["Member", dict[str, NDArray[Any]]]:
+        """Return the member that predicts once training is over, and its values."""
+        return self, {name: trained[name] for name in trained}
+
 
 class Ensemble(NamedTuple):
     """The outputs are `bias` and the sum of those of the members, each times its weight."""
@@ -119,11 +123,12 @@ def fit(
             weights, bias = _weigh(found, np.vstack(labels), loss)
             if shift is not None:
                 bias = bias + shift(np.tensordot(weights, found, 1) + bias)
-    ensemble = Ensemble(members, weights, bias.tolist())
+    finished = [one.finished(trained) for one, (trained, _) in zip(members, results, strict=True)]
+    ensemble = Ensemble([member for member, _ in finished], weights, bias.tolist())
     with scope():
         outputs = ensemble.outputs()
         values = parameters.create(outputs)
-        for trained, _ in results:
+        for _, trained in finished:
             for name in trained:
                 values[name] = trained[name]
         return ensemble, Model(outputs, values)

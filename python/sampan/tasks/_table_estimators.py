@@ -27,7 +27,7 @@ from sampan.tasks._report import Errors
 from sampan.tasks._samples import Columns, InMemory, OnDisk, Samples, joined
 from sampan.tasks._table_file import TableFile, reader_options_explained
 from sampan.tasks._table_labels import Classes, Quantities
-from sampan.tasks._table_networks import ONLINE_RATE, Deep, Linear, adagrad
+from sampan.tasks._table_networks import ONLINE_RATE, CompactLinear, Deep, Linear, adagrad
 from sampan.trainer import SGD
 
 SAMPLE_BYTES = 32 << 20  # of the rows that scales are taken from. A larger file trains from disk
@@ -122,13 +122,15 @@ class _TableEstimator(Estimator):
             self._who, sample, kinds, total, len(loss.baseline), self.decimal, self.date_order
         )
         is_large = is_streamed and len(sample) < total
-        with _stored(_encoded(blocks, features, labels), is_large, settings.seed) as samples:
+        used = np.zeros(features.buckets, bool)
+        encoded = _marking(used, _encoded(blocks, features, labels))
+        with _stored(encoded, is_large, settings.seed) as samples:
             if len(samples) != total:
                 raise DataError(
                     f"{self._who}: the table had {total:,} rows, and then {len(samples):,}; it "
                     "must give the same rows each time that it is read"
                 )
-            members = [Linear(features), Deep(features)]
+            members = [CompactLinear(features, used), Deep(features)]
             ensemble, model = _ensemble.fit(members, samples, loss, settings)
         self._fit, self._session = _Fit(features, labels, ensemble, model), None
 
@@ -390,6 +392,13 @@ def _encoded(blocks: _Blocks, features: Features, labels: Any) -> Iterator[Colum
         _need_label_for_each(features.who, len(table), len(column))
         for block in features.blocks(table):
             yield block | {"labels": column[start : (start := start + len(block["numbers"]))]}
+
+
+def _marking(used: NDArray[np.bool_], blocks: Iterable[Columns]) -> Iterator[Columns]:
+    """Yield the blocks, and mark their buckets in `used`."""
+    for block in blocks:
+        used[block["hashed"].values[:, 0].astype(np.int32)] = True
+        yield block
 
 
 @contextlib.contextmanager

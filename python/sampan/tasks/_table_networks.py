@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sampan import activation, data_type, layer, op, optimizer
 from sampan._feed.ragged import Ragged
 from sampan.attr import Param
 from sampan.layer import Layer
+from sampan.parameters import Parameters
 from sampan.tasks._ensemble import Member, Schedule
 from sampan.tasks._features import Features
 from sampan.tasks._samples import Columns
@@ -46,11 +48,11 @@ class Linear(Member):
     name = "linear"
 
     def __init__(self, features: Features) -> None:
-        self._features = features
+        self._features, self._rows = features, features.buckets
 
     def outputs(self, size: int) -> Layer:
         numbers = layer.data("numbers", data_type.dense_vector(self._features.width))
-        hashed = layer.data("hashed", data_type.sparse_float_vector(self._features.buckets))
+        hashed = layer.data("hashed", data_type.sparse_float_vector(self._rows))
         weights = [Param(initial_std=0), Param(initial_std=0, sparse_update=True)]
         return layer.fc([numbers, hashed], size, activation.Linear(), "linear", weights)
 
@@ -62,6 +64,30 @@ class Linear(Member):
 
     def feed(self, batch: Columns) -> Columns:
         return {"numbers": batch["numbers"], "hashed": batch["hashed"]}
+
+
+class CompactLinear(Linear):
+    """Trains `Linear` on only the buckets that are `used`, as all others keep the weight 0.
+
+    Each epoch averages and copies the whole table, and few rows fill very little of it.
+    """
+
+    _TABLE = "_linear.w1"
+
+    def __init__(self, features: Features, used: NDArray[np.bool_]) -> None:
+        super().__init__(features)
+        self._used = np.flatnonzero(used)
+        self._ids, self._rows = np.cumsum(used, dtype=np.int32) - 1, max(len(self._used), 1)
+
+    def feed(self, batch: Columns) -> Columns:
+        return {"numbers": batch["numbers"], "hashed": _renumbered(batch["hashed"], self._ids)}
+
+    def finished(self, trained: Parameters) -> tuple[Member, dict[str, NDArray[Any]]]:
+        _, values = super().finished(trained)
+        compact = values[self._TABLE]
+        values[self._TABLE] = np.zeros((self._features.buckets, compact.shape[1]), compact.dtype)
+        values[self._TABLE][self._used] = compact[: len(self._used)]
+        return Linear(self._features), values
 
 
 class Deep(Member):
@@ -94,7 +120,11 @@ class Deep(Member):
         return _schedule(rows)
 
     def feed(self, batch: Columns) -> Columns:
-        hashed: Ragged = batch["hashed"]
-        entries = hashed.values.copy()
-        entries[:, 0] = self._ids[entries[:, 0].astype(np.int32)]
-        return {"deep_numbers": batch["numbers"], "frequent": Ragged(entries, hashed.offsets)}
+        frequent = _renumbered(batch["hashed"], self._ids)
+        return {"deep_numbers": batch["numbers"], "frequent": frequent}
+
+
+def _renumbered(hashed: Ragged, ids: NDArray[np.int32]) -> Ragged:
+    entries = hashed.values.copy()
+    entries[:, 0] = ids[entries[:, 0].astype(np.int32)]
+    return Ragged(entries, hashed.offsets)
