@@ -43,6 +43,15 @@ def test_the_outputs_are_the_library_s_and_as_documented(serve, estimators, kind
     assert client.predict([]) == []
 
 
+def test_a_row_s_keys_may_be_in_any_letter_case(serve, estimators, kind):
+    client, first = serve(estimators / kind), INPUTS[kind][0]
+    columns = tasks.load(estimators / kind).input_columns_
+    row = first if isinstance(first, dict) else dict.fromkeys(columns, first)
+    capitals = {name.upper(): cell for name, cell in row.items()}
+    exact_wins = {name: {} for name in capitals} | row
+    assert client.predict([capitals, exact_wins]) == client.predict([row, row])
+
+
 def test_an_output_does_not_depend_on_the_other_clients(serve, estimators, kind):
     client, inputs = serve(estimators / kind), INPUTS[kind]
     alone = [client.predict([one]) for one in inputs]
@@ -66,6 +75,12 @@ def test_an_output_does_not_depend_on_the_other_clients(serve, estimators, kind)
         ("TableRegressor", ROW | {"age": "old"}, "'old'"),
         ("TableRegressor", ROW | {"city": {"a": 1}}, "'city'"),
         ("TableRegressor", ROW | {"age": {}}, "inputs[1] has the object {} in the column 'age'"),
+        ("TableRegressor", {"AGE": {}}, "inputs[1] has the object {} in the column 'age'"),
+        (
+            "TextClassifier",
+            {"Text": "a", "TEXT": "b"},
+            "no column 'text', but only ['Text', 'TEXT']",
+        ),
     ],
 )
 def test_a_bad_input_is_named(serve, estimators, kind, bad, cause):

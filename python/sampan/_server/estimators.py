@@ -8,7 +8,7 @@ from sampan._base.checks import show
 from sampan._server.limits import Limits
 from sampan._server.messages import INTEGER, NUMBER, TEXT, Schema, array, record
 from sampan._server.predict import Predictor
-from sampan.tasks._estimator import Estimator
+from sampan.tasks._estimator import Estimator, cells_of
 
 _CATEGORY: Schema = {"type": ["string", "number", "boolean", "null"]}
 _COLUMNS: dict[str, Schema] = {
@@ -49,8 +49,10 @@ class TaskPredictor(Predictor):
     def check(self, inputs: list[Any], limits: Limits) -> None:
         """Refuse an object as a cell, which no kind of column holds."""
         for number, row in enumerate(inputs):
-            for name in self._columns if isinstance(row, dict) else ():
-                if isinstance(cell := row.get(name), dict):
+            if not (isinstance(row, dict) and dict in map(type, row.values())):
+                continue
+            for name, cell in cells_of(row, self._columns).items():
+                if name in self._columns and isinstance(cell, dict):
                     raise HTTPException(
                         400,
                         f"inputs[{number}] has the object {show(cell)} in the column {name!r}, "

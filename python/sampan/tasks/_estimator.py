@@ -1,7 +1,7 @@
 """What all estimators share: their settings, their file, and an output object for each input."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from sampan._base.checks import integer, real, show
@@ -10,6 +10,7 @@ from sampan._errors import ArgumentValueError, DataError, Error
 from sampan._feed.columns import items_of
 from sampan._formats import model_file
 from sampan._model import Model
+from sampan.reader._columns import fold
 
 _Self = TypeVar("_Self", bound="Estimator")
 
@@ -28,6 +29,17 @@ class Settings(NamedTuple):
     batch_size: int | None
     validation: float
     seed: int
+
+
+def cells_of(row: Mapping[Any, Any], columns: Collection[str]) -> Mapping[str, Any]:
+    """Return a row's cells by column. A key in another letter case counts if it is the only one."""
+    if all(name in row for name in columns):
+        return row
+    alike: dict[str, list[Any]] = {}
+    for key in (key for key in row if key not in columns):
+        alike.setdefault(fold(str(key)), []).append(key)
+    keys = {name: [name] if name in row else alike.get(fold(name), []) for name in columns}
+    return {name: row[found[0]] for name, found in keys.items() if len(found) == 1}
 
 
 class Estimator:
@@ -67,8 +79,8 @@ class Estimator:
         """Return a dict that JSON can hold for each input, as `sampan predict` and `serve` do.
 
         Args:
-            inputs: Rows, as dicts that have the `input_columns_`. If there is only one column, the
-                bare values will do.
+            inputs: Rows, as dicts that have the `input_columns_`, in any letter case. If there is
+                only one column, the bare values will do.
             top: How many of the best classes or items to list.
         """
         columns = self.input_columns_
@@ -82,12 +94,13 @@ class Estimator:
                         f"columns {show(list(columns))}"
                     )
                 row = dict.fromkeys(columns, row)
-            for name in (name for name in columns if name not in row):
+            cells = cells_of(row, columns)
+            for name in (name for name in columns if name not in cells):
                 raise DataError(
                     f"{self._who}: input {number} has no column {name!r}, but only "
                     + show(list(row))
                 )
-            rows.append(row)
+            rows.append(cells)
         return self._records({name: [row[name] for row in rows] for name in columns}, top)
 
     @property
