@@ -101,6 +101,18 @@ def test_a_full_queue_gives_503_until_it_has_room(serve, shouter):
     assert client.predict(["b"]) == ["B"]
 
 
+@pytest.mark.parametrize("limit", ["requests", "bytes"])
+def test_rerank_gives_429_for_a_full_queue(serve, encoders, monkeypatch, limit):
+    monkeypatch.setattr(admission, "QUEUED_BODIES", 0)
+    client = serve(encoders / "reranker", queue=0 if limit == "requests" else 1)
+    paths = client.ask("/openapi.json").json["paths"]
+    for path, status in ("/rerank", 429), ("/predict", 503):
+        refused = client.ask(path, {})
+        assert (refused.status, refused.json["error_type"]) == (status, "Overloaded")
+        assert refused.headers["Retry-After"] == "1"
+        assert paths[path]["post"]["responses"].keys() & {"429", "503"} == {str(status)}
+
+
 def test_the_bytes_in_the_queue_are_limited(serve, shouter, monkeypatch):
     monkeypatch.setattr(admission, "QUEUED_BODIES", 1)
     client, body = serve(shouter, body_mb=1), '{"inputs": ["wait"]}'.ljust(600_000)

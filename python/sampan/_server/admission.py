@@ -18,16 +18,19 @@ class Admission:
         self.requests = 0
 
     @contextlib.asynccontextmanager
-    async def body(self, request: Request) -> AsyncIterator[bytearray]:
-        """Give a request's body, and keep its place in the queue until the block ends."""
+    async def body(self, request: Request, overloaded: int) -> AsyncIterator[bytearray]:
+        """Give a request's body, and keep its place in the queue until the block ends.
+
+        If the queue is full, refuse the request with the status `overloaded`.
+        """
         self._check_size(int(request.headers.get("content-length", 0)))
         if self.requests >= self._limits.queue:
-            raise _overloaded(f"{self._limits.queue:,} requests (--max-queue)")
+            raise _full(overloaded, f"{self._limits.queue:,} requests (--max-queue)")
         body = bytearray()
         self.requests += 1
         try:
             try:
-                await asyncio.wait_for(self._read(request, body), BODY_SECONDS)
+                await asyncio.wait_for(self._read(request, body, overloaded), BODY_SECONDS)
             except asyncio.TimeoutError:
                 message = f"the body did not arrive within {BODY_SECONDS:g} seconds"
                 raise HTTPException(408, message, {"Connection": "close"}) from None
@@ -36,11 +39,11 @@ class Admission:
             self.requests -= 1
             self._bytes -= len(body)
 
-    async def _read(self, request: Request, body: bytearray) -> None:
+    async def _read(self, request: Request, body: bytearray, overloaded: int) -> None:
         async for chunk in request.stream():
             self._check_size(len(body) + len(chunk))
             if self._bytes + len(chunk) > QUEUED_BODIES * self._limits.body_bytes:
-                raise _overloaded(f"{QUEUED_BODIES * self._limits.body_mb} MiB of requests")
+                raise _full(overloaded, f"{QUEUED_BODIES * self._limits.body_mb} MiB of requests")
             body += chunk
             self._bytes += len(chunk)
 
@@ -53,6 +56,6 @@ class Admission:
             )
 
 
-def _overloaded(limit: str) -> HTTPException:
+def _full(status: int, limit: str) -> HTTPException:
     message = f"the queue is full, at its limit of {limit}; try again later"
-    return HTTPException(503, message, {"Retry-After": "1"})
+    return HTTPException(status, message, {"Retry-After": "1"})

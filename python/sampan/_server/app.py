@@ -75,7 +75,7 @@ class Service:
     def _post(self, endpoint: Endpoint) -> Route:
         async def handle(request: Request) -> Response:
             try:
-                async with self._admission.body(request) as body:
+                async with self._admission.body(request, endpoint.overloaded) as body:
                     return await _while_connected(request, self._answer(endpoint, body))
             except ClientDisconnect:
                 return Response(status_code=_CLIENT_CLOSED)

@@ -20,6 +20,7 @@ class Endpoint:
     path: str
     arguments: dict[str, Argument]
     response: Schema
+    overloaded = 503  # the status for a full queue
 
     async def answer(self, given: dict[str, Any], run: Run) -> Any:
         """Return the response to arguments whose types have been checked."""

@@ -18,7 +18,7 @@ INTEGER: Schema = {"type": "integer"}
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", list: "array", type(None): "null"}
 # As text-embeddings-inference names them.
-_ERROR_TYPES = {500: "Backend", 503: "Overloaded"}
+_ERROR_TYPES = {429: "Overloaded", 500: "Backend", 503: "Overloaded"}
 
 
 class Argument(NamedTuple):

@@ -10,7 +10,6 @@ from sampan._version import __version__
 _ERRORS = {
     "400": "The request is malformed, or the model refuses an input.",
     "413": "The request is beyond a limit.",
-    "503": "The queue is full.",
     "default": "Any other refusal or failure.",
 }
 
@@ -54,12 +53,13 @@ def _operation(endpoint: Endpoint) -> dict[str, Any]:
         "additionalProperties": False,
     }
     error = _json(error_schema(endpoint.path))
+    errors = _ERRORS | {str(endpoint.overloaded): "The queue is full."}
     return {
         "operationId": endpoint.path.rpartition("/")[2],
         "summary": endpoint.__doc__ or "",
         "requestBody": {"required": True, "content": _json(body)},
         "responses": {"200": _response("Done.", _json(endpoint.response))}
-        | {status: _response(text, error) for status, text in _ERRORS.items()},
+        | {status: _response(text, error) for status, text in sorted(errors.items())},
     }
 
 

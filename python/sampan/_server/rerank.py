@@ -34,6 +34,7 @@ class Rerank(Endpoint):
     """Order texts by how well they answer a query."""
 
     path = "/rerank"
+    overloaded = 429  # as in text-embeddings-inference, where 503 means that the model is broken
     response = array(
         record(index=INTEGER, score=NUMBER, text=TEXT) | {"required": ["index", "score"]}
     )
