@@ -93,7 +93,7 @@ def test_the_cures_are_given_as_flags_that_work(capsys):
     content = "Films, by me\n" + HEADER + BODY + "Total,40\n"
     Path("my.csv").write_bytes(content.encode("gbk"))
     for options, cure in (
-        ([], "name its encoding with --encoding\n"),
+        ([], "name its encoding with --encoding (often cp1252, or gbk for Chinese)\n"),
         (["--encoding", "gbk"], "pass --skip-lines 1\n"),
     ):
         assert cli.main([*OPTIONS, *options]) == 1

@@ -264,7 +264,9 @@ def test_other_files_are_no_encoders(tiny, tmp_path):
     assert_refused(tiny.folder / "model.safetensors", "give its folder")
     x = sampan.layer.data("x", sampan.data_type.dense_vector(1))
     sampan.Model(x, sampan.parameters.create(x)).save(tmp_path / "plain")
-    assert_refused(tmp_path / "plain", "no encoder")
+    assert_refused(tmp_path / "plain", "no encoder; read it with Model.load")
+    sampan.tasks.Tagger(tiny.folder, epochs=1).fit([["a", "b"]], [[0, 1]]).save(tmp_path / "tagger")
+    assert_refused(tmp_path / "tagger", "no encoder; read it with tasks.load")
     load(tiny.folder).save(tmp_path / "saved")
     model = sampan.Model.load(tmp_path / "saved")
     model.metadata["encoder"]["tokenizer"]["json"] = "{"

@@ -240,6 +240,8 @@ def text_lines(
             if len(line) > MAX_LINE:
                 raise FormatError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
             if UNDECODABLE in line:
+                if option:
+                    cure += " (often cp1252, or gbk for Chinese)"
                 raise FormatError(
                     f"{path}, line {number}: has bytes that are not {used.name.upper()}; {cure}"
                 )

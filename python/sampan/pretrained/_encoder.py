@@ -202,7 +202,9 @@ class Encoder:
     @staticmethod
     def _from_model(model: Model, title: str) -> "Encoder":
         if not isinstance(model.metadata, dict) or "encoder" not in model.metadata:
-            raise FormatError(f"{title} holds a model that is no encoder; read it with Model.load")
+            is_task = isinstance(model.metadata, dict) and "task" in model.metadata
+            loader = "tasks.load" if is_task else "Model.load"
+            raise FormatError(f"{title} holds a model that is no encoder; read it with {loader}")
         saved = model.metadata["encoder"]
         if isinstance(saved, dict) and saved.get("version", _FORMAT_VERSION) != _FORMAT_VERSION:
             raise FormatError(f"{title} holds an encoder of a newer version of Sampan")
