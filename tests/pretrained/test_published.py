@@ -49,6 +49,7 @@ def test_a_page_runs_and_prints_what_it_says(page, tmp_path, monkeypatch, capsys
     text = (DOCS / page).read_text(encoding="utf-8")
     program = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     monkeypatch.chdir(tmp_path)
+    Path("passages.txt").write_text("The ferry leaves at six.\n\nRice needs water.\n")
     exec(program, {})
     promised = re.findall(r"^print\(.*\)  # (.*)", program, re.MULTILINE)
     assert capsys.readouterr().out.splitlines() == promised
