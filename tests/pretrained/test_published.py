@@ -1,5 +1,6 @@
 """Published models against results recorded from transformers. They are downloaded by name."""
 
+import gc
 import json
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sampan import _core
 from sampan.pretrained import load
 
 HERE = Path(__file__).parent
@@ -33,6 +35,15 @@ def test_results_alone_and_together(name):
             atol=TOLERANCE * max(row["norm"], 1),
             err_msg=f"{text!a:.50} should have {row['tokens']} tokens",
         )
+
+
+def test_a_model_of_the_hub_takes_less_memory_than_its_file():
+    gc.collect()
+    before = _core.memory_statistics()["live_bytes"]
+    encoder = load("sentence-transformers/all-MiniLM-L6-v2")
+    encoder.embed(["The ferry leaves at dawn."])
+    # Of the file's 91 MB, the word table is 47.
+    assert _core.memory_statistics()["live_bytes"] - before < 60e6
 
 
 def test_spans():

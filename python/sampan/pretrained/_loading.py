@@ -90,7 +90,9 @@ def _from_source(source: Source, precision: str | None) -> Encoder:
     model = _read_model(source, config, weights)
     if precision not in (None, "float32"):
         model = model.with_precision(str(precision))
-        _core.release_cached_buffers()  # the weights as they were read
+    if not source.is_immutable:
+        model._inference._values.leave_files()
+    _core.release_cached_buffers()  # the weights as they were read
     return Encoder(model, config, tokenizer)
 
 
@@ -99,12 +101,13 @@ def _read_model(source: Source, config: Config, weights: Weights) -> Model:
     values = _core.ParameterSet(0)
     values.declare_all(network.core)
     for name, tensor in tensors.items():
+        parameter = f"{PREFIX}.{name}"
         if name == POOLING_WEIGHTS:
-            value = value_of(np.arange(1, config.max_length + 1))
+            values.set(parameter, value_of(np.arange(1, config.max_length + 1)))
         elif name.startswith("module."):
             _, number, own = name.split(".", 2)
-            value = Weights(source, config.modules[int(number)]["path"]).read(own, tensor)
+            of_module = Weights(source, config.modules[int(number)]["path"])
+            of_module.assign(own, tensor, values, parameter)
         else:
-            value = weights.read(name, tensor)
-        values.set(f"{PREFIX}.{name}", value)
+            weights.assign(name, tensor, values, parameter)
     return Model._over(network, values, None)

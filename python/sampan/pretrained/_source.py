@@ -26,6 +26,9 @@ def library(name: str) -> Any:
 class Source:
     """The files in a folder. `title` names the model in messages."""
 
+    # Whether nobody writes to the files, so that weights may be read from them after loading.
+    is_immutable = False
+
     def __init__(self, folder: Path, title: str) -> None:
         self.folder, self.title = folder, title
 
@@ -87,6 +90,8 @@ class HubSource(Source):
 
     With no revision, the commit in the cache serves, so that loading again makes no request.
     """
+
+    is_immutable = True  # the cache names a file after its contents, and only adds or removes it
 
     def __init__(self, name: str, revision: str | None) -> None:
         self._hub, self._errors = library("huggingface_hub"), library("huggingface_hub.errors")

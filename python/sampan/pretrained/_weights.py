@@ -1,28 +1,24 @@
-"""Reads safetensors files into the engine's memory, a block of rows at a time."""
+"""Tells the engine where each tensor lies in a model's safetensors files."""
 
 import json
 import math
+import os
 import posixpath
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from sampan import _core
 from sampan.pretrained._network import Tensor
 from sampan.pretrained._source import Source, library
 
-_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8"}
+_TYPES = _core.ItemType.__members__
 _OLD_ENDINGS = {"gamma": "weight", "beta": "bias"}
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
-# Few enough rows for their transposition to stay in the processor's cache.
-_BLOCK_ROWS = 128
 
 PICKLE_ADVICE = "is a pickle, which could run any code when it is read; convert it to safetensors"
 
 
 class _Entry(NamedTuple):
-    path: Path
+    file: _core.OpenFile
     dtype: str
     shape: tuple[int, ...]
     start: int
@@ -42,24 +38,13 @@ class Weights:
     def __contains__(self, name: str) -> bool:
         return name in self._entries
 
-    def read(self, name: str, tensor: Tensor) -> _core.Value:
-        """Return a tensor's values in the layout of its parameter."""
-        entry = self._checked(name, tensor)
-        value = _core.Value.uninitialised(math.prod(tensor.shape))
-        width = tensor.shape[-1]
-        flat = value.view()
-        rows = flat.reshape(width, -1).T if tensor.transposed else flat.reshape(-1, width)
-        buffer = np.empty((min(_BLOCK_ROWS, len(rows)), width), _TYPES[entry.dtype])
-        with open(entry.path, "rb") as file:
-            file.seek(entry.start)
-            for first in range(0, len(rows), _BLOCK_ROWS):
-                block: Any = buffer[: len(rows) - first]
-                if file.readinto(block) != block.nbytes:
-                    raise self._source.error(f"{entry.path.name} is cut off")
-                if entry.dtype == "BF16":
-                    block = (block.astype(np.uint32) << 16).view(np.float32)
-                rows[first : first + _BLOCK_ROWS] = block
-        return value
+    def assign(self, name: str, tensor: Tensor, values: _core.ParameterSet, parameter: str) -> None:
+        """Give a parameter the values of a tensor, which stay in the file until they are needed."""
+        file, dtype, shape, start = self._checked(name, tensor)
+        rows, width = math.prod(shape[:-1]), shape[-1]
+        _core.set_in_file(
+            values, parameter, file, start, _TYPES[dtype], rows, width, tensor.transposed
+        )
 
     def _checked(self, name: str, tensor: Tensor) -> _Entry:
         title = f"the tensor {posixpath.join(self._folder, name)!r}"
@@ -92,6 +77,7 @@ class Weights:
     def _index(self, name: str) -> dict[str, _Entry]:
         """The library verifies a file, but has no bfloat16 for NumPy and copies whole tensors."""
         path, safetensors = self._source.need(name), library("safetensors")
+        held = _core.OpenFile(os.fsencode(path))
         with open(path, "rb") as file:
             start = file.read(8)
             try:
@@ -102,7 +88,7 @@ class Weights:
             header = json.loads(file.read(length))
         header.pop("__metadata__", None)
         return {
-            key: _Entry(path, one["dtype"], (*one["shape"],), 8 + length + one["data_offsets"][0])
+            key: _Entry(held, one["dtype"], (*one["shape"],), 8 + length + one["data_offsets"][0])
             for key, one in header.items()
         }
 

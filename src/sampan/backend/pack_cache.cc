@@ -1,5 +1,6 @@
 #include "sampan/backend/pack_cache.h"
 
+#include <memory>
 #include <utility>
 
 namespace sampan {
@@ -11,13 +12,19 @@ PackCache::~PackCache() {
 Array<Real> PackCache::get(PackCache* cache, const Backend& backend, std::vector<Index> recipe,
                            FunctionRef<Array<Real>()> make) {
   if (cache == nullptr) return make();
-  for (const Entry* entry = cache->newest_; entry != nullptr; entry = entry->next) {
-    if (entry->backend == &backend && entry->recipe == recipe) return entry->packed;
+  const auto find = [&](const Entry* entry) {
+    while (entry != nullptr && (entry->backend != &backend || entry->recipe != recipe))
+      entry = entry->next;
+    return entry;
+  };
+  if (const Entry* found = find(cache->newest_)) return found->packed;
+  auto added = std::make_unique<Entry>(Entry{&backend, recipe, make(), cache->newest_});
+  // Threads that met an empty cache together keep one copy between them.
+  while (find(added->next) == nullptr) {
+    if (cache->newest_.compare_exchange_weak(added->next, added.get()))
+      return added.release()->packed;
   }
-  auto* added = new Entry{&backend, std::move(recipe), make(), cache->newest_};
-  while (!cache->newest_.compare_exchange_weak(added->next, added)) {
-  }
-  return added->packed;
+  return find(added->next)->packed;
 }
 
 }  // namespace sampan

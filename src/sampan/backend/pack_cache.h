@@ -13,7 +13,7 @@ namespace sampan {
 class PackCache {
  public:
   // A recipe begins with one of these, and goes on with all that the packed form depends on.
-  enum Use : Index { kMatmul, kConvolution, kWinograd, kChannelsLast };
+  enum Use : Index { kMatmul, kConvolution, kWinograd, kChannelsLast, kMatmulFromFile };
 
   ~PackCache();
 

@@ -33,6 +33,25 @@ void check_name(const std::string& path) {
   if (path.find('\0') != std::string::npos) throw FileError(EINVAL, path);
 }
 
+int open_regular(const std::string& path, struct stat& status) {
+  check_name(path);
+  // Without O_NONBLOCK, opening a named pipe would wait for its writer.
+  const int descriptor =
+      uninterrupted([&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); });
+  if (descriptor < 0) throw FileError(errno, path);
+  if (const int code = fstat(descriptor, &status) == 0 ? irregularity(status) : errno) {
+    close(descriptor);
+    throw FileError(code, path);
+  }
+  return descriptor;
+}
+
+// In nanoseconds, of which only equality counts.
+std::int64_t modified(const struct stat& status) {
+  return static_cast<std::int64_t>(
+      (static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000) + status.st_mtim.tv_nsec);
+}
+
 }  // namespace
 
 FileError::FileError(int code, const std::string& path)
@@ -41,16 +60,8 @@ FileError::FileError(int code, const std::string& path)
       path_(path) {}
 
 ByteSource ByteSource::open(const std::string& path) {
-  check_name(path);
-  // Without O_NONBLOCK, opening a named pipe would wait for its writer.
-  const int descriptor =
-      uninterrupted([&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); });
-  if (descriptor < 0) throw FileError(errno, path);
   struct stat status = {};
-  if (const int code = fstat(descriptor, &status) == 0 ? irregularity(status) : errno) {
-    close(descriptor);
-    throw FileError(code, path);
-  }
+  const int descriptor = open_regular(path, status);
   return {descriptor, path, {}, static_cast<std::size_t>(status.st_size)};
 }
 
@@ -77,6 +88,37 @@ void ByteSource::read(char* target, std::size_t count) {
 void ByteSource::refuse(std::string_view problem) const {
   throw FormatError(descriptor_ < 0 ? text("the data ", problem)
                                     : text("the file '", path_, "' ", problem));
+}
+
+OpenFile::OpenFile(std::string path) : path_(std::move(path)) {
+  struct stat status = {};
+  descriptor_ = open_regular(path_, status);
+  size_ = status.st_size;
+  modified_ = modified(status);
+}
+
+OpenFile::~OpenFile() { close(descriptor_); }
+
+void OpenFile::read(std::size_t offset, char* target, std::size_t count) const {
+  for (std::size_t done = 0; done < count;) {
+    const ssize_t got = uninterrupted([&] {
+      return pread(descriptor_, target + done, count - done, static_cast<off_t>(offset + done));
+    });
+    if (got < 0) throw FileError(errno, path_);
+    if (got == 0) refuse_changed();
+    done += got;
+  }
+}
+
+void OpenFile::check_unchanged() const {
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0) throw FileError(errno, path_);
+  if (status.st_size != size_ || modified(status) != modified_) refuse_changed();
+}
+
+void OpenFile::refuse_changed() const {
+  throw FormatError(
+      text("the file '", path_, "' was overwritten while it was in use; load the model again"));
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -45,6 +46,28 @@ class ByteSource {
   std::string path_;
   std::string_view bytes_;
   std::size_t remaining_;
+};
+
+// A regular file that any thread may read at any place, even after it is renamed or removed.
+class OpenFile {
+ public:
+  explicit OpenFile(std::string path);
+  ~OpenFile();
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+
+  // Reads exactly `count` bytes, or throws FormatError.
+  void read(std::size_t offset, char* target, std::size_t count) const;
+  // Throws FormatError if it was written after it was opened. What was read before is then void.
+  void check_unchanged() const;
+
+ private:
+  [[noreturn]] void refuse_changed() const;
+
+  std::string path_;
+  int descriptor_ = -1;
+  std::int64_t size_ = 0;
+  std::int64_t modified_ = 0;
 };
 
 // A new file that takes the place of `path` at commit(), whole and synced, or not at all. Until

@@ -50,6 +50,25 @@ void bind_files(nb::module_& module) {
       },
       nb::arg("start"), nb::arg("quoted_name") = "", nb::arg("size") = nb::none());
 
+  // The engine shares the inner pointer, which it can drop without Python's lock.
+  struct SharedFile {
+    std::shared_ptr<const OpenFile> file;
+  };
+  nb::class_<SharedFile>(module, "OpenFile")
+      .def("__init__", [](SharedFile* self, const nb::bytes& path) {
+        new (self) SharedFile{std::make_shared<const OpenFile>(std::string(view(path)))};
+      });
+  nb::enum_<FileTensor::Type>(module, "ItemType")
+      .value("F16", FileTensor::Type::kFloat16)
+      .value("BF16", FileTensor::Type::kBfloat16)
+      .value("F32", FileTensor::Type::kFloat32)
+      .value("F64", FileTensor::Type::kFloat64);
+  module.def("set_in_file", [](ParameterSet& parameters, const std::string& name,
+                               const SharedFile& shared, std::size_t start, FileTensor::Type type,
+                               Index rows, Index width, bool transposed) {
+    parameters.set_in_file(name, {shared.file, {start, type, rows, width, transposed}});
+  });
+
   nb::enum_<FileKind>(module, "FileKind")
       .value("model", FileKind::kModel)
       .value("parameters", FileKind::kParameters)

@@ -279,6 +279,7 @@ void bind_runtime(nb::module_& module) {
           [](ParameterSet& set, const std::string& name, const std::vector<Index>& dims,
              const Value& value) { set.resize(name, dims, value.reals); },
           Unlocked())
+      .def("leave_files", &ParameterSet::leave_files, Unlocked())
       .def("version", &ParameterSet::version, Unlocked())
       .def(
           "precision", [](const ParameterSet& set) { return name_of(precision_of(set)); },

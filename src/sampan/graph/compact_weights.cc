@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "sampan/backend/accelerator.h"
+#include "sampan/backend/pack_cache.h"
 #include "sampan/base/error.h"
 #include "sampan/base/thread_pool.h"
+#include "sampan/graph/file_tensor.h"
 
 namespace sampan {
 namespace {
@@ -106,9 +108,25 @@ WeightView CompactWeights::view(int block) const {
 
 WeightView weight_view(const Value& parameter, std::span<const WeightBlock> blocks, int number) {
   if (parameter.compact) return parameter.compact->view(number);
-  const Real* data = parameter.row(0);
-  for (const WeightBlock& earlier : blocks.first(number)) data += earlier.size();
-  return {data, blocks[number].inner, blocks[number].columns, blocks[number].transposed};
+  WeightView view{nullptr, blocks[number].inner, blocks[number].columns, blocks[number].transposed};
+  if (parameter.provider) return view;
+  view.data = parameter.row(0);
+  for (const WeightBlock& earlier : blocks.first(number)) view.data += earlier.size();
+  return view;
+}
+
+Array<Real> packed_weights(const Backend& backend, const Value& parameter,
+                           std::span<const WeightBlock> blocks, int number) {
+  const WeightView view = weight_view(parameter, blocks, number);
+  const FileTensor* const in_file = FileTensor::of(parameter);
+  if (in_file == nullptr) return backend.matmul->pack(view, parameter.packs.get());
+  return PackCache::get(
+      parameter.packs.get(), backend,
+      {PackCache::kMatmulFromFile, number, view.inner, view.columns, view.transposed ? 1 : 0}, [&] {
+        Value whole = Value::matrix(parameter.rows, parameter.width);
+        whole.reals = in_file->all();
+        return backend.matmul->pack(weight_view(whole, blocks, number), nullptr);
+      });
 }
 
 }  // namespace sampan

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sampan/backend/backend.h"
 #include "sampan/backend/matmul.h"
 #include "sampan/graph/value.h"
 
@@ -43,7 +44,11 @@ struct CompactWeights {
   Array<Real> scales;  // of the integers, for each column of each block
 };
 
-// The matrix `number` of a parameter that holds these, whether it is compact or not.
+// The matrix `number` of a parameter that holds these, whether it is compact or not. Of one that is
+// still in a file, it has only the shape.
 WeightView weight_view(const Value& parameter, std::span<const WeightBlock> blocks, int number);
+// What Matmul::packed points to for that matrix.
+Array<Real> packed_weights(const Backend& backend, const Value& parameter,
+                           std::span<const WeightBlock> blocks, int number);
 
 }  // namespace sampan

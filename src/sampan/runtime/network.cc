@@ -91,8 +91,12 @@ Value fetch(const ParameterSet& parameters, const std::string& name, const Graph
   const bool by_row = found->rows == wanted.rows && wanted.rows > 1 &&
                       is_read_by_row(graph, wanted.value, found->remote);
   Value value;
-  if (found->compact && takes_compact) value = parameters.weights(name);
-  if (!value.compact || value.compact->blocks != matmul_blocks(graph, wanted)) {
+  if ((found->compact || found->in_file) && takes_compact) {
+    const WeightBlocks blocks = matmul_blocks(graph, wanted);
+    if (!blocks.empty()) value = parameters.weights(name);
+    if (value.compact && value.compact->blocks != blocks) value = {};
+  }
+  if (!value.compact && !value.provider) {
     value = by_row ? parameters.table(name) : parameters.value(name);
   }
   value.rows = wanted.rows;
@@ -384,7 +388,7 @@ std::optional<std::string> Network::find_non_finite(const Request& request, cons
   }
   for (const auto& [name, wanted] : compiled.parameters) {
     const Value& held = frame[wanted.value].value;
-    if (!is_finite(held.compact ? parameters.value(name) : held))
+    if (!is_finite(held.compact || FileTensor::of(held) != nullptr ? parameters.value(name) : held))
       return text("parameter '", name, "'");
   }
   std::optional<std::string> first;

@@ -160,7 +160,7 @@ std::optional<ParameterSet::Outline> ParameterSet::outline(const std::string& na
   const Lock lock(found->mutex);
   const StoredParameter& parameter = found->parameter;
   return Outline{parameter.spec.rows(), parameter.spec.width(), parameter.is_remote(),
-                 parameter.compact != nullptr};
+                 parameter.compact != nullptr, parameter.in_file != nullptr};
 }
 
 Value ParameterSet::value(const std::string& name) const {
@@ -209,7 +209,11 @@ Value ParameterSet::table(const std::string& name) const {
       table.provider = std::make_shared<DistantRows>(parameter.values, table.width);
       return table;
     }
-    if (parameter.values.allocated() || parameter.compact ||
+    if (parameter.in_file && parameter.in_file->has_rows_of(table.width)) {
+      table.provider = parameter.in_file;
+      return table;
+    }
+    if (parameter.values.allocated() || parameter.compact || parameter.in_file ||
         parameter.initial->width() != parameter.spec.width()) {
       return parameter.current();
     }
@@ -223,10 +227,11 @@ Value ParameterSet::weights(const std::string& name) const {
     Value weights = Value::matrix(parameter.spec.rows(), parameter.spec.width());
     parameter.start_cache();
     weights.compact = parameter.compact;
+    weights.provider = parameter.in_file;
     weights.packs = parameter.packs;
     return weights;
   });
-  return found.compact ? found : value(name);
+  return found.compact || found.provider ? found : value(name);
 }
 
 std::shared_ptr<const CompactWeights> ParameterSet::compact(const std::string& name) const {
@@ -242,6 +247,27 @@ void ParameterSet::set_compact(const std::string& name, CompactWeights weights) 
     parameter.compact = std::move(held);
     parameter.start_version();
   });
+}
+
+void ParameterSet::set_in_file(const std::string& name, FileTensor tensor) {
+  auto held = std::make_shared<const FileTensor>(std::move(tensor));
+  state_->with(name, [&](StoredParameter& parameter) {
+    expect(held->size() == parameter.spec.size() && !parameter.remote,
+           "a tensor in a file has the size of its parameter, which is local");
+    parameter.values = {};
+    parameter.compact = nullptr;
+    parameter.start_version();
+    parameter.in_file = std::move(held);
+  });
+}
+
+void ParameterSet::leave_files() {
+  const HostScope host;
+  for (const std::string& name : names()) {
+    state_->with(name, [](StoredParameter& parameter) {
+      if (parameter.in_file) parameter.current();
+    });
+  }
 }
 
 void ParameterSet::set(const std::string& name, Array<Real> values) {
@@ -292,7 +318,7 @@ bool ParameterSet::is_remote(const std::string& name) const {
 ParameterSet::Origin ParameterSet::origin(const std::string& name) const {
   return state_->with(name, [&](const StoredParameter& parameter) {
     const bool untouched = !parameter.values.allocated() && !parameter.remote &&
-                           !parameter.compact &&
+                           !parameter.compact && !parameter.in_file &&
                            parameter.first_spec.width() == parameter.spec.width();
     return Origin{state_->seed, parameter.first_spec, untouched};
   });
@@ -321,7 +347,7 @@ std::shared_ptr<ParameterSet> ParameterSet::snapshot() const {
   copy->state_->names = names();
   for (const std::string& name : copy->state_->names) {
     copy->state_->slots[name].parameter = state_->with(name, [](StoredParameter& parameter) {
-      if (parameter.values.allocated() || parameter.compact)
+      if (parameter.values.allocated() || parameter.compact || parameter.in_file)
         parameter.start_cache();  // for both sets to share
       return parameter;
     });

@@ -9,6 +9,7 @@
 
 #include "sampan/base/function_ref.h"
 #include "sampan/graph/compact_weights.h"
+#include "sampan/graph/file_tensor.h"
 #include "sampan/graph/table_rows.h"
 #include "sampan/graph/value.h"
 #include "sampan/layers/description.h"
@@ -37,6 +38,7 @@ class ParameterSet {
     Index width = 0;
     bool remote = false;
     bool compact = false;
+    bool in_file = false;
   };
   std::optional<Outline> outline(const std::string& name) const;
 
@@ -49,7 +51,7 @@ class ParameterSet {
   Value table(const std::string& name) const;
 
   // The same for one that only matmuls read, on the host. If it is compact, the value has that
-  // form in place of reals.
+  // form in place of reals, and if it is in a file, that as its provider.
   Value weights(const std::string& name) const;
   // Calls take(i, value(*names[i])) for each that lies whole on the host, in less time than single
   // calls would take. Only for a caller on the host; `take` may not use this set.
@@ -66,6 +68,11 @@ class ParameterSet {
   void share(const std::string& name, const Value& value);
   // set() with a compact form, which value() expands. A write makes it whole again.
   void set_compact(const std::string& name, CompactWeights weights);
+  // set() with values that stay in their file: table() and weights() read what they need of them,
+  // and all else reads them for good.
+  void set_in_file(const std::string& name, FileTensor tensor);
+  // Reads all such values for good.
+  void leave_files();
 
   // Drops a table's values, which are now held elsewhere. table() then fetches the rows that are
   // read, and value() all of them, and neither keeps any. A write makes the table local again.

@@ -67,6 +67,7 @@ void StoredParameter::start_cache() {
 void StoredParameter::start_version() {
   packs.reset();
   replicas.clear();
+  in_file.reset();
   ++version;
   ++parameter_changes();
 }
@@ -75,7 +76,9 @@ void StoredParameter::draw() {
   if (values.allocated()) return;
   try {
     const HostScope host;
-    values = initial->all();
+    values = in_file ? in_file->all() : initial->all();
+    in_file.reset();
+    packs.reset();  // what was packed from the file would never be asked for again
   } catch (const MemoryError& error) {
     throw MemoryError(text("parameter '", spec.name, "': ", error.what()));
   }

@@ -7,6 +7,7 @@
 
 #include "sampan/backend/pack_cache.h"
 #include "sampan/graph/compact_weights.h"
+#include "sampan/graph/file_tensor.h"
 #include "sampan/graph/table_rows.h"
 #include "sampan/graph/value.h"
 #include "sampan/layers/description.h"
@@ -34,6 +35,7 @@ struct StoredParameter {
   ParameterSpec first_spec;                  // the one that `initial` follows
   std::shared_ptr<const RowFetcher> remote;  // in place of `initial`, until values are allocated
   std::shared_ptr<const CompactWeights> compact;  // in place of `values`, until they are written
+  std::shared_ptr<const FileTensor> in_file;  // in place of `values`, until they are needed whole
 
   bool is_remote() const { return remote && !values.allocated() && !compact; }
   bool is_here() const;

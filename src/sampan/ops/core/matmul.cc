@@ -65,7 +65,9 @@ void MatmulOp::shape(Call& call) const {
     call.check_aligned(kX, kAddend);
     call.check_width(kAddend, view.columns);
   }
-  call.prepared = {call.backend().matmul->pack(view, call.in(kWeights).packs.get())};
+  const Value& stored = call.in(kWeights);
+  call.prepared = {
+      packed_weights(call.backend(), stored, std::array{block_of(stored.rows, stored.width)}, 0)};
 }
 
 Matmul MatmulOp::describe(const Call& call, Range rows) const {

@@ -168,7 +168,7 @@ class GruBase : public RangeOp {
 
   void pack_weights(Call& call) const {
     const auto pack = [&](int part) {
-      return call.backend().matmul->pack(weights_of(call, part), call.in(kWeights).packs.get());
+      return packed_weights(call.backend(), call.in(kWeights), blocks(), part);
     };
     call.prepared = {pack(kGateWeights), pack(kCandidateWeights)};
   }
