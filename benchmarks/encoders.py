@@ -5,6 +5,7 @@ Run it with the Python that has sampan installed. Exit status 1 means that a goa
 
 import argparse
 import json
+import math
 import os
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import report
-from compare import ENV, run_script
+from compare import ENV, limit_threads, run_script
 from encoder_workloads import BATCH, THREADS, WORKLOADS, Workload
 
 # The wanted ratio of the best peer's time to Sampan's, at the same precision.
@@ -41,7 +42,6 @@ TOLERANCES = {
 
 PEERS = ["ONNX Runtime", "CTranslate2", "OpenVINO", "PyTorch"]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sampan-encoders")
-ENV |= dict.fromkeys(("SAMPAN_NUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"), str(THREADS))
 ENV |= dict.fromkeys(
     ("HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"), "1"
 )
@@ -148,10 +148,10 @@ def compare(name: str, w: Workload, args: argparse.Namespace) -> tuple[dict[str,
             missed.append(f"{name} {system} is wrong")
     if "Sampan" in best and len(best) > 1:
         peer = min(best.keys() - {"Sampan"}, key=best.get)
-        ratio = best[peer] / best["Sampan"]
-        print(f"  {ratio:.2f}x {peer}, goal {GOALS[name]}x")
-        if ratio < GOALS[name]:
-            missed.append(f"{name} {ratio:.2f}x of {GOALS[name]}x")
+        ratio, goal = best[peer] / best["Sampan"], args.goal or GOALS[name]
+        print(f"  {ratio:.2f}x {peer}, goal {goal}x")
+        if ratio < goal:
+            missed.append(f"{name} {ratio:.2f}x of {goal}x")
     return best, missed
 
 
@@ -164,6 +164,9 @@ def main() -> bool:
     parser.add_argument("--llama", metavar="LIBRARY", help="llama_embed.cc, compiled")
     parser.add_argument("--record", action="store_true", help="write the manual's table and chart")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=THREADS, help="for each system")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of texts")
+    parser.add_argument("--goal", type=float, help="replaces each workload's goal")
     parser.add_argument("--peers-only", action="store_true", help="leave Sampan out")
     parser.add_argument(
         "--quick", action="store_true", help="a few texts and one round, to see that it runs"
@@ -175,17 +178,21 @@ def main() -> bool:
     if unknown := set(args.names) - set(WORKLOADS):
         parser.error(f"no workload is called {', '.join(sorted(unknown))}")
     sys.stdout.reconfigure(line_buffering=True)
+    limit_threads(args.threads)
 
     missed, results = [], {}
     for name in args.names or WORKLOADS:
         # The best variant is repeated for `least` seconds.
         w = {**WORKLOADS[name], "cache": args.cache, "llama": args.llama, "least": 1.0}
+        unit = BATCH if w["task"] == "fit" else 1
+        w |= {"threads": args.threads, "count": math.ceil(w["count"] * args.scale / unit) * unit}
         if args.quick:
             w["count"] = BATCH if w["task"] == "fit" else w["count"] // 32 + 1
             w["least"], args.rounds = 0, 1
         results[name.removesuffix("-int8"), w["precision"]], faults = compare(name, w, args)
         missed += faults
     is_standard = args.llama and not (args.names or args.quick or args.peers_only)
+    is_standard = is_standard and (args.threads, args.scale) == (THREADS, 1)
     if args.record and is_standard and not any(m.endswith(("failed", "wrong")) for m in missed):
         report.record_encoders(results)
     elif args.record:

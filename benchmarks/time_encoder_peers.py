@@ -19,7 +19,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 import encoder_workloads as workloads
-from encoder_workloads import THREADS, Text, Workload
+from encoder_workloads import Text, Workload
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 Forward = Callable[[list[Encoding]], np.ndarray]
@@ -76,7 +76,7 @@ def pytorch(w: Workload, streams: int) -> Forward:
 
     @torch.inference_mode()
     def forward(rows: list[Encoding]) -> np.ndarray:
-        torch.set_num_threads(THREADS // streams)  # a setting of the calling thread
+        torch.set_num_threads(w["threads"] // streams)  # a setting of the calling thread
         return model(*map(torch.from_numpy, padded(rows))).numpy()
 
     return forward
@@ -86,7 +86,7 @@ def onnxruntime(w: Workload, streams: int) -> Forward:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
-    options.intra_op_num_threads = THREADS // streams
+    options.intra_op_num_threads = w["threads"] // streams
     path = cached(w, "onnxruntime") / f"{w['precision']}.onnx"
     # On a CPU this fusion is slower than its parts.
     session = ort.InferenceSession(path, options, disabled_optimizers=["SkipLayerNormFusion"])
@@ -99,7 +99,7 @@ def openvino(w: Workload, streams: int) -> Forward:
 
     options = {
         "NUM_STREAMS": streams,
-        "INFERENCE_NUM_THREADS": THREADS,
+        "INFERENCE_NUM_THREADS": w["threads"],
         "ENABLE_HYPER_THREADING": True,
         "INFERENCE_PRECISION_HINT": "f32",  # where it can, it would compute in bfloat16
     }
@@ -128,7 +128,7 @@ def ctranslate2(w: Workload, streams: int) -> Forward:
         str(folder),
         compute_type=w["precision"],
         inter_threads=streams,
-        intra_threads=THREADS // streams,
+        intra_threads=w["threads"] // streams,
     )
     head = dict(np.load(folder / "head.npz"))
 
@@ -162,7 +162,7 @@ def llama(w: Workload, streams: int) -> Forward:
     path = bytes(cached(w, "llama") / f"{w['precision']}.gguf")
     idle: queue.SimpleQueue = queue.SimpleQueue()
     for _ in range(streams):
-        if not (context := library.load(path, THREADS // streams, 8, 8 * 256)):
+        if not (context := library.load(path, w["threads"] // streams, 8, 8 * 256)):
             raise RuntimeError("llama.cpp did not load the model")
         idle.put(ctypes.c_void_p(context))
 
@@ -201,9 +201,11 @@ def batched(
 
 def time_inference(w: Workload, peer: Callable[[Workload, int], Forward]) -> dict[str, Any]:
     small = 8 if w["texts"] == "sentences" else 1  # a long text fills a core by itself
-    variants = {"batch-8": (8, 1), "batch-32": (32, 1), f"streams-{small}": (small, THREADS)}
+    variants = {"batch-8": (8, 1), "batch-32": (32, 1), f"streams-{small}": (small, w["threads"])}
     if peer is llama:  # it attends over a whole batch under a mask, so large ones are slow
-        variants = {f"batch-{small}": (small, 1), f"streams-{small}": (small, THREADS)}
+        variants = {f"batch-{small}": (small, 1), f"streams-{small}": (small, w["threads"])}
+    if w["threads"] == 1 and f"batch-{small}" in variants:  # a single stream is the same
+        del variants[f"streams-{small}"]
     if w["texts"] == "queries":
         variants = {"batch-1": (1, 1)}
     load, calls, infer, times, outputs = cache(partial(peer, w)), workloads.calls(w), {}, {}, {}
@@ -224,7 +226,7 @@ def fit(w: Workload, chunks: int, texts: list[str], labels: list[int]) -> None:
     """Train for one epoch. A batch is padded whole, or in sorted chunks with summed gradients."""
     import torch
 
-    torch.set_num_threads(THREADS)
+    torch.set_num_threads(w["threads"])
     model, rows = torch_model(w).train(), tokenizer(w).encode_batch_fast(texts)
     optimizer, targets = (
         torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True),
