@@ -11,13 +11,12 @@ from sampan._graph.call import Call
 from sampan._graph.describe import Network
 from sampan._graph.display import route
 from sampan._graph.layer import DATA_KINDS, Evaluator, Layer
-from sampan._graph.summary import LayerConfig, ModelConfig
+from sampan._graph.summary import LayerConfig, ModelConfig, with_version
 from sampan.data_type import InputType
 
 __all__ = ["Topology"]
 
 _Nodes = Layer | Evaluator | Sequence[Layer | Evaluator]
-_FORMAT_VERSION = 1
 # The settings of a parameter that an optimizer has too, with their names there.
 _OPTIMIZER_KEYS = {
     "decay_rate": "l2_rate",
@@ -89,8 +88,8 @@ class Topology:
 
     def serialize_for_inference(self, stream: IO[Any]) -> None:
         """Write the structure and input types, without values, for `Inference(fileobj=)`."""
-        text = json.dumps({"version": _FORMAT_VERSION, **self._description()})
-        stream.write(text if isinstance(stream, io.TextIOBase) else text.encode())
+        data = with_version(self._description())
+        stream.write(data.decode() if isinstance(stream, io.TextIOBase) else data)
 
     def _proto_under(self, optimizer: Mapping[str, Any]) -> ModelConfig:
         """Return `proto()`, with an optimizer's settings for the parameters that give none."""

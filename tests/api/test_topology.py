@@ -247,7 +247,9 @@ def test_serializing_round_trips(stream_type):
     stream = stream_type()
     topology.serialize_for_inference(stream)
     loaded = Topology._load(stream.getvalue())
-    assert loaded._description() == json.loads(topology.proto().SerializeToString())
+    assert loaded._description() == topology._description()
+    assert json.loads(stream.getvalue()) == json.loads(topology.proto().SerializeToString())
+    assert json.loads(stream.getvalue())["version"] == 2
     assert loaded.data_type() == topology.data_type()
 
 
@@ -258,7 +260,7 @@ def test_serializing_round_trips(stream_type):
         b"\x80\x02}q",
         b"[]",
         b'{"layers": [3]}',
-        b'{"version": 2}',
+        b'{"version": 3, "layers": [], "inputs": [], "outputs": []}',
         b"[" * 100_000,
         b'{"layers": [], "inputs": [], "outputs": ["absent"]}',
     ],

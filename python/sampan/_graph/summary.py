@@ -1,11 +1,20 @@
 """A description as an object with attributes, which is how classic programs read it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sampan._errors import without_controls
 from sampan._formats.parameter_config import ParameterConfig
 from sampan._graph.display import nested
+
+_FORMAT_VERSION = 2
+
+
+def with_version(description: Mapping[str, Any]) -> bytes:
+    """Return a description to be stored outside a model file, so with a version of its own."""
+    return json.dumps({**description, "version": _FORMAT_VERSION}, default=repr).encode()
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class ModelConfig:
 
     def SerializeToString(self) -> bytes:  # noqa: N802
         """Return the whole description as JSON."""
-        return self._serialized.encode()
+        return with_version(json.loads(self._serialized))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ModelConfig):

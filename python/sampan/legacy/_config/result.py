@@ -1,11 +1,11 @@
 """What `parse_config` returns."""
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from sampan._errors import ArgumentValueError
+from sampan._graph.summary import with_version
 from sampan.legacy._config import settings
 from sampan.legacy._config.network import topology_of
 from sampan.legacy._config.state import State
@@ -69,8 +69,7 @@ class TrainerConfig:
 
     def SerializeToString(self) -> bytes:  # noqa: N802
         """Return the network's description, with the settings and sources as further keys."""
-        whole = {**self._network._description(), **self._sections()}
-        return json.dumps(whole, default=repr).encode()
+        return with_version({**self._network._description(), **self._sections()})
 
     def __repr__(self) -> str:
         lines = [str(self.model_config)]

@@ -62,7 +62,7 @@ class GradientMachine:
 
     def __init__(self, model: ModelConfig) -> None:
         self._model = model
-        self._network = Network(json.loads(model.SerializeToString()))
+        self._network = Network(json.loads(model._serialized))
         description = self._network.description
         self._costs = objective_of(description, self._network.layers)
         self._seed = flags.seed()
