@@ -16,12 +16,14 @@ from sampan.layer._ops import apply, as_layer
 
 __all__ = [
     "abs",
+    "clip",
     "concat",
     "cross_entropy",
     "dropout",
     "erf",
     "exp",
     "log",
+    "log1p",
     "log_softmax",
     "logsumexp",
     "matmul",
@@ -36,6 +38,7 @@ __all__ = [
     "reshape",
     "sigmoid",
     "softmax",
+    "softplus",
     "sqrt",
     "square",
     "stack",
@@ -45,6 +48,19 @@ __all__ = [
     "transpose",
     "where",
 ]
+
+_SOFTRELU_LIMIT = 40  # the engine's softrelu is flat beyond this, on both sides
+# Activations and ops that confine their results, so that training cannot move them freely.
+_CONFINING = {
+    "brelu",
+    "relu",
+    "sequence_softmax",
+    "sigmoid",
+    "softmax",
+    "softsign",
+    "stanh",
+    "tanh",
+}
 
 
 @atomic
@@ -63,6 +79,24 @@ def exp(input: Operand, name: str | None = None) -> Layer:
 def log(input: Operand, name: str | None = None) -> Layer:
     """The natural logarithm of each element."""
     return _classic("log", activation.Log(), input, name)
+
+
+@atomic
+def log1p(input: Operand, name: str | None = None) -> Layer:
+    """ln(1 + x) of each element, which is accurate for tiny x too."""
+    total = apply("add", input, 1)
+    x, rounded = stop_gradient(input), stop_gradient(total)
+    # What rounding took from the sum, times the logarithm's slope. It matters only near 0.
+    correction = where(abs(x) < 1, (x - apply("subtract", rounded, 1)) / rounded, 0)
+    return apply("add", log(total), correction, name=name)
+
+
+@atomic
+def softplus(input: Operand, name: str | None = None) -> Layer:
+    """ln(1 + exp(x)) of each element, without overflow or the limits of `activation.SoftRelu`."""
+    tail = exp(minimum(input, 0))
+    below = where(apply("less", input, -_SOFTRELU_LIMIT), tail, apply("softrelu", input))
+    return where(apply("less", _SOFTRELU_LIMIT, input), input, below, name)
 
 
 def abs(input: Operand, name: str | None = None) -> Layer:
@@ -113,6 +147,21 @@ def maximum(a: Operand, b: Operand, name: str | None = None) -> Layer:
 def minimum(a: Operand, b: Operand, name: str | None = None) -> Layer:
     """The smaller of each pair of elements. Equal ones share the gradient."""
     return apply("minimum", a, b, name=name)
+
+
+@atomic
+def clip(
+    input: Operand,
+    min: "Operand | None" = None,
+    max: "Operand | None" = None,
+    name: str | None = None,
+) -> Layer:
+    """`minimum(maximum(input, min), max)`. One of the bounds may be None."""
+    if max is not None:
+        return minimum(input if min is None else maximum(input, min), max, name)
+    if min is None:
+        raise Call("op.clip").error("give min, max or both")
+    return maximum(input, min, name)
 
 
 def where(condition: Operand, a: Operand, b: Operand, name: str | None = None) -> Layer:
@@ -237,7 +286,8 @@ def cross_entropy(
     """-sum(target * log_softmax(logits)) over the last axis, for use as a cost.
 
     Args:
-        logits: Scores before any softmax.
+        logits: Scores before any softmax. A layer that ends in tanh, as `fc` does by default, or in
+            another function that confines its results, is refused.
         label: An id for each row, or probabilities with the shape of `logits`.
         smoothing: The share of the target that is spread evenly over all classes.
         name: The layer's name.
@@ -245,10 +295,13 @@ def cross_entropy(
     call = Call("op.cross_entropy")
     logits, label = call.layer("logits", logits), call.layer("label", label)
     smoothing = call.real("smoothing", smoothing, 0, 1)
-    if logits.activation is not None and logits.activation.name == "softmax":
-        raise call.error(f"{logits._title()} has a Softmax already; give it act=Linear()")
-    if logits.layer_type == "op.softmax":
-        raise call.error(f"{logits._title()} is a softmax already; give its input as the logits")
+    if logits.activation is not None and logits.activation.name in _CONFINING:
+        raise call.error(
+            f"logits must be free to take any value, but {logits._title()} has a "
+            f"{type(logits.activation).__name__} already; give it act=activation.Linear()"
+        )
+    if (function := logits.layer_type.removeprefix("op.")) in _CONFINING:
+        raise call.error(f"{logits._title()} is a {function} already; give its input as the logits")
     last_name = None if smoothing else name
     if label._row.holds is not Holds.VALUES:
         cost = apply("cross_entropy", logits, label, name=last_name, ids=1)

@@ -23,6 +23,21 @@ def test_an_empty_batch_has_no_gradient(case, seed):
     assert not any(gradient.any() for gradient in gradients.values())
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        op.softplus,
+        lambda x: op.log(op.softplus(x - 50)),
+        lambda x: op.softplus(x + 50),
+        lambda x: op.log1p(4 * x * x - 0.5),
+        lambda x: op.clip(x, -0.1234, layer.parameter(7)),
+    ],
+    ids=["softplus", "softplus far below", "softplus far above", "log1p", "clip"],
+)
+def test_a_composed_function(case, function):
+    case.check(function(case.values(7, SEQUENCES)))
+
+
 def test_functions_of_parameters_alone(case):
     a, b = layer.parameter((2, 3, 4)), layer.parameter((4, 3))
     products = op.concat([a @ b, a @ b[None] @ b.T @ a.transpose(0, 2, 1)], axis=1)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import operator
 import pickle
 
 import numpy as np
@@ -9,8 +10,9 @@ import pytest
 
 import sampan as paddle
 from engine_case import NESTED, SEQUENCES, Case, Stepper, assert_same_results, loss_of
-from random_expressions import BATCHES, RandomExpression
+from random_expressions import BATCHES, LOG1P_POINTS, SOFTPLUS_POINTS, RandomExpression
 from sampan import DataError, ModelError, activation, attr, data_type, layer, op, pooling
+from sampan._graph import numpy_names
 
 
 def given(case, rows):
@@ -186,6 +188,70 @@ def test_soft_labels_and_smoothing(case):
     assert values(case, cost).item() == pytest.approx(-((0.7 * targets + 0.1) * logs).sum())
 
 
+def test_log_probabilities_and_scaled_tanh_are_logits(case):
+    x, label = case.data(3), case.ids(3)
+    capped = 30 * op.tanh(x)
+    costs = [op.cross_entropy(logits, label) for logits in (capped, op.log(op.softmax(capped)))]
+    np.testing.assert_allclose(*(values(case, cost) for cost in costs), 1e-4, 1e-5)
+
+
+ACCURATE = [
+    (op.log1p, np.log1p, lambda x: 1 / (1 + x), LOG1P_POINTS),
+    (
+        op.softplus,
+        lambda x: np.logaddexp(0, x),
+        lambda x: np.exp(-np.logaddexp(0, -x)),
+        SOFTPLUS_POINTS,
+    ),
+]
+
+
+@pytest.mark.parametrize("passes_off", ["", "all"])
+@pytest.mark.parametrize(
+    ("function", "exact", "slope", "points"), ACCURATE, ids=["log1p", "softplus"]
+)
+def test_log1p_and_softplus_are_accurate_everywhere(
+    case, function, exact, slope, points, passes_off
+):
+    x = np.float32([*points, np.inf, -np.inf, -1, -2, np.nan]).astype(float)
+    output = function(given(case, [x]), name="own")
+    found = case.infer(output, case.parameters(output), passes_off)[0]["value"].values
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found[0], exact(x), 1e-6, 1e-37)
+    assert output.name == "own"
+    x = x[: len(points)]
+    np.testing.assert_allclose(gradient_at(Case(), function, x), slope(x), 1e-6, 1e-37)
+
+
+@pytest.mark.parametrize("bounds", [(-1, 2), (None, 0), (0, None), (2, 1), ([0, 1, 2, 3], np.inf)])
+def test_clip_is_numpy_s(case, bounds):
+    rows = np.array([[-3, 0.5, 7, np.nan], [np.inf, -np.inf, 2, 0]])
+    found = values(case, op.clip(given(case, rows), *bounds))
+    np.testing.assert_array_equal(found, np.clip(rows, *bounds))
+
+
+@pytest.mark.parametrize("left", [np.float32(2), np.int64(2), np.array([1.0, 2.0])])
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge", "eq", "ne"]
+)
+def test_numpy_s_numbers_and_arrays_may_be_left_operands(case, left, name):
+    rows, function = np.array([[1.0, 2.0], [3.0, 0.5]]), getattr(operator, name)
+    found = values(case, function(left, given(case, rows)))
+    np.testing.assert_allclose(found, function(np.asarray(left), rows).astype(float), 1e-5)
+
+
+def test_an_array_joins_masks_and_multiplies_matrices_from_the_left(case):
+    x, mask = given(case, [[0, 1, 0, 1]]), np.array([False, False, True, True])
+    assert values(case, mask & x).tolist() == [[0, 0, 0, 1]]
+    assert values(case, mask | x).tolist() == [[0, 1, 1, 1]]
+    assert values(case, np.ones((1, 2)) @ x.reshape(-1, 2, 2)).tolist() == [[0, 2]]
+    assert (np.float32(2) * x).layer_type == (2 * x).layer_type
+
+
+def test_the_functions_that_errors_name_exist():
+    assert set(numpy_names.FUNCTIONS.values()) <= set(op.__all__)
+
+
 def test_nan_passes_through_maxima(case):
     x = given(case, [[np.nan, 1.0], [1.0, np.nan]])
     for output in (op.maximum(x[:, 0], x[:, 1]), op.minimum(x[:, 0], x[:, 1]), x.max(axis=1)):
@@ -302,8 +368,21 @@ BAD = [
     (lambda d: op.cross_entropy(d.x, d.cube), "label has the shape"),
     (lambda d: op.cross_entropy(op.softmax(d.x), d.ids), "Softmax already"),
     (lambda d: op.cross_entropy(op.softmax(d.x / 2), d.ids), "softmax already"),
+    (lambda d: op.cross_entropy(layer.fc(d.x, 12), d.ids), r"Tanh already.*activation.Linear\(\)"),
+    (lambda d: op.cross_entropy(layer.batch_norm(d.x), d.ids), "Relu already"),
+    (lambda d: op.cross_entropy(op.sigmoid(d.x / 2), d.x), "sigmoid already"),
     (lambda d: op.stack([d.x, d.x], 0), "op.stack.*in front of the rows"),
-    (lambda d: np.dot(d.x, d.x), "numpy.dot.*sampan.op"),
+    (lambda d: np.dot(d.x, d.x), "numpy.dot.*use the operator @"),
+    (lambda d: np.maximum(d.x, 0), "numpy.maximum.*use sampan.op.maximum"),
+    (lambda d: np.minimum(0, d.x), "numpy.minimum.*use sampan.op.minimum"),
+    (lambda d: np.abs(d.x), "numpy.absolute.*use sampan.op.abs"),
+    (lambda d: np.clip(d.x, 0, 1), "numpy.clip.*use sampan.op.clip"),
+    (lambda d: np.power(d.x, 2), r"numpy.power.*use the operator \*\*"),
+    (lambda d: np.sin(d.x), "numpy.sin.*functions of sampan.op"),
+    (lambda d: np.add.reduce(d.x), "numpy.add.reduce.*functions of sampan.op"),
+    (lambda d: np.add(1, d.x, out=np.ones(12)), "numpy.add.*has no numbers"),
+    (lambda d: np.ma.masked_equal(np.arange(12), 3) * d.x, "masked value"),
+    (lambda d: op.clip(d.x), "op.clip.*give min, max or both"),
     (lambda d: np.argmax(d.x), "numpy.argmax.*sampan.op"),
     (lambda d: np.average(d.x), "numpy.average.*sampan.op"),
     (lambda d: np.sum(d.x, axis=1), "numpy.sum.*sampan.op"),

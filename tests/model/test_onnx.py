@@ -10,7 +10,7 @@ import pytest
 import sampan
 from engine_case import Case
 from onnx_runs import assert_agree, session_of
-from random_expressions import BATCHES, RandomExpression
+from random_expressions import BATCHES, LOG1P_POINTS, SOFTPLUS_POINTS, RandomExpression
 from sampan import _core, activation, data_type, layer, networks, op
 from sampan._onnx import elementwise, graph
 
@@ -105,6 +105,22 @@ def test_a_random_expression(seed, batch, tmp_path):
     feeding = {name: column for column, name in enumerate(case.columns)}
     session = session_of(model, tmp_path / "model.onnx")
     assert_agree(model, session, case.samples, feeding, spare=seed % 2)
+
+
+@pytest.mark.parametrize(
+    ("function", "exact", "points"),
+    [
+        (op.log1p, np.log1p, LOG1P_POINTS),
+        (op.softplus, lambda x: np.logaddexp(0, x), SOFTPLUS_POINTS),
+        (lambda x: op.clip(x, -1, 2), lambda x: x.clip(-1, 2), SOFTPLUS_POINTS),
+    ],
+    ids=["log1p", "softplus", "clip"],
+)
+def test_composed_functions_keep_their_accuracy(function, exact, points, tmp_path):
+    model = model_of(function(layer.data("x", data_type.dense_vector(len(points)))))
+    x = np.float32([points])
+    (found,) = session_of(model, tmp_path / "model.onnx").run(None, {"x": x})
+    np.testing.assert_allclose(found, exact(x.astype(float)), 1e-6, 1e-37)
 
 
 def test_every_activation_of_the_engine_has_a_rule():

@@ -8,9 +8,9 @@ from sampan import activation, attr, layer, networks, op, pooling
 from soak.stacks import RandomStack
 
 UNARY = (op.abs, op.erf, op.exp, op.relu, op.sigmoid, op.square, op.stop_gradient, op.tanh)
-UNARY += (abs, operator.neg, operator.pos)
-ON_POSITIVES = (op.log, op.reciprocal, op.sqrt)
-BINARY = (operator.add, operator.sub, operator.mul, op.maximum, op.minimum)
+UNARY += (abs, operator.neg, operator.pos, op.softplus)
+ON_POSITIVES = (op.log, op.log1p, op.reciprocal, op.sqrt)
+BINARY = (operator.add, operator.sub, operator.mul, op.maximum, op.minimum, op.clip)
 ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
 REDUCTIONS = ("sum", "mean", "max", "min")
 

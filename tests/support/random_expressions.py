@@ -13,6 +13,11 @@ FLAT, RAGGED, EMPTY = [None] * 5, [3, 0, 1, 4, 2], [0, 0]
 BATCHES = {"flat": FLAT, "ragged": RAGGED, "empty": EMPTY}
 WIDEST = 200
 
+# Where the plain formulas lose their digits or overflow, and where the functions change branches.
+_MAGNITUDES = np.geomspace(1e-30, 1e30, 241)
+LOG1P_POINTS = [0, -0.999999, *_MAGNITUDES, *-_MAGNITUDES[_MAGNITUDES < 0.9]]
+SOFTPLUS_POINTS = [*np.linspace(-80, 100, 361), *_MAGNITUDES, *-_MAGNITUDES]
+
 
 def _logsumexp(x, axis=-1, keepdims=False):
     return np.log(np.exp(x).sum(axis, keepdims=keepdims))

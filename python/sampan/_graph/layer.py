@@ -11,8 +11,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sampan._base.checks import Checks
-from sampan._errors import ModelError, ModelTypeError, without_controls
+from sampan._errors import ModelError, without_controls
+from sampan._graph import numpy_names
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -93,9 +93,6 @@ class Layer:
         data_type: A data layer's `InputType`, or None. Also called `type`.
     """
 
-    # Makes NumPy numbers leave arithmetic with a layer to the layer.
-    __array_ufunc__ = None
-
     def __init__(self, layer_type: str, name: str, where: str, step: StepScope | None) -> None:
         self.name = name
         self.full_name = name if step is None else f"{name}@{step.full_name}"
@@ -125,6 +122,8 @@ class Layer:
         self._row = RowType()
         # Held here so that unpickling a layer imports them.
         self._operations = OPERATIONS
+        # Makes masked arrays leave arithmetic to the layer. Ufuncs look only at the class.
+        vars(self)["__array_ufunc__"] = None
 
     @property
     def type(self) -> InputType | None:
@@ -209,11 +208,15 @@ class Layer:
         # NumPy would take the layer for one number, so that np.dot(a, b) would be a * b.
         if function.__name__ in ("shape", "ndim"):
             return getattr(self, function.__name__)
-        raise Checks(f"numpy.{function.__name__}").error(
-            f"{self._title()} has no numbers until a batch comes; use its operators and methods, "
-            "such as @ and sum, or the functions of sampan.op",
-            ModelTypeError,
-        )
+        raise numpy_names.refusal(function.__name__, self._title())
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: object, **options: object) -> Any:
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        reflected = numpy_names.REFLECTED.get(name)
+        # `array * layer` comes here as np.multiply(array, layer).
+        if reflected and not options and not isinstance(operands[0], Layer):
+            return getattr(self, reflected)(operands[0])
+        raise numpy_names.refusal(name, self._title())
 
     def __add__(self, other: Operand) -> Layer:
         return self._operations["add"](self, other)
