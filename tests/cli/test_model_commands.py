@@ -1,11 +1,13 @@
 """`sampan predict` and `sampan inspect`."""
 
+import codecs
 import gzip
 import io
 import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import sampan as paddle
@@ -51,6 +53,34 @@ def test_predict_reads_lines_and_tables(name, data, options, capsys, monkeypatch
         Path(name).write_bytes(data)
     assert cli.main(["predict", "model", name, *options]) == 0
     assert capsys.readouterr().out == EXPECTED
+
+
+@pytest.mark.parametrize(("output", "delimiter"), [("out.csv", ","), ("out.tsv", "\t")])
+@pytest.mark.parametrize(
+    ("name", "encoding", "options", "marked"),
+    [
+        ("a.csv", "utf-8", [], False),
+        ("a.csv", "utf-8", ["--encoding=UTF8"], False),
+        ("a.csv", "utf-8", ["--encoding=utf-8-sig"], True),
+        ("a.csv", "utf-8-sig", [], True),
+        ("a.csv.gz", "utf-8-sig", [], True),
+        ("-", "utf-8-sig", [], True),
+        ("a.csv", "utf-16", [], True),
+        ("a.csv", "cp1252", ["--encoding=cp1252"], True),
+    ],
+)
+def test_results_have_a_byte_order_mark_unless_the_input_is_plain_utf_8(
+    name, encoding, options, marked, output, delimiter, monkeypatch
+):
+    data = "id,review\n1,zwö\n".encode(encoding)
+    if name == "-":
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    else:
+        Path(name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    assert cli.main(["predict", "model", name, *options, "--output", output]) == 0
+    assert Path(output).read_bytes().startswith(codecs.BOM_UTF8 * marked + b"review")
+    assert pd.read_csv(output, sep=delimiter)["review"].tolist() == ["zwö"]
+    assert list(paddle.reader.table(output, ["review"])()) == [("zwö",)]
 
 
 def test_an_empty_cell_keeps_its_line(capsys):

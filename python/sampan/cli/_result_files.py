@@ -1,6 +1,7 @@
 """Rows of results as CSV, JSON Lines or Parquet. A file appears whole or not at all."""
 
 import argparse
+import codecs
 import contextlib
 import csv
 import io
@@ -43,8 +44,12 @@ def flat(value: Any) -> str:
     return _json(value) if isinstance(value, list | dict) else "" if value is None else str(value)
 
 
-def to_csv(stream: IO[bytes], blocks: Iterable[Columns], delimiter: str = ",") -> None:
-    """Write text that no spreadsheet takes for a formula."""
+def to_csv(
+    stream: IO[bytes], blocks: Iterable[Columns], delimiter: str = ",", marked: bool = False
+) -> None:
+    """Write UTF-8 that no spreadsheet takes for a formula, after a byte-order mark if `marked`."""
+    if marked:
+        stream.write(codecs.BOM_UTF8)
     for number, block in enumerate(blocks):
         rows = [tuple(block)] * (number == 0) + list(zip(*block.values(), strict=True))
         csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(

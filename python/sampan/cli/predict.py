@@ -5,6 +5,7 @@ tabs. A classifier's result is the likeliest class and its probability.
 """
 
 import argparse
+import codecs
 import functools
 import itertools
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sampan import reader, tasks
+from sampan._base import files
 from sampan._errors import ArgumentValueError, FormatError
 from sampan._model import Model
 from sampan.cli import _output, _result_files, _tables, _texts
@@ -21,13 +23,7 @@ from sampan.tasks._estimator import Estimator, Record
 
 __all__: list[str] = []
 
-_WRITERS: dict[str, Writer] = {
-    ".csv": _result_files.to_csv,
-    ".tsv": functools.partial(_result_files.to_csv, delimiter="\t"),
-    ".jsonl": _result_files.to_json_lines,
-    ".ndjson": _result_files.to_json_lines,
-    ".parquet": _result_files.to_parquet,
-}
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class _Block(NamedTuple):
@@ -58,10 +54,31 @@ def run(options: argparse.Namespace) -> None:
         )
     options.keep = list(dict.fromkeys(options.keep))
     reads_rows = isinstance(estimator, tasks.TableClassifier | tasks.TableRegressor)
-    blocks = (_from_table if reads_rows else _from_texts)(estimator, options)
-    if options.output:
-        _result_files.write(options, _WRITERS, [options.model, options.file], map(_merged, blocks))
-        return
+    inputs = [options.model, options.file]
+    with _texts.rereadable(options.file) as options.file:
+        blocks = (_from_table if reads_rows else _from_texts)(estimator, options)
+        if options.output:
+            _result_files.write(options, _writers(options), inputs, map(_merged, blocks))
+        else:
+            _print(blocks)
+
+
+def _writers(options: argparse.Namespace) -> dict[str, Writer]:
+    """Excel reads UTF-8 only after a byte-order mark, which other readers may not expect."""
+    files.check_encoding("--encoding", options.encoding)
+    with files.open_inflated(options.file) as stream:
+        marked = stream.read(3).startswith(_BYTE_ORDER_MARKS)
+    marked |= codecs.lookup(options.encoding or "utf-8").name != "utf-8"
+    return {
+        ".csv": functools.partial(_result_files.to_csv, marked=marked),
+        ".tsv": functools.partial(_result_files.to_csv, delimiter="\t", marked=marked),
+        ".jsonl": _result_files.to_json_lines,
+        ".ndjson": _result_files.to_json_lines,
+        ".parquet": _result_files.to_parquet,
+    }
+
+
+def _print(blocks: Iterator[_Block]) -> None:
     for results, texts, kept in blocks:
         shown = [[_rounded(value, name) for value in cells] for name, cells in results.items()]
         shown += [list(map(_tables.tidy, cells)) for cells in texts.values()]
@@ -91,7 +108,8 @@ def _from_table(estimator: Any, options: argparse.Namespace) -> Iterator[_Block]
     estimator.decimal = options.decimal or estimator.decimal
     estimator.date_order = options.date_order or estimator.date_order
     columns, found = [*kinds, *options.keep], False
-    with _texts.rereadable(options.file) as path, _tables.in_flags():
+    path = options.file
+    with _tables.in_flags():
         tables = estimator._rows_of(path, **reading)
         # A kept column may be an input too, and must stay as it is written.
         written = reader.table(
