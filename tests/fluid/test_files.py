@@ -15,6 +15,7 @@ import sampan
 from fluid.kit import two_layers
 from fluid.recorded import CASES, HERE
 from onnx_runs import assert_agree, session_of
+from sampan._runtime.network import Network
 from sampan.cli import main
 from sampan.legacy.fluid._files import records
 from servers import serving
@@ -153,11 +154,30 @@ def as_samples(feed):
     return list(zip(*columns, strict=True))
 
 
+def assert_has_the_engine_s_levels(model, samples):
+    description = model._network.description
+    levels = description["levels"]
+    records = model._network.layers
+    read = {name for record in records.values() for name in record.get("inputs", ())}
+    assert {records[name]["type"] for name in read - levels.keys()} <= {"recurrent_group"}
+    names = [x["name"] for x in description["layers"] if x["type"] != "recurrent_group"]
+    with_rows = set(description["inputs"])
+    for record in description["layers"]:
+        if with_rows.intersection(record.get("inputs", ())) and record["type"] != "op.from_rows":
+            with_rows.add(record["name"])
+    names = [name for name in names if name in with_rows]
+    network = Network(description | {"outputs": names, "outputs_are_list": True})
+    results = sampan.Model._over(network, model._inference._values, None).predict(samples)
+    found = [len(x.offsets) if isinstance(x, sampan.Ragged) else 0 for x in results]
+    assert dict(zip(names, found, strict=True)) == {name: levels[name] for name in names}
+
+
 def assert_converts(t, folder, exports=True, **options):
     program, feeds, targets = fluid.io.load_inference_model(folder, t.exe, **options)
     feed = t.feed(0, feeds)
     expected = t.exe.run(program, feed, targets)
     model, samples = converted(folder, **options), as_samples(feed)
+    assert_has_the_engine_s_levels(model, samples)
     found = model.predict(samples)
     for own, wanted in zip(found if len(targets) > 1 else [found], expected, strict=True):
         values = own.values if isinstance(own, sampan.Ragged) else own

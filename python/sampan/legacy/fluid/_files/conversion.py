@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sampan import _core
 from sampan._errors import ArgumentValueError, ModelNotImplementedError
 from sampan._model import Model
-from sampan._runtime.network import Network, Record
+from sampan._runtime.network import Network, Record, _all_layers
 from sampan.legacy.fluid._files.folders import read_model
 from sampan.legacy.fluid._lowering.builder import Builder, Form, Symbol, lower
 from sampan.legacy.fluid._lowering.rules import RULES
@@ -50,7 +50,8 @@ def converted(
     description = _without_unused(b.description(list(map(b.name_of, results))))
     description["inputs"] = [name for name in feeds if name in description["inputs"]]
     description["outputs_are_list"] = len(targets) > 1
-    description["levels"] = {y.layer: y.level for y in [*fed.values(), *results]}
+    kept = {layer["name"] for layer in _all_layers(description["layers"])}
+    description["levels"] = {name: level for name, level in b.levels.items() if name in kept}
     for name in description["inputs"]:
         x = fed[name]
         b.records[name]["attrs"] = {"kind": "index" if x.holds_ids else "dense", "level": x.level}

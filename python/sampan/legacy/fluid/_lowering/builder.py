@@ -142,6 +142,7 @@ class Builder:
         self.parameters: dict[str, list[int]] = {}
         # By layer: the table and the row set, for results that are only some rows of a table.
         self.row_writes: dict[str, tuple[str, str]] = {}
+        self.levels: dict[str, int] = {}  # of the layers that are read
         self._forms: dict[str, Form] = {}
         self._engine_dims: dict[str, Shape] = {}
         self._names: dict[str, int] = {}
@@ -194,10 +195,12 @@ class Builder:
             self.records[name]["attrs"] = {"shape": shape}
         elif name in self._forms:
             self._add_data(x, name, "rows")
-        if not with_axes or x.holds_ids or self._engine_dims.get(name) == x.dims:
-            return name
-        attrs = {"shape": [-1] * x.has_rows + list(x.dims)}
-        return self.append("op.reshape", x.width, x.dims, inputs=[name], attrs=attrs)
+        self.levels.setdefault(name, x.level)
+        if with_axes and not x.holds_ids and self._engine_dims.get(name) != x.dims:
+            attrs = {"shape": [-1] * x.has_rows + list(x.dims)}
+            name = self.append("op.reshape", x.width, x.dims, inputs=[name], attrs=attrs)
+            self.levels[name] = x.level
+        return name
 
     # Layers.
 
