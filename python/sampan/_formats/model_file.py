@@ -82,8 +82,8 @@ def _refuse_merged_model(path: str) -> None:
     with open(path, "rb") as file:
         if file.read(17)[8:] == b'{"layers"':
             raise FormatError(
-                f"the file {path!r} is a merged model, which only the C library reads; Model.save "
-                "writes a file that both read"
+                f"the file {path!r} is a merged model, which only the C library reads; Model.save, "
+                "or `sampan convert PASS_FOLDER --config CONFIG`, writes a file that both read"
             )
 
 

@@ -26,7 +26,7 @@ _COMMANDS = {
     "master": "Hand out the data of a fault-tolerant job to its trainers",
     "launch": "Start a training job here or over ssh, or print its Kubernetes manifests",
     "inspect": "Verify a model, a checkpoint or saved parameters, and show what it holds",
-    "convert": "Make a Sampan model file of a saved Fluid model",
+    "convert": "Make a Sampan model file of a saved Fluid model or a trained v1 config",
     "train": "Train, test, check or time the network of a v1 config file",
     "merge_model": "Join a config's network and a model folder in one file",
     "dump_config": "Print the network of a config file",

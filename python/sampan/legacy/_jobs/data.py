@@ -40,7 +40,7 @@ class Data:
         order = description["inputs"]
         self.source = Source(source, order, is_train)
         typed = with_types(description, self.source.types)
-        typed["inputs"] = _read_inputs(description)
+        typed["inputs"] = read_inputs(description)
         self._feeder = Feeder(Network(typed), order)
         self._id_inputs = [
             (name, column, kind.seq_type)
@@ -89,7 +89,7 @@ def _signed(ids: Any, level: int) -> Any:
     return -1 if ids == _NO_ID else ids
 
 
-def _read_inputs(description: Record) -> list[str]:
+def read_inputs(description: Record) -> list[str]:
     """Leave out the inputs that nothing reads: their columns may hold anything."""
     readers = [*_all_layers(description["layers"]), *description["evaluators"]]
     read = {name for reader in readers for name in reader["inputs"]}.union(description["outputs"])

@@ -47,12 +47,13 @@ def load(
     folder: str,
     description: Record,
     values: _core.ParameterSet,
-    strategy: str = "fail",
+    strategy: str | None = None,
     skip: Sequence[str] = (),
 ) -> None:
     """Read a network's parameters from a folder, or from any file that `Parameters.load` reads.
 
     One that is absent is an error, or by `strategy` keeps its initial values ('rand') or is 'zero'.
+    A command that has no flag for the strategy gives None.
     """
     _require_present(folder)
     log.info(f"Loading parameters from {folder}")
@@ -72,9 +73,10 @@ def load(
             found[name] = _core.Value.uninitialised(size)
             found[name].view()[:] = 0
         else:
+            hint = ", or pass --load_missing_parameter_strategy=rand" if strategy else ""
             raise FormatError(
                 f"the model {folder!r} has no parameter {name!r}; name the folder of one pass of "
-                "this network, or pass --load_missing_parameter_strategy=rand"
+                f"this network{hint}"
             )
     for name, value in found.items():  # only now, so that a bad model changes nothing
         values.set(name, value)
