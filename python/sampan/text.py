@@ -11,7 +11,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from sampan._base import files
+from sampan._base import files, unicode
 from sampan._base.checks import whole_number, wrong_type
 from sampan._errors import ArgumentTypeError, ArgumentValueError, DataError
 from sampan._formats import word_vectors
@@ -35,7 +35,8 @@ _SHAPES = regex.compile(
     regex.VERSION1,
 )
 _SHAPE = regex.compile(_SHAPES.pattern.removesuffix("+"), regex.VERSION1)
-_CHARACTER = regex.compile(r"\X")
+# \X alone would count back through a run of flags for each of them.
+_CHARACTER = regex.compile(r"\p{RI}{2}|\X")
 _APOSTROPHE = regex.compile(r"\u2019|(?<=\p{L})\xb4(?=\p{L})")
 # \X is a character as a reader sees it. Scripts that are written without spaces have no words here.
 _UNSPACED = r"\p{Line_Break=SA}\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Bopomofo}"
@@ -53,11 +54,11 @@ def _normalized(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
+    return unicode.normalize("NFKC", text)
 
 
 def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    return unicode.normalize("NFC", text)
 
 
 def _lowered(text: str) -> str:

@@ -1,12 +1,15 @@
 """Tokens and vocabularies."""
 
+import itertools
 import json
+import unicodedata
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sampan._base import unicode
 from sampan._errors import DataError, Error
 from sampan.text import Vocabulary, tokenize
 
@@ -118,3 +121,32 @@ def test_offsets_change_no_token(original, lower, punctuation):
     assert [one[0] for one in found] == tokenize(original, lower=lower, punctuation=punctuation)
     assert all(0 <= start < end <= len(original) for _, start, end in found)
     assert [one[1] for one in found] == sorted(one[1] for one in found)
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFKC"])
+@given(st.text("ae\u0301\u0316\u0344\u0f73\u0903\u09be\u09c7\uff76\uff9e", max_size=30))
+def test_ordering_long_runs_of_marks_changes_no_normal_form(form, text):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(unicode, "LONG_RUN", 2)
+        assert unicode.normalize(form, text) == unicodedata.normalize(form, text)
+
+
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73", "\uff9e\u0301"])
+@pytest.mark.parametrize("offsets", [False, True])
+def test_python_is_given_no_long_run_of_marks_to_sort(monkeypatch, marks, offsets):
+    """It sorts by insertion, which takes seconds for a text that the server accepts."""
+    normalize = unicodedata.normalize
+
+    def checked(form, text):
+        each = "".join(normalize(form.replace("C", "D"), one) for one in text)
+        classes = list(map(unicodedata.combining, each))
+        assert sum(a > b > 0 for a, b in itertools.pairwise(classes)) < 100
+        return normalize(form, text)
+
+    monkeypatch.setattr(unicodedata, "normalize", checked)
+    assert len(tokenize("x" + marks * 500, offsets=offsets)) == 1
+
+
+def test_the_flags_of_a_run_keep_their_places():
+    flag = "\U0001f1e9\U0001f1ea"
+    assert tokenize(flag * 3, offsets=True) == [(flag, n, n + 2) for n in (0, 2, 4)]

@@ -3,12 +3,11 @@
 import argparse
 import contextlib
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sampan._base import files
+from sampan._base import files, unicode
 from sampan._errors import DataError, FormatError
 from sampan.cli._options import at_least
 from sampan.reader import _rows
@@ -95,7 +94,7 @@ def text_of(cell: Any, path: Path | str, column: str) -> str:
             "number"
         )
     # NaN, which differs from itself, is how pandas writes an empty cell.
-    return unicodedata.normalize("NFC", str(cell)) if cell is not None and cell == cell else ""
+    return unicode.normalize("NFC", str(cell)) if cell is not None and cell == cell else ""
 
 
 def tidy(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan._base import files
+from sampan._base import files, unicode
 from sampan._base.extras import require
 from sampan._errors import DataError, FormatError
 from sampan._feed import arrow
@@ -142,7 +142,7 @@ def composed(column: Any) -> Any:
     if is_latin or unicodedata.is_normalized("NFC", data.decode()):
         return column
     texts, positions = arrow.distinct(plain)
-    changed = [text and unicodedata.normalize("NFC", text) for text in texts]
+    changed = [text and unicode.normalize("NFC", text) for text in texts]
     return arrow.from_cells(changed).take(positions).cast(column.type)
 
 

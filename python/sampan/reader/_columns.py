@@ -1,14 +1,14 @@
 """Finding a table's columns by the names that users type."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 
+from sampan._base import unicode
 from sampan._errors import FormatError
 
 
 def fold(name: str) -> str:
     """Return what is left of a name without letter case, Unicode variants and spacing."""
-    plain = unicodedata.normalize("NFKC", name).casefold()
+    plain = unicode.normalize("NFKC", name).casefold()
     return " ".join(plain.replace("_", " ").replace("-", " ").split())
 
 

@@ -1,10 +1,10 @@
 """A table's rows with their numbers converted, one by one. This defines what a file holds."""
 
 import itertools
-import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from sampan._base import unicode
 from sampan._errors import FormatError
 from sampan.reader import _columns, _numbers, _rows
 from sampan.reader._delimited import Row
@@ -42,9 +42,7 @@ class Source(NamedTuple):
                         ) from None
                     cells[i] = value
                 if self.normalize:
-                    cells = [
-                        unicodedata.normalize("NFC", c) if type(c) is str else c for c in cells
-                    ]
+                    cells = [unicode.normalize("NFC", c) if type(c) is str else c for c in cells]
                 yield tuple(
                     cells if missing is None else [missing if c is None else c for c in cells]
                 )

@@ -4,6 +4,8 @@ import unicodedata
 
 import regex
 
+from sampan._base import unicode
+
 _UNSPACED = (
     r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff"
     r"\uf900-\ufaff\U00020000-\U0003ffff"
@@ -21,6 +23,6 @@ _TOKEN = regex.compile(
 
 def words(text: str) -> list[str]:
     """Split a text into lower-case words."""
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\u2019", "'")
+    text = unicode.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\u2019", "'")
     tokens = _TOKEN.findall(text.lower())
     return [token for token in tokens if len(token) > 1 or unicodedata.category(token)[0] != "P"]
