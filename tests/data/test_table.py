@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from sampan import reader
 from sampan._base import files as _files
 from sampan._errors import Error, FormatError
-from sampan.reader import _blocks, _columns
+from sampan.reader import _blocks, _columns, _delimited
 from sampan.reader._source import Source
 
 COLUMNS = ["id", "text", "price"]
@@ -581,3 +581,23 @@ def test_no_byte_of_a_zip_s_index_gives_another_error(tmp_path):
         except FormatError:
             refused += 1
     assert refused > 20
+
+
+@pytest.mark.parametrize("cell", ['x\n","' * 2000, "\n" * 200], ids=["characters", "lines"])
+def test_a_row_of_many_cells_and_lines_has_a_limit(monkeypatch, cell):
+    monkeypatch.setattr(_delimited, "MAX_LINE", 6400)
+    cell = cell.replace("x", "x" * 100)
+    with pytest.raises(FormatError, match=r"line 3: .* a row, 6,400 characters or 100 lines"):
+        list(_delimited.rows(io.StringIO(f'1,2\n"{cell}",1\n'), "", 2, ",", True, False))
+
+
+def test_a_wider_table_is_not_split_into_more_blocks(tmp_path, monkeypatch):
+    """Each block costs some calls for each column."""
+    monkeypatch.setattr(_blocks, "BLOCK_BYTES", 4096)
+    split, widths = _blocks._split, []
+    monkeypatch.setattr(_blocks, "_split", lambda *given: widths.append(given[2]) or split(*given))
+    for width in 256, 1024:
+        names = [f"c{n}" for n in range(width)]
+        (tmp_path / "wide").write_text(",".join(names) + "\n" + ("1," * (width - 1) + "1\n") * 64)
+        assert sum(map(len, reader.table(tmp_path / "wide", names, batch_size=100)())) == 64
+    assert 0 < widths.count(1024) <= widths.count(256) + 1

@@ -3,6 +3,7 @@
 import codecs
 import functools
 import io
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,8 @@ from sampan.reader import _columns, _delimited, _rows
 
 BLOCK_BYTES = 1 << 20
 
+# Each column costs some calls for each block, so a wide table needs larger blocks.
+_COLUMNS_PER_BLOCK, _MOST_JOINED_BLOCKS = 256, 32
 _MOST_PENDING_BYTES = 1 << 20  # of a row that goes on in the next block
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what `str.strip` removes
 _QUOTE, _NEWLINE = b'"\n'
@@ -51,7 +54,8 @@ def columns(
         raise UnusualError
     by_position = dict(zip(positions, types, strict=True))
     is_typed, last = types == [by_position[position] for position in positions], ""
-    for block in _blocks(stream, outline.first_line, layout.quoted is not False):
+    size = BLOCK_BYTES * min(math.ceil(len(wanted) / _COLUMNS_PER_BLOCK), _MOST_JOINED_BLOCKS)
+    for block in _blocks(stream, size, outline.first_line, layout.quoted is not False):
         try:
             text = block.decode()
         except UnicodeDecodeError:
@@ -82,14 +86,14 @@ def _may_have_hexadecimal(block: bytes) -> bool:
     return any(x in block and b"0" + x in block for x in (b"x", b"X"))
 
 
-def _blocks(stream: io.BufferedReader, first_line: int, quoted: bool) -> Iterator[bytes]:
+def _blocks(stream: io.BufferedReader, size: int, first_line: int, quoted: bool) -> Iterator[bytes]:
     """Yield whole rows from a line on, with line feeds as their only line ends."""
     pending, skipped = b"", first_line - 1
     if stream.peek(3).startswith(codecs.BOM_UTF8):
         stream.read(3)
     elif stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise UnusualError
-    while data := stream.read(BLOCK_BYTES) + stream.readline(_MOST_PENDING_BYTES):
+    while data := stream.read(size) + stream.readline(_MOST_PENDING_BYTES):
         if not data.endswith(b"\n"):
             if stream.peek(1):
                 raise UnusualError

@@ -117,10 +117,15 @@ def rows(
     source: list[str] = []  # the current row's lines
 
     def recorded() -> Iterator[str]:
+        size, most_lines = 0, MAX_LINE // 64  # short lines take more memory than their characters
         for line in lines:
+            size = size + len(line) if source else len(line)
             source.append(line)
-            if len(source) > MAX_LINE // 64:  # short lines take more memory than their characters
-                return
+            if size > MAX_LINE or len(source) > most_lines:
+                raise csv.Error(
+                    f"a quote is still open at the limit of a row, {MAX_LINE:,} characters or "
+                    f"{most_lines:,} lines"
+                )
             yield line
 
     try:
