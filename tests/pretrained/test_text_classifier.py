@@ -87,8 +87,8 @@ def test_it_stops_early_on_the_best_weights(tiny, updates, monkeypatch, third, k
     """On 12 rows, 0.9 is within two standard errors of 0.8, but not of 0.7."""
     qualities, seen = iter([(0.5, -2), (0.9, -1), (third, -0.5), *[(0.7, -3)] * 9]), []
 
-    def quality(_, rows, logits):
-        seen.append((rows, logits))
+    def quality(_, rows, logits_of):
+        seen.append((rows, logits_of(rows)))
         return next(qualities)
 
     monkeypatch.setattr(Targets, "quality", quality)
@@ -102,14 +102,14 @@ def test_it_stops_early_on_the_best_weights(tiny, updates, monkeypatch, third, k
 
 def test_quality_is_accuracy_and_then_cost():
     logits = np.log([[0.8, 0.2], [0.6, 0.4]])
-    found = Targets("", ["a", "b"], None).quality(np.arange(2), logits)
+    found = Targets("", ["a", "b"], None).quality(np.arange(2), logits.__getitem__)
     assert found == pytest.approx((0.5, np.log([0.8, 0.4]).mean()))
 
 
 def test_quality_counts_each_class_of_a_set():
     targets, odds = Targets("", [["a", "b"], []], None), np.array([[3, 1 / 4], [1 / 9, 1 / 3]])
     expected = (0.75, np.log([0.75, 0.2, 0.9, 0.75]).mean())
-    assert targets.quality(np.arange(2), np.log(odds)) == pytest.approx(expected)
+    assert targets.quality(np.arange(2), np.log(odds).__getitem__) == pytest.approx(expected)
 
 
 def test_a_rare_class_stays_in_training():

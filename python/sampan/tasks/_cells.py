@@ -32,6 +32,15 @@ def library(part: str = "") -> Any:
     return require(f"pyarrow{part}", "tables", "An estimator for tables")
 
 
+def check_width(who: str, columns: int) -> None:
+    """Refuse a table with no inputs, or with too many."""
+    if not 0 < columns <= MOST_COLUMNS:
+        raise DataError(
+            f"{who}: the table has {columns:,} columns to learn from, but needs from 1 to "
+            f"{MOST_COLUMNS:,}"
+        )
+
+
 def columns_of(who: str, table: Any) -> dict[str, Any]:
     """Return a table's columns by name, each as it is. Those of a matrix are "0", "1" and so on."""
     if (names := names_of(table)) is not None:
@@ -49,6 +58,11 @@ def columns_of(who: str, table: Any) -> dict[str, Any]:
     rows = list(table) if isinstance(table, Iterable) and not isinstance(table, str) else [table]
     if all(isinstance(row, Mapping) for row in rows):
         keys = dict.fromkeys(itertools.chain.from_iterable(rows))
+        if len(keys) > MOST_COLUMNS + 1:  # with the labels. Each key gets a cell in every row
+            raise DataError(
+                f"{who}: the rows have {len(keys):,} different keys, {show(list(keys))}, but a "
+                f"table may have at most {MOST_COLUMNS:,} columns"
+            )
         return {str(key): [row.get(key) for row in rows] for key in keys}
     if not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
         accepted = "a data frame, an Arrow table, a matrix, a dict of columns or a list of rows"

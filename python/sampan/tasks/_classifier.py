@@ -1,6 +1,6 @@
 """What the classifiers of texts and of tables share, given their logits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sampan._errors import DataError
 from sampan.tasks._estimator import Estimator, Record
-from sampan.tasks._labels import probabilities, read_labels
+from sampan.tasks._labels import probabilities, read_labels, rows_at_once
 from sampan.tasks._report import Report
 
 
@@ -28,17 +28,17 @@ class Classifier(Estimator):
 
     def predict_proba(self, inputs: Any) -> NDArray[np.float32]:
         """Return the probability of each of `classes_`, in a row for each input."""
-        return probabilities(self._logits(inputs), self._fitted().multi_label)
+        return np.concatenate(list(self._probabilities(inputs)))
 
     def predict(self, inputs: Any) -> Any:
         """Return an array of the likeliest classes.
 
         After multi-label training, return for each input a list of those above one half.
         """
-        found, classes = self.predict_proba(inputs), self.classes_
+        blocks, classes = self._probabilities(inputs), self.classes_
         if self._fitted().multi_label:
-            return [classes[row].tolist() for row in found > 0.5]
-        return classes[found.argmax(axis=1)]
+            return [classes[row].tolist() for found in blocks for row in found > 0.5]
+        return classes[np.concatenate([found.argmax(axis=1) for found in blocks])]
 
     def score(self, inputs: Any, labels: Iterable[Any]) -> float:
         """Return the accuracy. With lists of labels, an input counts if its whole set is right."""
@@ -53,19 +53,31 @@ class Classifier(Estimator):
             return Report.of_label_sets(expected, predicted)
         return Report.of_classes((row[0] for row in expected), (row[0] for row in predicted))
 
-    def _logits(self, inputs: Any) -> NDArray[Any]:
+    def _logits(self, inputs: Any, most_rows: int) -> Iterator[NDArray[Any]]:
+        """Yield a row for each input, in blocks."""
         raise NotImplementedError
+
+    def _probabilities(self, inputs: Any) -> Iterator[NDArray[Any]]:
+        """Yield at least one block. Those of all inputs and all classes may not fit in memory."""
+        fit = self._fitted()
+        yield np.zeros((0, len(fit.classes)), np.float32)
+        for logits in self._logits(inputs, rows_at_once(len(fit.classes))):
+            yield probabilities(logits, fit.multi_label)
 
     def _ranked(self, inputs: Any, top: int | None) -> list[Record]:
         """Return `label` and `score`, which are lists after multi-label training, and `top`."""
-        fit, found = self._fitted(), self.predict_proba(inputs)
+        classes, blocks = _objects(self._fitted().classes), self._probabilities(inputs)
+        return [one for found in blocks if len(found) for one in self._best(found, classes, top)]
+
+    def _best(self, found: NDArray[Any], classes: NDArray[Any], top: int | None) -> list[Record]:
+        fit = self._fitted()
         order = np.argsort(-found, axis=1, kind="stable")
         chosen = (found > 0.5).sum(axis=1) if fit.multi_label else np.ones(len(found), int)
         order = order[:, : max(chosen.max(initial=0), min(top or 0, len(fit.classes)))]
         scores = np.take_along_axis(found, order, axis=1).tolist()
         records = []
         for labels, row, count in zip(
-            _objects(fit.classes)[order].tolist(), scores, chosen.tolist(), strict=True
+            classes[order].tolist(), scores, chosen.tolist(), strict=True
         ):
             part = slice(count) if fit.multi_label else 0
             record = {"label": labels[part], "score": row[part]}

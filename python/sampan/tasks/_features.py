@@ -117,11 +117,7 @@ class Features:
         date_order: str | None = None,
     ) -> "Features":
         """Fit to some of a table's `total` rows. `kinds` has those that the user has stated."""
-        if not 0 < sample.num_columns <= _cells.MOST_COLUMNS:
-            raise DataError(
-                f"{who}: the table has {sample.num_columns:,} columns to learn from, but needs "
-                f"from 1 to {_cells.MOST_COLUMNS:,}"
-            )
+        _cells.check_width(who, sample.num_columns)
         columns = [Column(one.name, _kind(who, one, kinds.get(one.name))) for one in sample.schema]
         for column in (one for one in columns if one.name not in kinds):
             if arrow.is_text(sample[column.name]):
@@ -185,9 +181,9 @@ class Features:
             chosen[name] = _without_doubt(chosen[name])
         return _cells.table_of(self.who, chosen)
 
-    def blocks(self, table: Any) -> Iterator[Columns]:
+    def blocks(self, table: Any, most_rows: int = _BLOCK_CELLS) -> Iterator[Columns]:
         """Encode an Arrow table of the inputs, in at least one block of rows."""
-        size = max(_BLOCK_CELLS // len(self.columns), 1)
+        size = min(_BLOCK_CELLS // len(self.columns), most_rows)
         size = max(min(size, len(table) * (8 << 20) // max(table.nbytes, 1)), 1)
         for start in range(0, max(len(table), 1), size):
             yield self._encode(table.slice(start, size))

@@ -54,6 +54,10 @@ class _Epoch:
             yield {"ids": self._ids[rows], "targets": self._targets.column(rows)}
 
 
+def _quality(model: Model, ids: Ragged, targets: Targets, held: Rows) -> tuple[float, float]:
+    return targets.quality(held, lambda rows: model.predict({"ids": ids[rows]}))
+
+
 def fine_tune(
     encoder: Encoder,
     ids: Ragged,
@@ -91,7 +95,7 @@ def fine_tune(
             trainer.train(lambda: _Epoch(ids, targets, random.permutation(rows), size))
             if not len(held):
                 continue
-            quality = targets.quality(held, Model(logits, values).predict({"ids": ids[held]}))
+            quality = _quality(Model(logits, values), ids, targets, held)
             # On a few rows the accuracy moves in jumps, so a falling cost counts as progress too.
             idle = 0 if quality > best_quality or -quality[1] < least_cost else idle + 1
             least_cost = min(least_cost, -quality[1])

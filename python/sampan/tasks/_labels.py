@@ -3,7 +3,7 @@
 import contextlib
 import numbers
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ from sampan.tasks._losses import CrossEntropy
 from sampan.tasks._samples import Rows, held_out
 
 Label = str | int
+
+MOST_CLASSES = 10_000  # each step of training takes time for every class
+LOGITS_AT_ONCE = 1 << 21
 
 
 def _is_list(item: object) -> bool:
@@ -79,9 +82,18 @@ def read_labels(who: str, labels: Iterable[Any], training: bool) -> tuple[list[l
 
 def probabilities(logits: NDArray[Any], multi_label: bool) -> NDArray[Any]:
     """Return the sigmoid of each logit, or the softmax of each row."""
-    totals = np.logaddexp(0, logits) if multi_label else np.logaddexp.reduce(logits, 1)[:, None]
-    result: NDArray[Any] = np.exp(logits - totals)
+    result: NDArray[Any]
+    if multi_label:
+        result = np.exp(logits - np.logaddexp(0, logits))
+    else:
+        result = np.exp(logits - logits.max(axis=1, keepdims=True))
+        result /= result.sum(axis=1, keepdims=True)
     return result
+
+
+def rows_at_once(classes: int) -> int:
+    """Return how many samples to predict together."""
+    return max(LOGITS_AT_ONCE // classes, 1)
 
 
 def encode(who: str, labels: Iterable[Any]) -> tuple[list[Any], Ragged, bool]:
@@ -131,6 +143,11 @@ class Targets:
 
     def __init__(self, who: str, labels: Iterable[Any], class_weight: object) -> None:
         self.classes, self.ids, self.multi_label = encode(who, labels)
+        if len(self.classes) > MOST_CLASSES:
+            raise DataError(
+                f"{who}: the labels have {len(self.classes):,} classes, {show(self.classes)}, but "
+                f"may have at most {MOST_CLASSES:,}"
+            )
         if not self.multi_label:
             warn_of_lists(who, self.classes)
         counts = np.bincount(self.ids.values, minlength=len(self.classes))
@@ -150,8 +167,15 @@ class Targets:
         terms = len(rows) * (len(self.classes) if self.multi_label else 1)
         return self.loss.column(self.ids[rows]) / np.float32(terms)
 
-    def quality(self, rows: Rows, logits: NDArray[Any]) -> tuple[float, float]:
+    def quality(self, rows: Rows, logits_of: Callable[[Rows], NDArray[Any]]) -> tuple[float, float]:
         """Return the weighted accuracy and the negated cost: both are higher for a better model."""
+        size = rows_at_once(len(self.classes))
+        parts = np.split(rows, range(size, len(rows), size))
+        found = [self._quality(part, logits_of(part)) for part in parts]
+        accuracy, cost = np.dot([len(part) / len(rows) for part in parts], found).tolist()
+        return accuracy, cost
+
+    def _quality(self, rows: Rows, logits: NDArray[Any]) -> tuple[float, float]:
         if self.multi_label:
             logits = np.stack([np.zeros_like(logits), logits], axis=-1)
         weights = self.column(rows).reshape(logits.shape)

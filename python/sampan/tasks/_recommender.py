@@ -1,5 +1,6 @@
 """`Recommender`."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from sampan import attr, data_type, layer, op, optimizer, parameters, pooling
 from sampan._base.checks import Checks, integer, show
-from sampan._errors import DataError
+from sampan._errors import DataError, warn_once
 from sampan._feed.ragged import Ragged
+from sampan._formats import model_file
 from sampan._formats.stored_json import need, output_size
 from sampan._graph.names import scope
 from sampan._model import Model
@@ -30,6 +32,7 @@ WEIGHT_DECAY = 0.3
 LEAST_LAST_UPDATES = 200  # with nothing held out
 VALIDATED = 4000  # held-out interactions
 SCORES_AT_ONCE = 1 << 23
+MOST_SAVED_BYTES = 100_000_000  # in a model file's header
 SHRINKAGE = 10  # users; the similarity of an item with so many counts half
 
 _WHO = "Recommender"
@@ -81,6 +84,12 @@ class Recommender(Estimator):
         if len(data.items) < 2:
             raise DataError(
                 f"{_WHO}: the only item is {show(data.items.ids[0])}, so there is no choice"
+            )
+        # The header holds the metadata as a string.
+        if (size := len(json.dumps(model_file.to_json(_WHO, data.to_json())))) > MOST_SAVED_BYTES:
+            warn_once(
+                f"{_WHO}: the ids and the users' items take about {size:,} bytes, but a model file "
+                f"holds {MOST_SAVED_BYTES:,}, so save will fail; use integers or shorter ids"
             )
         with scope(), flags.seeded(settings.seed):
             self._fit = _Fit.of(_train(data, settings), data)
@@ -185,7 +194,7 @@ def _train(data: Interactions, settings: Settings) -> Model:
 
     def validate() -> dict[str, float]:
         found = _scores(Model(scores, values), kept[users], count, exclude_seen=True)
-        ranks = ((row >= row[own, None]).sum(1) for row, own in zip(found, wanted, strict=True))
+        ranks = (_ranks(row, own) for row, own in zip(found, wanted, strict=True))
         return {"NDCG": float(np.mean([np.mean(1 / np.log2(1 + own)) for own in ranks]))}
 
     size = settings.batch_size or int(np.clip(len(samples.rows) // 100, 32, 1024))
@@ -267,6 +276,11 @@ def _held_out(
     is_held = np.zeros(len(owners), bool)
     is_held[random.permutation(spare)[: round(fraction * len(owners))]] = True
     return is_held
+
+
+def _ranks(scores: NDArray[Any], items: Rows) -> NDArray[Any]:
+    """Return the items' places, from 1. They take turns, as one user may have thousands."""
+    return np.array([np.count_nonzero(scores >= score) for score in scores[items]])
 
 
 def _scores(

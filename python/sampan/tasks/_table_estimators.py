@@ -23,6 +23,7 @@ from sampan.tasks._classifier import Classifier
 from sampan.tasks._ensemble import Ensemble
 from sampan.tasks._estimator import Estimator, Kind, Record
 from sampan.tasks._features import Features
+from sampan.tasks._labels import rows_at_once
 from sampan.tasks._report import Errors
 from sampan.tasks._samples import Columns, InMemory, OnDisk, Samples, joined
 from sampan.tasks._table_file import TableFile, reader_options_explained
@@ -136,16 +137,21 @@ class _TableEstimator(Estimator):
 
     def _survey(self, blocks: _Blocks, labels: Any, random: np.random.Generator) -> tuple[Any, int]:
         """Count the labels. Return a uniform sample of the rows, and the number of all."""
-        parts, share, total = [], 1.0, 0
+        parts: list[Any] = []
+        share, total, size = 1.0, 0, 0
         for columns, y in blocks():
+            if columns:
+                _cells.check_width(self._who, len(columns))
             table = _cells.table_of(self._who, columns)
             with _naming_rows(total):
                 count = labels.add(y)
             _need_label_for_each(self._who, len(table) if columns else count, count)
             total += count
             parts.append(table if share == 1 else table.filter(random.random(len(table)) < share))
-            while sum(one.nbytes for one in parts) > SAMPLE_BYTES and sum(map(len, parts)) > 1000:
+            size += parts[-1].nbytes
+            while size > SAMPLE_BYTES and sum(map(len, parts)) > 1000:
                 parts, share = [p.filter(random.random(len(p)) < 0.5) for p in parts], share / 2
+                size = sum(one.nbytes for one in parts)
         if not total:
             raise DataError(f"{self._who}: the table has no rows")
         return _cells.concatenated(self._who, parts), total
@@ -207,18 +213,15 @@ class _TableEstimator(Estimator):
         options |= {"missing": None, "decimal": self.decimal, "blank_rows": True}
         return reader.table(path, names, types, batch_size=8192, **options)
 
-    def _outputs(self, table: Any) -> NDArray[Any]:
+    def _outputs(self, table: Any, most_rows: int) -> Iterator[NDArray[Any]]:
         fit: _Fit = self._fitted()
         features = fit.features.reading(self.decimal, self.date_order)
         with reader_options_explained(table):
             if isinstance(table, str | os.PathLike):
                 table = self._rows_of(table)
-            outputs = [
-                fit.model.predict(fit.ensemble.feed(block))
-                for part in (table() if callable(table) else [table])
-                for block in features.blocks(features.select(part))
-            ]
-        return np.vstack([np.zeros((0, len(fit.ensemble.bias)), np.float32), *outputs])
+            for part in table() if callable(table) else [table]:
+                for block in features.blocks(features.select(part), most_rows):
+                    yield fit.model.predict(fit.ensemble.feed(block))
 
     def _export(self) -> tuple[Model, Record]:
         features, labels, ensemble, model = self._fitted()
@@ -312,8 +315,8 @@ class TableClassifier(_TableEstimator, Classifier):
     def _compared(self, inputs: Any, labels: Iterable[Any]) -> tuple[list[Any], list[Any]]:
         return super()._compared(*self._labelled(inputs, labels))
 
-    def _logits(self, inputs: Any) -> NDArray[Any]:
-        return self._outputs(inputs)
+    def _logits(self, inputs: Any, most_rows: int) -> Iterator[NDArray[Any]]:
+        return self._outputs(inputs, most_rows)
 
     def _records(self, columns: Mapping[str, Any], top: int | None) -> list[Record]:
         return self._ranked(columns, top)
@@ -347,7 +350,8 @@ class TableRegressor(_TableEstimator):
     def predict(self, table: Any) -> NDArray[np.float64]:
         """Return a number for each row."""
         labels: Quantities = self._fitted().labels
-        return self._outputs(table)[:, 0].astype(np.float64) * labels.scale + labels.mean
+        outputs = np.vstack([np.zeros((0, 1)), *self._outputs(table, rows_at_once(1))])
+        return outputs[:, 0] * labels.scale + labels.mean
 
     def score(self, table: Any, y: Any) -> float:
         """Return R², which is 1 for exact predictions and 0 for always giving the mean of `y`."""

@@ -49,6 +49,8 @@ class TableFile:
             raise ArgumentValueError(f"{self._path} is not a regular file, so it cannot be reread")
         if columns is None:
             columns = input_names(self._path, [label], **options)
+        if len(columns) > _cells.MOST_COLUMNS + 1:  # the label may be among them
+            _cells.check_width(self._path, len(columns))
         outline = _outline(self._path, [label, *columns], options)
         *others, last = _columns.require([*columns, label], outline.names, self._path)
         others = [i for i in dict.fromkeys(others) if i != last]

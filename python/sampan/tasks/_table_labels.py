@@ -11,9 +11,8 @@ from sampan._base.checks import show
 from sampan._errors import DataError
 from sampan._feed.ragged import Ragged
 from sampan.tasks import _cells, _labels
+from sampan.tasks._labels import MOST_CLASSES
 from sampan.tasks._losses import CrossEntropy, SquaredError
-
-MOST_CLASSES = 10_000
 
 
 @dataclasses.dataclass

@@ -29,6 +29,7 @@ from sampan.tasks._token_features import Random, WordPieces, WordsAndCharacters
 from sampan.trainer import SGD
 
 MOST_TAGS = 1000  # the CRF's time grows with their square
+MOST_SPAN_TYPES = MOST_TAGS // 4  # the CRF has four states for each
 PREDICTED_AT_ONCE = 1000  # sentences
 
 _WHO = "Tagger"
@@ -82,6 +83,11 @@ class Tagger(Estimator):
             raise DataError(
                 f"{_WHO}: the sentences have {len(tag_set.tags):,} different tags, "
                 f"{show(tag_set.tags)}, but must have from 2 to {MOST_TAGS:,}"
+            )
+        if tag_set.scheme and len(types := tag_set.types) > MOST_SPAN_TYPES:
+            raise DataError(
+                f"{_WHO}: the sentences have {len(types):,} types of spans, {show(types)}, but "
+                f"may have at most {MOST_SPAN_TYPES}"
             )
         if stray := stray_tags(tag_set.tags):
             warn_once(

@@ -1,5 +1,6 @@
 """`TextClassifier`."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -90,11 +91,15 @@ class TextClassifier(Classifier):
         """The one column of texts. It has the name of the column that was trained on, if any."""
         return {self._fitted().column: "text"}
 
-    def _logits(self, inputs: Any) -> NDArray[Any]:
+    def _logits(self, inputs: Any, most_rows: int) -> Iterator[NDArray[Any]]:
         fit: _Fit = self._fitted()
         if isinstance(fit.network, Encoder):
-            return fit.network._rows("predict", "logits", inputs, pairs=False)
-        return fit.network.logits(_checked(inputs))
+            yield from (rows for _, rows in fit.network._run("predict", "logits", inputs, False))
+            return
+        texts = _checked(inputs)
+        for first in texts:
+            rest = itertools.islice(texts, most_rows - 1)
+            yield fit.network.logits(itertools.chain([first], rest))
 
     def _records(self, columns: Mapping[str, Any], top: int | None) -> list[Record]:
         (texts,) = columns.values()
