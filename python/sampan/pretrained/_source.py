@@ -12,6 +12,7 @@ from sampan._errors import Error, FormatError, warn_once
 # Every model has one of them at its top, though its modules may lie in folders.
 _FIRST_FILES = ["config.json", "modules.json"]
 _LONGEST_NAME = 255
+LARGEST_TEXT = 256 << 20  # bytes of settings or of a vocabulary, which are read whole
 
 
 class UnavailableError(Error, OSError):
@@ -47,12 +48,19 @@ class Source:
             raise self.error(f"it has no {file}")
         return path
 
+    def read(self, path: Path) -> bytes:
+        """Return the whole of a file of settings or of tokens."""
+        if (size := path.stat().st_size) > LARGEST_TEXT:
+            raise self.error(f"{path.name} has {size:,} bytes, but may have {LARGEST_TEXT:,}")
+        return path.read_bytes()
+
     def json(self, file: str, kind: type = dict, required: bool = False) -> Any:
         """Return a JSON file's contents. One that is absent and not required is empty."""
         if (path := self.need(file) if required else self.find(file)) is None:
             return kind()
+        data = self.read(path)
         try:
-            contents = json.loads(path.read_bytes())
+            contents = json.loads(data)
         except (ValueError, RecursionError) as error:
             raise self.error(f"{file} is cut off or damaged ({error})") from None
         if not isinstance(contents, kind):

@@ -15,6 +15,8 @@ Text = str | tuple[str, str]
 # A chunk ends at either limit, which bounds the memory of its encodings.
 _CHUNK_TEXTS = 2048
 _CHUNK_CHARACTERS = 1 << 19
+# The library tokenises a text whole, at up to 250 bytes a character, and aborts with no memory.
+MOST_CHARACTERS = 1_000_000
 # A text with this many characters for each token of the limit is almost sure to be cut.
 _LONG_CHARACTERS = 8
 
@@ -85,7 +87,7 @@ class Tokenizer:
         if pairs:
             encode = self._encode_pairs
         done = 0
-        for chunk in self._chunks(who, items_of(who, "texts", texts), pairs):
+        for chunk in self._chunks(who, items_of(who, "texts", texts), pairs, offsets):
             try:
                 with _blaming_the_tokenizer(who):
                     encodings = encode(chunk)
@@ -106,7 +108,7 @@ class Tokenizer:
         with _blaming_the_tokenizer(who):
             frame = self._backend.encode(self._prompt.rstrip())
             for start in range(0, len(words), _CHUNK_TEXTS):
-                spaced = [" " + word for word in words[start : start + _CHUNK_TEXTS]]
+                spaced = [self._short(" " + word) for word in words[start : start + _CHUNK_TEXTS]]
                 encodings = self._backend.encode_batch_fast(spaced, add_special_tokens=False)
                 pieces += [encoding.ids for encoding in encodings]
         end = len(frame) - sum(frame.special_tokens_mask[-1:])  # some tokenizers add none
@@ -140,16 +142,33 @@ class Tokenizer:
             half.truncate(limit - 1 - (length < max(lengths)), direction=side)
         return self._backend.post_process(*halves)
 
-    def _chunks(self, who: str, items: Iterator[Any], pairs: bool) -> Iterator[list[Text]]:
+    @property
+    def _cuts_start(self) -> bool:
+        return bool(self._backend.truncation["direction"] == "left")
+
+    def _short(self, text: str, prompt: str = "") -> str:
+        """Return the prompt and the text, less what lies far beyond the limit of tokens."""
+        if len(text) <= MOST_CHARACTERS:
+            return prompt + text
+        return text[-MOST_CHARACTERS:] if self._cuts_start else prompt + text[:MOST_CHARACTERS]
+
+    def _chunks(
+        self, who: str, items: Iterator[Any], pairs: bool, offsets: bool
+    ) -> Iterator[list[Text]]:
         chunk: list[Text] = []
         characters = 0
         for number, item in enumerate(items):
             if isinstance(item, str):
-                chunk.append(self._prompt + item)
+                if offsets and len(item) > MOST_CHARACTERS and self._cuts_start:
+                    raise DataError(  # the offsets would count from the cut
+                        f"{who}: text {number} has {len(item):,} characters, but a model that "
+                        f"keeps the end of a text takes at most {MOST_CHARACTERS:,}"
+                    )
+                chunk.append(self._short(item, self._prompt))
                 characters += len(item)
             else:
                 first, second = _pair(who, number, item, pairs)
-                chunk.append((self._prompt + first, second))
+                chunk.append((self._short(first, self._prompt), self._short(second)))
                 characters += len(first) + len(second)
             if len(chunk) == _CHUNK_TEXTS or characters >= _CHUNK_CHARACTERS:
                 yield chunk

@@ -1,9 +1,9 @@
 """Builds the tokenizer that transformers would build from a model's files."""
 
 import codecs
+import io
 import posixpath
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from sampan._errors import Error, warn_once
@@ -31,9 +31,9 @@ _MOST_PADDING = 1024  # rows of the word table that no token uses
 _TOKEN_OPTIONS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
-def _lines(path: Path) -> list[str]:
+def _lines(data: bytes) -> list[str]:
     """The library's own readers take a byte-order mark for a part of the first line."""
-    with path.open(encoding="utf-8-sig") as file:
+    with io.TextIOWrapper(io.BytesIO(data), "utf-8-sig") as file:
         return [line.rstrip() for line in file]
 
 
@@ -91,12 +91,12 @@ class TokenizerFiles:
     def _from_files(self) -> Any:
         library, source = self._library, self._source
         if path := source.find(self._path("tokenizer.json")):
-            return library.Tokenizer.from_buffer(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+            return library.Tokenizer.from_buffer(source.read(path).removeprefix(codecs.BOM_UTF8))
         if self._kind in _WORDPIECE and (path := source.find(self._path("vocab.txt"))):
-            ids = {token: number for number, token in enumerate(_lines(path))}
+            ids = {token: number for number, token in enumerate(_lines(source.read(path)))}
             model = library.models.WordPiece(ids, unk_token=self._special("unk_token"))
         elif self._kind == "roberta" and source.has(self._path("vocab.json")):
-            lines = _lines(source.need(self._path("merges.txt")))
+            lines = _lines(source.read(source.need(self._path("merges.txt"))))
             merges = [(*line.split(" "),) for line in lines if line and line[:8] != "#version"]
             model = library.models.BPE(self._json("vocab.json"), merges)
         else:
