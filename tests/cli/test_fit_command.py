@@ -12,7 +12,8 @@ import pytest
 
 import sampan
 from sampan import cli, tasks
-from sampan.cli import _texts
+from sampan.cli import _fit_table, _texts
+from sampan.tasks import _table_file
 from tiny_encoders import Tiny
 
 WORDS = {"fine": 5, "fair": 3, "dull": 1}
@@ -250,3 +251,17 @@ def test_embed(run, tmp_path, monkeypatch):
         "embedding": expected.tolist(),
     }
     assert "needs a .parquet" in run(f"embed {folder} a.csv --keep id --output b.npy", 1)
+
+
+def test_sets_of_classes_that_first_occur_late_in_a_file_are_kept(monkeypatch, capsys):
+    monkeypatch.setattr(_fit_table, "_MOST_COUNTED", 3)
+    monkeypatch.setattr(_table_file, "BATCH_CELLS", 1)
+    write_csv("late.csv", ROWS + [row | {"genres": "Crime|Drama"} for row in ROWS])
+    cli.main(["fit", "late.csv", "--label=genres", "--column=size", "--epochs=1", "--output=m"])
+    assert "270 rows to learn from, 30 held out" in capsys.readouterr().out
+
+
+def test_long_texts_are_predicted_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(_texts, "CHARACTERS_AT_ONCE", 1000)
+    rows = iter([_texts.Row("x" * 400, [])] * 7)
+    assert [len(_texts._block(rows)) for _ in range(4)] == [3, 3, 1, 0]

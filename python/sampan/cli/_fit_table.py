@@ -19,7 +19,7 @@ from sampan.tasks._table_file import TableFile
 
 MOST_HELD_OUT = 100_000  # rows, which are held in memory
 
-_MOST_COUNTED = 20_000  # different labels; so many can only be quantities
+_MOST_COUNTED = 20_000  # different labels; so many are quantities, or sets of classes
 
 
 def fit(
@@ -32,7 +32,7 @@ def fit(
     file = TableFile(
         options.file, options.label, columns, verbatim, **_tables.reading_options(options)
     )
-    label, (counts, total) = file.names[-1], _count_labels(file, options)
+    label, (counts, total) = file.names[-1], _count_labels(file, options, _MOST_COUNTED)
     labels = Labels(options.file, label, counts)
     settings = {"text": text or None, "categorical": options.categorical or None}
     settings |= {"epochs": options.epochs, "seed": options.seed}
@@ -46,6 +46,9 @@ def fit(
             file.kinds[label] = "number"
         estimator = TableRegressor(**settings)  # type: ignore[arg-type]
     else:
+        if counts.total() < total and labels.separator(options.separator):
+            counts, _ = _count_labels(file, options, total)
+            labels = Labels(options.file, label, counts)
         classes = labels.classes(options.separator)
         estimator = TableClassifier(class_weight=options.class_weight, **settings)  # type: ignore[arg-type]
     if task is None and (classes is None or all(type(c) is int for c in classes.values())):
@@ -99,12 +102,14 @@ def _label_texts(column: Any) -> tuple[list[str], Any]:
     return arrow.distinct(_cells.texts(column))
 
 
-def _count_labels(file: TableFile, options: argparse.Namespace) -> tuple[Counter[str], int]:
+def _count_labels(
+    file: TableFile, options: argparse.Namespace, most: int
+) -> tuple[Counter[str], int]:
     counts: Counter[str] = Counter()
     total = 0
     for table in file():
         total += len(table)
-        if len(counts) < _MOST_COUNTED:
+        if len(counts) < most:
             try:
                 cells, positions = _label_texts(table[file.names[-1]])
             except ValueError as error:

@@ -54,6 +54,12 @@ class Labels:
             return False  # as in a set of intents, which are numbered in a row
         return len(values) > MOST_NUMBERED_CLASSES
 
+    def separator(self, given: str | None) -> str:
+        """Return what stands between the classes of a cell, or "" if each cell is one class."""
+        if given != "" and all(cell.endswith(SEPARATOR) for cell in self._counts):
+            return SEPARATOR
+        return SEPARATOR * are_lists(self._counts, SEPARATOR) if given is None else given
+
     def classes(self, separator: str | None = None) -> dict[str, Any]:
         """Return the class, or the list of classes, of each cell that has one."""
         counts, rows = self._counts, self._counts.total()
@@ -61,13 +67,10 @@ class Labels:
             raise FormatError(
                 f"{self._path}: found {rows} rows to learn from, expected at least {LEAST_ROWS}"
             )
-        if separator is None:
-            is_typed = all(cell.endswith(SEPARATOR) for cell in counts)
-            separator = SEPARATOR if is_typed or are_lists(counts, SEPARATOR) else ""
-            for other in (mark for mark in ";," if not separator and are_lists(counts, mark)):
+        given, separator = separator, self.separator(separator)
+        if given is None and not separator:
+            for other in (mark for mark in ";," if are_lists(counts, mark)):
                 print(f"If a label lists several classes, pass --separator '{other}'")
-        elif separator and all(cell.endswith(SEPARATOR) for cell in counts):
-            separator = SEPARATOR
         parts = {
             cell: [*filter(None, map(tidy, cell.split(separator) if separator else [cell]))]
             for cell in counts

@@ -22,7 +22,7 @@ _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet)(\.(gz|bz2|xz|zip|zs
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
 _HEAD_LINES = 10  # a table may have a title above its header
 
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1 << 24
 
 
 class Row(NamedTuple):
@@ -83,11 +83,20 @@ def read(options: argparse.Namespace, usual_column: str) -> Iterator[list[Row]]:
     files.check_encoding("--encoding", options.encoding)
     with rereadable(options.file) as path:
         rows, found = _without_empty_end(_read_file(path, options, usual_column), options), False
-        while block := list(itertools.islice(rows, ROWS_AT_ONCE)):
+        while block := _block(rows):
             found = True
             yield block
         if not found:
             raise FormatError(f"{path}: holds no text")
+
+
+def _block(rows: Iterator[Row]) -> list[Row]:
+    block, size = [], 0
+    for row in itertools.islice(rows, ROWS_AT_ONCE):
+        block.append(row)
+        if (size := size + len(row.text)) >= CHARACTERS_AT_ONCE:
+            break
+    return block
 
 
 def _read_file(path: str, options: argparse.Namespace, usual_column: str) -> Iterator[Row | None]:
