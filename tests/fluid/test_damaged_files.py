@@ -313,3 +313,21 @@ def test_a_mutant_loads_or_is_refused_and_then_runs_or_is_refused(name, exe, sto
                     assert "internal error" not in str(error)  # noqa: PT017
         path.write_bytes(whole)
     assert outcomes == {"refused", "ran"}
+
+
+def test_saving_says_if_the_model_is_beyond_a_limit(t, monkeypatch):
+    monkeypatch.setattr(programs, "MOST_OPS", 3)
+    y = layers.tanh(layers.data("x", [2]))
+    with pytest.warns(UserWarning, match="will not load this model: it has more than 3 ops"):
+        fluid.io.save_inference_model("large", ["x"], [y], t.exe)
+
+
+@pytest.mark.parametrize("value", [2.5, -np.inf])
+def test_a_large_constant_is_not_spelt_out(t, value):
+    y = layers.fill_constant([7, 100_003], "float32", value)
+    tracemalloc.start()
+    (found,) = t.exe.run(fetch_list=[y])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(found, np.full((7, 100_003), value))
+    assert peak < 3 * found.nbytes

@@ -193,6 +193,7 @@ def save_inference_model(
             f"save_inference_model: the targets also need {unfed}, which are not among the feeds"
         )
     contents = encode_model(SavedModel(program, feeds, targets))
+    folders.warn_if_unreadable(contents)
     values = {} if program_only else _values(_chosen(program, None, is_persistable))
     extra = {model_filename or folders.MODEL_FILE: contents}
     folders.write(path_name("dirname", dirname), values, params_filename, extra)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO
 
 from sampan._base import files
-from sampan._errors import ArgumentValueError, FormatError, ModelNotImplementedError
+from sampan._errors import ArgumentValueError, FormatError, ModelNotImplementedError, warn_once
 from sampan._formats import model_file
 from sampan.legacy.fluid._files import records
 from sampan.legacy.fluid._files.programs import SavedModel, decode_model
@@ -82,13 +82,26 @@ def read_values(
     return values
 
 
+def _check_size(size: int) -> None:
+    if size > LARGEST_PROGRAM:
+        raise ValueError(f"it has {size:,} bytes, and a program at most {LARGEST_PROGRAM:,}")
+
+
+def warn_if_unreadable(contents: bytes) -> None:
+    """Say so if a program is beyond what `read_model` takes. The original may still read it."""
+    try:
+        _check_size(len(contents))
+        decode_model(contents)
+    except (ValueError, ModelNotImplementedError) as error:
+        warn_once(f"save_inference_model: Sampan will not load this model: {error}")
+
+
 def read_model(
     folder: str, model_filename: str | None, params_filename: str | None
 ) -> tuple[SavedModel, dict[str, Value]]:
     """Read an inference model and its values."""
     with _reading(*_named(folder, model_filename or MODEL_FILE)) as (stream, size):
-        if size > LARGEST_PROGRAM:
-            raise ValueError(f"it has {size:,} bytes, and a program at most {LARGEST_PROGRAM:,}")
+        _check_size(size)
         model = decode_model(stream.read(size))
     variables = {var.name: var for var in model.program.list_vars() if is_persistable(var)}
     try:

@@ -8,6 +8,8 @@ import numpy as np
 from sampan.legacy.fluid._lowering.builder import Builder, Symbol, per_sample, rule
 from sampan.legacy.fluid._types import BOOL, Shape, VarType, numpy_type
 
+_MOST_SPELT = 4096  # numbers of a filled constant
+
 _Binary = Callable[[Builder, Symbol, Symbol], Symbol]
 
 
@@ -215,8 +217,15 @@ def fill_constant(
     value: float = 0.0,
     str_value: str = "",
 ) -> Symbol:
-    b.require_small(math.prod(shape))
-    return b.constant(np.full(shape, filled_with(value, str_value))).but(dtype=numpy_type(dtype))
+    b.require_small(count := math.prod(shape))
+    number = filled_with(value, str_value)
+    if count <= _MOST_SPELT or min(shape) < 0:
+        return b.constant(np.full(shape, number)).but(dtype=numpy_type(dtype))
+    # A description holds constants as text, so a large one is cut from a column times a row.
+    side = math.isqrt(count) + 1
+    square = b.op("multiply", b.constant(np.full((side, 1), number)), b.constant(np.ones(side)))
+    kept = b.op("slice", b.op("reshape", square, shape=[-1]), axis=0, start=0, step=1, count=count)
+    return b.op("reshape", kept, shape=list(shape)).but(dtype=numpy_type(dtype))
 
 
 def _row_per_sequence(b: Builder, x: Symbol) -> Symbol:
