@@ -428,3 +428,10 @@ def test_a_memory_refuses_the_name_of_a_parameter(case):
 
     with pytest.raises(ModelError, match=r"remembers parameter layer .* which has no rows"):
         layer.recurrent_group(step, case.data(4, SEQUENCES))
+
+
+@pytest.mark.parametrize("count", [2**20 + 1, 10**30])
+def test_too_long_an_index_is_refused(count):
+    x = layer.data("x", data_type.dense_vector(2))
+    with pytest.raises(ModelError, match=r"is range\(0, .* at most 1,048,576 numbers"):
+        x[:, range(count)]

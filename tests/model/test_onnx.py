@@ -308,6 +308,14 @@ def test_a_model_too_large_for_the_format_is_refused(tmp_path, monkeypatch):
         model_of(layer.fc(input=steps(100), size=100)).export_onnx(tmp_path / "model.onnx")
 
 
+def test_too_many_weights_are_refused_before_they_are_copied(tmp_path, monkeypatch):
+    model = model_of(layer.fc(input=steps(100), size=100))
+    monkeypatch.setattr(graph, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(sampan.Model, "_value", None)
+    with pytest.raises(sampan.ModelError, match="needs 40,400 bytes"):
+        model.export_onnx(tmp_path / "model.onnx")
+
+
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"sampan\[onnx\]"):

@@ -1,11 +1,12 @@
 """Export to ONNX: the engine's lowered graph becomes, op by op, a graph over padded tensors."""
 
+import math
 from collections.abc import Callable
 
 from sampan import _core
 from sampan._base.files import Path, path_name, replacing
 from sampan._onnx import cells, elementwise, ids, images, rows, scan, sequences, transformer
-from sampan._onnx.graph import Array, serialize, tensor
+from sampan._onnx.graph import Array, check_size, serialize, tensor
 from sampan._onnx.interface import Interface, Record, data_type
 from sampan._onnx.node import BATCH, ROWLESS, Lowered, Node
 from sampan._onnx.value import Value
@@ -23,6 +24,9 @@ def export(
     outputs = list(dict.fromkeys(description["outputs"]))
     types = {name: data_type(record) for name, record in data.items()}
     nodes, data_ids, parameters, results = _core.lower(network, outputs, types)
+    # Translating takes several copies of the weights, so too many are refused before it.
+    sizes = {x["name"]: 4 * math.prod(x["dims"]) for x in description["parameters"]}
+    check_size(sum(sizes[name] for name in {name for name, _, _ in parameters}))
 
     graph, interface = Lowered(_RULES, [], {}, set()), Interface({*data, *outputs})
     graph.nodes += [Node(graph, *fields) for fields in nodes]

@@ -106,6 +106,15 @@ def unique(name: str, taken: set[str]) -> str:
     return name
 
 
+def check_size(size: int) -> None:
+    """Refuse a model of more bytes than a file can hold."""
+    if size > MAX_BYTES:
+        raise ModelError(
+            f"Model.export_onnx: the model needs {size:,} bytes, "
+            f"but an ONNX file holds at most {MAX_BYTES:,}"
+        )
+
+
 def serialize(inputs: dict[str, Port], outputs: dict[str, Port]) -> bytes:
     """Return the file of a model. Equal constants are stored once."""
     onnx = require("onnx", "onnx", "Model.export_onnx")
@@ -140,11 +149,7 @@ def serialize(inputs: dict[str, Port], outputs: dict[str, Port]) -> bytes:
         producer_version=__version__,
     )
     header = 128  # more than a tensor's name, shape and tags take
-    if (size := model.ByteSize() + sum(x.nbytes + header for x in constants.values())) > MAX_BYTES:
-        raise ModelError(
-            f"Model.export_onnx: the model needs {size:,} bytes, "
-            f"but an ONNX file holds at most {MAX_BYTES:,}"
-        )
+    check_size(model.ByteSize() + sum(x.nbytes + header for x in constants.values()))
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in constants.items())
     return bytes(model.SerializeToString())
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from sampan._base.checks import show
 from sampan._server.endpoint import Endpoint, Run
 from sampan._server.limits import MOST_RANKED, Limits
 from sampan._server.messages import INTEGER, Argument, Schema, array, check_inputs, record
@@ -63,7 +64,9 @@ class Predict(Endpoint):
         check_inputs("inputs", inputs, self._limits)
         if top is not None and top * len(inputs) > MOST_RANKED:
             raise HTTPException(
-                413, f"top times the number of inputs is beyond the limit of {MOST_RANKED:,}"
+                413,
+                f"top is {show(top)} for {len(inputs):,} inputs, but the limit of their product "
+                f"is {MOST_RANKED:,}",
             )
         self._predictor.check(inputs, self._limits)
         return {"outputs": await run(_Outputs(self._predictor, top), inputs)}

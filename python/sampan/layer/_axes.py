@@ -4,12 +4,12 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from sampan._base.checks import LARGEST_WHOLE, Checks
+from sampan._base.checks import LARGEST_WHOLE, Checks, show
 from sampan._errors import ModelTypeError
 from sampan._graph.call import Call
 from sampan._graph.layer import OPERATIONS, Axis, Layer, Operand
 from sampan._graph.names import atomic
-from sampan.layer._ops import apply, as_layer
+from sampan.layer._ops import MOST_CONSTANTS, apply, as_layer
 
 
 def whole_numbers(subject: str, argument: str, given: object) -> list[int]:
@@ -17,6 +17,10 @@ def whole_numbers(subject: str, argument: str, given: object) -> list[int]:
     given = given.tolist() if hasattr(given, "tolist") else given
     items = given if isinstance(given, list | tuple | range) else [given]
     checks = Checks(subject)
+    if items[MOST_CONSTANTS:]:  # a range may be too long even for len
+        raise checks.error(
+            f"{argument} is {show(items)}, but may have at most {MOST_CONSTANTS:,} numbers"
+        )
     return [checks.whole(argument, item, -LARGEST_WHOLE) for item in items]
 
 
