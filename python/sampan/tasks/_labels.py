@@ -82,11 +82,9 @@ def read_labels(who: str, labels: Iterable[Any], training: bool) -> tuple[list[l
 
 def probabilities(logits: NDArray[Any], multi_label: bool) -> NDArray[Any]:
     """Return the sigmoid of each logit, or the softmax of each row."""
-    result: NDArray[Any]
-    if multi_label:
-        result = np.exp(logits - np.logaddexp(0, logits))
-    else:
-        result = np.exp(logits - logits.max(axis=1, keepdims=True))
+    shifts = np.logaddexp(0, logits) if multi_label else logits.max(axis=1, keepdims=True)
+    result: NDArray[Any] = np.exp(logits - shifts)
+    if not multi_label:
         result /= result.sum(axis=1, keepdims=True)
     return result
 

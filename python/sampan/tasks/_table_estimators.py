@@ -351,7 +351,7 @@ class TableRegressor(_TableEstimator):
         """Return a number for each row."""
         labels: Quantities = self._fitted().labels
         outputs = np.vstack([np.zeros((0, 1)), *self._outputs(table, rows_at_once(1))])
-        return outputs[:, 0] * labels.scale + labels.mean
+        return np.asarray(outputs[:, 0] * labels.scale + labels.mean, np.float64)
 
     def score(self, table: Any, y: Any) -> float:
         """Return R², which is 1 for exact predictions and 0 for always giving the mean of `y`."""
