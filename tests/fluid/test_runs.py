@@ -1,5 +1,7 @@
 """What a run changes, what it refuses, and where Sampan avoids the original's faults."""
 
+import tracemalloc
+
 import numpy as np
 import paddle.fluid as fluid
 import pytest
@@ -357,3 +359,16 @@ def test_a_persistable_feed_is_cut_into_shares_too(t, monkeypatch):
     rows = np.arange(4, dtype="float32")[:, None]
     (found,) = fluid.ParallelExecutor(False).run([total.name], {"x": rows, "y": 10 * rows})
     assert found.tolist() == (11 * rows).tolist()
+
+
+def test_finding_the_parameters_of_a_deep_program_takes_little_memory():
+    y = layers.data("x", [2])
+    for _ in range(300):
+        y = layers.fc(y, 2)
+    loss = layers.mean(y)
+    tracemalloc.start()
+    found = fluid.backward.append_backward(loss)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(found) == 600
+    assert peak < 2 << 20

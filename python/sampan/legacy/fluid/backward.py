@@ -1,5 +1,7 @@
 """Asking for the gradients of a loss."""
 
+import functools
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,6 +23,10 @@ def _names(items: Iterable[Any] | None) -> set[str]:
     return {item.name if isinstance(item, Variable) else item for item in items or ()}
 
 
+def _union(sources: dict[str, int], names: Iterable[str]) -> int:
+    return functools.reduce(operator.or_, (sources.get(name, 0) for name in names), 0)
+
+
 def append_backward(
     loss: Variable,
     parameter_list: Iterable[Any] | None = None,
@@ -37,30 +43,30 @@ def append_backward(
     if parameter_list:
         candidates &= _names(parameter_list)
     cut: set[str] = set()
+    # A set is the bits of an integer, since each variable has one that may hold every parameter.
+    bits: dict[Any, int] = {name: bit for bit, name in enumerate(candidates)}
 
-    def follow(ops: Iterable[Operator], sources: dict[str, Any]) -> None:
+    def follow(ops: Iterable[Operator], sources: dict[str, int]) -> None:
         """Note for each variable the parameters that reach it, or the op that is in their way."""
         for op in ops:
-            reaching = frozenset().union(*(sources.get(name, ()) for name in op.input_arg_names))
+            reaching = _union(sources, op.input_arg_names)
             if op.type == "scan":
                 step = op.attrs["step"]
                 inner = sources | dict.fromkeys([*step.inputs, *step.memories], reaching)
                 follow(step.ops, inner)
-                ends = (inner.get(name, ()) for name in [*step.outputs, *step.updated])
-                reaching = frozenset().union(*ends)
-                reaching &= frozenset().union(*(sources.get(x, ()) for x in op.input_arg_names))
+                reaching &= _union(inner, [*step.outputs, *step.updated])
             elif reaching and op.type not in RULES:
-                reaching = frozenset([] if op.type in _CHOOSING else [op])
+                reaching = 0 if op.type in _CHOOSING else 1 << bits.setdefault(op, len(bits))
             for name in op.output_arg_names:
                 if reaching and name in stopped:
                     cut.add(name)
                 passes = name not in stopped and numpy_type(variables[name].dtype).kind == "f"
                 if not isinstance(variables[name], Parameter):
-                    sources[name] = reaching if passes else frozenset()
+                    sources[name] = reaching if passes else 0
 
-    sources: dict[str, Any] = {name: frozenset([name]) for name in candidates}
+    sources = {name: 1 << bits[name] for name in candidates}
     follow(with_scans(block, [op for op in block.ops if op.role == Role.FORWARD]), sources)
-    reached = sources.get(loss.name, frozenset())
+    reached = {one for one, bit in bits.items() if sources.get(loss.name, 0) >> bit & 1}
     for blocking in reached - candidates:
         blocking.not_covered("a gradient through While, Switch or arrays; use a DynamicRNN")
     parameters = [x for x in block.all_parameters() if x.name in reached]
