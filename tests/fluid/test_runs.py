@@ -1,5 +1,6 @@
 """What a run changes, what it refuses, and where Sampan avoids the original's faults."""
 
+import contextlib
 import tracemalloc
 
 import numpy as np
@@ -372,3 +373,21 @@ def test_finding_the_parameters_of_a_deep_program_takes_little_memory():
     tracemalloc.stop()
     assert len(found) == 600
     assert peak < 2 << 20
+
+
+@pytest.mark.parametrize("is_loop", [True, False])
+def test_blocks_run_up_to_the_limit_of_nesting(is_loop):
+    def count_inside(depth):
+        one, count = layers.ones([1], "float32"), layers.zeros([1], "float32")
+        with contextlib.ExitStack() as blocks:
+            for _ in range(depth):
+                going = layers.less_than(count, one)
+                block = layers.While(going).block() if is_loop else layers.Switch().case(going)
+                blocks.enter_context(block)
+                blocks.callback(layers.less_than, count, one, cond=going)
+            return layers.increment(count)
+
+    count, program = count_inside(64), fluid.default_main_program().clone(for_test=True)
+    assert fluid.Executor(fluid.CPUPlace()).run(program, fetch_list=[count])[0].tolist() == [1]
+    with pytest.raises(sampan.ModelError, match="may be nested 64 deep"):
+        count_inside(1000)

@@ -28,6 +28,8 @@ __all__ = [
     "require_version",
 ]
 
+MOST_NESTED = 64  # blocks, since running a program recurses through them
+
 _TRAINING_ROLES = (Role.COUNTER, Role.BACKWARD, Role.CLIP, Role.UPDATE, Role.AVERAGE)
 
 
@@ -290,6 +292,14 @@ class Program:
     @contextlib.contextmanager
     def inner_block(self) -> Iterator[Block]:
         """Add the layers of the `with` statement to a new block."""
+        depth, around = 1, self._current
+        while around:
+            depth, around = depth + 1, self.blocks[around].parent_idx
+        if depth > MOST_NESTED:
+            raise ModelError(
+                f"While, Switch and DynamicRNN may be nested {MOST_NESTED} deep, but this block "
+                f"would be at depth {depth}"
+            )
         self.blocks.append(Block(self, len(self.blocks), self._current))
         with self.in_block(self.blocks[-1]):
             yield self.blocks[-1]
