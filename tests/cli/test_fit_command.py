@@ -12,8 +12,8 @@ import pytest
 
 import sampan
 from sampan import cli, tasks
-from sampan.cli import _fit_table, _texts
-from sampan.tasks import _table_file
+from sampan.cli import _fit_table, _fit_texts, _tables, _texts
+from sampan.tasks import _cells, _table_file
 from tiny_encoders import Tiny
 
 WORDS = {"fine": 5, "fair": 3, "dull": 1}
@@ -265,3 +265,23 @@ def test_long_texts_are_predicted_a_few_at_a_time(monkeypatch):
     monkeypatch.setattr(_texts, "CHARACTERS_AT_ONCE", 1000)
     rows = iter([_texts.Row("x" * 400, [])] * 7)
     assert [len(_texts._block(rows)) for _ in range(4)] == [3, 3, 1, 0]
+
+
+def test_too_many_columns_are_refused_before_their_cells_are_read(run, monkeypatch):
+    monkeypatch.setattr(_cells, "MOST_COLUMNS", 3)
+    monkeypatch.delattr(_tables, "rows")
+    assert "6 columns to learn from" in run("fit films.csv --label stars --output m", 1)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_too_many_texts_are_refused_before_each_is_read(run, monkeypatch, name):
+    rows = [{"text": row["review"], "label": row["stars"]} for row in ROWS[:30]]
+    rows += [{"text": " \x1f\u3000", "label": 1}, {"text": "no label", "label": None}]
+    write_csv("a.csv", rows)
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    line = f"fit {name} --text text --label label --epochs 1 --force --output m"
+    monkeypatch.setattr(_fit_texts, "MAX_ROWS", 30)
+    assert "no text or no label: 2" in run(line)
+    monkeypatch.setattr(_fit_texts, "MAX_ROWS", 29)
+    monkeypatch.delattr(_tables, "rows")
+    assert "over 29 rows" in run(line, 1)

@@ -16,7 +16,7 @@ from sampan.cli import _fit_table, _fit_texts, _output, _tables, _texts
 from sampan.cli._label_column import LEAST_ROWS, Labels
 from sampan.cli._options import at_least
 from sampan.reader import _columns
-from sampan.tasks import TextClassifier
+from sampan.tasks import TextClassifier, _cells
 from sampan.tasks._estimator import Estimator
 from sampan.tasks._table_file import input_names
 from sampan.text import tokenize
@@ -123,6 +123,7 @@ def _inputs(options: argparse.Namespace) -> tuple[list[str], list[str]]:
         columns = input_names(options.file, [options.label, *options.ignore], **reading)
     if not columns:
         raise FormatError(f"{options.file}: has no column to learn {options.label!r} from")
+    _cells.check_width(options.file, len(columns))
     return columns, text or _prose(options, columns)
 
 

@@ -21,9 +21,12 @@ def shown(*values: object) -> str:
 def matches(columns: Iterable[str | int], names: Sequence[object]) -> list[list[int]]:
     """Return the positions that each column could have. An exact name wins over a like one."""
     exact: dict[object, list[int]] = {}
-    alike: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         exact.setdefault(name, []).append(position)
+    if all(map(exact.get, columns := list(columns))):  # folding a wide header is slow
+        return [exact[column] for column in columns]
+    alike: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
         alike.setdefault(fold(str(name)), []).append(position)
     if names:  # numpy.savetxt writes its header as a comment
         alike.setdefault(fold(str(names[0]).lstrip("#")), [0])
