@@ -59,6 +59,12 @@ def test_only_a_part_of_a_huge_text_is_tokenised(tmp_path, monkeypatch, kind, si
             encoder.tag(["rice", text])
 
 
+def test_a_cut_that_loses_tokens_gives_a_warning(tiny):
+    encoder = load(tiny.folder)
+    with pytest.warns(UserWarning, match="embed: only 1,000,000 characters of a text are read"):
+        encoder.embed(["rice", " " * 1_000_000 + "the boat", "rice"])
+
+
 @pytest.mark.parametrize(
     ("kind", "name"),
     [

@@ -6,7 +6,7 @@ from typing import Any
 
 from sampan._base.checks import show
 from sampan._base.extras import MissingExtraError
-from sampan._errors import DataError
+from sampan._errors import DataError, warn_once
 from sampan._feed.columns import items_of
 from sampan.pretrained._source import library
 
@@ -96,6 +96,7 @@ class Tokenizer:
                     _refuse_surrogate(f"{who}: text {number}", "".join(text))
                 raise
             done += len(chunk)
+            self._warn_if_tokens_are_lost(who, chunk[-1], encodings[-1])  # a long text ends a chunk
             yield encodings
 
     def encode_words(
@@ -151,6 +152,14 @@ class Tokenizer:
         if len(text) <= MOST_CHARACTERS:
             return prompt + text
         return text[-MOST_CHARACTERS:] if self._cuts_start else prompt + text[:MOST_CHARACTERS]
+
+    def _warn_if_tokens_are_lost(self, who: str, text: Text, encoding: Any) -> None:
+        longest = len(text) if isinstance(text, str) else max(map(len, text))
+        if longest >= MOST_CHARACTERS and len(encoding) < self._backend.truncation["max_length"]:
+            warn_once(
+                f"{who}: only {MOST_CHARACTERS:,} characters of a text are read, and one has fewer "
+                "tokens in them than the model takes; remove its long runs of spaces or of data"
+            )
 
     def _chunks(
         self, who: str, items: Iterator[Any], pairs: bool, offsets: bool
