@@ -150,7 +150,7 @@ time.sleep(600)
 # Like ssh, it starts from a bare environment. Its "host" is the network namespace of mpirun.
 MOCK_SSH = """#!/bin/sh
 while [ "${1#-}" != "$1" ]; do shift; done; shift
-exec env -i PATH="$PATH" sh -c "$*"
+exec env -i HOME="$HOME" PATH="$PATH" sh -c "$*"
 """
 
 
