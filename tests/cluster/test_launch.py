@@ -165,7 +165,9 @@ def test_a_variable_reaches_all_trainers_and_no_command_line(processes, request,
         mock.chmod(0o755)
         login = shlex.join(["sh", "-c", 'for last; do :; done; eval "$last"', "ssh"])
         options = ["--hosts=localhost,second.invalid", "--ssh", login, "--python", sys.executable]
-        options += ["--env", f"OMPI_MCA_plm_rsh_agent={mock}"]
+        options += [
+            f"--env={name}_agent={mock}" for name in ("OMPI_MCA_plm_rsh", "PRTE_MCA_plm_ssh")
+        ]
     command = [*options, "--grace=1", "--env=TOKEN", sys.executable, "-c", SHOW_TOKEN]
     job = processes.start(*SAMPAN, "launch", *command, env={**MPI_ON_LOOPBACK, "TOKEN": token})
     job.wait_for(lambda: job.output().count(f"got {token[::-1]}") == 2, "both trainers' start")
