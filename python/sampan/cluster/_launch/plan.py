@@ -152,6 +152,8 @@ def allreduce_job(
     whole_names = {
         "OMPI_MCA_orte_keep_fqdn_hostnames": "1",
         "PRTE_MCA_prte_keep_fqdn_hostnames": "1",
+        # Or Open MPI 5 would not know its own host by another name, and would log in to it.
+        "PRTE_MCA_prte_do_not_resolve": "0",
     }
     own = {**more_ranks_than_cores, **(whole_names if others else {}), **variables, **renamed}
     logins = {host.name: host.ssh_options() for host in others}
