@@ -601,3 +601,9 @@ def test_a_wider_table_is_not_split_into_more_blocks(tmp_path, monkeypatch):
         (tmp_path / "wide").write_text(",".join(names) + "\n" + ("1," * (width - 1) + "1\n") * 64)
         assert sum(map(len, reader.table(tmp_path / "wide", names, batch_size=100)())) == 64
     assert 0 < widths.count(1024) <= widths.count(256) + 1
+
+
+def test_a_name_that_arrow_cannot_hold_is_refused(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text('{"a\\ud800": 1}\n')
+    with pytest.raises(FormatError, match=r"name 'a\\ud800' holds a lone surrogate"):
+        list(reader.table(path, ["a\ud800"], batch_size=2)())

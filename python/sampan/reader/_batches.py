@@ -30,7 +30,13 @@ def batches(source: Source, size: int, missing: Any) -> Iterator[Any]:
         for i, kind in source.kinds.items() if missing is not None else ():
             if arrays[i].null_count:
                 arrays[i] = arrays[i].fill_null(kind(missing))
-        return pa.table(arrays, names)
+        try:
+            return pa.table(arrays, names)
+        except UnicodeEncodeError as error:
+            raise FormatError(
+                f"{source.path}: the column's name {error.object!a:.80} holds a lone surrogate, "
+                "but must be valid Unicode"
+            ) from None
 
     try:
         for part in _resized(map(table, _whole_columns(source)), size):
