@@ -4,6 +4,7 @@ Each has its own address, name, user, sshd, home folder and certificate.
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -164,7 +165,9 @@ def test_a_fixed_job_ends_when_a_host_is_cut_off(hosts, processes, mode):
     hurry = "echo 6 > /proc/sys/net/ipv4/tcp_retries2"
     subprocess.run([*hosts.network.prefixes[2], "sh", "-c", hurry], check=True)
     hosts.network.cut_off(2)
-    assert "on node3.test ended with status 255" in job.finish(255, 120)
+    # The launcher notices the loss, or Open MPI 5 does before it.
+    blame = r"on node3\.test ended with status 255|Remote daemon: .* on node node3"
+    assert re.search(blame, job.finish(255, 120))
     # A rank that is cut off is left to MPI's daemon.
     hosts.wait_until_idle(range(4) if mode else [0, 1, 3], 30)
 
