@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -184,3 +185,4 @@ def test_only_the_last_of_34_million_rows_changes_and_is_saved(tmp_path):
     np.testing.assert_array_equal(paddle.infer(vectors, parameters, last), after)
     assert checksum_of_the_other_rows() == others
     assert _core.memory_statistics()["peak_bytes"] < 1.1 * rows * WIDTH * _core.real_bytes
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB")
