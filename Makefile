@@ -84,7 +84,7 @@ help:
 	@echo 'make bench-recommender recall on MovieLens, beside a truncated SVD'
 	@echo 'make bench-cluster   time a synchronous step against DistributedDataParallel'
 	@echo 'make dist            put the sdist, a wheel and a .deb of the C library into dist/'
-	@echo 'make dist-check      install each of those outside the checkout, and run it'
+	@echo 'make dist-check      install each of those outside the checkout, and each extra alone; run them'
 	@echo 'make package-check   install a wheel, an sdist and a git URL on old and new Pythons'
 	@echo 'make clean           remove .venv, build/ and dist/'
 
@@ -421,7 +421,7 @@ dist: build
 	$(STAGE) "Packages" scripts/dist.sh
 
 dist-check: dist
-	$(NEED) pkgconf
+	$(NEED) etcd-server graphviz iproute2 openmpi-bin pkgconf
 	$(STAGE) "Installed packages" scripts/dist-check.sh
 
 package-check: environment

@@ -1,9 +1,11 @@
 #!/bin/bash
-# Install each file of dist/ outside the checkout, and run it. The sdist is compiled afresh, and the
-# Debian package is unpacked rather than installed, so that the system stays as it is.
+# Install each file of dist/ outside the checkout, and run it; then the wheel with each extra alone.
+# The sdist is compiled afresh, and the Debian package is unpacked rather than installed, so that the
+# system stays as it is.
 set -euo pipefail
 
 checkout=$PWD
+extras=$(.venv/bin/python scripts/requirements.py --extra-names)
 scratch=$(mktemp --directory)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
@@ -23,3 +25,13 @@ venv/bin/python "$checkout/examples/c/make_models.py" models
 read -ra flags < <(pkg-config --cflags --libs "$(find root -name sampan.pc)")
 cc "$checkout/examples/c/dense.c" "${flags[@]}" -o dense
 LD_LIBRARY_PATH=$(dirname "$(find root -name libsampan.so)") ./dense models/dense.sampan
+
+wheel=$(echo "$checkout"/dist/*.whl)
+for extra in $extras; do
+  echo "--- the extra $extra"
+  # With no pip or setuptools inside, the environment has only what Sampan asks for.
+  "$checkout/.venv/bin/python" -m venv --clear --without-pip venv
+  "$checkout/.venv/bin/pip" --python venv install --quiet --no-compile "${wheel}[$extra]"
+  mkdir "$extra"
+  env --chdir="$extra" "$scratch/venv/bin/python" "$checkout/tests/project/try_extra.py" "$extra"
+done

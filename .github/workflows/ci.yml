@@ -81,6 +81,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+      - name: Allow the user namespace that confines mpirun
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: make dist-check
       - uses: actions/upload-artifact@v4
         with:

@@ -71,6 +71,16 @@ def test_every_requirement_has_a_lowest_version():
     assert "etcd3gw==" in done.stdout
 
 
+def test_every_extra_has_a_trial_and_a_row_in_the_manual():
+    extras = run(
+        sys.executable, "scripts/requirements.py", "--extra-names", cwd=ROOT
+    ).stdout.split()
+    trials = Path(__file__).with_name("try_extra.py").read_text()
+    assert sorted(re.findall(r"^def try_(\w+)", trials, re.MULTILINE)) == sorted(extras)
+    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs" / "install.md").read_text(), re.MULTILINE)
+    assert sorted(re.findall(r"\w+", " ".join(rows))) == sorted(extras)
+
+
 def test_the_marked_tests_run_in_a_target_that_allows_no_skip():
     left_out = re.search(r"-m 'not \((.*)\)'", (ROOT / "Makefile").read_text())[1].split(" or ")
     markers = dict(re.findall(r'"(\w+): .*; make ([\w-]+)"', (ROOT / "pyproject.toml").read_text()))
