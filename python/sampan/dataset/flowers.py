@@ -41,8 +41,7 @@ def test_mapper(sample: tuple[bytes, int]) -> tuple[Any, int]:
     return _transform(sample, is_train=False)
 
 
-def _variable(path: str, name: str) -> list[int]:
-    matlab = require("scipy.io", "datasets", "dataset.flowers")
+def _variable(matlab: Any, path: str, name: str) -> list[int]:
     try:
         return [int(value) for value in matlab.loadmat(path)[name].ravel()]
     except Exception as error:  # SciPy has no one class for a damaged file
@@ -50,10 +49,11 @@ def _variable(path: str, name: str) -> list[int]:
 
 
 def _reader(part: str, mapper: _Mapper, buffered_size: int, use_xmap: bool) -> Reader:
+    matlab = require("scipy.io", "datasets", "dataset.flowers")
     path = common.download(DATA_URL, "flowers", DATA_MD5)
     label_path = common.download(LABEL_URL, "flowers", LABEL_MD5)
-    labels = _variable(label_path, "labels")
-    ids = _variable(common.download(SETID_URL, "flowers", SETID_MD5), part)
+    labels = _variable(matlab, label_path, "labels")
+    ids = _variable(matlab, common.download(SETID_URL, "flowers", SETID_MD5), part)
     if not all(1 <= i <= len(labels) for i in ids):
         raise FormatError(f"{label_path}: has {len(labels)} labels, too few for the list {part!r}")
     classes = {f"jpg/image_{i:05}.jpg": labels[i - 1] - 1 for i in ids}

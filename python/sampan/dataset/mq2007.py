@@ -41,8 +41,8 @@ def _unpacked(part: str) -> str:
     paths = [os.path.join(folder, "MQ2007/" * depth, member) for depth in (2, 1, 0)]
     for path in filter(os.path.exists, paths):
         return path
-    archive_path = common.download(URL, "MQ2007", MD5)
     rarfile = require("rarfile", "datasets", "dataset.mq2007")
+    archive_path = common.download(URL, "MQ2007", MD5)
     try:
         with rarfile.RarFile(archive_path) as archive:
             names = [name for name in archive.namelist() if name.endswith(member)]
