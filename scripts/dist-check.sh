@@ -21,6 +21,7 @@ done
 echo "--- the Debian package"
 dpkg --dry-run --log=/dev/null --install "$checkout"/dist/*.deb
 dpkg-deb --extract "$checkout"/dist/*.deb root
+cmp "$checkout/LICENSE" root/usr/share/doc/libsampan-dev/copyright
 venv/bin/python "$checkout/examples/c/make_models.py" models
 read -ra flags < <(pkg-config --cflags --libs "$(find root -name sampan.pc)")
 cc "$checkout/examples/c/dense.c" "${flags[@]}" -o dense
