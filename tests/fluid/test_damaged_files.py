@@ -68,6 +68,25 @@ def test_the_parts_of_a_message_are_joined_as_protobuf_joins_them():
     assert (whole.integer(1), whole.integers(2)) == (5, [4, 6])
 
 
+def test_an_op_with_an_output_too_many(model, exe):
+    last = [op for op in model.program.global_block().ops if op.type != "fetch"][-1]
+    last.outputs["Out"] *= 2
+    save(model)
+    program, feeds, targets = fluid.io.load_inference_model("model", exe)
+    with pytest.raises(sampan.ModelError, match="more outputs than it gives"):
+        exe.run(program, feed_for(program, feeds), targets)
+
+
+def test_a_persistable_array(t):
+    one, zero = (layers.fill_constant([1], kind, x) for kind, x in [("float32", 1), ("int64", 0)])
+    array = layers.array_write(one, zero)
+    assert len(t.exe.run(fetch_list=[array])[0]) == 1
+    array.persistable = True
+    layers.array_write(one, zero, array)
+    with pytest.raises(sampan.ModelError, match="is persistable, but a scope holds only tensors"):
+        t.exe.run()
+
+
 def record(dtype=5, shape=(2, 3), head=bytes(12), size=24):
     description = encoded((1, dtype), (2, shape))
     return head + struct.pack("<Ii", 0, len(description)) + description + bytes(size)

@@ -16,6 +16,7 @@ from sampan.legacy.fluid._run.places import (
     devices_of,
 )
 from sampan.legacy.fluid._run.scope import Scope
+from sampan.legacy.fluid._run.value import Value
 from sampan.legacy.fluid.compiler import CompiledProgram
 from sampan.legacy.fluid.framework import Program, Variable, default_main_program
 
@@ -103,6 +104,12 @@ class Executor:
             results, writes = runs.evaluate_shared(program, context, shares, devices, fetches)
         found = [feeds.fetched(value, return_numpy) for value in results]
         kept = {name: x for name, x in shares[0].items() if block.vars[name].persistable}
+        for name, value in writes.items():
+            if not isinstance(value, Value):
+                raise ModelNotImplementedError(
+                    f"the array {name!r} is persistable, but a scope holds only tensors. "
+                    "An array can be fetched without that"
+                )
         context.scope.commit(kept | writes)
         return found
 

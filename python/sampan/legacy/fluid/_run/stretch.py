@@ -86,7 +86,9 @@ class Stretch:
         b, symbols = self.lowered(forms)
         layers, results = [], []
         for name in [*self.outputs, *[self.loss] * bool(self.loss)]:
-            y = symbols[name]
+            if (y := symbols.get(name)) is None:
+                writer = next(op for op in self.ops if name in op.output_arg_names)
+                writer.refuse("it lists more outputs than it gives")
             rows = y if y.has_rows else b.rows(y.but(shape=(1, y.width)))
             layers.append(b.name_of(rows))
             form = Form(y.shape, y.dtype, y.has_rows, y.lod_level)
