@@ -23,7 +23,7 @@ REFLECTED = {
 
 # fmt: off
 _IN_OP = (
-    "clip", "erf", "exp", "log", "log1p", "max", "maximum", "mean", "min", "minimum", "reciprocal",
+    "clip", "exp", "log", "log1p", "max", "maximum", "mean", "min", "minimum", "reciprocal",
     "reshape", "sqrt", "square", "stack", "sum", "tanh", "transpose", "where",
 )
 _OPERATORS = {
