@@ -77,6 +77,15 @@ def test_an_op_with_an_output_too_many(model, exe):
         exe.run(program, feed_for(program, feeds), targets)
 
 
+@pytest.mark.parametrize("port", ["feed", "fetch"])
+@pytest.mark.parametrize("use", ["feed", "target", "output"])
+def test_the_list_of_feeds_or_targets_is_no_tensor(model, port, use):
+    output = model.program.global_block().ops[-1].outputs["Out"]
+    {"feed": model.feeds, "target": model.targets, "output": output}[use][0] = port
+    save(model)
+    refused(f"'{port}', which is no tensor")
+
+
 def test_a_persistable_array(t):
     one, zero = (layers.fill_constant([1], kind, x) for kind, x in [("float32", 1), ("int64", 0)])
     array = layers.array_write(one, zero)

@@ -174,6 +174,8 @@ def test_a_traceback_shows_the_users_own_lines(tmp_path):
     ("source", "line", "message"),
     [
         (b"print 1\nif x\n  pass", 2, "invalid syntax"),
+        (b"print 1\nasync 1\n", 2, "invalid syntax"),
+        (b"print 1\nasync '\\\n'\n", 2, "invalid syntax"),
         (b"print 1\nx = '\\xZZ'", 2, "invalid string"),
         (b"if x:\n    print 1\n  print 2", 3, "unindent"),
         (b"print (1,\n", 2, "EOF"),

@@ -13,6 +13,7 @@ import io
 import os
 import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import fissix
@@ -74,20 +75,31 @@ def _grammar(print_is_keyword: bool) -> Any:
 
 def _parse(grammar: Any, text: str, filename: str) -> Any:
     try:
-        return driver.Driver(grammar, convert=pytree.convert).parse_string(text + "\n")
+        return driver.Driver(grammar, convert=pytree.convert).parse_tokens(_tokens(text, filename))
     except parse.ParseError as error:
         line, column = error.context[1]
         raise _error("invalid syntax", filename, text, line, column) from None
     except tokenize.TokenError as error:
         message, (line, column) = error.args
         raise _error(message, filename, text, line, column) from None
-    except KeyError:  # fissix takes a word that is no name, such as a raised 2, for an operator
-        tokens = tokenize.generate_tokens(io.StringIO(text).readline)
-        start = next(x[2] for x in tokens if x[0] == token.OP and x[1] not in opmap)
-        raise _error("invalid syntax", filename, text, *start) from None
     except IndentationError as error:
         error.filename = filename
         raise error from None
+
+
+def _tokens(text: str, filename: str) -> Iterator[Any]:
+    """Yield fissix's tokens, and refuse the two kinds that would crash its driver.
+
+    It takes a word that is no name, such as a raised 2, for an operator. And it holds `async` back
+    until after a number or a string, neither of which may follow a name.
+    """
+    previous = (1, 0)
+    for found in tokenize.generate_tokens(io.StringIO(text + "\n").readline):
+        kind, value, start = found[:3]
+        if start < previous or (kind == token.OP and value not in opmap):
+            raise _error("invalid syntax", filename, text, *start)
+        previous = start
+        yield found
 
 
 def _error(message: str, filename: str, text: str, line: int, column: int) -> SyntaxError:

@@ -225,6 +225,13 @@ def _check_block(block: Block, entered: set[int]) -> None:
         for name in op.input_arg_names + op.output_arg_names:
             if block.find_var(name) is None:
                 op.refuse(f"it uses {name!r:.80}, which is not declared")
+        inputs = [] if op.type == "feed" else op.input_arg_names
+        outputs = [] if op.type == "fetch" else op.output_arg_names
+        for name in inputs + outputs:
+            if block.var(name).type in _PORTS.values():
+                op.refuse(
+                    f"it uses {name!r:.80}, which is no tensor but a list of feeds or targets"
+                )
         for name in _SIZES:
             sizes = op.attrs.get(name, [])
             sizes = sizes if isinstance(sizes, list) else [sizes]
