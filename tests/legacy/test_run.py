@@ -179,6 +179,8 @@ def test_a_traceback_shows_the_users_own_lines(tmp_path):
         (b"print 1\nx = '\\xZZ'", 2, "invalid string"),
         (b"if x:\n    print 1\n  print 2", 3, "unindent"),
         (b"print (1,\n", 2, "EOF"),
+        pytest.param(b"print a" + b".b()" * 1000, 1, "too long", id="calls"),
+        pytest.param(b"if a: 0\n" + b"elif a: 0\n" * 6000, 1, "too long", id="branches"),
         (b"# coding: klingon\nprint 1", 1, "unknown encoding"),
         ("print 1".encode("utf-16"), 1, "UTF-16"),
     ],
@@ -187,6 +189,13 @@ def test_a_mistake_in_the_source_is_placed(source, line, message):
     with pytest.raises(SyntaxError, match=message) as caught:
         translation.compile_text(*translation.read_source(source, "job.py"), "job.py")
     assert (caught.value.filename, caught.value.lineno) == ("job.py", line)
+
+
+@pytest.mark.parametrize(
+    ("head", "link"), [("x = 1", " + 1"), ("x = ''", ".strip()"), ("if 0: 0", "\nelif 0: 0")]
+)
+def test_a_chain_of_a_hundred_is_translated(head, link):
+    assert translation.compile_text(head + link * 100, "utf-8", "job.py").co_filename == "job.py"
 
 
 def test_the_classic_import_paths(tmp_path):

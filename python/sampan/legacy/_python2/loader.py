@@ -74,9 +74,6 @@ def _translate(source: bytes, filename: str) -> CodeType:
         warnings.simplefilter("ignore", SyntaxWarning)  # Python 2 said nothing of `x is 1`
         try:
             return translation.compile_text(text, encoding, filename)
-        except RecursionError:
-            message = "an expression is too long or too deeply nested to translate from Python 2"
-            raise SyntaxError(message, (filename, 1, None, None)) from None
         except SyntaxError as error:
             mistake = error
         # It may be Python 3 with a mistake. Whichever Python reads further has found the real one.

@@ -29,6 +29,14 @@ def read_source(source: bytes, filename: str) -> tuple[str, str]:
 
 def compile_text(text: str, encoding: str, filename: str, mode: str = "exec") -> CodeType:
     """Translate and compile, for `exec` or `eval` as `mode` says."""
+    try:
+        return _compile(text, encoding, filename, mode)
+    except (RecursionError, MemoryError):  # Python's parser reports a full stack as the second
+        message = "an expression is too long or too deeply nested to translate from Python 2"
+        raise SyntaxError(message, (filename, 1, None, None)) from None
+
+
+def _compile(text: str, encoding: str, filename: str, mode: str) -> CodeType:
     rewritten = syntax.rewrite(text, encoding, filename)
     tree = ast.parse(rewritten.text, filename, mode)
     tree = scopes.Scopes(rewritten.tuple_parameters).visit(tree)
