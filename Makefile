@@ -121,8 +121,10 @@ test-python: build
 test-large: build
 	$(STAGE) "Full-size cases" $(STRICT) SAMPAN_LARGE=1 \
 		$(BIN)/pytest --quiet -m large $(ARGS)
+ifeq ($(ARGS),)
 	$(STAGE) "200,000 batches of a Fluid program" $(STRICT) SAMPAN_LARGE=1 \
 		$(BIN)/pytest --quiet -m large tests/fluid
+endif
 
 test-pretrained: build
 	$(STAGE) "Published encoders" $(STRICT) $(BIN)/pytest --quiet -m published tests/pretrained
