@@ -70,6 +70,13 @@ def test_an_integer_id_is_found_however_a_file_spells_it(fitted):
     assert strings.recommend(["7", "007", 7]) == [["b"], ["a"], ["b"]]
 
 
+def test_a_string_of_digits_is_found_without_its_zeros_unless_two_could_be_meant():
+    fitted = Recommender(epochs=1).fit(["042", "07", "007"], ["01", "02", "03"])
+    assert fitted.recommend([42, "42", "42.0"]) == fitted.recommend(["042"]) * 3
+    assert [len(items) for items in fitted.recommend([42, 7])] == [2, 3]  # 7 has had nothing
+    assert fitted.similar([1]) == fitted.similar(["01"])
+
+
 def test_the_report_is_scikit_learns_for_sets_of_labels(fitted):
     wanted = {0: ["a0", "a1", "a2", "new"], 1: sorted(shelf("b")), 99: ["c1"]}
     found = fitted.recommend(list(wanted), 4)

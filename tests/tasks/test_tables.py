@@ -265,6 +265,23 @@ def test_digits_as_strings_are_codes():
         TableClassifier().fit(table, [0, 1] * 10)
 
 
+@pytest.mark.parametrize("cell", [str, lambda code: [code]], ids=["category", "list"])
+def test_codes_may_lose_their_leading_zeros(cell, tmp_path):
+    def table(*codes):
+        return {"zip": [cell(code) for code in codes]}
+
+    model = TableClassifier(categorical=["zip"], **QUICK)
+    model.fit(table("02134", "00501", "000"), ["a", "b", "c"])
+    model.save(tmp_path / "model")
+    for one in model, sampan.tasks.load(tmp_path / "model"):
+        np.testing.assert_array_equal(
+            one.predict_proba(table("2134", "0501", "0")),
+            model.predict_proba(table("02134", "00501", "000")),
+        )
+    model.fit(table(*["01", "1", "001"] * 40), ["a", "b", "c"] * 40)
+    assert list(model.predict(table("01", "1", "001"))) == ["a", "b", "c"]
+
+
 def test_empty_rows_and_late_cells_of_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(_table_file, "BATCH_CELLS", 1)
     path = tmp_path / "a.csv"

@@ -184,15 +184,23 @@ def texts(column: Any) -> Any:
         raise ValueError(f"values of the type {column.type} are not texts") from None
 
 
-def categories(column: Any) -> hashing.Hashes:
+def categories(column: Any, keeps_zeros: bool) -> hashing.Hashes:
     """Return a hash of each cell. A gap is a category too."""
     compute, encoded = library(".compute"), texts(column).dictionary_encode()
     names = _respelt(compute.utf8_trim_whitespace(encoded.dictionary), _TRUTHS)
     if compute.ends_with(names, ".0").true_count:
         names = compute.replace_substring_regex(names, r"^(-?\d+)\.0$", r"\1")
+    if not keeps_zeros and compute.starts_with(names, "0").true_count:
+        names = compute.replace_substring_regex(names, r"^0+(\d+)$", r"\1")
     data, offsets = arrow.bytes_of(_batches.composed(names))
     hashes = hashing.of_strings(data, offsets[:-1], np.diff(offsets))
     return hashes[np.asarray(encoded.indices, np.int64)]
+
+
+def differ_in_zeros(column: Any) -> bool:
+    """Tell whether two categories are the same but for their leading zeros."""
+    kept, dropped = (len(np.unique(categories(column, keeps))) for keeps in (True, False))
+    return kept > dropped
 
 
 def lists(column: Any) -> Any:
@@ -209,10 +217,10 @@ def lists(column: Any) -> Any:
     return pa.LargeListArray.from_arrays(offsets, items.filter(is_filled))
 
 
-def listed_categories(column: Any) -> Ragged:
+def listed_categories(column: Any, keeps_zeros: bool) -> Ragged:
     """Return the hashes of each cell's items."""
     found = lists(column)
-    return Ragged(categories(found.flatten()), [found.offsets.to_numpy()])
+    return Ragged(categories(found.flatten(), keeps_zeros), [found.offsets.to_numpy()])
 
 
 def _lengths(column: Any) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """How the columns of a table become a network's inputs."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,7 @@ _BLOCK_CELLS = 1 << 20
 
 @dataclasses.dataclass
 class Column:
-    """One input. Only numbers and dates have the fields after `kind`."""
+    """One input. The fields from `mean` to `style` are for numbers and dates."""
 
     name: str
     kind: str  # "number", "date", "category", "list" or "text"
@@ -39,6 +40,7 @@ class Column:
     edges: list[float] = dataclasses.field(default_factory=list)  # between its bins
     unit: str | None = None  # of numbers that came as strings; it may be empty
     style: str | None = None  # their decimal mark, or the order of a date's parts
+    keeps_zeros: bool = True  # whether the category "007" differs from "7"
 
     @property
     def is_numeric(self) -> bool:
@@ -83,6 +85,11 @@ class Column:
         self.quantiles, self.ranks = quantiles.tolist(), (places / len(values) - 1).tolist()
         bins = int(np.clip(math.sqrt(len(values)) / 4, 2, QUANTILES))
         self.edges = _quantiles(values, bins)[:-1].tolist() if len(quantiles) > 2 else []
+
+    def judge_zeros(self, cells: Any) -> None:
+        """Ignore leading zeros, which spreadsheets drop, unless they tell categories apart."""
+        items = _cells.lists(cells).flatten() if self.kind == "list" else cells
+        self.keeps_zeros = _cells.differ_in_zeros(items)
 
     def dense(self, values: NDArray[np.float64]) -> list[NDArray[Any]]:
         """Return the standard score, the rank, which no outlier distorts, and a flag for a gap."""
@@ -130,6 +137,9 @@ class Features:
                     f"{who}: in the column {column.name!r}, {error}; correct it, or name the "
                     "column in categorical="
                 ) from None
+        for column in (one for one in columns if one.kind in ("category", "list")):
+            with contextlib.suppress(ValueError):  # encoding them names the column and the cell
+                column.judge_zeros(sample[column.name])
         features = cls(who, columns)
         ids = [block["hashed"].values[:, 0].astype(np.int32) for block in features.blocks(sample)]
         counts = np.bincount(np.concatenate(ids), minlength=features.buckets)
@@ -199,9 +209,9 @@ class Features:
                         bins = np.searchsorted(column.edges, values) + np.isnan(values)
                         single.append(self._ids(bins, salt))
                 elif column.kind == "category":
-                    single.append(self._ids(_cells.categories(cells), salt))
+                    single.append(self._ids(_cells.categories(cells, column.keeps_zeros), salt))
                 else:
-                    hashes, norm = _items(column.kind, cells)
+                    hashes, norm = _items(column, cells)
                     values = np.repeat(norm / np.sqrt(hashes.lengths.clip(1)), hashes.lengths)
                     several.append((hashes.lengths, self._ids(hashes.values, salt), values))
             except ValueError as error:
@@ -278,10 +288,10 @@ def _kind(who: str, field: Any, stated: str | None) -> str:
     )
 
 
-def _items(kind: str, cells: Any) -> tuple[Ragged, float]:
+def _items(column: Column, cells: Any) -> tuple[Ragged, float]:
     """Return the hashes of each list or text, and the norm of its row of features."""
-    if kind == "list":
-        return _cells.listed_categories(cells), 1.0
+    if column.kind == "list":
+        return _cells.listed_categories(cells, column.keeps_zeros), 1.0
     blocks = _ngrams.blocks(_cells.texts(cells).to_pylist())
     found = joined({"ngrams": _ngrams.encode(block, False)[1]} for block in blocks)["ngrams"]
     return Ragged(found.values[:, 0], found.offsets), TEXT_NORM

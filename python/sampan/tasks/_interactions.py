@@ -1,6 +1,7 @@
 """Which user has had which items."""
 
 import base64
+import functools
 import numbers
 import re
 import zlib
@@ -58,9 +59,20 @@ class Ids:
 
     def key(self, one: Any) -> str:
         """Return the string that all spellings of an id share."""
-        if type(one) is str and type(self.ids[0]) is int and (whole := _WHOLE.fullmatch(one)):
-            return str(int(whole[1]))
-        return str(one)
+        text = str(one)
+        if text in self._numbers or not (whole := _WHOLE.fullmatch(text)):
+            return text
+        value = int(whole[1])
+        return str(value) if type(self.ids[0]) is int else self._by_value.get(value) or text
+
+    @functools.cached_property
+    def _by_value(self) -> dict[int, str | None]:
+        """The strings of digits, with None for a value that several of them have."""
+        found: dict[int, str | None] = {}
+        for one in self._numbers:
+            if whole := _WHOLE.fullmatch(one):
+                found[int(whole[1])] = None if int(whole[1]) in found else one
+        return found
 
     def numbers(self, ids: list[Any]) -> Rows:
         """Return each one's number, or -1 if it is unknown."""
