@@ -259,6 +259,7 @@ def test_what_convert_refuses(t, capsys):
     [
         ("outer", "the folder 'outer/inner' has one"),
         ("outer/inner/__model__", "is a file, but must be the folder"),
+        ("outer/inner/__model__", "Give 'outer/inner'"),
         ("renamed", "name its file with --model-filename"),
         ("renamed --model-filename model", "--params-filename"),
     ],

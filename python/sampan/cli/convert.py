@@ -128,9 +128,15 @@ def _write(model: Model, folder: str, options: argparse.Namespace, *inputs: str)
 
 def _require_program(folder: str) -> None:
     if os.path.isfile(folder):
+        parent, name = os.path.split(folder)
+        advice = (
+            f"Give {parent or os.curdir!r}"
+            if name == FLUID_PROGRAM
+            else "For a v2 archive, save Model(output_layer, parameters) from its program"
+        )
         raise ArgumentValueError(
             f"{folder!r} is a file, but must be the folder that Fluid's save_inference_model "
-            "wrote. For a v2 archive, save Model(output_layer, parameters) from its program"
+            f"wrote. {advice}"
         )
     os.stat(folder)  # its error names a folder that does not exist
     if os.path.lexists(os.path.join(folder, FLUID_PROGRAM)):
