@@ -6,7 +6,7 @@ ARGS ?=
 KIT ?= build/gpu-kit
 KIT_PYTHONS ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 PEER ?= $(PYTHON)
-SAMPAN_DATA ?= $(abspath ../shared/data)
+SAMPAN_DATA ?= $(CURDIR)/data
 
 BIN := .venv/bin
 STAGE := @scripts/stage.sh

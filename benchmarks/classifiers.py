@@ -30,7 +30,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sampan.cli import _wordnet
 from sampan.tasks import TableClassifier, TextClassifier
 
-DATA = Path(os.environ.get("SAMPAN_DATA", "../shared/data"))
+DATA = Path(os.environ.get("SAMPAN_DATA", "data"))
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ENCODER_GOAL = 0.77
 NUMBERS = [f"n{i}" for i in range(13)]

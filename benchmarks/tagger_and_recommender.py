@@ -22,7 +22,7 @@ from sklearn.decomposition import TruncatedSVD
 
 import sampan
 
-DATA = Path(os.environ.get("SAMPAN_DATA", "../shared/data"))
+DATA = Path(os.environ.get("SAMPAN_DATA", "data"))
 K = 20
 LEAST_F1 = 0.93
 

@@ -11,7 +11,7 @@ from data_files import Cache
 from sampan import image, reader
 from sampan.dataset import cifar, imdb, imikolov, mnist, mq2007, sentiment, uci_housing
 
-DATA = Path(os.environ.get("SAMPAN_DATA", Path(__file__).parents[2].parent / "shared" / "data"))
+DATA = Path(os.environ.get("SAMPAN_DATA", Path(__file__).parents[2] / "data"))
 
 pytestmark = pytest.mark.real_data
 

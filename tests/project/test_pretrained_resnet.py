@@ -16,7 +16,7 @@ from example_modules import example
 
 resnet = example("pretrained_resnet")
 WEIGHTS, TORCH = os.environ.get("SAMPAN_RESNET"), os.environ.get("SAMPAN_TORCH_PYTHON")
-DATA = Path(os.environ.get("SAMPAN_DATA", Path(__file__).parents[3] / "shared" / "data"))
+DATA = Path(os.environ.get("SAMPAN_DATA", Path(__file__).parents[2] / "data"))
 # ImageNet classes, any of which may be among the best five.
 PHOTOS = {
     "chelsea": {281, 282, 285},
