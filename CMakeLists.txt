@@ -67,6 +67,7 @@ target_link_libraries(sampan_runtime PUBLIC sampan_kernels PRIVATE nlohmann_json
 sampan_library(sampan_train train)
 target_link_libraries(sampan_train PUBLIC sampan_runtime)
 
+include(cmake/notices.cmake)
 include(cmake/c_library.cmake)
 include(cmake/debian.cmake)
 include(cmake/cuda.cmake)

@@ -12,6 +12,8 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_STRIP_FILES ON)
 install(FILES LICENSE DESTINATION share/doc/${CPACK_PACKAGE_NAME} RENAME copyright
   COMPONENT debian EXCLUDE_FROM_ALL)
+install(DIRECTORY "${sampan_notices}/engine/" DESTINATION share/doc/${CPACK_PACKAGE_NAME}/licenses
+  COMPONENT debian EXCLUDE_FROM_ALL)
 set(CPACK_INSTALL_CMAKE_PROJECTS
   "${PROJECT_BINARY_DIR};sampan;c_library;/" "${PROJECT_BINARY_DIR};sampan;debian;/")
 include(CPack)

@@ -16,12 +16,18 @@ for package in "$checkout"/dist/*.whl "$checkout"/dist/*.tar.gz; do
   venv/bin/pip install --quiet "$package"
   venv/bin/sampan --version
   venv/bin/python "$checkout/scripts/train_tiny.py"
+  for library in highway nlohmann-json nanobind robin-map; do
+    grep --quiet Copyright venv/lib/*/site-packages/sampan-*.dist-info/licenses/$library.txt
+  done
 done
 
 echo "--- the Debian package"
 dpkg --dry-run --log=/dev/null --install "$checkout"/dist/*.deb
 dpkg-deb --extract "$checkout"/dist/*.deb root
 cmp "$checkout/LICENSE" root/usr/share/doc/libsampan-dev/copyright
+for library in highway nlohmann-json; do
+  grep --quiet Copyright root/usr/share/doc/libsampan-dev/licenses/$library.txt
+done
 venv/bin/python "$checkout/examples/c/make_models.py" models
 read -ra flags < <(pkg-config --cflags --libs "$(find root -name sampan.pc)")
 cc "$checkout/examples/c/dense.c" "${flags[@]}" -o dense
