@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import faulthandler
+import logging
 import multiprocessing
 import os
 import resource
@@ -25,6 +26,7 @@ MOST_BYTES = 3 << 30
 def _serve(connection):
     assert os.environ.get("SAMPAN_ISA") != "plain" or _core.backend_name() == "plain"
     faulthandler.enable()
+    logging.disable(logging.INFO)  # the rows of print layers would bury a sanitizer's report
     if "asan" not in os.environ.get("LD_PRELOAD", ""):  # it reserves terabytes of addresses
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     with contextlib.suppress(EOFError):
