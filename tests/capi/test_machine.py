@@ -143,6 +143,14 @@ def test_bad_descriptions(dense, change, message):
         Machine.from_description(json.dumps(json.loads(dense.description) | change).encode())
 
 
+@pytest.mark.parametrize("rate", [-0.5, 1.5, 2**32, 1e300])
+def test_a_drop_rate_that_is_no_probability_is_refused(dense, rate):
+    description = json.loads(dense.description)
+    description["layers"][-1]["drop_rate"] = rate
+    with refused(PROTOBUF_ERROR, "drop_rate .*, but it must be from 0 to 1"):
+        Machine.from_description(json.dumps(description).encode())
+
+
 def test_a_size_that_does_not_fit_is_refused_before_anything_is_allocated(tmp_path):
     x = layer.data(name="x", type=data_type.dense_vector(3))
     description = json.loads(Net(layer.repeat(input=x, num_repeats=2), tmp_path).description)

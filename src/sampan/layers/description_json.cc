@@ -105,6 +105,10 @@ LayerSpec parse_layer(const Json& record, const LayerSpec* owner = nullptr) {
   read(record, "bias", layer.bias);
   read(record, "act", layer.act);
   read(record, "drop_rate", layer.drop_rate);
+  if (layer.drop_rate < 0 || layer.drop_rate > 1) {
+    throw FormatError(text(layer.title(), " has the drop_rate ", layer.drop_rate,
+                           ", but it must be from 0 to 1"));
+  }
   read(record, "error_clipping", layer.error_clipping);
   layer.attrs = parse_attributes(record, layer.title());
   for (const Json& term : list(record, "terms")) layer.terms.push_back(parse_layer(term, &layer));
