@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
+from resource_usage import measurable, resident
 from sampan import _core, data_type, layer
 from sampan.parameters import Parameters
 
@@ -33,11 +34,6 @@ def table_model(rows, optimizer="descent", parameters=None):
     cost = layer.sum_cost(vectors)
     parameters = parameters or paddle.parameters.create(cost)
     return vectors, parameters, paddle.trainer.SGD(cost, parameters, OPTIMIZERS[optimizer]())
-
-
-def resident(field):
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(field))
 
 
 def print_peaks(optimizer, path):
@@ -103,18 +99,12 @@ def print_peaks(optimizer, path):
 
 
 def in_a_new_process(source):
-    preamble = f"import sys; sys.path.insert(0, {os.path.dirname(__file__)!r})\n"
+    preamble = f"import sys; sys.path[:0] = {[os.path.dirname(__file__), *sys.path]!r}\n"
     preamble += "from test_large_tables import *\n"
     command = [sys.executable, "-c", preamble + textwrap.dedent(source)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-measurable = pytest.mark.skipif(
-    sys.platform != "linux" or "san" in os.environ.get("LD_PRELOAD", ""),
-    reason="needs Linux's account of memory, without a sanitizer's own",
-)
 
 
 @measurable

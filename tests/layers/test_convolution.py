@@ -1,10 +1,13 @@
 """Convolution, image pooling and batch norm: what the conformance cases leave out."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import sampan as paddle
 from engine_case import Stepper, assert_same_outputs, assert_same_results, loss_of
+from resource_usage import measurable, resident
 from sampan import _core, activation, attr, data_type, layer, pooling
 
 LINEAR = activation.Identity()
@@ -85,6 +88,21 @@ def test_memory_does_not_grow_with_the_sizes_seen(case):
         assert inference.infer([(np.ones((12, width)),)]).shape == (1, 8 * 5)
         live.append(_core.memory_statistics()["live_bytes"])
     assert max(live[1:]) <= live[0]
+
+
+@measurable
+def test_a_wide_transposed_stride_takes_memory_only_for_the_result(case):
+    stride = 2**21
+    x = layer.data("x", data_type.dense_vector(2), height=1, width=2)
+    y = layer.img_conv(x, 1, 1, "c", 1, act=LINEAR, stride=stride, stride_y=1, trans=True)
+    parameters = paddle.parameters.create(y)
+    parameters["_c.w0"], parameters["_c.wbias"] = np.full((1, 1), 3), np.full((1, 1), 0.5)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident("VmHWM")
+    (result,) = infer(y, [[1.0, 2.0]], parameters)
+    assert resident("VmHWM") - before < 10 * result.nbytes
+    assert (result[0], result[stride]) == (3.5, 6.5)
+    assert np.all(result[1:stride] == 0.5)
 
 
 @pytest.mark.parametrize(

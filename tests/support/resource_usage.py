@@ -1,4 +1,4 @@
-"""What a long run holds, after each of its passes."""
+"""What a process holds, and whether that grows from pass to pass of a long run."""
 
 import gc
 import os
@@ -6,8 +6,19 @@ import sys
 import threading
 
 import numpy as np
+import pytest
 
 from sampan import _core
+
+measurable = pytest.mark.skipif(
+    sys.platform != "linux" or "san" in os.environ.get("LD_PRELOAD", ""),
+    reason="needs Linux's account of memory, without a sanitizer's own",
+)
+
+
+def resident(field):
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(field))
 
 
 def usage(*objects):

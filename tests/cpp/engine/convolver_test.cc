@@ -92,6 +92,11 @@ Results by_definition(const ConvolutionShape& shape, const Numbers& x, const Num
   return results;
 }
 
+Numbers after_relu(Numbers numbers) {
+  for (Real& number : numbers) number = std::max<Real>(number, 0);
+  return numbers;
+}
+
 // Only Winograd's method rounds sums of whole numbers.
 bool agree(const Numbers& found, const Numbers& expected, bool rounds) {
   Real largest = 0;
@@ -127,8 +132,6 @@ void check(const ConvolutionShape& shape, Dice& dice) {
                                        volume(window, &WindowAxis::kernel_size));
   const Numbers bias = dice.numbers(std::max(shape.channels, shape.filters));
   const Results expected = by_definition(shape, x, weights, bias, dy);
-  Numbers with_relu = expected.y;
-  for (Real& number : with_relu) number = std::max<Real>(number, 0);
   PackCache cache;
   int threads = 0;
   for (const cpu::CpuBackend* backend : cpu::cpu_backends()) {
@@ -146,7 +149,10 @@ void check(const ConvolutionShape& shape, Dice& dice) {
     CHECK(agree(found.d_weights, expected.d_weights, rounds));
     backend->convolution->convolve(shape, x.data(), {weights.data(), &cache}, {bias.data(), true},
                                    found.y.data());
-    CHECK(agree(found.y, with_relu, rounds));
+    CHECK(agree(found.y, after_relu(expected.y), rounds));
+    backend->convolution->convolve_transposed(shape, dy.data(), {weights.data(), &cache},
+                                              {bias.data(), true}, found.dx.data());
+    CHECK(agree(found.dx, after_relu(expected.dx), rounds));
     if (shape.samples == 0) continue;
     found = {dy, x, weights};
     const auto chunks = [&](bool transposed) {

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <utility>
 
 #include "sampan/backend/convolution.h"
 #include "sampan/backend/cpu/convolution/filter_gradient.h"
@@ -124,23 +126,49 @@ class Convolver final : public ChunkKernel {
   void add_phase(const Sweep& sweep, Filters filters, FilterForm form,
                  const std::vector<Index>& elements) {
     if (is_depthwise(shape_)) form = FilterForm::kDepthwise;
-    phases_.push_back({sweep, elements.empty()
-                                  ? Array<Real>()
-                                  : packed_filters(backend_, shape_, filters, form, elements)});
+    phases_.push_back({sweep, packed_filters(backend_, shape_, filters, form, elements)});
   }
 
   void add_transposed_phases(Filters filters) {
-    const auto phases = [&](Index i) {
-      return std::min(shape_.window[i].stride, shape_.window[i].input_size);
-    };
+    const auto& [depth, height, width] = shape_.window;
+    const std::array phases{phases_of(depth), phases_of(height), phases_of(width)};
+    const Index count = std::ssize(phases[0]) * std::ssize(phases[1]) * std::ssize(phases[2]);
     Sweep sweep = sweep_over_samples(shape_.samples, shape_.filters, shape_.channels);
-    for (Index number = 0; number < phases(0) * phases(1) * phases(2); ++number) {
+    for (Index number = 0; number < count; ++number) {
       std::vector<Index> elements{0};
-      for (Index rest = number, i = 0; i < 3; rest /= phases(i++)) {
-        sweep.axes[i + 1] = phase_of(shape_.window[i], rest % phases(i), elements);
+      for (Index rest = number, i = 0; i < 3; rest /= std::ssize(phases[i++])) {
+        const AxisPhase& phase = phases[i][rest % std::ssize(phases[i])];
+        sweep.axes[i + 1] = phase.sweep;
+        std::vector<Index> finer;
+        for (const Index element : elements) {
+          for (const Index k : phase.elements)
+            finer.push_back((element * shape_.window[i].kernel_size) + k);
+        }
+        elements = std::move(finer);
       }
       add_phase(sweep, filters, FilterForm::kTransposed, elements);
     }
+    for (int i = 0; i < 3; ++i) {
+      const WindowAxis& axis = shape_.window[i];
+      has_gaps_ |= std::ssize(phases[i]) < std::min(axis.stride, axis.input_size);
+    }
+  }
+
+  // Gives every pixel the result of an empty sum. The phases then write over theirs.
+  void fill_gaps(const Job& job) const {
+    const Index channels = shape_.channels;
+    const Index pixels = job.samples * volume(shape_.window, &WindowAxis::input_size);
+    job.ranges(pixels, channels, [&](Range part) {
+      Real* to = job.target + (part.begin * channels);
+      if (epilogue_.bias == nullptr) {
+        std::fill_n(to, part.size() * channels, 0);
+        return;
+      }
+      for (Index pixel = 0; pixel < part.size(); ++pixel) {
+        to = std::transform(epilogue_.bias, epilogue_.bias + channels, to,
+                            [&](Real bias) { return epilogue_.relu && bias < 0 ? 0 : bias; });
+      }
+    });
   }
 
   void run(const Job& job) const {
@@ -155,6 +183,7 @@ class Convolver final : public ChunkKernel {
       run_small_depthwise(job);
       return;
     }
+    if (has_gaps_) fill_gaps(job);
     for (const Phase& phase : phases_) {
       Sweep sweep = phase.sweep;
       sweep.axes[0] = sweep_over_samples(job.samples, 0, 0).axes[0];
@@ -275,6 +304,7 @@ class Convolver final : public ChunkKernel {
   Method method_ = Method::kSweeps;
   Array<Real> packed_;  // unless there are phases
   std::vector<Phase> phases_;
+  bool has_gaps_ = false;  // pixels of the target that are in no phase
 };
 
 template <bool kTransposed>

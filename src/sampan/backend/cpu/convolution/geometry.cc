@@ -1,7 +1,9 @@
 #include "sampan/backend/cpu/convolution/geometry.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <utility>
 
 namespace sampan::cpu {
 namespace {
@@ -50,25 +52,27 @@ Sweep forward_sweep(const ConvolutionShape& shape) {
   return sweep;
 }
 
-SweepAxis phase_of(const WindowAxis& axis, Index phase, std::vector<Index>& elements) {
-  std::vector<Index> own;  // falling, so that the pixels of y rise
+std::vector<AxisPhase> phases_of(const WindowAxis& axis) {
+  std::map<Index, std::vector<Index>> elements_by_pixel;
   for (Index k = axis.kernel_size - 1; k >= 0; --k) {
-    if ((phase + axis.padding - (k * axis.dilation)) % axis.stride == 0) own.push_back(k);
+    const Index rest = ((k * axis.dilation) - axis.padding) % axis.stride;
+    const Index pixel = rest < 0 ? rest + axis.stride : rest;
+    if (pixel < axis.input_size) elements_by_pixel[pixel].push_back(k);
   }
-  std::vector<Index> finer;
-  for (const Index element : elements) {
-    for (const Index k : own) finer.push_back((element * axis.kernel_size) + k);
+  std::vector<AxisPhase> phases;
+  for (auto& [pixel, elements] : elements_by_pixel) {
+    const SweepAxis sweep{
+        .output_size = divide_up(axis.input_size - pixel, axis.stride),
+        .source_size = axis.output_size,
+        .first = (pixel + axis.padding - (elements[0] * axis.dilation)) / axis.stride,
+        .kernel_size = std::ssize(elements),
+        .dilation = axis.dilation / std::gcd(axis.dilation, axis.stride),
+        .target_size = axis.input_size,
+        .target_first = pixel,
+        .target_step = axis.stride};
+    phases.push_back({sweep, std::move(elements)});
   }
-  elements = std::move(finer);
-  return {
-      .output_size = divide_up(axis.input_size - phase, axis.stride),
-      .source_size = axis.output_size,
-      .first = own.empty() ? 0 : (phase + axis.padding - (own[0] * axis.dilation)) / axis.stride,
-      .kernel_size = std::ssize(own),
-      .dilation = axis.dilation / std::gcd(axis.dilation, axis.stride),
-      .target_size = axis.input_size,
-      .target_first = phase,
-      .target_step = axis.stride};
+  return phases;
 }
 
 Boxes cut(const Sweep& sweep, Index fewest) {

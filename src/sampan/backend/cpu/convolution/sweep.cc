@@ -48,11 +48,9 @@ bool Sweep::is_three_by_three() const {
 
 Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), elements_{0} {
   const auto& axes = sweep.axes;
-  const bool reads =
-      std::all_of(axes.begin(), axes.end(), [](auto& a) { return a.kernel_size > 0; });
-  const bool copies = reads && std::any_of(axes.begin(), axes.end(), [](const SweepAxis& axis) {
-                        return leaves_source(axis, {0, axis.output_size});
-                      });
+  const bool copies = std::any_of(axes.begin(), axes.end(), [](const SweepAxis& axis) {
+    return leaves_source(axis, {0, axis.output_size});
+  });
   Index source_stride = sweep.source_channels;
   Index stride = spread_out(sweep.source_channels);
   Index room = most_positions;
@@ -64,7 +62,7 @@ Boxes::Boxes(const Sweep& sweep, Index most_positions) : sweep_(sweep), elements
     room = parts > 1 ? 1 : room / extent_[i];
     source_strides_[i] = source_stride;
     source_stride *= axis.source_size;
-    strides_[i] = reads ? source_strides_[i] : 0;
+    strides_[i] = source_strides_[i];
     dilations_[i] = axis.dilation;
     if (!copies) continue;
     strides_[i] = stride;
