@@ -189,9 +189,11 @@ def test_the_memory_of_a_training_step_is_linear_in_the_length():
         return after["live_bytes"] + after["cached_bytes"] - before
 
     paddle.init(threads=1)
-    short, long = peak(256), peak(1024)
-    assert 2 * short < long < 5 * short
-    assert long < 4 * 1024**2 / 4  # a quarter of one matrix of scores
+    short, middle, long = map(peak, (256, 1024, 4096))
+    # A fixed part, which depends on the instruction set, can be half of the shortest's memory.
+    assert 2**2 * short < long < 5**2 * short
+    assert middle < 5 * short
+    assert middle < 4 * 1024**2 / 4  # a quarter of one matrix of scores
 
 
 def costs_of_training(cost, parameters, batches):
