@@ -175,6 +175,15 @@ def test_amounts_and_dates_give_the_result_of_plain_ones(run):
     assert results[0] == results[1] != run("predict m a.csv --date-order mdy")
 
 
+@pytest.mark.parametrize("empty", [0, 2])
+def test_rows_without_inputs_are_counted_aloud(models, capsys, empty):
+    Path("a.csv").write_text("size,genres\n3,\n,War\n" + ",\n" * empty)
+    assert cli.main(["predict", str(models / "table"), "a.csv"]) == 0
+    out, err = capsys.readouterr()
+    assert len(out.splitlines()) == 2 + empty
+    assert "every input is empty in 2 of the rows" in err if empty else not err
+
+
 def test_a_blank_line_in_one_column_is_a_row(run, models, tmp_path):
     tasks.TableRegressor(epochs=1).fit({"review": [1, 2]}, [1, 2]).save("table")
     Path("a.csv").write_text("# Films\n\nreview\n\n1\n \nskipped\n\n2\n\n")

@@ -282,6 +282,18 @@ def test_codes_may_lose_their_leading_zeros(cell, tmp_path):
     assert list(model.predict(table("01", "1", "001"))) == ["a", "b", "c"]
 
 
+@pytest.mark.parametrize("cell", [str, lambda name: [name]], ids=["category", "list"])
+def test_a_no_break_space_in_a_category_is_a_space(cell):
+    def table(*names):
+        return {"city": [cell(name) for name in names]}
+
+    model = TableClassifier(**QUICK).fit(table("New York", "San\xa0Jose"), ["a", "b"])
+    np.testing.assert_array_equal(
+        model.predict_proba(table("New\xa0York", "New\u202fYork", "San Jose")),
+        model.predict_proba(table("New York", "New York", "San\xa0Jose")),
+    )
+
+
 def test_empty_rows_and_late_cells_of_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(_table_file, "BATCH_CELLS", 1)
     path = tmp_path / "a.csv"

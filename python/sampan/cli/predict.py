@@ -8,6 +8,7 @@ import argparse
 import codecs
 import functools
 import itertools
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from sampan._model import Model
 from sampan.cli import _output, _result_files, _tables, _texts
 from sampan.cli._options import at_least
 from sampan.cli._result_files import Columns, Writer, flat
+from sampan.tasks import _cells
 from sampan.tasks._estimator import Estimator, Record
 
 __all__: list[str] = []
@@ -107,7 +109,7 @@ def _from_table(estimator: Any, options: argparse.Namespace) -> Iterator[_Block]
         )
     estimator.decimal = options.decimal or estimator.decimal
     estimator.date_order = options.date_order or estimator.date_order
-    columns, found = [*kinds, *options.keep], False
+    columns, found, empty = [*kinds, *options.keep], False, 0
     path = options.file
     with _tables.in_flags():
         tables = estimator._rows_of(path, **reading)
@@ -123,8 +125,16 @@ def _from_table(estimator: Any, options: argparse.Namespace) -> Iterator[_Block]
             }
             yield _Block({field: [one[field] for one in records] for field in records[0]}, {}, kept)
             found = True
+            empty += len(table) - int(_cells.filled_rows(table).sum())
         if not found:
             raise FormatError(f"{path}: has no rows below its header")
+    # A spreadsheet leaves such lines behind, but pandas writes a real row of gaps in the same way.
+    if empty:
+        print(
+            f"sampan predict: every input is empty in {empty:,} of the rows, as in a line of bare "
+            "delimiters; each got the result for missing values",
+            file=sys.stderr,
+        )
 
 
 def _spread(record: Record) -> Record:

@@ -24,6 +24,7 @@ from sampan.tasks import _amounts, _dates
 LIST_SEPARATOR = "|"
 MOST_COLUMNS = 10_000
 
+_NO_BREAK_SPACES = "\xa0\u202f"
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -120,6 +121,16 @@ def with_gaps(column: Any) -> Any:
     return library(".compute").if_else(library(".compute").equal(column, ""), None, column)
 
 
+def is_filled(column: Any) -> NDArray[np.bool_]:
+    """Tell for each cell of an Arrow array whether it has a value."""
+    return np.asarray(with_gaps(column).is_valid(), bool)
+
+
+def filled_rows(table: Any) -> NDArray[np.bool_]:
+    """Tell for each row of an Arrow table whether any of its cells has a value."""
+    return np.asarray(np.any(list(map(is_filled, table.columns)), axis=0))
+
+
 def is_list(column: Any) -> bool:
     """Tell whether an Arrow array holds lists."""
     return "list" in str(column.type).partition("<")[0]
@@ -188,6 +199,8 @@ def categories(column: Any, keeps_zeros: bool) -> hashing.Hashes:
     """Return a hash of each cell. A gap is a category too."""
     compute, encoded = library(".compute"), texts(column).dictionary_encode()
     names = _respelt(compute.utf8_trim_whitespace(encoded.dictionary), _TRUTHS)
+    for space in _NO_BREAK_SPACES:
+        names = compute.replace_substring(names, space, " ")
     if compute.ends_with(names, ".0").true_count:
         names = compute.replace_substring_regex(names, r"^(-?\d+)\.0$", r"\1")
     if not keeps_zeros and compute.starts_with(names, "0").true_count:

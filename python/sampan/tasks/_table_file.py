@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sampan import reader
 from sampan._base import files
@@ -60,7 +59,7 @@ class TableFile:
         unknown = [name for i, name in enumerate(self.names) if i not in kept]
         with contextlib.closing(self._read()) as tables:
             while unknown and outline.format != "parquet" and (head := next(tables, None)):
-                for name in [name for name in unknown if _is_filled(head[name]).any()]:
+                for name in [name for name in unknown if _cells.is_filled(head[name]).any()]:
                     unknown.remove(name)
                     if arrow.is_text(head[name]) and (kind := _kind(head[name])):
                         self.kinds[name] = kind
@@ -69,8 +68,8 @@ class TableFile:
 
     def __call__(self) -> Iterator[Any]:
         for table in self._read():
-            if not (is_row := _is_filled(table[self.names[-1]])).all():
-                table = table.filter(is_row | np.any(list(map(_is_filled, table.columns)), axis=0))
+            if not _cells.is_filled(table[self.names[-1]]).all():
+                table = table.filter(_cells.filled_rows(table))
             for i, name in enumerate(self.names):
                 if self.kinds.get(name) == "list":
                     table = table.set_column(i, name, _cells.lists(table[name]))
@@ -120,10 +119,6 @@ def _outline(path: str, columns: Sequence[str], options: dict[str, Any]) -> _row
     if not outline.names:
         raise FormatError(f"{path}: empty; expected the columns {_columns.shown(*columns)}")
     return outline
-
-
-def _is_filled(cells: Any) -> NDArray[np.bool_]:
-    return np.asarray(_cells.with_gaps(cells).is_valid(), bool)
 
 
 def _kind(cells: Any) -> str | None:
